@@ -1,0 +1,21 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    alias: {
+      "@ironherd/core/testing": source("packages/core/src/testing/index.ts"),
+      "@ironherd/core": source("packages/core/src/index.ts"),
+      "@ironherd/provider-aws": source("packages/provider-aws/src/index.ts"),
+      "@ironherd/tools": source("tools/src/index.ts"),
+    },
+  },
+  test: {
+    include: ["packages/*/test/**/*.test.ts", "tools/test/**/*.test.ts"],
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
+    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },
+  },
+});
