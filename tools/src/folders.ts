@@ -1,0 +1,13 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+
+const repository = resolve(import.meta.dirname, "../..");
+
+/** Where services are installed. Git ignores it. */
+export const labFolder = join(repository, ".lab");
+
+/** The optional folder of upstream material beside the repository. */
+export function sharedFolder(): string | undefined {
+  const folder = resolve(repository, "../shared");
+  return existsSync(folder) ? folder : undefined;
+}
