@@ -1,0 +1,34 @@
+import { describeInstances } from "./describe-instances.ts";
+import { Launches, type TerminatedReplay } from "./launches.ts";
+import { listParam, Refusal, type Ask, type Reply } from "./query.ts";
+import { checkLimits } from "./validation.ts";
+import type { Visibility } from "./visibility.ts";
+
+export type StrictEc2 = (params: URLSearchParams, region: string, ask: Ask) => Promise<Reply>;
+
+/** EC2's documented rules, laid over moto. Calls must not overlap. */
+export function strictEc2(visibility: Visibility, terminatedReplay: TerminatedReplay): StrictEc2 {
+  const launches = new Launches(visibility, terminatedReplay);
+  return async (params, region, ask) => {
+    checkLimits(params);
+    switch (params.get("Action")) {
+      case "RunInstances":
+        return launches.run(params, region, ask);
+      case "DescribeInstances":
+        refuseHidden(params, (id) => visibility.hiddenFromReads(id));
+        return describeInstances(params, ask, visibility);
+      case "TerminateInstances":
+        refuseHidden(params, (id) => visibility.hiddenFromWrites(id));
+        return ask(params);
+      default:
+        return ask(params);
+    }
+  };
+}
+
+function refuseHidden(params: URLSearchParams, isHidden: (id: string) => boolean): void {
+  const ids = listParam(params, "InstanceId").filter(isHidden);
+  if (ids.length === 0) return;
+  const subject = ids.length === 1 ? `ID '${ids[0]}' does` : `IDs '${ids.join(", ")}' do`;
+  throw new Refusal("InvalidInstanceID.NotFound", `The instance ${subject} not exist`);
+}

@@ -1,0 +1,76 @@
+import { ec2Query, Refusal, type Ask, type Reply } from "./query.ts";
+import { checkLaunchReferences } from "./validation.ts";
+import type { Visibility } from "./visibility.ts";
+import { parseXml, select, serializeXml, textAt } from "./xml.ts";
+
+export type TerminatedReplay = "instance" | "error";
+
+/** RunInstances with client tokens. Calls must not overlap. */
+export class Launches {
+  readonly #byToken = new Map<string, { parameters: string; reply: Reply }>();
+  readonly #visibility: Visibility;
+  readonly #terminatedReplay: TerminatedReplay;
+
+  constructor(visibility: Visibility, terminatedReplay: TerminatedReplay) {
+    this.#visibility = visibility;
+    this.#terminatedReplay = terminatedReplay;
+  }
+
+  async run(params: URLSearchParams, region: string, ask: Ask): Promise<Reply> {
+    const token = params.get("ClientToken");
+    if (!token) return this.#launch(params, ask);
+
+    // A token holds within the zone that the request names, or within the region if it names none.
+    const key = `${(await zoneOf(params, ask)) || region} ${token}`;
+    const parameters = canonical(params);
+    const earlier = this.#byToken.get(key);
+    if (!earlier) {
+      const reply = await this.#launch(params, ask);
+      if (reply.status === 200) this.#byToken.set(key, { parameters, reply });
+      return reply;
+    }
+    if (earlier.parameters === parameters) return this.#replay(earlier.reply, ask);
+    throw new Refusal("IdempotentParameterMismatch", "This client token was used with other parameters");
+  }
+
+  async #launch(params: URLSearchParams, ask: Ask): Promise<Reply> {
+    await checkLaunchReferences(params, ask);
+    const reply = await ask(params);
+    if (reply.status !== 200) return reply;
+    for (const instance of select(parseXml(reply.body), "instancesSet/item")) {
+      this.#visibility.noteLaunch(textAt(instance, "instanceId"));
+    }
+    return reply;
+  }
+
+  /** The first reply again, with each instance's state brought up to date. */
+  async #replay(reply: Reply, ask: Ask): Promise<Reply> {
+    const reservation = parseXml(reply.body);
+    for (const instance of select(reservation, "instancesSet/item")) {
+      const described = await ask(
+        ec2Query("DescribeInstances", { "InstanceId.1": textAt(instance, "instanceId") }),
+      );
+      const [now] = select(parseXml(described.body), "reservationSet/item/instancesSet/item/instanceState");
+      const [then] = select(instance, "instanceState");
+      if (!now || !then) throw new Error("moto no longer knows the instance of this client token");
+      if (textAt(now, "name") === "terminated" && this.#terminatedReplay === "error") {
+        throw new Refusal("IdempotentInstanceTerminated", "The instance of this client token is terminated");
+      }
+      instance.replaceChild(now, then);
+    }
+    return { ...reply, body: serializeXml(reservation) };
+  }
+}
+
+async function zoneOf(params: URLSearchParams, ask: Ask): Promise<string | null> {
+  const subnetId = params.get("SubnetId") ?? params.get("NetworkInterface.1.SubnetId");
+  if (subnetId === null) return params.get("Placement.AvailabilityZone");
+  const { body } = await ask(ec2Query("DescribeSubnets", { "SubnetId.1": subnetId }));
+  return textAt(parseXml(body), "subnetSet/item/availabilityZone");
+}
+
+function canonical(params: URLSearchParams): string {
+  const sorted = new URLSearchParams(params);
+  sorted.sort();
+  return sorted.toString();
+}
