@@ -1,0 +1,12 @@
+export { startMoto, type MotoLab } from "./aws/moto.ts";
+export type { Network, Subnet } from "./aws/network.ts";
+export type { Failure, Hold } from "./aws/strict/faults.ts";
+export { startStrictAws, type AwsCall, type StrictAws, type StrictAwsOptions } from "./aws/strict/proxy.ts";
+export { eventually } from "./eventually.ts";
+export { sharedFolder } from "./folders.ts";
+export type { AuditedRequest } from "./kubernetes/audit.ts";
+export type { ApiResponse } from "./kubernetes/client.ts";
+export { startKubernetes, type KubernetesLab, type KubernetesOptions } from "./kubernetes/lab.ts";
+export type { ServiceName } from "./services/catalog.ts";
+export { ensureServices, type UnavailableService } from "./services/ensure.ts";
+export { needs } from "./services/needs.ts";
