@@ -1,0 +1,104 @@
+import * as z from "zod";
+import { timestamp } from "./object.ts";
+import type { gates } from "./schema.ts";
+
+const condition = z.object({
+  type: z.string(),
+  status: z.enum(["True", "False", "Unknown"]),
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  lastTransitionTime: z.string().optional(),
+  observedGeneration: z.int().optional(),
+  severity: z.string().optional(),
+});
+
+export const conditions = z
+  .array(condition)
+  .meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] });
+
+export type Condition = z.infer<typeof condition>;
+
+/** What a controller has found out, before it is given a type and a time. */
+export interface Verdict {
+  status: Condition["status"];
+  reason: string;
+  message: string;
+}
+
+/** Verdicts by condition type. Undefined takes a condition away. */
+export type Verdicts = Record<string, Verdict | undefined>;
+
+export const yes = (reason: string, message = ""): Verdict => ({ status: "True", reason, message });
+export const no = (reason: string, message = ""): Verdict => ({ status: "False", reason, message });
+export const unknown = (reason: string, message = ""): Verdict => ({ status: "Unknown", reason, message });
+
+/** Upstream's convention for a plain flag: `Paused` or `NotPaused`. */
+export const flag = (name: string, raised: boolean, message = "") =>
+  raised ? yes(name, message) : no(`Not${name}`);
+
+export interface HasConditions {
+  status?: { conditions?: Condition[] };
+}
+
+export const conditionOf = (object: HasConditions | undefined, type: string) =>
+  object?.status?.conditions?.find((candidate) => candidate.type === type);
+
+export const isTrue = (object: HasConditions | undefined, type: string) =>
+  conditionOf(object, type)?.status === "True";
+
+export const isFalse = (object: HasConditions | undefined, type: string) =>
+  conditionOf(object, type)?.status === "False";
+
+/** When the condition last changed, in milliseconds. */
+export const changedAt = (found: Condition | undefined) =>
+  found?.lastTransitionTime === undefined ? undefined : Date.parse(found.lastTransitionTime);
+
+export const verdictOf = (found: Condition | undefined): Verdict | undefined =>
+  found && { status: found.status, reason: found.reason || "NoReasonReported", message: found.message ?? "" };
+
+/** True where all parts are; otherwise it carries the message of the first that is false, or unknown. */
+export function allOf(name: string, parts: readonly (Verdict | undefined)[]): Verdict {
+  const failing = parts.find((part) => part?.status === "False");
+  if (failing) return no(`Not${name}`, failing.message);
+  const doubtful = parts.find((part) => part?.status === "Unknown");
+  return doubtful ? unknown(`${name}Unknown`, doubtful.message) : yes(name);
+}
+
+/** Readiness and availability gates: conditions that others set, and that the user has made binding. */
+export function gateVerdicts(object: HasConditions, declared: z.infer<typeof gates> = []): Verdict[] {
+  return declared.map(({ conditionType, polarity }) => {
+    const found = conditionOf(object, conditionType);
+    if (!found || found.status === "Unknown") return unknown("Gate", `Waiting for the condition ${conditionType}`);
+    const open = (found.status === "True") === (polarity !== "Negative");
+    return open ? yes("Gate") : no("Gate", `${conditionType} is ${found.status}. ${found.message ?? ""}`.trim());
+  });
+}
+
+const MAX_MESSAGE_LENGTH = 2_048;
+
+export interface Stamp {
+  now: number;
+  generation?: number;
+  /** The form of the v1beta1 contract: a severity, no generation and no empty message. */
+  legacy?: boolean;
+}
+
+function stamped(type: string, verdict: Verdict, previous: Condition | undefined, stamp: Stamp): Condition {
+  const { status, reason } = verdict;
+  const message = verdict.message.slice(0, MAX_MESSAGE_LENGTH);
+  const since = previous?.status === status ? previous.lastTransitionTime : undefined;
+  const common = { type, status, reason, lastTransitionTime: since ?? timestamp(stamp.now) };
+  return stamp.legacy
+    ? { ...common, message: message || undefined, severity: status === "False" ? "Info" : undefined }
+    : { ...common, message, observedGeneration: stamp.generation };
+}
+
+/** Conditions of other types, which other controllers own, stay as they are and where they are. */
+export function withVerdicts(existing: readonly Condition[] | undefined, verdicts: Verdicts, stamp: Stamp) {
+  const byType = new Map(existing?.map((found) => [found.type, found]));
+  for (const [type, verdict] of Object.entries(verdicts)) {
+    if (verdict) byType.set(type, stamped(type, verdict, byType.get(type), stamp));
+    else byType.delete(type);
+  }
+  return [...byType.values()];
+}

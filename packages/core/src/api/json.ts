@@ -1,0 +1,76 @@
+import { createHash } from "node:crypto";
+
+export type Fields = Record<string, unknown>;
+export type Path = readonly (string | number)[];
+
+export const isFields = (value: unknown): value is Fields =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+const own = (fields: Fields, key: string) => (Object.hasOwn(fields, key) ? fields[key] : undefined);
+
+/** Equality as JSON sees it: key order and undefined fields do not count. */
+export function equal(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a)) {
+    return Array.isArray(b) && a.length === b.length && a.every((item, index) => equal(item, b[index]));
+  }
+  if (!isFields(a) || !isFields(b)) return false;
+  for (const key in a) if (!equal(a[key], own(b, key))) return false;
+  for (const key in b) if (b[key] !== undefined && own(a, key) === undefined) return false;
+  return true;
+}
+
+export function valueAt(root: unknown, path: Path): unknown {
+  let value = root;
+  for (const step of path) {
+    if (Array.isArray(value) && typeof step === "number") value = value[step];
+    else value = isFields(value) ? own(value, String(step)) : undefined;
+  }
+  return value;
+}
+
+/** `{a: {b: value}}` for the path a, b. */
+export const nest = (path: Path, value: unknown): unknown =>
+  path.reduceRight((inner, step) => ({ [step]: inner }), value);
+
+export const formatPath = (path: Path) =>
+  path.map((step, index) => (typeof step === "number" ? `[${step}]` : index ? `.${step}` : step)).join("");
+
+/** Applies a JSON merge patch (RFC 7386), sharing whatever it leaves unchanged. */
+export function applyMergePatch(target: unknown, patch: unknown): unknown {
+  if (!isFields(patch)) return patch;
+  const result = new Map(isFields(target) ? Object.entries(target) : []);
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) result.delete(key);
+    else if (value !== undefined) result.set(key, applyMergePatch(result.get(key), value));
+  }
+  return Object.fromEntries(result);
+}
+
+/** The merge patch that turns `from` into `to`; undefined where they are equal. */
+export function mergePatchBetween(from: unknown, to: unknown): unknown {
+  if (!isFields(from) || !isFields(to)) return equal(from, to) ? undefined : (to ?? null);
+  const changes = [...new Set([...Object.keys(from), ...Object.keys(to)])]
+    .map((key) => [key, mergePatchBetween(own(from, key), own(to, key))] as const)
+    .filter(([, change]) => change !== undefined);
+  return changes.length > 0 ? Object.fromEntries(changes) : undefined;
+}
+
+/** Drops fields set to null, as the API server does with an empty YAML value. */
+export function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isFields(value)) return value;
+  const kept = Object.entries(value).filter(([, field]) => field !== null);
+  return Object.fromEntries(kept.map(([key, field]) => [key, withoutNulls(field)]));
+}
+
+/** Undefined for an empty list or object, which many of upstream's schemas refuse. */
+export const nonEmpty = <T extends object>(value: T | undefined): T | undefined =>
+  value && Object.values(value).some((field) => field !== undefined) ? value : undefined;
+
+const sortKeys = (_key: string, value: unknown) =>
+  isFields(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value;
+
+/** A hexadecimal digest that ignores key order. Stored names derive from it: it must never change. */
+export const digest = (value: unknown, length: number) =>
+  createHash("sha256").update(JSON.stringify(value, sortKeys)).digest("hex").slice(0, length);

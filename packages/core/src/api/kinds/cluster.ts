@@ -1,0 +1,85 @@
+import * as z from "zod";
+import { conditions } from "../conditions.ts";
+import { dropEmpty, toTypedReference } from "../conversion.ts";
+import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
+import { CLUSTER_API, MAX_LABEL_LENGTH } from "../names.ts";
+import { endpoint, failureDomain, gates, int32, port, reference, text, unsupported } from "../schema.ts";
+
+const ranges = z.object({ cidrBlocks: z.array(text).max(100) });
+
+export const replicaCounts = z.object({
+  replicas: int32.optional(),
+  readyReplicas: int32.optional(),
+  availableReplicas: int32.optional(),
+  upToDateReplicas: int32.optional(),
+});
+
+const groupCounts = replicaCounts.extend({ desiredReplicas: int32.optional() });
+
+const groupColumns = (prefix: string, field: string) => [
+  countColumn(`${prefix} Desired`, `.status.${field}.desiredReplicas`),
+  countColumn(`${prefix} Current`, `.status.${field}.replicas`, true),
+  countColumn(`${prefix} Ready`, `.status.${field}.readyReplicas`, true),
+  countColumn(`${prefix} Available`, `.status.${field}.availableReplicas`),
+  countColumn(`${prefix} Up-to-date`, `.status.${field}.upToDateReplicas`),
+];
+
+export const Cluster = defineKind({
+  group: CLUSTER_API,
+  version: "v1beta2",
+  kind: "Cluster",
+  shortNames: ["cl"],
+  description: "A Kubernetes cluster: the infrastructure, control plane and Machines that belong together.",
+  spec: z.object({
+    paused: z.boolean().optional().describe("Stops all work on the cluster, deletions included."),
+    infrastructureRef: reference.optional().describe("The InfraCluster that provides the network."),
+    controlPlaneRef: reference.optional().describe("The object that runs the control plane, if any does."),
+    controlPlaneEndpoint: endpoint.optional().describe("Where the API server answers. Filled in when absent."),
+    clusterNetwork: z
+      .object({
+        apiServerPort: port.optional(),
+        pods: ranges.optional(),
+        services: ranges.optional(),
+        serviceDomain: text.optional(),
+      })
+      .optional()
+      .describe("Address ranges, for the bootstrap and infrastructure providers to read."),
+    availabilityGates: gates.optional().describe("Further conditions on which Available depends."),
+    topology: unsupported(),
+  }),
+  status: z.object({
+    phase: z.string().optional(),
+    observedGeneration: z.int().optional(),
+    conditions: conditions.optional(),
+    initialization: z
+      .object({ infrastructureProvisioned: z.boolean().optional(), controlPlaneInitialized: z.boolean().optional() })
+      .optional(),
+    failureDomains: z.array(failureDomain).optional(),
+    controlPlane: groupCounts.optional(),
+    workers: groupCounts.optional(),
+  }),
+  immutable: ["infrastructureRef.kind", "infrastructureRef.name"],
+  check: ({ metadata }) =>
+    metadata.name.length > MAX_LABEL_LENGTH
+      ? [{ path: ["metadata", "name"], message: `must fit in a label: at most ${MAX_LABEL_LENGTH} characters` }]
+      : [],
+  columns: [
+    conditionColumn("Available", "Available"),
+    ...groupColumns("CP", "controlPlane"),
+    ...groupColumns("W", "workers"),
+    conditionColumn("Paused", "Paused", true),
+    { name: "Phase", jsonPath: ".status.phase" },
+    ageColumn,
+  ],
+  convertsFrom: {
+    v1beta1: [
+      { from: "spec.infrastructureRef", convert: toTypedReference },
+      { from: "spec.controlPlaneRef", convert: toTypedReference },
+      { from: "spec.controlPlaneEndpoint", convert: dropEmpty },
+      { from: "spec.clusterNetwork", convert: dropEmpty },
+      { from: "spec.availabilityGates", convert: dropEmpty },
+    ],
+  },
+});
+
+export type Cluster = ObjectOf<typeof Cluster>;

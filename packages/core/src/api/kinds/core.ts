@@ -1,0 +1,50 @@
+import { type Path, valueAt } from "../json.ts";
+import type { Kind, Reference } from "../kind.ts";
+import { CLUSTER_API, Label } from "../names.ts";
+import { type DraftMeta, labelOf, sameKind, typeOf } from "../object.ts";
+import { reference } from "../schema.ts";
+import { Cluster } from "./cluster.ts";
+import { MachineDeployment } from "./machine-deployment.ts";
+import { MachineSet } from "./machine-set.ts";
+import { Machine } from "./machine.ts";
+
+export const coreKinds: readonly Kind[] = [Cluster, Machine, MachineSet, MachineDeployment];
+
+interface Described {
+  apiVersion: string;
+  kind: string;
+  metadata: DraftMeta;
+}
+
+function textAt(object: Described, path: Path): string | undefined {
+  const value = valueAt(object, path);
+  return typeof value === "string" && value ? value : undefined;
+}
+
+/** The name of the Cluster that an object is part of, if it says. */
+export function clusterNameOf(object: Described): string | undefined {
+  if (sameKind(typeOf(object), Cluster)) return object.metadata.name;
+  return textAt(object, ["spec", "clusterName"]) ?? labelOf(object, Label.clusterName);
+}
+
+/** What an object of one of core's kinds names and needs. */
+export function coreReferences(object: Described): Reference[] {
+  if (typeOf(object).group !== CLUSTER_API) return [];
+  const typed = (...path: string[]): Reference[] => {
+    const ref = reference.safeParse(valueAt(object, path)).data;
+    return ref ? [{ group: ref.apiGroup, kind: ref.kind, name: ref.name, path }] : [];
+  };
+  const named = (target: Omit<Reference, "name" | "path">, ...path: string[]): Reference[] => {
+    const name = textAt(object, path);
+    return name ? [{ ...target, name, path }] : [];
+  };
+  if (object.kind === Cluster.kind) return [...typed("spec", "infrastructureRef"), ...typed("spec", "controlPlaneRef")];
+
+  const machine = object.kind === Machine.kind ? ["spec"] : ["spec", "template", "spec"];
+  return [
+    ...named({ group: CLUSTER_API, kind: Cluster.kind }, "spec", "clusterName"),
+    ...typed(...machine, "infrastructureRef"),
+    ...typed(...machine, "bootstrap", "configRef"),
+    ...named({ group: "", kind: "Secret", mayComeLater: true }, ...machine, "bootstrap", "dataSecretName"),
+  ];
+}

@@ -1,0 +1,121 @@
+// What MachineSets and MachineDeployments share. Either one is a "pool".
+import * as z from "zod";
+import { conditions } from "../conditions.ts";
+import { kindOfClone } from "../contract.ts";
+import { type Conversion, dropEmpty } from "../conversion.ts";
+import { type Column, conditionColumn, countColumn, type Problem } from "../kind.ts";
+import { Annotation, Label, nameAsLabel } from "../names.ts";
+import { annotationOf, type DraftMeta, type StringMap } from "../object.ts";
+import { natural, objectName, templateMetadata, text } from "../schema.ts";
+import { type LabelSelector, labelSelector, matchesSelector } from "../selector.ts";
+import { replicaCounts } from "./cluster.ts";
+import { clusterName, machineSpec, machineSpecFromV1beta1, machineSpecProblems } from "./machine.ts";
+
+/** Far above any real pool, and low enough that a slip of the keyboard is refused. */
+export const MAX_REPLICAS = 10_000;
+
+export const poolSpec = z.object({
+  clusterName,
+  replicas: natural.max(MAX_REPLICAS).optional().describe("Unless set, the autoscaler's minimum size, or 1."),
+  selector: labelSelector.optional().describe("Must match the template's labels."),
+  template: z.object({ metadata: templateMetadata.optional(), spec: machineSpec }),
+  deletion: z
+    .object({ order: z.enum(["Random", "Newest", "Oldest"]).optional() })
+    .optional()
+    .describe("Which of the healthy Machines go first when the pool shrinks."),
+  machineNaming: z
+    .object({ template: text.optional() })
+    .optional()
+    .describe("A pattern of {{ .cluster.name }}, {{ .machineSet.name }} and {{ .random }}."),
+});
+
+export const poolStatus = replicaCounts.extend({
+  observedGeneration: z.int().optional(),
+  conditions: conditions.optional(),
+  selector: z.string().optional(),
+});
+
+export interface Pool {
+  kind: string;
+  metadata: DraftMeta;
+  spec: z.infer<typeof poolSpec>;
+}
+
+export function desiredReplicas(pool: Omit<Pool, "kind">): number {
+  if (pool.spec.replicas !== undefined) return pool.spec.replicas;
+  const sizes = [Annotation.minSize, Annotation.maxSize].map((name) => annotationOf(pool, name) ?? "");
+  return sizes.every((size) => /^\d+$/.test(size)) ? Math.min(Number(sizes[0]), MAX_REPLICAS) : 1;
+}
+
+/** The labels that tie a Machine to its pool, whatever the template says. */
+function membershipLabels({ kind, metadata, spec }: Pool): StringMap {
+  const poolLabel = kind === "MachineSet" ? Label.setName : Label.deploymentName;
+  return { [Label.clusterName]: spec.clusterName, [poolLabel]: nameAsLabel(metadata.name) };
+}
+
+export const machineLabels = (pool: Pool): StringMap => ({
+  ...pool.spec.template.metadata?.labels,
+  ...membershipLabels(pool),
+});
+
+export const selectorOf = (pool: Pool): LabelSelector => ({
+  ...pool.spec.selector,
+  matchLabels: { ...pool.spec.selector?.matchLabels, ...membershipLabels(pool) },
+});
+
+const PLACEHOLDER = /\{\{\s*(\S+?)\s*\}\}/g;
+const MAX_MACHINE_NAME = 63;
+
+export function machineName({ metadata, spec }: Omit<Pool, "kind">, random: string): string {
+  const values: StringMap = { ".cluster.name": spec.clusterName, ".machineSet.name": metadata.name, ".random": random };
+  const pattern = spec.machineNaming?.template ?? "{{ .machineSet.name }}-{{ .random }}";
+  const name = pattern.replace(PLACEHOLDER, (placeholder, field: string) => values[field] ?? placeholder);
+  if (name.length <= MAX_MACHINE_NAME) return name;
+  return name.slice(0, MAX_MACHINE_NAME - random.length) + random;
+}
+
+export function poolProblems(pool: Pool): Problem[] {
+  const { spec } = pool;
+  const machine = spec.template.spec;
+  const inTemplate = ["spec", "template", "spec"];
+  const problems = machineSpecProblems(machine, inTemplate);
+  const refuse = (path: string[], message: string) => problems.push({ path, message });
+
+  if (machine.clusterName !== spec.clusterName) refuse([...inTemplate, "clusterName"], "must equal spec.clusterName");
+  if (machine.providerID) refuse([...inTemplate, "providerID"], "names one instance, so a template cannot have it");
+  if (!matchesSelector(spec.selector ?? {}, machineLabels(pool))) {
+    refuse(["spec", "selector"], "does not match spec.template.metadata.labels");
+  }
+  for (const [field, ref] of [
+    ["infrastructureRef", machine.infrastructureRef],
+    ["bootstrap.configRef", machine.bootstrap.configRef],
+  ] as const) {
+    if (ref && kindOfClone(ref.kind) === ref.kind) {
+      refuse([...inTemplate, ...field.split("."), "kind"], `must be a template, such as ${ref.kind}Template`);
+    }
+  }
+  const name = machineName(pool, "aaaaa");
+  if (name === machineName(pool, "bbbbb")) refuse(["spec", "machineNaming", "template"], "must contain {{ .random }}");
+  else if (!objectName.safeParse(name).success) {
+    refuse(["spec", "machineNaming", "template"], `gives "${name}", which is not a valid name`);
+  }
+  return problems;
+}
+
+export const poolColumns: Column[] = [
+  countColumn("Desired", ".spec.replicas"),
+  countColumn("Current", ".status.replicas"),
+  countColumn("Ready", ".status.readyReplicas"),
+  countColumn("Available", ".status.availableReplicas"),
+  countColumn("Up-to-date", ".status.upToDateReplicas"),
+  conditionColumn("Paused", "Paused", true),
+];
+
+export const versionColumn: Column = { name: "Version", jsonPath: ".spec.template.spec.version" };
+
+export const poolFromV1beta1: Conversion = [
+  ...machineSpecFromV1beta1("spec.template.spec"),
+  { from: "spec.template.metadata", convert: dropEmpty },
+  { from: "spec.minReadySeconds", to: "spec.template.spec.minReadySeconds" },
+  { from: "spec.machineNamingStrategy", to: "spec.machineNaming", convert: dropEmpty },
+];

@@ -1,0 +1,75 @@
+export const CLUSTER_API = "cluster.x-k8s.io";
+export const INFRASTRUCTURE_API = "infrastructure.cluster.x-k8s.io";
+
+export const Label = {
+  clusterName: "cluster.x-k8s.io/cluster-name",
+  controlPlane: "cluster.x-k8s.io/control-plane",
+  deploymentName: "cluster.x-k8s.io/deployment-name",
+  setName: "cluster.x-k8s.io/set-name",
+  templateHash: "machine-template-hash",
+  provider: "cluster.x-k8s.io/provider",
+  clusterctl: "clusterctl.cluster.x-k8s.io",
+  managedBy: "app.kubernetes.io/managed-by",
+} as const;
+
+export const Annotation = {
+  paused: "cluster.x-k8s.io/paused",
+  managedBy: "cluster.x-k8s.io/managed-by",
+  deleteMachine: "cluster.x-k8s.io/delete-machine",
+  disableMachineCreate: "cluster.x-k8s.io/disable-machine-create",
+  clonedFromName: "cluster.x-k8s.io/cloned-from-name",
+  clonedFromGroupKind: "cluster.x-k8s.io/cloned-from-groupkind",
+  minSize: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size",
+  maxSize: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size",
+  revision: "machinedeployment.clusters.x-k8s.io/revision",
+  desiredReplicas: "machinedeployment.clusters.x-k8s.io/desired-replicas",
+  maxReplicas: "machinedeployment.clusters.x-k8s.io/max-replicas",
+  lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
+
+  /** Marks everything in the cloud that belongs to the object. */
+  identity: "ironherd.io/identity",
+  /** Where, when and with what a create was sent. */
+  launch: "ironherd.io/launch",
+  /** Set to "true" on a `managed-by` InfraCluster by authors who cannot write its status. */
+  ready: "ironherd.io/ready",
+  /** On a Machine: the templates from which its infrastructure and bootstrap objects are made. */
+  infrastructureTemplate: "ironherd.io/infrastructure-template",
+  bootstrapTemplate: "ironherd.io/bootstrap-template",
+  /** The label and annotation keys that came from the owner, so that they can be taken back. */
+  propagated: "ironherd.io/propagated",
+} as const;
+
+export const NodeAnnotation = {
+  machine: "cluster.x-k8s.io/machine",
+  clusterName: "cluster.x-k8s.io/cluster-name",
+  clusterNamespace: "cluster.x-k8s.io/cluster-namespace",
+  ownerKind: "cluster.x-k8s.io/owner-kind",
+  ownerName: "cluster.x-k8s.io/owner-name",
+  labelsFromMachine: "cluster.x-k8s.io/labels-from-machine",
+  annotationsFromMachine: "cluster.x-k8s.io/annotations-from-machine",
+  taintsFromMachine: "cluster.x-k8s.io/taints-from-machine",
+} as const;
+
+export const Finalizer = {
+  cluster: "cluster.cluster.x-k8s.io",
+  machine: "machine.cluster.x-k8s.io",
+  machineSet: "cluster.x-k8s.io/machineset",
+  machineDeployment: "cluster.x-k8s.io/machinedeployment",
+  /** Kubernetes' own, present while `--cascade=orphan` is letting go of an object's dependants. */
+  orphan: "orphan",
+} as const;
+
+export const infrastructureFinalizer = (kind: string) => `${kind.toLowerCase()}.${INFRASTRUCTURE_API}`;
+
+export const kubeconfigSecretName = (cluster: string) => `${cluster}-kubeconfig`;
+
+export const MAX_LABEL_LENGTH = 63;
+
+/** A name as a label value. One that is too long becomes a hash, spelt as upstream spells it. */
+export function nameAsLabel(name: string): string {
+  if (name.length <= MAX_LABEL_LENGTH) return name;
+  const fnv1a = Buffer.from(name).reduce((hash, byte) => Math.imul(hash ^ byte, 0x01000193), 0x811c9dc5);
+  const bytes = Buffer.alloc(4);
+  bytes.writeInt32BE(fnv1a);
+  return `hash_${bytes.toString("base64url")}_z`;
+}

@@ -1,0 +1,131 @@
+import * as z from "zod";
+import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
+import { equal, formatPath, isFields, type Path, valueAt } from "./json.ts";
+import type { Kind, Problem } from "./kind.ts";
+import type { DraftMeta } from "./object.ts";
+import { annotations, labels, namespaceName, objectName, UNSUPPORTED } from "./schema.ts";
+import { didYouMean, someOf } from "./words.ts";
+
+const repeats = (value: unknown, upstreamDefault: unknown): boolean =>
+  isFields(value) && isFields(upstreamDefault)
+    ? Object.entries(value).every(([key, field]) => repeats(field, upstreamDefault[key]))
+    : equal(value, upstreamDefault);
+
+const asksForNothing = (value: unknown, upstreamDefaults: unknown[]) =>
+  ["", [], ...upstreamDefaults].some((upstreamDefault) => repeats(value, upstreamDefault));
+
+/** Walks the schema itself, so that no field is dropped in silence however the kind's author wrote it. */
+function* strayFields(value: unknown, schema: JsonSchema, path: Path): Generator<Problem> {
+  const upstreamDefaults = schema[UNSUPPORTED];
+  if (Array.isArray(upstreamDefaults)) {
+    if (!asksForNothing(value, upstreamDefaults)) yield { path, message: "is not implemented by Ironherd" };
+  } else if (Array.isArray(value) && schema.items) {
+    for (const [index, item] of value.entries()) yield* strayFields(item, schema.items, [...path, index]);
+  } else if (isFields(value) && schema.type === "object") {
+    const { properties = {}, additionalProperties } = schema;
+    for (const [key, field] of Object.entries(value)) {
+      const declared = Object.hasOwn(properties, key) ? properties[key] : additionalProperties;
+      if (field === undefined || declared === true) continue;
+      if (declared) yield* strayFields(field, declared, [...path, key]);
+      else yield { path: [...path, key], message: `is not a known field${didYouMean(key, Object.keys(properties))}` };
+    }
+  }
+}
+
+const TYPE_NAMES: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a mapping",
+  record: "a mapping",
+};
+
+/** Never repeats the value, which may be a secret. */
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return "is required";
+  switch (issue.code) {
+    case "invalid_type": {
+      const quotable = issue.expected === "string" && typeof issue.input !== "object";
+      return `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}${quotable ? "; put the value in quotes" : ""}`;
+    }
+    case "invalid_value":
+      return `must be one of ${issue.values.map(String).join(", ")}`;
+    case "invalid_key":
+      return `is not a valid key: it ${issue.issues[0]?.message}`;
+    case "too_small":
+      if (issue.origin === "number") return `must be at least ${issue.minimum}`;
+      return issue.minimum === 1 ? "must not be empty" : `is too short: the least is ${issue.minimum}`;
+    case "too_big":
+      return `${issue.origin === "number" ? "must be at most" : "is too long: the most is"} ${issue.maximum}`;
+    default:
+      return undefined;
+  }
+}
+
+export interface Validated<T> {
+  /** With its defaults. Absent where the types are wrong. */
+  value?: T;
+  problems: Problem[];
+}
+
+export function validate<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  path: Path = [],
+): Validated<z.output<Schema>> {
+  const parsed = schema.safeParse(value, { error: explain });
+  const mistyped = (parsed.error?.issues ?? [])
+    .filter((issue) => issue.code !== "unrecognized_keys")
+    .map((issue) => ({ path: [...path, ...(issue.path as Path)], message: issue.message }));
+  return { value: parsed.data, problems: [...strayFields(value, jsonSchemaOf(schema), path), ...mistyped] };
+}
+
+interface Checkable {
+  metadata: DraftMeta;
+  spec?: unknown;
+}
+
+const verdicts = new WeakMap<Checkable, Validated<unknown>>();
+
+/** Validates an object's spec. The answer is remembered, as controllers ask on every pass. */
+export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: Checkable) {
+  let result = verdicts.get(object);
+  if (!result) {
+    result = validate(kind.spec, object.spec, ["spec"]);
+    if (result.value !== undefined) {
+      result.problems.push(...(kind.check?.({ metadata: object.metadata, spec: result.value }) ?? []));
+    }
+    verdicts.set(object, result);
+  }
+  return result as Validated<z.output<Spec>>;
+}
+
+export const formatProblem = ({ path, message }: Problem) => `${formatPath(path)} ${message}`.trim();
+
+/** Why nothing may be created from this object, if there is a reason. */
+export function refusalOf(kind: Kind, object: Checkable): string | undefined {
+  const errors = validateSpec(kind, object).problems.filter((problem) => !problem.warning);
+  if (errors.length === 0) return undefined;
+  return `${kind.kind} ${object.metadata.name}: ${someOf(errors.map(formatProblem))}`;
+}
+
+export function immutableChanges(kind: Kind, before: unknown, after: unknown): Problem[] {
+  return (kind.immutable ?? []).flatMap((field) => {
+    const path = ["spec", ...field.split(".")];
+    const was = valueAt(before, path);
+    if (was === undefined || equal(was, valueAt(after, path))) return [];
+    return [{ path, message: `cannot be changed; it is ${JSON.stringify(was)}` }];
+  });
+}
+
+const metadata = z.looseObject({
+  name: objectName,
+  namespace: namespaceName.optional(),
+  labels: labels.optional(),
+  annotations: annotations.optional(),
+  finalizers: z.array(z.string()).optional(),
+});
+
+export const metadataProblems = (value: unknown) => validate(metadata, value, ["metadata"]).problems;

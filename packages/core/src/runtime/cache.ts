@@ -1,0 +1,87 @@
+import { messageOf } from "../api/errors.ts";
+import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
+import { type KubeObject, qualifiedKind, type ResourceType, sameKind } from "../api/object.ts";
+import { isStoreError } from "../store/errors.ts";
+import type { Scope, Store } from "../store/store.ts";
+import type { Cancel, Clock } from "./clock.ts";
+import { Informer } from "./informer.ts";
+import type { Logger } from "./logger.ts";
+
+export interface CacheOptions {
+  store: Store;
+  clock: Clock;
+  log: Logger;
+  /** Watch namespace by namespace, as each is asked for, and not all at once. */
+  byNamespace?: boolean;
+}
+
+/** A cluster holds many of these that are none of our business, so each is watched by itself. */
+const watchedSingly = (type: ResourceType) => sameKind(type, Secret) || sameKind(type, ConfigMap);
+
+const SWEEP_MS = 60_000;
+
+/** The informers of one store. Each starts when it is first needed. */
+export class Cache {
+  readonly store: Store;
+  readonly #options: CacheOptions;
+  readonly #informers = new Map<string, Informer<KubeObject>>();
+  /** Watches of single objects that had no reader at the last sweep. */
+  readonly #unread = new Map<string, boolean>();
+  #cancelSweep: Cancel | undefined;
+  #stopped = false;
+
+  constructor(options: CacheOptions) {
+    this.store = options.store;
+    this.#options = options;
+  }
+
+  informer<T extends KubeObject>(type: ResourceType<T>, of: Scope): Informer<T> {
+    if (this.#stopped) throw new Error(`no longer watching ${this.store.location}`);
+    const { id, scope } = this.#locate(type, of);
+    if (scope.name !== undefined) this.#sweepLater(id);
+    const running = this.running(type, of);
+    if (running) return running;
+
+    const { store, clock, log } = this.#options;
+    const informer = new Informer({ store, clock, type, scope }, (error) => {
+      // A provider's CRDs need not be installed.
+      const level = isStoreError(error, "NotFound") ? "debug" : "warn";
+      log[level]({ kind: type.kind, ...scope }, `cannot watch: ${messageOf(error)}`);
+    });
+    this.#informers.set(id, informer as unknown as Informer<KubeObject>);
+    return informer;
+  }
+
+  running<T extends KubeObject>(type: ResourceType<T>, of: Scope): Informer<T> | undefined {
+    return this.#informers.get(this.#locate(type, of).id) as Informer<T> | undefined;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#cancelSweep?.();
+    for (const informer of this.#informers.values()) informer.stop();
+  }
+
+  #locate(type: ResourceType, { namespace, name }: Scope) {
+    const byNamespace = type.namespaced && this.#options.byNamespace;
+    const scope: Scope = watchedSingly(type) ? { namespace, name } : byNamespace ? { namespace } : {};
+    return { scope, id: [qualifiedKind(type), type.version, scope.namespace, scope.name].join("/") };
+  }
+
+  #sweepLater(id: string): void {
+    this.#unread.set(id, false);
+    this.#cancelSweep ??= this.#options.clock.after(SWEEP_MS, () => this.#sweep());
+  }
+
+  #sweep(): void {
+    for (const [id, unread] of this.#unread) {
+      const informer = this.#informers.get(id)!;
+      this.#unread.set(id, !informer.mirror.inUse);
+      if (!unread || informer.mirror.inUse) continue;
+      informer.stop();
+      this.#informers.delete(id);
+      this.#unread.delete(id);
+    }
+    this.#cancelSweep = this.#unread.size > 0 ? this.#options.clock.after(SWEEP_MS, () => this.#sweep()) : undefined;
+  }
+}

@@ -1,0 +1,45 @@
+import { messageOf } from "../api/errors.ts";
+import { digest } from "../api/json.ts";
+import { Event } from "../api/kinds/builtin.ts";
+import { type KubeObject, ownedBy, timestamp, titleOf } from "../api/object.ts";
+import type { Store } from "../store/store.ts";
+import type { Clock } from "./clock.ts";
+import type { Logger } from "./logger.ts";
+
+export interface Occurrence {
+  type: Event["type"];
+  reason: string;
+  message: string;
+}
+
+interface Recorder {
+  store: Store;
+  clock: Clock;
+  log: Logger;
+  component: string;
+  signal: AbortSignal;
+}
+
+/**
+ * Logs what happened and keeps it as a Kubernetes Event, one for each object and reason. The object owns
+ * it, which is how it expires in the embedded store. Failing to keep it fails nothing else.
+ */
+export async function recordEvent(recorder: Recorder, object: KubeObject, occurrence: Occurrence): Promise<void> {
+  const { store, clock, log, component, signal } = recorder;
+  const { namespace = "default", name, uid } = object.metadata;
+  log[occurrence.type === "Normal" ? "info" : "warn"]({ object: titleOf(object) }, occurrence.message);
+
+  const ref = { namespace, name: `${name.slice(0, 200).replace(/\W+$/, "")}.${digest([uid, occurrence.reason], 16)}` };
+  const now = timestamp(clock.now());
+  const latest = { ...occurrence, message: occurrence.message.slice(0, 1_024), lastTimestamp: now };
+  try {
+    const earlier = await store.get(Event, ref, { signal });
+    if (earlier) return void (await store.patch(Event, ref, { ...latest, count: earlier.count + 1 }, { signal }));
+    const involvedObject = { ...ownedBy(object), namespace: object.metadata.namespace };
+    const metadata = { ...ref, ownerReferences: [ownedBy(object)] };
+    const first = { metadata, involvedObject, source: { component }, count: 1, firstTimestamp: now };
+    await store.create(Event, { ...latest, ...first }, { signal });
+  } catch (error) {
+    log.debug({ object: titleOf(object) }, `cannot record an event: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,76 @@
+import type { KubeObject, ResourceType } from "../api/object.ts";
+import { isStoreError } from "../store/errors.ts";
+import { listAll, type Scope, type Store, type WatchEvent } from "../store/store.ts";
+import { backoff, childOf, type Clock, sleep } from "./clock.ts";
+
+export type FeedEvent<T> =
+  | WatchEvent<T>
+  | { type: "replaced"; items: readonly T[]; resourceVersion: string }
+  | { type: "failed"; error: unknown };
+
+export interface Feed<T extends KubeObject> {
+  store: Store;
+  clock: Clock;
+  type: ResourceType<T>;
+  scope: Scope;
+}
+
+const WATCH_SECONDS = 60;
+/** The server ends each watch on time, so one that stays silent for longer is a dead connection. */
+export const SILENCE_MS = (WATCH_SECONDS + 5) * 1_000;
+/** A watch that ends sooner than this was cut off, and counts as a failure. */
+const HEALTHY_MS = 1_000;
+
+/** One watch, until the server ends it or it falls silent. */
+async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: string, signal: AbortSignal) {
+  const { store, clock, type, scope } = feed;
+  const { controller, unlink } = childOf(signal);
+  let heardAt = clock.now();
+  const listen = () => {
+    const remaining = heardAt + SILENCE_MS - clock.now();
+    if (remaining > 0) cancel = clock.after(remaining, listen);
+    else controller.abort();
+  };
+  let cancel = clock.after(SILENCE_MS, listen);
+  try {
+    const options = { ...scope, resourceVersion, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
+    for await (const event of store.watch(type, options)) {
+      heardAt = clock.now();
+      yield event;
+    }
+  } catch (error) {
+    if (!controller.signal.aborted) throw error;
+  } finally {
+    cancel();
+    unlink();
+    controller.abort();
+  }
+}
+
+/** Lists, then watches from the list's version, through every failure, until the signal is aborted. */
+export async function* follow<T extends KubeObject>(feed: Feed<T>, signal: AbortSignal): AsyncGenerator<FeedEvent<T>> {
+  const { store, clock, type, scope } = feed;
+  let resourceVersion: string | undefined;
+  for (let failures = 0; !signal.aborted; ) {
+    let watchedFrom = Infinity;
+    try {
+      if (resourceVersion === undefined) {
+        const page = await listAll(store, type, { ...scope, signal });
+        resourceVersion = page.resourceVersion;
+        yield { type: "replaced", items: page.items, resourceVersion };
+      }
+      watchedFrom = clock.now();
+      for await (const event of watchOnce(feed, resourceVersion, signal)) {
+        resourceVersion = event.type === "bookmark" ? event.resourceVersion : event.object.metadata.resourceVersion;
+        yield event;
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      // A server that was restored from a backup calls our version too large, not expired.
+      if (isStoreError(error, "Expired", "NotFound") || failures >= 3) resourceVersion = undefined;
+      if (!isStoreError(error, "Expired")) yield { type: "failed", error };
+    }
+    failures = clock.now() - watchedFrom >= HEALTHY_MS ? 0 : failures + 1;
+    if (failures > 0) await sleep(clock, backoff(failures, 100, 30_000), signal);
+  }
+}

@@ -1,0 +1,79 @@
+import { setMaxListeners } from "node:events";
+import type { KubeObject } from "../api/object.ts";
+import { type Feed, type FeedEvent, follow } from "./follow.ts";
+import { Mirror } from "./mirror.ts";
+
+interface Waiter {
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+/** Keeps a mirror fed, and keeps readers off it while it cannot be trusted. */
+export class Informer<T extends KubeObject> {
+  readonly mirror = new Mirror<T>();
+  readonly #feed: Feed<T>;
+  readonly #onFailure: (error: unknown) => void;
+  #running = new AbortController();
+  #state: "listing" | "synced" | { failure: unknown } = "listing";
+  #waiters: Waiter[] = [];
+
+  constructor(feed: Feed<T>, onFailure: (error: unknown) => void) {
+    this.#feed = feed;
+    this.#onFailure = onFailure;
+    void this.#run(this.#running.signal);
+  }
+
+  /** Fails, rather than waits, while listing fails: a reader then has a reason to report. */
+  async synced(): Promise<Mirror<T>> {
+    if (this.#state === "listing") await new Promise<void>((resolve, reject) => this.#waiters.push({ resolve, reject }));
+    else if (this.#state !== "synced") throw this.#state.failure;
+    return this.mirror;
+  }
+
+  /** After a write with an unknown result: nobody reads again until a fresh list has said what happened. */
+  distrust(): void {
+    if (this.#running.signal.aborted) return;
+    this.#running.abort();
+    this.#running = new AbortController();
+    this.#state = "listing";
+    void this.#run(this.#running.signal);
+  }
+
+  stop(): void {
+    this.#running.abort();
+    this.#settle({ failure: this.#running.signal.reason });
+  }
+
+  async #run(signal: AbortSignal): Promise<void> {
+    setMaxListeners(0, signal);
+    for await (const event of follow(this.#feed, signal)) {
+      if (signal.aborted) return;
+      this.#handle(event);
+    }
+  }
+
+  #handle(event: FeedEvent<T>): void {
+    switch (event.type) {
+      case "replaced":
+        this.mirror.replace(event.items, event.resourceVersion);
+        return this.#settle("synced");
+      case "applied":
+        return this.mirror.applied(event.object);
+      case "deleted":
+        return this.mirror.deleted(event.object);
+      case "bookmark":
+        return this.mirror.advance(event.resourceVersion);
+      case "failed":
+        if (this.#state !== "synced") this.#settle({ failure: event.error });
+        return this.#onFailure(event.error);
+    }
+  }
+
+  #settle(state: "synced" | { failure: unknown }): void {
+    this.#state = state;
+    for (const waiter of this.#waiters.splice(0)) {
+      if (state === "synced") waiter.resolve();
+      else waiter.reject(state.failure);
+    }
+  }
+}

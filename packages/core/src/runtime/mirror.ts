@@ -1,0 +1,131 @@
+import { isNewer, keyOf, type KubeObject, type ObjectRef } from "../api/object.ts";
+import { type Subscriber, Topics, type View } from "./topics.ts";
+
+/** The values under which an object can be found. Define it once: each function gets an index of its own. */
+export type Index<T> = (object: T) => readonly (string | undefined)[];
+
+interface Indexed<T> {
+  buckets: Map<string, Set<T>>;
+  topics: Topics<T>;
+}
+
+const bucketsOf = <T extends KubeObject>(index: Index<T>, object: T | undefined) =>
+  object ? index(object).flatMap((value) => (value ? [keyOf({ namespace: object.metadata.namespace, name: value })] : [])) : [];
+
+/**
+ * The objects of one kind, as the watch and our own writes tell of them. News can arrive by either way
+ * first, so an object only ever gives way to a later version.
+ */
+export class Mirror<T extends KubeObject> {
+  readonly #objects = new Map<string, T>();
+  /** UIDs that we know to be gone, while the watch may still tell of them. */
+  readonly #buried = new Set<string>();
+  readonly #indexes = new Map<Index<T>, Indexed<T>>();
+  readonly #topics = new Topics<T>();
+  readonly #listeners = new Set<(key: string) => void>();
+  /** The watch has told of everything up to this version. */
+  #watermark = "";
+
+  get inUse(): boolean {
+    return this.#topics.inUse || this.#listeners.size > 0;
+  }
+
+  get(ref: ObjectRef, subscriber?: Subscriber, view?: View<T>): T | undefined {
+    this.#topics.subscribe(keyOf(ref), subscriber, view);
+    return this.#objects.get(keyOf(ref));
+  }
+
+  /** The objects of a namespace that an index lists under a value, given as `name`. */
+  select(index: Index<T>, bucket: ObjectRef, subscriber?: Subscriber, view?: View<T>): T[] {
+    const { buckets, topics } = this.#indexed(index);
+    topics.subscribe(keyOf(bucket), subscriber, view);
+    return [...(buckets.get(keyOf(bucket)) ?? [])];
+  }
+
+  /** Tells of every object there is, and then of every change. */
+  listen(listener: (key: string) => void): void {
+    this.#listeners.add(listener);
+    for (const key of this.#objects.keys()) listener(key);
+  }
+
+  /** An object as the store returned it to one of our own calls. */
+  learn(object: T): void {
+    if (isNewer(object.metadata.resourceVersion, this.#watermark)) this.#offer(object);
+  }
+
+  /** An object that one of our own calls found to be gone. */
+  bury({ metadata }: KubeObject): void {
+    if (this.#objects.get(keyOf(metadata))?.metadata.uid !== metadata.uid) return;
+    this.#buried.add(metadata.uid);
+    this.#set(keyOf(metadata), undefined);
+  }
+
+  applied(object: T): void {
+    this.advance(object.metadata.resourceVersion);
+    this.#offer(object);
+  }
+
+  deleted({ metadata }: T): void {
+    this.advance(metadata.resourceVersion);
+    this.#buried.delete(metadata.uid);
+    if (this.#objects.get(keyOf(metadata))?.metadata.uid === metadata.uid) this.#set(keyOf(metadata), undefined);
+  }
+
+  advance(resourceVersion: string): void {
+    this.#watermark = resourceVersion;
+  }
+
+  /** Takes a whole list at once. What we wrote while the list was on its way is newer, and stays. */
+  replace(items: readonly T[], resourceVersion: string): void {
+    const restoredFromBackup = isNewer(this.#watermark, resourceVersion);
+    const listed = new Set(items.map(({ metadata }) => metadata.uid));
+    for (const uid of this.#buried) if (restoredFromBackup || !listed.has(uid)) this.#buried.delete(uid);
+    for (const [key, { metadata }] of this.#objects) {
+      const gone = !listed.has(metadata.uid) && !isNewer(metadata.resourceVersion, resourceVersion);
+      if (gone || restoredFromBackup) this.#set(key, undefined);
+    }
+    for (const item of items) this.#offer(item);
+    this.advance(resourceVersion);
+  }
+
+  #offer(object: T): void {
+    const { uid, resourceVersion } = object.metadata;
+    const key = keyOf(object.metadata);
+    const held = this.#objects.get(key)?.metadata.resourceVersion ?? "";
+    if (!this.#buried.has(uid) && isNewer(resourceVersion, held)) this.#set(key, object);
+  }
+
+  #set(key: string, after: T | undefined): void {
+    const before = this.#objects.get(key);
+    if (after) this.#objects.set(key, after);
+    else this.#objects.delete(key);
+
+    for (const [index, indexed] of this.#indexes) this.#reindex(index, indexed, before, after);
+    this.#topics.publish(key, before, after);
+    for (const listener of this.#listeners) listener(key);
+  }
+
+  #reindex(index: Index<T>, { buckets, topics }: Indexed<T>, before: T | undefined, after: T | undefined): void {
+    const [left, joined] = [bucketsOf(index, before), bucketsOf(index, after)];
+    for (const name of new Set([...left, ...joined])) {
+      const bucket = buckets.get(name) ?? new Set();
+      const was = left.includes(name) ? before : undefined;
+      const is = joined.includes(name) ? after : undefined;
+      if (was) bucket.delete(was);
+      if (is) bucket.add(is);
+      if (bucket.size > 0) buckets.set(name, bucket);
+      else buckets.delete(name);
+      topics.publish(name, was, is);
+    }
+  }
+
+  #indexed(index: Index<T>): Indexed<T> {
+    let indexed = this.#indexes.get(index);
+    if (!indexed) {
+      indexed = { buckets: new Map(), topics: new Topics() };
+      for (const object of this.#objects.values()) this.#reindex(index, indexed, undefined, object);
+      this.#indexes.set(index, indexed);
+    }
+    return indexed;
+  }
+}

@@ -1,0 +1,131 @@
+import { backoff, type Cancel, type Clock } from "./clock.ts";
+
+export type Outcome = { kind: "done" } | { kind: "wait"; afterMs: number };
+
+/** Nothing to do until something that the pass read has changed. */
+export const done: Outcome = { kind: "done" };
+
+/** As `done`, but look again after a time in any case. */
+export const wait = (afterMs: number): Outcome => ({ kind: "wait", afterMs });
+
+export function soonest(...outcomes: Outcome[]): Outcome {
+  const waits = outcomes.flatMap((outcome) => (outcome.kind === "wait" ? [outcome.afterMs] : []));
+  return waits.length > 0 ? wait(Math.min(...waits)) : done;
+}
+
+export interface WorkQueueOptions {
+  clock: Clock;
+  work(key: string): Promise<Outcome>;
+  onError(key: string, error: unknown, failures: number): void;
+  /** Keys at work at once, in each lane. */
+  concurrency: number;
+  /** Keys of one lane never hold up those of another. */
+  laneOf?(key: string): string;
+  /** The least time between two turns of one key, which folds a burst of changes into one turn. */
+  restMs?: number;
+}
+
+interface Lane {
+  name: string;
+  ready: Set<string>;
+  working: number;
+}
+
+interface Entry {
+  /** "busy" is at work, or resting after it. */
+  state: "idle" | "ready" | "busy";
+  /** Added while busy. */
+  again: boolean;
+  failures: number;
+  cancelTimer?: Cancel;
+}
+
+const FIRST_RETRY_MS = 20;
+const LAST_RETRY_MS = 60_000;
+
+/** Runs each key once however often it was added, never twice at once, and backs off each key by itself. */
+export class WorkQueue {
+  readonly #options: WorkQueueOptions;
+  readonly #entries = new Map<string, Entry>();
+  readonly #lanes = new Map<string, Lane>();
+  readonly #turns = new Set<Promise<void>>();
+  #stopped = false;
+
+  constructor(options: WorkQueueOptions) {
+    this.#options = options;
+  }
+
+  /** Nothing is at work or due. Keys that wait for a time do not count. */
+  get idle(): boolean {
+    return [...this.#entries.values()].every(({ state }) => state === "idle");
+  }
+
+  add(key: string): void {
+    if (this.#stopped) return;
+    const entry = this.#entries.get(key) ?? { state: "idle", again: false, failures: 0 };
+    this.#entries.set(key, entry);
+    if (entry.state === "busy") entry.again = true;
+    if (entry.state !== "idle") return;
+
+    entry.cancelTimer?.();
+    entry.state = "ready";
+    const name = this.#options.laneOf?.(key) ?? "";
+    const lane = this.#lanes.get(name) ?? { name, ready: new Set(), working: 0 };
+    this.#lanes.set(name, lane);
+    lane.ready.add(key);
+    this.#dispatch(lane);
+  }
+
+  /** Starts no more work, and resolves when what is under way has ended. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    for (const entry of this.#entries.values()) entry.cancelTimer?.();
+    await Promise.all(this.#turns);
+  }
+
+  #dispatch(lane: Lane): void {
+    for (const key of lane.ready) {
+      if (this.#stopped || lane.working >= this.#options.concurrency) return;
+      lane.ready.delete(key);
+      lane.working++;
+      const turn = this.#turn(key, this.#entries.get(key)!).then(() => {
+        this.#turns.delete(turn);
+        lane.working--;
+        this.#dispatch(lane);
+      });
+      this.#turns.add(turn);
+    }
+    if (lane.working === 0) this.#lanes.delete(lane.name);
+  }
+
+  async #turn(key: string, entry: Entry): Promise<void> {
+    // Work on the embedded store never waits for I/O, so without this it would starve timers and signals.
+    await new Promise(setImmediate);
+    if (this.#stopped) return;
+    entry.state = "busy";
+    entry.again = false;
+    const outcome = await this.#attempt(key, entry);
+    if (this.#stopped) return;
+
+    const { clock, restMs = 0 } = this.#options;
+    const finish = () => {
+      entry.state = "idle";
+      if (entry.again) this.add(key);
+      else if (outcome.kind === "done") this.#entries.delete(key);
+      else entry.cancelTimer = clock.after(outcome.afterMs - restMs, () => this.add(key));
+    };
+    if (restMs > 0) entry.cancelTimer = clock.after(restMs, finish);
+    else finish();
+  }
+
+  async #attempt(key: string, entry: Entry): Promise<Outcome> {
+    try {
+      const outcome = await this.#options.work(key);
+      entry.failures = 0;
+      return outcome;
+    } catch (error) {
+      this.#options.onError(key, error, ++entry.failures);
+      return wait(backoff(entry.failures, FIRST_RETRY_MS, LAST_RETRY_MS));
+    }
+  }
+}

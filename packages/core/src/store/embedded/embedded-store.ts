@@ -1,0 +1,158 @@
+import { dirname, join } from "node:path";
+import { isInputError, messageOf } from "../../api/errors.ts";
+import { type Fields, valueAt } from "../../api/json.ts";
+import { Namespace } from "../../api/kinds/builtin.ts";
+import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
+import { matchesSelector } from "../../api/selector.ts";
+import { isStoreError, StoreError } from "../errors.ts";
+import type {
+  CallOptions,
+  DeleteOptions,
+  ListOptions,
+  Lock,
+  Page,
+  PatchOptions,
+  Scope,
+  Store,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from "../store.ts";
+import { Doorbell } from "./doorbell.ts";
+import { IN_MEMORY, tryLockFile } from "./sqlite.ts";
+import { Tables } from "./tables.ts";
+import * as writes from "./writes.ts";
+
+export interface EmbeddedOptions {
+  /** The source of creation and deletion times. */
+  now?: () => number;
+  /** How many changes a watch may fall behind before it has to list again. */
+  history?: number;
+}
+
+const WATCH_BATCH = 500;
+
+const within = <S extends Scope>(type: ResourceType, scope: S): S =>
+  type.namespaced ? scope : { ...scope, namespace: undefined };
+
+const selects = ({ selector = {}, fields = {} }: ListOptions, object: KubeObject) =>
+  matchesSelector(selector, object.metadata.labels) &&
+  Object.entries(fields).every(([path, value]) => (valueAt(object, path.split(".")) ?? "") === value);
+
+/** One SQLite file that behaves as an API server would. Processes that share it see each other's writes. */
+export class EmbeddedStore implements Store {
+  readonly home = "embedded";
+  readonly defaultNamespace = "default";
+  readonly location: string;
+  /** The folder of the file; undefined for a store in memory. */
+  readonly directory: string | undefined;
+  readonly #tables: Tables;
+  readonly #doorbell: Doorbell;
+  readonly #now: () => number;
+  readonly #locksInMemory = new Set<string>();
+  #closed = false;
+
+  /** Without a file, the store lives in memory. */
+  constructor(file: string = IN_MEMORY, { now = Date.now, history = 10_000 }: EmbeddedOptions = {}) {
+    this.directory = file === IN_MEMORY ? undefined : dirname(file);
+    this.location = `the embedded store in ${this.directory ?? "memory"}`;
+    this.#now = now;
+    const seed = (tables: Tables) => void writes.create(tables, Namespace, { metadata: { name: "default" } }, now());
+    this.#tables = this.#explained(() => new Tables(file, history, seed));
+    this.#doorbell = new Doorbell(this.directory === undefined ? undefined : () => this.#tables.head());
+  }
+
+  async discover(kind: GroupKind & { version?: string }, options: CallOptions = {}) {
+    const known = this.#transact("read", options, () => this.#tables.kind(kind));
+    return kind.version && kind.version !== known?.version ? undefined : known;
+  }
+
+  async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: CallOptions = {}) {
+    return this.#transact("read", options, () => this.#tables.get(type, within(type, ref)) as T | undefined);
+  }
+
+  async list<T extends KubeObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<Page<T>> {
+    return this.#transact("read", options, () => {
+      const { resourceVersion, after } = options.continue
+        ? (JSON.parse(options.continue) as { resourceVersion: string; after: ObjectRef })
+        : { resourceVersion: String(this.#tables.head()), after: undefined };
+      const rows = this.#tables.page(type, within(type, options), after, options.limit ?? -1) as T[];
+      const last = rows.length === options.limit ? rows.at(-1)?.metadata : undefined;
+      return {
+        items: rows.filter((object) => selects(options, object)),
+        resourceVersion,
+        continue: last && JSON.stringify({ resourceVersion, after: { namespace: last.namespace, name: last.name } }),
+      };
+    });
+  }
+
+  async *watch<T extends KubeObject>(type: ResourceType<T>, options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
+    for (let revision = Number(options.resourceVersion); ; ) {
+      const rings = this.#doorbell.rings;
+      const { changes, head } = this.#transact("read", options, () => {
+        if (revision < this.#tables.horizon()) throw new StoreError("Expired", `revision ${revision} is too old`);
+        const found = this.#tables.changesAfter(revision, type, within(type, options), WATCH_BATCH);
+        return { changes: found, head: this.#tables.head() };
+      });
+      for (const change of changes) {
+        revision = change.revision;
+        yield { type: change.deleted ? "deleted" : "applied", object: change.object as T };
+      }
+      if (changes.length === WATCH_BATCH) continue;
+      if (head > revision) yield { type: "bookmark", resourceVersion: String((revision = head)) };
+      await this.#doorbell.after(rings, options.signal);
+    }
+  }
+
+  async create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<T>, options: WriteOptions = {}) {
+    return this.#write(options, () => writes.create(this.#tables, type, draft, this.#now()) as T);
+  }
+
+  async patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options: PatchOptions = {}) {
+    const part = options.subresource ?? "main";
+    return this.#write(options, () => writes.patch(this.#tables, type, within(type, ref), patch, part, this.#now()) as T);
+  }
+
+  async delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: DeleteOptions = {}) {
+    return this.#write(options, () => {
+      const object = this.#tables.get(type, within(type, ref));
+      return object && (writes.remove(this.#tables, object, options, this.#now()) as T | undefined);
+    });
+  }
+
+  tryLock(name: string): Lock | undefined {
+    const { directory } = this;
+    if (directory !== undefined) return this.#explained(() => tryLockFile(join(directory, `${name}.lock`)));
+    if (this.#locksInMemory.has(name)) return undefined;
+    this.#locksInMemory.add(name);
+    return { release: () => void this.#locksInMemory.delete(name) };
+  }
+
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#doorbell.close();
+    this.#tables.close();
+  }
+
+  #write<T>(options: WriteOptions, work: () => T): T {
+    const result = this.#transact(options.dryRun ? "rehearse" : "write", options, work);
+    this.#doorbell.ring();
+    return result;
+  }
+
+  #transact<T>(mode: "read" | "write" | "rehearse", { signal }: CallOptions, work: () => T): T {
+    signal?.throwIfAborted();
+    if (this.#closed) throw new StoreError("Unavailable", `${this.location} is closed`);
+    return this.#explained(() => this.#tables.transaction(mode, work));
+  }
+
+  #explained<T>(work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      if (isStoreError(error) || isInputError(error)) throw error;
+      throw new StoreError("Unavailable", `cannot use ${this.location}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+}

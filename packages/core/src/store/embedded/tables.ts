@@ -1,0 +1,204 @@
+// The embedded store's file format, and the only code that speaks SQL.
+import { InputError } from "../../api/errors.ts";
+import {
+  type GroupKind,
+  type KubeObject,
+  type ObjectRef,
+  qualifiedKind,
+  type ResourceType,
+  typeOf,
+} from "../../api/object.ts";
+import type { Scope } from "../store.ts";
+import { connect, type Connection, isBusy } from "./sqlite.ts";
+
+export const FORMAT_VERSION = 1;
+
+const SCHEMA = `
+  CREATE TABLE kinds (kind TEXT PRIMARY KEY, body TEXT NOT NULL);
+  CREATE TABLE objects (
+    kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL,
+    uid TEXT NOT NULL UNIQUE, body TEXT NOT NULL,
+    PRIMARY KEY (kind, namespace, name)
+  );
+  CREATE TABLE owners (owner TEXT NOT NULL, dependant TEXT NOT NULL, PRIMARY KEY (dependant, owner)) WITHOUT ROWID;
+  CREATE INDEX owners_by_owner ON owners (owner);
+  CREATE TABLE changes (
+    revision INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL,
+    deleted INTEGER NOT NULL, body TEXT NOT NULL
+  );
+  CREATE INDEX changes_by_kind ON changes (kind, revision);
+  PRAGMA user_version = ${FORMAT_VERSION};
+`;
+
+const BUSY_TIMEOUT_MS = 30_000;
+const IN_SCOPE = "kind = :kind AND (:namespace = '' OR namespace = :namespace) AND (:name = '' OR name = :name)";
+
+type Parameters = Record<string, string | number>;
+
+export interface Change {
+  revision: number;
+  deleted: boolean;
+  object: KubeObject;
+}
+
+const located = (kind: GroupKind, { namespace = "", name = "" }: Scope) => ({
+  kind: qualifiedKind(kind),
+  namespace,
+  name,
+});
+
+export class Tables {
+  readonly #connection: Connection;
+  readonly #statements = new Map<string, ReturnType<Connection["prepare"]>>();
+  readonly #history: number;
+
+  /** `history` is how many changes are kept for watches to catch up from. */
+  constructor(file: string, history: number, seed: (tables: Tables) => void) {
+    this.#connection = connect(file);
+    this.#history = history;
+    this.#connection.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`);
+    const format = this.#format();
+    if (format > FORMAT_VERSION) {
+      this.close();
+      throw new InputError(`${file} has format ${format}, and this Ironherd reads up to ${FORMAT_VERSION}: upgrade it`);
+    }
+    this.#useWriteAheadLog();
+    // A launch that was recorded must still be recorded after a power cut.
+    this.#connection.exec("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
+    if (format > 0) return;
+    this.transaction("write", () => {
+      if (this.#format() > 0) return;
+      this.#connection.exec(SCHEMA);
+      seed(this);
+    });
+  }
+
+  transaction<T>(mode: "read" | "write" | "rehearse", work: () => T): T {
+    this.#connection.exec(mode === "read" ? "BEGIN" : "BEGIN IMMEDIATE");
+    try {
+      const result = work();
+      if (mode === "write") this.#connection.exec("COMMIT");
+      return result;
+    } finally {
+      if (this.#connection.inTransaction) this.#connection.exec("ROLLBACK");
+    }
+  }
+
+  /** The revision of the latest write. */
+  head(): number {
+    return this.#number("SELECT coalesce(max(revision), 0) AS n FROM changes");
+  }
+
+  /** The earliest revision from which a watch would miss nothing. */
+  horizon(): number {
+    return this.#number("SELECT coalesce(min(revision), 1) - 1 AS n FROM changes");
+  }
+
+  kind(kind: GroupKind): ResourceType | undefined {
+    return this.#bodies<ResourceType>("SELECT body FROM kinds WHERE kind = :kind", { kind: qualifiedKind(kind) })[0];
+  }
+
+  addKind({ group, version, kind, plural, namespaced, hasStatus }: ResourceType): void {
+    const body = JSON.stringify({ group, version, kind, plural, namespaced, hasStatus });
+    this.#run("INSERT OR IGNORE INTO kinds VALUES (:kind, :body)", { kind: qualifiedKind({ group, kind }), body });
+  }
+
+  get(kind: GroupKind, ref: ObjectRef): KubeObject | undefined {
+    const sql = "SELECT body FROM objects WHERE kind = :kind AND namespace = :namespace AND name = :name";
+    return this.#bodies(sql, located(kind, ref))[0];
+  }
+
+  /** In order of namespace and name, beginning behind `after`. */
+  page(kind: GroupKind, scope: Scope, after: ObjectRef | undefined, limit: number): KubeObject[] {
+    const start = after ?? { namespace: scope.namespace, name: "" };
+    return this.#bodies(
+      `SELECT body FROM objects WHERE ${IN_SCOPE} AND (namespace, name) > (:afterNamespace, :afterName)
+       ORDER BY namespace, name LIMIT :limit`,
+      { ...located(kind, scope), afterNamespace: start.namespace ?? "", afterName: start.name, limit },
+    );
+  }
+
+  exists(uid: string): boolean {
+    return this.#number("SELECT count(*) AS n FROM objects WHERE uid = :uid", { uid }) > 0;
+  }
+
+  countIn(namespace: string): number {
+    return this.#number("SELECT count(*) AS n FROM objects WHERE namespace = :namespace", { namespace });
+  }
+
+  dependantsOf(uid: string): KubeObject[] {
+    return this.#bodies("SELECT body FROM owners JOIN objects ON uid = dependant WHERE owner = :uid", { uid });
+  }
+
+  changesAfter(revision: number, kind: GroupKind, scope: Scope, limit: number): Change[] {
+    const rows = this.#statement(
+      `SELECT revision, deleted, body FROM changes WHERE ${IN_SCOPE} AND revision > :revision
+       ORDER BY revision LIMIT :limit`,
+    ).all({ ...located(kind, scope), revision, limit }) as { revision: number; deleted: number; body: string }[];
+    return rows.map((row) => ({
+      revision: row.revision,
+      deleted: row.deleted === 1,
+      object: JSON.parse(row.body) as KubeObject,
+    }));
+  }
+
+  /** Saves or removes an object under the next revision, and returns it as a reader would see it. */
+  record(object: KubeObject, action: "save" | "remove"): KubeObject {
+    const revision = this.head() + 1;
+    const { uid, ownerReferences = [] } = object.metadata;
+    const body = JSON.stringify({ ...object, metadata: { ...object.metadata, resourceVersion: String(revision) } });
+    const row = { ...located(typeOf(object), object.metadata), body };
+
+    this.#run("DELETE FROM owners WHERE dependant = :uid", { uid });
+    if (action === "remove") this.#run("DELETE FROM objects WHERE uid = :uid", { uid });
+    else {
+      this.#run("REPLACE INTO objects VALUES (:kind, :namespace, :name, :uid, :body)", { ...row, uid });
+      for (const owner of ownerReferences) this.#run("REPLACE INTO owners VALUES (:owner, :uid)", { owner: owner.uid, uid });
+    }
+    const deleted = Number(action === "remove");
+    this.#run("INSERT INTO changes VALUES (:revision, :kind, :namespace, :name, :deleted, :body)", { ...row, revision, deleted });
+    this.#run("DELETE FROM changes WHERE revision <= :oldest", { oldest: revision - this.#history });
+    return JSON.parse(body) as KubeObject;
+  }
+
+  close(): void {
+    this.#statements.clear();
+    this.#connection.close();
+  }
+
+  #format(): number {
+    return this.#number("SELECT user_version AS n FROM pragma_user_version");
+  }
+
+  /** Two processes that switch a new file at once can be refused without the usual wait. */
+  #useWriteAheadLog(): void {
+    for (const deadline = performance.now() + BUSY_TIMEOUT_MS; ; ) {
+      try {
+        this.#connection.exec("PRAGMA journal_mode = WAL");
+        return;
+      } catch (error) {
+        if (!isBusy(error) || performance.now() > deadline) throw error;
+      }
+    }
+  }
+
+  #statement(sql: string) {
+    const statement = this.#statements.get(sql) ?? this.#connection.prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  #run(sql: string, parameters: Parameters): void {
+    this.#statement(sql).run(parameters);
+  }
+
+  #number(sql: string, parameters: Parameters = {}): number {
+    return (this.#statement(sql).get(parameters) as { n: number }).n;
+  }
+
+  #bodies<T = KubeObject>(sql: string, parameters: Parameters): T[] {
+    const rows = this.#statement(sql).all(parameters) as { body: string }[];
+    return rows.map(({ body }) => JSON.parse(body) as T);
+  }
+}

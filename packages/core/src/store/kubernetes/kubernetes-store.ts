@@ -1,0 +1,172 @@
+import type { Fields } from "../../api/json.ts";
+import {
+  apiVersionOf,
+  type Draft,
+  type GroupKind,
+  isDeleting,
+  type KubeObject,
+  type ObjectRef,
+  type ResourceType,
+} from "../../api/object.ts";
+import { formatSelector } from "../../api/selector.ts";
+import { ignoring } from "../errors.ts";
+import type {
+  CallOptions,
+  DeleteOptions,
+  ListOptions,
+  Page,
+  PatchOptions,
+  Scope,
+  Store,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from "../store.ts";
+import type { ApiServer } from "./api-server.ts";
+import { failureOf, Transport } from "./transport.ts";
+
+const groupPath = (group: string) => (group ? `/apis/${encodeURIComponent(group)}` : "/api");
+
+function pathOf(type: ResourceType, { namespace, name }: Scope, subresource?: string): string {
+  const inNamespace = type.namespaced && namespace ? ["namespaces", namespace] : [];
+  const steps = [type.version, ...inNamespace, type.plural, name, subresource].filter((step) => step !== undefined);
+  if (steps.some((step) => /^\.{0,2}$/.test(step))) throw failureOf(400, { message: `"${name}" is not a name` });
+  return [groupPath(type.group), ...steps.map(encodeURIComponent)].join("/");
+}
+
+const fieldSelector = ({ name, fields }: ListOptions) =>
+  Object.entries({ ...fields, ...(name && { "metadata.name": name }) })
+    .map(([path, value]) => `${path}=${value.replaceAll(/[\\,=]/g, "\\$&")}`)
+    .join(",");
+
+const writeQuery = ({ dryRun, strict }: WriteOptions) => ({
+  fieldManager: "ironherd",
+  dryRun: dryRun ? "All" : undefined,
+  fieldValidation: strict ? "Strict" : undefined,
+});
+
+/** `managedFields` are often most of an object's bytes, and nothing here reads them. */
+function slim<T extends KubeObject>(json: unknown): T {
+  const object = json as T & { metadata: { managedFields?: unknown } };
+  delete object.metadata.managedFields;
+  return object;
+}
+
+interface ResourceList {
+  resources: { name: string; kind: string; namespaced: boolean }[];
+}
+
+interface ApiGroup {
+  preferredVersion: { version: string };
+  versions: { version: string }[];
+}
+
+export class KubernetesStore implements Store {
+  readonly home = "kubernetes";
+  readonly location: string;
+  readonly defaultNamespace: string;
+  readonly #transport: Transport;
+
+  constructor(server: ApiServer) {
+    this.location = `the cluster at ${server.url}${server.context ? ` (context ${server.context})` : ""}`;
+    this.defaultNamespace = server.namespace ?? "default";
+    this.#transport = new Transport(server);
+  }
+
+  async discover({ group, kind, version: wanted }: GroupKind & { version?: string }, options: CallOptions = {}) {
+    for (const version of wanted ? [wanted] : await this.#versionsOf(group, options)) {
+      const path = `${groupPath(group)}/${encodeURIComponent(version)}`;
+      const { resources = [] } = (await this.#find<ResourceList>(path, options)) ?? {};
+      const found = resources.find((resource) => resource.kind === kind && !resource.name.includes("/"));
+      if (!found) continue;
+      const hasStatus = resources.some((resource) => resource.name === `${found.name}/status`);
+      return { group, version, kind, plural: found.name, namespaced: found.namespaced, hasStatus };
+    }
+    return undefined;
+  }
+
+  async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: CallOptions = {}) {
+    const found = await this.#find<T>(pathOf(type, ref), options);
+    return found && slim<T>(found);
+  }
+
+  async list<T extends KubeObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<Page<T>> {
+    const { items, metadata } = (await this.#transport.call({
+      method: "GET",
+      path: pathOf(type, { namespace: options.namespace }),
+      query: {
+        labelSelector: options.selector && formatSelector(options.selector),
+        fieldSelector: fieldSelector(options),
+        limit: options.limit,
+        continue: options.continue,
+      },
+      signal: options.signal,
+    })) as { items: object[] | null; metadata: { resourceVersion: string; continue?: string } };
+    // Items of Kubernetes' own kinds arrive without these two.
+    const typeFields = { apiVersion: apiVersionOf(type), kind: type.kind };
+    return {
+      items: (items ?? []).map((item) => slim<T>({ ...typeFields, ...item })),
+      resourceVersion: metadata.resourceVersion,
+      continue: metadata.continue || undefined,
+    };
+  }
+
+  async *watch<T extends KubeObject>(type: ResourceType<T>, options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
+    const { namespace, resourceVersion, timeoutSeconds, signal } = options;
+    const query = {
+      watch: "true",
+      allowWatchBookmarks: "true",
+      fieldSelector: fieldSelector(options),
+      resourceVersion,
+      timeoutSeconds,
+    };
+    const events = this.#transport.stream({ method: "GET", path: pathOf(type, { namespace }), query, signal });
+    for await (const event of events as AsyncIterable<{ type: string; object: T & { code?: number } }>) {
+      if (event.type === "ERROR") throw failureOf(event.object.code ?? 500, event.object);
+      if (event.type === "BOOKMARK") yield { type: "bookmark", resourceVersion: event.object.metadata.resourceVersion };
+      else yield { type: event.type === "DELETED" ? "deleted" : "applied", object: slim<T>(event.object) };
+    }
+  }
+
+  async create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<T>, options: WriteOptions = {}) {
+    const created = await this.#transport.call({
+      method: "POST",
+      path: pathOf(type, { namespace: draft.metadata.namespace }),
+      query: writeQuery(options),
+      body: { ...draft, apiVersion: apiVersionOf(type), kind: type.kind },
+      signal: options.signal,
+    });
+    return slim<T>(created);
+  }
+
+  async patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options: PatchOptions = {}) {
+    const path = pathOf(type, ref, options.subresource);
+    const { signal } = options;
+    return slim<T>(await this.#transport.call({ method: "PATCH", path, query: writeQuery(options), body: patch, signal }));
+  }
+
+  async delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: DeleteOptions = {}) {
+    const { uid, resourceVersion, signal } = options;
+    const body = { propagationPolicy: "Background", preconditions: { uid, resourceVersion } };
+    const reply = await this.#transport
+      .call({ method: "DELETE", path: pathOf(type, ref), body, signal })
+      .catch(ignoring("NotFound"));
+    const remaining = reply === undefined ? undefined : slim<T>(reply);
+    return remaining && isDeleting(remaining) ? remaining : undefined;
+  }
+
+  close(): Promise<void> {
+    return this.#transport.close();
+  }
+
+  async #find<T>(path: string, { signal }: CallOptions): Promise<T | undefined> {
+    return (await this.#transport.call({ method: "GET", path, signal }).catch(ignoring("NotFound"))) as T | undefined;
+  }
+
+  /** The preferred version comes first. */
+  async #versionsOf(group: string, options: CallOptions): Promise<string[]> {
+    if (!group) return ["v1"];
+    const found = await this.#find<ApiGroup>(groupPath(group), options);
+    return found ? [...new Set([found.preferredVersion, ...found.versions].map(({ version }) => version))] : [];
+  }
+}

@@ -1,0 +1,150 @@
+import type { Readable } from "node:stream";
+import { Agent, type Dispatcher, ProxyAgent } from "undici";
+import { messageOf } from "../../api/errors.ts";
+import { digest, isFields } from "../../api/json.ts";
+import { StoreError, type StoreFailure } from "../errors.ts";
+import type { ApiServer, Credentials } from "./api-server.ts";
+
+const CONNECTIONS = 16;
+const CONNECT_TIMEOUT_MS = 10_000;
+const REPLY_TIMEOUT_MS = 65_000;
+/** Tokens and certificates in files are replaced while we run. */
+const CREDENTIALS_MAX_AGE_MS = 30_000;
+
+export interface Request {
+  method: "GET" | "POST" | "PATCH" | "DELETE";
+  path: string;
+  query?: Record<string, string | number | undefined>;
+  body?: object;
+  signal?: AbortSignal;
+}
+
+const FAILURES: Record<number, StoreFailure> = {
+  400: "Invalid",
+  401: "Unauthorized",
+  403: "Forbidden",
+  404: "NotFound",
+  409: "Conflict",
+  410: "Expired",
+  413: "Invalid",
+  422: "Invalid",
+  429: "Throttled",
+};
+
+/** Reads the API server's `Status`, or whatever a proxy sent in its place. */
+export function failureOf(code: number, status: unknown): StoreError {
+  const { reason, message } = isFields(status) ? status : {};
+  const text = typeof message === "string" ? message : `the API server answered with status ${code}`;
+  return new StoreError(reason === "AlreadyExists" ? reason : (FAILURES[code] ?? "Unavailable"), text);
+}
+
+async function* linesOf(stream: Readable): AsyncGenerator<string> {
+  let partial = "";
+  stream.setEncoding("utf8");
+  for await (const chunk of stream) {
+    const lines = (partial + String(chunk)).split("\n");
+    partial = lines.pop() ?? "";
+    yield* lines.filter(Boolean);
+  }
+}
+
+interface Pools {
+  fingerprint: string;
+  calls: Dispatcher;
+  /** Unbounded, since a watch keeps its connection and must not starve calls. */
+  streams: Dispatcher;
+}
+
+/** JSON over kept-alive connections to one API server. */
+export class Transport {
+  readonly #server: ApiServer;
+  readonly #url: URL;
+  #credentials?: { at: number; value: Promise<Credentials> };
+  #pools?: Pools;
+  #closed = false;
+
+  constructor(server: ApiServer) {
+    this.#server = server;
+    this.#url = new URL(server.url);
+  }
+
+  async call(request: Request): Promise<unknown> {
+    try {
+      return await (await this.#send(request, "calls")).json();
+    } catch (error) {
+      throw this.#explain(error, request);
+    }
+  }
+
+  async *stream(request: Request): AsyncGenerator {
+    try {
+      for await (const line of linesOf(await this.#send(request, "streams"))) yield JSON.parse(line);
+    } catch (error) {
+      throw this.#explain(error, request);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all([this.#pools?.calls.destroy(), this.#pools?.streams.destroy()]);
+  }
+
+  async #send({ method, path, query = {}, body, signal }: Request, pool: "calls" | "streams") {
+    const credentials = await this.#currentCredentials();
+    const given = Object.entries(query).flatMap(([key, value]) => (value ? [[key, String(value)] as [string, string]] : []));
+    const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "";
+    const reply = await this.#poolsFor(credentials)[pool].request({
+      origin: this.#url.origin,
+      path: this.#url.pathname.replace(/\/$/, "") + path + search,
+      method,
+      signal,
+      body: body && JSON.stringify(body),
+      headers: {
+        ...credentials.headers,
+        "user-agent": "ironherd",
+        accept: "application/json",
+        "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+      },
+      headersTimeout: REPLY_TIMEOUT_MS,
+      bodyTimeout: pool === "streams" ? 0 : REPLY_TIMEOUT_MS,
+    });
+    if (reply.statusCode < 300) return reply.body;
+    if (reply.statusCode === 401) this.#credentials = undefined;
+    throw failureOf(reply.statusCode, await reply.body.json().catch(() => undefined));
+  }
+
+  #currentCredentials(): Promise<Credentials> {
+    const now = performance.now();
+    if (!this.#credentials || now - this.#credentials.at > CREDENTIALS_MAX_AGE_MS) {
+      const value = this.#server.credentials().catch((error: unknown) => {
+        this.#credentials = undefined;
+        throw new StoreError("Unauthorized", `cannot get credentials for ${this.#server.url}: ${messageOf(error)}`);
+      });
+      this.#credentials = { at: now, value };
+    }
+    return this.#credentials.value;
+  }
+
+  readonly #fingerprints = new WeakMap<Credentials, string>();
+
+  #poolsFor(credentials: Credentials): Pools {
+    if (this.#closed) throw new Error("the connection is closed");
+    const fingerprint = this.#fingerprints.get(credentials) ?? digest(credentials.tls, 32);
+    this.#fingerprints.set(credentials, fingerprint);
+    if (this.#pools?.fingerprint === fingerprint) return this.#pools;
+
+    for (const old of [this.#pools?.calls, this.#pools?.streams]) old?.close().catch(() => {});
+    const tls = { ...credentials.tls, timeout: CONNECT_TIMEOUT_MS };
+    const { proxyUrl: uri } = this.#server;
+    const open = (connections?: number) =>
+      uri ? new ProxyAgent({ uri, requestTls: tls, connections }) : new Agent({ connect: tls, connections });
+    this.#pools = { fingerprint, calls: open(CONNECTIONS), streams: open() };
+    return this.#pools;
+  }
+
+  #explain(error: unknown, { signal }: Request): unknown {
+    if (error instanceof StoreError) return error;
+    if (signal?.aborted) return signal.reason;
+    return new StoreError("Unavailable", `cannot reach ${this.#server.url}: ${messageOf(error)}`, { cause: error });
+  }
+}

@@ -1,0 +1,83 @@
+// Each home is imported on first use: the Kubernetes client alone costs over half a second.
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { InputError } from "../api/errors.ts";
+import type { EmbeddedOptions } from "./embedded/embedded-store.ts";
+import type { ApiServer } from "./kubernetes/api-server.ts";
+import type { Store } from "./store.ts";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+export type StoreAddress =
+  | { home: "embedded"; directory: string }
+  /** With no files, the cluster that this process runs in. */
+  | { home: "kubernetes"; kubeconfigs: string[]; context?: string };
+
+export interface StoreChoice {
+  state?: string;
+  kubeconfig?: string;
+  context?: string;
+}
+
+const STORE_FILE = "ironherd.db";
+const SERVICE_ACCOUNT_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+const homeOf = (env: Environment) => env.HOME || homedir();
+
+export const userStateDirectory = (env: Environment) =>
+  join(env.XDG_STATE_HOME || join(homeOf(env), ".local", "state"), "ironherd");
+
+function kubeconfigsFor({ kubeconfig }: StoreChoice, env: Environment): string[] {
+  const named = kubeconfig === undefined ? (env.KUBECONFIG ?? "").split(delimiter).filter(Boolean) : [kubeconfig];
+  const missing = named.find((file) => !existsSync(file));
+  if (missing !== undefined) {
+    throw new InputError(`${kubeconfig === undefined ? "KUBECONFIG" : "--kubeconfig"} names "${missing}", which does not exist`);
+  }
+  return named.length > 0 ? named : [join(homeOf(env), ".kube", "config")].filter((file) => existsSync(file));
+}
+
+/** Chooses as kubectl does. Only where kubectl would find no cluster does the embedded store serve unasked. */
+export function chooseStore(choice: StoreChoice, env: Environment): StoreAddress {
+  const { state, context } = choice;
+  if (state !== undefined) {
+    if (choice.kubeconfig !== undefined || context !== undefined) {
+      throw new InputError("--state chooses the embedded store, so it cannot go with --kubeconfig or --context");
+    }
+    if (state === "") throw new InputError("--state needs a folder");
+    return { home: "embedded", directory: resolve(state) };
+  }
+  const kubeconfigs = kubeconfigsFor(choice, env);
+  if (kubeconfigs.length > 0) return { home: "kubernetes", kubeconfigs, context };
+  if (context !== undefined) throw new InputError(`--context ${context} was given, but there is no kubeconfig`);
+  if (env.KUBERNETES_SERVICE_HOST && existsSync(SERVICE_ACCOUNT_TOKEN)) return { home: "kubernetes", kubeconfigs };
+  return { home: "embedded", directory: userStateDirectory(env) };
+}
+
+/** Without a file, the store lives in memory. */
+export async function openEmbeddedStore(file?: string, options?: EmbeddedOptions): Promise<Store> {
+  const { EmbeddedStore } = await import("./embedded/embedded-store.ts");
+  return new EmbeddedStore(file, options);
+}
+
+async function openKubernetesStore(server: ApiServer): Promise<Store> {
+  const { KubernetesStore } = await import("./kubernetes/kubernetes-store.ts");
+  return new KubernetesStore(server);
+}
+
+/** False for an embedded store that opening would create. */
+export const storeExists = (address: StoreAddress) =>
+  address.home === "kubernetes" || existsSync(join(address.directory, STORE_FILE));
+
+export async function openStore(address: StoreAddress): Promise<Store> {
+  if (address.home === "embedded") return openEmbeddedStore(join(address.directory, STORE_FILE));
+  const { serverFromFiles, serverInCluster } = await import("./kubernetes/user-kubeconfig.ts");
+  const { kubeconfigs, context } = address;
+  return openKubernetesStore(kubeconfigs.length > 0 ? serverFromFiles(kubeconfigs, context) : serverInCluster());
+}
+
+/** Opens the cluster of a kubeconfig that came from a Secret, refusing one that names a command or a file. */
+export async function openTenantStore(kubeconfig: string): Promise<Store> {
+  const { serverFromTenantKubeconfig } = await import("./kubernetes/tenant-kubeconfig.ts");
+  return openKubernetesStore(serverFromTenantKubeconfig(kubeconfig));
+}

@@ -1,0 +1,116 @@
+import type { Fields } from "../api/json.ts";
+import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
+import type { LabelSelector } from "../api/selector.ts";
+
+export interface CallOptions {
+  signal?: AbortSignal;
+}
+
+/** Which objects of a kind. Without a namespace, those of all namespaces. */
+export interface Scope {
+  namespace?: string;
+  name?: string;
+}
+
+export interface ListOptions extends Scope, CallOptions {
+  selector?: LabelSelector;
+  /** Exact values by dotted path, for the fields that the API server can select on. */
+  fields?: Record<string, string>;
+  limit?: number;
+  /** From the previous page. */
+  continue?: string;
+}
+
+export interface Page<T> {
+  items: T[];
+  /** A watch from here misses nothing that the list does not hold. */
+  resourceVersion: string;
+  continue?: string;
+}
+
+export interface WatchOptions extends Scope, CallOptions {
+  resourceVersion: string;
+  /** Asks the server to end the stream after this long, so that a stream that outlasts it is known to be dead. */
+  timeoutSeconds?: number;
+}
+
+export type WatchEvent<T> =
+  | { type: "applied" | "deleted"; object: T }
+  | { type: "bookmark"; resourceVersion: string };
+
+export interface WriteOptions extends CallOptions {
+  /** Check the write and return its result, but keep nothing. */
+  dryRun?: boolean;
+  /** Refuse fields that the kind's schema would drop. */
+  strict?: boolean;
+}
+
+export interface PatchOptions extends WriteOptions {
+  subresource?: "status";
+}
+
+export interface DeleteOptions extends CallOptions {
+  /** Preconditions: the call fails with a conflict unless they hold. */
+  uid?: string;
+  resourceVersion?: string;
+}
+
+export interface Lock {
+  release(): void;
+}
+
+/**
+ * Where objects live. Every home behaves as the Kubernetes API server does, with its garbage collector,
+ * and fails with a `StoreError`.
+ */
+export interface Store {
+  readonly home: "kubernetes" | "embedded";
+  /** Names the store to a person. */
+  readonly location: string;
+  /** The namespace to use where the user names none. */
+  readonly defaultNamespace: string;
+
+  /** How the store serves a kind, in the version asked for or else its preferred one; undefined if it does not. */
+  discover(kind: GroupKind & { version?: string }, options?: CallOptions): Promise<ResourceType | undefined>;
+
+  /** Undefined where there is no such object. */
+  get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options?: CallOptions): Promise<T | undefined>;
+
+  /** Never older than a write that has returned. */
+  list<T extends KubeObject>(type: ResourceType<T>, options?: ListOptions): Promise<Page<T>>;
+
+  /** Changes after a resource version, in order. Fails as `Expired` once that version is forgotten. */
+  watch<T extends KubeObject>(type: ResourceType<T>, options: WatchOptions): AsyncIterable<WatchEvent<T>>;
+
+  create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<NoInfer<T>>, options?: WriteOptions): Promise<T>;
+
+  /** A JSON merge patch. With `metadata.resourceVersion` in it, it applies to that version only. */
+  patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options?: PatchOptions): Promise<T>;
+
+  /** Returns the object while something still holds it, and undefined once it is gone. */
+  delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options?: DeleteOptions): Promise<T | undefined>;
+
+  /**
+   * A lock that is freed the moment its process dies, in homes that have such a thing.
+   * Undefined while another holds it.
+   */
+  tryLock?(name: string): Lock | undefined;
+
+  close(): Promise<void>;
+}
+
+const PAGE_SIZE = 500;
+
+export async function listAll<T extends KubeObject>(
+  store: Store,
+  type: ResourceType<T>,
+  options: Omit<ListOptions, "limit" | "continue"> = {},
+): Promise<Page<T>> {
+  let page = await store.list(type, { ...options, limit: PAGE_SIZE });
+  const { items, resourceVersion } = page;
+  while (page.continue) {
+    page = await store.list(type, { ...options, limit: PAGE_SIZE, continue: page.continue });
+    items.push(...page.items);
+  }
+  return { items, resourceVersion };
+}
