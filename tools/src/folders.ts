@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 
-const repository = resolve(import.meta.dirname, "../..");
+export const repositoryFolder = resolve(import.meta.dirname, "../..");
 
 /** Where services are installed. Git ignores it. */
-export const labFolder = join(repository, ".lab");
+export const labFolder = join(repositoryFolder, ".lab");
 
 /** The optional folder of upstream material beside the repository. */
 export function sharedFolder(): string | undefined {
-  const folder = resolve(repository, "../shared");
+  const folder = resolve(repositoryFolder, "../shared");
   return existsSync(folder) ? folder : undefined;
 }

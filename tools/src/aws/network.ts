@@ -34,9 +34,7 @@ export async function createNetwork(ec2: EC2Client, motoUrl: string): Promise<Ne
     await createSubnet(ec2, vpcId, "10.0.0.0/18", { zone: `${REGION}a`, name: `${name}-a` }),
     await createSubnet(ec2, vpcId, "10.0.64.0/18", { zone: `${REGION}b`, name: `${name}-b` }),
   ];
-  const group = await ec2.send(
-    new CreateSecurityGroupCommand({ VpcId: vpcId, GroupName: name, Description: name }),
-  );
+  const group = await ec2.send(new CreateSecurityGroupCommand({ VpcId: vpcId, GroupName: name, Description: name }));
   const image = await ec2.send(new RegisterImageCommand({ Name: name }));
   await ec2.send(new CreateKeyPairCommand({ KeyName: name, KeyType: "ed25519" }));
   await createInstanceProfile(motoUrl, name);

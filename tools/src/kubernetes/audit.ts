@@ -44,7 +44,7 @@ export async function requestsBy(logPath: string, user: string): Promise<Audited
 async function latestEvents(logPath: string, user: string): Promise<AuditEvent[]> {
   const wholeLines = (await readFile(logPath, "utf8")).split("\n").slice(0, -1);
   const events = wholeLines
-    .map((line): AuditEvent => JSON.parse(line))
+    .map((line) => JSON.parse(line) as AuditEvent)
     .filter((event) => event.user.username === user && event.objectRef);
   return [...new Map(events.map((event) => [event.auditID, event])).values()];
 }

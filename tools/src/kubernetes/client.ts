@@ -9,11 +9,7 @@ export interface ApiResponse<Body = unknown> {
   body: Body;
 }
 
-export type ApiRequest = <Body = unknown>(
-  method: string,
-  path: string,
-  body?: unknown,
-) => Promise<ApiResponse<Body>>;
+export type ApiRequest = <Body = unknown>(method: string, path: string, body?: unknown) => Promise<ApiResponse<Body>>;
 
 /** Plain JSON over a kept-alive connection, sharing no code with the client under test. */
 export function adminClient(endpoint: Endpoint): ApiRequest {
@@ -33,6 +29,6 @@ export function adminClient(endpoint: Endpoint): ApiRequest {
     });
     const content = await text(response);
     const isJson = response.headers["content-type"]?.includes("json");
-    return { status: response.statusCode ?? 0, body: isJson ? JSON.parse(content) : content };
+    return { status: response.statusCode ?? 0, body: (isJson ? JSON.parse(content) : content) as never };
   };
 }

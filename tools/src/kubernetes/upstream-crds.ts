@@ -16,9 +16,8 @@ interface Definition {
 /** Installs `shared/upstream/crds/<stem>.yaml`. One that is already installed is left as it is. */
 export async function installUpstreamCrd(request: ApiRequest, stem: string): Promise<void> {
   const shared = sharedFolder();
-  if (!shared)
-    throw new Error('Upstream CRDs are in the shared folder: guard the suite with needs("shared")');
-  const definition: Definition = parse(await readFile(join(shared, "upstream/crds", `${stem}.yaml`), "utf8"));
+  if (!shared) throw new Error('Upstream CRDs are in the shared folder: guard the suite with needs("shared")');
+  const definition = parse(await readFile(join(shared, "upstream/crds", `${stem}.yaml`), "utf8")) as Definition;
 
   const { status, body } = await request("POST", DEFINITIONS, definition);
   if (status !== 201 && status !== 409) throw new Error(`${stem} was refused: ${JSON.stringify(body)}`);
@@ -28,9 +27,7 @@ export async function installUpstreamCrd(request: ApiRequest, stem: string): Pro
 
 async function isEstablished(request: ApiRequest, { metadata }: Definition): Promise<boolean> {
   const { body } = await request<Definition>("GET", `${DEFINITIONS}/${metadata.name}`);
-  return (body.status?.conditions ?? []).some(
-    ({ type, status }) => type === "Established" && status === "True",
-  );
+  return (body.status?.conditions ?? []).some(({ type, status }) => type === "Established" && status === "True");
 }
 
 /** Discovery lags behind the Established condition, and kubectl relies on it. */

@@ -21,8 +21,7 @@ export async function downloadVerified({ url, checksumUrl, destination, mode }: 
 
   const content = await get(url);
   const actual = createHash("sha256").update(content).digest("hex");
-  if (actual !== expected)
-    throw new Error(`Checksum mismatch for ${url}: expected ${expected}, got ${actual}`);
+  if (actual !== expected) throw new Error(`Checksum mismatch for ${url}: expected ${expected}, got ${actual}`);
   await writeFile(destination, content, { mode });
 }
 

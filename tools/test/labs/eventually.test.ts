@@ -12,7 +12,5 @@ test("eventually names what it waited for, and the last error", async () => {
 });
 
 test("eventually gives up on a check that hangs", async () => {
-  await expect(eventually("an answer", () => new Promise(() => {}), { timeoutMs: 1 })).rejects.toThrow(
-    /an answer/,
-  );
+  await expect(eventually("an answer", () => new Promise(() => {}), { timeoutMs: 1 })).rejects.toThrow(/an answer/);
 });

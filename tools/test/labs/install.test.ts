@@ -69,16 +69,8 @@ describe.runIf(process.platform === "linux")("installing Kubernetes from its rel
 
   test.for([
     ["a binary differs from its checksum", { kubectl: "altered" }, /Checksum mismatch for .*kubectl/],
-    [
-      "the archive differs from its checksum",
-      { [`${build}.tar.gz`]: "altered" },
-      /Checksum mismatch for .*etcd/,
-    ],
-    [
-      "the archive has no checksum",
-      { SHA256SUMS: `${sha256("other")}  etcd-other.zip\n` },
-      /no checksum for etcd/,
-    ],
+    ["the archive differs from its checksum", { [`${build}.tar.gz`]: "altered" }, /Checksum mismatch for .*etcd/],
+    ["the archive has no checksum", { SHA256SUMS: `${sha256("other")}  etcd-other.zip\n` }, /no checksum for etcd/],
     ["a checksum is not published", { "kubectl.sha256": undefined }, /kubectl.sha256: HTTP 404/],
   ])("leaves nothing when %s", async ([, changes, reason]) => {
     Object.assign(files, changes);

@@ -6,8 +6,7 @@ needs("kubernetes")("the Kubernetes lab", () => {
   const configMaps = "/api/v1/namespaces/default/configmaps";
   let lab;
   const as = (user) => `--token=${parse(lab.kubeconfigFor(user)).users[0].user.token}`;
-  const gone = (path) =>
-    eventually(`${path} to go`, async () => (await lab.request("GET", path)).status === 404);
+  const gone = (path) => eventually(`${path} to go`, async () => (await lab.request("GET", path)).status === 404);
   const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => [{ apiVersion, kind, name, uid }];
 
   beforeAll(async () => {
@@ -30,9 +29,7 @@ needs("kubernetes")("the Kubernetes lab", () => {
 
   test("the audit log tells users apart", async () => {
     await lab.kubectl([as("manager"), "create", "configmap", "rehearsed", "--dry-run=server"]);
-    await expect(lab.kubectl([as("tenant"), "get", "--raw", `${configMaps}/rehearsed`])).rejects.toThrow(
-      /NotFound/,
-    );
+    await expect(lab.kubectl([as("tenant"), "get", "--raw", `${configMaps}/rehearsed`])).rejects.toThrow(/NotFound/);
     const target = { resource: "configmaps", namespace: "default", name: "rehearsed" };
     expect(await lab.requestsBy("manager")).toEqual([{ ...target, verb: "create", code: 201, dryRun: true }]);
     expect(await lab.requestsBy("tenant")).toEqual([{ ...target, verb: "get", code: 404, dryRun: false }]);
@@ -58,9 +55,7 @@ needs("kubernetes")("the Kubernetes lab", () => {
         metadata: { name: "owned", ownerReferences: ownedBy(owner.body) },
         spec: { paused: true },
       });
-      expect(await lab.kubectl(["get", "clusters,machines", "-o", "name"])).toBe(
-        "cluster.cluster.x-k8s.io/owned\n",
-      );
+      expect(await lab.kubectl(["get", "clusters,machines", "-o", "name"])).toBe("cluster.cluster.x-k8s.io/owned\n");
       await lab.request("DELETE", `${configMaps}/cluster-owner`);
       await gone(`${clusters}/owned`);
     });

@@ -69,17 +69,12 @@ needs("moto")("the strict AWS proxy", () => {
 
     test("changed parameters are a mismatch", async () => {
       await launch();
-      await expect(launch({ InstanceType: "t3.large" })).rejects.toMatchObject(
-        refusal("IdempotentParameterMismatch"),
-      );
+      await expect(launch({ InstanceType: "t3.large" })).rejects.toMatchObject(refusal("IdempotentParameterMismatch"));
     });
 
     test.for([
       ["the request", (SubnetId) => ({ SubnetId })],
-      [
-        "an interface",
-        (SubnetId) => ({ SubnetId: undefined, NetworkInterfaces: [{ DeviceIndex: 0, SubnetId }] }),
-      ],
+      ["an interface", (SubnetId) => ({ SubnetId: undefined, NetworkInterfaces: [{ DeviceIndex: 0, SubnetId }] })],
     ])("a token holds in one zone only, with the subnet in %s", async ([, inSubnet]) => {
       for (const { id } of [...network.subnets, ...network.subnets]) await launch(inSubnet(id));
       expect(await inMoto()).toHaveLength(2);
@@ -136,17 +131,15 @@ needs("moto")("the strict AWS proxy", () => {
     });
 
     test("accepts a launch that is exactly at the limits", async () => {
-      expect([await launch({ ClientToken: "x".repeat(64), UserData: userData(16_384) })]).toEqual(
-        await inMoto(),
-      );
+      expect([await launch({ ClientToken: "x".repeat(64), UserData: userData(16_384) })]).toEqual(await inMoto());
     });
 
     test("allows 200 filter values in a call, and no more", async () => {
       const filter = (Name, length) => ({ Name, Values: Array.from({ length }, (_, index) => `v${index}`) });
       expect(await described({ Filters: [filter("tag:a", 100), filter("tag:b", 100)] })).toEqual([]);
-      await expect(
-        described({ Filters: [filter("tag:a", 100), filter("tag:b", 101)] }),
-      ).rejects.toMatchObject(refusal("FilterLimitExceeded"));
+      await expect(described({ Filters: [filter("tag:a", 100), filter("tag:b", 101)] })).rejects.toMatchObject(
+        refusal("FilterLimitExceeded"),
+      );
     });
   });
 

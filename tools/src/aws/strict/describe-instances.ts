@@ -4,11 +4,7 @@ import type { Visibility } from "./visibility.ts";
 import { parseXml, remove, select, serializeXml, textAt } from "./xml.ts";
 
 /** Leaves out hidden instances, and applies the `client-token` filter (exact values), which moto lacks. */
-export async function describeInstances(
-  params: URLSearchParams,
-  ask: Ask,
-  visibility: Visibility,
-): Promise<Reply> {
+export async function describeInstances(params: URLSearchParams, ask: Ask, visibility: Visibility): Promise<Reply> {
   const filters = filtersOf(params);
   const tokenFilters = filters.filter(({ name }) => name === "client-token");
   if (tokenFilters.length === 0 && !visibility.hidesAnything) return ask(params);

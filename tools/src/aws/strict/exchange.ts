@@ -2,14 +2,7 @@ import { request, type IncomingHttpHeaders, type IncomingMessage } from "node:ht
 import { buffer } from "node:stream/consumers";
 import type { Ask, Reply } from "./query.ts";
 
-const CONNECTION_HEADERS = [
-  "connection",
-  "content-length",
-  "expect",
-  "host",
-  "keep-alive",
-  "transfer-encoding",
-];
+const CONNECTION_HEADERS = ["connection", "content-length", "expect", "host", "keep-alive", "transfer-encoding"];
 
 /** A client's request, read whole so that it can be carried out even if the client leaves. */
 export interface Exchange {
@@ -26,8 +19,7 @@ export async function readExchange(incoming: IncomingMessage, motoUrl: string): 
   const body = await buffer(incoming);
   const { method, url: path = "/" } = incoming;
   const headers = endToEnd(incoming.headers);
-  const [, region = "", service = ""] =
-    /([^/]+)\/([^/]+)\/aws4_request/.exec(headers.authorization ?? "") ?? [];
+  const [, region = "", service = ""] = /([^/]+)\/([^/]+)\/aws4_request/.exec(headers.authorization ?? "") ?? [];
   const isForm = headers["content-type"]?.startsWith("application/x-www-form-urlencoded");
   const params = new URLSearchParams(isForm ? body.toString() : "");
 

@@ -39,10 +39,7 @@ export class Faults {
     this.#arm(action, { kind: "lose" }, 1);
   }
 
-  fail(
-    action: string,
-    { code, status, message = `Injected ${code}`, times = Infinity }: Failure,
-  ): () => void {
+  fail(action: string, { code, status, message = `Injected ${code}`, times = Infinity }: Failure): () => void {
     return this.#arm(action, { kind: "fail", refusal: new Refusal(code, message, status) }, times);
   }
 

@@ -47,9 +47,7 @@ export class Launches {
   async #replay(reply: Reply, ask: Ask): Promise<Reply> {
     const reservation = parseXml(reply.body);
     for (const instance of select(reservation, "instancesSet/item")) {
-      const described = await ask(
-        ec2Query("DescribeInstances", { "InstanceId.1": textAt(instance, "instanceId") }),
-      );
+      const described = await ask(ec2Query("DescribeInstances", { "InstanceId.1": textAt(instance, "instanceId") }));
       const [now] = select(parseXml(described.body), "reservationSet/item/instancesSet/item/instanceState");
       const [then] = select(instance, "instanceState");
       if (!now || !then) throw new Error("moto no longer knows the instance of this client token");

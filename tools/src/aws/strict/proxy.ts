@@ -59,9 +59,7 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     else response.writeHead(reply.status, reply.headers).end(reply.body);
   }
 
-  const server = createServer(
-    (request, response) => void serve(request, response).catch(() => response.destroy()),
-  );
+  const server = createServer((request, response) => void serve(request, response).catch(() => response.destroy()));
   // Closing an idle connection can race with a client's reuse of it: a fault that no test asked for.
   server.keepAliveTimeout = 0;
   const url = `http://127.0.0.1:${await listenOnLoopback(server)}`;

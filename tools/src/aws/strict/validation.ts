@@ -17,15 +17,13 @@ const REFERENCES = [
     param: "InstanceType",
     action: "DescribeInstanceTypes",
     found: "instanceTypeSet/item",
-    refusal: (type: string) =>
-      new Refusal("InvalidParameterValue", `Invalid value '${type}' for InstanceType.`),
+    refusal: (type: string) => new Refusal("InvalidParameterValue", `Invalid value '${type}' for InstanceType.`),
   },
   {
     param: "KeyName",
     action: "DescribeKeyPairs",
     found: "keySet/item",
-    refusal: (name: string) =>
-      new Refusal("InvalidKeyPair.NotFound", `The key pair '${name}' does not exist`),
+    refusal: (name: string) => new Refusal("InvalidKeyPair.NotFound", `The key pair '${name}' does not exist`),
   },
 ];
 
