@@ -33,8 +33,10 @@ export const no = (reason: string, message = ""): Verdict => ({ status: "False",
 export const unknown = (reason: string, message = ""): Verdict => ({ status: "Unknown", reason, message });
 
 /** Upstream's convention for a plain flag: `Paused` or `NotPaused`. */
-export const flag = (name: string, raised: boolean, message = "") =>
-  raised ? yes(name, message) : no(`Not${name}`);
+export const flag = (name: string, raised: boolean, message = "") => (raised ? yes(name, message) : no(`Not${name}`));
+
+/** The condition `SpecAccepted`, which is there only while it is false. */
+export const acceptance = (refusal: string | undefined) => (refusal ? no("InvalidSpec", refusal) : undefined);
 
 export interface HasConditions {
   status?: { conditions?: Condition[] };
@@ -43,8 +45,7 @@ export interface HasConditions {
 export const conditionOf = (object: HasConditions | undefined, type: string) =>
   object?.status?.conditions?.find((candidate) => candidate.type === type);
 
-export const isTrue = (object: HasConditions | undefined, type: string) =>
-  conditionOf(object, type)?.status === "True";
+export const isTrue = (object: HasConditions | undefined, type: string) => conditionOf(object, type)?.status === "True";
 
 export const isFalse = (object: HasConditions | undefined, type: string) =>
   conditionOf(object, type)?.status === "False";

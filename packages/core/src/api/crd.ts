@@ -38,7 +38,10 @@ function immutabilityRule(field: string) {
 function rootSchema(kind: Kind): JsonSchema {
   const spec = structural(jsonSchemaOf(kind.spec));
   if (kind.immutable) {
-    spec["x-kubernetes-validations"] = [spec["x-kubernetes-validations"] ?? [], kind.immutable.map(immutabilityRule)].flat();
+    spec["x-kubernetes-validations"] = [
+      spec["x-kubernetes-validations"] ?? [],
+      kind.immutable.map(immutabilityRule),
+    ].flat();
   }
   return {
     type: "object",

@@ -56,6 +56,15 @@ export function mergePatchBetween(from: unknown, to: unknown): unknown {
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
+function overlay(below: unknown, above: unknown): unknown {
+  if (!isFields(below) || !isFields(above)) return above === undefined ? below : above;
+  const keys = Object.keys({ ...below, ...above });
+  return Object.fromEntries(keys.map((key) => [key, overlay(own(below, key), own(above, key))]));
+}
+
+/** One merge patch with the changes of all. Where two touch one field, the later wins. */
+export const combinePatches = (...patches: unknown[]) => patches.reduce(overlay, {}) as Fields;
+
 /** Drops fields set to null, as the API server does with an empty YAML value. */
 export function withoutNulls(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutNulls);

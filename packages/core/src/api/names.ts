@@ -7,6 +7,7 @@ export const Label = {
   deploymentName: "cluster.x-k8s.io/deployment-name",
   setName: "cluster.x-k8s.io/set-name",
   templateHash: "machine-template-hash",
+  drain: "cluster.x-k8s.io/drain",
   provider: "cluster.x-k8s.io/provider",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
@@ -24,6 +25,10 @@ export const Annotation = {
   revision: "machinedeployment.clusters.x-k8s.io/revision",
   desiredReplicas: "machinedeployment.clusters.x-k8s.io/desired-replicas",
   maxReplicas: "machinedeployment.clusters.x-k8s.io/max-replicas",
+  excludeDraining: "machine.cluster.x-k8s.io/exclude-node-draining",
+  excludeVolumeWait: "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach",
+  preDrainHook: "pre-drain.delete.hook.machine.cluster.x-k8s.io",
+  preTerminateHook: "pre-terminate.delete.hook.machine.cluster.x-k8s.io",
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
 
   /** Marks everything in the cloud that belongs to the object. */
@@ -35,6 +40,12 @@ export const Annotation = {
   /** On a Machine: the templates from which its infrastructure and bootstrap objects are made. */
   infrastructureTemplate: "ironherd.io/infrastructure-template",
   bootstrapTemplate: "ironherd.io/bootstrap-template",
+  /** The creation time in the first store of an object that has moved since. */
+  createdAt: "ironherd.io/created-at",
+  /** On a MachineSet: the `rollout.after` for which it was made. */
+  rolloutAfter: "ironherd.io/rollout-after",
+  /** Set to "true" on a pool without a failure domain, to spread it over those of its cluster. */
+  spread: "ironherd.io/spread-failure-domains",
   /** The label and annotation keys that came from the owner, so that they can be taken back. */
   propagated: "ironherd.io/propagated",
 } as const;

@@ -1,3 +1,5 @@
+import { Annotation } from "./names.ts";
+
 export type StringMap = Record<string, string>;
 
 export interface ObjectRef {
@@ -99,8 +101,7 @@ export function refOf(key: string): ObjectRef {
 }
 
 /** How messages name an object: `Machine default/web-1`. */
-export const titleOf = (object: { kind: string; metadata: ObjectRef }) =>
-  `${object.kind} ${keyOf(object.metadata)}`;
+export const titleOf = (object: { kind: string; metadata: ObjectRef }) => `${object.kind} ${keyOf(object.metadata)}`;
 
 /** The object called `name` in the same namespace. */
 export const beside = (object: { metadata: ObjectRef }, name: string): ObjectRef => ({
@@ -112,18 +113,15 @@ export const isDeleting = (object: KubeObject) => object.metadata.deletionTimest
 
 export const labelOf = (object: { metadata: DraftMeta }, name: string) => object.metadata.labels?.[name];
 
-export const annotationOf = (object: { metadata: DraftMeta }, name: string) =>
-  object.metadata.annotations?.[name];
+export const annotationOf = (object: { metadata: DraftMeta }, name: string) => object.metadata.annotations?.[name];
 
 /** Cluster API's marks count by their presence, whatever their value. */
 export const hasAnnotation = (object: { metadata: DraftMeta }, name: string) =>
   annotationOf(object, name) !== undefined;
 
-export const hasFinalizer = (object: KubeObject, name: string) =>
-  object.metadata.finalizers?.includes(name) ?? false;
+export const hasFinalizer = (object: KubeObject, name: string) => object.metadata.finalizers?.includes(name) ?? false;
 
-export const controllerOf = (object: KubeObject) =>
-  object.metadata.ownerReferences?.find((owner) => owner.controller);
+export const controllerOf = (object: KubeObject) => object.metadata.ownerReferences?.find((owner) => owner.controller);
 
 export const ownerOf = (object: KubeObject, kind: GroupKind) =>
   object.metadata.ownerReferences?.find((owner) => sameKind(typeOf(owner), kind));
@@ -147,7 +145,9 @@ export const isNewer = (a: string, b: string) => (a.length === b.length ? a > b 
 /** Kubernetes keeps times to the second. */
 export const timestamp = (ms: number) => `${new Date(ms).toISOString().slice(0, 19)}Z`;
 
-export const createdAt = (object: KubeObject) => Date.parse(object.metadata.creationTimestamp);
+/** When the object was first created, in whichever store that was. */
+export const createdAt = (object: KubeObject) =>
+  Date.parse(annotationOf(object, Annotation.createdAt) ?? "") || Date.parse(object.metadata.creationTimestamp);
 
 /** Compares by code point, so that no order depends on the locale. */
 export const compareText = (a: string, b: string) => (a < b ? -1 : Number(a > b));

@@ -47,6 +47,8 @@ export interface Runtime {
   signal: AbortSignal;
   /** Act on these clusters and no others. */
   clusters?: readonly ObjectRef[];
+  /** Act on this namespace and no other. */
+  namespace?: string;
 }
 
 export interface RunningController {
@@ -105,14 +107,17 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     },
   });
 
-  const namespaces = runtime.clusters?.map(({ namespace }) => namespace) ?? [undefined];
+  const namespaces = runtime.clusters?.map(({ namespace }) => namespace) ?? [runtime.namespace];
   const informers = new Set(namespaces.map((namespace) => cache.informer(type, { namespace })));
   for (const informer of informers) informer.mirror.listen((key) => queue.add(key));
 
   return {
     get idle() {
-      return queue.idle;
+      return queue.idle && ![...informers].some(({ listing }) => listing);
     },
-    stop: () => queue.stop(),
+    async stop() {
+      await queue.stop();
+      for (const subscriber of subscribers.values()) subscriber.clear();
+    },
   };
 }

@@ -51,7 +51,7 @@ async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: 
 export async function* follow<T extends KubeObject>(feed: Feed<T>, signal: AbortSignal): AsyncGenerator<FeedEvent<T>> {
   const { store, clock, type, scope } = feed;
   let resourceVersion: string | undefined;
-  for (let failures = 0; !signal.aborted; ) {
+  for (let failures = 0; !signal.aborted;) {
     let watchedFrom = Infinity;
     try {
       if (resourceVersion === undefined) {

@@ -23,9 +23,14 @@ export class Informer<T extends KubeObject> {
     void this.#run(this.#running.signal);
   }
 
+  get listing(): boolean {
+    return this.#state === "listing";
+  }
+
   /** Fails, rather than waits, while listing fails: a reader then has a reason to report. */
   async synced(): Promise<Mirror<T>> {
-    if (this.#state === "listing") await new Promise<void>((resolve, reject) => this.#waiters.push({ resolve, reject }));
+    if (this.#state === "listing")
+      await new Promise<void>((resolve, reject) => this.#waiters.push({ resolve, reject }));
     else if (this.#state !== "synced") throw this.#state.failure;
     return this.mirror;
   }

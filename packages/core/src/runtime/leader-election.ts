@@ -21,6 +21,8 @@ export interface ElectionOptions {
   signal: AbortSignal;
   /** How long others wait for a leader that has died, where the store cannot tell: 15 unless set. */
   leaseSeconds?: number;
+  /** Called after each attempt that did not win the lease. */
+  onWaiting?: () => void;
 }
 
 /** In a namespace that every cluster has, so that all managers and commands meet at the same lease. */
@@ -35,6 +37,7 @@ export async function acquireLeadership(options: ElectionOptions): Promise<Leade
   for (; !signal.aborted; await sleep(clock, LOCK_RETRY_MS, signal)) {
     const lock = store.tryLock(MANAGER_LEASE.name);
     if (lock) return { lost: new AbortController().signal, release: async () => lock.release() };
+    options.onWaiting?.();
   }
   return undefined;
 }
@@ -66,6 +69,7 @@ class LeaseCandidate {
         if (isStoreError(error, "Forbidden", "Unauthorized")) throw error;
         if (!signal.aborted) log.warn({}, `cannot ask for the lease: ${messageOf(error)}`);
       }
+      this.#options.onWaiting?.();
     }
     return undefined;
   }
@@ -104,7 +108,7 @@ class LeaseCandidate {
       }
     };
     const renew = async () => {
-      for (let ms = this.#retryMs; ; ) {
+      for (let ms = this.#retryMs; ;) {
         await sleep(clock, ms, ended.signal);
         if (ended.signal.aborted) return;
         const askedAt = clock.now();

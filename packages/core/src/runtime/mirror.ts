@@ -10,7 +10,9 @@ interface Indexed<T> {
 }
 
 const bucketsOf = <T extends KubeObject>(index: Index<T>, object: T | undefined) =>
-  object ? index(object).flatMap((value) => (value ? [keyOf({ namespace: object.metadata.namespace, name: value })] : [])) : [];
+  object
+    ? index(object).flatMap((value) => (value ? [keyOf({ namespace: object.metadata.namespace, name: value })] : []))
+    : [];
 
 /**
  * The objects of one kind, as the watch and our own writes tell of them. News can arrive by either way

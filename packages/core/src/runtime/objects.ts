@@ -8,6 +8,7 @@ import {
   type ResourceType,
 } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
+import { listAll, type ListOptions } from "../store/store.ts";
 import type { Cache } from "./cache.ts";
 import type { Index } from "./mirror.ts";
 import type { Subscriber, View } from "./topics.ts";
@@ -53,6 +54,17 @@ export class Objects {
     return object;
   }
 
+  /** As `fetch`, for many. A decision that cannot be taken back should not rest on a watch that may lag. */
+  async fetchAll<T extends KubeObject>(
+    type: ResourceType<T>,
+    options: Pick<ListOptions, "namespace" | "selector" | "fields">,
+  ) {
+    const { items } = await listAll(this.#cache.store, type, { ...options, signal: this.#signal });
+    const mirror = this.#cache.running(type, options)?.mirror;
+    for (const item of items) mirror?.learn(item);
+    return items;
+  }
+
   create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<NoInfer<T>>): Promise<T> {
     return this.#write(type, draft.metadata, () => this.#cache.store.create(type, draft, { signal: this.#signal }));
   }
@@ -81,12 +93,17 @@ export class Objects {
     if (isDeleting(object)) return;
     const { uid, resourceVersion } = object.metadata;
     const options = { uid, resourceVersion, signal: this.#signal };
-    const remaining = await this.#write(type, object.metadata, () => this.#cache.store.delete(type, object.metadata, options));
+    const remaining = await this.#write(type, object.metadata, () =>
+      this.#cache.store.delete(type, object.metadata, options),
+    );
     if (!remaining) this.#cache.running(type, object.metadata)?.mirror.bury(object);
   }
 
   #patch<T extends KubeObject>(type: ResourceType<T>, { metadata }: T, patch: Fields, subresource?: "status") {
-    const guarded = { ...patch, metadata: { ...(patch.metadata as Fields), resourceVersion: metadata.resourceVersion } };
+    const guarded = {
+      ...patch,
+      metadata: { ...(patch.metadata as Fields), resourceVersion: metadata.resourceVersion },
+    };
     const options = { subresource, signal: this.#signal };
     return this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, guarded, options));
   }
@@ -119,4 +136,6 @@ const within = (type: ResourceType, ref: ObjectRef): ObjectRef => (type.namespac
 
 /** For a patch: the object's finalizers with one more. None can be added to an object that is being deleted. */
 export const withFinalizer = (object: KubeObject, finalizer: string) =>
-  isDeleting(object) || hasFinalizer(object, finalizer) ? undefined : [...(object.metadata.finalizers ?? []), finalizer];
+  isDeleting(object) || hasFinalizer(object, finalizer)
+    ? undefined
+    : [...(object.metadata.finalizers ?? []), finalizer];

@@ -51,7 +51,9 @@ export class Types {
   /** A provider's CRD says in a label which of its versions keep which generation of the contract. */
   async #contractVersion({ plural, group }: ResourceType): Promise<string | undefined> {
     if (!group.includes(".")) return undefined;
-    const crd = await this.#store.get(CustomResourceDefinition, { name: `${plural}.${group}` }).catch(ignoring("Forbidden"));
+    const crd = await this.#store
+      .get(CustomResourceDefinition, { name: `${plural}.${group}` })
+      .catch(ignoring("Forbidden"));
     const labels = CONTRACTS_NEWEST_FIRST.map((contract) => crd && labelOf(crd, `${CLUSTER_API}/${contract}`));
     return labels.find(Boolean)?.split("_").at(-1);
   }

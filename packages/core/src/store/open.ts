@@ -32,7 +32,9 @@ function kubeconfigsFor({ kubeconfig }: StoreChoice, env: Environment): string[]
   const named = kubeconfig === undefined ? (env.KUBECONFIG ?? "").split(delimiter).filter(Boolean) : [kubeconfig];
   const missing = named.find((file) => !existsSync(file));
   if (missing !== undefined) {
-    throw new InputError(`${kubeconfig === undefined ? "KUBECONFIG" : "--kubeconfig"} names "${missing}", which does not exist`);
+    throw new InputError(
+      `${kubeconfig === undefined ? "KUBECONFIG" : "--kubeconfig"} names "${missing}", which does not exist`,
+    );
   }
   return named.length > 0 ? named : [join(homeOf(env), ".kube", "config")].filter((file) => existsSync(file));
 }

@@ -34,9 +34,7 @@ export interface WatchOptions extends Scope, CallOptions {
   timeoutSeconds?: number;
 }
 
-export type WatchEvent<T> =
-  | { type: "applied" | "deleted"; object: T }
-  | { type: "bookmark"; resourceVersion: string };
+export type WatchEvent<T> = { type: "applied" | "deleted"; object: T } | { type: "bookmark"; resourceVersion: string };
 
 export interface WriteOptions extends CallOptions {
   /** Check the write and return its result, but keep nothing. */
@@ -53,6 +51,11 @@ export interface DeleteOptions extends CallOptions {
   /** Preconditions: the call fails with a conflict unless they hold. */
   uid?: string;
   resourceVersion?: string;
+}
+
+export interface EvictOptions extends CallOptions {
+  uid?: string;
+  gracePeriodSeconds?: number;
 }
 
 export interface Lock {
@@ -89,6 +92,9 @@ export interface Store {
 
   /** Returns the object while something still holds it, and undefined once it is gone. */
   delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options?: DeleteOptions): Promise<T | undefined>;
+
+  /** Deletes a Pod unless a disruption budget forbids it, which fails as `Throttled`. In homes that run Pods. */
+  evict?(pod: ObjectRef, options?: EvictOptions): Promise<void>;
 
   /**
    * A lock that is freed the moment its process dies, in homes that have such a thing.

@@ -5,10 +5,11 @@ import { type DraftMeta, labelOf, sameKind, typeOf } from "../object.ts";
 import { reference } from "../schema.ts";
 import { Cluster } from "./cluster.ts";
 import { MachineDeployment } from "./machine-deployment.ts";
+import { MachineDrainRule } from "./machine-drain-rule.ts";
 import { MachineSet } from "./machine-set.ts";
 import { Machine } from "./machine.ts";
 
-export const coreKinds: readonly Kind[] = [Cluster, Machine, MachineSet, MachineDeployment];
+export const coreKinds: readonly Kind[] = [Cluster, Machine, MachineSet, MachineDeployment, MachineDrainRule];
 
 interface Described {
   apiVersion: string;

@@ -121,5 +121,4 @@ export const Machine = defineKind({
 
 export type Machine = ObjectOf<typeof Machine>;
 
-export const isControlPlane = (machine: { metadata: DraftMeta }) =>
-  labelOf(machine, Label.controlPlane) !== undefined;
+export const isControlPlane = (machine: { metadata: DraftMeta }) => labelOf(machine, Label.controlPlane) !== undefined;

@@ -39,12 +39,16 @@ export interface Pool {
   kind: string;
   metadata: DraftMeta;
   spec: z.infer<typeof poolSpec>;
+  status?: { replicas?: number };
 }
 
+/** Taking `replicas` out of a manifest hands the pool to an autoscaler, and must not empty it. */
 export function desiredReplicas(pool: Omit<Pool, "kind">): number {
   if (pool.spec.replicas !== undefined) return pool.spec.replicas;
+  const present = pool.status?.replicas;
   const sizes = [Annotation.minSize, Annotation.maxSize].map((name) => annotationOf(pool, name) ?? "");
-  return sizes.every((size) => /^\d+$/.test(size)) ? Math.min(Number(sizes[0]), MAX_REPLICAS) : 1;
+  if (!sizes.every((size) => /^\d+$/.test(size))) return present ?? 1;
+  return Math.min(Math.max(present ?? 0, Number(sizes[0])), Number(sizes[1]), MAX_REPLICAS);
 }
 
 /** The labels that tie a Machine to its pool, whatever the template says. */

@@ -8,7 +8,7 @@ export class Doorbell {
   readonly #head: (() => number) | undefined;
   #lastHead: number | undefined;
   #poll: NodeJS.Timeout | undefined;
-  #wake: NodeJS.Immediate | undefined;
+  #ringing = false;
 
   /** `head` reads the latest revision, where other processes can write. */
   constructor(head: (() => number) | undefined) {
@@ -17,8 +17,10 @@ export class Doorbell {
 
   ring(): void {
     // A burst of writes then costs each watch one query.
-    this.#wake ??= setImmediate(() => {
-      this.#wake = undefined;
+    if (this.#ringing) return;
+    this.#ringing = true;
+    setImmediate(() => {
+      this.#ringing = false;
       this.rings++;
       for (const wake of this.#waiting) wake();
     });

@@ -87,7 +87,7 @@ export class EmbeddedStore implements Store {
   }
 
   async *watch<T extends KubeObject>(type: ResourceType<T>, options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
-    for (let revision = Number(options.resourceVersion); ; ) {
+    for (let revision = Number(options.resourceVersion); ;) {
       const rings = this.#doorbell.rings;
       const { changes, head } = this.#transact("read", options, () => {
         if (revision < this.#tables.horizon()) throw new StoreError("Expired", `revision ${revision} is too old`);
@@ -110,7 +110,10 @@ export class EmbeddedStore implements Store {
 
   async patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options: PatchOptions = {}) {
     const part = options.subresource ?? "main";
-    return this.#write(options, () => writes.patch(this.#tables, type, within(type, ref), patch, part, this.#now()) as T);
+    return this.#write(
+      options,
+      () => writes.patch(this.#tables, type, within(type, ref), patch, part, this.#now()) as T,
+    );
   }
 
   async delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: DeleteOptions = {}) {

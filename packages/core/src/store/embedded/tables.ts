@@ -154,10 +154,15 @@ export class Tables {
     if (action === "remove") this.#run("DELETE FROM objects WHERE uid = :uid", { uid });
     else {
       this.#run("REPLACE INTO objects VALUES (:kind, :namespace, :name, :uid, :body)", { ...row, uid });
-      for (const owner of ownerReferences) this.#run("REPLACE INTO owners VALUES (:owner, :uid)", { owner: owner.uid, uid });
+      for (const owner of ownerReferences)
+        this.#run("REPLACE INTO owners VALUES (:owner, :uid)", { owner: owner.uid, uid });
     }
     const deleted = Number(action === "remove");
-    this.#run("INSERT INTO changes VALUES (:revision, :kind, :namespace, :name, :deleted, :body)", { ...row, revision, deleted });
+    this.#run("INSERT INTO changes VALUES (:revision, :kind, :namespace, :name, :deleted, :body)", {
+      ...row,
+      revision,
+      deleted,
+    });
     this.#run("DELETE FROM changes WHERE revision <= :oldest", { oldest: revision - this.#history });
     return JSON.parse(body) as KubeObject;
   }
@@ -173,7 +178,7 @@ export class Tables {
 
   /** Two processes that switch a new file at once can be refused without the usual wait. */
   #useWriteAheadLog(): void {
-    for (const deadline = performance.now() + BUSY_TIMEOUT_MS; ; ) {
+    for (const deadline = performance.now() + BUSY_TIMEOUT_MS; ;) {
       try {
         this.#connection.exec("PRAGMA journal_mode = WAL");
         return;

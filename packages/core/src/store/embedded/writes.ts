@@ -94,19 +94,33 @@ const nextGeneration = <T extends KubeObject>(object: T): T => ({
   metadata: { ...object.metadata, generation: (object.metadata.generation ?? 0) + 1 },
 });
 
-export function patch(tables: Tables, type: ResourceType, ref: ObjectRef, change: Fields, part: "main" | "status", now: number) {
+export function patch(
+  tables: Tables,
+  type: ResourceType,
+  ref: ObjectRef,
+  change: Fields,
+  part: "main" | "status",
+  now: number,
+) {
   const before = tables.get(type, ref) as Unstructured | undefined;
   if (!before || (part === "status" && !type.hasStatus)) {
     throw new StoreError("NotFound", `${type.kind} ${keyOf(ref)} does not exist`);
   }
   assertPreconditions(before, { resourceVersion: valueAt(change, ["metadata", "resourceVersion"]) });
   const after =
-    part === "status" ? (applyMergePatch(before, { status: change.status }) as Unstructured) : patched(type, before, change);
+    part === "status"
+      ? (applyMergePatch(before, { status: change.status }) as Unstructured)
+      : patched(type, before, change);
   if (isDeleting(after) && !after.metadata.finalizers) return erase(tables, after, now);
   return equal(before, after) ? before : tables.record(after, "save");
 }
 
-export function remove(tables: Tables, object: KubeObject, expected: DeleteOptions, now: number): KubeObject | undefined {
+export function remove(
+  tables: Tables,
+  object: KubeObject,
+  expected: DeleteOptions,
+  now: number,
+): KubeObject | undefined {
   assertPreconditions(object, expected);
   if (sameKind(typeOf(object), Namespace) && tables.countIn(object.metadata.name) > 0) {
     throw new StoreError("Forbidden", `${titleOf(object)} is not empty: delete what it holds first`);

@@ -1,4 +1,5 @@
 import type { Fields } from "../../api/json.ts";
+import { Pod } from "../../api/kinds/workload.ts";
 import {
   apiVersionOf,
   type Draft,
@@ -13,6 +14,7 @@ import { ignoring } from "../errors.ts";
 import type {
   CallOptions,
   DeleteOptions,
+  EvictOptions,
   ListOptions,
   Page,
   PatchOptions,
@@ -142,7 +144,9 @@ export class KubernetesStore implements Store {
   async patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options: PatchOptions = {}) {
     const path = pathOf(type, ref, options.subresource);
     const { signal } = options;
-    return slim<T>(await this.#transport.call({ method: "PATCH", path, query: writeQuery(options), body: patch, signal }));
+    return slim<T>(
+      await this.#transport.call({ method: "PATCH", path, query: writeQuery(options), body: patch, signal }),
+    );
   }
 
   async delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: DeleteOptions = {}) {
@@ -153,6 +157,12 @@ export class KubernetesStore implements Store {
       .catch(ignoring("NotFound"));
     const remaining = reply === undefined ? undefined : slim<T>(reply);
     return remaining && isDeleting(remaining) ? remaining : undefined;
+  }
+
+  async evict({ namespace, name }: ObjectRef, { uid, gracePeriodSeconds, signal }: EvictOptions = {}): Promise<void> {
+    const deleteOptions = { gracePeriodSeconds, preconditions: { uid } };
+    const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name }, deleteOptions };
+    await this.#transport.call({ method: "POST", path: pathOf(Pod, { namespace, name }, "eviction"), body, signal });
   }
 
   close(): Promise<void> {

@@ -45,7 +45,8 @@ function parse(text: string) {
 export function serverFromTenantKubeconfig(text: string): ApiServer {
   const config = parse(text);
   const current = config["current-context"];
-  const chosen = current || config.contexts.length > 1 ? config.contexts.find(({ name }) => name === current) : config.contexts[0];
+  const chosen =
+    current || config.contexts.length > 1 ? config.contexts.find(({ name }) => name === current) : config.contexts[0];
   const server = config.clusters.find(({ name }) => name === chosen?.context.cluster)?.cluster;
   if (!chosen || !server) throw new InputError("its current-context leads to no cluster");
   const login = config.users.find(({ name }) => name === chosen.context.user)?.user ?? {};

@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import { Agent, type Dispatcher, ProxyAgent } from "undici";
 import { messageOf } from "../../api/errors.ts";
-import { digest, isFields } from "../../api/json.ts";
+import { digest, isFields, valueAt } from "../../api/json.ts";
 import { StoreError, type StoreFailure } from "../errors.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
 
@@ -35,7 +35,10 @@ const FAILURES: Record<number, StoreFailure> = {
 export function failureOf(code: number, status: unknown): StoreError {
   const { reason, message } = isFields(status) ? status : {};
   const text = typeof message === "string" ? message : `the API server answered with status ${code}`;
-  return new StoreError(reason === "AlreadyExists" ? reason : (FAILURES[code] ?? "Unavailable"), text);
+  // Only here does a refused eviction name its disruption budget.
+  const cause = valueAt(status, ["details", "causes", 0, "message"]);
+  const detail = code === 429 && typeof cause === "string" ? cause : text;
+  return new StoreError(reason === "AlreadyExists" ? reason : (FAILURES[code] ?? "Unavailable"), detail);
 }
 
 async function* linesOf(stream: Readable): AsyncGenerator<string> {
@@ -91,7 +94,9 @@ export class Transport {
 
   async #send({ method, path, query = {}, body, signal }: Request, pool: "calls" | "streams") {
     const credentials = await this.#currentCredentials();
-    const given = Object.entries(query).flatMap(([key, value]) => (value ? [[key, String(value)] as [string, string]] : []));
+    const given = Object.entries(query).flatMap(([key, value]) =>
+      value ? [[key, String(value)] as [string, string]] : [],
+    );
     const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "";
     const reply = await this.#poolsFor(credentials)[pool].request({
       origin: this.#url.origin,

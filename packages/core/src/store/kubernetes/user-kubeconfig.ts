@@ -42,7 +42,10 @@ function serverOf(config: KubeConfig, reload?: () => void): ApiServer {
   const context = config.getContextObject(config.currentContext);
   const cluster = config.getCurrentCluster();
   if (!context) {
-    const hint = didYouMean(config.currentContext, config.contexts.map(({ name }) => name));
+    const hint = didYouMean(
+      config.currentContext,
+      config.contexts.map(({ name }) => name),
+    );
     throw new InputError(`the kubeconfig has no context "${config.currentContext}"${hint}`);
   }
   if (!cluster || !URL.canParse(cluster.server)) {

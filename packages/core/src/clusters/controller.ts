@@ -1,0 +1,108 @@
+import { endpointOf } from "../api/contract.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../api/kinds/machine-set.ts";
+import { isControlPlane, Machine } from "../api/kinds/machine.ts";
+import { Annotation, Finalizer } from "../api/names.ts";
+import { hasFinalizer, isDeleting } from "../api/object.ts";
+import { someOf } from "../api/words.ts";
+import { deleteDependants } from "../machines/pool.ts";
+import { awaitedMachines } from "../machines/tally.ts";
+import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { identityOf, newIdentity } from "../provider/identity.ts";
+import type { Registry } from "../provider/registry.ts";
+import type { Controller, Pass } from "../runtime/controller.ts";
+import { byCluster } from "../runtime/indexes.ts";
+import { withFinalizer } from "../runtime/objects.ts";
+import { acknowledgePause, StatusPacer } from "../runtime/status.ts";
+import { done, type Outcome } from "../runtime/work-queue.ts";
+import { claimPart, farewellOf, readPart, removePart } from "./parts.ts";
+import { type ClusterMembers, clusterStatus, standsAlone } from "./status.ts";
+import type { Workloads } from "./workloads.ts";
+
+async function membersOf(pass: Pass, cluster: Cluster): Promise<ClusterMembers> {
+  const { objects } = pass;
+  const { infrastructureRef, controlPlaneRef } = cluster.spec;
+  const [infra, controlPlane] = await Promise.all(
+    [infrastructureRef, controlPlaneRef].map(async (ref) => {
+      const part = ref && (await readPart(pass, cluster, ref));
+      return part && !isDeleting(cluster) ? claimPart(pass, cluster, cluster.metadata.name, part) : part;
+    }),
+  );
+  return {
+    infra,
+    controlPlane,
+    deployments: await objects.select(MachineDeployment, byCluster, cluster.metadata),
+    sets: await objects.select(MachineSet, byCluster, cluster.metadata),
+    machines: await objects.select(Machine, byCluster, cluster.metadata),
+  };
+}
+
+/** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
+async function dismantle(pass: Pass, cluster: Cluster, members: ClusterMembers): Promise<string | undefined> {
+  const { infra, controlPlane, deployments, sets, machines } = members;
+  const workers = machines.filter((machine) => !isControlPlane(machine));
+  await deleteDependants(pass, cluster, MachineDeployment, deployments);
+  await deleteDependants(pass, cluster, MachineSet, sets.filter(standsAlone));
+  await deleteDependants(pass, cluster, Machine, workers.filter(standsAlone));
+  if (workers.length > 0) return awaitedMachines(workers);
+  const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
+  if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
+
+  if (controlPlane && !(await removePart(pass, cluster, controlPlane))) return farewellOf(controlPlane);
+  await deleteDependants(pass, cluster, Machine, machines);
+  if (machines.length > 0) return awaitedMachines(machines);
+  return infra && !(await removePart(pass, cluster, infra)) ? farewellOf(infra) : undefined;
+}
+
+export class ClusterController implements Controller<Cluster> {
+  readonly name = "cluster";
+  readonly type = Cluster;
+  readonly restMs = 100;
+  readonly #registry: Registry;
+  readonly #workloads: Workloads;
+  readonly #pacer = new StatusPacer();
+
+  constructor(registry: Registry, workloads: Workloads) {
+    this.#registry = registry;
+    this.#workloads = workloads;
+  }
+
+  async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
+    const pause = pauseOf(cluster, clusterFacts(cluster));
+    if (pause) return acknowledgePause(pass, Cluster, cluster, pause);
+    if (isDeleting(cluster)) return this.#delete(pass, cluster);
+
+    const claimed = await pass.objects.patch(Cluster, cluster, {
+      metadata: {
+        finalizers: withFinalizer(cluster, Finalizer.cluster),
+        annotations: { [Annotation.identity]: identityOf(cluster) ?? newIdentity(cluster) },
+      },
+    });
+    const members = await membersOf(pass, claimed);
+    const controlPlaneEndpoint = [claimed, members.infra?.object, members.controlPlane?.object]
+      .map(endpointOf)
+      .find(Boolean);
+    return this.#report(pass, await pass.objects.patch(Cluster, claimed, { spec: { controlPlaneEndpoint } }), members);
+  }
+
+  forget(key: string): void {
+    this.#pacer.forget(key);
+  }
+
+  async #delete(pass: Pass, cluster: Cluster): Promise<Outcome> {
+    if (!hasFinalizer(cluster, Finalizer.cluster)) return done;
+    const members = await membersOf(pass, cluster);
+    const waitingFor = await dismantle(pass, cluster, members);
+    if (waitingFor) return this.#report(pass, cluster, members, waitingFor);
+    await pass.objects.release(Cluster, cluster, Finalizer.cluster);
+    return done;
+  }
+
+  #report(pass: Pass, cluster: Cluster, members: ClusterMembers, deleting?: string): Promise<Outcome> {
+    const workload = this.#workloads.of(pass, cluster.metadata);
+    const refusal = this.#registry.refusalOf(cluster) ?? this.#registry.refusalOf(members.infra?.object);
+    const status = clusterStatus(cluster, { ...members, workload, refusal, deleting }, pass.clock.now());
+    return this.#pacer.write(pass, Cluster, cluster, status);
+  }
+}

@@ -1,0 +1,150 @@
+import { type ContractObject, isProvisioned } from "../api/contract.ts";
+import { messageOf } from "../api/errors.ts";
+import { digest } from "../api/json.ts";
+import { Node, Secret, secretBytes } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { kubeconfigSecretName } from "../api/names.ts";
+import { beside, keyOf, type ObjectRef, typeOf } from "../api/object.ts";
+import type { Host } from "../provider/context.ts";
+import type { Registry } from "../provider/registry.ts";
+import { Cache } from "../runtime/cache.ts";
+import { withTimeout } from "../runtime/clock.ts";
+import type { Controller, Pass } from "../runtime/controller.ts";
+import { Objects } from "../runtime/objects.ts";
+import { readReferenced } from "../runtime/references.ts";
+import { Topics } from "../runtime/topics.ts";
+import { done, type Outcome, wait } from "../runtime/work-queue.ts";
+import { openTenantStore } from "../store/open.ts";
+import type { Store } from "../store/store.ts";
+
+export interface Connected {
+  state: "connected";
+  store: Store;
+  objects: Objects;
+}
+
+/** "connecting" lasts only until the first answer or failure, and is no reason to conclude anything. */
+export type Workload = Connected | { state: "connecting" } | { state: "disconnected"; reason: string };
+
+type Source = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
+
+interface Link {
+  fingerprint?: string;
+  store?: Store;
+  /** Only while connected. */
+  cache?: Cache;
+  /** Only while disconnected. */
+  reason?: string;
+  failures: number;
+  probeAt: number;
+}
+
+const PROBE_EVERY_MS = 10_000;
+const PROBE_TIMEOUT_MS = 10_000;
+const RETRY_MS = 2_000;
+/** In a row, before a connection that worked is given up. */
+const FAILURES_TOLERATED = 2;
+
+/** Keeps a connection to each workload cluster, and with it a watch on its Nodes. */
+export class Workloads implements Controller<Cluster> {
+  readonly name = "workload-connection";
+  readonly type = Cluster;
+  readonly #registry: Registry;
+  readonly #host: Host;
+  readonly #links = new Map<string, Link>();
+  readonly #changes = new Topics<never>();
+
+  constructor(registry: Registry, host: Host) {
+    this.#registry = registry;
+    this.#host = host;
+  }
+
+  /** The pass is woken when the answer changes. */
+  of(pass: Pass, cluster: ObjectRef): Workload {
+    this.#changes.subscribe(keyOf(cluster), pass.subscriber);
+    const { cache, reason } = this.#links.get(keyOf(cluster)) ?? {};
+    if (cache)
+      return { state: "connected", store: cache.store, objects: new Objects(cache, pass.signal, pass.subscriber) };
+    return reason === undefined ? { state: "connecting" } : { state: "disconnected", reason };
+  }
+
+  async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
+    const key = keyOf(cluster.metadata);
+    const source = await this.#sourceOf(cluster, pass).catch((error: unknown) => {
+      if (!this.#links.has(key)) this.#replace(key, { reason: messageOf(error) });
+      throw error;
+    });
+    if ("missing" in source) {
+      if (this.#links.get(key)?.reason !== source.missing) this.#replace(key, { reason: source.missing });
+      return done;
+    }
+    const known = this.#links.get(key);
+    const link =
+      known?.fingerprint === source.fingerprint ? known : this.#replace(key, { fingerprint: source.fingerprint });
+    if (pass.clock.now() >= link.probeAt) {
+      const before = { ...link };
+      await this.#probe(link, source.open, pass);
+      if (link.cache !== before.cache || link.reason !== before.reason) this.#announce(key);
+    }
+    return wait(link.probeAt - pass.clock.now());
+  }
+
+  forget(key: string): void {
+    const link = this.#links.get(key);
+    this.#links.delete(key);
+    link?.cache?.stop();
+    link?.store?.close().catch(() => {});
+    this.#announce(key);
+  }
+
+  close(): void {
+    for (const key of this.#links.keys()) this.forget(key);
+  }
+
+  async #sourceOf(cluster: Cluster, pass: Pass): Promise<Source> {
+    const infra = await readReferenced<ContractObject>(pass, cluster, cluster.spec.infrastructureRef);
+    const actuator = infra && this.#registry.providerOf(typeOf(infra))?.cluster;
+    const openWorkload = actuator?.openWorkload?.bind(actuator);
+    if (infra && openWorkload) {
+      if (!isProvisioned(infra)) return { missing: `${infra.kind} ${infra.metadata.name} is not provisioned` };
+      return { fingerprint: digest([infra.metadata.uid, infra.spec], 32), open: () => openWorkload(infra, this.#host) };
+    }
+
+    const name = kubeconfigSecretName(cluster.metadata.name);
+    const secret = await pass.objects.get(Secret, beside(cluster, name));
+    const kubeconfig = secretBytes(secret, "value")?.toString();
+    if (kubeconfig === undefined)
+      return { missing: `the Secret ${name} ${secret ? 'has no key "value"' : "does not exist"}` };
+    const open = () =>
+      openTenantStore(kubeconfig).catch((error: unknown) => {
+        throw new Error(`the Secret ${name} cannot be used: ${messageOf(error)}`);
+      });
+    return { fingerprint: digest(kubeconfig, 32), open };
+  }
+
+  async #probe(link: Link, open: () => Promise<Store>, { clock, log, signal }: Pass): Promise<void> {
+    try {
+      const store = (link.store ??= await open());
+      await withTimeout(clock, PROBE_TIMEOUT_MS, signal, (limit) => store.list(Node, { limit: 1, signal: limit }));
+      link.cache ??= new Cache({ store, clock, log });
+      Object.assign(link, { reason: undefined, failures: 0, probeAt: clock.now() + PROBE_EVERY_MS });
+    } catch (error) {
+      link.probeAt = clock.now() + Math.min(RETRY_MS * ++link.failures, PROBE_EVERY_MS);
+      if (link.cache && link.failures <= FAILURES_TOLERATED) return;
+      link.cache?.stop();
+      link.cache = undefined;
+      link.reason = messageOf(error);
+    }
+  }
+
+  #replace(key: string, fields: Partial<Link>): Link {
+    this.forget(key);
+    const link = { ...fields, failures: 0, probeAt: 0 };
+    this.#links.set(key, link);
+    return link;
+  }
+
+  #announce(key: string): void {
+    this.#changes.publish(key, undefined, undefined);
+  }
+}

@@ -1,0 +1,104 @@
+// Wires every controller to one store.
+import { setMaxListeners } from "node:events";
+import type { ObjectRef } from "../api/object.ts";
+import { ClusterController } from "../clusters/controller.ts";
+import { Workloads } from "../clusters/workloads.ts";
+import { MachineDeploymentController } from "../machines/deployment/controller.ts";
+import { MachineController } from "../machines/machine/controller.ts";
+import { MachineSetController } from "../machines/set/controller.ts";
+import { InfraClusterController } from "../provider/cluster/controller.ts";
+import { createHost, type Host } from "../provider/context.ts";
+import { InfraMachineController } from "../provider/machine/controller.ts";
+import type { Registry } from "../provider/registry.ts";
+import { Cache } from "../runtime/cache.ts";
+import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
+import { type Controller, startController } from "../runtime/controller.ts";
+import { type Logger, silentLogger } from "../runtime/logger.ts";
+import { Types } from "../runtime/types.ts";
+import { type Environment, userStateDirectory } from "../store/open.ts";
+import type { Store } from "../store/store.ts";
+
+export interface EngineOptions {
+  store: Store;
+  registry: Registry;
+  /** Act on these clusters and no others. */
+  clusters?: readonly ObjectRef[];
+  /** Act on this namespace and no other. */
+  namespace?: string;
+  /** What providers read their settings from: the process's own unless set. */
+  env?: Environment;
+  /** Where providers may keep files: the user's state folder unless set. */
+  stateDirectory?: string;
+  clock?: Clock;
+  log?: Logger;
+}
+
+export interface Engine {
+  /** No pass is under way or due. */
+  readonly idle: boolean;
+  /** Lets the passes under way end, and aborts their calls if they take longer than this. */
+  stop(graceMs: number): Promise<void>;
+}
+
+export function hostFor(options: Omit<EngineOptions, "store" | "registry">) {
+  const { env = process.env, clock = systemClock, log = silentLogger } = options;
+  return createHost({ env, clock, log, stateDirectory: options.stateDirectory ?? userStateDirectory(env) });
+}
+
+function controllersFor(registry: Registry, host: Host): Controller[] {
+  const workloads = new Workloads(registry, host);
+  return [
+    workloads,
+    new ClusterController(registry, workloads),
+    new MachineDeploymentController(),
+    new MachineSetController(registry),
+    new MachineController(registry, workloads),
+    ...registry.providers.flatMap((provider) => [
+      ...(provider.cluster ? [new InfraClusterController(provider.cluster, host)] : []),
+      ...(provider.machine ? [new InfraMachineController(provider.machine, registry, host)] : []),
+      ...(provider.controllers?.(host) ?? []),
+    ]),
+  ];
+}
+
+/** The caller must hold the lease. `lost` aborts every call at once. */
+export function startEngine(options: EngineOptions, lost?: AbortSignal): Engine {
+  const { store, registry, clusters, namespace } = options;
+  const host = hostFor(options);
+  const { clock, log } = host;
+  const { controller: calls, unlink } = childOf(lost);
+  setMaxListeners(0, calls.signal);
+
+  // A cache of this term's own: its first lists hold all that the last leader wrote.
+  const cache = new Cache({ store, clock, log, byNamespace: (clusters ?? namespace) !== undefined });
+  const runtime = {
+    cache,
+    types: new Types(store, clock, registry.kinds),
+    clock,
+    log,
+    clusters,
+    namespace,
+    signal: calls.signal,
+  };
+  const controllers = controllersFor(registry, host);
+  const running = controllers.map((controller) => startController(controller, runtime));
+
+  return {
+    get idle() {
+      return running.every(({ idle }) => idle);
+    },
+    async stop(graceMs) {
+      const abort = () => {
+        calls.abort(new Error("the manager is stopping"));
+        cache.stop();
+      };
+      const cancel = clock.after(graceMs, abort);
+      await Promise.all(running.map((controller) => controller.stop()));
+      cancel();
+      abort();
+      unlink();
+      for (const controller of controllers) await controller.close?.();
+      await host.close();
+    },
+  };
+}

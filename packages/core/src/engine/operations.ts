@@ -1,0 +1,92 @@
+// Single changes that a person asks for by name.
+import { InputError } from "../api/errors.ts";
+import { ageColumn, type Kind } from "../api/kind.ts";
+import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { MAX_REPLICAS } from "../api/kinds/pool.ts";
+import {
+  beside,
+  controllerOf,
+  type KubeObject,
+  type ObjectRef,
+  type ResourceType,
+  sameKind,
+  titleOf,
+} from "../api/object.ts";
+import { didYouMean } from "../api/words.ts";
+import { clusterFacts, pauseOf } from "../provider/context.ts";
+import type { Registry } from "../provider/registry.ts";
+import type { Store } from "../store/store.ts";
+import { assertInstalled } from "./installation.ts";
+
+type NamedKind = ResourceType & Pick<Kind, "shortNames" | "columns" | "scalable">;
+
+const BUILT_IN: NamedKind[] = [
+  { ...Secret, columns: [{ name: "Type", jsonPath: ".type" }, ageColumn] },
+  { ...ConfigMap, shortNames: ["cm"] },
+  { ...Namespace, shortNames: ["ns"] },
+  {
+    ...Event,
+    shortNames: ["ev"],
+    columns: [
+      { name: "Last seen", jsonPath: ".lastTimestamp", type: "date" },
+      { name: "Type", jsonPath: ".type" },
+      { name: "Reason", jsonPath: ".reason" },
+      { name: "Message", jsonPath: ".message" },
+    ],
+  },
+];
+
+/** By any name that kubectl takes: `Machine`, `machines`, `ma`, `machines.cluster.x-k8s.io`. */
+export function findKind(registry: Registry, word: string): NamedKind {
+  const kinds: NamedKind[] = [...registry.kinds, ...BUILT_IN];
+  const namesOf = ({ kind, plural, shortNames = [], group }: NamedKind) =>
+    [plural, kind.toLowerCase(), ...shortNames].flatMap((name) => [name, `${name}.${group}`]);
+  const found = kinds.find((kind) => namesOf(kind).includes(word.toLowerCase()));
+  if (found) return found;
+  const hint = didYouMean(word, kinds.flatMap(namesOf)) || '; "ironherd providers" lists those there are';
+  throw new InputError(`"${word}" is not a kind that Ironherd or a loaded provider has${hint}`);
+}
+
+export interface Target {
+  kind: NamedKind;
+  object: KubeObject;
+  /** The cluster that it is part of, if it says. */
+  cluster: ObjectRef | undefined;
+  /** Why no controller will act on it now, if there is a reason. */
+  pause: string | undefined;
+}
+
+/** Undefined where there is no such object. Throws where the store does not even serve the kind. */
+export async function findObject(store: Store, kind: NamedKind, ref: ObjectRef): Promise<Target | undefined> {
+  const object = await store.get(kind, ref);
+  if (!object) return void (await assertInstalled(store, [kind]));
+  const name = kind.group && kind.namespaced ? clusterNameOf(object) : undefined;
+  const cluster = name === undefined ? undefined : beside(object, name);
+  const found = cluster && (await store.get(Cluster, cluster));
+  return { kind, object, cluster, pause: pauseOf(object, found && clusterFacts(found)) };
+}
+
+export async function scalePool(store: Store, { kind, object }: Target, replicas: number): Promise<KubeObject> {
+  if (!kind.scalable) throw new InputError(`a ${kind.kind} cannot be scaled`);
+  if (!Number.isInteger(replicas) || replicas < 0 || replicas > MAX_REPLICAS) {
+    throw new InputError(`replicas must be a whole number from 0 to ${MAX_REPLICAS}`);
+  }
+  const owner = controllerOf(object);
+  if (owner?.kind === "MachineDeployment") {
+    throw new InputError(`${titleOf(object)} would be set back by its owner: scale machinedeployment/${owner.name}`);
+  }
+  return store.patch(kind, object.metadata, { spec: { replicas } });
+}
+
+/**
+ * Begins the deletion, and tells whether a controller has work to do before the object is gone.
+ * A paused object is refused: it would be deleted whenever someone ends the pause.
+ */
+export async function deleteObject(store: Store, { kind, object, pause }: Target): Promise<boolean> {
+  if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}: end the pause first`);
+  if (sameKind(kind, Namespace))
+    throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
+  return (await store.delete(kind, object.metadata, { uid: object.metadata.uid })) !== undefined;
+}

@@ -1,0 +1,78 @@
+// Everything here is public, and stays working in every later release.
+
+// Kinds and objects
+export { type Condition, conditionOf, isTrue } from "./api/conditions.ts";
+export { type ContractObject, type Endpoint, isExternallyManaged } from "./api/contract.ts";
+export type { Conversion, ConversionContext, Converter, FieldChange } from "./api/conversion.ts";
+export { crdOf } from "./api/crd.ts";
+export { parseDuration } from "./api/duration.ts";
+export { InputError, isInputError, messageOf } from "./api/errors.ts";
+export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
+export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
+export { Cluster } from "./api/kinds/cluster.ts";
+export { clusterNameOf } from "./api/kinds/core.ts";
+export { MachineDeployment } from "./api/kinds/machine-deployment.ts";
+export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
+export { MachineSet } from "./api/kinds/machine-set.ts";
+export { Machine } from "./api/kinds/machine.ts";
+export { Annotation, Label } from "./api/names.ts";
+export type { Draft, GroupKind, KubeObject, Manifest, ObjectMeta, ObjectRef, ResourceType } from "./api/object.ts";
+export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
+export type { LabelSelector } from "./api/selector.ts";
+
+// Stores
+export { isStoreError, StoreError, type StoreFailure } from "./store/errors.ts";
+export {
+  chooseStore,
+  type Environment,
+  openEmbeddedStore,
+  openStore,
+  type StoreAddress,
+  type StoreChoice,
+  storeExists,
+} from "./store/open.ts";
+export { listAll, type ListOptions, type Page, type Store, type WatchEvent } from "./store/store.ts";
+
+// Writing a provider
+export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress } from "./provider/cluster/actuator.ts";
+export type { ClusterFacts, Context, Host, Timing } from "./provider/context.ts";
+export { isProviderError, ProviderError, type ProviderFailure } from "./provider/errors.ts";
+export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./provider/kinds.ts";
+export type {
+  BootstrapData,
+  FleetContext,
+  Instance,
+  MachineActuator,
+  MachineContext,
+  MachineDriver,
+  MachineFacts,
+} from "./provider/machine/actuator.ts";
+export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./provider/provider.ts";
+export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
+export { type Clock, systemClock } from "./runtime/clock.ts";
+export type { Controller, Pass } from "./runtime/controller.ts";
+export type { Logger } from "./runtime/logger.ts";
+export type { Index } from "./runtime/mirror.ts";
+export type { Objects } from "./runtime/objects.ts";
+export type { Rate } from "./runtime/turnstile.ts";
+export { done, type Outcome, wait } from "./runtime/work-queue.ts";
+
+// Running the engine
+export { converge, type Convergence, type ConvergeOptions, type Progress } from "./engine/converge.ts";
+export { assertInstalled, installCrds, type InstalledCrd } from "./engine/installation.ts";
+export { type Manager, type ManagerOptions, startManager } from "./engine/manager.ts";
+export { deleteObject, findKind, findObject, scalePool, type Target } from "./engine/operations.ts";
+export { loadProviders, type PluginSearch } from "./provider/plugins.ts";
+export { Registry } from "./provider/registry.ts";
+
+// Manifests
+export { type Applied, applyManifests } from "./manifest/apply.ts";
+export { type Finding, formatFinding, ManifestError, readSources, type Source } from "./manifest/documents.ts";
+export { type Prepared, prepareManifests, type PrepareOptions } from "./manifest/prepare.ts";
+export { substitute } from "./manifest/substitute.ts";
+
+// Reports
+export type { Goal } from "./report/progress.ts";
+export { type ClusterSnapshot, readSnapshot } from "./report/snapshot.ts";
+export { cellOf } from "./report/table.ts";
+export { clusterTree, type TreeNode } from "./report/tree.ts";

@@ -1,0 +1,101 @@
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../api/kinds/machine-set.ts";
+// What the MachineSet and MachineDeployment controllers do alike.
+import type { Machine } from "../api/kinds/machine.ts";
+import { desiredReplicas, selectorOf } from "../api/kinds/pool.ts";
+import { Finalizer, Label, nameAsLabel } from "../api/names.ts";
+import {
+  beside,
+  controlledBy,
+  controllerOf,
+  hasFinalizer,
+  isDeleting,
+  type KubeObject,
+  labelOf,
+  type OwnerReference,
+  type ResourceType,
+} from "../api/object.ts";
+import { matchesSelector } from "../api/selector.ts";
+import type { ClusterFacts } from "../provider/context.ts";
+import type { Pass } from "../runtime/controller.ts";
+import { byOwner } from "../runtime/indexes.ts";
+import type { Index } from "../runtime/mirror.ts";
+import { type Objects, withFinalizer } from "../runtime/objects.ts";
+import { inParallel } from "../runtime/parallel.ts";
+
+type PoolObject = MachineSet | MachineDeployment;
+
+/** For a patch: the object's owners with one more, which replaces an earlier object of its name. */
+export function withOwner(object: KubeObject, owner: OwnerReference): OwnerReference[] | undefined {
+  const { ownerReferences = [] } = object.metadata;
+  if (ownerReferences.some(({ uid }) => uid === owner.uid)) return undefined;
+  return [...ownerReferences.filter(({ kind, name }) => kind !== owner.kind || name !== owner.name), owner];
+}
+
+/** The metadata patch that makes an object a part of its cluster. */
+export const joining = (object: KubeObject, cluster: ClusterFacts, finalizer?: string) => ({
+  finalizers: finalizer && withFinalizer(object, finalizer),
+  labels: { [Label.clusterName]: cluster.name },
+  ownerReferences: controllerOf(object) ? undefined : withOwner(object, cluster.asOwner),
+});
+
+/** `/scale` cannot be read without `spec.replicas`, so that one default is written. */
+export const claimPool = <T extends PoolObject>(
+  pass: Pass,
+  type: ResourceType<T>,
+  pool: T,
+  cluster: ClusterFacts | undefined,
+  finalizer: string,
+) =>
+  pass.objects.patch(type, pool, {
+    metadata: cluster && joining(pool, cluster, finalizer),
+    spec: { replicas: desiredReplicas(pool) },
+  });
+
+export const clusterObstacle = (pool: PoolObject, cluster: ClusterFacts | undefined) =>
+  `Cluster ${pool.spec.clusterName} ${cluster ? "is being deleted" : "does not exist"}`;
+
+export async function controlled<T extends KubeObject>(objects: Objects, type: ResourceType<T>, owner: KubeObject) {
+  const owned = await objects.select(type, byOwner, beside(owner, owner.metadata.uid));
+  return owned.filter((object) => controllerOf(object)?.uid === owner.metadata.uid);
+}
+
+const orphansByPool: Index<KubeObject> = (object) =>
+  controllerOf(object) ? [] : [labelOf(object, object.kind === "Machine" ? Label.setName : Label.deploymentName)];
+
+/**
+ * Takes back what lost its owner, as in a restore. Only what is labelled with the pool's own name qualifies:
+ * a loose selector must never hand someone's hand-written Machine to a pool that may delete it.
+ */
+export async function adoptOrphans<T extends Machine | MachineSet>(
+  pass: Pass,
+  type: ResourceType<T>,
+  pool: PoolObject,
+) {
+  const orphans = await pass.objects.select(type, orphansByPool, beside(pool, nameAsLabel(pool.metadata.name)));
+  const ours = orphans.filter(
+    (orphan) =>
+      !isDeleting(orphan) &&
+      orphan.spec.clusterName === pool.spec.clusterName &&
+      matchesSelector(selectorOf(pool), orphan.metadata.labels),
+  );
+  if (ours.length === 0) return;
+  // They may be orphans because the pool has just been deleted, and the cache has not heard of it yet.
+  const poolType: ResourceType = pool.kind === MachineSet.kind ? MachineSet : MachineDeployment;
+  const live = await pass.objects.fetch(poolType, pool.metadata);
+  if (live?.metadata.uid !== pool.metadata.uid || isDeleting(live)) return;
+  await inParallel(ours, (orphan) =>
+    pass.objects.patch(type, orphan, { metadata: { ownerReferences: withOwner(orphan, controlledBy(pool)) } }),
+  );
+}
+
+/** Deletes what a deleted object owns, unless the user asked to keep that (`--cascade=orphan`). */
+export async function deleteDependants<T extends KubeObject>(
+  pass: Pass,
+  owner: KubeObject,
+  type: ResourceType<T>,
+  dependants: readonly T[],
+) {
+  if (!hasFinalizer(owner, Finalizer.orphan))
+    await inParallel(dependants, (object) => pass.objects.delete(type, object));
+}

@@ -1,0 +1,150 @@
+import { randomInt } from "node:crypto";
+import { acceptance, flag } from "../../api/conditions.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { MachineSet } from "../../api/kinds/machine-set.ts";
+import { Machine } from "../../api/kinds/machine.ts";
+import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
+import { Finalizer, Label, nameAsLabel } from "../../api/names.ts";
+import { beside, isDeleting } from "../../api/object.ts";
+import { formatSelector } from "../../api/selector.ts";
+import { refusalOf } from "../../api/validate.ts";
+import { count, someOf } from "../../api/words.ts";
+import { type ClusterFacts, pauseOf, readCluster } from "../../provider/context.ts";
+import type { Registry } from "../../provider/registry.ts";
+import type { Controller, Pass } from "../../runtime/controller.ts";
+import { inParallel } from "../../runtime/parallel.ts";
+import { typeOfReferenced } from "../../runtime/references.ts";
+import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
+import { done, type Outcome } from "../../runtime/work-queue.ts";
+import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants, withOwner } from "../pool.ts";
+import { propagate } from "../propagation.ts";
+import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
+import { inPlacePatch } from "../template.ts";
+import { machineMarks, newMachine, placements, scaleSet, spreads } from "./scale.ts";
+
+/** A pass writes no more than this before it looks at the set again, which may have changed its mind. */
+const MOST_PER_PASS = 100;
+
+/** No vowels, so that no word is spelt by chance. */
+const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
+const randomSuffix = () => Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
+
+const domainNames = (cluster: Cluster) => cluster.status?.failureDomains?.map(({ name }) => name) ?? [];
+
+export class MachineSetController implements Controller<MachineSet> {
+  readonly name = "machineset";
+  readonly type = MachineSet;
+  readonly restMs = 100;
+  readonly #registry: Registry;
+  readonly #pacer = new StatusPacer();
+
+  constructor(registry: Registry) {
+    this.#registry = registry;
+  }
+
+  async reconcile(stored: MachineSet, pass: Pass): Promise<Outcome> {
+    const cluster = await readCluster(pass.objects, stored, stored.spec.clusterName);
+    const pause = pauseOf(stored, cluster);
+    if (pause) return acknowledgePause(pass, MachineSet, stored, pause);
+    if (isDeleting(stored)) return this.#dissolve(pass, stored);
+
+    const set = await claimPool(pass, MachineSet, stored, cluster, Finalizer.machineSet);
+    if (!cluster || cluster.deleting) return this.#report(pass, set, clusterObstacle(set, cluster));
+    const refusal = refusalOf(MachineSet, set);
+    if (!refusal) await adoptOrphans(pass, Machine, set);
+    const obstacle = refusal ?? (await this.#checkTemplates(pass, set, cluster));
+    await this.#shrink(pass, set);
+    if (!refusal) await this.#updateInPlace(pass, set);
+    return this.#report(pass, set, obstacle ?? (await this.#grow(pass, set, cluster)));
+  }
+
+  forget(key: string): void {
+    this.#pacer.forget(key);
+  }
+
+  /** Also makes the Cluster an owner of each template, so that they move and go with it. */
+  async #checkTemplates(pass: Pass, set: MachineSet, cluster: ClusterFacts): Promise<string | undefined> {
+    const { infrastructureRef, bootstrap } = set.spec.template.spec;
+    for (const ref of bootstrap.configRef ? [infrastructureRef, bootstrap.configRef] : [infrastructureRef]) {
+      const type = await typeOfReferenced(pass, ref);
+      const template = type && (await pass.objects.get(type, beside(set, ref.name)));
+      if (!type || !template) return `${ref.kind} ${ref.name} does not exist`;
+      await pass.objects.patch(type, template, { metadata: { ownerReferences: withOwner(template, cluster.asOwner) } });
+      const refusal = this.#registry.refusalOf(template);
+      if (refusal) return refusal;
+    }
+    return undefined;
+  }
+
+  async #shrink(pass: Pass, set: MachineSet): Promise<void> {
+    const { objects } = pass;
+    const victims = async () => scaleSet(set, await controlled(objects, Machine, set)).remove;
+    if ((await victims()).length === 0) return;
+    // The autoscaler marks a Machine and then lowers the count, and the watch on Machines may be the slower.
+    const selector = { matchLabels: { [Label.setName]: nameAsLabel(set.metadata.name) } };
+    await objects.fetchAll(Machine, { namespace: set.metadata.namespace, selector });
+
+    const leaving = (await victims()).slice(0, MOST_PER_PASS);
+    await inParallel(leaving, (machine) => objects.delete(Machine, machine));
+    const message = `Deleting ${someOf(leaving.map(({ metadata }) => metadata.name))}`;
+    if (leaving.length > 0) await pass.event({ type: "Normal", reason: "ScaledDown", message });
+  }
+
+  async #updateInPlace({ objects }: Pass, set: MachineSet): Promise<void> {
+    const marks = machineMarks(set);
+    // Machines that are being deleted too: a new drain timeout is how a stuck one is freed.
+    await inParallel(await controlled(objects, Machine, set), (machine) =>
+      objects.patch(Machine, machine, {
+        metadata: propagate(machine, marks),
+        spec: inPlacePatch(machine.spec, set.spec.template.spec),
+      }),
+    );
+  }
+
+  /** Returns what stands in the way, if anything does. */
+  async #grow(pass: Pass, set: MachineSet, cluster: ClusterFacts): Promise<string | undefined> {
+    const { objects } = pass;
+    const machines = await controlled(objects, Machine, set);
+    const wanted = Math.min(scaleSet(set, machines).create, MOST_PER_PASS);
+    if (wanted === 0) return undefined;
+    if (spreads(set) && !cluster.infrastructureProvisioned) return "the cluster's failure domains are not known yet";
+
+    const domains = spreads(set) ? await objects.view(Cluster, cluster, domainNames) : undefined;
+    await inParallel(placements(domains ?? [], machines, wanted), (domain) =>
+      objects.create(Machine, newMachine(set, randomSuffix(), domain)),
+    );
+    await pass.event({ type: "Normal", reason: "ScaledUp", message: `Created ${count(wanted, "Machine")}` });
+    return undefined;
+  }
+
+  async #dissolve(pass: Pass, set: MachineSet): Promise<Outcome> {
+    const machines = await controlled(pass.objects, Machine, set);
+    await deleteDependants(pass, set, Machine, machines);
+    if (machines.length > 0) return this.#report(pass, set, undefined);
+    await pass.objects.release(MachineSet, set, Finalizer.machineSet);
+    return done;
+  }
+
+  async #report(pass: Pass, set: MachineSet, obstacle: string | undefined): Promise<Outcome> {
+    const machines = await controlled(pass.objects, Machine, set);
+    const { RollingOut: _theDeployments, ...motion } = scaling(
+      machines,
+      isDeleting(set) ? 0 : desiredReplicas(set),
+      obstacle,
+    );
+    return this.#pacer.write(pass, MachineSet, set, {
+      ...set.status,
+      ...countsOf(machines),
+      observedGeneration: set.metadata.generation,
+      selector: formatSelector(selectorOf(set)),
+      conditions: conditionsOf(pass, set, {
+        ...motion,
+        MachinesReady: allMachines(machines, "Ready"),
+        MachinesUpToDate: allMachines(machines, "UpToDate"),
+        SpecAccepted: acceptance(refusalOf(MachineSet, set)),
+        Paused: NOT_PAUSED,
+        Deleting: flag("Deleting", isDeleting(set), awaitedMachines(machines)),
+      }),
+    });
+  }
+}

@@ -1,0 +1,93 @@
+import { applyMergePatch, equal, type Fields, mergePatchBetween, valueAt } from "../api/json.ts";
+import { Namespace } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { CLUSTER_API } from "../api/names.ts";
+import type { KubeObject, Manifest, ObjectRef, ResourceType } from "../api/object.ts";
+import { ignoring, isStoreError } from "../store/errors.ts";
+import type { CallOptions, Store, WriteOptions } from "../store/store.ts";
+import type { Declaration } from "./declaration.ts";
+import { merge } from "./merge.ts";
+
+export interface Applied extends ObjectRef {
+  kind: string;
+  result: "created" | "configured" | "unchanged";
+}
+
+const MOST_ATTEMPTS = 10;
+
+export async function writeMerged(
+  store: Store,
+  type: ResourceType,
+  live: KubeObject | undefined,
+  merged: Manifest,
+  options: WriteOptions,
+) {
+  if (!live) return store.create(type, merged, { ...options, strict: true });
+  const patch = mergePatchBetween(live, merged) as Fields | undefined;
+  if (!patch) return live;
+  const { resourceVersion } = live.metadata;
+  return store.patch(
+    type,
+    live.metadata,
+    { ...patch, metadata: { ...(patch.metadata as Fields), resourceVersion } },
+    { ...options, strict: true },
+  );
+}
+
+async function applyOne(
+  store: Store,
+  { type, manifest, status }: Declaration,
+  options: CallOptions,
+): Promise<Applied["result"]> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const live = await store.get(type, manifest.metadata, options);
+      let written = await writeMerged(store, type, live, merge(live, manifest), options);
+      const present = valueAt(written, ["status"]);
+      if (status !== undefined && !equal(present, applyMergePatch(present, status))) {
+        written = await store.patch(type, manifest.metadata, { status }, { ...options, subresource: "status" });
+      }
+      if (!live) return "created";
+      return written.metadata.resourceVersion === live.metadata.resourceVersion ? "unchanged" : "configured";
+    } catch (error) {
+      // A running manager writes to the same objects.
+      if (attempt === MOST_ATTEMPTS || !isStoreError(error, "Conflict", "AlreadyExists")) throw error;
+    }
+  }
+}
+
+/** What is named goes before what names it, so that a running manager never sees half a cluster. */
+function rank({ type }: Declaration): number {
+  if (type.group === "") return type === Namespace ? 0 : 1;
+  if (type.group !== CLUSTER_API) return 2;
+  return type === Cluster ? 3 : 4;
+}
+
+async function ensureNamespace(store: Store, name: string, options: CallOptions): Promise<boolean> {
+  // Someone who may not read namespaces works in one that exists.
+  const exists = await store
+    .get(Namespace, { name }, options)
+    .then(Boolean, (error: unknown) => !ignoring("Forbidden")(error));
+  return (
+    !exists && Boolean(await store.create(Namespace, { metadata: { name } }, options).catch(ignoring("AlreadyExists")))
+  );
+}
+
+/** Writes what `prepareManifests` has checked, and tells of each object as it goes. Doing it again is harmless. */
+export async function* applyManifests(
+  store: Store,
+  prepared: { changes: readonly Declaration[] },
+  options: CallOptions = {},
+): AsyncGenerator<Applied> {
+  const namespaces = new Set<string>();
+  for (const declaration of prepared.changes.toSorted((a, b) => rank(a) - rank(b))) {
+    const { kind, metadata } = declaration.manifest;
+    const { namespace, name } = metadata;
+    if (namespace !== undefined && !namespaces.has(namespace)) {
+      namespaces.add(namespace);
+      if (await ensureNamespace(store, namespace, options))
+        yield { kind: Namespace.kind, name: namespace, result: "created" };
+    }
+    yield { kind, namespace, name, result: await applyOne(store, declaration, options) };
+  }
+}

@@ -1,0 +1,63 @@
+// The three-way merge of `kubectl apply`: what the manifest says wins, what it has stopped saying is removed,
+// and what others have set stays. Pure.
+import { applyMergePatch, isFields, nonEmpty, valueAt } from "../api/json.ts";
+import { Secret } from "../api/kinds/builtin.ts";
+import { Annotation } from "../api/names.ts";
+import { annotationOf, type KubeObject, type Manifest, sameKind, typeOf } from "../api/object.ts";
+
+/** Once they exist they are the engine's or the autoscaler's, and losing one would cost machines. */
+const NEVER_REMOVED = new Set([
+  "metadata.finalizers",
+  "metadata.ownerReferences",
+  "metadata.namespace",
+  `metadata.annotations.${Annotation.identity}`,
+  `metadata.annotations.${Annotation.launch}`,
+  "spec.replicas",
+  "spec.providerID",
+  "spec.controlPlaneEndpoint",
+  "status",
+]);
+
+function withoutDropped(live: unknown, last: unknown, declared: unknown, path: string): unknown {
+  if (last === undefined || NEVER_REMOVED.has(path)) return live;
+  if (!isFields(live) || !isFields(last)) return declared === undefined ? undefined : live;
+  const kept = Object.entries(live)
+    .map(
+      ([key, field]) =>
+        [
+          key,
+          withoutDropped(field, valueAt(last, [key]), valueAt(declared, [key]), path ? `${path}.${key}` : key),
+        ] as const,
+    )
+    .filter(([, field]) => field !== undefined);
+  return declared === undefined ? nonEmpty(Object.fromEntries(kept)) : Object.fromEntries(kept);
+}
+
+function lastApplied(live: KubeObject): unknown {
+  try {
+    return JSON.parse(annotationOf(live, Annotation.lastApplied) ?? "{}");
+  } catch {
+    return {};
+  }
+}
+
+/** Only a record's keys matter, so a Secret's values are not copied into its annotation. */
+function recordOf(manifest: Manifest): string {
+  const { data } = manifest;
+  if (!sameKind(typeOf(manifest), Secret) || !isFields(data)) return JSON.stringify(manifest);
+  return JSON.stringify({ ...manifest, data: Object.fromEntries(Object.keys(data).map((key) => [key, ""])) });
+}
+
+/** The object as it will be after the manifest is applied to it. */
+export function merge(live: KubeObject | undefined, manifest: Manifest): Manifest {
+  const kept = live && withoutDropped(live, lastApplied(live), manifest, "");
+  const { finalizers = [], ownerReferences = [] } = live?.metadata ?? {};
+  const owners = [...ownerReferences, ...(manifest.metadata.ownerReferences ?? [])];
+  const metadata = {
+    ...manifest.metadata,
+    annotations: { ...manifest.metadata.annotations, [Annotation.lastApplied]: recordOf(manifest) },
+    finalizers: nonEmpty([...new Set([...finalizers, ...(manifest.metadata.finalizers ?? [])])]),
+    ownerReferences: nonEmpty([...new Map(owners.map((owner) => [owner.uid, owner])).values()]),
+  };
+  return applyMergePatch(kept, { ...manifest, metadata }) as Manifest;
+}

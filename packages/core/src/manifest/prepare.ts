@@ -1,0 +1,159 @@
+// Checks the whole input against itself and the store. It writes nothing.
+import { InputError, messageOf } from "../api/errors.ts";
+import { Namespace } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { CLUSTER_API } from "../api/names.ts";
+import {
+  beside,
+  type GroupKind,
+  isDeleting,
+  keyOf,
+  type KubeObject,
+  type Manifest,
+  type ObjectRef,
+  qualifiedKind,
+} from "../api/object.ts";
+import { immutableChanges } from "../api/validate.ts";
+import { assertInstalled } from "../engine/installation.ts";
+import type { Registry } from "../provider/registry.ts";
+import { systemClock } from "../runtime/clock.ts";
+import { inParallel } from "../runtime/parallel.ts";
+import { Types } from "../runtime/types.ts";
+import { isStoreError } from "../store/errors.ts";
+import type { Store } from "../store/store.ts";
+import { writeMerged } from "./apply.ts";
+import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
+import { type Finding, ManifestError, parseSource, type Source } from "./documents.ts";
+import { merge } from "./merge.ts";
+
+export interface Change extends Declaration {
+  /** As it is in the store. */
+  before: KubeObject | undefined;
+  /** As it will be. */
+  after: Manifest;
+}
+
+export interface Prepared {
+  changes: Change[];
+  /** The clusters that the input names. */
+  clusters: ObjectRef[];
+  warnings: Finding[];
+}
+
+export interface PrepareOptions {
+  store: Store;
+  registry: Registry;
+  /** For objects that name none. One that names another is refused. */
+  namespace?: string;
+}
+
+const idOf = (kind: GroupKind, ref: ObjectRef) => `${qualifiedKind(kind)} ${keyOf(ref)}`;
+
+function indexByIdentity(declarations: readonly Declaration[], { errors }: Reading): Map<string, Declaration> {
+  const index = new Map<string, Declaration>();
+  for (const declaration of declarations) {
+    const id = idOf(declaration.type, declaration.manifest.metadata);
+    const first = index.get(id)?.remark({ path: [], message: "" });
+    if (first)
+      errors.push(
+        declaration.remark({ path: [], message: `is declared twice; the first is at ${first.file}:${first.line}` }),
+      );
+    else index.set(id, declaration);
+  }
+  return index;
+}
+
+async function checkReferences(
+  declaration: Declaration,
+  declared: Map<string, Declaration>,
+  types: Types,
+  reading: Reading,
+) {
+  const { manifest, remark } = declaration;
+  for (const reference of reading.registry.referencesOf(manifest)) {
+    const { kind, name, path, mayComeLater } = reference;
+    const type = await types.resolve(reference);
+    const ref =
+      type?.namespaced === false ? { name } : { namespace: reference.namespace ?? manifest.metadata.namespace, name };
+    if (declared.has(idOf(reference, ref)) || (type && (await reading.store.get(type, ref)))) continue;
+    const message = `names ${kind} ${keyOf(ref)}, which is in neither the input nor the store`;
+    reading[mayComeLater ? "warnings" : "errors"].push(remark({ path, message }));
+  }
+}
+
+async function changeOf(declaration: Declaration, { store, registry, errors }: Reading): Promise<Change> {
+  const { type, manifest, remark } = declaration;
+  const before = await store.get(type, manifest.metadata);
+  const after = merge(before, manifest);
+  const kind = registry.kind(type);
+  if (before && isDeleting(before))
+    errors.push(remark({ path: [], message: "is being deleted; wait until it is gone" }));
+  if (before && kind) errors.push(...immutableChanges(kind, before, after).map(remark));
+  return { ...declaration, before, after };
+}
+
+/** The API server knows rules that we do not: others' CRDs, admission policies, quotas. */
+async function rehearse(changes: readonly Change[], { store, errors }: Reading): Promise<void> {
+  await inParallel(changes, async (change) => {
+    const { namespace } = change.after.metadata;
+    // A namespace that is yet to be made takes no dry run, so another stands in for it.
+    const stage =
+      namespace && !change.before && !(await store.get(Namespace, { name: namespace }).catch(() => true))
+        ? store.defaultNamespace
+        : namespace;
+    const after = { ...change.after, metadata: { ...change.after.metadata, namespace: stage } };
+    await writeMerged(store, change.type, change.before, after, { dryRun: true }).catch((error: unknown) => {
+      const telling =
+        stage === namespace ? isStoreError(error, "Invalid", "Forbidden") : isStoreError(error, "Invalid");
+      if (telling)
+        errors.push(change.remark({ path: [], message: `is refused by the API server: ${messageOf(error)}` }));
+      else if (!isStoreError(error, "Conflict", "AlreadyExists", "NotFound", "Forbidden")) throw error;
+    });
+  });
+}
+
+function stopAtErrors({ errors }: Reading, sources: readonly Source[]): void {
+  const position = ({ file }: Finding) => sources.findIndex(({ name }) => name === file);
+  if (errors.length > 0)
+    throw new ManifestError(errors.toSorted((a, b) => position(a) - position(b) || (a.line ?? 0) - (b.line ?? 0)));
+}
+
+/** A provider's object names its cluster in a label, which on other things may be a leftover. */
+async function clustersOf(changes: readonly Change[], store: Store): Promise<ObjectRef[]> {
+  const named = new Map<string, { ref: ObjectRef; certain: boolean }>();
+  for (const { type, after } of changes) {
+    const name = type.namespaced ? clusterNameOf(after) : undefined;
+    const ref = name === undefined ? undefined : beside(after, name);
+    if (ref)
+      named.set(keyOf(ref), { ref, certain: type.group === CLUSTER_API || (named.get(keyOf(ref))?.certain ?? false) });
+  }
+  const found = await Promise.all(
+    [...named.values()].map(async ({ ref, certain }) => (certain || (await store.get(Cluster, ref)) ? [ref] : [])),
+  );
+  return found.flat();
+}
+
+/** Throws a `ManifestError` with every mistake that it can find. */
+export async function prepareManifests(sources: readonly Source[], options: PrepareOptions): Promise<Prepared> {
+  const { store, registry } = options;
+  const reading: Reading = { ...options, errors: [], warnings: [] };
+  const declarations: Declaration[] = [];
+  for (const object of sources.flatMap((source) => parseSource(source, reading.errors))) {
+    const declaration = await readDeclaration(object, reading);
+    if (declaration) declarations.push(declaration);
+  }
+  const declared = indexByIdentity(declarations, reading);
+  stopAtErrors(reading, sources);
+  if (declarations.length === 0)
+    throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);
+  await assertInstalled(store, [...new Set(declarations.flatMap(({ type }) => registry.kind(type) ?? []))]);
+
+  const types = new Types(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
+  const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
+  await inParallel(declarations, (declaration) => checkReferences(declaration, declared, types, reading));
+  stopAtErrors(reading, sources);
+  if (store.home === "kubernetes") await rehearse(changes, reading);
+  stopAtErrors(reading, sources);
+  return { changes, clusters: await clustersOf(changes, store), warnings: reading.warnings };
+}

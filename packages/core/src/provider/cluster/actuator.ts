@@ -1,0 +1,50 @@
+import type * as z from "zod";
+import type { ContractObject, Endpoint } from "../../api/contract.ts";
+import type { Fields } from "../../api/json.ts";
+import type { Kind } from "../../api/kind.ts";
+import type { FailureDomain } from "../../api/schema.ts";
+import type { Store } from "../../store/store.ts";
+import type { Context, Host, Timing } from "../context.ts";
+
+export interface ClusterContext extends Context {
+  /** Marks everything that is made for this object, and seeds idempotency keys. */
+  identity: string;
+  /** As stored, so its spec may be invalid. */
+  object: ContractObject;
+}
+
+export interface ClusterProgress {
+  /** What is not ready yet, in words that a person can act on. Absent when everything is. */
+  waitingFor?: string;
+  endpoint?: Endpoint;
+  failureDomains?: FailureDomain[];
+  /** The provider's own fields, such as the IDs of what it made: merged into the spec and the status. */
+  spec?: Fields;
+  status?: Fields;
+}
+
+/** One cluster's cloud, for the length of one pass. */
+export interface ClusterDriver<Spec = unknown> extends Timing {
+  /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
+  account: string;
+
+  /** Read-only. Names whatever exists under the identity. */
+  observe(): Promise<string[]>;
+
+  /** Makes what is missing and mends what has drifted. It finds things by identity, so it can be cut off anywhere. */
+  ensure(spec: Spec): Promise<ClusterProgress>;
+
+  /** Removes what can go now. Repeated until `observe` finds nothing, and only once no Machine is left. */
+  delete(): Promise<void>;
+}
+
+/** Never called for infrastructure that is marked `cluster.x-k8s.io/managed-by`. */
+export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
+  kind: Kind<Spec>;
+
+  /** Called on every pass, so keep clients in `host.once`. */
+  connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
+
+  /** For a provisioned cluster that has no API server: where its Nodes are, in place of the kubeconfig Secret. */
+  openWorkload?(object: ContractObject, host: Host): Promise<Store>;
+}

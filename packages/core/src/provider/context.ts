@@ -1,0 +1,77 @@
+import { Cluster } from "../api/kinds/cluster.ts";
+import { Annotation } from "../api/names.ts";
+import { beside, type DraftMeta, hasAnnotation, isDeleting, ownedBy } from "../api/object.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Logger } from "../runtime/logger.ts";
+import type { Objects } from "../runtime/objects.ts";
+import type { Environment } from "../store/open.ts";
+import { identityOf } from "./identity.ts";
+
+/** The process that a provider runs in. */
+export interface Host {
+  env: Environment;
+  clock: Clock;
+  log: Logger;
+  /** Where a provider may keep files. */
+  stateDirectory: string;
+  /** One value for each factory and manager: the place for clients and batches. Its `close`, if any, is called last. */
+  once<T>(factory: (host: Host) => T): T;
+}
+
+export function createHost(parts: Omit<Host, "once">): Host & { close(): Promise<void> } {
+  const values = new Map<unknown, unknown>();
+  const host = {
+    ...parts,
+    once<T>(factory: (host: Host) => T): T {
+      if (!values.has(factory)) values.set(factory, factory(host));
+      return values.get(factory) as T;
+    },
+    async close() {
+      for (const value of values.values()) await (value as { close?(): unknown } | undefined)?.close?.();
+    },
+  };
+  return host;
+}
+
+/** What the parts of a cluster know of it. Its counts are left out, so that they wake nobody. */
+export const clusterFacts = (cluster: Cluster) => ({
+  name: cluster.metadata.name,
+  namespace: cluster.metadata.namespace ?? "",
+  asOwner: ownedBy(cluster),
+  identity: identityOf(cluster),
+  labels: cluster.metadata.labels,
+  spec: cluster.spec,
+  deleting: isDeleting(cluster),
+  infrastructureProvisioned: cluster.status?.initialization?.infrastructureProvisioned ?? false,
+  controlPlaneInitialized: cluster.status?.initialization?.controlPlaneInitialized ?? false,
+});
+
+export type ClusterFacts = ReturnType<typeof clusterFacts>;
+
+export const readCluster = async (objects: Objects, member: { metadata: DraftMeta }, name: string | undefined) =>
+  name === undefined ? undefined : objects.view(Cluster, beside(member, name), clusterFacts);
+
+/** Why nothing may be done to an object now, if there is a reason. */
+export function pauseOf(object: { metadata: DraftMeta }, cluster: Pick<ClusterFacts, "name" | "spec"> | undefined) {
+  if (cluster?.spec.paused) return `Cluster ${cluster.name} is paused`;
+  return hasAnnotation(object, Annotation.paused) ? `It has the annotation ${Annotation.paused}` : undefined;
+}
+
+/** What every call of an actuator is given. */
+export interface Context {
+  host: Host;
+  log: Logger;
+  /** Pass it to every network call. */
+  signal: AbortSignal;
+  /** For Secrets, identities and hosts. A change to whatever is read here causes another pass. */
+  objects: Objects;
+  /** Absent only where the Cluster was removed by force; deletion must work all the same. */
+  cluster: ClusterFacts | undefined;
+}
+
+export interface Timing {
+  /** How long the cloud's searches may miss something that it has created. */
+  settleMs: number;
+  /** How often to look while something is changing. */
+  pollMs: number;
+}

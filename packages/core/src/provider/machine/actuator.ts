@@ -1,0 +1,95 @@
+import type * as z from "zod";
+import type { ContractObject } from "../../api/contract.ts";
+import type { Fields } from "../../api/json.ts";
+import type { Kind } from "../../api/kind.ts";
+import type { Node } from "../../api/kinds/builtin.ts";
+import type { Address } from "../../api/schema.ts";
+import type { Rate } from "../../runtime/turnstile.ts";
+import type { Context, Timing } from "../context.ts";
+
+export interface Instance {
+  providerID: string;
+  /** "failed" still exists and must be deleted; "terminated" is only a trace of what was. */
+  state: "pending" | "running" | "stopped" | "failed" | "terminating" | "terminated";
+  /** The machine identity that it is marked with, if any. */
+  identity?: string;
+  /** Why it is in this state, where the cloud says. */
+  message?: string;
+  addresses?: Address[];
+  failureDomain?: string;
+  /** The provider's own fields: written into the spec with the provider ID, and into the status. */
+  spec?: Fields;
+  status?: Fields;
+}
+
+export interface MachineFacts {
+  name: string;
+  controlPlane: boolean;
+  version: string | undefined;
+  failureDomain: string | undefined;
+  /** Its Node has registered. */
+  joined: boolean;
+}
+
+export interface MachineContext<Inputs = unknown> extends Context {
+  /** Marks everything that is made for this machine, and is the idempotency key. */
+  identity: string;
+  /** As stored, so its spec may be invalid. */
+  object: ContractObject;
+  providerID: string | undefined;
+  /** What `resolve` returned for the last create. Prefer it to the objects below, which may be gone. */
+  recorded: Inputs | undefined;
+  machine: MachineFacts | undefined;
+  infraCluster: ContractObject | undefined;
+}
+
+export interface BootstrapData {
+  /** A secret. */
+  value: Buffer;
+  format: "cloud-config" | "ignition";
+}
+
+/** One machine's cloud, for the length of one pass. */
+export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing {
+  /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
+  account: string;
+  /** Repeating `create` with the same identity and inputs cannot make a second instance. */
+  idempotent: boolean;
+  /** Shared by all machines of the account. */
+  launchRate?: Rate;
+
+  /** Read-only. Every instance that is marked with the identity, and the one with the provider ID. */
+  observe(): Promise<Instance[]>;
+
+  /**
+   * Read-only. Settles everything that could differ next time (a subnet by filter, an image by name) as
+   * JSON, without secrets. The engine records it before `create`, and reuses it while a create is in doubt.
+   */
+  resolve(spec: Spec, bootstrap: BootstrapData): Promise<Inputs>;
+
+  /** The instance must carry its identity from the moment that it exists. */
+  create(inputs: Inputs, bootstrap: BootstrapData): Promise<Instance>;
+
+  /** Repeated until `observe` shows the end of it. An instance that is not found is no error. */
+  delete(providerID: string): Promise<void>;
+
+  /** Removes what else carries the identity (ports, volumes), once no instance is left or if none was ever made. */
+  cleanUp?(): Promise<void>;
+}
+
+export interface FleetContext extends Context {
+  infraCluster: ContractObject;
+}
+
+export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = unknown> {
+  kind: Kind<Spec>;
+
+  /** Called on every pass, so keep clients in `host.once`. It must not need the inputs of creation. */
+  connect(context: MachineContext<Inputs>): Promise<MachineDriver<z.output<Spec>, Inputs>>;
+
+  /** Read-only. Every instance that is marked with the cluster's identity. */
+  list(context: FleetContext): Promise<Instance[]>;
+
+  /** Where no cloud controller gives Nodes their provider ID: whether this Node, which has none, is the machine's. */
+  recognizesNode?(object: ContractObject, node: Node): boolean;
+}

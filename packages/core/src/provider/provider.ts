@@ -1,0 +1,41 @@
+import type * as z from "zod";
+import type { Kind, Reference } from "../api/kind.ts";
+import type { Manifest } from "../api/object.ts";
+import type { Controller } from "../runtime/controller.ts";
+import type { ClusterActuator } from "./cluster/actuator.ts";
+import type { Host } from "./context.ts";
+import type { MachineActuator } from "./machine/actuator.ts";
+
+/** Raised only by a change that existing providers could not live with. */
+export const CONTRACT_VERSION = 1;
+
+/** What the engine must know of a provider's objects to check them and to carry them elsewhere. Both are pure. */
+export interface MoveContract {
+  /** What an object of one of the provider's kinds names and needs: Secrets, identities, hosts. */
+  references?(object: Manifest): Reference[];
+  /** Why the object cannot change managers at this moment, if there is a reason. */
+  unsettled?(object: Manifest): string | undefined;
+}
+
+export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, ClusterSpec extends z.ZodType> {
+  name: string;
+  description: string;
+  /** Every kind that it claims. Import cloud SDKs on first use, not beside these. */
+  kinds: readonly Kind[];
+  machine?: MachineActuator<MachineSpec, Inputs>;
+  cluster?: ClusterActuator<ClusterSpec>;
+  move?: MoveContract;
+  /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
+  controllers?(host: Host): Controller[];
+}
+
+export interface Provider extends ProviderDefinition<z.ZodType, unknown, z.ZodType> {
+  contractVersion: number;
+}
+
+/** The default export of a provider's package. */
+export function defineProvider<MachineSpec extends z.ZodType, Inputs, ClusterSpec extends z.ZodType>(
+  definition: ProviderDefinition<MachineSpec, Inputs, ClusterSpec>,
+): Provider {
+  return { ...definition, contractVersion: CONTRACT_VERSION };
+}

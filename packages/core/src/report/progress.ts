@@ -1,0 +1,81 @@
+// Whether a cluster has become what was declared, and if not, why. Pure.
+import { conditionOf, isFalse, isTrue } from "../api/conditions.ts";
+import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
+import { desiredReplicas } from "../api/kinds/pool.ts";
+import { isDeleting, type KubeObject } from "../api/object.ts";
+import { count } from "../api/words.ts";
+import { replacesOnDelete } from "../machines/deployment/rollout.ts";
+import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+
+export interface Goal {
+  /** "provisioned": every Machine has its provider ID. "ready": every Node is Ready. */
+  stage: "provisioned" | "ready";
+  /** One pool, and not the whole cluster. */
+  pool?: { kind: string; name: string };
+}
+
+const UNSEEN = "no manager has looked at it yet";
+
+const isUnseen = (object: KubeObject & { status?: { observedGeneration?: number } }) =>
+  (object.status?.observedGeneration ?? 0) < (object.metadata.generation ?? 0);
+
+const about = (object: KubeObject, reason: string | undefined) =>
+  reason === undefined ? [] : [`${object.kind} ${object.metadata.name}: ${reason}`];
+
+function machineLacks(machine: Machine, { stage }: Goal): string | undefined {
+  const reason = conditionOf(machine, isDeleting(machine) ? "Deleting" : "Ready")?.message || UNSEEN;
+  if (isDeleting(machine)) return reason;
+  if (stage === "ready") return isTrue(machine, "Ready") ? undefined : reason;
+  return machine.spec.providerID ? undefined : reason;
+}
+
+/** Such a deployment keeps its outdated Machines until someone acts, so they are not waited for. */
+const holdsRollout = (pool: PoolSnapshot["pool"]) =>
+  pool.kind === "MachineDeployment" && ((pool as MachineDeployment).spec.paused || replacesOnDelete(pool));
+
+function poolLacks({ pool, sets, machines }: PoolSnapshot, goal: Goal): string | undefined {
+  const desired = desiredReplicas(pool);
+  const scalingUp = conditionOf(pool, "ScalingUp");
+  if (isDeleting(pool)) return "it is being deleted";
+  if (isUnseen(pool)) return UNSEEN;
+  if (scalingUp?.reason === "Blocked") return scalingUp.message;
+  const held = holdsRollout(pool);
+  const expected = held && sets.length > 1 ? sets.reduce((total, set) => total + desiredReplicas(set), 0) : desired;
+  if (machines.length !== expected || pool.status?.replicas !== expected)
+    return `${machines.length} of ${count(expected, "Machine")}`;
+  if (!held && (sets.length > 1 || machines.some((machine) => isFalse(machine, "UpToDate"))))
+    return "Machines are being replaced";
+  const caughtUp = goal.stage === "provisioned" || pool.status.readyReplicas === expected;
+  return caughtUp ? undefined : `${pool.status.readyReplicas ?? 0} of ${count(expected, "Machine")} ready`;
+}
+
+function clusterLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
+  if (isDeleting(cluster)) return "it is being deleted";
+  if (isUnseen(cluster)) return UNSEEN;
+  if (!cluster.status?.initialization?.infrastructureProvisioned)
+    return conditionOf(cluster, "InfrastructureReady")?.message ?? UNSEEN;
+  const [present, desired] = [machines.filter(isControlPlane).length, controlPlane?.spec?.replicas];
+  if (desired !== undefined && present !== desired) return `${present} of ${count(desired, "control-plane Machine")}`;
+  const awaitsControlPlane =
+    goal.stage === "ready" && cluster.spec.controlPlaneRef && !isTrue(cluster, "ControlPlaneAvailable");
+  return awaitsControlPlane ? conditionOf(cluster, "ControlPlaneAvailable")?.message : undefined;
+}
+
+/** What is paused will not change, so nobody waits for it. */
+export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
+  const { cluster } = snapshot;
+  const facts = clusterFacts(cluster);
+  const active = (object: KubeObject) => pauseOf(object, facts) === undefined;
+  const { pools, loose } = poolsOf(snapshot);
+  const chosen = pools.filter(
+    ({ pool }) => !goal.pool || (goal.pool.kind === pool.kind && goal.pool.name === pool.metadata.name),
+  );
+  const machines = [...(goal.pool ? [] : loose), ...chosen.flatMap((entry) => entry.machines)];
+  return [
+    ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot, goal)) : []),
+    ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),
+    ...chosen.filter(({ pool }) => active(pool)).flatMap((entry) => about(entry.pool, poolLacks(entry, goal))),
+  ];
+}

@@ -1,0 +1,114 @@
+// A cluster as a tree, in which everything that is not ready says why. Pure.
+import { conditionOf, type HasConditions, isTrue } from "../api/conditions.ts";
+import { endpointOf, isExternallyManaged } from "../api/contract.ts";
+import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
+import { desiredReplicas } from "../api/kinds/pool.ts";
+import { isDeleting, type KubeObject } from "../api/object.ts";
+import type { TypedReference } from "../api/schema.ts";
+import { clusterFacts, type ClusterFacts, pauseOf } from "../provider/context.ts";
+import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+
+export interface TreeNode {
+  kind: string;
+  name: string;
+  state: "ready" | "waiting" | "deleting" | "paused";
+  /** A phase or a count. */
+  summary: string;
+  /** What it is waiting for, or what is wrong. */
+  reason?: string;
+  /** What else a person may want of it: an endpoint, a Node. */
+  detail?: string;
+  children: TreeNode[];
+}
+
+const complaint = (object: HasConditions, type: string) =>
+  isTrue(object, type) ? undefined : conditionOf(object, type)?.message || undefined;
+
+function nodeOf(
+  object: KubeObject & HasConditions,
+  cluster: ClusterFacts,
+  ready: boolean,
+  rest: Partial<TreeNode>,
+): TreeNode {
+  const node = { kind: object.kind, name: object.metadata.name, summary: "", children: [], ...rest };
+  const pause = pauseOf(object, cluster);
+  if (pause) return { ...node, state: "paused", reason: pause };
+  if (isDeleting(object))
+    return { ...node, state: "deleting", reason: conditionOf(object, "Deleting")?.message || undefined };
+  const refusal = complaint(object, "SpecAccepted");
+  return { ...node, state: ready && !refusal ? "ready" : "waiting", reason: refusal ?? node.reason };
+}
+
+const machineNode = (machine: Machine, cluster: ClusterFacts) =>
+  nodeOf(machine, cluster, isTrue(machine, "Ready"), {
+    summary: machine.status?.phase ?? "Pending",
+    reason: complaint(machine, "Ready"),
+    detail: machine.spec.providerID,
+  });
+
+function poolNode({ pool, machines }: PoolSnapshot, cluster: ClusterFacts): TreeNode {
+  const desired = desiredReplicas(pool);
+  const ready = machines.filter((machine) => isTrue(machine, "Ready") && !isDeleting(machine)).length;
+  const [scalingUp, rollingOut] = [conditionOf(pool, "ScalingUp"), conditionOf(pool, "RollingOut")];
+  const reason =
+    scalingUp?.reason === "Blocked"
+      ? scalingUp.message
+      : rollingOut?.status === "True"
+        ? rollingOut.message
+        : undefined;
+  return nodeOf(pool, cluster, ready === desired && machines.length === desired && !reason, {
+    summary: isDeleting(pool) ? "Deleting" : `${ready}/${desired} ready`,
+    reason,
+    children: machines.map((machine) => machineNode(machine, cluster)),
+  });
+}
+
+/** A part's readiness is read from the Cluster, which has put every provider's words into one form. */
+function partNode(
+  { cluster }: ClusterSnapshot,
+  { kind, name }: TypedReference,
+  condition: string,
+  rest: Partial<TreeNode>,
+): TreeNode {
+  const ready = isTrue(cluster, condition);
+  const state = ready ? "ready" : "waiting";
+  return {
+    kind,
+    name,
+    state,
+    summary: ready ? "Ready" : "Not ready",
+    reason: complaint(cluster, condition),
+    children: [],
+    ...rest,
+  };
+}
+
+export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
+  const { cluster, infra } = snapshot;
+  const { infrastructureRef, controlPlaneRef } = cluster.spec;
+  const facts = clusterFacts(cluster);
+  const { pools, loose } = poolsOf(snapshot);
+  const nodesOf = (machines: Machine[]) => machines.map((machine) => machineNode(machine, facts));
+  const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
+  const managedElsewhere = infra && isExternallyManaged(infra) ? "managed by someone else" : undefined;
+  const endpoint = endpointOf(cluster);
+
+  const children = [
+    ...(infrastructureRef
+      ? [partNode(snapshot, infrastructureRef, "InfrastructureReady", { detail: managedElsewhere })]
+      : []),
+    ...(controlPlaneRef
+      ? [partNode(snapshot, controlPlaneRef, "ControlPlaneAvailable", { children: controlPlaneMachines })]
+      : controlPlaneMachines),
+    ...pools.map((pool) => poolNode(pool, facts)),
+    ...nodesOf(loose.filter((machine) => !isControlPlane(machine))),
+  ];
+  const explainedBelow = children.some(({ state }) => state !== "ready");
+  return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow, {
+    summary: cluster.status?.phase ?? "Pending",
+    reason:
+      complaint(cluster, "RemoteConnectionProbe") ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
+    detail: endpoint && `${endpoint.host}:${endpoint.port}`,
+    children,
+  });
+}

@@ -1,0 +1,4 @@
+export { ManualClock } from "./manual-clock.ts";
+export { openSimulatedCloud, openSimulatedNodes, SimulatedInstance, SimulatedNetwork } from "./simulated/cloud.ts";
+export { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "./simulated/kinds.ts";
+export { simulatedProvider } from "./simulated/provider.ts";

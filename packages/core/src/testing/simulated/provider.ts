@@ -1,0 +1,140 @@
+import { resolve } from "node:path";
+import type { ContractObject } from "../../api/contract.ts";
+import { digest, valueAt } from "../../api/json.ts";
+import { Node } from "../../api/kinds/builtin.ts";
+import type { Draft } from "../../api/object.ts";
+import type { Host } from "../../provider/context.ts";
+import { ProviderError } from "../../provider/errors.ts";
+import { identityOf } from "../../provider/identity.ts";
+import type { Instance, MachineContext } from "../../provider/machine/actuator.ts";
+import { defineProvider } from "../../provider/provider.ts";
+import { ignoring } from "../../store/errors.ts";
+import { listAll } from "../../store/store.ts";
+import { defaultDirectory, openSimulatedNodes, SimulatedInstance, SimulatedNetwork, simulatedStores } from "./cloud.ts";
+import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "./kinds.ts";
+
+const TIMING = { settleMs: 0, pollMs: 100 };
+const ID_PREFIX = "simulated:///";
+
+interface Place {
+  directory: string;
+  network: string;
+}
+
+function directoryOf(cluster: ContractObject | undefined, host: Host): string {
+  const declared = valueAt(cluster, ["spec", "directory"]);
+  return typeof declared === "string" ? resolve(declared) : defaultDirectory(host);
+}
+
+const placeOf = (cluster: ContractObject | undefined, host: Host): Place => ({
+  directory: directoryOf(cluster, host),
+  network: (cluster && identityOf(cluster)) ?? "shared",
+});
+
+const instanceOf = ({ metadata, spec }: SimulatedInstance): Instance => ({
+  providerID: ID_PREFIX + metadata.name,
+  identity: metadata.name,
+  state: "running",
+  failureDomain: spec.zone,
+  addresses: [{ type: "InternalIP", address: spec.address }],
+});
+
+const nodeOf = (name: string, identity: string): Draft<Node> => ({
+  metadata: { name },
+  spec: { providerID: ID_PREFIX + identity },
+  status: { conditions: [{ type: "Ready", status: "True", reason: "Simulated" }] },
+});
+
+async function connectMachine({
+  host,
+  identity,
+  object,
+  recorded,
+  providerID,
+  machine,
+  cluster,
+  infraCluster,
+}: MachineContext<Place>) {
+  const place = recorded ?? placeOf(infraCluster, host);
+  const stores = host.once(simulatedStores);
+  const cloud = await stores.cloud(place.directory);
+  const nodes = await stores.nodes(place.directory, place.network);
+  const nodeName = `${object.metadata.name.slice(0, 57)}-${identity.slice(-5)}`;
+  return {
+    ...TIMING,
+    account: `the simulated cloud in ${place.directory}`,
+    idempotent: true,
+    async observe() {
+      const names = new Set([identity, providerID?.slice(ID_PREFIX.length) ?? identity]);
+      const found = await Promise.all([...names].map((name) => cloud.get(SimulatedInstance, { name })));
+      return found.flatMap((instance) => (instance ? [instanceOf(instance)] : []));
+    },
+    async resolve() {
+      if (infraCluster?.kind === SimulatedCluster.kind) return place;
+      throw new ProviderError(
+        "InvalidSpec",
+        "A SimulatedMachine needs a SimulatedCluster as its cluster's infrastructure",
+      );
+    },
+    async create() {
+      // The Node first: nothing would add it to an instance that a later pass finds without one.
+      await nodes.create(Node, nodeOf(nodeName, identity)).catch(ignoring("AlreadyExists"));
+      const address = `10.${Buffer.from(digest(identity, 6), "hex").join(".")}`;
+      const draft = {
+        metadata: { name: identity },
+        spec: { cluster: cluster?.identity ?? "", zone: machine?.failureDomain, address },
+      };
+      const created = await cloud.create(SimulatedInstance, draft).catch(ignoring("AlreadyExists"));
+      return instanceOf(created ?? (draft as SimulatedInstance));
+    },
+    delete: async (id: string) => void (await cloud.delete(SimulatedInstance, { name: id.slice(ID_PREFIX.length) })),
+    async cleanUp() {
+      if (providerID === undefined) await nodes.delete(Node, { name: nodeName });
+    },
+  };
+}
+
+/** A provider that needs no account. It is for the first run, for tests and for benchmarks. */
+export const simulatedProvider = defineProvider({
+  name: "simulated",
+  description: "Simulated machines and Nodes, kept in files. Nothing real is created.",
+  kinds: [SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate],
+
+  machine: {
+    kind: SimulatedMachine,
+    connect: connectMachine,
+    async list({ host, cluster, infraCluster }) {
+      const cloud = await host.once(simulatedStores).cloud(directoryOf(infraCluster, host));
+      const { items } = await listAll(cloud, SimulatedInstance, {
+        fields: { "spec.cluster": cluster?.identity ?? "" },
+      });
+      return items.map(instanceOf);
+    },
+  },
+
+  cluster: {
+    kind: SimulatedCluster,
+    async connect({ host, identity: name, object }) {
+      const directory = directoryOf(object, host);
+      const cloud = await host.once(simulatedStores).cloud(directory);
+      return {
+        ...TIMING,
+        account: `the simulated cloud in ${directory}`,
+        observe: async () => ((await cloud.get(SimulatedNetwork, { name })) ? ["the simulated network"] : []),
+        async ensure(spec) {
+          await cloud.create(SimulatedNetwork, { metadata: { name } }).catch(ignoring("AlreadyExists"));
+          return {
+            endpoint: { host: `${object.metadata.name}.simulated.invalid`, port: 6443 },
+            failureDomains: spec.zones.map((zone) => ({ name: zone, controlPlane: true })),
+            spec: { directory: spec.directory ?? directory },
+          };
+        },
+        delete: async () => void (await cloud.delete(SimulatedNetwork, { name })),
+      };
+    },
+    openWorkload(object, host) {
+      const { directory, network } = placeOf(object, host);
+      return openSimulatedNodes(directory, network);
+    },
+  },
+});
