@@ -1,0 +1,19 @@
+import { defineProvider, type MachineContext } from "@ironherd/core";
+import { AWSCluster, AWSMachine, AWSMachineTemplate } from "./kinds.ts";
+import type { Launch } from "./launch.ts";
+
+export { AWSCluster, type AWSClusterSpec, AWSMachine, type AWSMachineSpec, AWSMachineTemplate } from "./kinds.ts";
+
+/** The SDK takes over half a second to load, which commands that never call AWS should not pay. */
+const machines = () => import("./machines.ts");
+
+export default defineProvider({
+  name: "aws",
+  description: "EC2 instances in a network that someone else manages.",
+  kinds: [AWSCluster, AWSMachine, AWSMachineTemplate],
+  machine: {
+    kind: AWSMachine,
+    connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
+    list: async (context) => (await machines()).list(context),
+  },
+});

@@ -1,0 +1,22 @@
+import { type Environment, ProviderError, type Rate, type Timing } from "@ironherd/core";
+
+export interface Settings extends Timing {
+  launchRate: Rate;
+}
+
+export function settingsFrom(env: Environment): Settings {
+  const positive = (name: string, unlessSet: number) => {
+    const value = env[name] ? Number(env[name]) : unlessSet;
+    if (value > 0 && Number.isFinite(value)) return value;
+    throw new ProviderError("InvalidSpec", `The manager's ${name} must be a positive number`);
+  };
+  return {
+    // EC2's own bucket for RunInstances, unless AWS has raised the account's.
+    launchRate: {
+      perSecond: positive("IRONHERD_AWS_LAUNCHES_PER_SECOND", 2),
+      burst: Math.max(1, positive("IRONHERD_AWS_LAUNCH_BURST", 5)),
+    },
+    settleMs: positive("IRONHERD_AWS_SETTLE_SECONDS", 120) * 1_000,
+    pollMs: Math.ceil(positive("IRONHERD_AWS_POLL_SECONDS", 3) * 1_000),
+  };
+}
