@@ -1,0 +1,15 @@
+import { clusterTree, readSnapshot } from "@ironherd/core";
+import { isData, print, printData } from "../output/data.ts";
+import { renderTree } from "../output/tree.ts";
+import { type GlobalOptions, Session } from "../session.ts";
+
+export default async function describe(options: GlobalOptions, kind: string, name: string): Promise<void> {
+  await Session.with(options, async (session) => {
+    const { object } = await session.find(kind, name);
+    const snapshot = await readSnapshot(session.engine, object.metadata);
+    if (!snapshot) throw new Error(`Cluster ${name} has just been deleted`);
+    const tree = clusterTree(snapshot);
+    if (isData(options.output)) return printData(tree, options.output);
+    print(renderTree(tree, { stream: process.stdout, grouped: options.output !== "wide" }));
+  });
+}

@@ -1,0 +1,122 @@
+// The grammar of the command line. Commands load only when they run, so that help is instant.
+import { readFileSync } from "node:fs";
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
+
+function wholeNumber(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
+  return Number(text);
+}
+
+const repeatable = (value: string, earlier: string[] = []) => [...earlier, value];
+
+/** Commander calls an action with the arguments, the command's own options and the command. */
+const running =
+  (load: () => Promise<{ default: (options: never, ...args: never[]) => Promise<void> }>) =>
+  async (...given: unknown[]) => {
+    const command = given.at(-1) as Command;
+    await (await load()).default(command.optsWithGlobals<never>(), ...(command.processedArgs as never[]));
+  };
+
+const waiting = (command: Command) =>
+  command
+    .option("--no-wait", "return once the change is stored")
+    .option("--timeout <duration>", "how long to wait; 0 for ever", "10m");
+
+const waitFor = (unlessSet: string) =>
+  new Option("--wait-for <stage>", "provisioned: every Machine has its provider ID; ready: every Node is Ready")
+    .choices(["provisioned", "ready"])
+    .default(unlessSet);
+
+const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ironherd ${line}`).join("\n")}`;
+
+function addChanges(program: Command): void {
+  waiting(program.command("up"))
+    .description("check manifests, apply them and wait for the machines")
+    .requiredOption("-f, --filename <path...>", "files, folders, or - for standard input")
+    .option("--substitute", "replace ${VAR} with values from the environment")
+    .addOption(waitFor("ready"))
+    .addHelpText(
+      "after",
+      examples("up -f examples/quickstart.yaml --state .ironherd", "up -f cluster/ --wait-for provisioned"),
+    )
+    .action(running(() => import("./commands/up.ts")));
+
+  waiting(program.command("scale"))
+    .description("change the size of a MachineDeployment or MachineSet")
+    .argument("<kind/name>")
+    .argument("[name]", "where the first argument is only the kind")
+    .requiredOption("--replicas <count>", "the new size", wholeNumber)
+    .addOption(waitFor("provisioned"))
+    .addHelpText("after", examples("scale machinedeployment/workers --replicas 5"))
+    .action(running(() => import("./commands/scale.ts")));
+
+  waiting(program.command("delete"))
+    .description("delete an object, with its machines, and wait until it is gone")
+    .argument("<kind>")
+    .argument("[name]", "or give kind/name")
+    .option("-y, --yes", "do not ask")
+    .addHelpText("after", examples("delete cluster demo --yes"))
+    .action(running(() => import("./commands/delete.ts")));
+}
+
+function addReports(program: Command): void {
+  program
+    .command("get")
+    .description("list objects, or show one")
+    .argument("<kind>")
+    .argument("[name]", "or give kind/name")
+    .option("-A, --all-namespaces", "list those of every namespace")
+    .addHelpText("after", examples("get machines -o wide", "get md workers -o yaml"))
+    .action(running(() => import("./commands/get.ts")));
+
+  program
+    .command("describe")
+    .description("show a cluster as a tree, with the reason for every wait")
+    .addArgument(new Argument("<kind>").choices(["cluster", "clusters", "Cluster", "cl"]))
+    .argument("<name>")
+    .usage("cluster <name> [options]")
+    .action(running(() => import("./commands/describe.ts")));
+
+  program
+    .command("providers")
+    .description("list the loaded providers and their kinds")
+    .action(running(() => import("./commands/providers.ts")));
+}
+
+function addManagement(program: Command): void {
+  program
+    .command("install")
+    .description("install the CRDs into a management cluster")
+    .requiredOption("--crds-only", "install no manager; start one with `ironherd run`")
+    .option("--print", "print them, and change nothing")
+    .action(running(() => import("./commands/install.ts")));
+
+  program
+    .command("run")
+    .description("run the manager until it is stopped")
+    .option("--lease-seconds <seconds>", "how long other managers wait for this one if it dies", wholeNumber, 15)
+    .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error"]).default("info"))
+    .action(running(() => import("./commands/run.ts")));
+}
+
+export function createProgram(): Command {
+  const { version } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8")) as {
+    version: string;
+  };
+  const program = new Command("ironherd")
+    .description("Keeps fleets of Kubernetes machines as declared.")
+    .version(version)
+    .exitOverride()
+    .configureHelp({ showGlobalOptions: true })
+    .option("--state <folder>", "use the embedded store in this folder, and no cluster")
+    .option("--kubeconfig <file>", "the management cluster's kubeconfig")
+    .option("--context <name>", "the context in it")
+    .option("-n, --namespace <name>", "the namespace")
+    .addOption(new Option("-o, --output <format>", "print data in this form").choices(["json", "yaml", "wide"]))
+    .option("--provider <package>", 'also load this provider: a package, a path or "simulated"; repeatable', repeatable)
+    .addHelpText("after", "\nExit status: 0 done, 1 failed or timed out, 2 bad usage or input.");
+  addChanges(program);
+  addReports(program);
+  addManagement(program);
+  return program;
+}

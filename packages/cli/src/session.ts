@@ -1,0 +1,125 @@
+// From the options that every command takes to a store and a registry.
+import {
+  chooseStore,
+  findKind,
+  findObject,
+  InputError,
+  loadProviders,
+  openEmbeddedStore,
+  openStore,
+  Registry,
+  type Store,
+  type StoreAddress,
+  storeExists,
+  type Target,
+} from "@ironherd/core";
+import { simulatedProvider } from "@ironherd/core/testing";
+import type { Format } from "./output/data.ts";
+
+export interface GlobalOptions {
+  state?: string;
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string;
+  output?: Format | "wide";
+  provider?: string[];
+}
+
+/** The simulated provider never joins a real cluster unasked. */
+export async function loadRegistry({ provider: asked = [] }: GlobalOptions, home: Store["home"]): Promise<Registry> {
+  const named = asked.filter((name) => name !== simulatedProvider.name);
+  const providers = await loadProviders({ beside: import.meta.dirname, named });
+  return new Registry(
+    home === "embedded" || named.length < asked.length ? [...providers, simulatedProvider] : providers,
+  );
+}
+
+export class Session {
+  readonly options: GlobalOptions;
+  readonly registry: Registry;
+  readonly #address: StoreAddress;
+  #store: Store;
+  /** Reading from an embedded store that does not exist must not create it, so an empty one stands in. */
+  #standIn: boolean;
+
+  private constructor(
+    options: GlobalOptions,
+    address: StoreAddress,
+    registry: Registry,
+    store: Store,
+    standIn: boolean,
+  ) {
+    this.options = options;
+    this.registry = registry;
+    this.#address = address;
+    this.#store = store;
+    this.#standIn = standIn;
+  }
+
+  static async with(options: GlobalOptions, work: (session: Session) => Promise<void>): Promise<void> {
+    const address = chooseStore(options, process.env);
+    const standIn = !storeExists(address);
+    const registry = await loadRegistry(options, address.home);
+    const session = new Session(
+      options,
+      address,
+      registry,
+      await (standIn ? openEmbeddedStore() : openStore(address)),
+      standIn,
+    );
+    try {
+      await work(session);
+    } finally {
+      await session.#store.close();
+    }
+  }
+
+  get store(): Store {
+    return this.#store;
+  }
+
+  get location(): string {
+    return this.#address.home === "embedded"
+      ? `the embedded store in ${this.#address.directory}`
+      : this.#store.location;
+  }
+
+  get namespace(): string {
+    return this.options.namespace ?? this.#store.defaultNamespace;
+  }
+
+  /** What the engine needs to run here. */
+  get engine() {
+    const stateDirectory = this.#address.home === "embedded" ? this.#address.directory : undefined;
+    return { store: this.#store, registry: this.registry, stateDirectory };
+  }
+
+  /** Before the first write: makes the store real. */
+  async openForWriting(): Promise<void> {
+    if (!this.#standIn) return;
+    const standIn = this.#store;
+    this.#store = await openStore(this.#address);
+    this.#standIn = false;
+    await standIn.close();
+  }
+
+  /** From `KIND NAME` or `KIND/NAME`. */
+  async find(first: string, second: string | undefined): Promise<Target> {
+    const { kind, name } = splitTarget(first, second);
+    if (name === undefined) throw new InputError(`say which ${kind}: give its name`);
+    const type = findKind(this.registry, kind);
+    const target = await findObject(this.#store, type, { namespace: this.namespace, name });
+    if (!target)
+      throw new Error(
+        `${type.kind} ${type.namespaced ? `${this.namespace}/` : ""}${name} does not exist in ${this.location}`,
+      );
+    return target;
+  }
+}
+
+export function splitTarget(first: string, second: string | undefined): { kind: string; name?: string } {
+  const [kind = "", name = second, ...rest] = first.split("/");
+  if (rest.length > 0 || name === "" || (first.includes("/") && second !== undefined))
+    throw new InputError("give KIND NAME or KIND/NAME");
+  return { kind, name };
+}

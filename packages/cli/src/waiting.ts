@@ -1,0 +1,59 @@
+import {
+  clusterTree,
+  converge,
+  type ConvergeOptions,
+  InputError,
+  type ObjectRef,
+  parseDuration,
+  type TreeNode,
+} from "@ironherd/core";
+import { isData, note, print, printData } from "./output/data.ts";
+import { progressDisplay } from "./output/progress.ts";
+import { renderTree } from "./output/tree.ts";
+import type { GlobalOptions, Session } from "./session.ts";
+import { interruptibly } from "./signals.ts";
+
+export interface WaitOptions extends GlobalOptions {
+  wait: boolean;
+  timeout: string;
+}
+
+const MOST_REASONS = 5;
+
+/** Checks the options before anything is changed, and returns the way to wait afterwards. */
+export function waiter({ wait, timeout, output }: WaitOptions) {
+  const timeoutMs = parseDuration(timeout);
+  if (timeoutMs === undefined)
+    throw new InputError(`--timeout must be a duration such as 90s or 10m, not "${timeout}"`);
+
+  return async (
+    session: Session,
+    clusters: readonly ObjectRef[],
+    until: ConvergeOptions["until"],
+  ): Promise<TreeNode[]> => {
+    if (!wait || (clusters.length === 0 && !("gone" in until))) return [];
+    const display = progressDisplay();
+    const { result, pending, otherManager, ...end } = await interruptibly((signal) =>
+      converge({ ...session.engine, clusters, until, signal, timeoutMs: timeoutMs || undefined, ...display }),
+    ).finally(display.end);
+
+    const trees = end.clusters.map(clusterTree);
+    if (isData(output)) await printData(trees, output);
+    else if (result !== "reached" || !("gone" in until))
+      for (const tree of trees) print(`\n${renderTree(tree, { stream: process.stdout, grouped: true })}`);
+    if (result === "reached") return trees;
+
+    note("");
+    const reasons = [
+      ...pending.slice(0, MOST_REASONS),
+      ...(pending.length > MOST_REASONS ? [`and ${pending.length - MOST_REASONS} more`] : []),
+    ];
+    const sequel = otherManager
+      ? `The work is left to ${otherManager}.`
+      : "Nothing is lost: run the same command again to go on.";
+    const headline = result === "aborted" ? "interrupted" : `timed out after ${timeout}`;
+    throw new Error(
+      [`${headline}, still waiting for:`, ...reasons.map((reason) => `  ${reason}`), ` ${sequel}`].join("\n"),
+    );
+  };
+}

@@ -1,0 +1,106 @@
+import { onTestFinished } from "vitest";
+
+const INFRA = "infrastructure.cluster.x-k8s.io";
+
+export const BOOTSTRAP_DATA = "#cloud-config\nruncmd: [join --token canary-5ecret]\n";
+
+/** No launch limit and a short beat, where the test is not about either. */
+export const BRISK = {
+  IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000",
+  IRONHERD_AWS_LAUNCH_BURST: "1000",
+  IRONHERD_AWS_POLL_SECONDS: "0.5",
+};
+
+/** One pool, `<name>-workers`, in a network that someone else manages. Use `Object.values` for the manifest. */
+export function awsCluster({ name, network, replicas, namespace = "default", kubeconfig = "", machine = {} }) {
+  const metadata = (suffix = "") => ({ name: name + suffix, namespace });
+  const secret = (suffix, value) => ({
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: metadata(suffix),
+    stringData: { value },
+  });
+  return {
+    cluster: {
+      apiVersion: "cluster.x-k8s.io/v1beta2",
+      kind: "Cluster",
+      metadata: metadata(),
+      spec: { infrastructureRef: { apiGroup: INFRA, kind: "AWSCluster", name } },
+    },
+    infra: {
+      apiVersion: `${INFRA}/v1beta2`,
+      kind: "AWSCluster",
+      metadata: { ...metadata(), annotations: { "cluster.x-k8s.io/managed-by": "external" } },
+      spec: { region: "us-east-1", controlPlaneEndpoint: { host: "127.0.0.1", port: 6443 } },
+      status: { ready: true },
+    },
+    template: {
+      apiVersion: `${INFRA}/v1beta2`,
+      kind: "AWSMachineTemplate",
+      metadata: metadata("-workers"),
+      spec: {
+        template: {
+          spec: {
+            instanceType: "t3.large",
+            ami: { id: network.imageId },
+            subnet: { id: network.subnets[0].id },
+            cloudInit: { insecureSkipSecretsManager: true },
+            ...machine,
+          },
+        },
+      },
+    },
+    deployment: {
+      apiVersion: "cluster.x-k8s.io/v1beta2",
+      kind: "MachineDeployment",
+      metadata: metadata("-workers"),
+      spec: {
+        clusterName: name,
+        replicas,
+        selector: {},
+        template: {
+          spec: {
+            clusterName: name,
+            bootstrap: { dataSecretName: `${name}-bootstrap` },
+            infrastructureRef: { apiGroup: INFRA, kind: "AWSMachineTemplate", name: `${name}-workers` },
+          },
+        },
+      },
+    },
+    bootstrap: secret("-bootstrap", BOOTSTRAP_DATA),
+    ...(kubeconfig && { kubeconfig: secret("-kubeconfig", kubeconfig) }),
+  };
+}
+
+/** The live instances in a network, whatever their tags say. */
+export const instancesIn = async (moto, network) =>
+  (await moto.instances()).filter(({ VpcId }) => VpcId === network.vpcId);
+
+export const providerIDOf = (instance) => `aws:///${instance.Placement.AvailabilityZone}/${instance.InstanceId}`;
+
+export const nodesOf = async (workload) => (await workload.request("GET", "/api/v1/nodes")).body.items;
+
+/** Until the test ends, registers a Ready Node once for each instance in the network, as its kubelet would. */
+export function playKubelets({ moto, network, workload }) {
+  const registered = new Set();
+  let playing = true;
+  const register = (instance) =>
+    workload.request("POST", "/api/v1/nodes", {
+      metadata: { name: instance.InstanceId },
+      spec: {
+        providerID: providerIDOf(instance),
+        taints: [{ key: "node.cluster.x-k8s.io/uninitialized", effect: "NoSchedule" }],
+      },
+      status: { conditions: [{ type: "Ready", status: "True" }] },
+    });
+  const ended = (async () => {
+    while (playing) {
+      for (const instance of await instancesIn(moto, network)) {
+        if (!registered.has(instance.InstanceId)) await register(instance);
+        registered.add(instance.InstanceId);
+      }
+      await new Promise((resolve) => setTimeout(resolve, 500));
+    }
+  })();
+  onTestFinished(() => ((playing = false), ended));
+}
