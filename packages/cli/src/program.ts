@@ -22,6 +22,11 @@ const waiting = (command: Command) =>
     .option("--no-wait", "return once the change is stored")
     .option("--timeout <duration>", "how long to wait; 0 for ever", "10m");
 
+const reading = (command: Command) =>
+  command
+    .requiredOption("-f, --filename <path...>", "files, folders, or - for standard input")
+    .option("--substitute", "replace ${VAR} with values from the environment");
+
 const waitFor = (unlessSet: string) =>
   new Option("--wait-for <stage>", "provisioned: every Machine has its provider ID; ready: every Node is Ready")
     .choices(["provisioned", "ready"])
@@ -30,10 +35,9 @@ const waitFor = (unlessSet: string) =>
 const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ironherd ${line}`).join("\n")}`;
 
 function addChanges(program: Command): void {
-  waiting(program.command("up"))
+  waiting(reading(program.command("up")))
     .description("check manifests, apply them and wait for the machines")
-    .requiredOption("-f, --filename <path...>", "files, folders, or - for standard input")
-    .option("--substitute", "replace ${VAR} with values from the environment")
+    .option("-y, --yes", "do not ask before machines are replaced or deleted")
     .addOption(waitFor("ready"))
     .addHelpText(
       "after",
@@ -50,6 +54,16 @@ function addChanges(program: Command): void {
     .addHelpText("after", examples("scale machinedeployment/workers --replicas 5"))
     .action(running(() => import("./commands/scale.ts")));
 
+  program
+    .command("rollout")
+    .description("wait for, pause, resume or restart the rollout of a MachineDeployment")
+    .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "restart"]))
+    .argument("<kind/name>")
+    .argument("[name]", "where the first argument is only the kind")
+    .option("--timeout <duration>", "how long status waits; 0 for ever", "10m")
+    .addHelpText("after", examples("rollout restart md/workers", "rollout status md/workers"))
+    .action(running(() => import("./commands/rollout.ts")));
+
   waiting(program.command("delete"))
     .description("delete an object, with its machines, and wait until it is gone")
     .argument("<kind>")
@@ -60,6 +74,17 @@ function addChanges(program: Command): void {
 }
 
 function addReports(program: Command): void {
+  reading(program.command("plan"))
+    .description("show which machines `up` would create, replace, update or delete, and why")
+    .option("--detailed-exitcode", "exit 3 if a machine would be replaced or deleted")
+    .addHelpText("after", examples("plan -f cluster/ --detailed-exitcode"))
+    .action(running(() => import("./commands/plan.ts")));
+
+  program
+    .command("orphans")
+    .description("report instances without objects, Machines without instances and Nodes without Machines")
+    .action(running(() => import("./commands/orphans.ts")));
+
   program
     .command("get")
     .description("list objects, or show one")

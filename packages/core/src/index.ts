@@ -5,6 +5,7 @@ export { type Condition, conditionOf, isTrue } from "./api/conditions.ts";
 export { type ContractObject, type Endpoint, isExternallyManaged } from "./api/contract.ts";
 export type { Conversion, ConversionContext, Converter, FieldChange } from "./api/conversion.ts";
 export { crdOf } from "./api/crd.ts";
+export { describeDifference, type Difference, differences } from "./api/differences.ts";
 export { parseDuration } from "./api/duration.ts";
 export { InputError, isInputError, messageOf } from "./api/errors.ts";
 export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
@@ -13,6 +14,7 @@ export { Cluster } from "./api/kinds/cluster.ts";
 export { clusterNameOf } from "./api/kinds/core.ts";
 export { MachineDeployment } from "./api/kinds/machine-deployment.ts";
 export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
+export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
 export { MachineSet } from "./api/kinds/machine-set.ts";
 export { Machine } from "./api/kinds/machine.ts";
 export { Annotation, Label } from "./api/names.ts";
@@ -36,10 +38,12 @@ export { listAll, type ListOptions, type Page, type Store, type WatchEvent } fro
 // Writing a provider
 export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress } from "./provider/cluster/actuator.ts";
 export type { ClusterFacts, Context, Host, Timing } from "./provider/context.ts";
+export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./provider/control-plane.ts";
 export { isProviderError, ProviderError, type ProviderFailure } from "./provider/errors.ts";
 export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./provider/kinds.ts";
 export type {
   BootstrapData,
+  Capacity,
   FleetContext,
   Instance,
   MachineActuator,
@@ -61,7 +65,7 @@ export { done, type Outcome, wait } from "./runtime/work-queue.ts";
 export { converge, type Convergence, type ConvergeOptions, type Progress } from "./engine/converge.ts";
 export { assertInstalled, installCrds, type InstalledCrd } from "./engine/installation.ts";
 export { type Manager, type ManagerOptions, startManager } from "./engine/manager.ts";
-export { deleteObject, findKind, findObject, scalePool, type Target } from "./engine/operations.ts";
+export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./engine/operations.ts";
 export { loadProviders, type PluginSearch } from "./provider/plugins.ts";
 export { Registry } from "./provider/registry.ts";
 
@@ -72,6 +76,8 @@ export { type Prepared, prepareManifests, type PrepareOptions } from "./manifest
 export { substitute } from "./manifest/substitute.ts";
 
 // Reports
+export { type Plan, planManifests, type PoolPlan } from "./plan/plan.ts";
+export { findOrphans, type Orphan, type OrphanReport } from "./engine/orphans.ts";
 export type { Goal } from "./report/progress.ts";
 export { type ClusterSnapshot, readSnapshot } from "./report/snapshot.ts";
 export { cellOf } from "./report/table.ts";

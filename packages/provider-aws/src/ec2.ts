@@ -94,6 +94,12 @@ export class Ec2 {
     return (await this.#lookUp("DescribeImages", id, ask))[0];
   }
 
+  async instanceType(name: string, abortSignal: AbortSignal): Promise<sdk.InstanceTypeInfo | undefined> {
+    const command = new sdk.DescribeInstanceTypesCommand({ InstanceTypes: [name as sdk._InstanceType] });
+    const ask = async () => (await this.#client.send(command, { abortSignal })).InstanceTypes;
+    return (await this.#lookUp("DescribeInstanceTypes", name, ask))[0];
+  }
+
   close(): void {
     this.#client.destroy();
   }

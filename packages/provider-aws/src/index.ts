@@ -14,6 +14,7 @@ export default defineProvider({
   machine: {
     kind: AWSMachine,
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
-    list: async (context) => (await machines()).list(context),
+    list: async (context, of) => (await machines()).list(context, of),
+    capacity: async (spec, context) => (await machines()).capacity(spec, context),
   },
 });

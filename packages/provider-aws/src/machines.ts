@@ -1,6 +1,7 @@
 import type { Instance as Ec2Instance, InstanceStateName } from "@aws-sdk/client-ec2";
 import {
   type Address,
+  type Capacity,
   type ContractObject,
   type FleetContext,
   type Instance,
@@ -96,10 +97,30 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
   };
 }
 
-export async function list({ host, cluster, infraCluster, signal }: FleetContext): Promise<Instance[]> {
-  if (!cluster?.identity) return [];
-  const ec2 = await host.once(accounts).connect(needed(specOf(infraCluster)?.region), signal);
-  return (await ec2.instances([{ Name: `tag:${Tag.clusterIdentity}`, Values: [cluster.identity] }], signal)).map(
-    instanceOf,
+const connectFleet = ({ host, infraCluster, signal }: FleetContext) =>
+  host.once(accounts).connect(needed(specOf(infraCluster)?.region), signal);
+
+export async function list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]> {
+  const identity = context.cluster?.identity;
+  const ofCluster = identity === undefined ? undefined : { Name: `tag:${Tag.clusterIdentity}`, Values: [identity] };
+  const filter = of?.anyCluster ? { Name: "tag-key", Values: [Tag.identity] } : ofCluster;
+  return filter ? (await (await connectFleet(context)).instances([filter], context.signal)).map(instanceOf) : [];
+}
+
+export async function capacity({ instanceType }: AWSMachineSpec, context: FleetContext): Promise<Capacity> {
+  const ec2 = await connectFleet(context);
+  const type = await ec2.instanceType(instanceType, context.signal);
+  if (!type) throw new ProviderError("InvalidSpec", `The instance type ${instanceType} is not in ${ec2.account}`);
+  const gpus = type.GpuInfo?.Gpus?.filter(({ Manufacturer }) => Manufacturer === "NVIDIA").reduce(
+    (sum, { Count = 0 }) => sum + Count,
+    0,
   );
+  return {
+    resources: {
+      cpu: String(type.VCpuInfo?.DefaultVCpus),
+      memory: `${type.MemoryInfo?.SizeInMiB}Mi`,
+      ...(gpus ? { "nvidia.com/gpu": String(gpus) } : {}),
+    },
+    architecture: type.ProcessorInfo?.SupportedArchitectures?.includes("arm64") ? "arm64" : "amd64",
+  };
 }

@@ -1,34 +1,36 @@
-import { applyManifests, formatFinding, type Goal, prepareManifests, readSources, substitute } from "@ironherd/core";
+import { applyManifests, type Goal, planManifests } from "@ironherd/core";
 import { simulatedProvider } from "@ironherd/core/testing";
+import { canAsk, confirm } from "../confirm.ts";
+import { type InputOptions, readInput } from "../input.ts";
 import { note, teller } from "../output/data.ts";
 import { nextSteps } from "../output/next-steps.ts";
+import { isDisruptive, renderPlan } from "../output/plan.ts";
 import { Session } from "../session.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
-interface Options extends WaitOptions {
-  filename: string[];
-  substitute?: boolean;
+interface Options extends WaitOptions, InputOptions {
   waitFor: Goal["stage"];
+  yes?: boolean;
 }
 
 export default async function up(options: Options): Promise<void> {
   const waitFor = waiter(options);
   const tell = teller(options);
-  const read = await readSources(options.filename);
-  const sources = options.substitute ? substitute(read, process.env) : read;
-
   await Session.with(options, async (session) => {
     note(`Target: ${session.location}`);
-    const prepared = await prepareManifests(sources, { ...session.engine, namespace: options.namespace });
-    for (const warning of prepared.warnings) note(`warning: ${formatFinding(warning)}`);
+    const prepared = await readInput(session, options);
     if (prepared.changes.some(({ type }) => session.registry.providerOf(type) === simulatedProvider)) {
       note("This cluster is simulated: its machines and Nodes are records on disk, and nothing real is created.");
     }
 
+    const plan = await planManifests(prepared, session.engine);
+    if (isDisruptive(plan) || plan.notes.length > 0 || plan.pools.some(({ notes }) => notes.length > 0))
+      note(renderPlan(plan));
+    if (isDisruptive(plan) && !options.yes && canAsk()) await confirm("Replace or delete these Machines?");
+
     await session.openForWriting();
-    for await (const { kind, name, result } of applyManifests(session.store, prepared)) {
+    for await (const { kind, name, result } of applyManifests(session.store, prepared))
       tell(`${kind}/${name} ${result}`);
-    }
 
     const [tree] = await waitFor(session, prepared.clusters, { stage: options.waitFor });
     const [cluster] = prepared.clusters;

@@ -17,6 +17,8 @@ export const Annotation = {
   paused: "cluster.x-k8s.io/paused",
   managedBy: "cluster.x-k8s.io/managed-by",
   deleteMachine: "cluster.x-k8s.io/delete-machine",
+  remediateMachine: "cluster.x-k8s.io/remediate-machine",
+  skipRemediation: "cluster.x-k8s.io/skip-remediation",
   disableMachineCreate: "cluster.x-k8s.io/disable-machine-create",
   clonedFromName: "cluster.x-k8s.io/cloned-from-name",
   clonedFromGroupKind: "cluster.x-k8s.io/cloned-from-groupkind",
@@ -46,6 +48,8 @@ export const Annotation = {
   rolloutAfter: "ironherd.io/rollout-after",
   /** Set to "true" on a pool without a failure domain, to spread it over those of its cluster. */
   spread: "ironherd.io/spread-failure-domains",
+  /** On a MachineHealthCheck: how many repairs in a row have not helped, and when the last began. */
+  repairs: "ironherd.io/repairs",
   /** The label and annotation keys that came from the owner, so that they can be taken back. */
   propagated: "ironherd.io/propagated",
 } as const;

@@ -1,9 +1,20 @@
 import { conditionOf, no, type Verdict, verdictOf, yes } from "../api/conditions.ts";
 // A part is an object that another names in its spec and is responsible for: an InfraMachine, a control plane.
-import type { ContractObject } from "../api/contract.ts";
+import type { ContractObject, TemplateObject } from "../api/contract.ts";
 import type { Fields } from "../api/json.ts";
-import { Label } from "../api/names.ts";
-import { beside, controlledBy, controllerOf, isDeleting, type KubeObject, type ResourceType } from "../api/object.ts";
+import { Annotation, Label } from "../api/names.ts";
+import {
+  beside,
+  controlledBy,
+  controllerOf,
+  type Draft,
+  type DraftMeta,
+  qualifiedKind,
+  typeOf,
+  isDeleting,
+  type KubeObject,
+  type ResourceType,
+} from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import type { Pass } from "../runtime/controller.ts";
 import { typeOfReferenced } from "../runtime/references.ts";
@@ -38,6 +49,30 @@ export async function readPart(pass: Pass, owner: KubeObject, ref: TypedReferenc
   const type = await typeOfReferenced<ContractObject>(pass, ref);
   if (!type) return { ref, absence: `The kind ${ref.kind}.${ref.apiGroup} is not installed: add its provider` };
   return partOf(owner, { ref, type }, await pass.objects.get(type, beside(owner, ref.name)));
+}
+
+/** A new object with a template's contents, and these marks and owners besides. */
+export function cloneOf(
+  template: TemplateObject,
+  name: string,
+  clusterName: string,
+  extra: Omit<DraftMeta, "name">,
+): Draft<ContractObject> {
+  const { metadata: own, spec = {} } = template.spec?.template ?? {};
+  const origin = {
+    [Annotation.clonedFromName]: template.metadata.name,
+    [Annotation.clonedFromGroupKind]: qualifiedKind(typeOf(template)),
+  };
+  const labels = { ...own?.labels, ...extra.labels, [Label.clusterName]: clusterName };
+  return {
+    metadata: {
+      ...extra,
+      ...beside(template, name),
+      labels,
+      annotations: { ...own?.annotations, ...extra.annotations, ...origin },
+    },
+    spec,
+  };
 }
 
 /** Providers wait for this owner and label before they act. */

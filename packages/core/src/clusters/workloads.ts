@@ -1,21 +1,17 @@
-import { type ContractObject, isProvisioned } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
-import { digest } from "../api/json.ts";
-import { Node, Secret, secretBytes } from "../api/kinds/builtin.ts";
+import { Node } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
-import { kubeconfigSecretName } from "../api/names.ts";
-import { beside, keyOf, type ObjectRef, typeOf } from "../api/object.ts";
+import { keyOf, type ObjectRef } from "../api/object.ts";
 import type { Host } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
 import { Cache } from "../runtime/cache.ts";
 import { withTimeout } from "../runtime/clock.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
 import { Objects } from "../runtime/objects.ts";
-import { readReferenced } from "../runtime/references.ts";
 import { Topics } from "../runtime/topics.ts";
 import { done, type Outcome, wait } from "../runtime/work-queue.ts";
-import { openTenantStore } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
+import { accessTo } from "./access.ts";
 
 export interface Connected {
   state: "connected";
@@ -25,8 +21,6 @@ export interface Connected {
 
 /** "connecting" lasts only until the first answer or failure, and is no reason to conclude anything. */
 export type Workload = Connected | { state: "connecting" } | { state: "disconnected"; reason: string };
-
-type Source = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
 
 interface Link {
   fingerprint?: string;
@@ -70,20 +64,20 @@ export class Workloads implements Controller<Cluster> {
 
   async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
     const key = keyOf(cluster.metadata);
-    const source = await this.#sourceOf(cluster, pass).catch((error: unknown) => {
+    const access = await accessTo(cluster, pass, this.#registry, this.#host).catch((error: unknown) => {
       if (!this.#links.has(key)) this.#replace(key, { reason: messageOf(error) });
       throw error;
     });
-    if ("missing" in source) {
-      if (this.#links.get(key)?.reason !== source.missing) this.#replace(key, { reason: source.missing });
+    if ("missing" in access) {
+      if (this.#links.get(key)?.reason !== access.missing) this.#replace(key, { reason: access.missing });
       return done;
     }
     const known = this.#links.get(key);
     const link =
-      known?.fingerprint === source.fingerprint ? known : this.#replace(key, { fingerprint: source.fingerprint });
+      known?.fingerprint === access.fingerprint ? known : this.#replace(key, { fingerprint: access.fingerprint });
     if (pass.clock.now() >= link.probeAt) {
       const before = { ...link };
-      await this.#probe(link, source.open, pass);
+      await this.#probe(link, access.open, pass);
       if (link.cache !== before.cache || link.reason !== before.reason) this.#announce(key);
     }
     return wait(link.probeAt - pass.clock.now());
@@ -99,27 +93,6 @@ export class Workloads implements Controller<Cluster> {
 
   close(): void {
     for (const key of this.#links.keys()) this.forget(key);
-  }
-
-  async #sourceOf(cluster: Cluster, pass: Pass): Promise<Source> {
-    const infra = await readReferenced<ContractObject>(pass, cluster, cluster.spec.infrastructureRef);
-    const actuator = infra && this.#registry.providerOf(typeOf(infra))?.cluster;
-    const openWorkload = actuator?.openWorkload?.bind(actuator);
-    if (infra && openWorkload) {
-      if (!isProvisioned(infra)) return { missing: `${infra.kind} ${infra.metadata.name} is not provisioned` };
-      return { fingerprint: digest([infra.metadata.uid, infra.spec], 32), open: () => openWorkload(infra, this.#host) };
-    }
-
-    const name = kubeconfigSecretName(cluster.metadata.name);
-    const secret = await pass.objects.get(Secret, beside(cluster, name));
-    const kubeconfig = secretBytes(secret, "value")?.toString();
-    if (kubeconfig === undefined)
-      return { missing: `the Secret ${name} ${secret ? 'has no key "value"' : "does not exist"}` };
-    const open = () =>
-      openTenantStore(kubeconfig).catch((error: unknown) => {
-        throw new Error(`the Secret ${name} cannot be used: ${messageOf(error)}`);
-      });
-    return { fingerprint: digest(kubeconfig, 32), open };
   }
 
   async #probe(link: Link, open: () => Promise<Store>, { clock, log, signal }: Pass): Promise<void> {

@@ -4,10 +4,12 @@ import type { ObjectRef } from "../api/object.ts";
 import { ClusterController } from "../clusters/controller.ts";
 import { Workloads } from "../clusters/workloads.ts";
 import { MachineDeploymentController } from "../machines/deployment/controller.ts";
+import { HealthCheckController } from "../machines/health/controller.ts";
 import { MachineController } from "../machines/machine/controller.ts";
 import { MachineSetController } from "../machines/set/controller.ts";
 import { InfraClusterController } from "../provider/cluster/controller.ts";
 import { createHost, type Host } from "../provider/context.ts";
+import { capacityControllers } from "../provider/machine/capacity.ts";
 import { InfraMachineController } from "../provider/machine/controller.ts";
 import type { Registry } from "../provider/registry.ts";
 import { Cache } from "../runtime/cache.ts";
@@ -53,9 +55,11 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
     new MachineDeploymentController(),
     new MachineSetController(registry),
     new MachineController(registry, workloads),
+    new HealthCheckController(workloads),
     ...registry.providers.flatMap((provider) => [
       ...(provider.cluster ? [new InfraClusterController(provider.cluster, host)] : []),
       ...(provider.machine ? [new InfraMachineController(provider.machine, registry, host)] : []),
+      ...capacityControllers(provider, host),
       ...(provider.controllers?.(host) ?? []),
     ]),
   ];

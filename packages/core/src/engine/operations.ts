@@ -4,6 +4,7 @@ import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
 import {
   beside,
@@ -12,6 +13,7 @@ import {
   type ObjectRef,
   type ResourceType,
   sameKind,
+  timestamp,
   titleOf,
 } from "../api/object.ts";
 import { didYouMean } from "../api/words.ts";
@@ -78,6 +80,24 @@ export async function scalePool(store: Store, { kind, object }: Target, replicas
     throw new InputError(`${titleOf(object)} would be set back by its owner: scale machinedeployment/${owner.name}`);
   }
   return store.patch(kind, object.metadata, { spec: { replicas } });
+}
+
+const ROLLOUT_PATCHES = {
+  pause: () => ({ paused: true }),
+  resume: () => ({ paused: null }),
+  restart: (now: number) => ({ rollout: { after: timestamp(now) } }),
+};
+
+export async function steerRollout(
+  store: Store,
+  { kind, object }: Target,
+  action: keyof typeof ROLLOUT_PATCHES,
+  now = Date.now(),
+): Promise<KubeObject> {
+  if (!sameKind(kind, MachineDeployment)) throw new InputError(`a ${kind.kind} has no rollout to ${action}`);
+  if (action === "restart" && (object as MachineDeployment).spec.paused)
+    throw new Error(`the rollout of ${titleOf(object)} is paused: resume it first`);
+  return store.patch(kind, object.metadata, { spec: ROLLOUT_PATCHES[action](now) });
 }
 
 /**

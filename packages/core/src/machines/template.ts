@@ -1,5 +1,6 @@
 // Which changes to a template replace Machines, and which reach them in place.
-import { equal, type Fields, mergePatchBetween, nonEmpty, valueAt } from "../api/json.ts";
+import { type Difference, differences } from "../api/differences.ts";
+import { mergePatchBetween, nonEmpty } from "../api/json.ts";
 import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../api/kinds/machine-set.ts";
 import type { MachineSpec } from "../api/kinds/machine.ts";
@@ -15,24 +16,6 @@ export const intentOf = (spec: MachineSpec) => ({
   infrastructureRef: spec.infrastructureRef,
   bootstrap: spec.bootstrap.configRef ? { configRef: spec.bootstrap.configRef } : spec.bootstrap,
 });
-
-export interface Difference {
-  /** Dotted, from the MachineDeployment's root. */
-  field: string;
-  from: unknown;
-  to: unknown;
-}
-
-/** The leaves in which two values differ. A list counts as one leaf. */
-export function differences(from: unknown, to: unknown, field: string): Difference[] {
-  if (equal(from, to)) return [];
-  const mappings = [from, to].every(
-    (value) => value === undefined || (typeof value === "object" && !Array.isArray(value)),
-  );
-  if (!mappings) return [{ field, from, to }];
-  const keys = Object.keys({ ...(from as Fields), ...(to as Fields) }).toSorted();
-  return keys.flatMap((key) => differences(valueAt(from, [key]), valueAt(to, [key]), `${field}.${key}`));
-}
 
 type Rolling = Pick<MachineDeployment["spec"], "template" | "rollout">;
 
@@ -68,6 +51,3 @@ export const inPlaceFields = ({ minReadySeconds, readinessGates, taints, deletio
 /** The patch to a Machine's spec that brings it up to date without replacing it. */
 export const inPlacePatch = (actual: MachineSpec, wanted: MachineSpec) =>
   mergePatchBetween(inPlaceFields(actual), inPlaceFields(wanted));
-
-export const describeDifference = ({ field, from, to }: Difference) =>
-  `${field}: ${from === undefined ? "(unset)" : JSON.stringify(from)} -> ${to === undefined ? "(unset)" : JSON.stringify(to)}`;

@@ -46,6 +46,8 @@ export interface PrepareOptions {
   registry: Registry;
   /** For objects that name none. One that names another is refused. */
   namespace?: string;
+  /** Skips the API server's dry run, which needs the right to write. */
+  readOnly?: boolean;
 }
 
 const idOf = (kind: GroupKind, ref: ObjectRef) => `${qualifiedKind(kind)} ${keyOf(ref)}`;
@@ -153,7 +155,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
   await inParallel(declarations, (declaration) => checkReferences(declaration, declared, types, reading));
   stopAtErrors(reading, sources);
-  if (store.home === "kubernetes") await rehearse(changes, reading);
+  if (store.home === "kubernetes" && !options.readOnly) await rehearse(changes, reading);
   stopAtErrors(reading, sources);
   return { changes, clusters: await clustersOf(changes, store), warnings: reading.warnings };
 }

@@ -4,6 +4,7 @@ import type { Manifest } from "../api/object.ts";
 import type { Controller } from "../runtime/controller.ts";
 import type { ClusterActuator } from "./cluster/actuator.ts";
 import type { Host } from "./context.ts";
+import type { ControlPlaneContract } from "./control-plane.ts";
 import type { MachineActuator } from "./machine/actuator.ts";
 
 /** Raised only by a change that existing providers could not live with. */
@@ -24,6 +25,7 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   kinds: readonly Kind[];
   machine?: MachineActuator<MachineSpec, Inputs>;
   cluster?: ClusterActuator<ClusterSpec>;
+  controlPlane?: ControlPlaneContract;
   move?: MoveContract;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
   controllers?(host: Host): Controller[];

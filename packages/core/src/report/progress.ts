@@ -1,11 +1,10 @@
 // Whether a cluster has become what was declared, and if not, why. Pure.
 import { conditionOf, isFalse, isTrue } from "../api/conditions.ts";
-import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
 import { isDeleting, type KubeObject } from "../api/object.ts";
 import { count } from "../api/words.ts";
-import { replacesOnDelete } from "../machines/deployment/rollout.ts";
+import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
 import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
@@ -31,17 +30,13 @@ function machineLacks(machine: Machine, { stage }: Goal): string | undefined {
   return machine.spec.providerID ? undefined : reason;
 }
 
-/** Such a deployment keeps its outdated Machines until someone acts, so they are not waited for. */
-const holdsRollout = (pool: PoolSnapshot["pool"]) =>
-  pool.kind === "MachineDeployment" && ((pool as MachineDeployment).spec.paused || replacesOnDelete(pool));
-
 function poolLacks({ pool, sets, machines }: PoolSnapshot, goal: Goal): string | undefined {
   const desired = desiredReplicas(pool);
   const scalingUp = conditionOf(pool, "ScalingUp");
   if (isDeleting(pool)) return "it is being deleted";
   if (isUnseen(pool)) return UNSEEN;
   if (scalingUp?.reason === "Blocked") return scalingUp.message;
-  const held = holdsRollout(pool);
+  const held = rolloutHeldUntil(pool);
   const expected = held && sets.length > 1 ? sets.reduce((total, set) => total + desiredReplicas(set), 0) : desired;
   if (machines.length !== expected || pool.status?.replicas !== expected)
     return `${machines.length} of ${count(expected, "Machine")}`;

@@ -18,6 +18,7 @@ import { type Clock, systemClock } from "../runtime/clock.ts";
 import { byCluster } from "../runtime/indexes.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
 import { Objects } from "../runtime/objects.ts";
+import type { Reader } from "../runtime/references.ts";
 import { Subscriber } from "../runtime/topics.ts";
 import { Types } from "../runtime/types.ts";
 import type { Store } from "../store/store.ts";
@@ -40,16 +41,19 @@ export interface ObserverOptions {
 }
 
 /** Reads clusters, and knows when what it has read has changed. It writes nothing. */
-export class Observer {
+export class Observer implements Reader {
   readonly cache: Cache;
   readonly types: Types;
-  readonly #objects: Objects;
+  readonly clock: Clock;
+  readonly objects: Objects;
+  readonly subscriber = new Subscriber(() => (this.#changed = true));
   #changed = false;
 
   constructor({ store, registry, clock = systemClock, log = silentLogger }: ObserverOptions) {
     this.cache = new Cache({ store, clock, log, byNamespace: true });
     this.types = new Types(store, clock, registry.kinds);
-    this.#objects = new Objects(this.cache, undefined, new Subscriber(() => (this.#changed = true)));
+    this.clock = clock;
+    this.objects = new Objects(this.cache, undefined, this.subscriber);
   }
 
   /** Whether anything has changed since this was last asked. */
@@ -61,14 +65,14 @@ export class Observer {
 
   async get<T extends KubeObject>(kind: GroupKind, ref: ObjectRef): Promise<T | undefined> {
     const type = await this.types.resolve<T>(kind);
-    return type && this.#objects.get(type, ref);
+    return type && this.objects.get(type, ref);
   }
 
   async snapshot(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
-    const cluster = await this.#objects.get(Cluster, ref);
+    const cluster = await this.objects.get(Cluster, ref);
     if (!cluster) return undefined;
     const members = async <T extends KubeObject>(type: ResourceType<T>) =>
-      (await this.#objects.select(type, byCluster, ref)).toSorted(byName);
+      (await this.objects.select(type, byCluster, ref)).toSorted(byName);
     const part = (named: Cluster["spec"]["infrastructureRef"]) =>
       named && this.get<ContractObject>({ group: named.apiGroup, kind: named.kind }, beside(cluster, named.name));
     const [infra, controlPlane, deployments, sets, machines] = await Promise.all([
@@ -87,6 +91,7 @@ export async function observing<T>(options: ObserverOptions, work: (observer: Ob
   try {
     return await work(observer);
   } finally {
+    observer.subscriber.clear();
     observer.cache.stop();
   }
 }

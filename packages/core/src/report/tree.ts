@@ -1,10 +1,12 @@
 // A cluster as a tree, in which everything that is not ready says why. Pure.
-import { conditionOf, type HasConditions, isTrue } from "../api/conditions.ts";
+import { conditionOf, type HasConditions, isFalse, isTrue } from "../api/conditions.ts";
 import { endpointOf, isExternallyManaged } from "../api/contract.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
 import { isDeleting, type KubeObject } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
+import { count } from "../api/words.ts";
+import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
 import { clusterFacts, type ClusterFacts, pauseOf } from "../provider/context.ts";
 import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
@@ -46,16 +48,20 @@ const machineNode = (machine: Machine, cluster: ClusterFacts) =>
     detail: machine.spec.providerID,
   });
 
+function rolloutOf(pool: PoolSnapshot["pool"], machines: readonly Machine[]): string | undefined {
+  const outdated = machines.filter((machine) => isFalse(machine, "UpToDate")).length;
+  if (outdated === 0) return undefined;
+  const until = rolloutHeldUntil(pool);
+  return until
+    ? `${count(outdated, "outdated Machine")} will stay until ${until}`
+    : `Replacing ${count(outdated, "Machine")}`;
+}
+
 function poolNode({ pool, machines }: PoolSnapshot, cluster: ClusterFacts): TreeNode {
   const desired = desiredReplicas(pool);
   const ready = machines.filter((machine) => isTrue(machine, "Ready") && !isDeleting(machine)).length;
-  const [scalingUp, rollingOut] = [conditionOf(pool, "ScalingUp"), conditionOf(pool, "RollingOut")];
-  const reason =
-    scalingUp?.reason === "Blocked"
-      ? scalingUp.message
-      : rollingOut?.status === "True"
-        ? rollingOut.message
-        : undefined;
+  const scalingUp = conditionOf(pool, "ScalingUp");
+  const reason = scalingUp?.reason === "Blocked" ? scalingUp.message : rolloutOf(pool, machines);
   return nodeOf(pool, cluster, ready === desired && machines.length === desired && !reason, {
     summary: isDeleting(pool) ? "Deleting" : `${ready}/${desired} ready`,
     reason,

@@ -2,17 +2,20 @@ import { beside, type KubeObject } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import type { Pass } from "./controller.ts";
 
+/** As much of a pass as it takes to follow a reference. */
+export type Reader = Pick<Pass, "objects" | "types" | "clock" | "subscriber">;
+
 const RECHECK_MS = 15_000;
 
 /** The type of what a reference names. A kind that is not served yet is looked for again, as no watch would tell. */
-export async function typeOfReferenced<T extends KubeObject>(pass: Pass, { apiGroup, kind }: TypedReference) {
+export async function typeOfReferenced<T extends KubeObject>(pass: Reader, { apiGroup, kind }: TypedReference) {
   const type = await pass.types.resolve<T>({ group: apiGroup, kind });
   if (!type) pass.subscriber.onClear(pass.clock.after(RECHECK_MS, pass.subscriber.wake));
   return type;
 }
 
 export async function readReferenced<T extends KubeObject>(
-  pass: Pass,
+  pass: Reader,
   from: KubeObject,
   ref: TypedReference | undefined,
 ) {

@@ -6,10 +6,18 @@ import { reference } from "../schema.ts";
 import { Cluster } from "./cluster.ts";
 import { MachineDeployment } from "./machine-deployment.ts";
 import { MachineDrainRule } from "./machine-drain-rule.ts";
+import { MachineHealthCheck, templateRef } from "./machine-health-check.ts";
 import { MachineSet } from "./machine-set.ts";
 import { Machine } from "./machine.ts";
 
-export const coreKinds: readonly Kind[] = [Cluster, Machine, MachineSet, MachineDeployment, MachineDrainRule];
+export const coreKinds: readonly Kind[] = [
+  Cluster,
+  Machine,
+  MachineSet,
+  MachineDeployment,
+  MachineHealthCheck,
+  MachineDrainRule,
+];
 
 interface Described {
   apiVersion: string;
@@ -25,7 +33,8 @@ function textAt(object: Described, path: Path): string | undefined {
 /** The name of the Cluster that an object is part of, if it says. */
 export function clusterNameOf(object: Described): string | undefined {
   if (sameKind(typeOf(object), Cluster)) return object.metadata.name;
-  return textAt(object, ["spec", "clusterName"]) ?? labelOf(object, Label.clusterName);
+  const owner = () => object.metadata.ownerReferences?.find((candidate) => sameKind(typeOf(candidate), Cluster))?.name;
+  return textAt(object, ["spec", "clusterName"]) ?? labelOf(object, Label.clusterName) ?? owner();
 }
 
 /** What an object of one of core's kinds names and needs. */
@@ -41,9 +50,11 @@ export function coreReferences(object: Described): Reference[] {
   };
   if (object.kind === Cluster.kind) return [...typed("spec", "infrastructureRef"), ...typed("spec", "controlPlaneRef")];
 
+  const remediation = templateRef.safeParse(valueAt(object, ["spec", "remediation", "templateRef"])).data;
   const machine = object.kind === Machine.kind ? ["spec"] : ["spec", "template", "spec"];
   return [
     ...named({ group: CLUSTER_API, kind: Cluster.kind }, "spec", "clusterName"),
+    ...(remediation ? named(typeOf(remediation), "spec", "remediation", "templateRef", "name") : []),
     ...typed(...machine, "infrastructureRef"),
     ...typed(...machine, "bootstrap", "configRef"),
     ...named({ group: "", kind: "Secret", mayComeLater: true }, ...machine, "bootstrap", "dataSecretName"),

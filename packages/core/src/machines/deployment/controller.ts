@@ -12,7 +12,7 @@ import { count } from "../../api/words.ts";
 import { pauseOf, readCluster } from "../../provider/context.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
-import { done, type Outcome, soonest, wait } from "../../runtime/work-queue.ts";
+import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
 import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants } from "../pool.ts";
 import { allMachines, awaitedMachines, countsOf, isAvailable, scaling } from "../tally.ts";
 import { boundsOf, type Member } from "./rollout.ts";
@@ -52,9 +52,9 @@ export class MachineDeploymentController implements Controller<MachineDeployment
     if (refusal) return this.#report(pass, deployment, refusal);
 
     await adoptOrphans(pass, MachineSet, deployment);
-    const restartInMs = Date.parse(deployment.spec.rollout?.after ?? "") - pass.clock.now();
+    const restart = waitUntil(Date.parse(deployment.spec.rollout?.after ?? ""), pass.clock.now());
     const reported = await this.#report(pass, await this.#steer(pass, deployment));
-    return soonest(reported, restartInMs > 0 ? wait(restartInMs) : done);
+    return soonest(reported, restart);
   }
 
   forget(key: string): void {

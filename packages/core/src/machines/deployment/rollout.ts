@@ -17,6 +17,12 @@ export interface Member {
 
 export const replacesOnDelete = ({ spec }: MachineDeployment) => spec.rollout?.strategy?.type === "OnDelete";
 
+/** For a deployment that keeps its outdated Machines until someone acts: what they have to do. */
+export function rolloutHeldUntil(deployment: MachineDeployment): string | undefined {
+  if (deployment.spec.paused) return "the rollout is resumed";
+  return replacesOnDelete(deployment) ? "someone deletes them: the strategy is OnDelete" : undefined;
+}
+
 export function boundsOf(deployment: MachineDeployment) {
   const replicas = desiredReplicas(deployment);
   if (replacesOnDelete(deployment)) return { replicas, most: replicas, leastAvailable: replicas };

@@ -1,5 +1,6 @@
 import { isTrue, no, type Verdict, yes } from "../../api/conditions.ts";
 import { dataSecretOf, isProvisioned } from "../../api/contract.ts";
+import { describeDifference } from "../../api/differences.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
@@ -11,11 +12,11 @@ import { type ClusterFacts, pauseOf, readCluster } from "../../provider/context.
 import type { Registry } from "../../provider/registry.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../runtime/status.ts";
-import { done, type Outcome, soonest, wait } from "../../runtime/work-queue.ts";
+import { done, type Outcome, soonest, wait, waitUntil } from "../../runtime/work-queue.ts";
 import { findNode } from "../node/link.ts";
 import { nodePatch } from "../node/marks.ts";
 import { joining } from "../pool.ts";
-import { describeDifference, outdatedBy, setFacts } from "../template.ts";
+import { outdatedBy, setFacts } from "../template.ts";
 import { depart } from "./deletion.ts";
 import { ensureParts, type MachineParts } from "./parts.ts";
 import { availableAt, type Findings, machineStatus } from "./status.ts";
@@ -33,11 +34,11 @@ async function upToDateness(
   const wanted =
     set?.deployment && (await objects.view(MachineDeployment, beside(machine, set.deployment), deploymentView));
   if (!set || !wanted) return { recheck: done };
-  const causes = outdatedBy(set, wanted, clock.now());
-  const restartInMs = Date.parse(wanted.rollout?.after ?? "") - clock.now();
+  const now = clock.now();
+  const causes = outdatedBy(set, wanted, now);
   return {
     upToDate: causes.length > 0 ? no("NotUpToDate", causes.map(describeDifference).join("; ")) : yes("UpToDate"),
-    recheck: restartInMs > 0 ? wait(restartInMs) : done,
+    recheck: waitUntil(Date.parse(wanted.rollout?.after ?? ""), now),
   };
 }
 

@@ -1,10 +1,10 @@
 // A Machine's InfraMachine and bootstrap config.
 import type { TemplateObject } from "../../api/contract.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { Annotation, Label } from "../../api/names.ts";
-import { annotationOf, beside, controlledBy, isDeleting, qualifiedKind, typeOf } from "../../api/object.ts";
+import { Annotation } from "../../api/names.ts";
+import { annotationOf, controlledBy, isDeleting } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
-import { claimPart, type Part, readPart } from "../../clusters/parts.ts";
+import { claimPart, cloneOf, type Part, readPart } from "../../clusters/parts.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { readReferenced } from "../../runtime/references.ts";
 import { handDown, inherited, propagate } from "../propagation.ts";
@@ -20,19 +20,12 @@ async function clone(pass: Pass, machine: Machine, part: Part, templateName: str
   const template = await readReferenced<TemplateObject>(pass, machine, templateRef);
   if (!type || !template) return { ...part, absence: `${templateRef.kind} ${templateName} does not exist` };
 
-  const { metadata: own, spec = {} } = template.spec?.template ?? {};
-  const { labels, annotations } = handDown(inherited(machine));
-  const origin = {
-    [Annotation.clonedFromName]: templateName,
-    [Annotation.clonedFromGroupKind]: qualifiedKind(typeOf(template)),
+  const metadata = { ...handDown(inherited(machine)), ownerReferences: [controlledBy(machine)] };
+  return {
+    ref,
+    type,
+    object: await pass.objects.create(type, cloneOf(template, ref.name, machine.spec.clusterName, metadata)),
   };
-  const metadata = {
-    ...beside(machine, ref.name),
-    labels: { ...own?.labels, ...labels, [Label.clusterName]: machine.spec.clusterName },
-    annotations: { ...own?.annotations, ...annotations, ...origin },
-    ownerReferences: [controlledBy(machine)],
-  };
-  return { ref, type, object: await pass.objects.create(type, { metadata, spec }) };
 }
 
 async function ensurePart(

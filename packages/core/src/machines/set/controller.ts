@@ -1,11 +1,13 @@
 import { randomInt } from "node:crypto";
-import { acceptance, flag } from "../../api/conditions.ts";
+import { acceptance, conditionOf, flag } from "../../api/conditions.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
+import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
 import { Finalizer, Label, nameAsLabel } from "../../api/names.ts";
-import { beside, isDeleting } from "../../api/object.ts";
+import { beside, isDeleting, ownerOf } from "../../api/object.ts";
+import { resolveCount } from "../../api/schema.ts";
 import { formatSelector } from "../../api/selector.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
@@ -20,7 +22,7 @@ import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants,
 import { propagate } from "../propagation.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
-import { machineMarks, newMachine, placements, scaleSet, spreads } from "./scale.ts";
+import { machineMarks, newMachine, placements, repairs, scaleSet, spreads } from "./scale.ts";
 
 /** A pass writes no more than this before it looks at the set again, which may have changed its mind. */
 const MOST_PER_PASS = 100;
@@ -30,6 +32,11 @@ const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
 const randomSuffix = () => Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
 
 const domainNames = (cluster: Cluster) => cluster.status?.failureDomains?.map(({ name }) => name) ?? [];
+
+function mostInRepair(deployment: MachineDeployment): number | undefined {
+  const most = deployment.spec.remediation?.maxInFlight;
+  return most === undefined ? undefined : resolveCount(most, desiredReplicas(deployment), Math.ceil);
+}
 
 export class MachineSetController implements Controller<MachineSet> {
   readonly name = "machineset";
@@ -54,6 +61,8 @@ export class MachineSetController implements Controller<MachineSet> {
     if (!refusal) await adoptOrphans(pass, Machine, set);
     const obstacle = refusal ?? (await this.#checkTemplates(pass, set, cluster));
     await this.#shrink(pass, set);
+    // A Machine that could not be replaced is better left as it is.
+    if (!obstacle) await this.#repair(pass, set);
     if (!refusal) await this.#updateInPlace(pass, set);
     return this.#report(pass, set, obstacle ?? (await this.#grow(pass, set, cluster)));
   }
@@ -88,6 +97,17 @@ export class MachineSetController implements Controller<MachineSet> {
     await inParallel(leaving, (machine) => objects.delete(Machine, machine));
     const message = `Deleting ${someOf(leaving.map(({ metadata }) => metadata.name))}`;
     if (leaving.length > 0) await pass.event({ type: "Normal", reason: "ScaledDown", message });
+  }
+
+  async #repair(pass: Pass, set: MachineSet): Promise<void> {
+    const { objects } = pass;
+    const deployment = ownerOf(set, MachineDeployment);
+    const most = deployment && (await objects.view(MachineDeployment, beside(set, deployment.name), mostInRepair));
+    for (const machine of repairs(await controlled(objects, Machine, set), most ?? Number.MAX_SAFE_INTEGER)) {
+      await objects.delete(Machine, machine);
+      const message = `Replacing ${machine.metadata.name}. ${conditionOf(machine, "HealthCheckSucceeded")?.message}`;
+      await pass.event({ type: "Normal", reason: "Repairing", message });
+    }
   }
 
   async #updateInPlace({ objects }: Pass, set: MachineSet): Promise<void> {

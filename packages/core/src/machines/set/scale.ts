@@ -73,6 +73,20 @@ export function scaleSet(set: MachineSet, machines: readonly Machine[]): { creat
   return { create: hasAnnotation(set, Annotation.disableMachineCreate) ? 0 : Math.abs(surplus), remove: [] };
 }
 
+/** Marked by a health check for its owner to replace. */
+const needsRepair = (machine: Machine) =>
+  isFalse(machine, "OwnerRemediated") && isFalse(machine, "HealthCheckSucceeded");
+
+/** The Machines to delete now so that they are replaced: those that a person asked for, then the newest. */
+export function repairs(machines: readonly Machine[], maxInFlight: number): Machine[] {
+  const sick = machines.filter(needsRepair);
+  const requested = (machine: Machine) => Number(hasAnnotation(machine, Annotation.remediateMachine));
+  return sick
+    .filter((machine) => !isDeleting(machine))
+    .toSorted((a, b) => requested(b) - requested(a) || ORDERS.Newest(a, b))
+    .slice(0, Math.max(0, maxInFlight - sick.filter(isDeleting).length));
+}
+
 /** Failure domains for new Machines: each goes to the emptiest, and among equals to the first. */
 export function placements(
   domains: readonly string[],

@@ -81,14 +81,24 @@ export interface FleetContext extends Context {
   infraCluster: ContractObject;
 }
 
+/** What a Node made from a spec would offer, so that an autoscaler can grow a pool from zero. */
+export interface Capacity {
+  /** As in a Node's `status.capacity`: `cpu`, `memory`, and the likes of `nvidia.com/gpu`. */
+  resources: Record<string, string>;
+  architecture?: "amd64" | "arm64";
+}
+
 export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = unknown> {
   kind: Kind<Spec>;
 
   /** Called on every pass, so keep clients in `host.once`. It must not need the inputs of creation. */
   connect(context: MachineContext<Inputs>): Promise<MachineDriver<z.output<Spec>, Inputs>>;
 
-  /** Read-only. Every instance that is marked with the cluster's identity. */
-  list(context: FleetContext): Promise<Instance[]>;
+  /** Read-only. Every instance that is marked with the cluster's identity or, if asked, with any cluster's. */
+  list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]>;
+
+  /** Read-only. The engine publishes it in the status of the kind's templates. */
+  capacity?(spec: z.output<Spec>, context: FleetContext): Promise<Capacity>;
 
   /** Where no cloud controller gives Nodes their provider ID: whether this Node, which has none, is the machine's. */
   recognizesNode?(object: ContractObject, node: Node): boolean;

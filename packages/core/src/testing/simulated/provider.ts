@@ -103,13 +103,15 @@ export const simulatedProvider = defineProvider({
   machine: {
     kind: SimulatedMachine,
     connect: connectMachine,
-    async list({ host, cluster, infraCluster }) {
+    async list({ host, cluster, infraCluster }, of) {
       const cloud = await host.once(simulatedStores).cloud(directoryOf(infraCluster, host));
-      const { items } = await listAll(cloud, SimulatedInstance, {
-        fields: { "spec.cluster": cluster?.identity ?? "" },
-      });
-      return items.map(instanceOf);
+      const fields = of?.anyCluster ? undefined : { "spec.cluster": cluster?.identity ?? "" };
+      return (await listAll(cloud, SimulatedInstance, { fields })).items.map(instanceOf);
     },
+    capacity: async ({ cpus, memoryGiB }) => ({
+      resources: { cpu: String(cpus), memory: `${memoryGiB}Gi` },
+      architecture: "amd64",
+    }),
   },
 
   cluster: {

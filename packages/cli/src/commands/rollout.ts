@@ -1,0 +1,33 @@
+import { InputError, steerRollout } from "@ironherd/core";
+import { note, teller } from "../output/data.ts";
+import { Session } from "../session.ts";
+import { waiter, type WaitOptions } from "../waiting.ts";
+
+const DONE = { pause: "paused", resume: "resumed", restart: "restarted" };
+
+export default async function rollout(
+  options: WaitOptions,
+  action: keyof typeof DONE | "status",
+  first: string,
+  second?: string,
+): Promise<void> {
+  const waitFor = waiter({ ...options, wait: true });
+  const tell = teller(options);
+  await Session.with(options, async (session) => {
+    note(`Target: ${session.location}`);
+    const target = await session.find(first, second);
+    const { kind, metadata } = target.object;
+    const title = `${kind}/${metadata.name}`;
+    if (action !== "status") {
+      await steerRollout(session.store, target, action);
+      return tell(`${title} ${DONE[action]}${action === "pause" ? "" : '; "rollout status" sees it through'}`);
+    }
+
+    if (kind !== "MachineDeployment" || !target.cluster) throw new InputError(`a ${kind} has no rollout`);
+    if (target.pause) throw new Error(`${title} is not rolling out. ${target.pause}`);
+    const [tree] = await waitFor(session, [target.cluster], { stage: "ready", pool: { kind, name: metadata.name } });
+    const held = tree?.children.find((child) => child.kind === kind && child.name === metadata.name)?.reason;
+    if (held) throw new Error(`${title} has not rolled out: ${held}`);
+    tell(`${title} has rolled out`);
+  });
+}

@@ -1,0 +1,17 @@
+import { formatFinding, type Prepared, prepareManifests, readSources, substitute } from "@ironherd/core";
+import { note } from "./output/data.ts";
+import type { GlobalOptions, Session } from "./session.ts";
+
+export interface InputOptions extends GlobalOptions {
+  filename: string[];
+  substitute?: boolean;
+}
+
+/** Reads and checks the manifests that a command was given, and prints the warnings. */
+export async function readInput(session: Session, options: InputOptions, { readOnly = false } = {}): Promise<Prepared> {
+  const read = await readSources(options.filename);
+  const sources = options.substitute ? substitute(read, process.env) : read;
+  const prepared = await prepareManifests(sources, { ...session.engine, namespace: options.namespace, readOnly });
+  for (const warning of prepared.warnings) note(`warning: ${formatFinding(warning)}`);
+  return prepared;
+}

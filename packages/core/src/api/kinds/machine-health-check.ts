@@ -1,0 +1,133 @@
+import * as z from "zod";
+import { conditions } from "../conditions.ts";
+import { type Converter, dropEmpty, durationToSeconds } from "../conversion.ts";
+import { isFields, nonEmpty } from "../json.ts";
+import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
+import { CLUSTER_API } from "../names.ts";
+import { int32, intOrPercent, natural, objectName, text } from "../schema.ts";
+import { labelSelector } from "../selector.ts";
+import { clusterName } from "./machine.ts";
+
+const symptoms = z
+  .array(z.object({ type: text, status: z.enum(["True", "False", "Unknown"]), timeoutSeconds: natural }))
+  .max(100);
+
+export const templateRef = z.object({
+  apiVersion: text,
+  kind: z.string().regex(/^\w+Template$/, "must be the kind of a template"),
+  name: objectName,
+});
+
+/** These follow from the check's own verdict, so watching them would feed it back to itself. */
+const CIRCULAR = ["Ready", "Available", "HealthCheckSucceeded", "OwnerRemediated", "ExternallyRemediated"];
+
+export const parseRange = (range: string) => range.slice(1, -1).split("-").map(Number) as [least: number, most: number];
+
+const withTimeoutSeconds: Converter = (value, context) =>
+  Array.isArray(value)
+    ? nonEmpty(
+        value.map((symptom: unknown) => {
+          if (!isFields(symptom)) return symptom;
+          const { timeout, ...rest } = symptom;
+          return { ...rest, timeoutSeconds: durationToSeconds(timeout, context) ?? 0 };
+        }),
+      )
+    : value;
+
+const toTemplateRef: Converter = (value, { manifest, refuse }) => {
+  if (!isFields(value)) return value;
+  const { namespace, ...rest } = value;
+  if (namespace && namespace !== manifest.metadata.namespace)
+    refuse(`must stay in the namespace ${manifest.metadata.namespace}`);
+  return rest;
+};
+
+export const MachineHealthCheck = defineKind({
+  group: CLUSTER_API,
+  version: "v1beta2",
+  kind: "MachineHealthCheck",
+  shortNames: ["mhc", "mhcs"],
+  description: "Says when some of a cluster's Machines count as unhealthy, and has them repaired.",
+  spec: z.object({
+    clusterName,
+    selector: labelSelector,
+    checks: z
+      .object({
+        nodeStartupTimeoutSeconds: natural
+          .optional()
+          .describe("How long a Node may take to appear: 600 unless set, and 0 for ever."),
+        unhealthyNodeConditions: symptoms.optional(),
+        unhealthyMachineConditions: symptoms.optional(),
+      })
+      .optional(),
+    remediation: z
+      .object({
+        triggerIf: z
+          .object({
+            unhealthyLessThanOrEqualTo: intOrPercent.optional(),
+            unhealthyInRange: z
+              .string()
+              .regex(/^\[\d+-\d+\]$/, 'must be a range such as "[1-5]"')
+              .optional(),
+          })
+          .optional()
+          .describe("Repair only while the number of Machines that are not healthy is within this. The range wins."),
+        templateRef: templateRef
+          .optional()
+          .describe("Makes an object from this template, in place of replacing the Machine."),
+      })
+      .optional(),
+  }),
+  status: z.object({
+    observedGeneration: z.int().optional(),
+    conditions: conditions.optional(),
+    expectedMachines: int32.optional(),
+    currentHealthy: int32.optional(),
+    remediationsAllowed: int32.optional(),
+    targets: z.array(z.string()).optional(),
+  }),
+  immutable: ["clusterName"],
+  check({ spec: { checks, remediation } }) {
+    const [least, most] = parseRange(remediation?.triggerIf?.unhealthyInRange ?? "[0-0]");
+    const range = {
+      path: ["spec", "remediation", "triggerIf", "unhealthyInRange"],
+      message: "must not end below its start",
+    };
+    return [
+      ...(least > most ? [range] : []),
+      ...(checks?.unhealthyMachineConditions ?? []).flatMap(({ type }, index) =>
+        CIRCULAR.includes(type)
+          ? [
+              {
+                path: ["spec", "checks", "unhealthyMachineConditions", index, "type"],
+                message: `cannot be ${type}, which depends on this check`,
+              },
+            ]
+          : [],
+      ),
+    ];
+  },
+  columns: [
+    { name: "Cluster", jsonPath: ".spec.clusterName" },
+    countColumn("Replicas", ".status.expectedMachines"),
+    countColumn("Healthy", ".status.currentHealthy"),
+    conditionColumn("Paused", "Paused", true),
+    ageColumn,
+  ],
+  convertsFrom: {
+    v1beta1: [
+      { from: "spec.unhealthyConditions", to: "spec.checks.unhealthyNodeConditions", convert: withTimeoutSeconds },
+      {
+        from: "spec.unhealthyMachineConditions",
+        to: "spec.checks.unhealthyMachineConditions",
+        convert: withTimeoutSeconds,
+      },
+      { from: "spec.nodeStartupTimeout", to: "spec.checks.nodeStartupTimeoutSeconds", convert: durationToSeconds },
+      { from: "spec.maxUnhealthy", to: "spec.remediation.triggerIf.unhealthyLessThanOrEqualTo" },
+      { from: "spec.unhealthyRange", to: "spec.remediation.triggerIf.unhealthyInRange", convert: dropEmpty },
+      { from: "spec.remediationTemplate", to: "spec.remediation.templateRef", convert: toTemplateRef },
+    ],
+  },
+});
+
+export type MachineHealthCheck = ObjectOf<typeof MachineHealthCheck>;

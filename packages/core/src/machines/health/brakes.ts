@@ -1,0 +1,100 @@
+import { isFalse } from "../../api/conditions.ts";
+// Whether repairs may go ahead. Pure.
+import { parseRange, type MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import type { Machine } from "../../api/kinds/machine.ts";
+import { Annotation } from "../../api/names.ts";
+import { annotationOf, controllerOf, createdAt, hasAnnotation, timestamp } from "../../api/object.ts";
+import { resolveCount } from "../../api/schema.ts";
+import type { Diagnosis } from "./diagnosis.ts";
+
+/** When many Machines are not healthy at once, the cause is seldom in the Machines. */
+function threshold(
+  { spec }: MachineHealthCheck,
+  expected: number,
+  healthy: number,
+): { allowed: number; refusal?: string } {
+  const { unhealthyInRange: range, unhealthyLessThanOrEqualTo: limit = "100%" } = spec.remediation?.triggerIf ?? {};
+  const [least, most] = range ? parseRange(range) : [0, resolveCount(limit, expected, Math.floor)];
+  const unhealthy = expected - healthy;
+  if (unhealthy >= least && unhealthy <= most) return { allowed: most - unhealthy };
+  return {
+    allowed: 0,
+    refusal: `${unhealthy} of ${expected} Machines are not healthy, and repairs need ${range ?? `at most ${most}`}`,
+  };
+}
+
+/** A run of repairs in which each replacement has needed repair in its turn. */
+export interface Streak {
+  length: number;
+  lastAt: number;
+}
+
+const FIRST_DELAY_MS = 60_000;
+const LONGEST_DELAY_MS = 3_600_000;
+
+/** Kept in an annotation, so that neither a restart nor a move forgets it. */
+export function streakOf(check: MachineHealthCheck): Streak {
+  const [, length, time = ""] = /^(\d+) until (\S+)$/.exec(annotationOf(check, Annotation.repairs) ?? "") ?? [];
+  return { length: Number(length ?? 0), lastAt: Date.parse(time) || -Infinity };
+}
+
+export const formatStreak = ({ length, lastAt }: Streak) => `${length} until ${timestamp(lastAt)}`;
+
+const isReplacement = (machine: Machine, { lastAt }: Streak) => createdAt(machine) >= lastAt;
+
+/** A replacement that fails too waits twice as long as the last one did, as its template may be at fault. */
+const repairableAt = (machine: Machine, streak: Streak) =>
+  isReplacement(machine, streak)
+    ? streak.lastAt + Math.min(FIRST_DELAY_MS * 2 ** (streak.length - 1), LONGEST_DELAY_MS)
+    : -Infinity;
+
+export function afterRepairing(machines: readonly Machine[], streak: Streak, now: number): Streak {
+  const recent = now - streak.lastAt < 2 * LONGEST_DELAY_MS;
+  if (!recent) return { length: 1, lastAt: now };
+  // An unrelated repair leaves the streak as it is, or it would hide the replacements that are failing.
+  return machines.some((machine) => isReplacement(machine, streak))
+    ? { length: streak.length + 1, lastAt: now }
+    : streak;
+}
+
+export interface Patient {
+  machine: Machine;
+  diagnosis: Diagnosis;
+}
+
+const isUnderRepair = (machine: Machine) =>
+  isFalse(machine, "OwnerRemediated") || isFalse(machine, "ExternallyRemediated");
+
+/** Says for each unhealthy Machine what holds its repair back, and when an answer will change by itself. */
+export function triage(check: MachineHealthCheck, patients: readonly Patient[], now: number) {
+  const healthy = patients.filter(({ diagnosis }) => diagnosis.is === "healthy").length;
+  const { allowed, refusal } = threshold(check, patients.length, healthy);
+  const streak = streakOf(check);
+  const external = check.spec.remediation?.templateRef !== undefined;
+  const dueAt = (machine: Machine) =>
+    external || isUnderRepair(machine) || hasAnnotation(machine, Annotation.remediateMachine)
+      ? -Infinity
+      : repairableAt(machine, streak);
+  const heldBy = (machine: Machine) => {
+    if (!external && !controllerOf(machine)) return "it has no owner that could replace it";
+    return (
+      refusal ??
+      (dueAt(machine) > now
+        ? `replacements keep failing, so the next waits until ${timestamp(dueAt(machine))}`
+        : undefined)
+    );
+  };
+  const sick = patients.filter(({ diagnosis }) => diagnosis.is === "unhealthy").map(({ machine }) => machine);
+  const deadlines = [
+    ...sick.map(dueAt),
+    ...patients.map(({ diagnosis }) => (diagnosis.is === "unproven" && diagnosis.until) || 0),
+  ];
+  return {
+    healthy,
+    allowed,
+    refusal,
+    heldBy,
+    newRepairs: sick.filter((machine) => !heldBy(machine) && !isUnderRepair(machine)),
+    recheckAt: deadlines.reduce((first, at) => (at > now ? Math.min(first, at) : first), Infinity),
+  };
+}

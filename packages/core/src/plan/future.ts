@@ -1,0 +1,69 @@
+import { Cluster } from "../api/kinds/cluster.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../api/kinds/machine-set.ts";
+import {
+  beside,
+  byName,
+  type GroupKind,
+  keyOf,
+  type KubeObject,
+  type ObjectRef,
+  type ResourceType,
+  sameKind,
+  timestamp,
+  titleOf,
+} from "../api/object.ts";
+import type { Change } from "../manifest/prepare.ts";
+import type { ClusterSnapshot, Observer } from "../report/snapshot.ts";
+
+/** The store as it will be once the changes are applied. */
+export class Future {
+  readonly now: number;
+  readonly #observer: Observer;
+  readonly #changes: readonly Change[];
+
+  constructor(observer: Observer, changes: readonly Change[]) {
+    this.now = observer.clock.now();
+    this.#observer = observer;
+    this.#changes = changes;
+  }
+
+  changeTo(kind: GroupKind, ref: ObjectRef): Change | undefined {
+    return this.#changes.find(({ type, after }) => sameKind(type, kind) && keyOf(after.metadata) === keyOf(ref));
+  }
+
+  async get<T extends KubeObject>(kind: GroupKind, ref: ObjectRef): Promise<T | undefined> {
+    const change = this.changeTo(kind, ref);
+    return change ? this.#stored<T>(change) : this.#observer.get<T>(kind, ref);
+  }
+
+  /** Machines are as they are now, since it is their fate that is in question. */
+  async snapshot(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
+    const [cluster, present] = await Promise.all([this.get<Cluster>(Cluster, ref), this.#observer.snapshot(ref)]);
+    const { deployments = [], sets = [], machines = [] } = present ?? {};
+    const pools = {
+      deployments: this.#overlay(MachineDeployment, ref, deployments),
+      sets: this.#overlay(MachineSet, ref, sets),
+    };
+    return cluster && { cluster, infra: undefined, controlPlane: undefined, machines, ...pools };
+  }
+
+  changesIn(kind: GroupKind, cluster: ObjectRef): Change[] {
+    return this.#changes.filter(
+      ({ type, after }) => sameKind(type, kind) && keyOf(beside(after, clusterNameOf(after) ?? "")) === keyOf(cluster),
+    );
+  }
+
+  #overlay<T extends KubeObject>(type: ResourceType<T>, cluster: ObjectRef, present: readonly T[]): T[] {
+    const changed = this.changesIn(type, cluster).map((change) => this.#stored<T>(change));
+    return [...new Map([...present, ...changed].map((object) => [object.metadata.name, object])).values()].toSorted(
+      byName,
+    );
+  }
+
+  #stored<T extends KubeObject>({ after }: Change): T {
+    const unborn = { uid: titleOf(after), resourceVersion: "", creationTimestamp: timestamp(this.now) };
+    return { ...after, metadata: { ...unborn, ...after.metadata } } as unknown as T;
+  }
+}
