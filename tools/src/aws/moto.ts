@@ -5,10 +5,8 @@ import { createNetwork, REGION, type Network } from "./network.ts";
 
 const credentials = { accessKeyId: "testing", secretAccessKey: "testing" };
 
-interface TagFilter {
-  tag: string;
-  value: string;
-}
+/** By a tag, or by any filter that DescribeInstances has. */
+type InstanceFilter = ({ tag: string } | { name: string }) & { value: string };
 
 export interface MotoLab {
   url: string;
@@ -17,7 +15,7 @@ export interface MotoLab {
   ec2: EC2Client;
   createNetwork: () => Promise<Network>;
   /** Every instance that is not terminated. */
-  instances: (filter?: TagFilter) => Promise<Instance[]>;
+  instances: (filter?: InstanceFilter) => Promise<Instance[]>;
   stop: () => Promise<void>;
 }
 
@@ -73,8 +71,8 @@ function environmentFor(url: string, emptyFile: string): Record<string, string> 
   };
 }
 
-async function liveInstances(client: EC2Client, filter?: TagFilter): Promise<Instance[]> {
-  const Filters = filter && [{ Name: `tag:${filter.tag}`, Values: [filter.value] }];
+async function liveInstances(client: EC2Client, filter?: InstanceFilter): Promise<Instance[]> {
+  const Filters = filter && [{ Name: "tag" in filter ? `tag:${filter.tag}` : filter.name, Values: [filter.value] }];
   const instances: Instance[] = [];
   for await (const { Reservations = [] } of paginateDescribeInstances({ client }, { Filters })) {
     instances.push(...Reservations.flatMap(({ Instances = [] }) => Instances));

@@ -21,7 +21,7 @@ needs("kubernetes", "moto")("a pool of EC2 instances goes 0 -> 50 -> 10 -> delet
   async function lifeOfAPool(user, scale) {
     const network = await moto.createNetwork();
     const manifest = awsCluster({ name: "demo", network, replicas: 0, kubeconfig: workload.kubeconfigFor("tenant") });
-    playKubelets({ moto, network, workload });
+    playKubelets({ moto, aws, network, workload });
     await user.ironherd("up", "-f", user.save("demo.yaml", Object.values(manifest)));
     expect(await instancesIn(moto, network)).toEqual([]);
 

@@ -73,16 +73,16 @@ export function awsCluster({ name, network, replicas, namespace = "default", kub
 }
 
 /** The live instances in a network, whatever their tags say. */
-export const instancesIn = async (moto, network) =>
-  (await moto.instances()).filter(({ VpcId }) => VpcId === network.vpcId);
+export const instancesIn = (moto, network) => moto.instances({ name: "vpc-id", value: network.vpcId });
 
 export const providerIDOf = (instance) => `aws:///${instance.Placement.AvailabilityZone}/${instance.InstanceId}`;
 
 export const nodesOf = async (workload) => (await workload.request("GET", "/api/v1/nodes")).body.items;
 
 /** Until the test ends, registers a Ready Node once for each instance in the network, as its kubelet would. */
-export function playKubelets({ moto, network, workload }) {
+export function playKubelets({ moto, aws, network, workload }) {
   const registered = new Set();
+  const subnets = network.subnets.map(({ id }) => id);
   let playing = true;
   const register = (instance) =>
     workload.request("POST", "/api/v1/nodes", {
@@ -95,7 +95,12 @@ export function playKubelets({ moto, network, workload }) {
     });
   const ended = (async () => {
     while (playing) {
-      for (const instance of await instancesIn(moto, network)) {
+      // Listing is what costs moto the most, so it is done only while a launch has no Node.
+      const launches = aws.calls.filter(
+        ({ action, params }) => action === "RunInstances" && subnets.includes(params.get("SubnetId")),
+      );
+      const awaited = new Set(launches.map(({ params }) => params.get("ClientToken"))).size > registered.size;
+      for (const instance of awaited ? await instancesIn(moto, network) : []) {
         if (!registered.has(instance.InstanceId)) await register(instance);
         registered.add(instance.InstanceId);
       }

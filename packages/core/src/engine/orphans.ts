@@ -85,14 +85,12 @@ async function inTheCloud({ observer, registry, host, snapshot, signal }: Search
         name: providerID,
         problem: "has Ironherd's mark and no object here",
       })),
-    ...machines
-      .filter(isLost)
-      .map(({ metadata, spec }): Orphan => ({
-        kind: "Machine",
-        name: metadata.name,
-        cluster: keyOf(cluster.metadata),
-        problem: `has no instance ${spec.providerID}`,
-      })),
+    ...machines.filter(isLost).map(({ metadata, spec }): Orphan => ({
+      kind: "Machine",
+      name: metadata.name,
+      cluster: keyOf(cluster.metadata),
+      problem: `has no instance ${spec.providerID}`,
+    })),
   ];
 }
 

@@ -122,6 +122,16 @@ function expand(object: SourceObject): SourceObject[] {
 /** Some of the parser's messages end by quoting the text, which may be a secret. */
 const withoutQuotation = (message: string) => message.replace(/:\s.*$/s, "");
 
+function firstError({ errors, warnings }: Document) {
+  const [error] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
+  if (!error) return undefined;
+  // A line that is indented too far reads as the end of a key that began on the line before.
+  const runOn = errors.find(({ code, pos }) => code === "MULTILINE_IMPLICIT_KEY" && pos[0] === error.pos[0]);
+  return runOn
+    ? { offset: runOn.pos[1], message: "This line is indented wrongly, or the one before lacks a colon" }
+    : { offset: error.pos[0], message: error.message };
+}
+
 export function parseSource({ name: file, text }: Source, findings: Finding[]): SourceObject[] {
   const lineCounter = new LineCounter();
   const options = {
@@ -133,13 +143,13 @@ export function parseSource({ name: file, text }: Source, findings: Finding[]): 
   } as const;
   return parseAllDocuments(text, options).flatMap((document) => {
     const lineOf = (path: Path) => lineCounter.linePos(offsetOf(document, path)).line;
-    const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
+    const error = firstError(document);
     try {
-      if (error) throw error;
+      if (error) throw new Error(error.message);
       const value = withoutNulls(document.toJS({ maxAliasCount: MAX_ALIAS_USES }));
       return value === null ? [] : expand({ file, value, lineOf });
     } catch (failure) {
-      const line = error ? lineCounter.linePos(error.pos[0]).line : lineOf([]);
+      const line = error ? lineCounter.linePos(error.offset).line : lineOf([]);
       findings.push({ file, line, message: `not valid YAML: ${withoutQuotation(messageOf(failure))}` });
       return [];
     }

@@ -20,8 +20,8 @@ const bucketsOf = <T extends KubeObject>(index: Index<T>, object: T | undefined)
  */
 export class Mirror<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
-  /** UIDs that we know to be gone, while the watch may still tell of them. */
-  readonly #buried = new Set<string>();
+  /** UIDs that we know to be gone while the watch may still tell of them, each with its last known version. */
+  readonly #buried = new Map<string, string>();
   readonly #indexes = new Map<Index<T>, Indexed<T>>();
   readonly #topics = new Topics<T>();
   readonly #listeners = new Set<(key: string) => void>();
@@ -58,7 +58,7 @@ export class Mirror<T extends KubeObject> {
   /** An object that one of our own calls found to be gone. */
   bury({ metadata }: KubeObject): void {
     if (this.#objects.get(keyOf(metadata))?.metadata.uid !== metadata.uid) return;
-    this.#buried.add(metadata.uid);
+    this.#buried.set(metadata.uid, metadata.resourceVersion);
     this.#set(keyOf(metadata), undefined);
   }
 
@@ -81,10 +81,11 @@ export class Mirror<T extends KubeObject> {
   replace(items: readonly T[], resourceVersion: string): void {
     const restoredFromBackup = isNewer(this.#watermark, resourceVersion);
     const listed = new Set(items.map(({ metadata }) => metadata.uid));
-    for (const uid of this.#buried) if (restoredFromBackup || !listed.has(uid)) this.#buried.delete(uid);
+    const isGone = (uid: string, version: string) =>
+      restoredFromBackup || (!listed.has(uid) && !isNewer(version, resourceVersion));
+    for (const [uid, version] of this.#buried) if (isGone(uid, version)) this.#buried.delete(uid);
     for (const [key, { metadata }] of this.#objects) {
-      const gone = !listed.has(metadata.uid) && !isNewer(metadata.resourceVersion, resourceVersion);
-      if (gone || restoredFromBackup) this.#set(key, undefined);
+      if (isGone(metadata.uid, metadata.resourceVersion)) this.#set(key, undefined);
     }
     for (const item of items) this.#offer(item);
     this.advance(resourceVersion);
