@@ -26,6 +26,8 @@ export class Accounts {
 
   constructor(host: Host) {
     this.#host = host;
+    // The SDK warns that its later releases drop Node 20. Our version range ends before those.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   }
 
   async connect(region: string, signal: AbortSignal): Promise<Ec2> {

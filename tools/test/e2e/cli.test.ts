@@ -137,6 +137,14 @@ test.for([
   expect(readdirSync(user.home).sort()).toEqual(["dangling.yaml", "syntax.yaml", "typo.yaml"]);
 });
 
+test("a cluster that was applied and never built is deleted whole", async () => {
+  const user = newUser();
+  await user.ironherd("up", "-f", QUICKSTART, "--no-wait");
+  await user.ironherd("delete", "cluster", "quickstart", "--yes");
+  for (const kind of ["md", "machines", "simulatedmachines", "simulatedclusters"])
+    expect(await user.list(kind)).toEqual([]);
+});
+
 test("delete needs consent, and refuses what is paused", async () => {
   const user = newUser();
   await user.ironherd("up", "-f", user.save("paused.yaml", quickstart.replace("spec:\n", "spec:\n  paused: true\n")));

@@ -1,5 +1,7 @@
+import { join } from "node:path";
 // Who acts, what it costs, and what a crash leaves.
-import { needs } from "@ironherd/tools";
+import { setTimeout } from "node:timers/promises";
+import { eventually, needs, repositoryFolder } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { sharedSite } from "../support/site.ts";
 
@@ -14,12 +16,12 @@ needs("kubernetes", "moto")("on real services", () => {
 
   test("provisioning 100 Machines takes at most 10 API writes and 1.5 EC2 calls for each", async () => {
     const demo = await newCluster({ replicas: 100, env: { IRONHERD_AWS_LAUNCHES_PER_SECOND: "20" } });
+    const { length: earlier } = await demo.management.requestsBy("manager");
     await demo.user.ironherd(...demo.up("--wait-for=provisioned"));
-    const requests = await demo.management.requestsBy("manager");
-    const writes = requests.filter(
-      ({ verb, resource }) => !["get", "list", "watch"].includes(verb) && resource !== "customresourcedefinitions",
-    );
+    const requests = (await demo.management.requestsBy("manager")).slice(earlier);
+    const writes = requests.filter(({ verb }) => !["get", "list", "watch"].includes(verb));
     await expectOneInstanceEach(demo, 100);
+    console.log(`For each Machine: ${writes.length / 100} API writes and ${demo.aws.calls.length / 100} AWS calls`);
     expect(writes.length / 100).toBeGreaterThan(5);
     expect(writes.length / 100).toBeLessThanOrEqual(10);
     expect(demo.aws.calls.length / 100).toBeLessThanOrEqual(1.5);
@@ -42,20 +44,15 @@ needs("kubernetes", "moto")("on real services", () => {
       });
       // Until the last run no search finds anything, so only the record and the client token prevent a twin.
       const reveal = demo.aws.hideNewInstances();
-      const moments = [0, 1, 2, 3, 4].map((round) => ({
-        afterLaunches: round && 1 + Math.floor(Math.random() * 3),
-        extraMs: Math.floor(Math.random() * 120),
-      }));
-      for (const [round, { afterLaunches, extraMs }] of moments.entries()) {
-        const before = demo.launches();
+      const delays = Array.from({ length: 5 }, () => Math.floor(Math.random() * 400));
+      for (const [round, delayMs] of delays.entries()) {
+        // A launch that is held keeps the work unfinished, so every round has one to make.
         const held = demo.aws.holdNext("RunInstances", round % 2 === 0 ? "before" : "after");
         const up = demo.user.start(demo.up("--wait-for=provisioned"));
-        // The held launch keeps the work unfinished, so each round has one to make.
-        await expect.poll(() => up.output.stdout, { interval: 5 }).toContain("MachineDeployment/");
-        await expect
-          .poll(() => demo.launches() - before, { interval: 2 })
-          .toBeGreaterThanOrEqual(Math.min(afterLaunches, 1));
-        await new Promise((resolve) => setTimeout(resolve, extraMs * (round === 0 ? 4 : afterLaunches)));
+        // The first kill falls among the first objects, and the others among the launches.
+        await (round === 0 ? eventually("the first write", () => up.output.stdout) : held.reached);
+        // No wait for anything: this is the random moment.
+        await setTimeout(delayMs);
         await up.kill("SIGKILL");
         held.release();
         await demo.expireLease();
@@ -63,7 +60,7 @@ needs("kubernetes", "moto")("on real services", () => {
       reveal();
       await demo.user.ironherd(...demo.up("--wait-for=provisioned"));
       await expectOneInstanceEach(demo, replicas).catch((error) =>
-        Promise.reject(new Error(JSON.stringify(moments), { cause: error })),
+        Promise.reject(new Error(`killed after ${delays.join(", ")} ms`, { cause: error })),
       );
     },
   );
@@ -101,6 +98,21 @@ needs("kubernetes", "moto")("on real services", () => {
       expect(stderr).toContain("Watching only: the manager here is Deployment default/manager");
     },
   );
+
+  test("examples/aws.yaml runs as the manual says", async () => {
+    const { user, network, instances } = await newCluster({ replicas: 0, embedded: true });
+    const env = {
+      CLUSTER_NAME: "demo",
+      SUBNET_ID: network.subnets[0].id,
+      SECURITY_GROUP_ID: network.securityGroupId,
+      AMI_ID: network.imageId,
+      API_SERVER_HOST: "127.0.0.1",
+      BOOTSTRAP_DATA_BASE64: btoa("#cloud-config"),
+    };
+    const up = ["up", "-f", join(repositoryFolder, "examples/aws.yaml"), "--substitute", "--wait-for", "provisioned"];
+    expect(await user.run(up, { env })).toMatchObject({ code: 0, stderr: expect.not.stringContaining("arning") });
+    expect(await instances()).toHaveLength(2);
+  });
 
   test("the API server's own objections stop up before it writes anything", async () => {
     const demo = await newCluster({ replicas: 1 });

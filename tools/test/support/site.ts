@@ -40,7 +40,16 @@ export function sharedSite() {
     await expireLease();
 
     return {
-      ...{ management, workload, moto, aws, network, user, namespace, manifest, path, expireLease },
+      management,
+      workload,
+      moto,
+      aws,
+      network,
+      user,
+      namespace,
+      manifest,
+      path,
+      expireLease,
       up: (...flags) => ["up", "-f", user.save("demo.yaml", Object.values(manifest)), ...flags],
       machines: async () =>
         embedded ? user.list("machines") : (await management.request("GET", path("machines"))).body.items,

@@ -6,6 +6,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
+import { Finalizer } from "../api/names.ts";
 import {
   beside,
   controllerOf,
@@ -19,6 +20,7 @@ import {
 import { didYouMean } from "../api/words.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
+import { withFinalizer } from "../runtime/objects.ts";
 import type { Store } from "../store/store.ts";
 import { assertInstalled } from "./installation.ts";
 
@@ -108,5 +110,12 @@ export async function deleteObject(store: Store, { kind, object, pause }: Target
   if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}: end the pause first`);
   if (sameKind(kind, Namespace))
     throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
+  // A Cluster that no manager has seen yet would go at once, and leave its pools and infrastructure behind.
+  const finalizers = sameKind(kind, Cluster) ? withFinalizer(object, Finalizer.cluster) : undefined;
+  if (finalizers) {
+    await store.patch(kind, object.metadata, {
+      metadata: { finalizers, resourceVersion: object.metadata.resourceVersion },
+    });
+  }
   return (await store.delete(kind, object.metadata, { uid: object.metadata.uid })) !== undefined;
 }

@@ -128,7 +128,10 @@ function firstError({ errors, warnings }: Document) {
   // A line that is indented too far reads as the end of a key that began on the line before.
   const runOn = errors.find(({ code, pos }) => code === "MULTILINE_IMPLICIT_KEY" && pos[0] === error.pos[0]);
   return runOn
-    ? { offset: runOn.pos[1], message: "This line is indented wrongly, or the one before lacks a colon" }
+    ? {
+        offset: runOn.pos[1],
+        message: "This line is indented wrongly, or the one before lacks a colon and a plain space",
+      }
     : { offset: error.pos[0], message: error.message };
 }
 
@@ -141,7 +144,8 @@ export function parseSource({ name: file, text }: Source, findings: Finding[]): 
     logLevel: "silent",
     lineCounter,
   } as const;
-  return parseAllDocuments(text, options).flatMap((document) => {
+  // YAML counts a lone carriage return as a line break, and the parser does not.
+  return parseAllDocuments(text.replaceAll(/\r(?!\n)/g, "\n"), options).flatMap((document) => {
     const lineOf = (path: Path) => lineCounter.linePos(offsetOf(document, path)).line;
     const error = firstError(document);
     try {

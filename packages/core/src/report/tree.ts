@@ -109,11 +109,11 @@ export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
     ...pools.map((pool) => poolNode(pool, facts)),
     ...nodesOf(loose.filter((machine) => !isControlPlane(machine))),
   ];
+  const unreachable = isTrue(cluster, "InfrastructureReady") ? complaint(cluster, "RemoteConnectionProbe") : undefined;
   const explainedBelow = children.some(({ state }) => state !== "ready");
   return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow, {
     summary: cluster.status?.phase ?? "Pending",
-    reason:
-      complaint(cluster, "RemoteConnectionProbe") ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
+    reason: unreachable ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
     detail: endpoint && `${endpoint.host}:${endpoint.port}`,
     children,
   });

@@ -38,10 +38,9 @@ test.for([
 
 test("a name too long for a label becomes its FNV-1a hash", () => {
   const name = "a".repeat(64);
-  const reference = [...name].reduce(
-    (hash, letter) => ((hash ^ BigInt(letter.charCodeAt(0))) * 16_777_619n) % 2n ** 32n,
-    2_166_136_261n,
-  );
+  const reference = name
+    .split("")
+    .reduce((hash, letter) => ((hash ^ BigInt(letter.charCodeAt(0))) * 16_777_619n) % 2n ** 32n, 2_166_136_261n);
   expect(nameAsLabel(name)).toBe(
     `hash_${Buffer.from(reference.toString(16).padStart(8, "0"), "hex").toString("base64url")}_z`,
   );

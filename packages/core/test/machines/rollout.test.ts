@@ -234,16 +234,14 @@ describe("with the real controllers", () => {
       notes: [],
       pools: [
         {
-          ...{
-            cluster: "demo",
-            kind: "MachineDeployment",
-            namespace: "default",
-            name: "pool",
-            current: 3,
-            peak: 5,
-            create: 1,
-            notes: [],
-          },
+          cluster: "demo",
+          kind: "MachineDeployment",
+          namespace: "default",
+          name: "pool",
+          current: 3,
+          peak: 5,
+          create: 1,
+          notes: [],
           changes: [
             {
               action: "replace",

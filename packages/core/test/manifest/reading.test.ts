@@ -107,7 +107,7 @@ describe("a mistake is named with its file, line and cause", () => {
       "apiVersion: cluster.x-k8s.io/v1beta2\nkind: Cluster\nmetadata: {name: c}\nspec:\n  topology: {version: v1}",
       "pool.yaml:5: Cluster c: spec.topology is not implemented by Ironherd",
     ],
-  ])("%#: %s", async ([text, message]) => {
+  ])("$1", async ([text, message]) => {
     await expect(prepare(text)).rejects.toThrow(message);
   });
 
@@ -154,6 +154,7 @@ describe("a file as people save it", () => {
 
   test.for([
     ["with a byte-order mark and CRLF", () => `\uFEFF${POOL.replaceAll("\n", "\r\n")}`],
+    ["with carriage returns alone", () => POOL.replaceAll("\n", "\r")],
     ["in UTF-16", () => utf16(POOL)],
     ["in big-endian UTF-16", () => utf16(POOL).swap16()],
     ["among empty documents", () => `---\n# nothing\n---\n${POOL}---\n`],

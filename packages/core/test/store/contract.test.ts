@@ -254,11 +254,12 @@ function contract(start) {
   });
 }
 
-describe("the embedded store", () =>
+describe("the embedded store", () => {
   contract(() => {
     const directory = mkdtempSync(join(tmpdir(), "ironherd-store-"));
     return { address: { home: "embedded", directory }, stop: () => rmSync(directory, { recursive: true }) };
-  }));
+  });
+});
 
 needs("kubernetes")("the Kubernetes store", () =>
   contract(async () => {
