@@ -1,10 +1,22 @@
 // Makes a fresh clone runnable: installs the dependencies if the lockfile has changed, then builds what has.
 import { spawnSync } from "node:child_process";
-import { statSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
 const root = join(import.meta.dirname, "..", "..");
-const changedAt = (path) => statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+function packagesIn(lockfile) {
+  const path = join(root, lockfile);
+  return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")).packages : {};
+}
+
+function isInstalled() {
+  const installed = packagesIn("node_modules/.package-lock.json");
+  return Object.entries(packagesIn("package-lock.json")).every(
+    ([path, { version, optional }]) =>
+      !path.includes("node_modules/") || optional || (path in installed && installed[path].version === version),
+  );
+}
 
 /** Quiet unless it fails. */
 function step(title, command) {
@@ -20,7 +32,5 @@ function step(title, command) {
   process.exit(status ?? 1);
 }
 
-if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
-  step("Installing dependencies...", "npm ci --include=dev");
-}
+if (!isInstalled()) step("Installing dependencies...", "npm ci --include=dev");
 step("Building...", "npx --no-install nx run-many --target=build --output-style=static");

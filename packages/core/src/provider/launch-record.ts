@@ -7,8 +7,8 @@ import { identityOf } from "./identity.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const launchRecord = z.object({
-  /** The driver's account when the record was written. */
-  account: z.string(),
+  /** Where it lives. Absent on an adopted machine until its instance has been seen. */
+  account: z.string().optional(),
   /** What the provider resolved. Absent on a machine that was adopted. */
   inputs: z.unknown().optional(),
   /** When the last create that may have taken effect was sent. Absent when each one was refused. */

@@ -216,6 +216,19 @@ test("a set takes back its own orphans, and never a hand-written Machine", async
   expect(namesOf(await fleet.settled())).toEqual(["mine"]);
 });
 
+test("a pool that is deleted with --cascade=orphan keeps its Machines", async () => {
+  const fleet = await runningFleet([pool(1, { kind: "MachineSet" })]);
+  const [name] = namesOf(await fleet.machines());
+  // The test plays the API server and its garbage collector.
+  await fleet.patch(MachineSet, "pool", { metadata: { finalizers: ["cluster.x-k8s.io/machineset", "orphan"] } });
+  await fleet.delete(MachineSet, "pool");
+  await fleet.quiet();
+  await fleet.patch(Machine, name, { metadata: { ownerReferences: null } });
+  await expect.poll(async () => (await fleet.get(MachineSet, "pool")).metadata.finalizers).toEqual(["orphan"]);
+  await fleet.patch(MachineSet, "pool", { metadata: { finalizers: null } });
+  expect(namesOf(await fleet.settled())).toEqual([name]);
+});
+
 test("replicas that are not declared start at the autoscaler's minimum, and survive being taken out of the manifest", async () => {
   const annotations = { [Annotation.minSize]: "2", [Annotation.maxSize]: "9" };
   const fleet = await runningFleet([pool(undefined, { metadata: { annotations } })]);

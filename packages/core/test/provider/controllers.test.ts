@@ -124,6 +124,30 @@ test("another account's empty answer is never taken for gone", async () => {
   expect(cloud.instances).toEqual([]);
 });
 
+test("an adopted machine that is first looked for in the wrong account is found once the credentials are right", async () => {
+  const { cloud, provider } = carelessCloud();
+  Object.assign(cloud, { account: "wrong", hidden: true });
+  const instance = { providerID: "careless:///old", state: "running" };
+  const adopting = simulatedWith(async (_, context) => ({
+    ...(await provider.machine.connect(context)),
+    observe: async () => (cloud.hidden ? [] : [instance]),
+  }));
+  const fleet = await newFleet({ providers: [adopting], clock: fastClock(100) });
+  await fleet.apply(
+    ...cluster(),
+    handWritten("one")[0],
+    simulated("SimulatedMachine", "one", { providerID: instance.providerID }),
+  );
+  fleet.manage();
+  await expect.poll(() => fleet.condition(SimulatedMachine, "one", "Ready")).toBeDefined();
+  Object.assign(cloud, { account: "right", hidden: false });
+  await fleet.settled("provisioned");
+  expect(JSON.parse((await fleet.get(SimulatedMachine, "one")).metadata.annotations[Annotation.launch]).account).toBe(
+    "right",
+  );
+  expect(cloud.creates).toBe(0);
+});
+
 test.for(["NoCapacity", "InvalidSpec", "Unauthorized", "Throttled"])(
   "a refusal (%s) is explained, and does not hold up a deletion",
   async (reason) => {

@@ -6,6 +6,7 @@ import { MachineDrainRule } from "../../api/kinds/machine-drain-rule.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { beside, hasAnnotation, timestamp } from "../../api/object.ts";
+import { refusalOf } from "../../api/validate.ts";
 import { farewellOf, removePart } from "../../clusters/parts.ts";
 import type { ClusterFacts } from "../../provider/context.ts";
 import type { Pass } from "../../runtime/controller.ts";
@@ -54,7 +55,11 @@ const hooks =
 async function rulesOf({ pass, machine, cluster }: Departure): Promise<MachineDrainRule[]> {
   if (!(await pass.types.resolve(MachineDrainRule))) return [];
   const rules = await pass.objects.select(MachineDrainRule, inNamespace, beside(machine, EVERYTHING));
-  return rulesFor(rules, machine.metadata.labels, cluster?.labels);
+  // A misspelt selector would match every Pod, and no mistake in a rule may block a deletion.
+  const refusal = rules.map((rule) => refusalOf(MachineDrainRule, rule)).find(Boolean);
+  if (refusal) await pass.event({ type: "Warning", reason: "DrainRuleIgnored", message: refusal });
+  const valid = rules.filter((rule) => !refusalOf(MachineDrainRule, rule));
+  return rulesFor(valid, machine.metadata.labels, cluster?.labels);
 }
 
 interface NodeStep {

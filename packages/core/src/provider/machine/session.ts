@@ -9,7 +9,7 @@ import { validateSpec } from "../../api/validate.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { asProviderError } from "../errors.ts";
-import { belongsTo, identityOf } from "../identity.ts";
+import { belongsTo } from "../identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
 import { type LaunchRecord, launchRecordOf, recordAnnotations, writeRecord, wrongAccount } from "../launch-record.ts";
 import { nextBeat, RESTING_POLL_MS } from "../polling.ts";
@@ -46,15 +46,15 @@ export class Session {
   async run(): Promise<Outcome> {
     const { driver, memory, providerID } = this.#parts;
     const record = launchRecordOf(this.object);
-    if (record?.sentAt && record.account !== driver.account) {
+    if (record?.sentAt && record.account !== undefined && record.account !== driver.account) {
       return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
     }
     const mayExist = providerID !== undefined || record?.sentAt !== undefined;
     const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
-    if (providerID !== undefined && !record) return this.#adopt(providerID, sighting);
+    const own = sighting.instances.find((instance) => instance.providerID === providerID);
+    if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
 
-    const missing = !sighting.instances.some((instance) => instance.providerID === providerID);
-    memory.missingSince = providerID !== undefined && missing ? (memory.missingSince ?? sighting.at) : undefined;
+    memory.missingSince = providerID !== undefined && !own ? (memory.missingSince ?? sighting.at) : undefined;
     const inDoubt = record?.sentAt !== undefined && sighting.at < Date.parse(record.sentAt) + driver.settleMs;
     const step = nextStep({
       deleting: isDeleting(this.object),
@@ -104,11 +104,11 @@ export class Session {
   }
 
   /** The object came with a provider ID and no record: another manager made it, or its annotations were lost. */
-  async #adopt(providerID: string, { instances }: Sighting): Promise<Outcome> {
+  async #adopt(instance: Instance | undefined): Promise<Outcome> {
     const { driver, memory } = this.#parts;
-    const mark = instances.find((instance) => instance.providerID === providerID)?.identity;
-    if (mark !== undefined && belongsTo(mark, this.object)) memory.identity = mark;
-    await this.#record({ account: driver.account, sentAt: this.#time });
+    if (instance?.identity !== undefined && belongsTo(instance.identity, this.object))
+      memory.identity = instance.identity;
+    await this.#record({ account: instance && driver.account, sentAt: this.#time });
     return wait(0);
   }
 
@@ -202,8 +202,7 @@ export class Session {
 
   async #record(record: LaunchRecord): Promise<void> {
     const { pass, kind, memory } = this.#parts;
-    const identity = identityOf(this.object) ?? memory.identity;
-    this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, identity, record);
+    this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, memory.identity, record);
   }
 
   #beat(periodMs: number, after = this.#now): number {
