@@ -43,6 +43,8 @@ needs("moto")("an AWSMachine", () => {
     expect((await fleet.instances()).map(providerIDOf).sort()).toEqual(
       machines.map(({ spec }) => spec.providerID).sort(),
     );
+    // The engine would also mend a twin, and there must never have been one.
+    expect(fleet.sent("TerminateInstances")).toEqual([]);
   }
 
   test("is launched with everything that its spec and its cluster say", async () => {

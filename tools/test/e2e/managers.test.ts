@@ -12,6 +12,8 @@ needs("kubernetes", "moto")("on real services", () => {
     const providerIDs = (await demo.machines()).map(({ spec }) => spec.providerID).sort();
     expect(providerIDs).toHaveLength(replicas);
     expect(await demo.instances()).toEqual(providerIDs);
+    // The engine would also mend a twin, and there must never have been one.
+    expect(demo.aws.calls.filter(({ action }) => action === "TerminateInstances")).toEqual([]);
   }
 
   test("provisioning 100 Machines takes at most 10 API writes and 1.5 EC2 calls for each", async () => {
