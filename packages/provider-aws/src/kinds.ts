@@ -150,6 +150,11 @@ const vpc = z.object({
 
 const loadBalancerDefaults = { scheme: "internet-facing", crossZoneLoadBalancing: false };
 
+const calicoRules = [
+  { description: "bgp (calico)", protocol: "tcp", fromPort: 179, toPort: 179 },
+  { description: "IP-in-IP (calico)", protocol: "4", fromPort: -1, toPort: 65_535 },
+];
+
 const clusterSpec = z.object({
   region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, "must be a region such as eu-west-1"),
   sshKeyName: keyName.describe("For machines that name no key."),
@@ -161,7 +166,7 @@ const clusterSpec = z.object({
       subnets: z.array(subnet).optional(),
       additionalControlPlaneIngressRules: unsupported(),
       additionalNodeIngressRules: unsupported(),
-      cni: unsupported({}),
+      cni: unsupported({ cniIngressRules: calicoRules }),
       nodePortIngressRuleCidrBlocks: unsupported(),
       securityGroupOverrides: unsupported({}),
     })

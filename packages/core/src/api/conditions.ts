@@ -54,8 +54,11 @@ export const isFalse = (object: HasConditions | undefined, type: string) =>
 export const changedAt = (found: Condition | undefined) =>
   found?.lastTransitionTime === undefined ? undefined : Date.parse(found.lastTransitionTime);
 
-export const verdictOf = (found: Condition | undefined): Verdict | undefined =>
-  found && { status: found.status, reason: found.reason || "NoReasonReported", message: found.message ?? "" };
+/** The v1beta1 contract allowed any text as a reason, and v1beta2's schemas refuse all but a word. */
+export function verdictOf(found: Condition | undefined): Verdict | undefined {
+  const [reason = "NoReasonReported"] = /^[A-Za-z]\w*/.exec(found?.reason ?? "") ?? [];
+  return found && { status: found.status, reason, message: found.message ?? "" };
+}
 
 /** True where all parts are; otherwise it carries the message of the first that is false, or unknown. */
 export function allOf(name: string, parts: readonly (Verdict | undefined)[]): Verdict {

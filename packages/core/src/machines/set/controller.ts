@@ -44,6 +44,8 @@ export class MachineSetController implements Controller<MachineSet> {
   readonly restMs = 100;
   readonly #registry: Registry;
   readonly #pacer = new StatusPacer();
+  /** The generation of its set that each version of a Machine agrees with, which spares a large set most of its work. */
+  readonly #checked = new WeakMap<Machine, number | undefined>();
 
   constructor(registry: Registry) {
     this.#registry = registry;
@@ -112,13 +114,15 @@ export class MachineSetController implements Controller<MachineSet> {
 
   async #updateInPlace({ objects }: Pass, set: MachineSet): Promise<void> {
     const marks = machineMarks(set);
+    const { generation } = set.metadata;
     // Machines that are being deleted too: a new drain timeout is how a stuck one is freed.
-    await inParallel(await controlled(objects, Machine, set), (machine) =>
-      objects.patch(Machine, machine, {
-        metadata: propagate(machine, marks),
-        spec: inPlacePatch(machine.spec, set.spec.template.spec),
-      }),
+    const unchecked = (await controlled(objects, Machine, set)).filter(
+      (machine) => this.#checked.get(machine) !== generation,
     );
+    await inParallel(unchecked, async (machine) => {
+      const patch = { metadata: propagate(machine, marks), spec: inPlacePatch(machine.spec, set.spec.template.spec) };
+      this.#checked.set(await objects.patch(Machine, machine, patch), generation);
+    });
   }
 
   /** Returns what stands in the way, if anything does. */
