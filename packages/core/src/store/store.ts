@@ -58,6 +58,12 @@ export interface EvictOptions extends CallOptions {
   gracePeriodSeconds?: number;
 }
 
+export interface Catalog {
+  types: ResourceType[];
+  /** API versions that are announced but do not answer, as happens while an extension server is down. */
+  silent: string[];
+}
+
 export interface Lock {
   release(): void;
 }
@@ -75,6 +81,9 @@ export interface Store {
 
   /** How the store serves a kind, in the version asked for or else its preferred one; undefined if it does not. */
   discover(kind: GroupKind & { version?: string }, options?: CallOptions): Promise<ResourceType | undefined>;
+
+  /** Every kind whose objects can be listed, created and deleted, each in its preferred version. */
+  catalog(options?: CallOptions): Promise<Catalog>;
 
   /** Undefined where there is no such object. */
   get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options?: CallOptions): Promise<T | undefined>;

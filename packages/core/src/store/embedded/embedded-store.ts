@@ -67,6 +67,10 @@ export class EmbeddedStore implements Store {
     return kind.version && kind.version !== known?.version ? undefined : known;
   }
 
+  async catalog(options: CallOptions = {}) {
+    return { types: this.#transact("read", options, () => this.#tables.kinds()), silent: [] };
+  }
+
   async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: CallOptions = {}) {
     return this.#transact("read", options, () => this.#tables.get(type, within(type, ref)) as T | undefined);
   }

@@ -99,6 +99,10 @@ export class Tables {
     return this.#bodies<ResourceType>("SELECT body FROM kinds WHERE kind = :kind", { kind: qualifiedKind(kind) })[0];
   }
 
+  kinds(): ResourceType[] {
+    return this.#bodies<ResourceType>("SELECT body FROM kinds ORDER BY kind", {});
+  }
+
   addKind({ group, version, kind, plural, namespaced, hasStatus }: ResourceType): void {
     const body = JSON.stringify({ group, version, kind, plural, namespaced, hasStatus });
     this.#run("INSERT OR IGNORE INTO kinds VALUES (:kind, :body)", { kind: qualifiedKind({ group, kind }), body });

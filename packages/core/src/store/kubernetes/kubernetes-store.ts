@@ -8,11 +8,13 @@ import {
   type KubeObject,
   type ObjectRef,
   type ResourceType,
+  sameKind,
 } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
 import { ignoring } from "../errors.ts";
 import type {
   CallOptions,
+  Catalog,
   DeleteOptions,
   EvictOptions,
   ListOptions,
@@ -55,13 +57,18 @@ function slim<T extends KubeObject>(json: unknown): T {
 }
 
 interface ResourceList {
-  resources: { name: string; kind: string; namespaced: boolean }[];
+  resources: { name: string; kind: string; namespaced: boolean; verbs: string[] }[];
 }
 
 interface ApiGroup {
+  name: string;
   preferredVersion: { version: string };
   versions: { version: string }[];
 }
+
+const preferredFirst = ({ preferredVersion, versions }: ApiGroup) => [
+  ...new Set([preferredVersion, ...versions].map(({ version }) => version)),
+];
 
 export class KubernetesStore implements Store {
   readonly home = "kubernetes";
@@ -77,14 +84,29 @@ export class KubernetesStore implements Store {
 
   async discover({ group, kind, version: wanted }: GroupKind & { version?: string }, options: CallOptions = {}) {
     for (const version of wanted ? [wanted] : await this.#versionsOf(group, options)) {
-      const path = `${groupPath(group)}/${encodeURIComponent(version)}`;
-      const { resources = [] } = (await this.#find<ResourceList>(path, options)) ?? {};
-      const found = resources.find((resource) => resource.kind === kind && !resource.name.includes("/"));
-      if (!found) continue;
-      const hasStatus = resources.some((resource) => resource.name === `${found.name}/status`);
-      return { group, version, kind, plural: found.name, namespaced: found.namespaced, hasStatus };
+      const found = (await this.#served(group, version, options)).find(({ type }) => type.kind === kind);
+      if (found) return found.type;
     }
     return undefined;
+  }
+
+  async catalog(options: CallOptions = {}): Promise<Catalog> {
+    const { groups = [] } = (await this.#find<{ groups: ApiGroup[] }>("/apis", options)) ?? {};
+    const places = groups.flatMap((group) => preferredFirst(group).map((version) => ({ group: group.name, version })));
+    const silent: string[] = [];
+    const served = await Promise.all([
+      this.#served("", "v1", options),
+      ...places.map(async (place) => {
+        const found = await this.#served(place.group, place.version, options).catch(ignoring("Unavailable"));
+        if (!found) silent.push(apiVersionOf(place));
+        return found ?? [];
+      }),
+    ]);
+    const types = served
+      .flat()
+      .filter(({ verbs }) => ["list", "create", "delete"].every((verb) => verbs.includes(verb)))
+      .map(({ type }) => type);
+    return { types: types.filter((type) => types.find((first) => sameKind(first, type)) === type), silent };
   }
 
   async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: CallOptions = {}) {
@@ -173,10 +195,20 @@ export class KubernetesStore implements Store {
     return (await this.#transport.call({ method: "GET", path, signal }).catch(ignoring("NotFound"))) as T | undefined;
   }
 
-  /** The preferred version comes first. */
+  async #served(group: string, version: string, options: CallOptions) {
+    const path = `${groupPath(group)}/${encodeURIComponent(version)}`;
+    const { resources = [] } = (await this.#find<ResourceList>(path, options)) ?? {};
+    return resources
+      .filter(({ name }) => !name.includes("/"))
+      .map(({ name: plural, kind, namespaced, verbs }) => {
+        const hasStatus = resources.some(({ name }) => name === `${plural}/status`);
+        return { type: { group, version, kind, plural, namespaced, hasStatus }, verbs };
+      });
+  }
+
   async #versionsOf(group: string, options: CallOptions): Promise<string[]> {
     if (!group) return ["v1"];
     const found = await this.#find<ApiGroup>(groupPath(group), options);
-    return found ? [...new Set([found.preferredVersion, ...found.versions].map(({ version }) => version))] : [];
+    return found ? preferredFirst(found) : [];
   }
 }
