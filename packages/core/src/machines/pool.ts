@@ -3,11 +3,12 @@ import { MachineSet } from "../api/kinds/machine-set.ts";
 // What the MachineSet and MachineDeployment controllers do alike.
 import type { Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../api/kinds/pool.ts";
-import { Finalizer, Label, nameAsLabel } from "../api/names.ts";
+import { Annotation, Finalizer, Label, nameAsLabel } from "../api/names.ts";
 import {
   beside,
   controlledBy,
   controllerOf,
+  hasAnnotation,
   hasFinalizer,
   isDeleting,
   type KubeObject,
@@ -58,6 +59,16 @@ export const clusterObstacle = (pool: PoolObject, cluster: ClusterFacts | undefi
 export async function controlled<T extends KubeObject>(objects: Objects, type: ResourceType<T>, owner: KubeObject) {
   const owned = await objects.select(type, byOwner, beside(owner, owner.metadata.uid));
   return owned.filter((object) => controllerOf(object)?.uid === owner.metadata.uid);
+}
+
+/**
+ * A move creates a pool's dependants after the pool, and the watch on them may still be behind when the pause
+ * ends. So before a pool that has moved creates anything, the store itself is asked.
+ */
+export async function catchUp({ objects }: Pass, type: ResourceType, pool: PoolObject): Promise<void> {
+  if (!hasAnnotation(pool, Annotation.createdAt)) return;
+  const selector = { matchLabels: { [Label.clusterName]: pool.spec.clusterName } };
+  await objects.fetchAll(type, { namespace: pool.metadata.namespace, selector });
 }
 
 const orphansByPool: Index<KubeObject> = (object) =>

@@ -13,7 +13,7 @@ import { pauseOf, readCluster } from "../../provider/context.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
-import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants } from "../pool.ts";
+import { adoptOrphans, catchUp, claimPool, clusterObstacle, controlled, deleteDependants } from "../pool.ts";
 import { allMachines, awaitedMachines, countsOf, isAvailable, scaling } from "../tally.ts";
 import { boundsOf, type Member } from "./rollout.ts";
 import { planSets, revisionOf, type SetChange } from "./sets.ts";
@@ -70,6 +70,10 @@ export class MachineDeploymentController implements Controller<MachineDeployment
       // Which set shrinks depends on the autoscaler's marks, and the watch may not have brought them yet.
       const selector = { matchLabels: { [Label.deploymentName]: nameAsLabel(deployment.metadata.name) } };
       await objects.fetchAll(Machine, { namespace: deployment.metadata.namespace, selector });
+      members = await membersOf(pass, deployment);
+    }
+    if (planSets(deployment, members, clock.now()).some((change) => change.do === "create")) {
+      await catchUp(pass, MachineSet, deployment);
       members = await membersOf(pass, deployment);
     }
     for (const change of planSets(deployment, members, clock.now())) await carryOut(pass, change);

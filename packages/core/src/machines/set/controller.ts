@@ -18,7 +18,7 @@ import { inParallel } from "../../runtime/parallel.ts";
 import { typeOfReferenced } from "../../runtime/references.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
-import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants, withOwner } from "../pool.ts";
+import { adoptOrphans, catchUp, claimPool, clusterObstacle, controlled, deleteDependants, withOwner } from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
@@ -128,6 +128,7 @@ export class MachineSetController implements Controller<MachineSet> {
   /** Returns what stands in the way, if anything does. */
   async #grow(pass: Pass, set: MachineSet, cluster: ClusterFacts): Promise<string | undefined> {
     const { objects } = pass;
+    if (scaleSet(set, await controlled(objects, Machine, set)).create > 0) await catchUp(pass, Machine, set);
     const machines = await controlled(objects, Machine, set);
     const wanted = Math.min(scaleSet(set, machines).create, MOST_PER_PASS);
     if (wanted === 0) return undefined;
