@@ -56,7 +56,7 @@ export class Session {
     this.#standIn = standIn;
   }
 
-  static async with(options: GlobalOptions, work: (session: Session) => Promise<void>): Promise<void> {
+  static async with<T>(options: GlobalOptions, work: (session: Session) => Promise<T>): Promise<T> {
     const address = chooseStore(options, process.env);
     const standIn = !storeExists(address);
     const registry = await loadRegistry(options, address.home);
@@ -68,7 +68,7 @@ export class Session {
       standIn,
     );
     try {
-      await work(session);
+      return await work(session);
     } finally {
       await session.#store.close();
     }
@@ -76,6 +76,11 @@ export class Session {
 
   get store(): Store {
     return this.#store;
+  }
+
+  /** False for an embedded store that has yet to be made. */
+  get exists(): boolean {
+    return !this.#standIn;
   }
 
   get location(): string {

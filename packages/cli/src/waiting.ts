@@ -20,11 +20,17 @@ export interface WaitOptions extends GlobalOptions {
 
 const MOST_REASONS = 5;
 
-/** Checks the options before anything is changed, and returns the way to wait afterwards. */
-export function waiter({ wait, timeout, output }: WaitOptions) {
+/** Undefined means for ever. */
+export function timeoutOf({ timeout }: { timeout: string }): number | undefined {
   const timeoutMs = parseDuration(timeout);
   if (timeoutMs === undefined)
     throw new InputError(`--timeout must be a duration such as 90s or 10m, not "${timeout}"`);
+  return timeoutMs || undefined;
+}
+
+/** Checks the options before anything is changed, and returns the way to wait afterwards. */
+export function waiter({ wait, timeout, output }: WaitOptions) {
+  const timeoutMs = timeoutOf({ timeout });
 
   return async (
     session: Session,
@@ -34,7 +40,7 @@ export function waiter({ wait, timeout, output }: WaitOptions) {
     if (!wait || (clusters.length === 0 && !("gone" in until))) return [];
     const display = progressDisplay();
     const { result, pending, otherManager, ...end } = await interruptibly((signal) =>
-      converge({ ...session.engine, clusters, until, signal, timeoutMs: timeoutMs || undefined, ...display }),
+      converge({ ...session.engine, clusters, until, signal, timeoutMs, ...display }),
     ).finally(display.end);
 
     const trees = end.clusters.map(clusterTree);

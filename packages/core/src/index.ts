@@ -75,6 +75,12 @@ export { type Finding, formatFinding, ManifestError, readSources, type Source } 
 export { type Prepared, prepareManifests, type PrepareOptions } from "./manifest/prepare.ts";
 export { substitute } from "./manifest/substitute.ts";
 
+// Moving, backing up and restoring
+export { abortBackup, backUp } from "./move/backup.ts";
+export { abortMove, move, previewMove } from "./move/move.ts";
+export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./move/options.ts";
+export { abortRestore, restore } from "./move/restore.ts";
+
 // Reports
 export { type Plan, planManifests, type PoolPlan } from "./plan/plan.ts";
 export { findOrphans, type Orphan, type OrphanReport } from "./engine/orphans.ts";

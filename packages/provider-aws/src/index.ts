@@ -17,4 +17,5 @@ export default defineProvider({
     list: async (context, of) => (await machines()).list(context, of),
     capacity: async (spec, context) => (await machines()).capacity(spec, context),
   },
+  move: { ambient: ({ kind }) => (kind === AWSCluster.kind ? "AWS credentials" : undefined) },
 });

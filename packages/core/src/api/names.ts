@@ -52,6 +52,12 @@ export const Annotation = {
   repairs: "ironherd.io/repairs",
   /** The label and annotation keys that came from the owner, so that they can be taken back. */
   propagated: "ironherd.io/propagated",
+  /** What an unfinished move has done to the object, so that it can be undone. */
+  move: "ironherd.io/move",
+  /** On a Cluster in a backup: the format, and whether the user had paused it. */
+  backup: "ironherd.io/backup",
+  /** The credentials Secrets that the object keeps from being deleted. */
+  holds: "ironherd.io/holds",
 } as const;
 
 export const NodeAnnotation = {
@@ -70,6 +76,8 @@ export const Finalizer = {
   machine: "machine.cluster.x-k8s.io",
   machineSet: "cluster.x-k8s.io/machineset",
   machineDeployment: "cluster.x-k8s.io/machinedeployment",
+  /** On a credentials Secret, and on each object that uses one. */
+  credentials: "ironherd.io/credentials",
   /** Kubernetes' own, present while `--cascade=orphan` is letting go of an object's dependants. */
   orphan: "orphan",
 } as const;

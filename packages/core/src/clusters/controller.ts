@@ -8,7 +8,7 @@ import { hasFinalizer, isDeleting } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { deleteDependants } from "../machines/pool.ts";
 import { awaitedMachines } from "../machines/tally.ts";
-import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { pauseOf, readCluster } from "../provider/context.ts";
 import { identityOf, newIdentity } from "../provider/identity.ts";
 import type { Registry } from "../provider/registry.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
@@ -69,7 +69,7 @@ export class ClusterController implements Controller<Cluster> {
   }
 
   async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
-    const pause = pauseOf(cluster, clusterFacts(cluster));
+    const pause = pauseOf(cluster, await readCluster(pass.objects, cluster, cluster.metadata.name));
     if (pause) return acknowledgePause(pass, Cluster, cluster, pause);
     if (isDeleting(cluster)) return this.#delete(pass, cluster);
 

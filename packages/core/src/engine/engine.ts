@@ -9,6 +9,7 @@ import { MachineController } from "../machines/machine/controller.ts";
 import { MachineSetController } from "../machines/set/controller.ts";
 import { InfraClusterController } from "../provider/cluster/controller.ts";
 import { createHost, type Host } from "../provider/context.ts";
+import { credentialsControllers } from "../provider/credentials.ts";
 import { capacityControllers } from "../provider/machine/capacity.ts";
 import { InfraMachineController } from "../provider/machine/controller.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -62,6 +63,7 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
       ...capacityControllers(provider, host),
       ...(provider.controllers?.(host) ?? []),
     ]),
+    ...credentialsControllers(registry),
   ];
 }
 

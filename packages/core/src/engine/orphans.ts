@@ -38,11 +38,13 @@ interface Search {
   host: Host;
   snapshot: ClusterSnapshot;
   signal: AbortSignal;
+  /** Also report the instances of clusters that the store does not have. */
+  strangers: boolean;
 }
 
 const TIMEOUT_MS = 60_000;
 
-async function inTheCloud({ observer, registry, host, snapshot, signal }: Search): Promise<Orphan[]> {
+async function inTheCloud({ observer, registry, host, snapshot, signal, strangers }: Search): Promise<Orphan[]> {
   const { cluster, infra, machines } = snapshot;
   const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
@@ -50,9 +52,9 @@ async function inTheCloud({ observer, registry, host, snapshot, signal }: Search
     (await listAll(observer.cache.store, asInfraKind(actuator.kind), { namespace, signal })).items;
 
   // Without a view of all namespaces, other clusters' instances would all look like orphans.
-  const anyCluster = Boolean(
-    await observer.cache.store.list(actuator.kind, { limit: 1, signal }).catch(ignoring("Forbidden")),
-  );
+  const anyCluster =
+    strangers &&
+    Boolean(await observer.cache.store.list(actuator.kind, { limit: 1, signal }).catch(ignoring("Forbidden")));
   const context = {
     host,
     log: host.log,
@@ -117,7 +119,12 @@ async function amongTheNodes({
 }
 
 /** Looks in the accounts and regions of the clusters that exist, in one namespace or in all. */
-export async function findOrphans(options: Omit<EngineOptions, "clusters">): Promise<OrphanReport> {
+export const findOrphans = (options: Omit<EngineOptions, "clusters">) => compareWithCloud(options, { strangers: true });
+
+export async function compareWithCloud(
+  options: Omit<EngineOptions, "clusters">,
+  { strangers }: Pick<Search, "strangers">,
+): Promise<OrphanReport> {
   const { store, registry, namespace } = options;
   const host = hostFor(options);
   const found = new Map<string, Orphan>();
@@ -129,7 +136,7 @@ export async function findOrphans(options: Omit<EngineOptions, "clusters">): Pro
       for (const [what, look] of Object.entries({ instances: inTheCloud, Nodes: amongTheNodes })) {
         try {
           const orphans = await withTimeout(host.clock, TIMEOUT_MS, undefined, (signal) =>
-            look({ observer, registry, host, snapshot, signal }),
+            look({ observer, registry, host, snapshot, signal, strangers }),
           );
           // Clusters that share an account find the same instances.
           for (const orphan of orphans) found.set(JSON.stringify(orphan), orphan);

@@ -63,7 +63,7 @@ function rank({ type }: Declaration): number {
   return type === Cluster ? 3 : 4;
 }
 
-async function ensureNamespace(store: Store, name: string, options: CallOptions): Promise<boolean> {
+export async function ensureNamespace(store: Store, name: string, options: CallOptions): Promise<boolean> {
   // Someone who may not read namespaces works in one that exists.
   const exists = await store
     .get(Namespace, { name }, options)

@@ -1,6 +1,6 @@
 // Checks the whole input against itself and the store. It writes nothing.
 import { InputError, messageOf } from "../api/errors.ts";
-import { Namespace } from "../api/kinds/builtin.ts";
+import { ConfigMap, Namespace } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { CLUSTER_API } from "../api/names.ts";
@@ -13,14 +13,16 @@ import {
   type Manifest,
   type ObjectRef,
   qualifiedKind,
+  sameKind,
 } from "../api/object.ts";
+import { departureOf, tombstoneOf } from "../api/tombstone.ts";
 import { immutableChanges } from "../api/validate.ts";
 import { assertInstalled } from "../engine/installation.ts";
 import type { Registry } from "../provider/registry.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { Types } from "../runtime/types.ts";
-import { isStoreError } from "../store/errors.ts";
+import { ignoring, isStoreError } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { writeMerged } from "./apply.ts";
 import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
@@ -91,6 +93,10 @@ async function changeOf(declaration: Declaration, { store, registry, errors }: R
   const kind = registry.kind(type);
   if (before && isDeleting(before))
     errors.push(remark({ path: [], message: "is being deleted; wait until it is gone" }));
+  const cluster = sameKind(type, Cluster) ? manifest.metadata : undefined;
+  const tombstone = cluster && (await store.get(ConfigMap, tombstoneOf(cluster)).catch(ignoring("Forbidden")));
+  if (tombstone)
+    errors.push(remark({ path: [], message: `cannot be applied here. ${departureOf(cluster, tombstone)}` }));
   if (before && kind) errors.push(...immutableChanges(kind, before, after).map(remark));
   return { ...declaration, before, after };
 }

@@ -1,6 +1,8 @@
+import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { Annotation } from "../api/names.ts";
 import { beside, type DraftMeta, hasAnnotation, isDeleting, ownedBy } from "../api/object.ts";
+import { departureOf, tombstoneOf } from "../api/tombstone.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Objects } from "../runtime/objects.ts";
@@ -46,13 +48,28 @@ export const clusterFacts = (cluster: Cluster) => ({
   controlPlaneInitialized: cluster.status?.initialization?.controlPlaneInitialized ?? false,
 });
 
-export type ClusterFacts = ReturnType<typeof clusterFacts>;
+export type ClusterFacts = ReturnType<typeof clusterFacts> & {
+  /** Where a cluster of this name has moved to. What stands in its place here is held. */
+  departure?: string;
+};
 
-export const readCluster = async (objects: Objects, member: { metadata: DraftMeta }, name: string | undefined) =>
-  name === undefined ? undefined : objects.view(Cluster, beside(member, name), clusterFacts);
+export async function readCluster(
+  objects: Objects,
+  member: { metadata: DraftMeta },
+  name: string | undefined,
+): Promise<ClusterFacts | undefined> {
+  if (name === undefined) return undefined;
+  const facts = await objects.view(Cluster, beside(member, name), clusterFacts);
+  const tombstone = facts && (await objects.get(ConfigMap, tombstoneOf(facts)));
+  return tombstone ? { ...facts, departure: departureOf(facts, tombstone) } : facts;
+}
 
 /** Why nothing may be done to an object now, if there is a reason. */
-export function pauseOf(object: { metadata: DraftMeta }, cluster: Pick<ClusterFacts, "name" | "spec"> | undefined) {
+export function pauseOf(
+  object: { metadata: DraftMeta },
+  cluster: Pick<ClusterFacts, "name" | "spec" | "departure"> | undefined,
+) {
+  if (cluster?.departure) return cluster.departure;
   if (cluster?.spec.paused) return `Cluster ${cluster.name} is paused`;
   return hasAnnotation(object, Annotation.paused) ? `It has the annotation ${Annotation.paused}` : undefined;
 }

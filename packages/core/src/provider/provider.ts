@@ -10,12 +10,14 @@ import type { MachineActuator } from "./machine/actuator.ts";
 /** Raised only by a change that existing providers could not live with. */
 export const CONTRACT_VERSION = 1;
 
-/** What the engine must know of a provider's objects to check them and to carry them elsewhere. Both are pure. */
+/** What the engine must know of a provider's objects to check them and to carry them elsewhere. All are pure. */
 export interface MoveContract {
   /** What an object of one of the provider's kinds names and needs: Secrets, identities, hosts. */
   references?(object: Manifest): Reference[];
   /** Why the object cannot change managers at this moment, if there is a reason. */
   unsettled?(object: Manifest): string | undefined;
+  /** What the object takes from its manager's own environment, which no move can carry: "AWS credentials". */
+  ambient?(object: Manifest): string | undefined;
 }
 
 export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, ClusterSpec extends z.ZodType> {

@@ -1,0 +1,138 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import {
+  abortBackup,
+  abortMove,
+  abortRestore,
+  backUp,
+  InputError,
+  move,
+  type MoveOptions,
+  type MoveReport,
+  previewMove,
+  restore,
+  type Undone,
+} from "@ironherd/core";
+import { isData, note, printData, teller } from "../output/data.ts";
+import { moveDisplay, nameClusters } from "../output/move.ts";
+import { type GlobalOptions, Session } from "../session.ts";
+import { interruptibly } from "../signals.ts";
+import { timeoutOf } from "../waiting.ts";
+
+interface Options extends GlobalOptions {
+  kubeconfigContext?: string;
+  toKubeconfig?: string;
+  toKubeconfigContext?: string;
+  toState?: string;
+  toDirectory?: string;
+  fromDirectory?: string;
+  cluster?: string[];
+  dryRun?: boolean;
+  abort?: boolean;
+  activate?: boolean;
+  timeout: string;
+}
+
+/** The options that every kind of move takes, apart from the stores. */
+type Common = Omit<MoveOptions, "registry">;
+
+type Outcome = { report: MoveReport; summary: string } | Undone;
+
+function sourceOf(options: Options): GlobalOptions {
+  const { context, kubeconfigContext = context } = options;
+  if (context !== undefined && context !== kubeconfigContext)
+    throw new InputError("--context and --kubeconfig-context mean the same: give one");
+  return { ...options, context: kubeconfigContext };
+}
+
+/** A context alone is looked for in the source's kubeconfig. */
+function targetOf(options: Options): GlobalOptions | undefined {
+  const { toState: state, toKubeconfig, toKubeconfigContext: context, provider } = options;
+  if (state === "") throw new InputError("--to-state needs a folder");
+  if (state !== undefined) return { state, provider };
+  if (toKubeconfig !== undefined && !existsSync(toKubeconfig))
+    throw new InputError(`--to-kubeconfig names "${toKubeconfig}", which does not exist`);
+  return (toKubeconfig ?? context) === undefined
+    ? undefined
+    : { kubeconfig: toKubeconfig ?? options.kubeconfig, context, provider };
+}
+
+/** An embedded store that does not exist is made only once a rehearsal has shown that something will go there. */
+async function writingTo<T>(target: Session, common: Common, work: (common: Common) => Promise<T>): Promise<T> {
+  if (!target.exists && !common.dryRun) {
+    await work({ ...common, dryRun: true, onPlan: undefined });
+    await target.openForWriting();
+  }
+  return work(common);
+}
+
+async function between(source: Session, target: Session, { abort }: Options, common: Common): Promise<Outcome> {
+  note(`Source: ${source.location}\nTarget: ${target.location}`);
+  const { namespace } = source;
+  const { registry } = source.store.home === "embedded" ? source : target;
+  const ends = () => ({ ...source.engine, registry, namespace, source: source.store, target: target.store });
+  if (abort) return abortMove({ ...common, ...ends() });
+  const report = await writingTo(target, common, (given) => move({ ...given, ...ends() }));
+  const verb = report.objects.length > 0 || report.resumed ? "moved" : "had already moved";
+  return { report, summary: `${nameClusters(report)} ${verb} to ${target.location}` };
+}
+
+async function toFolder(source: Session, directory: string, { abort }: Options, common: Common): Promise<Outcome> {
+  note(`Source: ${source.location}\nTarget: the folder ${resolve(directory)}`);
+  const options = { ...common, ...source.engine, namespace: source.namespace, source: source.store, directory };
+  if (abort) return abortBackup(options);
+  const report = await backUp(options);
+  return { report, summary: `${nameClusters(report)} saved in ${resolve(directory)}, with Secrets in the clear` };
+}
+
+async function fromFolder(
+  target: Session,
+  directory: string,
+  { abort, activate }: Options,
+  common: Common,
+): Promise<Outcome> {
+  note(`Source: the folder ${resolve(directory)}\nTarget: ${target.location}`);
+  const ends = () => ({ ...target.engine, target: target.store, directory, activate });
+  if (abort) return abortRestore({ ...common, ...ends() });
+  const report = await writingTo(target, common, (given) => restore({ ...given, ...ends() }));
+  const sequel = activate
+    ? "and activated"
+    : "and paused.\nOnce you are sure that no other manager has the same machines, run this again with --activate.";
+  return { report, summary: `${nameClusters(report)} restored to ${target.location}, ${sequel}` };
+}
+
+function run(options: Options, common: Common): Promise<Outcome> {
+  const { toDirectory, fromDirectory } = options;
+  const [from, to] = [sourceOf(options), targetOf(options)];
+  if (toDirectory === "" || fromDirectory === "") throw new InputError("a backup needs a folder");
+  if (fromDirectory !== undefined)
+    return Session.with(to ?? from, (target) => fromFolder(target, fromDirectory, options, common));
+  if (options.activate) throw new InputError("--activate goes with --from-directory");
+  if (toDirectory !== undefined) return Session.with(from, (source) => toFolder(source, toDirectory, options, common));
+  if (to) return Session.with(from, (source) => Session.with(to, (target) => between(source, target, options, common)));
+  if (!options.dryRun) throw new InputError("say where to: --to-kubeconfig, --to-state or --to-directory");
+  return Session.with(from, (source) => withoutTarget(source, common));
+}
+
+/** As with clusterctl, a dry run needs no target. */
+async function withoutTarget(source: Session, common: Common): Promise<Outcome> {
+  note(`Source: ${source.location}\nNo target was given, so none is checked.`);
+  const options = { ...common, ...source.engine, namespace: source.namespace, source: source.store };
+  return { report: await previewMove(options), summary: "" };
+}
+
+export default async function moveCommand(options: Options): Promise<void> {
+  const { cluster: clusters, dryRun, output } = options;
+  const timeoutMs = timeoutOf(options);
+  const display = moveDisplay(options);
+  const outcome = await interruptibly((signal) =>
+    run(options, { clusters, dryRun, timeoutMs, signal, ...display }),
+  ).finally(display.end);
+
+  const tell = teller(options);
+  if ("found" in outcome) {
+    for (const warning of outcome.warnings) note(`warning: ${warning}`);
+    tell(outcome.found ? "Undone: all is as it was before." : "Nothing was unfinished.");
+  } else tell(dryRun ? "This was a dry run: nothing was changed." : outcome.summary);
+  if (isData(output)) await printData("found" in outcome ? outcome : outcome.report, output);
+}

@@ -1,0 +1,44 @@
+// What the source does once a move is committed.
+import { nonEmpty } from "../api/json.ts";
+import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
+import { Finalizer } from "../api/names.ts";
+import { hasFinalizer, keyOf, sameKind } from "../api/object.ts";
+import { newTombstone } from "../api/tombstone.ts";
+import { heldBy } from "../provider/credentials.ts";
+import { ignoring } from "../store/errors.ts";
+import { ownersFirst } from "./graph.ts";
+import type { Item } from "./item.ts";
+import type { JournalRecord } from "./journal.ts";
+import type { Site } from "./site.ts";
+
+/** The patch with which an object that stays lets go of those that leave. */
+function parting({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: ReadonlySet<string>) {
+  const { ownerReferences = [], finalizers = [] } = object.metadata;
+  const owners = ownerReferences.filter(({ uid }) => !taken.has(uid));
+  const unused =
+    sameKind(type, Secret) && hasFinalizer(object, Finalizer.credentials) && !stillHeld.has(keyOf(object.metadata));
+  const metadata = nonEmpty({
+    ownerReferences: owners.length < ownerReferences.length ? (nonEmpty(owners) ?? null) : undefined,
+    finalizers: unused ? (nonEmpty(finalizers.filter((name) => name !== Finalizer.credentials)) ?? null) : undefined,
+  });
+  return metadata && { metadata };
+}
+
+/** Dependants go before their owners, so that the garbage collector finds nothing to do. */
+export async function letGo(site: Site, namespace: string, items: readonly Item[], record: JournalRecord, now: number) {
+  for (const name of record.clusters) {
+    const tombstone = newTombstone({ namespace, name }, record.peer, now);
+    await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
+  }
+  const taken = new Set(record.taken);
+  const leaving = items.filter(({ object }) => taken.has(object.metadata.uid));
+  const staying = items.filter(({ object }) => !taken.has(object.metadata.uid));
+  const stillHeld = new Set(staying.flatMap(({ object }) => heldBy(object)));
+  // Users in other namespaces have not been read, so a Secret there is left to them.
+  for (const { object } of staying) if (object.metadata.namespace !== namespace) stillHeld.add(keyOf(object.metadata));
+
+  const change = (item: Item) => parting(item, taken, stillHeld);
+  await site.each("release", [staying.filter(change), ...ownersFirst(leaving).toReversed()], (item) =>
+    taken.has(item.object.metadata.uid) ? site.erase(item) : site.amend(item, change),
+  );
+}

@@ -1,0 +1,163 @@
+// A restore is a move without a source to silence, so its journal is at the target and it ends in a pause.
+import { resolve } from "node:path";
+import { InputError } from "../api/errors.ts";
+import { digest } from "../api/json.ts";
+import { ConfigMap } from "../api/kinds/builtin.ts";
+import { departureOf, tombstoneOf } from "../api/tombstone.ts";
+import { compareWithCloud } from "../engine/orphans.ts";
+import { ensureNamespace } from "../manifest/apply.ts";
+import { openEmbeddedStore } from "../store/open.ts";
+import type { Store } from "../store/store.ts";
+import { readBackup } from "./directory.ts";
+import { graphOf } from "./graph.ts";
+import { isCluster, type Item, needsOwnPause } from "./item.ts";
+import { Journal } from "./journal.ts";
+import { liftingFor, marking, markOf } from "./marks.ts";
+import type { MoveOptions, MoveReport, Undone } from "./options.ts";
+import { clustersOf, describePlan, type Entry, gapsIn, type Plan, planMove } from "./plan.ts";
+import { ambientCredentials, checkTarget, missingJournalRights, refuseFor, unattended } from "./preflight.ts";
+import { Site } from "./site.ts";
+import { MOST_ROUNDS, Target } from "./target.ts";
+
+interface Options extends MoveOptions {
+  target: Store;
+  directory: string;
+  /** End the pause. Only for a cluster that no other manager has any longer. */
+  activate?: boolean;
+}
+
+function planRestore(items: Item[], namespace: string, { clusters, registry }: Options): Plan {
+  if (!clusters) {
+    const entries = graphOf(items, registry).map((vertex): Entry => ({
+      ...vertex,
+      action: "copy",
+      reason: "in the backup",
+    }));
+    return { entries, left: [] };
+  }
+  const inventory = { items, markedKinds: new Map(), marksCountIn: new Set([undefined, namespace]) };
+  const plan = planMove(inventory, { namespace, clusters }, registry);
+  const absent = clusters.filter((name) => !clustersOf(plan).includes(name));
+  if (absent.length > 0) throw new InputError(`the backup has no Cluster ${absent.join(", ")}`);
+  return { ...plan, entries: plan.entries.map((entry) => ({ ...entry, action: "copy" })) };
+}
+
+async function open(options: Options) {
+  const location = resolve(options.directory);
+  const items = await readBackup(location);
+  const namespaced = [...items.filter(isCluster), ...items].find(({ type }) => type.namespaced);
+  const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
+  const plan = planRestore(items, namespace, options);
+  // By content, so that the same backup is recognised on any computer.
+  const id = digest(
+    plan.entries.map(({ object }) => `${object.metadata.uid} ${object.metadata.resourceVersion}`).toSorted(),
+    20,
+  );
+  const site = new Site(options.target, options);
+  const journal = await Journal.find(site, namespace);
+  const command = { job: "restore", id, peer: { id, location }, asked: options.clusters } as const;
+  const target = new Target(site, options.registry, id);
+  await target.expect(plan.entries);
+  return { plan, namespace, command, journal, target };
+}
+
+async function buried({ site: { store, call } }: Target, { entries }: Plan): Promise<string[]> {
+  const found = entries.filter(isCluster).map(async ({ object: { metadata } }) => {
+    const tombstone = await store.get(ConfigMap, tombstoneOf(metadata), call);
+    return tombstone ? [departureOf(metadata, tombstone)] : [];
+  });
+  return (await Promise.all(found)).flat();
+}
+
+/** The backup is put into a store in memory, so that a dry run can ask too. */
+async function differencesFromCloud({ entries }: Plan, options: Options): Promise<string[]> {
+  const store = await openEmbeddedStore();
+  try {
+    const stage = new Target(new Site(store, { signal: options.signal }), options.registry, "stage");
+    const served = await Promise.all(entries.map(({ type }) => stage.typeFor(type)));
+    await stage.receive(
+      entries.filter((_, index) => served[index]),
+      new Map(),
+      "stage",
+    );
+    const { orphans, unchecked } = await compareWithCloud(
+      { ...options, store, namespace: undefined },
+      { strangers: false },
+    );
+    return [
+      ...orphans.map(({ kind, name, problem }) =>
+        kind === "Machine" ? `Machine ${name} ${problem}` : `${kind} ${name} has no Machine in the backup`,
+      ),
+      ...unchecked.map((what) => `not compared: ${what}`),
+    ];
+  } finally {
+    await store.close();
+  }
+}
+
+/** Only what keeps the whole at rest stays paused, and marked so that it can be activated. */
+async function keepPaused({ site }: Target, items: readonly Item[], id: string): Promise<void> {
+  const arrived = items.filter((item) => markOf(item)?.move === id);
+  await site.each("resume", [arrived], (found) =>
+    site.amend(found, (item) => {
+      const mark = markOf(item);
+      return mark && (isCluster(item) || needsOwnPause(item))
+        ? marking({ ...mark, role: "restored" })
+        : liftingFor(id)(item);
+    }),
+  );
+}
+
+/** Creates what a backup holds, or finishes doing so. Its clusters stay paused unless `activate` is set. */
+export async function restore(options: Options): Promise<MoveReport> {
+  const { plan, namespace, command, journal: earlier, target } = await open(options);
+  const { entries } = plan;
+  const { id } = command;
+  earlier?.assertResumable(command);
+  refuseFor([...(await buried(target, plan)), ...(await missingJournalRights(target.site, namespace))]);
+  const marks = [...(await target.read()).values()].map(markOf);
+  const complete =
+    earlier?.record.phase === "committed" || marks.some((mark) => mark?.move === id && mark.role === "restored");
+  if (!complete) await checkTarget(target, entries);
+
+  const warnings = [...gapsIn(plan), ...ambientCredentials(entries, options.registry)];
+  const report: MoveReport = {
+    clusters: clustersOf(plan),
+    objects: complete ? [] : describePlan(plan),
+    warnings: options.activate
+      ? [...warnings, ...(await unattended(target.site, entries, options.registry))]
+      : warnings,
+    resumed: earlier !== undefined,
+    differences: options.activate ? await differencesFromCloud(plan, options) : undefined,
+  };
+  options.onPlan?.(report);
+  if (options.dryRun) return report;
+
+  await ensureNamespace(options.target, namespace, target.site.call);
+  const journal = (await earlier?.write()) ?? (await Journal.begin(target.site, namespace, command));
+  try {
+    // The second round verifies the first.
+    for (let round = 1; !complete && !(await target.receive(entries, await target.read(), id)); round++)
+      if (round === MOST_ROUNDS) throw new Error("what is restored keeps disappearing from the target");
+    await journal.write({ phase: "committed" });
+    const present = [...(await target.read()).values()];
+    await (options.activate ? target.resume(present, id) : keepPaused(target, present, id));
+    await journal.close();
+    return report;
+  } catch (error) {
+    throw journal.explain(error);
+  }
+}
+
+/** Removes what an interrupted restore has created. */
+export async function abortRestore(options: Options): Promise<Undone> {
+  const { command, journal, target } = await open(options);
+  if (!journal) return { found: false, warnings: [] };
+  journal.assertAbortable("restore");
+  if (journal.record.id !== command.id) throw new Error(journal.obstacle);
+  const copies = [...(await target.read()).values()].filter((item) => target.brought(item));
+  await journal.write({ phase: "aborting" });
+  await target.discard(copies);
+  await journal.close();
+  return { found: true, warnings: [] };
+}

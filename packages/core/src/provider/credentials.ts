@@ -1,0 +1,107 @@
+// Keeps a credentials Secret until its last user is gone: `kubectl delete -f` removes both at once, and without
+// the Secret nothing could be deleted in the cloud. One finalizer goes on the Secret, and one on each user so
+// that no crash can come between its end and the Secret's release.
+import { nonEmpty } from "../api/json.ts";
+import { Secret } from "../api/kinds/builtin.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { Annotation, Finalizer } from "../api/names.ts";
+import {
+  annotationOf,
+  hasFinalizer,
+  isDeleting,
+  keyOf,
+  type KubeObject,
+  refOf,
+  type ResourceType,
+  sameKind,
+} from "../api/object.ts";
+import type { Controller, Pass } from "../runtime/controller.ts";
+import { withFinalizer } from "../runtime/objects.ts";
+import { done, type Outcome } from "../runtime/work-queue.ts";
+import { ignoring } from "../store/errors.ts";
+import { pauseOf, readCluster } from "./context.ts";
+import type { Registry } from "./registry.ts";
+
+/** The keys of the Secrets that an object holds. */
+export const heldBy = (object: KubeObject) => annotationOf(object, Annotation.holds)?.split(",") ?? [];
+
+/** Its controllers have let it go, so it will call no cloud again. */
+const isFinished = (object: KubeObject) =>
+  isDeleting(object) && (object.metadata.finalizers ?? []).every((name) => name === Finalizer.credentials);
+
+class CredentialsController implements Controller {
+  readonly name: string;
+  readonly type: ResourceType;
+  readonly #users: readonly ResourceType[];
+  readonly #registry: Registry;
+
+  constructor(type: ResourceType, users: readonly ResourceType[], registry: Registry) {
+    this.name = `${type.kind.toLowerCase()}-credentials`;
+    this.type = type;
+    this.#users = users;
+    this.#registry = registry;
+  }
+
+  async reconcile(user: KubeObject, pass: Pass): Promise<Outcome> {
+    const { objects } = pass;
+    if (pauseOf(user, await readCluster(objects, user, clusterNameOf(user)))) return done;
+    if (isFinished(user)) {
+      for (const key of heldBy(user)) await this.#letGo(pass, user, key);
+      await objects.release(this.type, user, Finalizer.credentials);
+    } else if (!isDeleting(user)) {
+      const needed = [...new Set(await this.#secretsOf(pass, user))].toSorted();
+      for (const key of heldBy(user)) if (!needed.includes(key)) await this.#letGo(pass, user, key);
+      await this.#hold(pass, user, needed);
+    }
+    return done;
+  }
+
+  /** Named by the object itself, or by an identity that it names. */
+  async #secretsOf(pass: Pass, object: KubeObject, direct = true): Promise<string[]> {
+    const found = this.#registry.referencesOf(object).map(async (reference) => {
+      const ref = { namespace: reference.namespace ?? object.metadata.namespace, name: reference.name };
+      if (sameKind(reference, Secret)) return [keyOf(ref)];
+      const type = direct ? this.#registry.kind(reference) : undefined;
+      const identity = type && (await pass.objects.get(type, ref));
+      return identity ? this.#secretsOf(pass, identity, false) : [];
+    });
+    return (await Promise.all(found)).flat();
+  }
+
+  /** The user's record comes first, so that no Secret is ever held by nobody. */
+  async #hold({ objects }: Pass, user: KubeObject, keys: string[]): Promise<void> {
+    if (keys.length === 0 && !hasFinalizer(user, Finalizer.credentials)) return;
+    const others = nonEmpty(user.metadata.finalizers?.filter((name) => name !== Finalizer.credentials)) ?? null;
+    const finalizers = keys.length > 0 ? withFinalizer(user, Finalizer.credentials) : others;
+    const annotations = { [Annotation.holds]: keys.join(",") || null };
+    await objects.patch(this.type, user, { metadata: { finalizers, annotations } });
+    for (const key of keys) {
+      const secret = await objects.get(Secret, refOf(key));
+      if (secret)
+        await objects.patch(Secret, secret, { metadata: { finalizers: withFinalizer(secret, Finalizer.credentials) } });
+    }
+  }
+
+  async #letGo({ objects }: Pass, leaving: KubeObject, key: string): Promise<void> {
+    const secret = await objects.fetch(Secret, refOf(key));
+    if (!secret || !hasFinalizer(secret, Finalizer.credentials)) return;
+    // Only through an identity can a Secret have users in other namespaces.
+    const { namespace } = leaving.metadata;
+    const scope = secret.metadata.namespace === namespace ? { namespace } : {};
+    for (const type of this.#users) {
+      const users = (await objects.fetchAll(type, scope).catch(ignoring("NotFound"))) ?? [];
+      const others = users.filter((user) => user.metadata.uid !== leaving.metadata.uid && !isFinished(user));
+      if (others.some((user) => heldBy(user).includes(key))) return;
+    }
+    await objects.release(Secret, secret, Finalizer.credentials);
+  }
+}
+
+/** One for each kind that calls a cloud and whose provider declares references. */
+export function credentialsControllers(registry: Registry): Controller[] {
+  const users = registry.providers
+    .filter(({ move }) => move?.references !== undefined)
+    .flatMap(({ cluster, machine }) => [cluster?.kind, machine?.kind])
+    .filter((kind) => kind !== undefined);
+  return users.map((type) => new CredentialsController(type, users, registry));
+}
