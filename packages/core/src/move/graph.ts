@@ -73,8 +73,8 @@ export function graphOf(items: readonly Item[], registry: Registry): Vertex[] {
     for (const holder of vertex.holders) holder.dependants.push(vertex);
     for (const link of linksOf(vertex.object, registry)) {
       const needed = resolve(vertex, link);
-      if (needed) vertex.needs.push(needed);
-      else vertex.dangling.push(link);
+      if (!needed) vertex.dangling.push(link);
+      else if (!vertex.needs.includes(needed)) vertex.needs.push(needed);
     }
   }
   return vertices;

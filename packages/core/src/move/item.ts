@@ -48,7 +48,10 @@ const DESCRIPTIONS = /(Template|Identity|Class)$|^(ClusterResourceSet|MachineDra
 export const isActive = ({ type, object }: Item) =>
   !isData(type) &&
   !DESCRIPTIONS.test(type.kind) &&
-  (type.hasStatus || object.status !== undefined || object.metadata.finalizers !== undefined);
+  (type.hasStatus ||
+    type.kind === "ClusterResourceSetBinding" ||
+    object.status !== undefined ||
+    object.metadata.finalizers !== undefined);
 
 /** Its controller would not notice that a Cluster is paused. */
 export const needsOwnPause = (item: Item) =>

@@ -1,0 +1,203 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { needs, startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { awsCluster, BRISK, instancesIn, playKubelets, providerIDOf } from "../support/aws.ts";
+import { newUser } from "../support/user.ts";
+
+const CAPI = "/apis/cluster.x-k8s.io/v1beta2/namespaces";
+const INFRA = "/apis/infrastructure.cluster.x-k8s.io/v1beta2/namespaces";
+
+const itemsAt = async (lab, path) => (await lab.request("GET", path)).body.items;
+
+/** What must be the same on whichever side has the pool. */
+async function poolAt(lab, namespace) {
+  const [machines, parts] = await Promise.all([
+    itemsAt(lab, `${CAPI}/${namespace}/machines`),
+    itemsAt(lab, `${INFRA}/${namespace}/awsmachines`),
+  ]);
+  const owners = new Map(machines.map(({ metadata }) => [metadata.uid, metadata.name]));
+  return parts.map(({ metadata, spec, status }) => ({
+    machine: owners.get(metadata.ownerReferences[0].uid),
+    providerID: spec.providerID,
+    identity: metadata.annotations["ironherd.io/identity"],
+    finalizers: metadata.finalizers,
+    ready: status?.ready,
+  }));
+}
+
+/** A way to an API server on which the test can stall or cut the connections. */
+async function wireTo(lab) {
+  const { port } = new URL(lab.url);
+  const wire = { fate: () => "pass", kubeconfig: "" };
+  const server = createServer((client) => {
+    const upstream = connect(Number(port), "127.0.0.1");
+    for (const [socket, other] of [
+      [client, upstream],
+      [upstream, client],
+    ])
+      socket
+        .setNoDelay()
+        .on("error", () => {})
+        .on("close", () => other.destroy());
+    upstream.pipe(client);
+    client.on("data", (chunk) => {
+      if (wire.fate() === "pass") upstream.write(chunk);
+      else if (wire.fate() === "cut") client.destroy();
+    });
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  wire.kubeconfig = lab.kubeconfigFor("admin").replace(lab.url, `https://127.0.0.1:${server.address().port}`);
+  return wire;
+}
+
+needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
+  let moto, aws, a, b;
+  beforeAll(async () => {
+    [moto, a, b] = await Promise.all([startMoto(), startKubernetes(), startKubernetes()]);
+    aws = await startStrictAws(moto);
+  });
+  afterAll(() => Promise.all([aws?.stop(), moto?.stop(), a?.stop(), b?.stop()]));
+
+  const cloudWrites = () => aws.calls.map(({ action }) => action).filter((action) => !/^(Describe|Get)/.test(action));
+  const liveIDs = async (network) => (await instancesIn(moto, network)).map(providerIDOf).sort();
+
+  async function startManager(user, lab) {
+    const manager = user.start(["run", "--kubeconfig", lab.kubeconfig, "--namespace", user.namespace]);
+    await expect.poll(() => manager.output.stderr).toContain("leading");
+    return manager;
+  }
+
+  async function operator(namespace, labs) {
+    const user = Object.assign(newUser({ env: { ...aws.env, ...BRISK }, flags: ["-n", namespace] }), { namespace });
+    await Promise.all(labs.map((lab) => user.ironherd("install", "--crds-only", "--kubeconfig", lab.kubeconfig)));
+    return user;
+  }
+
+  test("the pivot: from a laptop into the cluster itself, and out again to be deleted", async () => {
+    const user = await operator("pivot", [b]);
+    const network = await moto.createNetwork();
+    const laptop = join(user.home, "laptop");
+    const manifest = awsCluster({
+      name: "self",
+      namespace: "pivot",
+      network,
+      replicas: 2,
+      kubeconfig: b.kubeconfigFor("admin"),
+    });
+    const file = user.save("self.yaml", Object.values(manifest));
+    playKubelets({ moto, network, workload: b });
+    await user.ironherd("up", "-f", file, "--state", laptop);
+    const launched = await liveIDs(network);
+
+    const { stderr } = await user.ironherd("move", "--state", laptop, "--to-kubeconfig", b.kubeconfig);
+    expect(stderr).toMatch(
+      /warning: no manager runs at the target[^]*warning: AWSCluster pivot\/self takes AWS credentials/,
+    );
+    expect(await user.run(["up", "-f", file, "--state", laptop])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(`has moved to the cluster at ${b.url}`),
+    });
+
+    const manager = await startManager(user, b);
+    await b.kubectl(["scale", "-n", "pivot", "machinedeployment/self-workers", "--replicas=3"]);
+    const phases = async () => (await itemsAt(b, `${CAPI}/pivot/machines`)).map(({ status }) => status?.phase);
+    await expect.poll(phases, { interval: 200 }).toEqual(["Running", "Running", "Running"]);
+    expect(await liveIDs(network)).toEqual(expect.arrayContaining(launched));
+    expect(await liveIDs(network)).toHaveLength(3);
+
+    await user.ironherd("move", "--kubeconfig", b.kubeconfig, "--to-state", laptop);
+    expect(await poolAt(b, "pivot")).toEqual([]);
+    await user.ironherd("delete", "cluster", "self", "--yes", "--state", laptop);
+    expect(await liveIDs(network)).toEqual([]);
+    await manager.kill("SIGTERM");
+  });
+
+  test("100 Machines between two managers: there at once, and back through kill -9 and a target that goes away", async () => {
+    const user = await operator("fleet", [a, b]);
+    const network = await moto.createNetwork();
+    const managers = await Promise.all([a, b].map((lab) => startManager(user, lab)));
+    const manifest = awsCluster({ name: "big", namespace: "fleet", network, replicas: 100 });
+    await user.ironherd(
+      "up",
+      "-f",
+      user.save("big.yaml", Object.values(manifest)),
+      "--kubeconfig",
+      a.kubeconfig,
+      "--no-wait",
+    );
+    const readyAt = async (lab) => (await poolAt(lab, "fleet")).filter(({ ready }) => ready).length;
+    await expect.poll(() => readyAt(a), { interval: 1_000, timeout: 200_000 }).toBe(100);
+    const [pool, writes] = [await poolAt(a, "fleet"), cloudWrites()];
+
+    await user.ironherd("move", "--kubeconfig", a.kubeconfig, "--to-kubeconfig", b.kubeconfig);
+    expect([await poolAt(a, "fleet"), await poolAt(b, "fleet")]).toEqual([[], pool]);
+    const paused = async (lab) =>
+      (await itemsAt(lab, `${INFRA}/fleet/awsmachines`)).filter(({ status }) =>
+        status.conditions.some(({ reason }) => reason === "Paused"),
+      );
+    await expect.poll(() => paused(b), { interval: 500 }).toEqual([]);
+    expect(cloudWrites()).toEqual(writes);
+
+    await b.kubectl(["scale", "-n", "fleet", "machinedeployment/big-workers", "--replicas=102"]);
+    await expect.poll(() => readyAt(b), { interval: 500 }).toBe(102);
+    const [grown, writesAfterScaling] = [await poolAt(b, "fleet"), cloudWrites()];
+    expect(grown.map(({ providerID }) => providerID).sort()).toEqual(await liveIDs(network));
+
+    const [source, target] = [await wireTo(b), await wireTo(a)];
+    const back = [
+      "move",
+      "--kubeconfig",
+      user.save("b", source.kubeconfig),
+      "--to-kubeconfig",
+      user.save("a", target.kubeconfig),
+    ];
+    async function disturb(wire, step, fate) {
+      const moving = user.start(back);
+      wire.fate = () => (moving.output.stderr.includes(step) ? fate : "pass");
+      await expect.poll(wire.fate).toBe(fate);
+      const ended = await (fate === "cut" ? moving.ended : moving.kill("SIGKILL"));
+      wire.fate = () => "pass";
+      const clusters = [
+        ...(await itemsAt(a, `${CAPI}/fleet/clusters`)),
+        ...(await itemsAt(b, `${CAPI}/fleet/clusters`)),
+      ];
+      expect(clusters.map(({ spec }) => spec.paused)).toEqual([true, true]);
+      return ended;
+    }
+    expect(await disturb(target, "Copying", "cut")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/cannot reach[^]*Nothing is lost/),
+    });
+    await disturb(target, "Copying", "stall");
+    await disturb(source, "Releasing", "stall");
+    expect(await user.run([...back, "--abort"])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("past the point of undoing"),
+    });
+
+    // From another computer, which reaches both by other addresses.
+    await newUser().ironherd("move", "-n", "fleet", "--kubeconfig", b.kubeconfig, "--to-kubeconfig", a.kubeconfig);
+    await expect.poll(() => paused(a), { interval: 500 }).toEqual([]);
+    expect([await poolAt(a, "fleet"), await poolAt(b, "fleet"), cloudWrites()]).toEqual([
+      grown,
+      [],
+      writesAfterScaling,
+    ]);
+    for (const manager of managers)
+      expect((await manager.kill("SIGTERM")).stderr).not.toMatch(/"level":"error"|canary/);
+  }, 400_000);
+});
+
+test.each([
+  [[], "say where to"],
+  [["--to-state", "b", "--to-directory", "c"], "cannot be used with"],
+  [["--to-state", "b", "--to-kubeconfig", "c"], "cannot be used with"],
+  [["--to-kubeconfig", "nowhere"], '--to-kubeconfig names "nowhere", which does not exist'],
+  [["--to-state", "b", "--activate"], "--activate goes with --from-directory"],
+  [["--from-directory", "nowhere"], "nowhere does not exist"],
+])("move %j is bad usage", async (flags, message) => {
+  expect(await newUser().run(["move", ...flags])).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+});
