@@ -1,9 +1,9 @@
 // Two installations with upstream's CRDs and none of ours, and garbage collectors on both.
 import { execFile } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
-import { needs, startKubernetes } from "@ironherd/tools";
+import { eventually, findOnPath, needs, startKubernetes } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { newUser } from "../support/user.ts";
 
@@ -38,9 +38,7 @@ const condition = (type, status) => ({
   lastTransitionTime: "2026-01-01T00:00:00Z",
 });
 
-const hasClusterctl = (process.env.PATH ?? "")
-  .split(delimiter)
-  .some((folder) => existsSync(join(folder, "clusterctl")));
+const hasClusterctl = findOnPath("clusterctl") !== undefined;
 
 async function must(lab, ...request) {
   const { status, body } = await lab.request(...request);
@@ -181,12 +179,6 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
     expect(await essence(b, "big")).toEqual(before);
     expect(Object.keys(await essence(a, "big"))).toEqual(["ConfigMap/ironherd-moved-demo"]);
     const requests = [...(await a.requestsBy("tenant")), ...(await b.requestsBy("tenant"))];
-    console.log(
-      "REQUESTS",
-      requests.length,
-      requests.filter(({ verb }) => verb !== "list" && verb !== "get").length,
-      stderr,
-    );
     expect(requests.length).toBeLessThanOrEqual(2_200);
   });
 
@@ -228,7 +220,12 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
       return real.stderr;
     };
     await b.kubectl(["create", "namespace", "refused"]);
-    await b.kubectl(["create", "quota", "-n", "refused", "none", "--hard=count/machines.cluster.x-k8s.io=0"]);
+    const hard = { "count/machines.cluster.x-k8s.io": "0" };
+    const quotas = "/api/v1/namespaces/refused/resourcequotas";
+    await must(b, "POST", quotas, { metadata: { name: "none" }, spec: { hard } });
+    await must(b, "PATCH", `${quotas}/none/status`, { status: { hard, used: hard } });
+    const probe = { ...before["Machine/demo-0"], metadata: { name: "probe" } };
+    await expect.poll(async () => (await b.request("POST", `${pathOf("refused", "Machine")}?dryRun=All`, probe)).status).toBe(403);
     expect(await refusal(...moveOf("refused"))).toMatch(/would refuse Machine refused\/demo-0: .*quota/);
 
     await b.kubectl(["create", "serviceaccount", "-n", "refused", "reader"]);
@@ -242,6 +239,8 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
       "--role=reader",
       "--serviceaccount=refused:reader",
     ]);
+    const asReader = ["get", "secrets", "-n", "refused", "--as=system:serviceaccount:refused:reader"];
+    await eventually("the role to take effect", () => b.kubectl(asReader));
     const token = (await b.kubectl(["create", "token", "-n", "refused", "reader"])).trim();
     const reader = user.save("reader", b.kubeconfigFor("admin").replace(/token: .*/, `token: ${token}`));
     expect(await refusal(...moveOf("refused", a.kubeconfig, reader))).toContain(
@@ -268,7 +267,7 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
   test.skipIf(!hasClusterctl)(
     `clusterctl restores our backup, and we restore its backup${hasClusterctl ? "" : " (skipped. No clusterctl is on PATH.)"}`,
     async () => {
-      const user = newUser({ env: { CLUSTERCTL_DISABLE_VERSIONCHECK: "true" } });
+      const user = newUser({ env: { CLUSTERCTL_DISABLE_VERSIONCHECK: "true", KUBECONFIG: b.kubeconfig } });
       const config = user.save("clusterctl.yaml", "{}");
       const clusterctl = (...args) =>
         promisify(execFile)("clusterctl", ["move", "--config", config, ...args], { env: user.environment });
@@ -287,16 +286,7 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
         ]);
 
       await user.ironherd("move", "-n", "ours", "--kubeconfig", a.kubeconfig, "--to-directory", ours);
-      await clusterctl(
-        "--from-directory",
-        ours,
-        "--to-kubeconfig",
-        b.kubeconfig,
-        "--kubeconfig",
-        b.kubeconfig,
-        "-n",
-        "ours",
-      );
+      await clusterctl("--from-directory", ours, "--to-kubeconfig", b.kubeconfig, "-n", "ours");
       const { "Secret/openstack": __, ...restorable } = await essence(a, "ours");
       expect(outline(await essence(b, "ours"))).toEqual(outline(restorable));
 

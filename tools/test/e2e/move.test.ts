@@ -88,7 +88,7 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
       kubeconfig: b.kubeconfigFor("admin"),
     });
     const file = user.save("self.yaml", Object.values(manifest));
-    playKubelets({ moto, network, workload: b });
+    playKubelets({ moto, aws, network, workload: b });
     await user.ironherd("up", "-f", file, "--state", laptop);
     const launched = await liveIDs(network);
 
