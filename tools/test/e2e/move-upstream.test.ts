@@ -225,7 +225,9 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
     await must(b, "POST", quotas, { metadata: { name: "none" }, spec: { hard } });
     await must(b, "PATCH", `${quotas}/none/status`, { status: { hard, used: hard } });
     const probe = { ...before["Machine/demo-0"], metadata: { name: "probe" } };
-    await expect.poll(async () => (await b.request("POST", `${pathOf("refused", "Machine")}?dryRun=All`, probe)).status).toBe(403);
+    await expect
+      .poll(async () => (await b.request("POST", `${pathOf("refused", "Machine")}?dryRun=All`, probe)).status)
+      .toBe(403);
     expect(await refusal(...moveOf("refused"))).toMatch(/would refuse Machine refused\/demo-0: .*quota/);
 
     await b.kubectl(["create", "serviceaccount", "-n", "refused", "reader"]);

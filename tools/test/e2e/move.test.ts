@@ -65,13 +65,13 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
   const liveIDs = async (network) => (await instancesIn(moto, network)).map(providerIDOf).sort();
 
   async function startManager(user, lab) {
-    const manager = user.start(["run", "--kubeconfig", lab.kubeconfig, "--namespace", user.namespace]);
+    const manager = user.start(["run", "--kubeconfig", lab.kubeconfig]);
     await expect.poll(() => manager.output.stderr).toContain("leading");
     return manager;
   }
 
   async function operator(namespace, labs) {
-    const user = Object.assign(newUser({ env: { ...aws.env, ...BRISK }, flags: ["-n", namespace] }), { namespace });
+    const user = newUser({ env: { ...aws.env, ...BRISK }, flags: ["-n", namespace] });
     await Promise.all(labs.map((lab) => user.ironherd("install", "--crds-only", "--kubeconfig", lab.kubeconfig)));
     return user;
   }
@@ -115,56 +115,68 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
     await manager.kill("SIGTERM");
   });
 
-  test("100 Machines between two managers: there at once, and back through kill -9 and a target that goes away", async () => {
-    const user = await operator("fleet", [a, b]);
+  /** A pool at `a`, with a manager on each side. */
+  async function fleet(namespace, replicas) {
+    const user = await operator(namespace, [a, b]);
     const network = await moto.createNetwork();
     const managers = await Promise.all([a, b].map((lab) => startManager(user, lab)));
-    const manifest = awsCluster({ name: "big", namespace: "fleet", network, replicas: 100 });
+    const manifest = awsCluster({ name: namespace, namespace, network, replicas });
     await user.ironherd(
       "up",
       "-f",
-      user.save("big.yaml", Object.values(manifest)),
+      user.save("pool.yaml", Object.values(manifest)),
       "--kubeconfig",
       a.kubeconfig,
       "--no-wait",
     );
-    const readyAt = async (lab) => (await poolAt(lab, "fleet")).filter(({ ready }) => ready).length;
-    await expect.poll(() => readyAt(a), { interval: 1_000, timeout: 200_000 }).toBe(100);
-    const [pool, writes] = [await poolAt(a, "fleet"), cloudWrites()];
+    const readyAt = async (lab) => (await poolAt(lab, namespace)).filter(({ ready }) => ready).length;
+    await expect.poll(() => readyAt(a), { interval: 1_000, timeout: 200_000 }).toBe(replicas);
+    const [pool, writes] = [await poolAt(a, namespace), cloudWrites()];
 
-    await user.ironherd("move", "--kubeconfig", a.kubeconfig, "--to-kubeconfig", b.kubeconfig);
-    expect([await poolAt(a, "fleet"), await poolAt(b, "fleet")]).toEqual([[], pool]);
-    const paused = async (lab) =>
-      (await itemsAt(lab, `${INFRA}/fleet/awsmachines`)).filter(({ status }) =>
+    const stillPaused = async () =>
+      (await itemsAt(b, `${INFRA}/${namespace}/awsmachines`)).some(({ status }) =>
         status.conditions.some(({ reason }) => reason === "Paused"),
       );
-    await expect.poll(() => paused(b), { interval: 500 }).toEqual([]);
-    expect(cloudWrites()).toEqual(writes);
+    async function expectArrived() {
+      await expect.poll(stillPaused, { interval: 500 }).toBe(false);
+      expect([await poolAt(a, namespace), await poolAt(b, namespace), cloudWrites()]).toEqual([[], pool, writes]);
+    }
+    async function stopManagers() {
+      for (const manager of managers)
+        expect((await manager.kill("SIGTERM")).stderr).not.toMatch(/"level":"error"|canary/);
+    }
+    return { user, network, readyAt, expectArrived, stopManagers };
+  }
 
-    await b.kubectl(["scale", "-n", "fleet", "machinedeployment/big-workers", "--replicas=102"]);
+  test("100 Machines change managers with no write to the cloud, and then scale at the target", async () => {
+    const { user, network, readyAt, expectArrived, stopManagers } = await fleet("big", 100);
+    await user.ironherd("move", "--kubeconfig", a.kubeconfig, "--to-kubeconfig", b.kubeconfig);
+    await expectArrived();
+
+    await b.kubectl(["scale", "-n", "big", "machinedeployment/big-workers", "--replicas=102"]);
     await expect.poll(() => readyAt(b), { interval: 500 }).toBe(102);
-    const [grown, writesAfterScaling] = [await poolAt(b, "fleet"), cloudWrites()];
-    expect(grown.map(({ providerID }) => providerID).sort()).toEqual(await liveIDs(network));
+    expect((await poolAt(b, "big")).map(({ providerID }) => providerID).sort()).toEqual(await liveIDs(network));
+    await stopManagers();
+  }, 400_000);
 
-    const [source, target] = [await wireTo(b), await wireTo(a)];
-    const back = [
+  test("a move outlives a target that goes away, and kill -9 before and after the commit", async () => {
+    const { user, expectArrived, stopManagers } = await fleet("shaky", 5);
+    const [source, target] = [await wireTo(a), await wireTo(b)];
+    const command = [
       "move",
       "--kubeconfig",
-      user.save("b", source.kubeconfig),
+      user.save("a", source.kubeconfig),
       "--to-kubeconfig",
-      user.save("a", target.kubeconfig),
+      user.save("b", target.kubeconfig),
     ];
     async function disturb(wire, step, fate) {
-      const moving = user.start(back);
+      const moving = user.start(command);
       wire.fate = () => (moving.output.stderr.includes(step) ? fate : "pass");
       await expect.poll(wire.fate).toBe(fate);
       const ended = await (fate === "cut" ? moving.ended : moving.kill("SIGKILL"));
       wire.fate = () => "pass";
-      const clusters = [
-        ...(await itemsAt(a, `${CAPI}/fleet/clusters`)),
-        ...(await itemsAt(b, `${CAPI}/fleet/clusters`)),
-      ];
-      expect(clusters.map(({ spec }) => spec.paused)).toEqual([true, true]);
+      const clusters = await Promise.all([a, b].map((lab) => itemsAt(lab, `${CAPI}/shaky/clusters`)));
+      expect(clusters.flat().map(({ spec }) => spec.paused)).toEqual([true, true]);
       return ended;
     }
     expect(await disturb(target, "Copying", "cut")).toMatchObject({
@@ -173,22 +185,16 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
     });
     await disturb(target, "Copying", "stall");
     await disturb(source, "Releasing", "stall");
-    expect(await user.run([...back, "--abort"])).toMatchObject({
+    expect(await user.run([...command, "--abort"])).toMatchObject({
       code: 1,
       stderr: expect.stringContaining("past the point of undoing"),
     });
 
     // From another computer, which reaches both by other addresses.
-    await newUser().ironherd("move", "-n", "fleet", "--kubeconfig", b.kubeconfig, "--to-kubeconfig", a.kubeconfig);
-    await expect.poll(() => paused(a), { interval: 500 }).toEqual([]);
-    expect([await poolAt(a, "fleet"), await poolAt(b, "fleet"), cloudWrites()]).toEqual([
-      grown,
-      [],
-      writesAfterScaling,
-    ]);
-    for (const manager of managers)
-      expect((await manager.kill("SIGTERM")).stderr).not.toMatch(/"level":"error"|canary/);
-  }, 400_000);
+    await newUser().ironherd("move", "-n", "shaky", "--kubeconfig", a.kubeconfig, "--to-kubeconfig", b.kubeconfig);
+    await expectArrived();
+    await stopManagers();
+  });
 });
 
 test.each([

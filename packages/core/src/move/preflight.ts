@@ -3,7 +3,7 @@ import { InputError, messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
 import { builtin, ConfigMap, Namespace } from "../api/kinds/builtin.ts";
 import { INFRASTRUCTURE_API } from "../api/names.ts";
-import { type KubeObject, type Manifest, qualifiedKind, titleOf } from "../api/object.ts";
+import { type KubeObject, qualifiedKind, titleOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { findInstalledManager } from "../engine/installation.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -171,7 +171,7 @@ export function ambientCredentials(vertices: readonly Vertex[], registry: Regist
     const hasSecret = [...closure([infra], ({ needs }) => needs)].some((needed) => isData(needed.type));
     const provider = registry.providerOf(type);
     const guess = type.group === INFRASTRUCTURE_API ? "whatever credentials it needs" : undefined;
-    const what = provider ? provider.move?.ambient?.(object as Manifest) : guess;
+    const what = provider ? provider.move?.ambient?.(object) : guess;
     if (!what || hasSecret) return [];
     return [
       `${titleOf(object)} takes ${what} from its manager's environment, which does not travel: give the target's manager its own`,

@@ -7,7 +7,7 @@ import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { hasAnnotation, isDeleting, type Manifest, sameKind, titleOf } from "../api/object.ts";
+import { hasAnnotation, isDeleting, sameKind, titleOf } from "../api/object.ts";
 import { launchRecordOf } from "../provider/launch-record.ts";
 import type { Registry } from "../provider/registry.ts";
 import { Clusterctl, isActive, isCluster, type Item } from "./item.ts";
@@ -68,7 +68,7 @@ export function unfinished(items: readonly Item[], registry: Registry): string[]
     if (isDeleting(item.object)) return "is being deleted";
     // Under the user's pause nothing would resolve it. The record of the launch travels, and the target will.
     if (isInDoubt(item, registry) && !paused(item)) return "is being launched";
-    const reason = registry.providerOf(item.type)?.move?.unsettled?.(item.object as Manifest);
+    const reason = registry.providerOf(item.type)?.move?.unsettled?.(item.object);
     return reason && `is not settled: ${reason}`;
   });
 }

@@ -16,6 +16,8 @@ import type { Look, Survey } from "./survey.ts";
 
 const FIRST_POLL_MS = 50;
 const SLOWEST_POLL_MS = 2_000;
+/** In a row. A move that is left alone needs three. */
+const MOST_CHANGES = 10;
 const GRACE_MS = 20_000;
 
 export class NotAtRest extends Error {}
@@ -54,13 +56,16 @@ export class Standstill {
     const { clock = systemClock, signal, timeoutMs = Infinity, onProgress } = this.#options;
     const deadline = clock.now() + timeoutMs;
     if (!this.#election) await this.#standForElection();
-    for (let pollMs = FIRST_POLL_MS, first = true; ; first = false) {
+    for (let pollMs = FIRST_POLL_MS, changes = 0, first = true; ; first = false) {
       // Asked before looking: what is read after the lease was won holds all that the last manager wrote.
       const witness = await this.#witness();
       const look = await this.#survey.look(first ? manner : "briefly");
       const waitingFor = await this.#step(look, witness);
       if (waitingFor === "at rest") return look;
-      if (waitingFor.length === 0) continue;
+      changes = waitingFor.length === 0 ? changes + 1 : 0;
+      if (changes > MOST_CHANGES)
+        throw new NotAtRest("something keeps ending the pause: suspend GitOps for these clusters");
+      if (changes > 0) continue;
       if (clock.now() >= deadline) throw this.#notAtRest(waitingFor);
       onProgress?.({ step: "wait", waitingFor });
       await sleep(clock, pollMs, signal);

@@ -1,7 +1,7 @@
 import { isExternallyManaged } from "../api/contract.ts";
 // The receiving end. All that it creates is paused and marked, until it is either resumed or discarded.
 import { messageOf } from "../api/errors.ts";
-import { digest, equal, type Fields, formatPath, isFields, nonEmpty, type Path, valueAt } from "../api/json.ts";
+import { digest, equal, formatPath, isFields, nonEmpty, type Path, valueAt } from "../api/json.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
 import {
   annotationOf,
@@ -176,7 +176,7 @@ export class Target {
       let object = present?.object ?? (await store.create(type, whole, call));
       if (status !== undefined && (lossIn(object) || object.status === undefined)) {
         const subresource = type.hasStatus ? "status" : undefined;
-        object = await store.patch(type, object.metadata, { status } as Fields, { ...call, subresource });
+        object = await store.patch(type, object.metadata, { status }, { ...call, subresource });
       }
       const loss = lossIn(object);
       if (loss) throw new Error(`${store.location} changed ${formatPath(loss)} of ${title}`);

@@ -264,6 +264,17 @@ test("a pause that someone ends during the copy is noticed before the commit", a
   expect([meddled, faults]).toEqual([true, []]);
 });
 
+test("a move gives up, and is undone, where the pause is ended again and again", async () => {
+  const stores = await world();
+  const source = intercepted(stores.source, async (_, write) => {
+    const result = await write();
+    await change(stores.source, "Cluster/a", { spec: { paused: false } });
+    return result;
+  });
+  await expect(move({ ...stores.options, source })).rejects.toThrow(/keeps ending the pause.*\n.*was undone/);
+  await expectUntouched(stores);
+});
+
 test("of two runs that overlap, the earlier stops and harms nothing", async () => {
   const stores = await world();
   let second;
