@@ -1,14 +1,15 @@
 // Moves while controllers run, with the simulated provider.
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { controlledBy } from "../../src/api/object.ts";
 import {
   applyManifests,
   backUp,
   converge,
   Machine,
-  MachineDeployment,
   prepareManifests,
   Registry,
   restore,
@@ -175,20 +176,37 @@ test.each(["Machine", "MachineSet"])("a target whose watch on %ss lags makes no 
   const lagging = new Proxy(target, {
     get(_, member) {
       if (member === "watch")
-        return (type, options) => target.watch(type, type.kind === kind ? { ...options, name: "none" } : options);
+        return (type, options) => (type.kind === kind ? silence(options) : target.watch(type, options));
       return typeof target[member] === "function" ? target[member].bind(target) : target[member];
     },
   });
-  // As another manager would have named it, so that a second set would not run into the first one's name.
-  await change(source, POOL, { spec: { template: { metadata: { labels: { tier: "web" } } } } });
+  await renameSet(source);
   const manager = await manage(lagging);
   await move();
-  const unpaused = async (type) =>
-    (await target.list(type)).items[0].status.conditions.some(({ reason }) => reason === "NotPaused");
-  await expect.poll(async () => (await unpaused(MachineDeployment)) && manager.idle).toBe(true);
-  expect([cloud.writes, await machinesIn(target)]).toEqual([[], machines]);
-  expect((await names(target)).filter((key) => key.startsWith("MachineSet/"))).toHaveLength(1);
+  await change(target, POOL, { spec: { replicas: 4 } });
+  await expect.poll(() => cloud.writes.length > 0 && manager.idle).toBe(true);
+  expect([cloud.writes, await machinesIn(target)]).toEqual([["create"], expect.arrayContaining(machines)]);
+  expect((await names(target)).filter((key) => key.startsWith("MachineSet/"))).toEqual(["MachineSet/legacy"]);
 });
+
+async function* silence({ signal }) {
+  await once(signal, "abort");
+  yield* [];
+}
+
+/** As another manager would have named it, so that a second set would not run into the first one's name. */
+async function renameSet(store) {
+  const all = await contents(store);
+  const [key, { apiVersion, kind, metadata, spec }] = Object.entries(all).find(([name]) =>
+    name.startsWith("MachineSet/"),
+  );
+  const renamed = await put(store, apiVersion, kind, "legacy", { labels: metadata.labels, spec });
+  await change(store, "MachineSet/legacy", { metadata: { ownerReferences: metadata.ownerReferences } });
+  for (const machine of Object.keys(all).filter((name) => name.startsWith("Machine/quickstart-workers")))
+    await change(store, machine, { metadata: { ownerReferences: [controlledBy(renamed)] } });
+  await change(store, key, { metadata: { finalizers: null } });
+  await remove(store, key);
+}
 
 test("activating a restore first lists how the backup differs from the cloud", async () => {
   const { source, target, options, engine, settle } = await world();
