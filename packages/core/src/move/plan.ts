@@ -117,13 +117,14 @@ class Planner {
     if (!this.#inventory.marksCountIn.has(object.metadata.namespace)) return undefined;
     const own = reachOf(object);
     if (own) return { reason: "marked to move", reach: own };
+    if (isClusterApi(type) && NAMESPACE_WIDE.has(type.kind)) {
+      if (whole) return { reason: "in the namespace", reach: "with dependants" };
+      const cluster = this.#clusters.find((candidate) => appliesTo(vertex, candidate));
+      return cluster && { reason: `applies to ${short(cluster)}`, reach: "with dependants" };
+    }
     // Spare hosts and their like are the namespace's, not one cluster's.
     const ofKind = whole || !isActive(vertex) ? this.#inventory.markedKinds.get(qualifiedKind(type)) : undefined;
-    if (ofKind) return { reason: "its kind is marked to move", reach: ofKind };
-    if (!isClusterApi(type) || !NAMESPACE_WIDE.has(type.kind)) return undefined;
-    if (whole) return { reason: "in the namespace", reach: "with dependants" };
-    const cluster = this.#clusters.find((candidate) => appliesTo(vertex, candidate));
-    return cluster && { reason: `applies to ${short(cluster)}`, reach: "with dependants" };
+    return ofKind && { reason: "its kind is marked to move", reach: ofKind };
   }
 
   /** What of the chosen must also stay, and why. */
