@@ -3,13 +3,21 @@
 // Kinds and objects
 export { type Condition, conditionOf, isTrue } from "./api/conditions.ts";
 export { type ContractObject, type Endpoint, isExternallyManaged } from "./api/contract.ts";
-export type { Conversion, ConversionContext, Converter, FieldChange } from "./api/conversion.ts";
+export {
+  type Conversion,
+  type ConversionContext,
+  type Converter,
+  durationToSeconds,
+  type FieldChange,
+} from "./api/conversion.ts";
 export { crdOf } from "./api/crd.ts";
 export { describeDifference, type Difference, differences } from "./api/differences.ts";
 export { parseDuration } from "./api/duration.ts";
 export { InputError, isInputError, messageOf } from "./api/errors.ts";
+export { digest } from "./api/json.ts";
 export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
+export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
 export { Cluster } from "./api/kinds/cluster.ts";
 export { clusterNameOf } from "./api/kinds/core.ts";
 export { MachineDeployment } from "./api/kinds/machine-deployment.ts";
@@ -18,7 +26,18 @@ export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
 export { MachineSet } from "./api/kinds/machine-set.ts";
 export { Machine } from "./api/kinds/machine.ts";
 export { Annotation, Label } from "./api/names.ts";
-export type { Draft, GroupKind, KubeObject, Manifest, ObjectMeta, ObjectRef, ResourceType } from "./api/object.ts";
+export {
+  controlledBy,
+  createdAt,
+  type Draft,
+  type GroupKind,
+  isDeleting,
+  type KubeObject,
+  type Manifest,
+  type ObjectMeta,
+  type ObjectRef,
+  type ResourceType,
+} from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export type { LabelSelector } from "./api/selector.ts";
 
@@ -36,9 +55,23 @@ export {
 export { listAll, type ListOptions, type Page, type Store, type WatchEvent } from "./store/store.ts";
 
 // Writing a provider
+export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./provider/bootstrap/actuator.ts";
+export { defineBootstrapConfig } from "./provider/bootstrap/kind.ts";
 export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress } from "./provider/cluster/actuator.ts";
 export type { ClusterFacts, Context, Host, Timing } from "./provider/context.ts";
-export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./provider/control-plane.ts";
+export type {
+  ControlPlaneActuator,
+  ControlPlaneContext,
+  ControlPlaneReport,
+  NewMachine,
+} from "./provider/control-plane/actuator.ts";
+export type {
+  ControlPlaneContract,
+  Forecast,
+  ForecastInput,
+  MachineChange,
+} from "./provider/control-plane/contract.ts";
+export { defineControlPlane } from "./provider/control-plane/kind.ts";
 export { isProviderError, ProviderError, type ProviderFailure } from "./provider/errors.ts";
 export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./provider/kinds.ts";
 export type {
@@ -52,8 +85,9 @@ export type {
   MachineFacts,
 } from "./provider/machine/actuator.ts";
 export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./provider/provider.ts";
+export type { Workload } from "./provider/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
-export { type Clock, systemClock } from "./runtime/clock.ts";
+export { type Clock, systemClock, withTimeout } from "./runtime/clock.ts";
 export type { Controller, Pass } from "./runtime/controller.ts";
 export type { Logger } from "./runtime/logger.ts";
 export type { Index } from "./runtime/mirror.ts";
@@ -72,8 +106,9 @@ export { Registry } from "./provider/registry.ts";
 // Manifests
 export { type Applied, applyManifests } from "./manifest/apply.ts";
 export { type Finding, formatFinding, ManifestError, readSources, type Source } from "./manifest/documents.ts";
+export { generateCluster, readTemplate, type TemplateValues, templateVariables } from "./manifest/generate.ts";
 export { type Prepared, prepareManifests, type PrepareOptions } from "./manifest/prepare.ts";
-export { substitute } from "./manifest/substitute.ts";
+export { substitute, type Variable } from "./manifest/substitute.ts";
 
 // Moving, backing up and restoring
 export { abortBackup, backUp } from "./move/backup.ts";

@@ -11,6 +11,7 @@ export default defineProvider({
   name: "aws",
   description: "EC2 instances in a network that someone else manages.",
   kinds: [AWSCluster, AWSMachine, AWSMachineTemplate],
+  templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   machine: {
     kind: AWSMachine,
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),

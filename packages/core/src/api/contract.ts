@@ -18,6 +18,7 @@ export interface ContractObject extends KubeObject {
     replicas?: number;
   };
   status?: {
+    observedGeneration?: number;
     conditions?: Condition[];
     initialization?: { provisioned?: boolean; dataSecretCreated?: boolean; controlPlaneInitialized?: boolean };
     ready?: boolean;

@@ -1,9 +1,14 @@
 export const CLUSTER_API = "cluster.x-k8s.io";
 export const INFRASTRUCTURE_API = "infrastructure.cluster.x-k8s.io";
+export const ADDONS_API = "addons.cluster.x-k8s.io";
+
+/** The type of the Secrets that are made for a cluster. */
+export const CLUSTER_SECRET = "cluster.x-k8s.io/secret";
 
 export const Label = {
   clusterName: "cluster.x-k8s.io/cluster-name",
   controlPlane: "cluster.x-k8s.io/control-plane",
+  controlPlaneName: "cluster.x-k8s.io/control-plane-name",
   deploymentName: "cluster.x-k8s.io/deployment-name",
   setName: "cluster.x-k8s.io/set-name",
   templateHash: "machine-template-hash",
@@ -78,6 +83,7 @@ export const Finalizer = {
   machineDeployment: "cluster.x-k8s.io/machinedeployment",
   /** On a credentials Secret, and on each object that uses one. */
   credentials: "ironherd.io/credentials",
+  resourceSet: ADDONS_API,
   /** Kubernetes' own, present while `--cascade=orphan` is letting go of an object's dependants. */
   orphan: "orphan",
 } as const;

@@ -4,6 +4,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { keyOf, type ObjectRef } from "../api/object.ts";
 import type { Host } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
+import type { Connected, Workload } from "../provider/workload.ts";
 import { Cache } from "../runtime/cache.ts";
 import { withTimeout } from "../runtime/clock.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
@@ -13,14 +14,7 @@ import { done, type Outcome, wait } from "../runtime/work-queue.ts";
 import type { Store } from "../store/store.ts";
 import { accessTo } from "./access.ts";
 
-export interface Connected {
-  state: "connected";
-  store: Store;
-  objects: Objects;
-}
-
-/** "connecting" lasts only until the first answer or failure, and is no reason to conclude anything. */
-export type Workload = Connected | { state: "connecting" } | { state: "disconnected"; reason: string };
+export type { Connected, Workload };
 
 interface Link {
   fingerprint?: string;

@@ -1,15 +1,19 @@
 // Wires every controller to one store.
 import { setMaxListeners } from "node:events";
 import type { ObjectRef } from "../api/object.ts";
+import { AddonController } from "../clusters/addons/controller.ts";
 import { ClusterController } from "../clusters/controller.ts";
 import { Workloads } from "../clusters/workloads.ts";
+import { ControlPlaneController } from "../machines/control-plane/controller.ts";
 import { MachineDeploymentController } from "../machines/deployment/controller.ts";
 import { HealthCheckController } from "../machines/health/controller.ts";
 import { MachineController } from "../machines/machine/controller.ts";
 import { MachineSetController } from "../machines/set/controller.ts";
+import { BootstrapController } from "../provider/bootstrap/controller.ts";
 import { InfraClusterController } from "../provider/cluster/controller.ts";
 import { createHost, type Host } from "../provider/context.ts";
 import { credentialsControllers } from "../provider/credentials.ts";
+import { isActuator } from "../provider/control-plane/actuator.ts";
 import { capacityControllers } from "../provider/machine/capacity.ts";
 import { InfraMachineController } from "../provider/machine/controller.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -53,6 +57,7 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
   return [
     workloads,
     new ClusterController(registry, workloads),
+    new AddonController(workloads),
     new MachineDeploymentController(),
     new MachineSetController(registry),
     new MachineController(registry, workloads),
@@ -61,6 +66,10 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
       ...(provider.cluster ? [new InfraClusterController(provider.cluster, host)] : []),
       ...(provider.machine ? [new InfraMachineController(provider.machine, registry, host)] : []),
       ...capacityControllers(provider, host),
+      ...(provider.bootstrap ? [new BootstrapController(provider.bootstrap, host, workloads.of.bind(workloads))] : []),
+      ...(isActuator(provider.controlPlane)
+        ? [new ControlPlaneController(provider.controlPlane, registry, workloads, host)]
+        : []),
       ...(provider.controllers?.(host) ?? []),
     ]),
     ...credentialsControllers(registry),

@@ -1,5 +1,6 @@
 // Single changes that a person asks for by name.
 import { InputError } from "../api/errors.ts";
+import { applyMergePatch, formatPath } from "../api/json.ts";
 import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
@@ -17,6 +18,7 @@ import {
   timestamp,
   titleOf,
 } from "../api/object.ts";
+import { formatProblem, validateSpec } from "../api/validate.ts";
 import { didYouMean } from "../api/words.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -81,6 +83,10 @@ export async function scalePool(store: Store, { kind, object }: Target, replicas
   if (owner?.kind === "MachineDeployment") {
     throw new InputError(`${titleOf(object)} would be set back by its owner: scale machinedeployment/${owner.name}`);
   }
+  const scaled = applyMergePatch(object, { spec: { replicas } }) as KubeObject;
+  const problems = "spec" in kind ? validateSpec(kind as Kind, scaled).problems : [];
+  const problem = problems.find(({ path }) => formatPath(path) === "spec.replicas");
+  if (problem) throw new InputError(`${titleOf(object)}: ${formatProblem(problem)}`);
   return store.patch(kind, object.metadata, { spec: { replicas } });
 }
 

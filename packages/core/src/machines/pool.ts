@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 // What the MachineSet and MachineDeployment controllers do alike.
@@ -16,13 +17,16 @@ import {
   type OwnerReference,
   type ResourceType,
 } from "../api/object.ts";
+import type { TypedReference } from "../api/schema.ts";
 import { matchesSelector } from "../api/selector.ts";
 import type { ClusterFacts } from "../provider/context.ts";
+import type { Registry } from "../provider/registry.ts";
 import type { Pass } from "../runtime/controller.ts";
 import { byOwner } from "../runtime/indexes.ts";
 import type { Index } from "../runtime/mirror.ts";
 import { type Objects, withFinalizer } from "../runtime/objects.ts";
 import { inParallel } from "../runtime/parallel.ts";
+import { typeOfReferenced } from "../runtime/references.ts";
 
 type PoolObject = MachineSet | MachineDeployment;
 
@@ -110,3 +114,23 @@ export async function deleteDependants<T extends KubeObject>(
   if (!hasFinalizer(owner, Finalizer.orphan))
     await inParallel(dependants, (object) => pass.objects.delete(type, object));
 }
+
+/** Makes the Cluster an owner of a template, so that it moves and goes with it. Returns why it cannot be used. */
+export async function claimTemplate(
+  pass: Pass,
+  registry: Registry,
+  cluster: ClusterFacts,
+  user: KubeObject,
+  ref: TypedReference,
+): Promise<string | undefined> {
+  const type = await typeOfReferenced(pass, ref);
+  const template = type && (await pass.objects.get(type, beside(user, ref.name)));
+  if (!type || !template) return `${ref.kind} ${ref.name} does not exist`;
+  await pass.objects.patch(type, template, { metadata: { ownerReferences: withOwner(template, cluster.asOwner) } });
+  return registry.refusalOf(template);
+}
+
+/** No vowels, so that no word is spelt by chance. */
+const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
+export const randomSuffix = () =>
+  Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");

@@ -1,6 +1,7 @@
 // Checks the whole input against itself and the store. It writes nothing.
 import { InputError, messageOf } from "../api/errors.ts";
 import { ConfigMap, Namespace } from "../api/kinds/builtin.ts";
+import { choosesCluster, ClusterResourceSet } from "../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { CLUSTER_API } from "../api/names.ts";
@@ -23,7 +24,7 @@ import { systemClock } from "../runtime/clock.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { Types } from "../runtime/types.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
-import type { Store } from "../store/store.ts";
+import { listAll, type Store } from "../store/store.ts";
 import { writeMerged } from "./apply.ts";
 import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { type Finding, ManifestError, parseSource, type Source } from "./documents.ts";
@@ -127,6 +128,17 @@ function stopAtErrors({ errors }: Reading, sources: readonly Source[]): void {
     throw new ManifestError(errors.toSorted((a, b) => position(a) - position(b) || (a.line ?? 0) - (b.line ?? 0)));
 }
 
+/** The clusters that the input's ClusterResourceSets choose. */
+async function recipientsOf(changes: readonly Change[], store: Store): Promise<ObjectRef[]> {
+  const chosen = changes
+    .filter(({ type }) => type === ClusterResourceSet)
+    .map(async ({ after: set }) => {
+      const { items } = await listAll(store, Cluster, { namespace: set.metadata.namespace });
+      return items.filter(({ metadata }) => choosesCluster(set.spec as ClusterResourceSet["spec"], metadata.labels));
+    });
+  return (await Promise.all(chosen)).flat().map((cluster) => beside(cluster, cluster.metadata.name));
+}
+
 /** A provider's object names its cluster in a label, which on other things may be a leftover. */
 async function clustersOf(changes: readonly Change[], store: Store): Promise<ObjectRef[]> {
   const named = new Map<string, { ref: ObjectRef; certain: boolean }>();
@@ -136,6 +148,7 @@ async function clustersOf(changes: readonly Change[], store: Store): Promise<Obj
     if (ref)
       named.set(keyOf(ref), { ref, certain: type.group === CLUSTER_API || (named.get(keyOf(ref))?.certain ?? false) });
   }
+  for (const ref of await recipientsOf(changes, store)) named.set(keyOf(ref), { ref, certain: true });
   const found = await Promise.all(
     [...named.values()].map(async ({ ref, certain }) => (certain || (await store.get(Cluster, ref)) ? [ref] : [])),
   );

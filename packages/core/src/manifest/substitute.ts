@@ -38,9 +38,11 @@ const first = (value: string, change: (letter: string) => string) => change(valu
 
 type Operation = [form: RegExp, apply: (value: string, first: string, second: string) => string];
 
+const WITH_DEFAULT = /^(:=|:-|=)(.*)$/s;
+
 const OPERATIONS: Operation[] = [
   [/^$/, (value) => value],
-  [/^(:=|:-|=)(.*)$/s, (value, _, fallback) => value || fallback],
+  [WITH_DEFAULT, (value, _, fallback) => value || fallback],
   [/^(##?|%%?)(.*)$/s, trim],
   [/^(\/[/#%]?)(.+)$/s, replace],
   [
@@ -53,11 +55,17 @@ const OPERATIONS: Operation[] = [
   [/^,$/, (value) => first(value, (letter) => letter.toLowerCase())],
 ];
 
+export interface Variable {
+  name: string;
+  required: boolean;
+  default?: string;
+}
+
 class Expansion {
   readonly findings: Finding[] = [];
-  readonly #env: Environment;
   /** The first use of a variable decides whether it is required. */
-  readonly #seen = new Set<string>();
+  readonly variables = new Map<string, Variable>();
+  readonly #env: Environment;
   #source: Source = { name: "", text: "" };
   #at = 0;
 
@@ -95,8 +103,9 @@ class Expansion {
     if (this.#at > this.#source.text.length) return this.#report(start, `\${${name} is never closed`);
 
     const value = this.#env[name];
-    const required = !this.#seen.has(name) && operation === "";
-    this.#seen.add(name);
+    const required = !this.variables.has(name) && operation === "";
+    if (!this.variables.has(name))
+      this.variables.set(name, { name, required, default: WITH_DEFAULT.exec(operation)?.[2] });
     if (value === undefined && required) return this.#report(start, `the variable ${name} is not set`);
     if (lengthOf) return String((value ?? "").length);
     for (const [form, apply] of OPERATIONS) {
@@ -120,4 +129,11 @@ export function substitute(sources: readonly Source[], env: Environment): Source
   if (expansion.findings.length > 0)
     throw new ManifestError(expansion.findings.toSorted((a, b) => compareText(a.message, b.message)));
   return expanded;
+}
+
+/** In order of name. */
+export function variablesIn(sources: readonly Source[]): Variable[] {
+  const expansion = new Expansion({});
+  for (const source of sources) expansion.of(source);
+  return [...expansion.variables.values()].toSorted((a, b) => compareText(a.name, b.name));
 }

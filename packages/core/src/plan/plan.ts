@@ -18,7 +18,7 @@ import { someOf } from "../api/words.ts";
 import { inPlaceFields, intentOf } from "../machines/template.ts";
 import type { Change, Prepared } from "../manifest/prepare.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
-import type { Forecast, MachineChange } from "../provider/control-plane.ts";
+import type { Forecast, MachineChange } from "../provider/control-plane/contract.ts";
 import type { Registry } from "../provider/registry.ts";
 import { byController, type ClusterSnapshot, type ObserverOptions, observing, poolsOf } from "../report/snapshot.ts";
 import { Future } from "./future.ts";

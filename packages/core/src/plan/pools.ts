@@ -10,7 +10,7 @@ import { type Member, rolloutHeldUntil } from "../machines/deployment/rollout.ts
 import { inherited, picking } from "../machines/propagation.ts";
 import { machineMarks } from "../machines/set/scale.ts";
 import { inPlaceFields, outdatedBy, setFacts } from "../machines/template.ts";
-import type { Forecast, MachineChange } from "../provider/control-plane.ts";
+import type { Forecast, MachineChange } from "../provider/control-plane/contract.ts";
 import { type Rehearsal, rehearseDeployment, rehearseSet } from "./rehearsal.ts";
 
 interface Fate {

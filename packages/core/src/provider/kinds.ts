@@ -12,7 +12,10 @@ type InfraDefinition<Spec extends z.ZodType> = Omit<KindDefinition<Spec, z.ZodTy
   status?: z.ZodRawShape;
 };
 
-const clusterColumn: Column = { name: "Cluster", jsonPath: ".metadata.labels.cluster\\.x-k8s\\.io/cluster-name" };
+export const clusterColumn: Column = {
+  name: "Cluster",
+  jsonPath: ".metadata.labels.cluster\\.x-k8s\\.io/cluster-name",
+};
 
 function defineInfraKind<Spec extends z.ZodObject>(
   definition: InfraDefinition<Spec>,

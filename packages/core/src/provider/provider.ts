@@ -2,9 +2,11 @@ import type * as z from "zod";
 import type { Kind, Reference } from "../api/kind.ts";
 import type { Manifest } from "../api/object.ts";
 import type { Controller } from "../runtime/controller.ts";
+import type { BootstrapActuator } from "./bootstrap/actuator.ts";
 import type { ClusterActuator } from "./cluster/actuator.ts";
 import type { Host } from "./context.ts";
-import type { ControlPlaneContract } from "./control-plane.ts";
+import type { ControlPlaneActuator } from "./control-plane/actuator.ts";
+import type { ControlPlaneContract } from "./control-plane/contract.ts";
 import type { MachineActuator } from "./machine/actuator.ts";
 
 /** Raised only by a change that existing providers could not live with. */
@@ -27,8 +29,11 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   kinds: readonly Kind[];
   machine?: MachineActuator<MachineSpec, Inputs>;
   cluster?: ClusterActuator<ClusterSpec>;
-  controlPlane?: ControlPlaneContract;
+  bootstrap?: BootstrapActuator;
+  controlPlane?: ControlPlaneContract | ControlPlaneActuator;
   move?: MoveContract;
+  /** Files for `generate cluster`, by flavor. "default" serves where the user names none. */
+  templates?: Readonly<Record<string, URL>>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
   controllers?(host: Host): Controller[];
 }

@@ -56,7 +56,9 @@ export class Registry {
       }
       this.#claims.set(qualifiedKind(kind), { kind, provider });
     }
-    const unlisted = [provider.machine?.kind, provider.cluster?.kind].find((kind) => kind && !kinds.includes(kind));
+    const unlisted = [provider.machine, provider.cluster, provider.bootstrap, provider.controlPlane]
+      .map((contract) => contract?.kind)
+      .find((kind) => kind && !kinds.includes(kind));
     if (unlisted)
       throw new InputError(`the provider ${name} acts on ${unlisted.kind} but does not list it in its kinds`);
   }

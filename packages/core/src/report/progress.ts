@@ -46,11 +46,21 @@ function poolLacks({ pool, sets, machines }: PoolSnapshot, goal: Goal): string |
   return caughtUp ? undefined : `${pool.status.readyReplicas ?? 0} of ${count(expected, "Machine")} ready`;
 }
 
-function clusterLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
+function clusterLacks({ cluster }: ClusterSnapshot): string | undefined {
   if (isDeleting(cluster)) return "it is being deleted";
   if (isUnseen(cluster)) return UNSEEN;
-  if (!cluster.status?.initialization?.infrastructureProvisioned)
-    return conditionOf(cluster, "InfrastructureReady")?.message ?? UNSEEN;
+  if (cluster.status?.initialization?.infrastructureProvisioned) return undefined;
+  return conditionOf(cluster, "InfrastructureReady")?.message ?? UNSEEN;
+}
+
+const MOTIONS = ["Remediating", "RollingOut", "ScalingUp", "ScalingDown"];
+
+/** Through the field contract alone, in which `observedGeneration` and these conditions are optional. */
+function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
+  if (controlPlane?.status?.observedGeneration !== undefined && isUnseen(controlPlane)) return UNSEEN;
+  if (isFalse(controlPlane, "SpecAccepted")) return conditionOf(controlPlane, "SpecAccepted")?.message;
+  const motion = MOTIONS.find((type) => isTrue(controlPlane, type));
+  if (motion) return conditionOf(controlPlane, motion)?.message || motion;
   const [present, desired] = [machines.filter(isControlPlane).length, controlPlane?.spec?.replicas];
   if (desired !== undefined && present !== desired) return `${present} of ${count(desired, "control-plane Machine")}`;
   const awaitsControlPlane =
@@ -61,15 +71,18 @@ function clusterLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal
 /** What is paused will not change, so nobody waits for it. */
 export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const { cluster } = snapshot;
+  const controlPlane = snapshot.controlPlane ?? cluster;
   const facts = clusterFacts(cluster);
   const active = (object: KubeObject) => pauseOf(object, facts) === undefined;
   const { pools, loose } = poolsOf(snapshot);
-  const chosen = pools.filter(
-    ({ pool }) => !goal.pool || (goal.pool.kind === pool.kind && goal.pool.name === pool.metadata.name),
-  );
-  const machines = [...(goal.pool ? [] : loose), ...chosen.flatMap((entry) => entry.machines)];
+  const wanted = ({ kind, metadata }: KubeObject) =>
+    !goal.pool || (goal.pool.kind === kind && goal.pool.name === metadata.name);
+  const chosen = pools.filter(({ pool }) => wanted(pool));
+  const unpooled = loose.filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
+  const machines = [...unpooled, ...chosen.flatMap((entry) => entry.machines)];
   return [
-    ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot, goal)) : []),
+    ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot)) : []),
+    ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
     ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),
     ...chosen.filter(({ pool }) => active(pool)).flatMap((entry) => about(entry.pool, poolLacks(entry, goal))),
   ];

@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import type { Fields } from "../api/json.ts";
 import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import type { LabelSelector } from "../api/selector.ts";
@@ -104,6 +105,9 @@ export interface Store {
 
   /** Deletes a Pod unless a disruption budget forbids it, which fails as `Throttled`. In homes that run Pods. */
   evict?(pod: ObjectRef, options?: EvictOptions): Promise<void>;
+
+  /** A connection to a port of a Pod, which lasts until it is destroyed or the signal aborts. In homes that run Pods. */
+  forward?(pod: ObjectRef, port: number, options?: CallOptions): Promise<Duplex>;
 
   /**
    * A lock that is freed the moment its process dies, in homes that have such a thing.

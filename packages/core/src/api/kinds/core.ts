@@ -3,6 +3,7 @@ import type { Kind, Reference } from "../kind.ts";
 import { CLUSTER_API, Label } from "../names.ts";
 import { type DraftMeta, labelOf, sameKind, typeOf } from "../object.ts";
 import { reference } from "../schema.ts";
+import { ClusterResourceSet, ClusterResourceSetBinding } from "./cluster-resource-set.ts";
 import { Cluster } from "./cluster.ts";
 import { MachineDeployment } from "./machine-deployment.ts";
 import { MachineDrainRule } from "./machine-drain-rule.ts";
@@ -17,6 +18,8 @@ export const coreKinds: readonly Kind[] = [
   MachineDeployment,
   MachineHealthCheck,
   MachineDrainRule,
+  ClusterResourceSet,
+  ClusterResourceSetBinding,
 ];
 
 interface Described {
@@ -37,8 +40,19 @@ export function clusterNameOf(object: Described): string | undefined {
   return textAt(object, ["spec", "clusterName"]) ?? labelOf(object, Label.clusterName) ?? owner();
 }
 
+function addonReferences(set: Described): Reference[] {
+  const { resources = [] } = ClusterResourceSet.spec.safeParse(valueAt(set, ["spec"])).data ?? {};
+  return resources.map((named, index) => ({
+    ...named,
+    group: "",
+    path: ["spec", "resources", index],
+    mayComeLater: true,
+  }));
+}
+
 /** What an object of one of core's kinds names and needs. */
 export function coreReferences(object: Described): Reference[] {
+  if (sameKind(typeOf(object), ClusterResourceSet)) return addonReferences(object);
   if (typeOf(object).group !== CLUSTER_API) return [];
   const typed = (...path: string[]): Reference[] => {
     const ref = reference.safeParse(valueAt(object, path)).data;

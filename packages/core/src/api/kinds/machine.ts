@@ -41,15 +41,17 @@ export const machineSpec = z.object({
 });
 export type MachineSpec = z.infer<typeof machineSpec>;
 
+export const versionProblems = (version: string | undefined, spec: Path): Problem[] =>
+  version === undefined || /^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$/.test(version)
+    ? []
+    : [{ path: [...spec, "version"], message: "must be a full version such as v1.34.0" }];
+
 export function machineSpecProblems({ bootstrap, version }: MachineSpec, path: Path): Problem[] {
   const problems: Problem[] = [];
   if (!bootstrap.configRef && bootstrap.dataSecretName === undefined) {
     problems.push({ path: [...path, "bootstrap"], message: "needs a configRef or a dataSecretName" });
   }
-  if (version !== undefined && !/^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$/.test(version)) {
-    problems.push({ path: [...path, "version"], message: "must be a full version such as v1.34.0" });
-  }
-  return problems;
+  return [...problems, ...versionProblems(version, path)];
 }
 
 export const machineSpecFromV1beta1 = (spec: string): Conversion => [

@@ -70,12 +70,23 @@ export const selectorOf = (pool: Pool): LabelSelector => ({
 const PLACEHOLDER = /\{\{\s*(\S+?)\s*\}\}/g;
 const MAX_MACHINE_NAME = 63;
 
-export function machineName({ metadata, spec }: Omit<Pool, "kind">, random: string): string {
-  const values: StringMap = { ".cluster.name": spec.clusterName, ".machineSet.name": metadata.name, ".random": random };
-  const pattern = spec.machineNaming?.template ?? "{{ .machineSet.name }}-{{ .random }}";
+export function fillName(pattern: string, names: StringMap, random: string): string {
+  const values: StringMap = { ...names, ".random": random };
   const name = pattern.replace(PLACEHOLDER, (placeholder, field: string) => values[field] ?? placeholder);
   if (name.length <= MAX_MACHINE_NAME) return name;
   return name.slice(0, MAX_MACHINE_NAME - random.length) + random;
+}
+
+export function machineName({ metadata, spec }: Omit<Pool, "kind">, random: string): string {
+  const names = { ".cluster.name": spec.clusterName, ".machineSet.name": metadata.name };
+  return fillName(spec.machineNaming?.template ?? "{{ .machineSet.name }}-{{ .random }}", names, random);
+}
+
+export function namingProblems(nameFor: (random: string) => string): Problem[] {
+  const path = ["spec", "machineNaming", "template"];
+  const name = nameFor("aaaaa");
+  if (name === nameFor("bbbbb")) return [{ path, message: "must contain {{ .random }}" }];
+  return objectName.safeParse(name).success ? [] : [{ path, message: `gives "${name}", which is not a valid name` }];
 }
 
 export function poolProblems(pool: Pool): Problem[] {
@@ -98,12 +109,7 @@ export function poolProblems(pool: Pool): Problem[] {
       refuse([...inTemplate, ...field.split("."), "kind"], `must be a template, such as ${ref.kind}Template`);
     }
   }
-  const name = machineName(pool, "aaaaa");
-  if (name === machineName(pool, "bbbbb")) refuse(["spec", "machineNaming", "template"], "must contain {{ .random }}");
-  else if (!objectName.safeParse(name).success) {
-    refuse(["spec", "machineNaming", "template"], `gives "${name}", which is not a valid name`);
-  }
-  return problems;
+  return [...problems, ...namingProblems((random) => machineName(pool, random))];
 }
 
 export const poolColumns: Column[] = [

@@ -1,4 +1,3 @@
-import { randomInt } from "node:crypto";
 import { acceptance, conditionOf, flag } from "../../api/conditions.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
@@ -15,10 +14,9 @@ import { type ClusterFacts, pauseOf, readCluster } from "../../provider/context.
 import type { Registry } from "../../provider/registry.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import { typeOfReferenced } from "../../runtime/references.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
-import { adoptOrphans, catchUp, claimPool, clusterObstacle, controlled, deleteDependants, withOwner } from "../pool.ts";
+import { adoptOrphans, catchUp, claimPool, claimTemplate, clusterObstacle, controlled, deleteDependants, randomSuffix } from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
@@ -26,10 +24,6 @@ import { machineMarks, newMachine, placements, repairs, scaleSet, spreads } from
 
 /** A pass writes no more than this before it looks at the set again, which may have changed its mind. */
 const MOST_PER_PASS = 100;
-
-/** No vowels, so that no word is spelt by chance. */
-const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
-const randomSuffix = () => Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
 
 const domainNames = (cluster: Cluster) => cluster.status?.failureDomains?.map(({ name }) => name) ?? [];
 
@@ -73,16 +67,11 @@ export class MachineSetController implements Controller<MachineSet> {
     this.#pacer.forget(key);
   }
 
-  /** Also makes the Cluster an owner of each template, so that they move and go with it. */
   async #checkTemplates(pass: Pass, set: MachineSet, cluster: ClusterFacts): Promise<string | undefined> {
     const { infrastructureRef, bootstrap } = set.spec.template.spec;
     for (const ref of bootstrap.configRef ? [infrastructureRef, bootstrap.configRef] : [infrastructureRef]) {
-      const type = await typeOfReferenced(pass, ref);
-      const template = type && (await pass.objects.get(type, beside(set, ref.name)));
-      if (!type || !template) return `${ref.kind} ${ref.name} does not exist`;
-      await pass.objects.patch(type, template, { metadata: { ownerReferences: withOwner(template, cluster.asOwner) } });
-      const refusal = this.#registry.refusalOf(template);
-      if (refusal) return refusal;
+      const obstacle = await claimTemplate(pass, this.#registry, cluster, set, ref);
+      if (obstacle) return obstacle;
     }
     return undefined;
   }

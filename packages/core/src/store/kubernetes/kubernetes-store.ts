@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import type { Fields } from "../../api/json.ts";
 import { Pod } from "../../api/kinds/workload.ts";
 import {
@@ -27,6 +28,7 @@ import type {
   WriteOptions,
 } from "../store.ts";
 import type { ApiServer } from "./api-server.ts";
+import { CHANNEL_PROTOCOL, forwardedStream } from "./port-forward.ts";
 import { failureOf, Transport } from "./transport.ts";
 
 const groupPath = (group: string) => (group ? `/apis/${encodeURIComponent(group)}` : "/api");
@@ -185,6 +187,11 @@ export class KubernetesStore implements Store {
     const deleteOptions = { gracePeriodSeconds, preconditions: { uid } };
     const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name }, deleteOptions };
     await this.#transport.call({ method: "POST", path: pathOf(Pod, { namespace, name }, "eviction"), body, signal });
+  }
+
+  async forward(pod: ObjectRef, port: number, { signal }: CallOptions = {}): Promise<Duplex> {
+    const path = `${pathOf(Pod, pod, "portforward")}?ports=${port}`;
+    return this.#transport.upgrade(path, CHANNEL_PROTOCOL, (socket) => forwardedStream(socket, signal));
   }
 
   close(): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { Agent, type Dispatcher, ProxyAgent } from "undici";
+import { Agent, type Dispatcher, ProxyAgent, WebSocket } from "undici";
 import { messageOf } from "../../api/errors.ts";
 import { digest, isFields, valueAt } from "../../api/json.ts";
 import { StoreError, type StoreFailure } from "../errors.ts";
@@ -85,6 +85,14 @@ export class Transport {
     } catch (error) {
       throw this.#explain(error, request);
     }
+  }
+
+  /** `use` gets the socket before any of its events can fire. */
+  async upgrade<T>(path: string, protocol: string, use: (socket: WebSocket) => Promise<T>): Promise<T> {
+    const credentials = await this.#currentCredentials();
+    const url = this.#url.href.replace(/^http/, "ws").replace(/\/$/, "") + path;
+    const dispatcher = this.#poolsFor(credentials).streams;
+    return use(new WebSocket(url, { protocols: [protocol], headers: credentials.headers, dispatcher }));
   }
 
   async close(): Promise<void> {

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, valueAt } from "../../api/json.ts";
-import { Node } from "../../api/kinds/builtin.ts";
+import { Namespace, Node } from "../../api/kinds/builtin.ts";
 import type { Draft } from "../../api/object.ts";
 import type { Host } from "../../provider/context.ts";
 import { ProviderError } from "../../provider/errors.ts";
@@ -99,6 +99,7 @@ export const simulatedProvider = defineProvider({
   name: "simulated",
   description: "Simulated machines and Nodes, kept in files. Nothing real is created.",
   kinds: [SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate],
+  templates: { default: new URL("../../../templates/simulated.yaml", import.meta.url) },
 
   machine: {
     kind: SimulatedMachine,
@@ -134,9 +135,11 @@ export const simulatedProvider = defineProvider({
         delete: async () => void (await cloud.delete(SimulatedNetwork, { name })),
       };
     },
-    openWorkload(object, host) {
+    async openWorkload(object, host) {
       const { directory, network } = placeOf(object, host);
-      return openSimulatedNodes(directory, network);
+      const nodes = await openSimulatedNodes(directory, network);
+      await nodes.create(Namespace, { metadata: { name: "kube-system" } }).catch(ignoring("AlreadyExists"));
+      return nodes;
     },
   },
 });

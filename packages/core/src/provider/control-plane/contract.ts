@@ -1,7 +1,7 @@
-import type { Difference } from "../api/differences.ts";
-import type { Kind } from "../api/kind.ts";
-import type { Machine } from "../api/kinds/machine.ts";
-import type { GroupKind, Manifest } from "../api/object.ts";
+import type { Difference } from "../../api/differences.ts";
+import type { Kind } from "../../api/kind.ts";
+import type { Machine } from "../../api/kinds/machine.ts";
+import type { GroupKind, Manifest } from "../../api/object.ts";
 
 /** Machines that meet the same fate for the same reasons. */
 export interface MachineChange {

@@ -1,0 +1,65 @@
+import * as z from "zod";
+import { conditions } from "../conditions.ts";
+import { dropEmpty } from "../conversion.ts";
+import { nonEmpty } from "../json.ts";
+import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
+import { ADDONS_API } from "../names.ts";
+import type { StringMap } from "../object.ts";
+import { objectName } from "../schema.ts";
+import { type LabelSelector, labelSelector, matchesSelector } from "../selector.ts";
+import { clusterName } from "./machine.ts";
+
+const resource = z.object({ kind: z.enum(["ConfigMap", "Secret"]), name: objectName });
+
+const isEmpty = ({ matchLabels, matchExpressions }: LabelSelector) =>
+  !nonEmpty(matchLabels) && !nonEmpty(matchExpressions);
+
+export const ClusterResourceSet = defineKind({
+  group: ADDONS_API,
+  version: "v1beta2",
+  kind: "ClusterResourceSet",
+  description: "Manifests, such as a network plugin, for every Cluster of the namespace that has certain labels.",
+  spec: z.object({
+    clusterSelector: labelSelector,
+    resources: z.array(resource).max(100).default([]).describe("Each of their keys holds YAML or JSON."),
+    strategy: z
+      .enum(["ApplyOnce", "Reconcile"])
+      .default("ApplyOnce")
+      .describe("Reconcile applies a resource again whenever its content changes."),
+  }),
+  status: z.object({ observedGeneration: z.int().optional(), conditions: conditions.optional() }),
+  check: ({ spec }) =>
+    isEmpty(spec.clusterSelector) ? [{ path: ["spec", "clusterSelector"], message: "must not be empty" }] : [],
+  columns: [conditionColumn("Applied", "ResourcesApplied"), ageColumn],
+  convertsFrom: { v1beta1: ["spec.resources", "spec.strategy"].map((from) => ({ from, convert: dropEmpty })) },
+});
+
+export type ClusterResourceSet = ObjectOf<typeof ClusterResourceSet>;
+
+/** An empty selector chooses no cluster. */
+export const choosesCluster = ({ clusterSelector = {} }: { clusterSelector?: LabelSelector }, labels?: StringMap) =>
+  !isEmpty(clusterSelector) && matchesSelector(clusterSelector, labels);
+
+const resourceRecord = resource.extend({
+  applied: z.boolean(),
+  hash: z.string().optional(),
+  lastAppliedTime: z.string().optional(),
+});
+export type ResourceRecord = z.infer<typeof resourceRecord>;
+
+export const ClusterResourceSetBinding = defineKind({
+  group: ADDONS_API,
+  version: "v1beta2",
+  kind: "ClusterResourceSetBinding",
+  description: "Which resources of which ClusterResourceSets a cluster has been given. The engine writes it.",
+  spec: z.object({
+    clusterName,
+    bindings: z
+      .array(z.object({ clusterResourceSetName: objectName, resources: z.array(resourceRecord).optional() }))
+      .optional(),
+  }),
+  columns: [{ name: "Cluster", jsonPath: ".spec.clusterName" }, ageColumn],
+  convertsFrom: { v1beta1: [] },
+});
+
+export type ClusterResourceSetBinding = ObjectOf<typeof ClusterResourceSetBinding>;

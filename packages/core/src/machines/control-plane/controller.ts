@@ -1,0 +1,185 @@
+// Drives any control plane of Machines: the provider decides which come and go, and this does the rest.
+import { no, yes } from "../../api/conditions.ts";
+import { endpointOf } from "../../api/contract.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
+import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
+import {
+  controlledBy,
+  controllerOf,
+  hasFinalizer,
+  isDeleting,
+  labelOf,
+  oldestFirst,
+  ownerOf,
+  type ResourceType,
+} from "../../api/object.ts";
+import { refusalOf, validateSpec } from "../../api/validate.ts";
+import { count } from "../../api/words.ts";
+import type { Workloads } from "../../clusters/workloads.ts";
+import { type ClusterFacts, type Host, pauseOf, readCluster } from "../../provider/context.ts";
+import type { ControlPlaneActuator, ControlPlaneContext } from "../../provider/control-plane/actuator.ts";
+import type { ControlPlane } from "../../provider/control-plane/kind.ts";
+import type { Registry } from "../../provider/registry.ts";
+import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Index } from "../../runtime/mirror.ts";
+import { withFinalizer } from "../../runtime/objects.ts";
+import { acknowledgePause, conditionsOf } from "../../runtime/status.ts";
+import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
+import { claimTemplate, controlled, deleteDependants, randomSuffix, withOwner } from "../pool.ts";
+import { propagate } from "../propagation.ts";
+import { awaitedMachines } from "../tally.ts";
+import { inPlacePatch } from "../template.ts";
+import { type Findings, marksOf, newMachine, summaryOf, templateOf, verdictsOf } from "./machines.ts";
+
+const WORKERS_RECHECK_MS = 5_000;
+
+const controlPlanesByCluster: Index<Machine> = (machine) => (isControlPlane(machine) ? [machine.spec.clusterName] : []);
+
+const domainsOf = (cluster: Cluster) =>
+  (cluster.status?.failureDomains ?? []).filter(({ controlPlane }) => controlPlane).map(({ name }) => name);
+
+/** Fetched and not watched, or every worker would wake the control plane. */
+async function workersOf({ objects }: Pass, { namespace, name }: ClusterFacts): Promise<Machine[]> {
+  const members = await objects.fetchAll(Machine, {
+    namespace,
+    selector: { matchLabels: { [Label.clusterName]: name } },
+  });
+  return members.filter((machine) => !isControlPlane(machine));
+}
+
+export class ControlPlaneController implements Controller<ControlPlane> {
+  readonly name: string;
+  readonly type: ResourceType<ControlPlane>;
+  readonly restMs = 100;
+  readonly #actuator: ControlPlaneActuator;
+  readonly #registry: Registry;
+  readonly #workloads: Workloads;
+  readonly #host: Host;
+
+  constructor(actuator: ControlPlaneActuator, registry: Registry, workloads: Workloads, host: Host) {
+    this.name = actuator.kind.kind.toLowerCase();
+    this.type = actuator.kind as ResourceType as ResourceType<ControlPlane>;
+    this.#actuator = actuator;
+    this.#registry = registry;
+    this.#workloads = workloads;
+    this.#host = host;
+  }
+
+  async reconcile(stored: ControlPlane, pass: Pass): Promise<Outcome> {
+    const cluster = await readCluster(pass.objects, stored, ownerOf(stored, Cluster)?.name);
+    const pause = pauseOf(stored, cluster);
+    if (pause) return acknowledgePause(pass, this.type, stored, pause);
+    if (isDeleting(stored)) return this.#dissolve(pass, stored, cluster);
+    if (cluster?.deleting) return done;
+
+    const { value: spec } = validateSpec(this.#actuator.kind, stored);
+    const refusal = refusalOf(this.#actuator.kind, stored);
+    if (spec === undefined) return this.#report(pass, stored, { refusal, waitingFor: refusal });
+    if (!cluster)
+      return this.#report(pass, stored, { refusal, waitingFor: "No Cluster names this as its control plane" });
+
+    // `/scale` cannot be read without `spec.replicas`, so that one default is written.
+    const object = await pass.objects.patch(this.type, stored, {
+      metadata: { finalizers: withFinalizer(stored, this.#actuator.finalizer) },
+      spec: { replicas: stored.spec.replicas ?? 1 },
+    });
+    const stranger = await this.#claimMachines(pass, object, cluster);
+    if (stranger) return this.#report(pass, object, { refusal, waitingFor: stranger });
+    const context = await this.#contextFor(pass, object, cluster, refusal);
+    if (!context) return done;
+    const report = await this.#actuator.reconcile(spec, context);
+    return this.#report(pass, context.object, { ...report, refusal });
+  }
+
+  /** Takes back what a restore orphaned, and updates in place. Names a control-plane Machine that is not ours. */
+  async #claimMachines(pass: Pass, object: ControlPlane, cluster: ClusterFacts): Promise<string | undefined> {
+    for (const machine of await pass.objects.select(Machine, controlPlanesByCluster, cluster)) {
+      const { name, uid } = object.metadata;
+      const orphan = !controllerOf(machine) && labelOf(machine, Label.controlPlaneName) === nameAsLabel(name);
+      if (!orphan && controllerOf(machine)?.uid !== uid) {
+        return `Machine ${machine.metadata.name} is part of the control plane, but does not belong to this ${object.kind}`;
+      }
+      const { labels, annotations } = propagate(machine, marksOf(object, cluster.name));
+      await pass.objects.patch(Machine, machine, {
+        metadata: {
+          labels,
+          annotations: { ...annotations, [this.#actuator.hook]: isDeleting(machine) ? undefined : "" },
+          ownerReferences: withOwner(machine, controlledBy(object)),
+        },
+        spec: inPlacePatch(machine.spec, templateOf(object, cluster.name)),
+      });
+    }
+    return undefined;
+  }
+
+  async #obstacle(pass: Pass, object: ControlPlane, cluster: ClusterFacts): Promise<string | undefined> {
+    if (!cluster.infrastructureProvisioned) return "Waiting for the cluster's infrastructure";
+    if (!endpointOf(cluster)) return `Cluster ${cluster.name} has no spec.controlPlaneEndpoint`;
+    return claimTemplate(pass, this.#registry, cluster, object, object.spec.machineTemplate.spec.infrastructureRef);
+  }
+
+  /** Undefined while it is too early to tell whether the cluster answers. */
+  async #contextFor(pass: Pass, object: ControlPlane, cluster: ClusterFacts, refusal: string | undefined) {
+    const { objects, log, signal, clock } = pass;
+    const workload = this.#workloads.of(pass, cluster);
+    if (workload.state === "connecting") return undefined;
+    const context: ControlPlaneContext = {
+      ...{ host: this.#host, objects, log, signal, clock, object, cluster, workload },
+      machines: (await controlled(objects, Machine, object)).toSorted(oldestFirst),
+      workers: () => workersOf(pass, cluster),
+      failureDomains: (await objects.view(Cluster, cluster, domainsOf)) ?? [],
+      obstacle: refusal ?? (await this.#obstacle(pass, object, cluster)),
+      createMachine: (own) => {
+        const annotations = { ...own.annotations, [this.#actuator.hook]: "" };
+        return objects.create(Machine, newMachine(object, cluster.name, randomSuffix(), { ...own, annotations }));
+      },
+      record: async (status) => {
+        context.object = await objects.setStatus(this.type, context.object, { ...context.object.status, ...status });
+      },
+      event: (occurrence) => pass.event(occurrence),
+    };
+    return context;
+  }
+
+  /** The workers go first, as they cannot be drained afterwards. Then there is nothing left to keep in order. */
+  async #dissolve(pass: Pass, object: ControlPlane, cluster: ClusterFacts | undefined): Promise<Outcome> {
+    const { objects } = pass;
+    const machines = () => controlled(objects, Machine, object);
+    if ((await machines()).length === 0) {
+      await objects.release(this.type, object, this.#actuator.finalizer);
+      return done;
+    }
+    if (hasFinalizer(object, Finalizer.orphan)) return done;
+    const workers = cluster ? await workersOf(pass, cluster) : [];
+    if (workers.length > 0) {
+      const waitingFor = `The cluster still has ${count(workers.length, "worker")}: delete them, or the Cluster`;
+      return this.#report(pass, object, { waitingFor, againInMs: WORKERS_RECHECK_MS });
+    }
+    const annotations = {
+      [this.#actuator.hook]: null,
+      [Annotation.excludeDraining]: "",
+      [Annotation.excludeVolumeWait]: "",
+    };
+    for (const machine of await machines()) await objects.patch(Machine, machine, { metadata: { annotations } });
+    await deleteDependants(pass, object, Machine, await machines());
+    return this.#report(pass, object, { waitingFor: awaitedMachines(await machines()) });
+  }
+
+  async #report(pass: Pass, object: ControlPlane, findings: Findings): Promise<Outcome> {
+    const { objects } = pass;
+    const { outdated, againInMs } = findings;
+    for (const machine of outdated ? await controlled(objects, Machine, object) : []) {
+      const cause = outdated?.get(machine.metadata.name);
+      const conditions = conditionsOf(pass, machine, { UpToDate: cause ? no("NotUpToDate", cause) : yes("UpToDate") });
+      await objects.setStatus(Machine, machine, { ...machine.status, conditions });
+    }
+    const machines = await controlled(objects, Machine, object);
+    await objects.setStatus(this.type, object, {
+      ...object.status,
+      ...summaryOf(object, machines, findings),
+      conditions: conditionsOf(pass, object, verdictsOf(object, machines, findings)),
+    });
+    return againInMs === undefined ? done : wait(againInMs);
+  }
+}
