@@ -9,6 +9,7 @@ export default defineConfig({
       "@ironherd/core/testing": source("packages/core/src/testing/index.ts"),
       "@ironherd/core": source("packages/core/src/index.ts"),
       "@ironherd/provider-aws": source("packages/provider-aws/src/index.ts"),
+      "@ironherd/provider-kubeadm": source("packages/provider-kubeadm/src/index.ts"),
       "@ironherd/tools": source("tools/src/index.ts"),
     },
   },

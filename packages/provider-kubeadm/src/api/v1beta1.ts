@@ -1,0 +1,68 @@
+import { type Conversion, type Converter, durationToSeconds, type FieldChange } from "@ironherd/core";
+import { isMapping, prune } from "./prune.ts";
+
+const toArgs: Converter = (value, { refuse }) =>
+  isMapping(value)
+    ? Object.keys(value)
+        .toSorted()
+        .map((name) => ({ name, value: value[name] }))
+    : refuse("must be a mapping in v1beta1");
+
+const toTokens: Converter = (tokens, context) =>
+  Array.isArray(tokens)
+    ? tokens.map((token: unknown) => {
+        if (!isMapping(token) || token.ttl === undefined) return token;
+        const { ttl, ...rest } = token;
+        return { ...rest, ttlSeconds: durationToSeconds(ttl, context) };
+      })
+    : tokens;
+
+const drop: Converter = () => undefined;
+
+const ignoredFor =
+  (source: string): Converter =>
+  (_value, { warn }) =>
+    warn(`has no effect: ${source} decides it`);
+
+const CHANGES: FieldChange[] = [
+  ...["cluster", "init", "join"].flatMap((part) =>
+    ["apiVersion", "kind"].map((field) => ({ from: `${part}Configuration.${field}`, convert: drop })),
+  ),
+  ...["apiServer", "controllerManager", "scheduler", "etcd.local"].map((component) => ({
+    from: `clusterConfiguration.${component}.extraArgs`,
+    convert: toArgs,
+  })),
+  ...["init", "join"].map((part) => ({
+    from: `${part}Configuration.nodeRegistration.kubeletExtraArgs`,
+    convert: toArgs,
+  })),
+  { from: "clusterConfiguration.clusterName", convert: ignoredFor("the Cluster's name") },
+  { from: "clusterConfiguration.kubernetesVersion", convert: ignoredFor("the Machine's version") },
+  { from: "clusterConfiguration.networking", convert: ignoredFor("the Cluster's spec.clusterNetwork") },
+  {
+    from: "clusterConfiguration.apiServer.timeoutForControlPlane",
+    to: "initConfiguration.timeouts.controlPlaneComponentHealthCheckSeconds",
+    convert: durationToSeconds,
+  },
+  {
+    from: "joinConfiguration.discovery.timeout",
+    to: "joinConfiguration.timeouts.tlsBootstrapSeconds",
+    convert: durationToSeconds,
+  },
+  { from: "initConfiguration.bootstrapTokens", convert: toTokens },
+  ...["initConfiguration", "joinConfiguration.controlPlane"].map((part) => ({
+    from: `${part}.localAPIEndpoint.bindPort`,
+    convert: (port: unknown) => port || undefined,
+  })),
+  {
+    from: "useExperimentalRetryJoin",
+    convert: (value, { warn }) => (value ? warn("was removed from Cluster API and has no effect") : undefined),
+  },
+];
+
+/** For a KubeadmConfig's spec at this path. v1beta1 wrote empty values where v1beta2 wants no field at all. */
+export const configFromV1beta1 = (spec: string): Conversion => [
+  { from: spec, convert: prune },
+  ...CHANGES.map(({ from, to = from, convert }) => ({ from: `${spec}.${from}`, to: `${spec}.${to}`, convert })),
+  { from: spec, convert: prune },
+];

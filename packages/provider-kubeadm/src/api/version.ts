@@ -1,0 +1,13 @@
+/** 34 for v1.34.2. */
+export const minorOf = (version: string) => Number(/^v?1\.(\d+)\./.exec(version)?.[1]);
+
+export const withPrefix = (version: string) => version.replace(/^v?/, "v");
+
+/** Before it, each version had a kubelet ConfigMap of its own. */
+const OLDEST_MINOR = 24;
+
+export const isSupported = (version: string) => minorOf(version) >= OLDEST_MINOR;
+export const SUPPORTED = `v1.${OLDEST_MINOR} or later`;
+
+/** Whether this version's kubeadm reads kubeadm.k8s.io/v1beta4, and not only v1beta3. */
+export const readsV1beta4 = (version: string) => minorOf(version) >= 31;

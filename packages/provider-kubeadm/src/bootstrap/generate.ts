@@ -1,0 +1,119 @@
+// Decides whether a Machine starts its cluster or joins it, and gathers what it needs for that.
+import { type BootstrapContext, type GeneratedData, Secret, secretBytes, type Waiting } from "@ironherd/core";
+import { versionProblems } from "../api/checks.ts";
+import type { ConfigSpec, FromSecret } from "../api/config.ts";
+import { KubeadmControlPlane } from "../api/kinds.ts";
+import { isSupported, minorOf, SUPPORTED } from "../api/version.ts";
+import { ensureKeyPairs, pinsOf, placesOf, readKeyPair } from "../pki/secrets.ts";
+import type { Boot, File } from "./boot.ts";
+import { cloudConfig } from "./cloud-config.ts";
+import { addressOf, clusterDocument, initDocument, joinDocument, type Target } from "./documents.ts";
+import { ignition } from "./ignition.ts";
+import { chooseFounder } from "./init-lock.ts";
+import { newToken } from "./tokens.ts";
+import { toYaml } from "./yaml.ts";
+
+async function readSecret({ objects, cluster }: BootstrapContext, { secret: { name, key } }: FromSecret) {
+  const secret = await objects.get(Secret, { namespace: cluster.namespace, name });
+  const content = secretBytes(secret, key);
+  if (!content) throw new Error(`The Secret ${name} ${secret ? `has no key "${key}"` : "does not exist"}`);
+  return content;
+}
+
+const declaredFiles = ({ files = [] }: ConfigSpec, context: BootstrapContext) =>
+  Promise.all(
+    files.map(async ({ path, owner, permissions, append, content = "", contentFrom, encoding }): Promise<File> => {
+      const given = contentFrom ? await readSecret(context, contentFrom) : Buffer.from(content);
+      const decoded = encoding?.endsWith("base64") ? Buffer.from(given.toString(), "base64") : given;
+      return {
+        path,
+        owner,
+        permissions,
+        append,
+        content: decoded,
+        gzipped: encoding?.startsWith("gzip"),
+        literal: !!encoding,
+      };
+    }),
+  );
+
+const declaredUsers = ({ users = [] }: ConfigSpec, context: BootstrapContext) =>
+  Promise.all(
+    users.map(async ({ passwdFrom, ...user }) =>
+      passwdFrom ? { ...user, passwd: (await readSecret(context, passwdFrom)).toString().trim() } : user,
+    ),
+  );
+
+async function certificateFiles({ clusterConfiguration = {} }: ConfigSpec, { objects, cluster }: BootstrapContext) {
+  const files: File[] = [];
+  const add = (path: string, pem: string, permissions: string) =>
+    files.push({ path, content: Buffer.from(pem), owner: "root:root", permissions });
+  for (const [purpose, place] of placesOf(clusterConfiguration)) {
+    const { certificate, key } = await readKeyPair(objects, cluster, purpose);
+    add(place.certificate, certificate, "0640");
+    if (key && place.key) add(place.key, key, "0600");
+  }
+  return files;
+}
+
+interface Role {
+  action: Boot["action"];
+  documents: object[];
+  token?: string;
+}
+
+async function found(spec: ConfigSpec, target: Target, context: BootstrapContext): Promise<Role | Waiting> {
+  const { objects, cluster, machine, clock } = context;
+  if (!machine.controlPlane) return { waitingFor: "Waiting for the control plane to start" };
+  const founder = await chooseFounder(context);
+  if (founder !== machine.name) return { waitingFor: `Waiting for Machine ${founder} to start the control plane` };
+  await ensureKeyPairs(objects, cluster, spec.clusterConfiguration ?? {}, clock.now());
+  return { action: "init", documents: [clusterDocument(spec, target), initDocument(spec, target)] };
+}
+
+const runningVersion = (controlPlane: KubeadmControlPlane) => controlPlane.status?.version;
+
+async function join(spec: ConfigSpec, target: Target, context: BootstrapContext): Promise<Role | Waiting> {
+  const { objects, cluster, machine } = context;
+  const { kind, name = "" } = cluster.spec.controlPlaneRef ?? {};
+  if (kind === KubeadmControlPlane.kind && !machine.controlPlane) {
+    // A kubelet must never be newer than an API server.
+    const running = await objects.view(KubeadmControlPlane, { namespace: cluster.namespace, name }, runningVersion);
+    if (running && minorOf(running) < minorOf(target.version)) {
+      return { waitingFor: `Waiting for the control plane to go from ${running} to ${target.version}` };
+    }
+  }
+  const { file, bootstrapToken } = spec.joinConfiguration?.discovery ?? {};
+  const pinned = file ?? bootstrapToken?.caCertHashes?.length ?? bootstrapToken?.unsafeSkipCAVerification;
+  const pins = pinned ? [] : pinsOf((await readKeyPair(objects, cluster, "ca")).certificate);
+  const token = file || bootstrapToken?.token ? undefined : newToken();
+  return {
+    action: "join",
+    token,
+    documents: [joinDocument(spec, target, { controlPlane: machine.controlPlane, token, pins })],
+  };
+}
+
+export async function generate(spec: ConfigSpec, context: BootstrapContext): Promise<GeneratedData | Waiting> {
+  const { cluster, machine } = context;
+  const { version = "" } = machine;
+  if (!isSupported(version)) return { waitingFor: `Machine ${machine.name} needs a spec.version of ${SUPPORTED}` };
+  const [problem] = versionProblems(spec, version);
+  if (problem) return { waitingFor: `spec.${problem.path.join(".")} ${problem.message}` };
+  if (!addressOf(cluster.spec)) return { waitingFor: `Cluster ${cluster.name} has no spec.controlPlaneEndpoint` };
+
+  const role = await (cluster.controlPlaneInitialized ? join : found)(spec, { cluster, version }, context);
+  if ("waitingFor" in role) return role;
+  const boot: Boot = {
+    ...spec,
+    files: [
+      ...(machine.controlPlane ? await certificateFiles(spec, context) : []),
+      ...(await declaredFiles(spec, context)),
+    ],
+    users: await declaredUsers(spec, context),
+    action: role.action,
+    kubeadmConfiguration: role.documents.map(toYaml).join("---\n"),
+  };
+  const { format = "cloud-config" } = spec;
+  return { format, value: Buffer.from((format === "ignition" ? ignition : cloudConfig)(boot)), credential: role.token };
+}

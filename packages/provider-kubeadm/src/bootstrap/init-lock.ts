@@ -1,0 +1,30 @@
+// A second `kubeadm init` would start a second cluster behind the same address. The right to run it is a ConfigMap,
+// spelt as Cluster API spells it, which only one create can win.
+import { type BootstrapContext, ConfigMap, Label, Machine } from "@ironherd/core";
+
+const KEY = "lock-information";
+
+const holderOf = (lock: ConfigMap | undefined) =>
+  (JSON.parse(lock?.data?.[KEY] ?? "{}") as { machineName?: string }).machineName;
+
+/** Returns the Machine that starts the cluster. It is this one only if no other that still exists ever could. */
+export async function chooseFounder({ objects, cluster, machine }: BootstrapContext): Promise<string> {
+  const ref = { namespace: cluster.namespace, name: `${cluster.name}-lock` };
+  // The lock before the Machines, so that a holder that is not among them is gone and not merely new.
+  const lock = await objects.fetch(ConfigMap, ref);
+  const selector = { matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }] };
+  const peers = await objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
+  // Having data outranks the lock, which a restore may have lost together with the Cluster's status.
+  const rival = peers.find(
+    ({ metadata: { name }, spec }) =>
+      spec.clusterName === cluster.name &&
+      name !== machine.name &&
+      (name === holderOf(lock) || spec.bootstrap.dataSecretName !== undefined),
+  );
+  if (rival) return rival.metadata.name;
+
+  const data = { [KEY]: JSON.stringify({ machineName: machine.name }) };
+  const metadata = { ...ref, labels: { [Label.clusterName]: cluster.name }, ownerReferences: [cluster.asOwner] };
+  await (lock ? objects.patch(ConfigMap, lock, { data }) : objects.create(ConfigMap, { metadata, data }));
+  return machine.name;
+}

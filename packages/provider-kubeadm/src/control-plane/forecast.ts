@@ -1,0 +1,53 @@
+// Plays the control plane's own decisions forward, in a world where nothing fails.
+import { type Forecast, type ForecastInput, createdAt, isDeleting, type MachineChange } from "@ironherd/core";
+import { KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";
+import { incompatibility, outdatedBy } from "./intent.ts";
+import { nextStep, type Replica, type Situation } from "./next-step.ts";
+import { replicaOf } from "./replicas.ts";
+
+function rehearse(start: Omit<Situation, "initialized" | "etcd">) {
+  let { replicas } = start;
+  const removed: Replica[] = [];
+  for (let created = 0, peak = 0; ;) {
+    peak = Math.max(peak, replicas.length);
+    const step = nextStep({ ...start, replicas, initialized: replicas.length > 0, etcd: "elsewhere" });
+    if (step.do === "create") replicas = [...replicas, { name: `new-${created++}`, failureDomain: step.failureDomain }];
+    else if (step.do === "delete") {
+      removed.push(step.replica);
+      replicas = replicas.filter((replica) => replica !== step.replica);
+    } else return { created, removed, peak, held: step.do === "wait" ? step.reason : undefined };
+  }
+}
+
+export async function forecast({ controlPlane, machines: all, now }: ForecastInput): Promise<Forecast> {
+  const spec = KubeadmControlPlane.spec.parse(controlPlane.spec);
+  const machines = all.filter((machine) => !isDeleting(machine)).toSorted((a, b) => createdAt(a) - createdAt(b));
+  const { created, removed, peak, held } = rehearse({
+    desired: spec.replicas,
+    maxSurge: maxSurgeOf(spec),
+    replicas: machines.map((machine) => ({ ...replicaOf(spec, machine, now), sick: false })),
+    failureDomains: [...new Set(machines.flatMap((machine) => machine.spec.failureDomain ?? []))],
+    obstacle: incompatibility(spec, all),
+  });
+  // Where it shrinks while it rolls, the first to go are those that nothing replaces.
+  const replaced = removed
+    .filter(({ outdated }) => outdated)
+    .toReversed()
+    .slice(0, created);
+  const changes = new Map<string, MachineChange>();
+  for (const machine of machines) {
+    const replica = removed.find(({ name }) => name === machine.metadata.name);
+    if (!replica) continue;
+    const fate = replaced.includes(replica)
+      ? { action: "replace" as const, causes: outdatedBy(spec, machine, now) }
+      : { action: "delete" as const, causes: [{ field: "spec.replicas", from: machines.length, to: spec.replicas }] };
+    const key = JSON.stringify(fate);
+    changes.set(key, { ...fate, machines: [...(changes.get(key)?.machines ?? []), replica.name].toSorted() });
+  }
+  return {
+    create: created - replaced.length,
+    changes: [...changes.values()],
+    peak,
+    notes: held ? [`nothing will happen: ${held}`] : [],
+  };
+}

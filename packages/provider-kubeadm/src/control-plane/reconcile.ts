@@ -1,0 +1,160 @@
+// One pass over a KubeadmControlPlane: look, decide, and take that one step.
+import {
+  Annotation,
+  controlledBy,
+  type ControlPlaneContext,
+  type ControlPlaneReport,
+  describeDifference,
+  isDeleting,
+  isStoreError,
+  Label,
+  Machine,
+  messageOf,
+} from "@ironherd/core";
+import { type ControlPlaneSpec, hasExternalEtcd, KubeadmConfig, maxSurgeOf } from "../api/kinds.ts";
+import { prune } from "../api/prune.ts";
+import { minorOf } from "../api/version.ts";
+import { moveLeader, removeMember } from "./etcd.ts";
+import { CONFIG_DIGESTS, incompatibility, outdatedBy, recordOf } from "./intent.ts";
+import { nextStep, type Situation, type Step, unavailability } from "./next-step.ts";
+import { HOOK, nextRepair, type Repair, replicaOf } from "./replicas.ts";
+import { connectToEtcd, etcdOf, isInitialized, isSimulated, problemOf } from "./survey.ts";
+import { prepareForJoin, updateAddons } from "./upgrade.ts";
+
+/** No watch tells of etcd or of static Pods. */
+const LOOK_AGAIN_MS = { acted: 0, waiting: 2_000, settled: 30_000 };
+
+const lastRepair = ({ object }: ControlPlaneContext) =>
+  (object.status as { lastRemediation?: Repair } | undefined)?.lastRemediation;
+
+/** The workload cluster, where it is one that kubeadm has set up. */
+const realCluster = (context: ControlPlaneContext) =>
+  context.workload.state === "connected" && !isSimulated(context) ? context.workload.objects : undefined;
+
+/** A Machine is created before its KubeadmConfig, so a crash between the two leaves nothing without an owner. */
+async function completeMachine(
+  spec: ControlPlaneSpec,
+  { objects, cluster, clock }: ControlPlaneContext,
+  machine: Machine,
+) {
+  const { configRef, dataSecretName } = machine.spec.bootstrap;
+  const ref = { namespace: cluster.namespace, name: configRef?.name ?? "" };
+  if (configRef && dataSecretName === undefined && !(await objects.get(KubeadmConfig, ref))) {
+    const metadata = {
+      ...ref,
+      labels: { [Label.clusterName]: cluster.name },
+      ownerReferences: [controlledBy(machine)],
+    };
+    await objects.create(KubeadmConfig, { metadata, spec: prune(spec.kubeadmConfigSpec) });
+  }
+  if (machine.metadata.annotations?.[CONFIG_DIGESTS] !== undefined) return machine;
+  // Another manager made it. Taking it over replaces nothing, and changes count from now on.
+  const template = { [Annotation.infrastructureTemplate]: spec.machineTemplate.spec.infrastructureRef.name };
+  const annotations = { ...template, ...recordOf(spec, clock.now()), ...machine.metadata.annotations };
+  return objects.patch(Machine, machine, { metadata: { annotations } });
+}
+
+async function look(spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<Situation> {
+  const { machines, clock } = context;
+  const initialized = await isInitialized(context);
+  const upgrading = machines.some((machine) => minorOf(machine.spec.version ?? spec.version) < minorOf(spec.version));
+  const conflict = incompatibility(spec, machines, upgrading ? await context.workers() : []);
+  const replicas = machines.map(async (machine) => ({
+    ...replicaOf(spec, machine, clock.now()),
+    problem: await problemOf(context, machine),
+    repairHeld: nextRepair(spec, lastRepair(context), machine, clock.now()).held,
+  }));
+  // A spec that conflicts with the Machines is no proof that they run no etcd.
+  const elsewhere = !initialized || isSimulated(context) || (hasExternalEtcd(spec) && !conflict);
+  return {
+    desired: spec.replicas,
+    maxSurge: maxSurgeOf(spec),
+    initialized,
+    replicas: await Promise.all(replicas),
+    etcd: elsewhere ? "elsewhere" : await etcdOf(context),
+    failureDomains: context.failureDomains,
+    obstacle: context.obstacle ?? conflict,
+  };
+}
+
+type Action = Exclude<Step, { do: "wait" | "nothing" }>;
+
+/** Returns what it has done, in words. */
+async function act(step: Action, spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<string> {
+  const { objects, machines, clock } = context;
+  if (step.do === "create") {
+    const workload = realCluster(context);
+    if (workload && machines.length > 0) await prepareForJoin(workload, spec, context);
+    const annotations = recordOf(spec, clock.now());
+    const machine = await context.createMachine({
+      failureDomain: step.failureDomain,
+      annotations,
+      bootstrap: KubeadmConfig,
+    });
+    await completeMachine(spec, context, machine);
+    return `Created Machine ${machine.metadata.name}`;
+  }
+  if (step.do === "moveLeader") {
+    await moveLeader(await connectToEtcd(context), step.from, step.to);
+    return `Handed etcd's leadership from ${step.from.name} to ${step.to.name}`;
+  }
+  if (step.do === "removeMember") {
+    await removeMember(await connectToEtcd(context), step.member, step.through);
+    return `Removed etcd member ${step.member.name || step.member.id}`;
+  }
+  const machine = machines.find(({ metadata }) => metadata.name === step.replica.name)!;
+  if (step.do === "release") {
+    await objects.patch(Machine, machine, { metadata: { annotations: { [HOOK]: null } } });
+    return `Let Machine ${step.replica.name} go`;
+  }
+  if (step.do === "repair") {
+    await context.record({ lastRemediation: nextRepair(spec, lastRepair(context), machine, clock.now()).record });
+  }
+  await objects.delete(Machine, machine);
+  return `Deleting ${step.do === "repair" ? "the unhealthy " : ""}Machine ${step.replica.name}`;
+}
+
+const EVENT_REASONS = {
+  create: "MachineCreated",
+  delete: "MachineDeleted",
+  repair: "MachineRepaired",
+  release: "MachineReleased",
+  moveLeader: "EtcdLeaderMoved",
+  removeMember: "EtcdMemberRemoved",
+};
+
+async function advance(situation: Situation, spec: ControlPlaneSpec, context: ControlPlaneContext) {
+  const workload = realCluster(context);
+  const step = nextStep(situation);
+  // In the very pass that reports the end of a rollout, since a command that waits for that stops the engine.
+  if (workload && step.do === "nothing" && !situation.obstacle) {
+    await updateAddons(workload, spec, context);
+  }
+  if (step.do === "nothing")
+    return { againInMs: unavailability(situation) ? LOOK_AGAIN_MS.waiting : LOOK_AGAIN_MS.settled };
+  if (step.do === "wait") return { waitingFor: step.reason, againInMs: LOOK_AGAIN_MS.waiting };
+  await context.event({ type: "Normal", reason: EVENT_REASONS[step.do], message: await act(step, spec, context) });
+  return { againInMs: LOOK_AGAIN_MS.acted };
+}
+
+export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<ControlPlaneReport> {
+  for (const [index, machine] of context.machines.entries()) {
+    if (!isDeleting(machine) && !context.obstacle)
+      context.machines[index] = await completeMachine(spec, context, machine);
+  }
+  const situation = await look(spec, context);
+  const progress = await advance(situation, spec, context).catch((error: unknown) => {
+    if (context.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
+    return { waitingFor: messageOf(error), againInMs: LOOK_AGAIN_MS.waiting };
+  });
+  const outdated = context.machines.flatMap((machine) => {
+    const causes = outdatedBy(spec, machine, context.clock.now());
+    return causes.length > 0 ? [[machine.metadata.name, causes.map(describeDifference).join("; ")] as const] : [];
+  });
+  return {
+    ...progress,
+    initialized: situation.initialized,
+    unavailable: unavailability(situation),
+    outdated: new Map(outdated),
+  };
+}

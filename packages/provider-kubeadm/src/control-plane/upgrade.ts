@@ -1,0 +1,83 @@
+// What `kubeadm upgrade` would change in a cluster. Here Machines are replaced, so nothing else does it.
+import { ConfigMap, type ControlPlaneContext, type Objects } from "@ironherd/core";
+import { parse } from "yaml";
+import type { ControlPlaneSpec } from "../api/kinds.ts";
+import { isMapping } from "../api/prune.ts";
+import { withPrefix } from "../api/version.ts";
+import { clusterDocument } from "../bootstrap/documents.ts";
+import { hasPlaceholders, toYaml } from "../bootstrap/yaml.ts";
+import { ClusterRoleBinding, DaemonSet, Deployment, KUBEADM_CONFIG, SYSTEM } from "./workload-kinds.ts";
+
+/** Settled by `kubeadm init`, with its defaults, for the life of the cluster. */
+const SETTLED = ["clusterName", "controlPlaneEndpoint", "certificatesDir", "networking"];
+
+/** The stored value of a field with placeholders is what the first machine made of them, and nobody else can. */
+export function updatedConfiguration(stored: string, wanted: Record<string, unknown>): string {
+  const parsed: unknown = parse(stored, { version: "1.1" });
+  const before = isMapping(parsed) ? parsed : {};
+  const filledIn = Object.keys(wanted).filter(
+    (field) => before.apiVersion === wanted.apiVersion && hasPlaceholders(toYaml(wanted[field])),
+  );
+  const kept = [...SETTLED, ...filledIn]
+    .filter((field) => field in before)
+    .map((field) => [field, before[field]] as const);
+  return toYaml({ ...wanted, ...Object.fromEntries(kept) });
+}
+
+const RBAC = "rbac.authorization.k8s.io";
+
+/** Newer versions of kubeadm count on these, and a cluster that an older one started lacks them. */
+const BINDINGS = [
+  { name: "kubeadm:cluster-admins", role: "cluster-admin", subject: { kind: "Group", name: "kubeadm:cluster-admins" } },
+  {
+    name: "kubeadm:apiserver-kubelet-client",
+    role: "system:kubelet-api-admin",
+    subject: { kind: "User", name: "kube-apiserver-kubelet-client" },
+  },
+];
+
+/** A joining machine takes its version and its components' settings from the cluster, not from its own data. */
+export async function prepareForJoin(workload: Objects, spec: ControlPlaneSpec, { cluster }: ControlPlaneContext) {
+  const configMap = await workload.fetch(ConfigMap, KUBEADM_CONFIG);
+  const stored = configMap?.data?.ClusterConfiguration;
+  if (!configMap || !stored)
+    throw new Error("the cluster's ConfigMap kube-system/kubeadm-config has no ClusterConfiguration");
+  const wanted = clusterDocument(spec.kubeadmConfigSpec, { cluster, version: spec.version });
+  await workload.patch(ConfigMap, configMap, { data: { ClusterConfiguration: updatedConfiguration(stored, wanted) } });
+
+  for (const { name, role, subject } of BINDINGS) {
+    if (await workload.fetch(ClusterRoleBinding, { name })) continue;
+    const roleRef = { apiGroup: RBAC, kind: "ClusterRole", name: role };
+    await workload.create(ClusterRoleBinding, {
+      metadata: { name },
+      roleRef,
+      subjects: [{ apiGroup: RBAC, ...subject }],
+    });
+  }
+}
+
+function retagged(image: string, repository: string | undefined, tag: string): string {
+  const name = image.replace(/@.*/, "").replace(/:[^/]*$/, "");
+  const moved =
+    repository === undefined || name.startsWith(`${repository}/`) ? name : `${repository}/${name.split("/").at(-1)}`;
+  const wanted = `${moved}:${tag.replaceAll("+", "_")}`;
+  // One that is pinned by digest stays so for as long as its tag is right.
+  return image.startsWith(`${wanted}@`) ? image : wanted;
+}
+
+/** kube-proxy follows the cluster's version. CoreDNS changes only where the spec names its tag. */
+export async function updateAddons(workload: Objects, spec: ControlPlaneSpec, { object }: ControlPlaneContext) {
+  const { imageRepository, dns } = spec.kubeadmConfigSpec.clusterConfiguration ?? {};
+  const addons = [
+    { type: DaemonSet, name: "kube-proxy", repository: imageRepository, tag: withPrefix(spec.version) },
+    { type: Deployment, name: "coredns", repository: dns?.imageRepository ?? imageRepository, tag: dns?.imageTag },
+  ];
+  for (const { type, name, repository, tag } of addons) {
+    if (!tag || object.metadata.annotations?.[`controlplane.cluster.x-k8s.io/skip-${name}`] !== undefined) continue;
+    const runner = await workload.fetch(type, { namespace: SYSTEM, name });
+    const containers = runner?.spec.template.spec.containers.map((container) =>
+      container.name === name ? { ...container, image: retagged(container.image, repository, tag) } : container,
+    );
+    if (runner) await workload.patch(type, runner, { spec: { template: { spec: { containers } } } });
+  }
+}

@@ -1,0 +1,26 @@
+import { defineProvider } from "@ironherd/core";
+import { KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane, referencesOf } from "./api/kinds.ts";
+import { generate } from "./bootstrap/generate.ts";
+import { renewToken } from "./bootstrap/tokens.ts";
+import { forecast } from "./control-plane/forecast.ts";
+import { reconcile } from "./control-plane/reconcile.ts";
+import { HOOK } from "./control-plane/replicas.ts";
+import { kubeconfigController } from "./pki/kubeconfig.ts";
+
+export { KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane };
+
+export default defineProvider({
+  name: "kubeadm",
+  description: "Bootstrap data, certificates and a highly available control plane, with kubeadm.",
+  kinds: [KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane],
+  bootstrap: { kind: KubeadmConfig, generate, renew: renewToken },
+  controlPlane: {
+    kind: KubeadmControlPlane,
+    finalizer: "kubeadm.controlplane.cluster.x-k8s.io",
+    hook: HOOK,
+    reconcile,
+    forecast,
+  },
+  move: { references: referencesOf },
+  controllers: () => [kubeconfigController],
+});

@@ -1,0 +1,82 @@
+// Keeps `<cluster>-kubeconfig`, through which the engine and the user reach a cluster as its administrator.
+import { X509Certificate } from "node:crypto";
+import {
+  Annotation,
+  Cluster,
+  type Controller,
+  done,
+  isDeleting,
+  type Outcome,
+  type Pass,
+  Secret,
+  secretBytes,
+  wait,
+} from "@ironherd/core";
+import { stringify } from "yaml";
+import { KubeadmControlPlane } from "../api/kinds.ts";
+import { addressOf } from "../bootstrap/documents.ts";
+import { clusterSecret, encode, type KeyPair, keyPairIn, secretRef } from "./secrets.ts";
+
+const DAY_MS = 86_400_000;
+const VALID_DAYS = 365;
+
+function kubeconfigFor(cluster: string, address: string, authority: KeyPair, admin: KeyPair): string {
+  const user = `${cluster}-admin`;
+  const context = `${user}@${cluster}`;
+  const server = { server: `https://${address}`, "certificate-authority-data": encode(authority.certificate) };
+  const login = { "client-certificate-data": encode(admin.certificate), "client-key-data": encode(admin.key) };
+  const config = {
+    apiVersion: "v1",
+    kind: "Config",
+    clusters: [{ name: cluster, cluster: server }],
+    users: [{ name: user, user: login }],
+    contexts: [{ name: context, context: { cluster, user } }],
+    "current-context": context,
+  };
+  return stringify(config, { version: "1.1", lineWidth: 0 });
+}
+
+/** Half a year before the certificate ends, so that no outage of the manager lets it lapse. Never, without one. */
+function renewalTime(secret: Secret): number {
+  const encoded = /client-certificate-data: (\S+)/.exec(secretBytes(secret, "value")?.toString() ?? "")?.[1];
+  if (!encoded) return Infinity;
+  return Date.parse(new X509Certificate(Buffer.from(encoded, "base64")).validTo) - (VALID_DAYS / 2) * DAY_MS;
+}
+
+/** One that the user or another control plane made is theirs to renew. */
+const isOurs = ({ metadata }: Secret) =>
+  metadata.ownerReferences?.some(({ kind }) => kind === Cluster.kind || kind === KubeadmControlPlane.kind);
+
+async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
+  const { objects, clock } = pass;
+  const { apiVersion, kind, metadata, spec } = object;
+  const { name, namespace = "", uid } = metadata;
+  const paused = spec.paused || metadata.annotations?.[Annotation.paused] !== undefined;
+  const foreign = spec.controlPlaneRef && spec.controlPlaneRef.kind !== KubeadmControlPlane.kind;
+  const address = addressOf(spec);
+  if (paused || foreign || isDeleting(object) || !address) return done;
+
+  const cluster = { name, namespace, asOwner: { apiVersion, kind, name, uid } };
+  const existing = await objects.get(Secret, secretRef(cluster, "kubeconfig"));
+  if (existing && !isOurs(existing)) return done;
+  const now = clock.now();
+  if (existing && now < renewalTime(existing)) return wait(Math.min(renewalTime(existing) - now, DAY_MS));
+
+  const authoritySecret = await objects.get(Secret, secretRef(cluster, "ca"));
+  const authority = authoritySecret && keyPairIn(authoritySecret);
+  if (!authority?.key) return done;
+  const { newClient } = await import("./x509.ts");
+  const admin = await newClient(
+    authority,
+    { user: "kubernetes-admin", group: "system:masters" },
+    { now, days: VALID_DAYS },
+  );
+  const data = { value: encode(kubeconfigFor(name, address, authority, admin)) };
+  if (existing) {
+    await objects.patch(Secret, existing, { data });
+    await pass.event({ type: "Normal", reason: "KubeconfigRenewed", message: `Renewed ${existing.metadata.name}` });
+  } else await objects.create(Secret, clusterSecret(cluster, "kubeconfig", data));
+  return wait(DAY_MS);
+}
+
+export const kubeconfigController: Controller<Cluster> = { name: "kubeconfig", type: Cluster, restMs: 100, reconcile };

@@ -1,0 +1,98 @@
+// The cluster's authorities and keys, in the Secrets in which Cluster API keeps them.
+import { createHash, createPrivateKey, createPublicKey, X509Certificate } from "node:crypto";
+import { type ClusterFacts, type Draft, Label, type Objects, Secret, secretBytes } from "@ironherd/core";
+import type { ClusterConfiguration } from "../api/kubeadm.ts";
+
+/** In PEM. The key is empty where only its owner has it. */
+export interface KeyPair {
+  certificate: string;
+  key: string;
+}
+
+export type Purpose = "ca" | "etcd" | "proxy" | "sa" | "apiserver-etcd-client";
+
+export type ClusterIdentity = Pick<ClusterFacts, "name" | "namespace" | "asOwner">;
+
+export const secretRef = ({ namespace, name }: ClusterIdentity, purpose: Purpose | "kubeconfig") => ({
+  namespace,
+  name: `${name}-${purpose}`,
+});
+
+export const encode = (text: string) => Buffer.from(text).toString("base64");
+
+/** The Cluster owns it, so it lasts exactly as long. */
+export const clusterSecret = (
+  cluster: ClusterIdentity,
+  purpose: Purpose | "kubeconfig",
+  data: Record<string, string>,
+): Draft<Secret> => ({
+  metadata: {
+    ...secretRef(cluster, purpose),
+    labels: { [Label.clusterName]: cluster.name },
+    ownerReferences: [cluster.asOwner],
+  },
+  type: "cluster.x-k8s.io/secret",
+  data,
+});
+
+export function keyPairIn(secret: Secret): KeyPair {
+  const [certificate = "", key = ""] = ["tls.crt", "tls.key"].map((name) => secretBytes(secret, name)?.toString());
+  try {
+    const publicKey = createPublicKey(certificate);
+    if (!key || publicKey.equals(createPublicKey(createPrivateKey(key)))) return { certificate, key };
+  } catch {
+    // OpenSSL's own words would tell nobody which Secret to mend.
+  }
+  throw new Error(`The Secret ${secret.metadata.name} needs a tls.crt in PEM, and its tls.key must belong to that`);
+}
+
+export async function readKeyPair(objects: Objects, cluster: ClusterIdentity, purpose: Purpose): Promise<KeyPair> {
+  const ref = secretRef(cluster, purpose);
+  const secret = await objects.get(Secret, ref);
+  if (!secret) throw new Error(`The Secret ${ref.name} does not exist`);
+  return keyPairIn(secret);
+}
+
+const AUTHORITIES = { ca: "kubernetes", etcd: "etcd-ca", proxy: "front-proxy-ca" };
+
+/** Makes what the user has not brought. Only for a cluster that has not started: it would trust no new authority. */
+export async function ensureKeyPairs(
+  objects: Objects,
+  cluster: ClusterIdentity,
+  settings: ClusterConfiguration,
+  now: number,
+) {
+  const { newAuthority, newSigningKeys } = await import("./x509.ts");
+  const { encryptionAlgorithm: algorithm, caCertificateValidityPeriodDays: days = 3_650 } = settings;
+  for (const purpose of ["ca", "proxy", "sa", ...(settings.etcd?.external ? [] : (["etcd"] as const))] as const) {
+    if (await objects.get(Secret, secretRef(cluster, purpose))) continue;
+    const { certificate, key } = await (purpose === "sa"
+      ? newSigningKeys(algorithm)
+      : newAuthority(AUTHORITIES[purpose], { now, days, algorithm }));
+    await objects.create(
+      Secret,
+      clusterSecret(cluster, purpose, { "tls.crt": encode(certificate), "tls.key": encode(key) }),
+    );
+  }
+}
+
+/** Where kubeadm looks for each pair on a control-plane machine. */
+export function placesOf({ certificatesDir: folder = "/etc/kubernetes/pki", etcd }: ClusterConfiguration) {
+  const inFolder = (stem: string) => ({ certificate: `${folder}/${stem}.crt`, key: `${folder}/${stem}.key` });
+  const { external } = etcd ?? {};
+  const places = new Map<Purpose, { certificate: string; key?: string }>([
+    ["ca", inFolder("ca")],
+    ["proxy", inFolder("front-proxy-ca")],
+    ["sa", { ...inFolder("sa"), certificate: `${folder}/sa.pub` }],
+    ["etcd", external ? { certificate: external.caFile } : inFolder("etcd/ca")],
+  ]);
+  if (external) places.set("apiserver-etcd-client", { certificate: external.certFile, key: external.keyFile });
+  return places;
+}
+
+/** By these a joining machine knows the real cluster: one for each certificate of the bundle. */
+export const pinsOf = (bundle: string) =>
+  (bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map((pem) => {
+    const publicKey = new X509Certificate(pem).publicKey.export({ format: "der", type: "spki" });
+    return `sha256:${createHash("sha256").update(publicKey).digest("hex")}`;
+  });
