@@ -46,7 +46,7 @@ function addChanges(program: Command): void {
     .action(running(() => import("./commands/up.ts")));
 
   waiting(program.command("scale"))
-    .description("change the size of a MachineDeployment or MachineSet")
+    .description("change the size of a MachineDeployment, a MachineSet or a control plane")
     .argument("<kind/name>")
     .argument("[name]", "where the first argument is only the kind")
     .requiredOption("--replicas <count>", "the new size", wholeNumber)
@@ -103,6 +103,13 @@ function addReports(program: Command): void {
     .action(running(() => import("./commands/describe.ts")));
 
   program
+    .command("kubeconfig")
+    .description("print the administrator's kubeconfig of a cluster")
+    .argument("<name>")
+    .addHelpText("after", examples("kubeconfig demo > demo.kubeconfig"))
+    .action(running(() => import("./commands/kubeconfig.ts")));
+
+  program
     .command("providers")
     .description("list the loaded providers and their kinds")
     .action(running(() => import("./commands/providers.ts")));
@@ -140,6 +147,37 @@ function addMove(program: Command): void {
     .action(running(() => import("./commands/move.ts")));
 }
 
+function addGenerators(program: Command): void {
+  const source = (flags: string, description: string, ...rivals: string[]) =>
+    new Option(flags, description).conflicts(rivals);
+  program
+    .command("generate")
+    .description("write manifests from a template")
+    .command("cluster")
+    .description("fill in a cluster template from the flags and the environment, and print it")
+    .argument("<name>")
+    .addOption(source("-i, --infrastructure <provider>", "use a template of this provider", "from", "fromConfigMap"))
+    .addOption(source("-f, --flavor <name>", "which of its templates", "from", "fromConfigMap"))
+    .addOption(source("--from <file>", "use this template, or - for standard input", "fromConfigMap"))
+    .option("--from-config-map <name>", "use the template in this ConfigMap")
+    .option("--from-config-map-namespace <name>", "the ConfigMap's namespace")
+    .option("--from-config-map-key <key>", "the key in it", "template")
+    .option("--target-namespace <name>", "put every object into this namespace, as -n does")
+    .option("--kubernetes-version <version>", "sets KUBERNETES_VERSION")
+    .option("--control-plane-machine-count <count>", "sets CONTROL_PLANE_MACHINE_COUNT; otherwise 1", wholeNumber)
+    .option("--worker-machine-count <count>", "sets WORKER_MACHINE_COUNT; otherwise 0", wholeNumber)
+    .option("--list-variables", "list the template's variables instead")
+    .option("--write-to <file>", "write to this file instead of standard output")
+    .addHelpText(
+      "after",
+      examples(
+        "generate cluster demo -i simulated --worker-machine-count 2 | ironherd up -f - --state .ironherd",
+        "generate cluster prod -i aws --list-variables",
+      ),
+    )
+    .action(running(() => import("./commands/generate.ts")));
+}
+
 function addManagement(program: Command): void {
   program
     .command("install")
@@ -175,6 +213,7 @@ export function createProgram(): Command {
   addChanges(program);
   addReports(program);
   addMove(program);
+  addGenerators(program);
   addManagement(program);
   return program;
 }

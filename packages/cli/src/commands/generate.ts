@@ -1,0 +1,74 @@
+import { writeFile } from "node:fs/promises";
+import {
+  type ConfigMap,
+  generateCluster,
+  InputError,
+  messageOf,
+  readSources,
+  readTemplate,
+  type Registry,
+  type Source,
+  templateVariables,
+} from "@ironherd/core";
+import { asList, formatData, isData, note, print, printData, renderTable } from "../output/data.ts";
+import { type GlobalOptions, loadRegistry, Session } from "../session.ts";
+
+interface Options extends GlobalOptions {
+  infrastructure?: string;
+  flavor?: string;
+  from?: string;
+  fromConfigMap?: string;
+  fromConfigMapNamespace?: string;
+  fromConfigMapKey: string;
+  targetNamespace?: string;
+  kubernetesVersion?: string;
+  controlPlaneMachineCount?: number;
+  workerMachineCount?: number;
+  listVariables?: boolean;
+  writeTo?: string;
+}
+
+async function fromConfigMap(options: Options, name: string): Promise<Source> {
+  const { fromConfigMapKey: key, fromConfigMapNamespace: namespace } = options;
+  let text: string | undefined;
+  await Session.with({ ...options, namespace }, async (session) => {
+    text = ((await session.find("configmap", name)).object as ConfigMap).data?.[key];
+  });
+  if (text === undefined) throw new InputError(`the ConfigMap ${name} has no key "${key}"`);
+  return { name: `ConfigMap ${name}`, text };
+}
+
+async function chooseTemplate(options: Options, registry: Registry): Promise<Source> {
+  const { infrastructure, flavor, from } = options;
+  if (infrastructure !== undefined) return readTemplate(registry, infrastructure, flavor);
+  if (options.fromConfigMap !== undefined) return fromConfigMap(options, options.fromConfigMap);
+  if (from === undefined) throw new InputError("say which template: --infrastructure PROVIDER or --from FILE");
+  if (/^https?:/.test(from))
+    throw new InputError("--from takes a file, or - for standard input: download the template first");
+  const sources = await readSources([from]);
+  if (sources.length > 1) throw new InputError(`--from takes one file, and ${from} holds several`);
+  return sources[0]!;
+}
+
+export default async function generate(options: Options, clusterName: string): Promise<void> {
+  const { output, writeTo } = options;
+  // Nothing is run, so the simulated provider's template is on offer wherever the result is to go.
+  const registry = await loadRegistry(options, "embedded");
+  const template = await chooseTemplate(options, registry);
+  const values = { ...options, clusterName, namespace: options.targetNamespace ?? options.namespace, env: process.env };
+
+  if (options.listVariables) {
+    const variables = templateVariables(template, values);
+    if (isData(output)) return printData(variables, output);
+    const rows = variables.map((variable) => [variable.name, variable.required ? "yes" : "no", variable.default ?? ""]);
+    return print(renderTable([["VARIABLE", "REQUIRED", "DEFAULT"], ...rows]));
+  }
+  const { text, objects } = generateCluster(template, values, registry);
+  const result = output === "json" ? `${await formatData(asList(objects), output)}\n` : text.replace(/\n?$/, "\n");
+  if (writeTo === undefined) return void process.stdout.write(result);
+  // Templates put credentials into Secrets.
+  await writeFile(writeTo, result, { mode: 0o600 }).catch((error: unknown) => {
+    throw new InputError(`cannot write ${writeTo}: ${messageOf(error)}`);
+  });
+  note(`Wrote ${writeTo}`);
+}

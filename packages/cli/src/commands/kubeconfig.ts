@@ -1,0 +1,21 @@
+import { Secret, secretBytes } from "@ironherd/core";
+import { parse } from "yaml";
+import { printData } from "../output/data.ts";
+import { type GlobalOptions, Session } from "../session.ts";
+
+export default async function kubeconfig(options: GlobalOptions, cluster: string): Promise<void> {
+  await Session.with(options, async (session) => {
+    await session.find("cluster", cluster);
+    const name = `${cluster}-kubeconfig`;
+    const secret = await session.store.get(Secret, { namespace: session.namespace, name });
+    const text = secretBytes(secret, "value")?.toString();
+    if (text === undefined) {
+      const lack = secret ? 'has no key "value"' : "does not exist";
+      throw new Error(
+        `the Secret ${name} ${lack}; "describe cluster ${cluster}" shows what the control plane waits for`,
+      );
+    }
+    if (options.output === "json") await printData(parse(text, { prettyErrors: false }), "json");
+    else process.stdout.write(text);
+  });
+}
