@@ -13,3 +13,6 @@ export { ensureServices, type UnavailableService } from "./services/ensure.ts";
 export { findOnPath } from "./services/locate.ts";
 export { inSandbox } from "./process/sandbox.ts";
 export { needs } from "./services/needs.ts";
+export { startEtcdMember, type EtcdMember } from "./kubeadm/etcd-member.ts";
+export { HOST_ADDRESS, HOST_NAME, startHost, type HostLab } from "./kubeadm/host.ts";
+export { readAsCloudInit, validateCloudConfig, validateIgnition, validateKubeadmConfig } from "./kubeadm/validators.ts";

@@ -22,7 +22,7 @@ export async function ensureServices(options: EnsureOptions = {}): Promise<Unava
   const { wanted = Object.values(services), lab = labFolder, onInstall } = options;
   const unavailable: UnavailableService[] = [];
   for (const service of wanted) {
-    if (missingPrograms(service, lab).length === 0) continue;
+    if (missingPrograms(service, lab).length === 0 || service.obstacle?.()) continue;
     onInstall?.(service.name);
     try {
       await install(service, lab);

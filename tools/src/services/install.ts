@@ -27,7 +27,7 @@ export async function install(service: Service, lab: string): Promise<void> {
 
 async function populate(service: Service, prefix: string): Promise<void> {
   const conda = ["micromamba", "mamba", "conda"].map(findOnPath).find(Boolean);
-  if (!conda) return service.installRelease(prefix);
+  if (!conda || service.condaPackages.length === 0) return service.installRelease(prefix);
   const channel = ["-c", "conda-forge", "--override-channels"];
   await run(conda, ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...service.condaPackages]);
 }

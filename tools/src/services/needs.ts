@@ -19,6 +19,8 @@ export function needs(...requirements: (ServiceName | "shared")[]): Describe {
 }
 
 function problemsWith(name: ServiceName): string[] {
+  const obstacle = services[name].obstacle?.();
+  if (obstacle) return [obstacle];
   const missing = missingPrograms(services[name]);
   return missing.length > 0 ? [`Not found: ${missing.join(", ")}. ${remedyFor(services[name])}`] : [];
 }

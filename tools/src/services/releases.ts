@@ -17,14 +17,19 @@ const makers: ReleaseSites = {
   etcd: "https://github.com/etcd-io/etcd/releases/download",
 };
 
-export async function installKubernetesRelease(prefix: string, sites = makers): Promise<void> {
+export async function installKubernetesRelease(
+  prefix: string,
+  sites = makers,
+  programs = ["kube-apiserver", "kube-controller-manager", "kubectl"],
+  ofEtcd = "etcd",
+): Promise<void> {
   const architecture = GO_ARCHITECTURES[process.arch];
   if (process.platform !== "linux" || !architecture) {
     throw new Error(`Kubernetes publishes no API server for ${process.platform} on ${process.arch}`);
   }
   const bin = join(prefix, "bin");
   await mkdir(bin, { recursive: true });
-  for (const program of ["kube-apiserver", "kube-controller-manager", "kubectl"]) {
+  for (const program of programs) {
     const url = `${sites.kubernetes}/${KUBERNETES_VERSION}/bin/linux/${architecture}/${program}`;
     await downloadVerified({
       url,
@@ -33,17 +38,17 @@ export async function installKubernetesRelease(prefix: string, sites = makers): 
       mode: 0o755,
     });
   }
-  await installEtcd(bin, `${sites.etcd}/${ETCD_VERSION}`, `etcd-${ETCD_VERSION}-linux-${architecture}`);
+  await installEtcd(bin, `${sites.etcd}/${ETCD_VERSION}`, `etcd-${ETCD_VERSION}-linux-${architecture}`, ofEtcd);
 }
 
-async function installEtcd(bin: string, release: string, build: string): Promise<void> {
+async function installEtcd(bin: string, release: string, build: string, program: string): Promise<void> {
   const archive = join(bin, `${build}.tar.gz`);
   await downloadVerified({
     url: `${release}/${build}.tar.gz`,
     checksumUrl: `${release}/SHA256SUMS`,
     destination: archive,
   });
-  await run("tar", ["-xzf", archive, "-C", bin, "--no-same-owner", "--strip-components=1", `${build}/etcd`]);
+  await run("tar", ["-xzf", archive, "-C", bin, "--no-same-owner", "--strip-components=1", `${build}/${program}`]);
   await rm(archive);
 }
 
