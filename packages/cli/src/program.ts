@@ -56,7 +56,7 @@ function addChanges(program: Command): void {
 
   program
     .command("rollout")
-    .description("wait for, pause, resume or restart the rollout of a MachineDeployment")
+    .description("wait for, pause, resume or restart the rollout of a MachineDeployment or a control plane")
     .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "restart"]))
     .argument("<kind/name>")
     .argument("[name]", "where the first argument is only the kind")
@@ -162,6 +162,7 @@ function addGenerators(program: Command): void {
     .option("--from-config-map <name>", "use the template in this ConfigMap")
     .option("--from-config-map-namespace <name>", "the ConfigMap's namespace")
     .option("--from-config-map-key <key>", "the key in it", "template")
+    .option("--kubeconfig-context <name>", "the same as --context")
     .option("--target-namespace <name>", "put every object into this namespace, as -n does")
     .option("--kubernetes-version <version>", "sets KUBERNETES_VERSION")
     .option("--control-plane-machine-count <count>", "sets CONTROL_PLANE_MACHINE_COUNT; otherwise 1", wholeNumber)

@@ -79,6 +79,7 @@ spec:
         id: "${AWS_AMI_ID}"
       additionalSecurityGroups:
         - id: "${AWS_SECURITY_GROUP_ID}"
+      uncompressedUserData: false
       cloudInit:
         insecureSkipSecretsManager: true
 ---
@@ -116,6 +117,7 @@ spec:
         id: "${AWS_AMI_ID}"
       additionalSecurityGroups:
         - id: "${AWS_SECURITY_GROUP_ID}"
+      uncompressedUserData: false
       cloudInit:
         insecureSkipSecretsManager: true
 ---

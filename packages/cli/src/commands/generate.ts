@@ -20,6 +20,7 @@ interface Options extends GlobalOptions {
   fromConfigMap?: string;
   fromConfigMapNamespace?: string;
   fromConfigMapKey: string;
+  kubeconfigContext?: string;
   targetNamespace?: string;
   kubernetesVersion?: string;
   controlPlaneMachineCount?: number;
@@ -31,9 +32,12 @@ interface Options extends GlobalOptions {
 async function fromConfigMap(options: Options, name: string): Promise<Source> {
   const { fromConfigMapKey: key, fromConfigMapNamespace: namespace } = options;
   let text: string | undefined;
-  await Session.with({ ...options, namespace }, async (session) => {
-    text = ((await session.find("configmap", name)).object as ConfigMap).data?.[key];
-  });
+  await Session.with(
+    { ...options, namespace, context: options.kubeconfigContext ?? options.context },
+    async (session) => {
+      text = ((await session.find("configmap", name)).object as ConfigMap).data?.[key];
+    },
+  );
   if (text === undefined) throw new InputError(`the ConfigMap ${name} has no key "${key}"`);
   return { name: `ConfigMap ${name}`, text };
 }

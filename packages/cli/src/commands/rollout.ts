@@ -23,7 +23,8 @@ export default async function rollout(
       return tell(`${title} ${DONE[action]}${action === "pause" ? "" : '; "rollout status" sees it through'}`);
     }
 
-    if (kind !== "MachineDeployment" || !target.cluster) throw new InputError(`a ${kind} has no rollout`);
+    if (!target.kind.scalable || kind === "MachineSet" || !target.cluster)
+      throw new InputError(`a ${kind} has no rollout`);
     if (target.pause) throw new Error(`${title} is not rolling out. ${target.pause}`);
     const [tree] = await waitFor(session, [target.cluster], { stage: "ready", pool: { kind, name: metadata.name } });
     const held = tree?.children.find((child) => child.kind === kind && child.name === metadata.name)?.reason;

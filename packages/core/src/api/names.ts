@@ -1,5 +1,6 @@
 export const CLUSTER_API = "cluster.x-k8s.io";
 export const INFRASTRUCTURE_API = "infrastructure.cluster.x-k8s.io";
+export const CONTROL_PLANE_API = "controlplane.cluster.x-k8s.io";
 export const ADDONS_API = "addons.cluster.x-k8s.io";
 
 /** The type of the Secrets that are made for a cluster. */

@@ -1,5 +1,6 @@
 // Single changes that a person asks for by name.
 import { InputError } from "../api/errors.ts";
+import { jsonSchemaOf } from "../api/json-schema.ts";
 import { applyMergePatch, formatPath } from "../api/json.ts";
 import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
@@ -7,7 +8,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
-import { Finalizer } from "../api/names.ts";
+import { CONTROL_PLANE_API, Finalizer } from "../api/names.ts";
 import {
   beside,
   controllerOf,
@@ -96,13 +97,17 @@ const ROLLOUT_PATCHES = {
   restart: (now: number) => ({ rollout: { after: timestamp(now) } }),
 };
 
+const hasRolloutField = (kind: NamedKind) => jsonSchemaOf((kind as Kind).spec).properties?.rollout !== undefined;
+
 export async function steerRollout(
   store: Store,
   { kind, object }: Target,
   action: keyof typeof ROLLOUT_PATCHES,
   now = Date.now(),
 ): Promise<KubeObject> {
-  if (!sameKind(kind, MachineDeployment)) throw new InputError(`a ${kind.kind} has no rollout to ${action}`);
+  const restartsControlPlane = action === "restart" && kind.group === CONTROL_PLANE_API && hasRolloutField(kind);
+  if (!sameKind(kind, MachineDeployment) && !restartsControlPlane)
+    throw new InputError(`a ${kind.kind} has no rollout to ${action}`);
   if (action === "restart" && (object as MachineDeployment).spec.paused)
     throw new Error(`the rollout of ${titleOf(object)} is paused: resume it first`);
   return store.patch(kind, object.metadata, { spec: ROLLOUT_PATCHES[action](now) });

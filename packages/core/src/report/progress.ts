@@ -1,5 +1,6 @@
 // Whether a cluster has become what was declared, and if not, why. Pure.
 import { conditionOf, isFalse, isTrue } from "../api/conditions.ts";
+import type { ContractObject } from "../api/contract.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
 import { isDeleting, type KubeObject } from "../api/object.ts";
@@ -55,12 +56,18 @@ function clusterLacks({ cluster }: ClusterSnapshot): string | undefined {
 
 const MOTIONS = ["Remediating", "RollingOut", "ScalingUp", "ScalingDown"];
 
-/** Through the field contract alone, in which `observedGeneration` and these conditions are optional. */
-function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
-  if (controlPlane?.status?.observedGeneration !== undefined && isUnseen(controlPlane)) return UNSEEN;
+/** What a control plane says that it is in the middle of, or refuses. */
+export function controlPlaneBusiness(controlPlane: ContractObject | undefined): string | undefined {
   if (isFalse(controlPlane, "SpecAccepted")) return conditionOf(controlPlane, "SpecAccepted")?.message;
   const motion = MOTIONS.find((type) => isTrue(controlPlane, type));
-  if (motion) return conditionOf(controlPlane, motion)?.message || motion;
+  return motion && (conditionOf(controlPlane, motion)?.message || motion);
+}
+
+/** Through the field contract alone, in which `observedGeneration` and those conditions are optional. */
+function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
+  if (controlPlane?.status?.observedGeneration !== undefined && isUnseen(controlPlane)) return UNSEEN;
+  const business = controlPlaneBusiness(controlPlane);
+  if (business) return business;
   const [present, desired] = [machines.filter(isControlPlane).length, controlPlane?.spec?.replicas];
   if (desired !== undefined && present !== desired) return `${present} of ${count(desired, "control-plane Machine")}`;
   const awaitsControlPlane =

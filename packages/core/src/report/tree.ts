@@ -8,6 +8,7 @@ import type { TypedReference } from "../api/schema.ts";
 import { count } from "../api/words.ts";
 import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
 import { clusterFacts, type ClusterFacts, pauseOf } from "../provider/context.ts";
+import { controlPlaneBusiness } from "./progress.ts";
 import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
 export interface TreeNode {
@@ -98,13 +99,19 @@ export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
   const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
   const managedElsewhere = infra && isExternallyManaged(infra) ? "managed by someone else" : undefined;
   const endpoint = endpointOf(cluster);
+  const business = isTrue(cluster, "ControlPlaneAvailable") && controlPlaneBusiness(snapshot.controlPlane);
 
   const children = [
     ...(infrastructureRef
       ? [partNode(snapshot, infrastructureRef, "InfrastructureReady", { detail: managedElsewhere })]
       : []),
     ...(controlPlaneRef
-      ? [partNode(snapshot, controlPlaneRef, "ControlPlaneAvailable", { children: controlPlaneMachines })]
+      ? [
+          partNode(snapshot, controlPlaneRef, "ControlPlaneAvailable", {
+            children: controlPlaneMachines,
+            ...(business && { state: "waiting", reason: business }),
+          }),
+        ]
       : controlPlaneMachines),
     ...pools.map((pool) => poolNode(pool, facts)),
     ...nodesOf(loose.filter((machine) => !isControlPlane(machine))),

@@ -25,7 +25,11 @@ const file = z
       .optional(),
     append: flag,
   })
-  .refine(({ content, contentFrom }) => !(content && contentFrom), "takes content or contentFrom, not both");
+  .refine(({ content, contentFrom }) => !(content && contentFrom), "takes content or contentFrom, not both")
+  .refine(({ content = "", encoding }) => !encoding?.endsWith("base64") || /^[\w+/=\s-]*$/.test(content), {
+    path: ["content"],
+    error: "must be base64, as its encoding says",
+  });
 
 const user = z
   .object({

@@ -19,7 +19,7 @@ export const KubeadmConfig = defineBootstrapConfig({
   version: "v1beta2",
   kind: "KubeadmConfig",
   description: "How one Machine starts or joins a cluster with kubeadm. It is read once, when the data is made.",
-  spec: configSpec,
+  spec: configSpec.default({}),
   check: ({ spec }) => under(["spec"], configProblems(spec)),
   convertsFrom: { v1beta1: configFromV1beta1("spec") },
 });

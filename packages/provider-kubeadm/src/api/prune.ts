@@ -4,7 +4,7 @@ export const isMapping = (value: unknown): value is Record<string, unknown> =>
 /** Empty, and yet it says something: no taints at all, a flag without a value, an empty file. */
 const MEANINGFUL = new Set(["taints", "value", "content"]);
 
-const isEmpty = (value: unknown) =>
+export const isEmpty = (value: unknown) =>
   value === undefined || value === "" || (typeof value === "object" && Object.keys(value ?? {}).length === 0);
 
 /** Without the empty texts, lists and mappings that mean the same as no field. Stored digests rest on it. */

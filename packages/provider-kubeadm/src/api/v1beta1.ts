@@ -1,5 +1,5 @@
 import { type Conversion, type Converter, durationToSeconds, type FieldChange } from "@ironherd/core";
-import { isMapping, prune } from "./prune.ts";
+import { isEmpty, isMapping, prune } from "./prune.ts";
 
 const toArgs: Converter = (value, { refuse }) =>
   isMapping(value)
@@ -21,8 +21,8 @@ const drop: Converter = () => undefined;
 
 const ignoredFor =
   (source: string): Converter =>
-  (_value, { warn }) =>
-    warn(`has no effect: ${source} decides it`);
+  (value, { warn }) =>
+    isEmpty(prune(value)) ? undefined : warn(`has no effect: ${source} decides it`);
 
 const CHANGES: FieldChange[] = [
   ...["cluster", "init", "join"].flatMap((part) =>
@@ -62,7 +62,6 @@ const CHANGES: FieldChange[] = [
 
 /** For a KubeadmConfig's spec at this path. v1beta1 wrote empty values where v1beta2 wants no field at all. */
 export const configFromV1beta1 = (spec: string): Conversion => [
-  { from: spec, convert: prune },
   ...CHANGES.map(({ from, to = from, convert }) => ({ from: `${spec}.${from}`, to: `${spec}.${to}`, convert })),
   { from: spec, convert: prune },
 ];

@@ -1,4 +1,4 @@
-import { Document, Scalar, visit } from "yaml";
+import { Document, Scalar, type Tags, visit } from "yaml";
 
 /** cloud-init fills these in as text, before any YAML is read. */
 export const hasPlaceholders = (text: string) => /\{[{%]/.test(text);
@@ -15,9 +15,12 @@ function styleOf(text: string): Scalar.Type | undefined {
   return fitsBlock && (text.includes("\n") || hasPlaceholders(text)) ? Scalar.BLOCK_LITERAL : Scalar.QUOTE_DOUBLE;
 }
 
+/** With that tag, the text `<<` would be written bare whatever its style. */
+const withoutMerge = (tags: Tags) => tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":merge"));
+
 /** YAML 1.1, in which every text comes back exactly as it went in. */
 export function toYaml(value: unknown): string {
-  const document = new Document(value, { version: "1.1", aliasDuplicateObjects: false });
+  const document = new Document(value, { version: "1.1", aliasDuplicateObjects: false, customTags: withoutMerge });
   visit(document, {
     Scalar(_key, node) {
       if (typeof node.value === "string") node.type = styleOf(node.value);

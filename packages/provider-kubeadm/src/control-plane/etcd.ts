@@ -88,7 +88,7 @@ export async function surveyEtcd(call: EtcdCall, nodes: readonly string[]): Prom
       const own = answers.find(({ header }) => header.member_id === id);
       const trouble = own?.errors[0] ?? (own?.leader === leader.leader ? undefined : "another leader");
       const problem = own ? trouble && `reports ${trouble}` : (failures.get(name) ?? "does not answer");
-      return { id, name, learner, leader: id === leader.leader, problem };
+      return { id, name: own?.node ?? name, learner, leader: id === leader.leader, problem };
     }),
   };
 }

@@ -1,6 +1,16 @@
 // Plays the control plane's own decisions forward, in a world where nothing fails.
-import { type Forecast, type ForecastInput, createdAt, isDeleting, type MachineChange } from "@ironherd/core";
-import { KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";
+import {
+  createdAt,
+  type Difference,
+  differences,
+  type Forecast,
+  type ForecastInput,
+  isDeleting,
+  type Machine,
+  type MachineChange,
+} from "@ironherd/core";
+import { type ControlPlaneSpec, KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";
+import { prune } from "../api/prune.ts";
 import { incompatibility, outdatedBy } from "./intent.ts";
 import { nextStep, type Replica, type Situation } from "./next-step.ts";
 import { replicaOf } from "./replicas.ts";
@@ -17,6 +27,20 @@ function rehearse(start: Omit<Situation, "initialized" | "etcd">) {
       replicas = replicas.filter((replica) => replica !== step.replica);
     } else return { created, removed, peak, held: step.do === "wait" ? step.reason : undefined };
   }
+}
+
+/** What reaches a Machine without replacing it. Of its labels and annotations, only the declared ones are compared. */
+function inPlaceChanges(
+  { machineTemplate: { metadata = {}, spec } }: ControlPlaneSpec,
+  machine: Machine,
+): Difference[] {
+  const fields = ({ deletion, readinessGates, taints }: typeof spec) => prune({ deletion, readinessGates, taints });
+  const marks = (["labels", "annotations"] as const).flatMap((part) =>
+    Object.entries(metadata[part] ?? {}).flatMap(([key, value]) =>
+      differences(machine.metadata[part]?.[key], value, `spec.machineTemplate.metadata.${part}.${key}`),
+    ),
+  );
+  return [...marks, ...differences(fields(machine.spec), fields(spec), "spec.machineTemplate.spec")];
 }
 
 export async function forecast({ controlPlane, machines: all, now }: ForecastInput): Promise<Forecast> {
@@ -37,17 +61,19 @@ export async function forecast({ controlPlane, machines: all, now }: ForecastInp
   const changes = new Map<string, MachineChange>();
   for (const machine of machines) {
     const replica = removed.find(({ name }) => name === machine.metadata.name);
-    if (!replica) continue;
-    const fate = replaced.includes(replica)
-      ? { action: "replace" as const, causes: outdatedBy(spec, machine, now) }
-      : { action: "delete" as const, causes: [{ field: "spec.replicas", from: machines.length, to: spec.replicas }] };
+    const fate = !replica
+      ? { action: "update" as const, causes: inPlaceChanges(spec, machine) }
+      : replaced.includes(replica)
+        ? { action: "replace" as const, causes: outdatedBy(spec, machine, now) }
+        : { action: "delete" as const, causes: [{ field: "spec.replicas", from: machines.length, to: spec.replicas }] };
+    if (fate.causes.length === 0) continue;
     const key = JSON.stringify(fate);
-    changes.set(key, { ...fate, machines: [...(changes.get(key)?.machines ?? []), replica.name].toSorted() });
+    changes.set(key, { ...fate, machines: [...(changes.get(key)?.machines ?? []), machine.metadata.name].toSorted() });
   }
   return {
     create: created - replaced.length,
     changes: [...changes.values()],
     peak,
-    notes: held ? [`nothing will happen: ${held}`] : [],
+    notes: held ? [`no Machine will come or go: ${held}`] : [],
   };
 }

@@ -104,12 +104,10 @@ function riskOfLosing(situation: Situation, replica: Replica): string | undefine
   if (!initialized) return undefined;
   const others = replicas.filter((other) => other !== replica && other.departure !== "released");
   if (others.length === 0) return "it is the only one";
-  if (etcd !== "elsewhere") {
-    if ("unknown" in etcd) return `etcd's quorum cannot be confirmed: ${etcd.unknown}`;
-    const risk = quorumRisk(etcd.members.filter((member) => member !== memberOf(situation, replica)));
-    if (risk) return risk;
-  }
-  return others.some(({ problem }) => !problem) ? undefined : "no other Machine is healthy";
+  if (others.every(({ problem }) => problem)) return "no other Machine is healthy";
+  if (etcd === "elsewhere") return undefined;
+  if ("unknown" in etcd) return `etcd's quorum cannot be confirmed: ${etcd.unknown}`;
+  return quorumRisk(etcd.members.filter((member) => member !== memberOf(situation, replica)));
 }
 
 /** Where there are fewest that will stay, and among those, fewest of all. */
@@ -178,9 +176,9 @@ function seeOff(situation: Situation, leaving: Replica[]): Step {
   return waitFor(`Machine ${due[0]!.name} is kept, as ${riskOfLosing(situation, due[0]!)}`);
 }
 
-/** One whose Machine and Node are both gone. While a Machine is joining, any spare member may be its. */
+/** One whose Machine and Node are both gone. While any Machine lacks a member, a spare one may be its. */
 function leftover(situation: Situation): Member | undefined {
-  if (situation.replicas.some(({ node }) => !node)) return undefined;
+  if (situation.replicas.some((replica) => !replica.node || !memberOf(situation, replica))) return undefined;
   return unclaimed(situation).find(
     (member) => !member.hasNode && !quorumRisk(membersOf(situation).filter((other) => other !== member)),
   );

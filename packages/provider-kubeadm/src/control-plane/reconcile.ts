@@ -45,7 +45,11 @@ async function completeMachine(
       labels: { [Label.clusterName]: cluster.name },
       ownerReferences: [controlledBy(machine)],
     };
-    await objects.create(KubeadmConfig, { metadata, spec: prune(spec.kubeadmConfigSpec) });
+    // Cluster API's CRD refuses an empty spec, and empty fields.
+    await objects.create(KubeadmConfig, {
+      metadata,
+      spec: { format: "cloud-config", ...prune(spec.kubeadmConfigSpec) },
+    });
   }
   if (machine.metadata.annotations?.[CONFIG_DIGESTS] !== undefined) return machine;
   // Another manager made it. Taking it over replaces nothing, and changes count from now on.

@@ -36,10 +36,15 @@ function kubeconfigFor(cluster: string, address: string, authority: KeyPair, adm
   return stringify(config, { version: "1.1", lineWidth: 0 });
 }
 
-/** Half a year before the certificate ends, so that no outage of the manager lets it lapse. Never, without one. */
-function renewalTime(secret: Secret): number {
-  const encoded = /client-certificate-data: (\S+)/.exec(secretBytes(secret, "value")?.toString() ?? "")?.[1];
+/**
+ * Half a year before its certificate ends, so that no outage of the manager lets it lapse; at once where the
+ * authority has changed; and never if it has no certificate.
+ */
+function renewalTime(secret: Secret, authority: KeyPair): number {
+  const text = secretBytes(secret, "value")?.toString() ?? "";
+  const encoded = /client-certificate-data: (\S+)/.exec(text)?.[1];
   if (!encoded) return Infinity;
+  if (!text.includes(encode(authority.certificate))) return -Infinity;
   return Date.parse(new X509Certificate(Buffer.from(encoded, "base64")).validTo) - (VALID_DAYS / 2) * DAY_MS;
 }
 
@@ -59,12 +64,12 @@ async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
   const cluster = { name, namespace, asOwner: { apiVersion, kind, name, uid } };
   const existing = await objects.get(Secret, secretRef(cluster, "kubeconfig"));
   if (existing && !isOurs(existing)) return done;
-  const now = clock.now();
-  if (existing && now < renewalTime(existing)) return wait(Math.min(renewalTime(existing) - now, DAY_MS));
-
   const authoritySecret = await objects.get(Secret, secretRef(cluster, "ca"));
   const authority = authoritySecret && keyPairIn(authoritySecret);
   if (!authority?.key) return done;
+  const now = clock.now();
+  if (existing && now < renewalTime(existing, authority)) return wait(DAY_MS);
+
   const { newClient } = await import("./x509.ts");
   const admin = await newClient(
     authority,

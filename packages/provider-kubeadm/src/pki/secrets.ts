@@ -53,6 +53,12 @@ export async function readKeyPair(objects: Objects, cluster: ClusterIdentity, pu
   return keyPairIn(secret);
 }
 
+/** The garbage collector is about to take it, so no new cluster may be built on it. */
+const isLeftOver = ({ metadata }: Secret, { asOwner }: ClusterIdentity) =>
+  metadata.ownerReferences?.some(
+    ({ kind, name, uid }) => kind === asOwner.kind && name === asOwner.name && uid !== asOwner.uid,
+  );
+
 const AUTHORITIES = { ca: "kubernetes", etcd: "etcd-ca", proxy: "front-proxy-ca" };
 
 /** Makes what the user has not brought. Only for a cluster that has not started: it would trust no new authority. */
@@ -65,7 +71,11 @@ export async function ensureKeyPairs(
   const { newAuthority, newSigningKeys } = await import("./x509.ts");
   const { encryptionAlgorithm: algorithm, caCertificateValidityPeriodDays: days = 3_650 } = settings;
   for (const purpose of ["ca", "proxy", "sa", ...(settings.etcd?.external ? [] : (["etcd"] as const))] as const) {
-    if (await objects.get(Secret, secretRef(cluster, purpose))) continue;
+    const existing = await objects.get(Secret, secretRef(cluster, purpose));
+    if (existing && isLeftOver(existing, cluster)) {
+      throw new Error(`The Secret ${existing.metadata.name} belongs to an earlier Cluster of this name: delete it`);
+    }
+    if (existing) continue;
     const { certificate, key } = await (purpose === "sa"
       ? newSigningKeys(algorithm)
       : newAuthority(AUTHORITIES[purpose], { now, days, algorithm }));

@@ -67,8 +67,8 @@ export class BootstrapController implements Controller<ContractObject> {
       return { waitingFor: messageOf(error) };
     });
     if ("waitingFor" in result) {
-      if (handedOver) log.warn({}, `cannot renew the credential in the bootstrap data: ${result.waitingFor}`);
-      await this.#report(pass, config, handedOver ? yes("Ready") : no("NotReady", result.waitingFor));
+      const lapse = `Its credential cannot be renewed. ${result.waitingFor}`;
+      await this.#report(pass, config, handedOver ? yes("Ready", lapse) : no("NotReady", result.waitingFor));
       return wait(RETRY_MS);
     }
     await this.#report(pass, config, yes("Ready"));

@@ -13,6 +13,7 @@ import {
 import { replicaCounts } from "../../api/kinds/cluster.ts";
 import { machineSpec, versionProblems } from "../../api/kinds/machine.ts";
 import { fillName, namingProblems, poolColumns } from "../../api/kinds/pool.ts";
+import { CONTROL_PLANE_API } from "../../api/names.ts";
 import type { DraftMeta, Resource } from "../../api/object.ts";
 import { natural, templateMetadata, text } from "../../api/schema.ts";
 import { clusterColumn } from "../kinds.ts";
@@ -89,7 +90,7 @@ type Definition<Own extends z.ZodRawShape> = Pick<
 export function defineControlPlane<Own extends z.ZodRawShape>(definition: Definition<Own>) {
   const { kind, convertsFrom = {} } = definition;
   return defineKind({
-    group: "controlplane.cluster.x-k8s.io",
+    group: CONTROL_PLANE_API,
     ...definition,
     contract: "v1beta2",
     scalable: true,
