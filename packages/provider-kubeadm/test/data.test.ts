@@ -207,7 +207,7 @@ needs("kubeadm", "validators")("bootstrap data, before the real programs", () =>
 
   test("cloud-init reads back any text", async () => {
     const pieces = [
-      ..."'\"\\$#:-|>&*!%@`,[]} \t\n\r\0\u0085\u2028\ufeff\u00a0é=",
+      ..."'\"\\$#:-|>&*!%@`,[]} \t\n\r\0\u0085\u2028\ufeff\u00a0é=".split(""),
       "\n",
       "\n",
       " ",

@@ -100,6 +100,12 @@ test.each([
     {},
     `wait Machine b is not replaced, as ${NO_QUORUM}`,
   ],
+  [
+    "repairs nothing during a join",
+    { a: {}, b: sick, c: joining },
+    {},
+    "wait Machine b is not replaced, as Machine c is still joining",
+  ],
   ["never repairs the only one", { a: sick }, { desired: 1 }, "wait Machine a is not replaced, as it is the only one"],
   ["never repairs blind", { a: {}, b: sick, c: {} }, { etcd: { unknown: "timeout" } }, /quorum cannot be confirmed/],
   ["needs no quorum with external etcd", { a: {}, b: sick }, { desired: 2, etcd: "elsewhere" }, "repair b"],

@@ -4,10 +4,10 @@ import { eventually, needs, startKubernetes } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { keepKillingManagers, playServers } from "../support/control-plane.ts";
 import { folderCluster, folderUser, object } from "../support/kubeadm.ts";
+import { toYaml } from "../support/user.ts";
 
 const DEMO = { namespace: "default", name: "demo" };
 const PATIENCE = { timeout: 240_000, interval: 100 };
-const PROXIES = "/apis/apps/v1/namespaces/kube-system/daemonsets";
 
 const healthCheck = object("cluster.x-k8s.io/v1beta2", "MachineHealthCheck", "demo", {
   spec: {
@@ -17,22 +17,22 @@ const healthCheck = object("cluster.x-k8s.io/v1beta2", "MachineHealthCheck", "de
   },
 });
 
-const labels = { app: "kube-proxy" };
-const kubeProxy = object("apps/v1", "DaemonSet", "kube-proxy", {
-  spec: {
-    selector: { matchLabels: labels },
-    template: {
-      metadata: { labels },
-      spec: { containers: [{ name: "kube-proxy", image: "images.invalid:5000/kube-proxy:v1.33.4" }] },
-    },
-  },
-});
+function runner(kind, name, image) {
+  const labels = { app: name };
+  const template = { metadata: { labels }, spec: { containers: [{ name, image }] } };
+  return object("apps/v1", kind, name, { spec: { selector: { matchLabels: labels }, template } });
+}
 
-needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose manager is killed after every step", () => {
+const addons = [
+  runner("DaemonSet", "kube-proxy", "images.invalid:5000/kube-proxy:v1.33.4"),
+  runner("Deployment", "coredns", "images.invalid/coredns/coredns:v1.12.0"),
+];
+
+needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose manager is killed between steps", () => {
   test("grows, upgrades, repairs, refuses to lose quorum, and keeps its data", async () => {
     const workload = await startKubernetes();
     onTestFinished(() => workload.stop());
-    await workload.request("POST", PROXIES, kubeProxy);
+    await workload.kubectl(["create", "-n", "kube-system", "-f", "-"], toYaml(addons));
     const user = await folderUser();
     const endpoint = { host: "127.0.0.1", port: Number(new URL(workload.url).port) };
     const { base, controlPlane } = folderCluster({ folder: user.folder, endpoint, version: "v1.33.4" });
@@ -98,17 +98,17 @@ needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose mana
     await declare({ replicas: 3 });
     const first = await settled(3, "v1.33.4");
 
-    await declare({ version: "v1.34.1" });
+    await declare({
+      version: "v1.34.1",
+      kubeadmConfigSpec: { clusterConfiguration: { dns: { imageTag: "v1.12.1" } } },
+    });
     const second = await settled(3, "v1.34.1");
     expect(second.filter((name) => first.includes(name))).toEqual([]);
     expect(await canary()).toBe("sings\n");
     expect(servers.history.handovers).toBeGreaterThan(0);
     await expect
-      .poll(
-        async () =>
-          (await workload.request("GET", `${PROXIES}/kube-proxy`)).body.spec.template.spec.containers[0].image,
-      )
-      .toBe("images.invalid:5000/kube-proxy:v1.34.1");
+      .poll(() => workload.kubectl(["get", "ds,deploy", "-n", "kube-system", "-o", "jsonpath={.items[*].spec..image}"]))
+      .toBe("images.invalid:5000/kube-proxy:v1.34.1 images.invalid/coredns/coredns:v1.12.1");
 
     const [victim] = servers.alive();
     await servers.killEtcd(victim);

@@ -5,11 +5,11 @@ import { readsV1beta4 } from "./version.ts";
 
 type Path = Problem["path"];
 
-function* leaves(value: unknown, path: Path = []): Generator<[Path, unknown]> {
-  if (typeof value !== "object" || value === null) return yield [path, value];
-  for (const [key, field] of Object.entries(value)) {
-    if (field !== undefined) yield* leaves(field, [...path, Array.isArray(value) ? Number(key) : key]);
-  }
+function leaves(value: unknown, path: Path = []): [Path, unknown][] {
+  if (typeof value !== "object" || value === null) return value === undefined ? [] : [[path, value]];
+  return Object.entries(value).flatMap(([key, field]) =>
+    leaves(field, [...path, Array.isArray(value) ? Number(key) : key]),
+  );
 }
 
 /** One problem for each field whose dotted path begins with a match of `where`. */
@@ -29,7 +29,7 @@ function ignitionProblems(spec: ConfigSpec): Problem[] {
   const { files = [], mounts = [], diskSetup } = spec;
   const at = <T>(items: T[] | undefined, path: Path, isWrong: (item: T) => unknown, message: string) =>
     (items ?? []).flatMap((item, index) => (isWrong(item) ? [{ path: [...path, index], message }] : []));
-  const unfilled = [...leaves(spec)].filter(
+  const unfilled = leaves(spec).filter(
     ([[field], value]) => String(field).endsWith("Configuration") && String(value).includes("{{"),
   );
   return [

@@ -143,7 +143,10 @@ function shrink(situation: Situation): Step {
 }
 
 function repair(situation: Situation, sick: Replica[]): Step {
-  const objection = (replica: Replica) => situation.obstacle ?? replica.repairHeld ?? riskOfLosing(situation, replica);
+  // One that is joining may add its member at any moment, which would change the count.
+  const newcomer = situation.replicas.find((replica) => !replica.node && !replica.sick);
+  const hindrance = situation.obstacle ?? (newcomer && `Machine ${newcomer.name} is still joining`);
+  const objection = (replica: Replica) => hindrance ?? replica.repairHeld ?? riskOfLosing(situation, replica);
   const replica = sick.find((candidate) => !objection(candidate));
   if (replica) return { do: "repair", replica };
   return waitFor(`Machine ${sick[0]!.name} is not replaced, as ${objection(sick[0]!)}`);

@@ -125,7 +125,14 @@ export class ControlPlaneController implements Controller<ControlPlane> {
     const workload = this.#workloads.of(pass, cluster);
     if (workload.state === "connecting") return undefined;
     const context: ControlPlaneContext = {
-      ...{ host: this.#host, objects, log, signal, clock, object, cluster, workload },
+      host: this.#host,
+      objects,
+      log,
+      signal,
+      clock,
+      object,
+      cluster,
+      workload,
       machines: (await controlled(objects, Machine, object)).toSorted(oldestFirst),
       workers: () => workersOf(pass, cluster),
       failureDomains: (await objects.view(Cluster, cluster, domainsOf)) ?? [],
