@@ -80,6 +80,8 @@ export function startEtcdMember(options: EtcdMemberOptions): Promise<EtcdMember>
         // etcd's own guard against losing quorum would hide a mistake of the code under test.
         "--strict-reconfig-check=false",
         "--unsafe-no-fsync",
+        // A busy machine must not cause elections.
+        "--election-timeout=2500",
         "--logger=zap",
         `--log-outputs=stderr,${sandbox.path("log")}`,
       ],

@@ -137,9 +137,7 @@ needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose mana
       joinedAt: [...Array(2).fill("v1.33.4"), ...Array(4).fill("v1.34.1")],
       terminatedAsMember: [],
     });
-    for (const step of ["Created Machine", "Deleting Machine", "Removed etcd member"]) {
-      expect(managers.steps).toContainEqual(expect.stringContaining(step));
-    }
+    expect(managers.killedAfter).toEqual(expect.arrayContaining(["Created", "Deleting", "Removed", "Let"]));
     await user.ironherd("delete", "cluster", "demo", "--yes");
     expect(user.instances()).toEqual([]);
   }, 900_000);

@@ -17,18 +17,24 @@ function keepDoing(work) {
   return { stop, failure: () => state.failure };
 }
 
-/** Runs a manager, and kills it as soon as it has taken any step with the control plane. */
+const STEP = /(?<="controller":"kubeadmcontrolplane".*"msg":")(Created|Deleting|Handed|Removed|Let)\b/g;
+
+/** Runs a manager, and kills it after every other step of each kind that it takes with the control plane. */
 export function keepKillingManagers(user) {
-  const steps: string[] = [];
+  const taken = {};
+  const killedAfter: string[] = [];
   let manager = user.start(["run"]);
+  let read = 0;
   const loop = keepDoing(async () => {
-    const stepsIn = () => manager.output.stderr.match(/(?<="controller":"kubeadmcontrolplane".*"msg":")[^"]+/g) ?? [];
-    if (stepsIn().length === 0) return;
+    const steps = manager.output.stderr.match(STEP)?.slice(read) ?? [];
+    read += steps.length;
+    const fatal = steps.filter((step) => (taken[step] = (taken[step] ?? 0) + 1) % 2 === 1);
+    if (fatal.length === 0) return;
     await manager.kill();
-    steps.push(...stepsIn());
-    manager = user.start(["run"]);
+    killedAfter.push(...fatal);
+    [manager, read] = [user.start(["run"]), 0];
   });
-  return { ...loop, steps };
+  return { ...loop, killedAfter };
 }
 
 /** Does for each instance what its server would: a real etcd member, and a Node with static Pods that only say so. */
