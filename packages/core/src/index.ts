@@ -58,7 +58,7 @@ export { listAll, type ListOptions, type Page, type Store, type WatchEvent } fro
 export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./provider/bootstrap/actuator.ts";
 export { defineBootstrapConfig } from "./provider/bootstrap/kind.ts";
 export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress } from "./provider/cluster/actuator.ts";
-export type { ClusterFacts, Context, Host, Timing } from "./provider/context.ts";
+export { type ClusterFacts, type Context, type Host, pauseOf, readCluster, type Timing } from "./provider/context.ts";
 export type {
   ControlPlaneActuator,
   ControlPlaneContext,

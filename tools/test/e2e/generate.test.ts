@@ -16,8 +16,9 @@ data:
   counts: "\${CONTROL_PLANE_MACHINE_COUNT}/\${WORKER_MACHINE_COUNT} in \${NAMESPACE}"
 `;
 
-test("the simulated template goes through a pipe into a running cluster, which can be scaled and rolled", async () => {
-  const user = newUser();
+test("the simulated template goes through a pipe into a running cluster, which can be moved, scaled and rolled", async () => {
+  const flags = ["--state", "first"];
+  const user = newUser({ flags });
   const counts = ["--control-plane-machine-count", "3", "--worker-machine-count", "2"];
   const { stdout: input } = await user.ironherd(
     "generate",
@@ -30,7 +31,10 @@ test("the simulated template goes through a pipe into a running cluster, which c
   expect((await user.run(["up", "-f", "-"], { input })).code).toBe(0);
   const before = await user.list("machines");
   expect(before.map(({ status }) => status.phase)).toEqual(Array(5).fill("Running"));
-  expect(parse((await user.ironherd("kubeconfig", "demo")).stdout)["current-context"]).toBe("demo-admin@demo");
+  const { stdout: kubeconfig } = await user.ironherd("kubeconfig", "demo");
+  expect(parse(kubeconfig)["current-context"]).toBe("demo-admin@demo");
+  await user.ironherd("move", "--to-state", "second");
+  flags[1] = "second";
   expect(await user.run(["kubeconfig", "other"])).toMatchObject({
     code: 1,
     stdout: "",
@@ -44,6 +48,7 @@ test("the simulated template goes through a pipe into a running cluster, which c
   await user.ironherd("scale", "kcp/demo-control-plane", "--replicas=1");
   await user.ironherd("rollout", "restart", "kcp/demo-control-plane");
   await user.ironherd("rollout", "status", "kcp/demo-control-plane");
+  expect((await user.ironherd("kubeconfig", "demo")).stdout).toBe(kubeconfig);
   const isNew = ({ metadata }) => !before.some((old) => old.metadata.name === metadata.name);
   expect((await user.list("machines")).map(isNew)).toEqual([true, false, false]);
 });

@@ -1,13 +1,13 @@
 // Keeps `<cluster>-kubeconfig`, through which the engine and the user reach a cluster as its administrator.
 import { X509Certificate } from "node:crypto";
 import {
-  Annotation,
   Cluster,
   type Controller,
   done,
-  isDeleting,
   type Outcome,
   type Pass,
+  pauseOf,
+  readCluster,
   Secret,
   secretBytes,
   wait,
@@ -54,14 +54,12 @@ const isOurs = ({ metadata }: Secret) =>
 
 async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
   const { objects, clock } = pass;
-  const { apiVersion, kind, metadata, spec } = object;
-  const { name, namespace = "", uid } = metadata;
-  const paused = spec.paused || metadata.annotations?.[Annotation.paused] !== undefined;
-  const foreign = spec.controlPlaneRef && spec.controlPlaneRef.kind !== KubeadmControlPlane.kind;
-  const address = addressOf(spec);
-  if (paused || foreign || isDeleting(object) || !address) return done;
+  const { controlPlaneRef } = object.spec;
+  const address = addressOf(object.spec);
+  if (!address || (controlPlaneRef && controlPlaneRef.kind !== KubeadmControlPlane.kind)) return done;
+  const cluster = await readCluster(objects, object, object.metadata.name);
+  if (!cluster || cluster.deleting || pauseOf(object, cluster)) return done;
 
-  const cluster = { name, namespace, asOwner: { apiVersion, kind, name, uid } };
   const existing = await objects.get(Secret, secretRef(cluster, "kubeconfig"));
   if (existing && !isOurs(existing)) return done;
   const authoritySecret = await objects.get(Secret, secretRef(cluster, "ca"));
@@ -76,7 +74,7 @@ async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
     { user: "kubernetes-admin", group: "system:masters" },
     { now, days: VALID_DAYS },
   );
-  const data = { value: encode(kubeconfigFor(name, address, authority, admin)) };
+  const data = { value: encode(kubeconfigFor(cluster.name, address, authority, admin)) };
   if (existing) {
     await objects.patch(Secret, existing, { data });
     await pass.event({ type: "Normal", reason: "KubeconfigRenewed", message: `Renewed ${existing.metadata.name}` });

@@ -11,9 +11,7 @@ export interface KeyPair {
 
 export type Purpose = "ca" | "etcd" | "proxy" | "sa" | "apiserver-etcd-client";
 
-export type ClusterIdentity = Pick<ClusterFacts, "name" | "namespace" | "asOwner">;
-
-export const secretRef = ({ namespace, name }: ClusterIdentity, purpose: Purpose | "kubeconfig") => ({
+export const secretRef = ({ namespace, name }: ClusterFacts, purpose: Purpose | "kubeconfig") => ({
   namespace,
   name: `${name}-${purpose}`,
 });
@@ -22,7 +20,7 @@ export const encode = (text: string) => Buffer.from(text).toString("base64");
 
 /** The Cluster owns it, so it lasts exactly as long. */
 export const clusterSecret = (
-  cluster: ClusterIdentity,
+  cluster: ClusterFacts,
   purpose: Purpose | "kubeconfig",
   data: Record<string, string>,
 ): Draft<Secret> => ({
@@ -46,7 +44,7 @@ export function keyPairIn(secret: Secret): KeyPair {
   throw new Error(`The Secret ${secret.metadata.name} needs a tls.crt in PEM, and its tls.key must belong to that`);
 }
 
-export async function readKeyPair(objects: Objects, cluster: ClusterIdentity, purpose: Purpose): Promise<KeyPair> {
+export async function readKeyPair(objects: Objects, cluster: ClusterFacts, purpose: Purpose): Promise<KeyPair> {
   const ref = secretRef(cluster, purpose);
   const secret = await objects.get(Secret, ref);
   if (!secret) throw new Error(`The Secret ${ref.name} does not exist`);
@@ -54,7 +52,7 @@ export async function readKeyPair(objects: Objects, cluster: ClusterIdentity, pu
 }
 
 /** The garbage collector is about to take it, so no new cluster may be built on it. */
-const isLeftOver = ({ metadata }: Secret, { asOwner }: ClusterIdentity) =>
+const isLeftOver = ({ metadata }: Secret, { asOwner }: ClusterFacts) =>
   metadata.ownerReferences?.some(
     ({ kind, name, uid }) => kind === asOwner.kind && name === asOwner.name && uid !== asOwner.uid,
   );
@@ -64,7 +62,7 @@ const AUTHORITIES = { ca: "kubernetes", etcd: "etcd-ca", proxy: "front-proxy-ca"
 /** Makes what the user has not brought. Only for a cluster that has not started: it would trust no new authority. */
 export async function ensureKeyPairs(
   objects: Objects,
-  cluster: ClusterIdentity,
+  cluster: ClusterFacts,
   settings: ClusterConfiguration,
   now: number,
 ) {

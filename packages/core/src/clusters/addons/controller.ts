@@ -12,7 +12,7 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { Finalizer } from "../../api/names.ts";
 import { beside, byName, compareText, isDeleting, keyOf, ownedBy, ownerOf, timestamp } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
-import { clusterFacts, pauseOf } from "../../provider/context.ts";
+import { pauseOf, readCluster } from "../../provider/context.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { EVERYTHING, inNamespace } from "../../runtime/indexes.ts";
 import { conditionsOf } from "../../runtime/status.ts";
@@ -55,8 +55,9 @@ export class AddonController implements Controller<Cluster> {
 
   async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
     const { objects } = pass;
-    const facts = clusterFacts(cluster);
-    if (isDeleting(cluster) || pauseOf(cluster, facts) || !(await pass.types.resolve(ClusterResourceSet))) return done;
+    const facts = await readCluster(objects, cluster, cluster.metadata.name);
+    if (!facts || facts.deleting || pauseOf(cluster, facts) || !(await pass.types.resolve(ClusterResourceSet)))
+      return done;
     const all = await objects.select(ClusterResourceSet, inNamespace, beside(cluster, EVERYTHING));
     // Cluster API leaves this finalizer on the sets that it has seen.
     for (const set of all.filter(isDeleting)) await objects.release(ClusterResourceSet, set, Finalizer.resourceSet);

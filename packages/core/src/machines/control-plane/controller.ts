@@ -94,6 +94,9 @@ export class ControlPlaneController implements Controller<ControlPlane> {
 
   /** Takes back what a restore orphaned, and updates in place. Names a control-plane Machine that is not ours. */
   async #claimMachines(pass: Pass, object: ControlPlane, cluster: ClusterFacts): Promise<string | undefined> {
+    // After a move the watch may not have brought them all yet, and a Machine too few would be made up for.
+    const selector = { matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }] };
+    await pass.objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
     for (const machine of await pass.objects.select(Machine, controlPlanesByCluster, cluster)) {
       const { name, uid } = object.metadata;
       const orphan = !controllerOf(machine) && labelOf(machine, Label.controlPlaneName) === nameAsLabel(name);

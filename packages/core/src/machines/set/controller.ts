@@ -16,7 +16,16 @@ import type { Controller, Pass } from "../../runtime/controller.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
-import { adoptOrphans, catchUp, claimPool, claimTemplate, clusterObstacle, controlled, deleteDependants, randomSuffix } from "../pool.ts";
+import {
+  adoptOrphans,
+  catchUp,
+  claimPool,
+  claimTemplate,
+  clusterObstacle,
+  controlled,
+  deleteDependants,
+  randomSuffix,
+} from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
