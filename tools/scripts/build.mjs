@@ -1,4 +1,5 @@
 // Makes a fresh clone runnable: installs the dependencies if the lockfile has changed, then builds what has.
+
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";

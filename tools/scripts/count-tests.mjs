@@ -1,4 +1,5 @@
 // Prints the closing line of a CI run from vitest's JSON report and its exit status.
+
 import { existsSync, readFileSync } from "node:fs";
 
 const [file, status] = process.argv.slice(2);

@@ -1,4 +1,5 @@
 // The grammar of the command line. Commands load only when they run, so that help is instant.
+
 import { readFileSync } from "node:fs";
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
 

@@ -1,4 +1,5 @@
 // From the options that every command takes to a store and a registry.
+
 import {
   chooseStore,
   findKind,

@@ -1,4 +1,5 @@
 // Every EC2 call that the provider makes.
+
 import * as sdk from "@aws-sdk/client-ec2";
 import { batch, type Clock, type ProviderError } from "@ironherd/core";
 import { codeOf } from "./errors.ts";

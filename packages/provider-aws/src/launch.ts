@@ -1,4 +1,5 @@
 // From a spec to a RunInstances request, in two steps: what is recorded, and what is added when it is sent.
+
 import { gzipSync } from "node:zlib";
 import type { _InstanceType, BlockDeviceMapping, Filter, RunInstancesRequest, VolumeType } from "@aws-sdk/client-ec2";
 import { type BootstrapData, type MachineContext, ProviderError } from "@ironherd/core";

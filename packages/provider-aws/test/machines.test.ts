@@ -1,4 +1,5 @@
 // The provider under the real engine, against moto behind the proxy that adds AWS's stricter ways.
+
 import { gunzipSync } from "node:zlib";
 import {
   CreateTagsCommand,

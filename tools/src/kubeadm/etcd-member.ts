@@ -1,4 +1,5 @@
 // A real etcd member, with the certificates that the real kubeadm issues from a cluster's etcd authority.
+
 import { randomInt } from "node:crypto";
 import { mkdir, readFile } from "node:fs/promises";
 import { eventually } from "../eventually.ts";

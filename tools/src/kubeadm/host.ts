@@ -1,5 +1,6 @@
 // A pretend server, on which kubeadm and a kubelet can do as they please: private network, mount, host-name and
 // process namespaces, with no route out. Everything in it ends with it.
+
 import { mkdir, writeFile } from "node:fs/promises";
 import { delimiter, dirname } from "node:path";
 import type { Daemon, DaemonSpec } from "../process/daemon.ts";

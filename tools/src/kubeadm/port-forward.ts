@@ -1,4 +1,5 @@
 // Stands in for the one thing of a kubelet that needs a running Pod. A real API server passes port-forwards on to it.
+
 import { createServer } from "node:https";
 import { connect } from "node:net";
 import { WebSocketServer } from "ws";

@@ -1,4 +1,5 @@
 // The real programs that read bootstrap data, as its judges. Each rejects with the program's complaint.
+
 import { run } from "../process/run.ts";
 import { inSandbox } from "../process/sandbox.ts";
 import { programPath } from "../services/locate.ts";

@@ -1,5 +1,6 @@
 // Debian's packages, unpacked and never installed: that needs no root, and cloud-init or Ignition would change
 // how this machine boots.
+
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { run } from "../process/run.ts";

@@ -1,4 +1,5 @@
 // The built command on the embedded store.
+
 import { execFile } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";

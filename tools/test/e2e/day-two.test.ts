@@ -1,4 +1,5 @@
 // The tests play the kubelets, and the controller that keeps disruption budgets up to date.
+
 import { isTrue, Machine, openStore } from "@ironherd/core";
 import { needs } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";

@@ -1,5 +1,6 @@
-import { join } from "node:path";
 // Who acts, what it costs, and what a crash leaves.
+
+import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { eventually, needs, repositoryFolder } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";

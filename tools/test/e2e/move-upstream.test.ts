@@ -1,4 +1,5 @@
 // Two installations with upstream's CRDs and none of ours, and garbage collectors on both.
+
 import { execFile } from "node:child_process";
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";

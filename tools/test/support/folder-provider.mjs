@@ -1,4 +1,5 @@
 // A provider whose instances are files that hold their bootstrap data, for a test to boot as it sees fit.
+
 import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { defineInfraMachine, defineProvider, defineTemplate } from "@ironherd/core";

@@ -1,4 +1,5 @@
 // A live tree on a terminal, and plain lines elsewhere.
+
 import { clusterTree, type Logger, type Progress, type TreeNode } from "@ironherd/core";
 import { createLogUpdate } from "log-update";
 import { note, printable } from "./data.ts";

@@ -1,4 +1,5 @@
 // Cluster API's field contract: what core reads from any provider's objects, ours or not.
+
 import type { Condition } from "./conditions.ts";
 import { Annotation } from "./names.ts";
 import { annotationOf, compareText, type DraftMeta, hasAnnotation, type KubeObject } from "./object.ts";

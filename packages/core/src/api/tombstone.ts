@@ -1,4 +1,5 @@
 // What a cluster leaves behind when it moves. Its presence alone holds a cluster of that name, whatever its version.
+
 import type { ConfigMap } from "./kinds/builtin.ts";
 import { type Draft, type ObjectRef, timestamp } from "./object.ts";
 

@@ -1,5 +1,6 @@
-import { conditionOf, no, type Verdict, verdictOf, yes } from "../api/conditions.ts";
 // A part is an object that another names in its spec and is responsible for: an InfraMachine, a control plane.
+
+import { conditionOf, no, type Verdict, verdictOf, yes } from "../api/conditions.ts";
 import type { ContractObject, TemplateObject } from "../api/contract.ts";
 import type { Fields } from "../api/json.ts";
 import { Annotation, Label } from "../api/names.ts";

@@ -1,4 +1,5 @@
 // A Cluster's status, from what its pass has found. Pure.
+
 import {
   acceptance,
   allOf,

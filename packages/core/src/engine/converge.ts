@@ -1,4 +1,5 @@
 // Waits for clusters to come to rest, and does the work itself where nobody else is there to do it.
+
 import { type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
 import { type Goal, pendingWork } from "../report/progress.ts";
 import { type ClusterSnapshot, type Observer, observing } from "../report/snapshot.ts";

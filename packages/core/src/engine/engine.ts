@@ -1,4 +1,5 @@
 // Wires every controller to one store.
+
 import { setMaxListeners } from "node:events";
 import type { ObjectRef } from "../api/object.ts";
 import { AddonController } from "../clusters/addons/controller.ts";

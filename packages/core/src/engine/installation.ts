@@ -1,4 +1,5 @@
 // What is installed in a management cluster: CRDs and managers.
+
 import { isTrue } from "../api/conditions.ts";
 import { crdOf, MANAGED_BY_IRONHERD } from "../api/crd.ts";
 import type { Kind } from "../api/kind.ts";

@@ -1,4 +1,5 @@
 // Single changes that a person asks for by name.
+
 import { InputError } from "../api/errors.ts";
 import { jsonSchemaOf } from "../api/json-schema.ts";
 import { applyMergePatch, formatPath } from "../api/json.ts";

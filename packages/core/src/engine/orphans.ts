@@ -1,4 +1,5 @@
 // Compares objects, cloud and Nodes. It only reports: after a move, another manager's live machines look the same.
+
 import { conditionOf } from "../api/conditions.ts";
 import type { ContractObject } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";

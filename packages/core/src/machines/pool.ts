@@ -1,7 +1,9 @@
+// What the MachineSet and MachineDeployment controllers do alike.
+
 import { randomInt } from "node:crypto";
+import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
-// What the MachineSet and MachineDeployment controllers do alike.
 import type { Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../api/kinds/pool.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../api/names.ts";
@@ -67,12 +69,12 @@ export async function controlled<T extends KubeObject>(objects: Objects, type: R
 
 /**
  * A move creates a pool's dependants after the pool, and the watch on them may still be behind when the pause
- * ends. So before a pool that has moved creates anything, the store itself is asked.
+ * ends. So before a pool or control plane that has moved creates anything, the store itself is asked.
  */
-export async function catchUp({ objects }: Pass, type: ResourceType, pool: PoolObject): Promise<void> {
-  if (!hasAnnotation(pool, Annotation.createdAt)) return;
-  const selector = { matchLabels: { [Label.clusterName]: pool.spec.clusterName } };
-  await objects.fetchAll(type, { namespace: pool.metadata.namespace, selector });
+export async function catchUp({ objects }: Pass, type: ResourceType, owner: KubeObject): Promise<void> {
+  if (!hasAnnotation(owner, Annotation.createdAt)) return;
+  const selector = { matchLabels: { [Label.clusterName]: clusterNameOf(owner) ?? "" } };
+  await objects.fetchAll(type, { namespace: owner.metadata.namespace, selector });
 }
 
 const orphansByPool: Index<KubeObject> = (object) =>

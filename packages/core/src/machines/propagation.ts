@@ -1,5 +1,6 @@
 // Labels and annotations flow down from owners. The keys that came that way are noted, so that one which the
 // owner drops can be taken back without touching those that others have added.
+
 import { nonEmpty } from "../api/json.ts";
 import { Annotation } from "../api/names.ts";
 import { annotationOf, type DraftMeta, type StringMap } from "../api/object.ts";

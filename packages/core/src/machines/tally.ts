@@ -1,4 +1,5 @@
 // Sums up a group of Machines, for MachineSets, MachineDeployments and Clusters alike.
+
 import { conditionOf, flag, isFalse, isTrue, no, unknown, type Verdict, yes } from "../api/conditions.ts";
 import type { Machine } from "../api/kinds/machine.ts";
 import { byName, isDeleting } from "../api/object.ts";

@@ -1,4 +1,5 @@
 // Which changes to a template replace Machines, and which reach them in place.
+
 import { type Difference, differences } from "../api/differences.ts";
 import { mergePatchBetween, nonEmpty } from "../api/json.ts";
 import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";

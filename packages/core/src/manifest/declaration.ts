@@ -1,4 +1,5 @@
 // One object of the input, checked by itself and brought into the form in which it is stored.
+
 import * as z from "zod";
 import { isExternallyManaged } from "../api/contract.ts";
 import { convert, type Conversion, pathBefore } from "../api/conversion.ts";

@@ -1,4 +1,5 @@
 // Turns files into objects that remember where each of their fields was written.
+
 import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";

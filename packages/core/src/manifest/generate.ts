@@ -1,4 +1,5 @@
 // From a cluster template to manifests, as `clusterctl generate cluster` goes.
+
 import { fileURLToPath } from "node:url";
 import { isMap, parseAllDocuments, Scalar } from "yaml";
 import { InputError } from "../api/errors.ts";

@@ -1,5 +1,6 @@
 // The three-way merge of `kubectl apply`: what the manifest says wins, what it has stopped saying is removed,
 // and what others have set stays. Pure.
+
 import { applyMergePatch, isFields, nonEmpty, valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { Annotation } from "../api/names.ts";

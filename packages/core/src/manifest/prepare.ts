@@ -1,4 +1,5 @@
 // Checks the whole input against itself and the store. It writes nothing.
+
 import { InputError, messageOf } from "../api/errors.ts";
 import { ConfigMap, Namespace } from "../api/kinds/builtin.ts";
 import { choosesCluster, ClusterResourceSet } from "../api/kinds/cluster-resource-set.ts";

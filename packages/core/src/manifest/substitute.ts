@@ -1,4 +1,5 @@
 // `${VAR}` as clusterctl's templates use it: replaced as text, before the YAML is read.
+
 import { compareText } from "../api/object.ts";
 import type { Environment } from "../store/open.ts";
 import { type Finding, ManifestError, type Source } from "./documents.ts";

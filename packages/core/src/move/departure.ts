@@ -1,4 +1,5 @@
 // What a move and a backup have in common: reading the source, checking it, and holding it still.
+
 import { randomBytes } from "node:crypto";
 import { messageOf } from "../api/errors.ts";
 import { digest } from "../api/json.ts";

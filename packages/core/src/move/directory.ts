@@ -1,4 +1,5 @@
 // clusterctl's format: one object to a file, as JSON, and no other file, since clusterctl reads them all.
+
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import * as z from "zod";

@@ -1,4 +1,5 @@
 // Who belongs to whom, and who names whom. Pure.
+
 import { valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";

@@ -1,4 +1,5 @@
 // What a move can tell about an object of any kind, ours or not.
+
 import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";

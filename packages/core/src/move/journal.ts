@@ -1,5 +1,6 @@
 // The one record that says who owns the clusters. It is written only by compare-and-swap, so of two runs that
 // overlap, the earlier stops at its next entry.
+
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { messageOf } from "../api/errors.ts";

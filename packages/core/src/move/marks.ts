@@ -1,4 +1,5 @@
 // A move pauses an object and notes that it did so in one write, so it can always tell its pause from the user's.
+
 import * as z from "zod";
 import { applyMergePatch, combinePatches, type Fields, nonEmpty, valueAt } from "../api/json.ts";
 import { Annotation } from "../api/names.ts";

@@ -4,6 +4,7 @@
 //              \-----> aborting  -> none    the source is resumed, and the target's paused copies are discarded
 //
 // Every step can be repeated, so going on after a crash is the same as starting.
+
 import { messageOf } from "../api/errors.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { titleOf } from "../api/object.ts";

@@ -1,4 +1,5 @@
 // Which objects travel, which of them also stay, and why. Pure.
+
 import { valueAt } from "../api/json.ts";
 import { compareText, type KubeObject, qualifiedKind, titleOf } from "../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../api/selector.ts";

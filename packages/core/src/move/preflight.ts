@@ -1,4 +1,5 @@
 // All that can be known before the first change. It writes nothing.
+
 import { InputError, messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
 import { builtin, ConfigMap, Namespace } from "../api/kinds/builtin.ts";

@@ -1,4 +1,5 @@
 // What an object names. Providers declare it; for fields that none declares, the names that are customary serve.
+
 import { isFields, valueAt } from "../api/json.ts";
 import { CLUSTER_API } from "../api/names.ts";
 import { annotationOf, refOf, typeOf, type Unstructured } from "../api/object.ts";

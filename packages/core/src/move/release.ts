@@ -1,4 +1,5 @@
 // What the source does once a move is committed.
+
 import { nonEmpty } from "../api/json.ts";
 import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { Finalizer } from "../api/names.ts";

@@ -1,4 +1,5 @@
 // What keeps objects from changing managers at this moment. Pure.
+
 import type { Condition } from "../api/conditions.ts";
 import { isExternallyManaged } from "../api/contract.ts";
 import { valueAt } from "../api/json.ts";

@@ -1,4 +1,5 @@
 // A restore is a move without a source to silence, so its journal is at the target and it ends in a pause.
+
 import { resolve } from "node:path";
 import { InputError } from "../api/errors.ts";
 import { digest } from "../api/json.ts";

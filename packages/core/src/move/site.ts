@@ -1,4 +1,5 @@
 // One store, as a move reads and writes it. Every write can be repeated.
+
 import { setMaxListeners } from "node:events";
 import type { Fields } from "../api/json.ts";
 import { Namespace } from "../api/kinds/builtin.ts";

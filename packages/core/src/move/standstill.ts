@@ -1,4 +1,5 @@
 // Brings the source to a standstill, and lets it run again.
+
 import { someOf } from "../api/words.ts";
 import { type Engine, startEngine } from "../engine/engine.ts";
 import { findInstalledManager } from "../engine/installation.ts";

@@ -1,4 +1,5 @@
 // Reads from the source all that a plan depends on. Objects of any kind may be marked, or owned, so all are read.
+
 import { messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
 import { CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";

@@ -1,5 +1,6 @@
-import { isExternallyManaged } from "../api/contract.ts";
 // The receiving end. All that it creates is paused and marked, until it is either resumed or discarded.
+
+import { isExternallyManaged } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
 import { digest, equal, formatPath, isFields, nonEmpty, type Path, valueAt } from "../api/json.ts";
 import { Annotation, Finalizer } from "../api/names.ts";

@@ -1,4 +1,5 @@
 // What applying manifests would do to machines. It writes nothing and calls no cloud.
+
 import { kindOfClone } from "../api/contract.ts";
 import { differences } from "../api/differences.ts";
 import { valueAt } from "../api/json.ts";

@@ -1,4 +1,5 @@
 // Puts a rehearsal into words: which Machines, and because of which fields. Pure.
+
 import { type Difference, differences } from "../api/differences.ts";
 import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../api/kinds/machine-set.ts";

@@ -1,4 +1,5 @@
 // Plays a pool forward in memory with the controllers' own decisions, in a world where nothing fails. Pure.
+
 import { type Condition, yes } from "../api/conditions.ts";
 import { applyMergePatch } from "../api/json.ts";
 import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";

@@ -1,6 +1,7 @@
 // Keeps a credentials Secret until its last user is gone: `kubectl delete -f` removes both at once, and without
 // the Secret nothing could be deleted in the cloud. One finalizer goes on the Secret, and one on each user so
 // that no crash can come between its end and the Secret's release.
+
 import { nonEmpty } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";

@@ -1,5 +1,6 @@
 // An identity is `<digest of namespace and name>-<random>`. Unlike a UID it survives a move, and unlike a
 // plain token it does not survive being copied to an object of another name.
+
 import { randomBytes } from "node:crypto";
 import { digest } from "../api/json.ts";
 import { Annotation } from "../api/names.ts";

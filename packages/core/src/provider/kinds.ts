@@ -1,4 +1,5 @@
 // Kinds for providers, with the fields of Cluster API's contract already in them.
+
 import * as z from "zod";
 import { conditions } from "../api/conditions.ts";
 import type { Conversion } from "../api/conversion.ts";

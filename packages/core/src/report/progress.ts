@@ -1,4 +1,5 @@
 // Whether a cluster has become what was declared, and if not, why. Pure.
+
 import { conditionOf, isFalse, isTrue } from "../api/conditions.ts";
 import type { ContractObject } from "../api/contract.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";

@@ -1,4 +1,5 @@
 // The columns of `get`, from the same definitions that give `kubectl get` its own.
+
 import { formatDuration } from "../api/duration.ts";
 import { valueAt } from "../api/json.ts";
 import type { Column } from "../api/kind.ts";

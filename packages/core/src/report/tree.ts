@@ -1,4 +1,5 @@
 // A cluster as a tree, in which everything that is not ready says why. Pure.
+
 import { conditionOf, type HasConditions, isFalse, isTrue } from "../api/conditions.ts";
 import { endpointOf, isExternallyManaged } from "../api/contract.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";

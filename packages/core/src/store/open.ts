@@ -1,4 +1,5 @@
 // Each home is imported on first use: the Kubernetes client alone costs over half a second.
+
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";

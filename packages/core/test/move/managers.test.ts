@@ -1,4 +1,5 @@
 // Moves while controllers run, with the simulated provider.
+
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,4 +1,5 @@
 // Stores in memory, objects written by hand, and ways to compare and to break them.
+
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

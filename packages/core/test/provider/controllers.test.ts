@@ -1,4 +1,5 @@
 // The generic controllers, with faults put into the simulated provider.
+
 import {
   Annotation,
   Cluster,

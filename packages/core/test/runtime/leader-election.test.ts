@@ -1,4 +1,5 @@
 // The Lease's rules in virtual time. The contract suite runs the election on a real API server.
+
 import { Namespace, openEmbeddedStore, StoreError } from "@ironherd/core";
 import { ManualClock } from "@ironherd/core/testing";
 import { expect, onTestFinished, test } from "vitest";

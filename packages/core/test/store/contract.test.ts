@@ -1,4 +1,5 @@
 // One suite for both homes. Where they differ, the API server is right.
+
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -1,4 +1,5 @@
 // Rules of a KubeadmConfig's spec that span fields. Paths are from the spec.
+
 import type { Problem } from "@ironherd/core";
 import type { ConfigSpec } from "./config.ts";
 import { readsV1beta4 } from "./version.ts";

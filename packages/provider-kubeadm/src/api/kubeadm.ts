@@ -1,4 +1,5 @@
 // kubeadm's own settings, as Cluster API spells them.
+
 import { unsupported } from "@ironherd/core";
 import * as z from "zod";
 

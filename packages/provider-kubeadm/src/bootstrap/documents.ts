@@ -1,4 +1,5 @@
 // kubeadm's configuration, in the API version that the machine's kubeadm reads. Pure.
+
 import type { ClusterFacts } from "@ironherd/core";
 import type { ConfigSpec } from "../api/config.ts";
 import type { Args, NodeSettings } from "../api/kubeadm.ts";

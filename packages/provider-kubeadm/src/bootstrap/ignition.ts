@@ -1,4 +1,5 @@
 // Pure.
+
 import { prune } from "../api/prune.ts";
 import { type Boot, type File, kubeadmCommand, kubeadmFile } from "./boot.ts";
 

@@ -1,5 +1,6 @@
 // A second `kubeadm init` would start a second cluster behind the same address. The right to run it is a ConfigMap,
 // spelt as Cluster API spells it, which only one create can win.
+
 import { type BootstrapContext, ConfigMap, Label, Machine } from "@ironherd/core";
 
 const KEY = "lock-information";

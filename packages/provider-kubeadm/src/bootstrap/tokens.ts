@@ -1,4 +1,5 @@
 // Bootstrap tokens: Secrets in the workload cluster, which its controller manager deletes once they have expired.
+
 import { randomInt } from "node:crypto";
 import { type BootstrapContext, Secret, secretBytes, type Waiting } from "@ironherd/core";
 import { encode } from "../pki/secrets.ts";

@@ -1,4 +1,5 @@
 // etcd's members, reached through the API server's port-forward and spoken to through etcd's JSON gateway.
+
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";

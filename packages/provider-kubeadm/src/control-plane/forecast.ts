@@ -1,4 +1,5 @@
 // Plays the control plane's own decisions forward, in a world where nothing fails.
+
 import {
   createdAt,
   type Difference,

@@ -1,4 +1,5 @@
 // Which Machines are no longer what the spec asks for, and whether the way there is safe. Pure.
+
 import { Annotation, createdAt, type Difference, differences, digest, type Machine } from "@ironherd/core";
 import { certificateDaysOf, type ControlPlaneSpec, hasExternalEtcd } from "../api/kinds.ts";
 import { isMapping, prune } from "../api/prune.ts";

@@ -1,4 +1,5 @@
 // One pass over a KubeadmControlPlane: look, decide, and take that one step.
+
 import {
   Annotation,
   controlledBy,

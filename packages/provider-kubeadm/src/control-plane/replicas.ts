@@ -1,4 +1,5 @@
 // From Machines to what the decision needs of them. Pure.
+
 import { Annotation, conditionOf, createdAt, isDeleting, type Machine } from "@ironherd/core";
 import type * as z from "zod";
 import type { ControlPlaneSpec, lastRemediation } from "../api/kinds.ts";

@@ -1,4 +1,5 @@
 // Looks at a control plane's Nodes, static Pods and etcd. It changes nothing.
+
 import {
   ConfigMap,
   conditionOf,

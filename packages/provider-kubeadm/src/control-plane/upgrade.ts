@@ -1,4 +1,5 @@
 // What `kubeadm upgrade` would change in a cluster. Here Machines are replaced, so nothing else does it.
+
 import { ConfigMap, type ControlPlaneContext, type Objects } from "@ironherd/core";
 import { parse } from "yaml";
 import type { ControlPlaneSpec } from "../api/kinds.ts";

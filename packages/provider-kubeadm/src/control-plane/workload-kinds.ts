@@ -1,4 +1,5 @@
 // What a control plane reads and writes in its own cluster.
+
 import type { Condition, KubeObject, ResourceType } from "@ironherd/core";
 
 export const SYSTEM = "kube-system";

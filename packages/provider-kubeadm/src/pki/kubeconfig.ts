@@ -1,4 +1,5 @@
 // Keeps `<cluster>-kubeconfig`, through which the engine and the user reach a cluster as its administrator.
+
 import { X509Certificate } from "node:crypto";
 import {
   Cluster,

@@ -1,4 +1,5 @@
 // The cluster's authorities and keys, in the Secrets in which Cluster API keeps them.
+
 import { createHash, createPrivateKey, createPublicKey, X509Certificate } from "node:crypto";
 import { type ClusterFacts, type Draft, Label, type Objects, Secret, secretBytes } from "@ironherd/core";
 import type { ClusterConfiguration } from "../api/kubeadm.ts";

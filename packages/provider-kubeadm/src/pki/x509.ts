@@ -1,4 +1,5 @@
 // Makes keys and certificates. The library takes a while to load, so import this file on first use.
+
 import "reflect-metadata";
 import { createPrivateKey, KeyObject, randomBytes, webcrypto } from "node:crypto";
 import * as x509 from "@peculiar/x509";

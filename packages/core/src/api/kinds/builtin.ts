@@ -1,4 +1,5 @@
 // Kubernetes' own kinds, with only the fields that Ironherd uses.
+
 import type { Condition } from "../conditions.ts";
 import type { KubeObject, ResourceType, StringMap } from "../object.ts";
 import type { Address } from "../schema.ts";

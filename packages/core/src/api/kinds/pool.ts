@@ -1,4 +1,5 @@
 // What MachineSets and MachineDeployments share. Either one is a "pool".
+
 import * as z from "zod";
 import { conditions } from "../conditions.ts";
 import { kindOfClone } from "../contract.ts";

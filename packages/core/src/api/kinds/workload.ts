@@ -1,4 +1,5 @@
 // What a drain reads in a workload cluster.
+
 import type { KubeObject } from "../object.ts";
 import { builtin } from "./builtin.ts";
 

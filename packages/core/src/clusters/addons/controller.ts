@@ -1,5 +1,6 @@
 // Gives each cluster the ClusterResourceSets that choose it. It goes by cluster and not by set, so that a cluster
 // that is paused, unreachable or another manager's holds up no other.
+
 import { acceptance, no, yes } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import {

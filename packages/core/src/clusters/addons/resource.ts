@@ -1,4 +1,5 @@
 // From one ConfigMap or Secret of a ClusterResourceSet to objects in a workload cluster.
+
 import { createHash } from "node:crypto";
 import * as z from "zod";
 import { messageOf } from "../../api/errors.ts";

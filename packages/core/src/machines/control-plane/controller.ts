@@ -1,4 +1,5 @@
 // Drives any control plane of Machines: the provider decides which come and go, and this does the rest.
+
 import { no, yes } from "../../api/conditions.ts";
 import { endpointOf } from "../../api/contract.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
@@ -26,7 +27,7 @@ import type { Index } from "../../runtime/mirror.ts";
 import { withFinalizer } from "../../runtime/objects.ts";
 import { acknowledgePause, conditionsOf } from "../../runtime/status.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import { claimTemplate, controlled, deleteDependants, randomSuffix, withOwner } from "../pool.ts";
+import { catchUp, claimTemplate, controlled, deleteDependants, randomSuffix, withOwner } from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { awaitedMachines } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
@@ -84,6 +85,8 @@ export class ControlPlaneController implements Controller<ControlPlane> {
       metadata: { finalizers: withFinalizer(stored, this.#actuator.finalizer) },
       spec: { replicas: stored.spec.replicas ?? 1 },
     });
+    const { length: seen } = await controlled(pass.objects, Machine, object);
+    if (seen < (object.spec.replicas ?? 1)) await catchUp(pass, Machine, object);
     const stranger = await this.#claimMachines(pass, object, cluster);
     if (stranger) return this.#report(pass, object, { refusal, waitingFor: stranger });
     const context = await this.#contextFor(pass, object, cluster, refusal);

@@ -1,4 +1,5 @@
 // What a control plane's Machines look like, and what they add up to. Pure.
+
 import { acceptance, conditionOf, flag, no, type Verdicts, yes } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
 import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";

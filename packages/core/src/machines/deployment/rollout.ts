@@ -1,6 +1,7 @@
+// How large each of a deployment's sets should be now. Pure: the controller and `plan` both run it.
+
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
-// How large each of a deployment's sets should be now. Pure: the controller and `plan` both run it.
 import type { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation } from "../../api/names.ts";

@@ -1,4 +1,5 @@
 // What a deployment's MachineSets should say. Pure.
+
 import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty } from "../../api/json.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";

@@ -1,5 +1,6 @@
-import { isFalse } from "../../api/conditions.ts";
 // Whether repairs may go ahead. Pure.
+
+import { isFalse } from "../../api/conditions.ts";
 import { parseRange, type MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";

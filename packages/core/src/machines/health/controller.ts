@@ -1,4 +1,5 @@
 // Finds unhealthy Machines and marks them. The repair itself is their owner's.
+
 import {
   acceptance,
   changedAt,

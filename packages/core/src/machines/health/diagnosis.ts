@@ -1,4 +1,5 @@
 // Whether one Machine is healthy. Pure.
+
 import { changedAt, conditionOf, type HasConditions } from "../../api/conditions.ts";
 import { formatDuration } from "../../api/duration.ts";
 import type { Node } from "../../api/kinds/builtin.ts";

@@ -1,4 +1,5 @@
 // Repair by someone else's controller, which is asked through an object made from a template.
+
 import { no, type Verdict } from "../../api/conditions.ts";
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
 import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";

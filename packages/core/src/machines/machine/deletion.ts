@@ -1,4 +1,5 @@
 // A Machine's way out, in upstream's order: hooks, drain, volumes, hooks, instance, bootstrap config, Node.
+
 import { conditionOf, type Verdict, yes } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Node } from "../../api/kinds/builtin.ts";

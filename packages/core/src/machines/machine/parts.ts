@@ -1,4 +1,5 @@
 // A Machine's InfraMachine and bootstrap config.
+
 import type { TemplateObject } from "../../api/contract.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";

@@ -1,4 +1,5 @@
 // A Machine's status, from what its pass has found. Pure.
+
 import {
   acceptance,
   allOf,

@@ -1,4 +1,5 @@
 // Which Pods leave a Node, how and when. Pure.
+
 import type { MachineDrainRule } from "../../api/kinds/machine-drain-rule.ts";
 import type { Pod } from "../../api/kinds/workload.ts";
 import { Label } from "../../api/names.ts";

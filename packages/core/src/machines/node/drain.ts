@@ -1,4 +1,5 @@
 // Empties a Node. Pods are read when they are needed, and never cached.
+
 import { conditionOf } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Namespace, Node } from "../../api/kinds/builtin.ts";

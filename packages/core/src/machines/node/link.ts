@@ -1,4 +1,5 @@
 // Finds a Machine's Node.
+
 import { conditionOf, no, unknown, type Verdict, yes } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { Node } from "../../api/kinds/builtin.ts";

@@ -1,4 +1,5 @@
 // What a Machine writes onto its Node. Pure.
+
 import { equal, type Fields, nonEmpty } from "../../api/json.ts";
 import type { Node, Taint } from "../../api/kinds/builtin.ts";
 import type { Machine } from "../../api/kinds/machine.ts";

@@ -1,4 +1,5 @@
 // Which Machines a set creates and deletes. Pure.
+
 import { isFalse, isTrue } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";

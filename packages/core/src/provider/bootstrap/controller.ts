@@ -1,4 +1,5 @@
 // Drives any bootstrap actuator: the provider says what the data is, and this keeps it in a Secret.
+
 import { acceptance, no, type Verdict, yes } from "../../api/conditions.ts";
 import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";

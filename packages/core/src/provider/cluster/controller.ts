@@ -1,4 +1,5 @@
 // Drives any cluster actuator.
+
 import { no, unknown, yes } from "../../api/conditions.ts";
 import { type ContractObject, endpointOf, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";

@@ -1,4 +1,5 @@
 // Publishes what a template's machines would offer, which cluster-autoscaler needs to grow an empty pool.
+
 import type { ContractObject } from "../../api/contract.ts";
 import { valueAt } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";

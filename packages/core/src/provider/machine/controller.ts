@@ -1,4 +1,5 @@
 // Drives any machine actuator: decides whether the cloud is to be asked at all, and what a failure means.
+
 import { isTrue, no, unknown } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { infrastructureFinalizer } from "../../api/names.ts";

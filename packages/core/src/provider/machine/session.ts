@@ -1,4 +1,5 @@
 // Carries out `nextStep` for one machine with its driver.
+
 import { conditionOf, no, type Verdict } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";

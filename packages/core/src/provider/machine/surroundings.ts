@@ -1,4 +1,5 @@
 // What one InfraMachine's pass reads from the store, and whether that allows a launch.
+
 import { no, type Verdict } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";

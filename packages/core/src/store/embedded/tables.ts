@@ -1,4 +1,5 @@
 // The embedded store's file format, and the only code that speaks SQL.
+
 import { InputError } from "../../api/errors.ts";
 import {
   type GroupKind,

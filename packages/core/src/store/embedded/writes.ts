@@ -1,4 +1,5 @@
 // What the API server and its garbage collector do on a write. Each function runs inside one transaction.
+
 import { randomUUID } from "node:crypto";
 import { applyMergePatch, equal, type Fields, nonEmpty, valueAt, withoutNulls } from "../../api/json.ts";
 import { Namespace, Node, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";

@@ -1,5 +1,6 @@
 // Kubernetes' channel protocol over a WebSocket: each message begins with its channel, and the first on each
 // channel holds only the port's number.
+
 import { Duplex } from "node:stream";
 import type { WebSocket } from "undici";
 

@@ -1,4 +1,5 @@
 // A kubeconfig from a Secret is a tenant's data: it must never make the manager run a command or read a file.
+
 import { parseDocument } from "yaml";
 import * as z from "zod";
 import { InputError } from "../../api/errors.ts";

@@ -1,4 +1,5 @@
 // The operator's own kubeconfig, which is trusted: it may name files and run credential plugins.
+
 import type { RequestOptions } from "node:https";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { InputError, messageOf } from "../../api/errors.ts";

@@ -1,4 +1,5 @@
 // The pretend cloud: embedded stores in a folder, so that it outlives the process and stays put in a move.
+
 import { join } from "node:path";
 import { builtin } from "../../api/kinds/builtin.ts";
 import type { KubeObject } from "../../api/object.ts";
