@@ -70,7 +70,7 @@ needs("kubernetes", "moto")("on real services", () => {
 
   test("when the leader is killed with a launch in flight, the standby takes over and finishes", async () => {
     const demo = await newCluster({ replicas: 5 });
-    const leader = await demo.startManager("--lease-seconds=6");
+    const leader = await demo.startManager("--lease-seconds=10");
     const standby = await demo.startManager();
     const held = demo.aws.holdNext("RunInstances", "after");
     const up = demo.user.start(demo.up("--wait-for=provisioned"));

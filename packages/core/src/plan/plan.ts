@@ -2,7 +2,7 @@
 
 import { kindOfClone } from "../api/contract.ts";
 import { differences } from "../api/differences.ts";
-import { valueAt } from "../api/json.ts";
+import { equal, valueAt } from "../api/json.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../api/kinds/machine.ts";
 import {
@@ -137,6 +137,10 @@ function idleEdit(change: Change, registry: Registry): string[] {
     return [
       `${edit} reaches only Machines that are created later. To replace those that exist, give the template a new name and refer to that, or use "rollout restart"`,
     ];
+  }
+  const intent = (set: unknown) => intentOf((set as MachineSet).spec.template.spec);
+  if (type === MachineSet && !equal(intent(before), intent(after))) {
+    return [`${titleOf(after)}: a set replaces no Machine, so its new template reaches only those created later`];
   }
   const launched =
     registry.providerOf(typeOf(after))?.machine?.kind === type && valueAt(before, ["spec", "providerID"]);

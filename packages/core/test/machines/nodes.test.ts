@@ -1,6 +1,17 @@
-import { Cluster, Machine, MachineDeployment, Node } from "@ironherd/core";
+import { Cluster, Machine, MachineDeployment, Node, StoreError } from "@ironherd/core";
+import { simulatedProvider } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
-import { cluster, handWritten, INFRA, namesOf, newFleet, pool, runningFleet, simulatedWith } from "../support/fleet.ts";
+import {
+  cluster,
+  handWritten,
+  INFRA,
+  intercepted,
+  namesOf,
+  newFleet,
+  pool,
+  runningFleet,
+  simulatedWith,
+} from "../support/fleet.ts";
 
 async function linked(objects = handWritten("one"), options = {}) {
   const fleet = await runningFleet(objects, options);
@@ -74,6 +85,15 @@ test("a Machine says what is wrong with its Node", async () => {
 
   for (const name of ["twin", fleet.ref.name]) await fleet.nodes.delete(Node, { name });
   await expect.poll(() => fleet.says("NodeReady")).toBe(`Node ${fleet.ref.name} has been deleted`);
+});
+
+test("a Machine with a stale twin of its Node still drains and deletes its own", async () => {
+  const fleet = await linked();
+  await fleet.nodes.create(Node, { metadata: { name: "twin" }, spec: { providerID: fleet.machine.spec.providerID } });
+  await expect.poll(() => fleet.says("NodeReady")).toContain("Several Nodes");
+  await fleet.delete(Machine, "one");
+  await expect.poll(fleet.machines).toEqual([]);
+  expect(await fleet.node()).toBeUndefined();
 });
 
 /** Instances whose Nodes the test registers itself, or not at all. */
@@ -153,6 +173,37 @@ test("hooks hold a deletion before the drain and before the instance goes", asyn
   }
   await expect.poll(fleet.machines).toEqual([]);
   expect([await fleet.node(), await fleet.instances()]).toEqual([undefined, []]);
+});
+
+test("a volume that never detaches and a Node that cannot be deleted each hold a Machine until their timeout", async () => {
+  const refuse = () => Promise.reject(new StoreError("Forbidden", "Nodes are precious"));
+  const openWorkload = async (...args) =>
+    intercepted(await simulatedProvider.cluster.openWorkload(...args), { delete: refuse });
+  const providers = [{ ...simulatedProvider, cluster: { ...simulatedProvider.cluster, openWorkload } }];
+  const fleet = await linked(handWritten("one", {}, { deletion: { nodeDeletionTimeoutSeconds: 0 } }), { providers });
+  const limit = (deletion) => fleet.patch(Machine, "one", { spec: { deletion } });
+  await fleet.nodes.patch(
+    Node,
+    fleet.ref,
+    { status: { volumesAttached: [{ name: "disk" }] } },
+    { subresource: "status" },
+  );
+  // Its own watch must have brought the volume before the deletion begins.
+  await fleet.nodes.patch(
+    Node,
+    fleet.ref,
+    { status: { conditions: [{ type: "Ready", status: "False" }] } },
+    { subresource: "status" },
+  );
+  await expect.poll(() => fleet.says("Ready")).toContain("is not Ready");
+
+  await fleet.delete(Machine, "one");
+  await expect.poll(() => fleet.says("Deleting")).toContain("to detach disk");
+  await limit({ nodeVolumeDetachTimeoutSeconds: 1 });
+  await expect.poll(() => fleet.says("Deleting")).toBe("Nodes are precious");
+  expect(await fleet.instances()).toEqual([]);
+  await limit({ nodeDeletionTimeoutSeconds: 1 });
+  await expect.poll(fleet.machines).toEqual([]);
 });
 
 test.for([

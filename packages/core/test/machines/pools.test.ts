@@ -184,6 +184,21 @@ describe("scaling down", () => {
   });
 });
 
+test("a deployment with a field that is refused neither grows nor rolls, and still shrinks", async () => {
+  const fleet = await runningFleet([pool(3)]);
+  const before = namesOf(await fleet.machines());
+  await fleet.patch(MachineDeployment, "pool", {
+    spec: { replicas: 5, future: true, template: { spec: { version: "v1.35.0" } } },
+  });
+  await expect
+    .poll(() => fleet.condition(MachineDeployment, "pool", "SpecAccepted"))
+    .toMatchObject({ status: "False" });
+  await fleet.quiet();
+  expect(namesOf(await fleet.machines())).toEqual(before);
+  await fleet.patch(MachineDeployment, "pool", { spec: { replicas: 2 } });
+  await expect.poll(async () => namesOf(await fleet.machines())).toEqual(before.slice(1));
+});
+
 test("a spread pool stays level over the failure domains as it grows, shrinks and rolls", async () => {
   const spread = (replicas, version = "v1.34.0") =>
     pool(replicas, { machine: { version }, metadata: { annotations: { [Annotation.spread]: "true" } } });

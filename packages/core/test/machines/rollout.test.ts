@@ -280,6 +280,12 @@ describe("with the real controllers", () => {
     ]);
   });
 
+  test("plan says that a new template for a lone MachineSet replaces nothing", async () => {
+    const fleet = await runningFleet([pool(1, { kind: "MachineSet" })]);
+    const { pools, notes } = await fleet.plan(pool(1, { kind: "MachineSet", machine: NEXT }));
+    expect([pools, notes]).toEqual([[], [expect.stringContaining("reaches only those created later")]]);
+  });
+
   test("L7: a set with another manager's name and hash is kept, and nothing rolls", async () => {
     const fleet = await newFleet();
     const labels = { "cluster.x-k8s.io/deployment-name": "pool", "machine-template-hash": "2216-go7xk" };

@@ -1,5 +1,5 @@
 import { acceptance, conditionOf, flag, no, yes } from "../../api/conditions.ts";
-import { applyMergePatch } from "../../api/json.ts";
+import { applyMergePatch, valueAt } from "../../api/json.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
@@ -7,7 +7,7 @@ import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
 import { annotationOf, isDeleting } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
-import { refusalOf } from "../../api/validate.ts";
+import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
 import { pauseOf, readCluster } from "../../provider/context.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
@@ -34,6 +34,17 @@ async function carryOut(pass: Pass, change: SetChange): Promise<void> {
   await pass.event({ type: "Normal", reason: "CreatedMachineSet", message: `Created MachineSet ${metadata.name}` });
 }
 
+/** A field that is refused blocks creation, and so rollouts, but never a scale-down. */
+async function onlyShrink(pass: Pass, deployment: MachineDeployment): Promise<void> {
+  if (validateSpec(MachineDeployment, deployment).value === undefined) return;
+  const held = { ...deployment, spec: { ...deployment.spec, paused: true } };
+  for (const change of planSets(held, await membersOf(pass, deployment), pass.clock.now())) {
+    const replicas = Number(valueAt(change, ["patch", "spec", "replicas"]));
+    if (replicas < desiredReplicas(change.set))
+      await pass.objects.patch(MachineSet, change.set, { spec: { replicas } });
+  }
+}
+
 export class MachineDeploymentController implements Controller<MachineDeployment> {
   readonly name = "machinedeployment";
   readonly type = MachineDeployment;
@@ -49,7 +60,10 @@ export class MachineDeploymentController implements Controller<MachineDeployment
     const deployment = await claimPool(pass, MachineDeployment, stored, cluster, Finalizer.machineDeployment);
     if (!cluster || cluster.deleting) return this.#report(pass, deployment, clusterObstacle(deployment, cluster));
     const refusal = refusalOf(MachineDeployment, deployment);
-    if (refusal) return this.#report(pass, deployment, refusal);
+    if (refusal) {
+      await onlyShrink(pass, deployment);
+      return this.#report(pass, deployment, refusal);
+    }
 
     await adoptOrphans(pass, MachineSet, deployment);
     const restart = waitUntil(Date.parse(deployment.spec.rollout?.after ?? ""), pass.clock.now());

@@ -5,7 +5,7 @@ import type { ContractObject } from "../../api/contract.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { NodeAnnotation } from "../../api/names.ts";
-import { annotationOf, beside, typeOf } from "../../api/object.ts";
+import { annotationOf, beside, isDeleting, typeOf } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import type { Connected, Workload } from "../../clusters/workloads.ts";
 import type { Registry } from "../../provider/registry.ts";
@@ -64,7 +64,10 @@ export async function findNode(
   }
 
   const exact = await workload.objects.select(Node, byProviderID, { name: providerID });
-  const nodes = exact.length > 0 ? exact : await recognized(workload, registry, infra);
+  const claimants = exact.length > 0 ? exact : await recognized(workload, registry, infra);
+  // A stale twin must not let a Machine go without draining the Node that it has been serving as.
+  const serving = claimants.filter(({ metadata }) => metadata.name === machine.status?.nodeRef?.name);
+  const nodes = isDeleting(machine) && serving.length > 0 ? serving : claimants;
   const [node] = nodes;
   if (!node) return absent(await whyNoNode(workload, machine, providerID));
   if (nodes.length > 1) {

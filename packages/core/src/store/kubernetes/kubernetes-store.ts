@@ -186,7 +186,8 @@ export class KubernetesStore implements Store {
   async evict({ namespace, name }: ObjectRef, { uid, gracePeriodSeconds, signal }: EvictOptions = {}): Promise<void> {
     const deleteOptions = { gracePeriodSeconds, preconditions: { uid } };
     const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name }, deleteOptions };
-    await this.#transport.call({ method: "POST", path: pathOf(Pod, { namespace, name }, "eviction"), body, signal });
+    const path = pathOf(Pod, { namespace, name }, "eviction");
+    await this.#transport.call({ method: "POST", path, body, signal, impatient: true });
   }
 
   async forward(pod: ObjectRef, port: number, { signal }: CallOptions = {}): Promise<Duplex> {

@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import { setTimeout } from "node:timers/promises";
 import { Agent, type Dispatcher, ProxyAgent, WebSocket } from "undici";
 import { messageOf } from "../../api/errors.ts";
 import { digest, isFields, valueAt } from "../../api/json.ts";
@@ -8,6 +9,9 @@ import type { ApiServer, Credentials } from "./api-server.ts";
 const CONNECTIONS = 16;
 const CONNECT_TIMEOUT_MS = 10_000;
 const REPLY_TIMEOUT_MS = 65_000;
+/** For a server that is busy, or still filling its cache for a new CRD. */
+const MOST_ATTEMPTS = 6;
+const LONGEST_PAUSE_SECONDS = 10;
 /** Tokens and certificates in files are replaced while we run. */
 const CREDENTIALS_MAX_AGE_MS = 30_000;
 
@@ -17,6 +21,8 @@ export interface Request {
   query?: Record<string, string | number | undefined>;
   body?: object;
   signal?: AbortSignal;
+  /** Fail at once where the server asks to come back later. */
+  impatient?: boolean;
 }
 
 const FAILURES: Record<number, StoreFailure> = {
@@ -62,6 +68,7 @@ interface Pools {
 export class Transport {
   readonly #server: ApiServer;
   readonly #url: URL;
+  readonly #fingerprints = new WeakMap<Credentials, string>();
   #credentials?: { at: number; value: Promise<Credentials> };
   #pools?: Pools;
   #closed = false;
@@ -100,13 +107,26 @@ export class Transport {
     await Promise.all([this.#pools?.calls.destroy(), this.#pools?.streams.destroy()]);
   }
 
-  async #send({ method, path, query = {}, body, signal }: Request, pool: "calls" | "streams") {
+  /** A 429 means that nothing was done, so even a write can be sent again. */
+  async #send(request: Request, pool: "calls" | "streams") {
+    for (let attempt = 1; ; attempt++) {
+      const { statusCode, headers, body } = await this.#sendOnce(request, pool);
+      if (statusCode < 300) return body;
+      if (statusCode === 401) this.#credentials = undefined;
+      const failure = failureOf(statusCode, await body.json().catch(() => undefined));
+      const pauseSeconds = statusCode === 429 && !request.impatient ? Number(headers["retry-after"]) : Number.NaN;
+      if (!(pauseSeconds <= LONGEST_PAUSE_SECONDS) || attempt === MOST_ATTEMPTS) throw failure;
+      await setTimeout(pauseSeconds * 1_000, undefined, { signal: request.signal });
+    }
+  }
+
+  async #sendOnce({ method, path, query = {}, body, signal }: Request, pool: "calls" | "streams") {
     const credentials = await this.#currentCredentials();
     const given = Object.entries(query).flatMap(([key, value]) =>
       value ? [[key, String(value)] as [string, string]] : [],
     );
     const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "";
-    const reply = await this.#poolsFor(credentials)[pool].request({
+    return this.#poolsFor(credentials)[pool].request({
       origin: this.#url.origin,
       path: this.#url.pathname.replace(/\/$/, "") + path + search,
       method,
@@ -121,9 +141,6 @@ export class Transport {
       headersTimeout: REPLY_TIMEOUT_MS,
       bodyTimeout: pool === "streams" ? 0 : REPLY_TIMEOUT_MS,
     });
-    if (reply.statusCode < 300) return reply.body;
-    if (reply.statusCode === 401) this.#credentials = undefined;
-    throw failureOf(reply.statusCode, await reply.body.json().catch(() => undefined));
   }
 
   #currentCredentials(): Promise<Credentials> {
@@ -137,8 +154,6 @@ export class Transport {
     }
     return this.#credentials.value;
   }
-
-  readonly #fingerprints = new WeakMap<Credentials, string>();
 
   #poolsFor(credentials: Credentials): Pools {
     if (this.#closed) throw new Error("the connection is closed");
