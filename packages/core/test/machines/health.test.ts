@@ -1,5 +1,14 @@
-import { Annotation, Machine, MachineHealthCheck, Node, ProviderError, StoreError } from "@ironherd/core";
+import {
+  Annotation,
+  Machine,
+  MachineDeployment,
+  MachineHealthCheck,
+  Node,
+  ProviderError,
+  StoreError,
+} from "@ironherd/core";
 import { SimulatedInstance, simulatedProvider } from "@ironherd/core/testing";
+import { eventually } from "@ironherd/tools";
 import { describe, expect, test } from "vitest";
 import { afterRepairing, triage } from "../../src/machines/health/brakes.ts";
 import { diagnose } from "../../src/machines/health/diagnosis.ts";
@@ -48,6 +57,14 @@ describe("at minute 20, a Machine", () => {
     ],
     ["whose Node is gone is unhealthy", machine(), undefined, {}, "NodeDeleted"],
     ["that never joined is unhealthy", booting(), undefined, {}, "NodeStartupTimeout"],
+    [
+      "is not judged by a manager that has only just started",
+      booting(),
+      undefined,
+      { watchingSince: 20 * MINUTE },
+      "unproven 21",
+    ],
+    ["can be exempt", booting({ annotations: { [Annotation.skipRemediation]: "" } }), undefined, {}, "unproven"],
     ["counts its start from its launch", booting(cloud("True")), undefined, {}, "unproven 25"],
     ["counts its start from the control plane's", booting(), undefined, { controlPlaneAt: 12 * MINUTE }, "unproven 22"],
     ["is not judged without a control plane", booting(), undefined, { controlPlaneAt: undefined }, "unproven"],
@@ -88,6 +105,7 @@ describe("at minute 20, a Machine", () => {
       infrastructureAt: 0,
       controlPlaneAt: 0,
       blindAt: 0,
+      watchingSince: 0,
       ...circumstances,
     });
     expect(reason ?? [is, until / MINUTE].filter(Boolean).join(" ")).toBe(expected);
@@ -166,6 +184,33 @@ describe("in a running fleet", () => {
       .toMatchObject({ status: "True" });
     await fleet.apply(pool(3, { remediation: { maxInFlight: 1 } }));
     expect(namesOf(await fleet.settled())).toContain(queued.metadata.name);
+  });
+
+  test("a Machine that joins while another's repair is being confirmed is not taken to have lost its Node", async () => {
+    let meanwhile;
+    const list = async (read, type, options) => {
+      const page = await read(type, options);
+      const work = type === Node && options.limit > 1 ? meanwhile : undefined;
+      if (work) meanwhile = undefined;
+      await work?.();
+      return page;
+    };
+    const openWorkload = async (...args) =>
+      intercepted(await simulatedProvider.cluster.openWorkload(...args), { list });
+    const fleet = await runningFleet([pool(1), healthCheck(atOnce)], {
+      providers: [{ ...simulatedProvider, cluster: { ...simulatedProvider.cluster, openWorkload } }],
+    });
+    const [sick] = await fleet.machines();
+    let joined;
+    meanwhile = async () => {
+      await fleet.patch(MachineDeployment, "pool", { spec: { replicas: 2 } });
+      joined = await eventually("a new Node", async () =>
+        (await fleet.machines()).find(({ metadata, status }) => status?.nodeRef && metadata.uid !== sick.metadata.uid),
+      );
+    };
+    await setReady(fleet, sick, "False");
+    await expect.poll(() => fleet.get(Machine, sick.metadata.name)).toBeUndefined();
+    expect(namesOf(await fleet.settled())).toContain(joined.metadata.name);
   });
 
   test("L5: nothing is repaired while the Nodes cannot be seen, even before that is known", async () => {

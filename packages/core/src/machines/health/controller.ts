@@ -16,7 +16,7 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
-import { beside, byName, hasAnnotation, isDeleting, keyOf } from "../../api/object.ts";
+import { beside, byName, isDeleting, keyOf } from "../../api/object.ts";
 import { matchesSelector } from "../../api/selector.ts";
 import { refusalOf } from "../../api/validate.ts";
 import type { Connected, Workloads } from "../../clusters/workloads.ts";
@@ -28,8 +28,8 @@ import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../r
 import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
 import { joining } from "../pool.ts";
 import { afterRepairing, formatStreak, type Patient, streakOf, triage } from "./brakes.ts";
-import { diagnose } from "./diagnosis.ts";
-import { requestRepair, withdrawRequest } from "./external.ts";
+import { type Circumstances, diagnose } from "./diagnosis.ts";
+import { inCare, standDown, treat } from "./treatment.ts";
 
 const upSince = (cluster: Cluster, type: string) => {
   const found = conditionOf(cluster, type);
@@ -41,59 +41,23 @@ const milestones = (cluster: Cluster) => ({
   controlPlaneAt: upSince(cluster, "ControlPlaneInitialized"),
 });
 
-const isExempt = (machine: Machine) =>
-  [Annotation.paused, Annotation.skipRemediation].some((name) => hasAnnotation(machine, name));
-
-const signature = (check: MachineHealthCheck) => `MachineHealthCheck ${check.metadata.name}: `;
-
-/** The Machines that the check may write to. Where two checks cover one, the first to fault it keeps the say. */
-async function inCare(pass: Pass, check: MachineHealthCheck): Promise<(machine: Machine) => boolean> {
-  const checks = await pass.objects.select(MachineHealthCheck, byCluster, beside(check, check.spec.clusterName));
-  const others = checks.filter(({ metadata }) => metadata.uid !== check.metadata.uid).map(signature);
-  return (machine) => {
-    const { message = "" } = conditionOf(machine, "HealthCheckSucceeded") ?? {};
-    return (
-      !isDeleting(machine) &&
-      !hasAnnotation(machine, Annotation.paused) &&
-      !others.some((other) => message.startsWith(other))
-    );
-  };
-}
-
-const mark = (pass: Pass, machine: Machine, verdicts: Verdicts) =>
-  pass.objects.setStatus(Machine, machine, { ...machine.status, conditions: conditionsOf(pass, machine, verdicts) });
-
-/** A Machine that is queued for repair must not be deleted once the case for that has lapsed. */
-const standDown = async (pass: Pass, machine: Machine) =>
-  isFalse(machine, "OwnerRemediated") && mark(pass, machine, { OwnerRemediated: undefined });
-
-async function treat(pass: Pass, check: MachineHealthCheck, { machine, diagnosis }: Patient, held: string | undefined) {
-  const template = check.spec.remediation?.templateRef;
-  if (diagnosis.is === "unproven") return standDown(pass, machine);
-  if (diagnosis.is === "healthy") {
-    if (template) await withdrawRequest(pass, machine, template);
-    return mark(pass, machine, {
-      HealthCheckSucceeded: yes("HealthCheckSucceeded"),
-      OwnerRemediated: undefined,
-      ExternallyRemediated: undefined,
-    });
-  }
-  const HealthCheckSucceeded = no(
-    diagnosis.reason,
-    `${signature(check)}${diagnosis.message}${held ? `. No repair: ${held}` : ""}`,
+const examine = (
+  machines: readonly Machine[],
+  circumstances: Circumstances,
+  readNode: (name: string) => Promise<Node | undefined>,
+) =>
+  Promise.all(
+    machines.map(async (machine): Promise<Patient> => {
+      const name = machine.status?.nodeRef?.name;
+      return {
+        machine,
+        diagnosis: diagnose(machine, name === undefined ? undefined : await readNode(name), circumstances),
+      };
+    }),
   );
-  if (held) return mark(pass, machine, { HealthCheckSucceeded, OwnerRemediated: undefined });
-  if (template)
-    return mark(pass, machine, {
-      HealthCheckSucceeded,
-      ExternallyRemediated: await requestRepair(pass, machine, template),
-    });
-  // From here on the condition is the owner's, to say how the repair is going.
-  const queued = !isFalse(machine, "OwnerRemediated") && {
-    OwnerRemediated: no("WaitingForRemediation", "Waiting to be replaced"),
-  };
-  return mark(pass, machine, { HealthCheckSucceeded, ...queued });
-}
+
+/** What one check has been able to see, and since when. */
+type Sight = Pick<Circumstances, "watchingSince" | "blindAt"> & { blind: boolean };
 
 export class HealthCheckController implements Controller<MachineHealthCheck> {
   readonly name = "machinehealthcheck";
@@ -101,8 +65,7 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
   readonly restMs = 250;
   readonly #workloads: Workloads;
   readonly #pacer = new StatusPacer();
-  /** When each check's Nodes came back into sight; "now" while they are out of it. */
-  readonly #blindAt = new Map<string, number | "now">();
+  readonly #sights = new Map<string, Sight>();
 
   constructor(workloads: Workloads) {
     this.#workloads = workloads;
@@ -111,7 +74,10 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
   async reconcile(stored: MachineHealthCheck, pass: Pass): Promise<Outcome> {
     const cluster = await readCluster(pass.objects, stored, stored.spec.clusterName);
     const pause = pauseOf(stored, cluster);
-    if (pause) return acknowledgePause(pass, MachineHealthCheck, stored, pause);
+    if (pause) {
+      this.forget(keyOf(stored.metadata));
+      return acknowledgePause(pass, MachineHealthCheck, stored, pause);
+    }
     if (!cluster)
       return this.#report(pass, stored, no("NoCluster", `Cluster ${stored.spec.clusterName} does not exist`));
     if (cluster.deleting || isDeleting(stored)) return done;
@@ -124,7 +90,7 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
     if (workload.state === "connecting") return done;
     if (workload.state === "connected") return this.#doRounds(pass, check, workload);
 
-    this.#blindAt.set(keyOf(check.metadata), "now");
+    this.#sightOf(check, pass.clock.now()).blind = true;
     await inParallel((await this.#targets(pass, check)).filter(await inCare(pass, check)), (machine) =>
       standDown(pass, machine),
     );
@@ -137,7 +103,7 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
 
   forget(key: string): void {
     this.#pacer.forget(key);
-    this.#blindAt.delete(key);
+    this.#sights.delete(key);
   }
 
   async #targets({ objects }: Pass, check: MachineHealthCheck): Promise<Machine[]> {
@@ -145,40 +111,34 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
     return machines.filter(({ metadata }) => matchesSelector(check.spec.selector, metadata.labels)).toSorted(byName);
   }
 
-  async #examine(
-    pass: Pass,
-    check: MachineHealthCheck,
-    now: number,
-    readNode: (name: string) => Promise<Node | undefined>,
-  ): Promise<Patient[]> {
+  #sightOf(check: MachineHealthCheck, now: number): Sight {
     const key = keyOf(check.metadata);
-    if (this.#blindAt.get(key) === "now") this.#blindAt.set(key, now);
+    const sight = this.#sights.get(key) ?? { watchingSince: now, blindAt: 0, blind: false };
+    this.#sights.set(key, sight);
+    return sight;
+  }
+
+  async #circumstances({ objects, clock }: Pass, check: MachineHealthCheck): Promise<Circumstances> {
     const { infrastructureAt, controlPlaneAt } =
-      (await pass.objects.view(Cluster, beside(check, check.spec.clusterName), milestones)) ?? {};
-    const circumstances = {
-      checks: check.spec.checks,
-      now,
-      infrastructureAt,
-      controlPlaneAt,
-      blindAt: Number(this.#blindAt.get(key) ?? 0),
-    };
-    const patients = (await this.#targets(pass, check)).map(async (machine): Promise<Patient> => {
-      const name = machine.status?.nodeRef?.name;
-      const diagnosis = diagnose(machine, name === undefined ? undefined : await readNode(name), circumstances);
-      return { machine, diagnosis: diagnosis.is === "unhealthy" && isExempt(machine) ? { is: "unproven" } : diagnosis };
-    });
-    return Promise.all(patients);
+      (await objects.view(Cluster, beside(check, check.spec.clusterName), milestones)) ?? {};
+    const now = clock.now();
+    const sight = this.#sightOf(check, now);
+    if (sight.blind) Object.assign(sight, { blind: false, blindAt: now });
+    return { ...sight, checks: check.spec.checks, now, infrastructureAt, controlPlaneAt };
   }
 
   async #doRounds(pass: Pass, stored: MachineHealthCheck, workload: Connected): Promise<Outcome> {
-    const { objects, clock } = pass;
-    const now = clock.now();
+    const { objects } = pass;
     let check = stored;
-    let patients = await this.#examine(pass, check, now, (name) => workload.objects.get(Node, { name }));
+    const circumstances = await this.#circumstances(pass, check);
+    const { now } = circumstances;
+    // Before the Nodes, or a Machine that has just joined would seem to have lost its own.
+    const machines = await this.#targets(pass, check);
+    let patients = await examine(machines, circumstances, (name) => workload.objects.get(Node, { name }));
     if (triage(check, patients, now).newRepairs.length > 0) {
       // A watch goes quiet some time before its connection is known to be down, so no repair rests on one.
       const live = new Map((await workload.objects.fetchAll(Node, {})).map((node) => [node.metadata.name, node]));
-      patients = await this.#examine(pass, check, now, async (name) => live.get(name));
+      patients = await examine(machines, circumstances, async (name) => live.get(name));
     }
     const { healthy, allowed, refusal, heldBy, newRepairs, recheckAt } = triage(check, patients, now);
     if (newRepairs.length > 0) {

@@ -24,6 +24,8 @@ export interface Circumstances {
   controlPlaneAt: number | undefined;
   /** When the Nodes were last out of sight. Time in which nobody could see them proves nothing. */
   blindAt: number;
+  /** When this manager began to look. Before that, a Node may have joined that no Machine has heard of yet. */
+  watchingSince: number;
 }
 
 interface Deadline {
@@ -33,8 +35,13 @@ interface Deadline {
 }
 
 const STARTUP_SECONDS = 600;
+/** For a manager that has just started to launch what is due, and to link the Nodes that have joined. */
+const CATCH_UP_MS = 60_000;
 const CANNOT_ASK: string[] = ["Throttled", "Unauthorized"] satisfies ProviderFailure[];
 const GONE: string[] = [InstanceReason.lost, InstanceReason.failed];
+
+const isExempt = (machine: Machine) =>
+  [Annotation.paused, Annotation.skipRemediation].some((name) => hasAnnotation(machine, name));
 
 /** A replacement could not be launched either, and the fault may be in the view, not in the machine. */
 function cloudIsSilent(machine: Machine): boolean {
@@ -58,10 +65,8 @@ function symptomDeadlines(
   });
 }
 
-function startupDeadline(
-  machine: Machine,
-  { checks, infrastructureAt, controlPlaneAt, blindAt }: Circumstances,
-): Deadline {
+function startupDeadline(machine: Machine, circumstances: Circumstances): Deadline {
+  const { checks, infrastructureAt, controlPlaneAt, blindAt, watchingSince } = circumstances;
   const seconds = checks?.nodeStartupTimeoutSeconds ?? STARTUP_SECONDS;
   const launched = conditionOf(machine, "InfrastructureReady");
   const start = Math.max(
@@ -72,7 +77,9 @@ function startupDeadline(
     launched?.status === "True" ? (changedAt(launched) ?? 0) : 0,
   );
   const message = `no Node has appeared within ${formatDuration(seconds * 1_000)}`;
-  return { at: start + (seconds || Infinity) * 1_000, reason: "NodeStartupTimeout", message };
+  const allowedMs = (seconds || Infinity) * 1_000;
+  const at = Math.max(start + allowedMs, watchingSince + Math.min(allowedMs, CATCH_UP_MS));
+  return { at, reason: "NodeStartupTimeout", message };
 }
 
 function deadlines(machine: Machine, node: Node | undefined, circumstances: Circumstances): Deadline[] {
@@ -94,7 +101,7 @@ export function diagnose(machine: Machine, node: Node | undefined, circumstances
   if (isDeleting(machine)) return { is: "unproven" };
   const [first] = deadlines(machine, node, circumstances).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
   if (!first) return { is: "healthy" };
-  if (cloudIsSilent(machine) || first.at === Infinity) return { is: "unproven" };
+  if (isExempt(machine) || cloudIsSilent(machine) || first.at === Infinity) return { is: "unproven" };
   return first.at <= circumstances.now
     ? { is: "unhealthy", reason: first.reason, message: first.message }
     : { is: "unproven", until: first.at };
