@@ -1,15 +1,6 @@
 // Finds unhealthy Machines and marks them. The repair itself is their owner's.
 
-import {
-  acceptance,
-  changedAt,
-  conditionOf,
-  isFalse,
-  no,
-  type Verdict,
-  type Verdicts,
-  yes,
-} from "../../api/conditions.ts";
+import { acceptance, changedAt, conditionOf, no, type Verdict, yes } from "../../api/conditions.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
