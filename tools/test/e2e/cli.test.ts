@@ -14,9 +14,8 @@ const quickstart = readFileSync(QUICKSTART, "utf8");
 test("npm start's command ignores the user's cluster, and every command that it suggests works", async () => {
   const user = newUser({ env: { KUBECONFIG: "/does/not/exist" } });
   const { start } = JSON.parse(readFileSync(join(repositoryFolder, "package.json"), "utf8")).scripts;
-  const { stdout, stderr } = await user.ironherd(
-    ...start.replace("examples/quickstart.yaml", QUICKSTART).split(" ").slice(1),
-  );
+  const args = start.split(" ").map((word) => (word === "examples/quickstart.yaml" ? QUICKSTART : word));
+  const { stdout, stderr } = await user.ironherd(...args.slice(1));
   expect(stderr).toMatch(/^Target: the embedded store in .*\nThis cluster is simulated/);
   expect(stdout).toMatch(/MachineDeployment\/quickstart-workers +3\/3 ready/);
 
