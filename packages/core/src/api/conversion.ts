@@ -56,15 +56,23 @@ export const durationToSeconds: Converter = (value, { refuse }) => {
   return ms === undefined ? refuse("must be a duration such as 90s or 5m") : Math.ceil(ms / 1_000);
 };
 
-/** From `apiVersion, kind, name, namespace` to `apiGroup, kind, name`. */
-export const toTypedReference: Converter = (value, { manifest, refuse }) => {
+/** Takes the namespace off a reference, which may only ever name its own. */
+export const withoutNamespace: Converter = (value, { manifest, refuse }) => {
   if (!isFields(value)) return value;
-  const { apiVersion, namespace, uid: _uid, resourceVersion: _version, ...rest } = value;
+  const { namespace, ...rest } = value;
   if (namespace && namespace !== manifest.metadata.namespace) {
     refuse(`must stay in the namespace ${manifest.metadata.namespace}`);
   }
+  return rest;
+};
+
+/** From `apiVersion, kind, name, namespace` to `apiGroup, kind, name`. */
+export const toTypedReference: Converter = (value, context) => {
+  const local = withoutNamespace(value, context);
+  if (!isFields(local)) return local;
+  const { apiVersion, uid: _uid, resourceVersion: _version, ...rest } = local;
   if (typeof apiVersion === "string") return { apiGroup: typeOf({ apiVersion, kind: "" }).group, ...rest };
-  refuse("needs an apiVersion");
+  context.refuse("needs an apiVersion");
   return rest;
 };
 

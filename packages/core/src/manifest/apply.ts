@@ -4,7 +4,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { CLUSTER_API } from "../api/names.ts";
 import type { KubeObject, Manifest, ObjectRef, ResourceType } from "../api/object.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
-import type { CallOptions, Store, WriteOptions } from "../store/store.ts";
+import { type CallOptions, pinnedTo, type Store, type WriteOptions } from "../store/store.ts";
 import type { Declaration } from "./declaration.ts";
 import { merge } from "./merge.ts";
 
@@ -25,13 +25,7 @@ export async function writeMerged(
   if (!live) return store.create(type, merged, { ...options, strict: true });
   const patch = mergePatchBetween(live, merged) as Fields | undefined;
   if (!patch) return live;
-  const { resourceVersion } = live.metadata;
-  return store.patch(
-    type,
-    live.metadata,
-    { ...patch, metadata: { ...(patch.metadata as Fields), resourceVersion } },
-    { ...options, strict: true },
-  );
+  return store.patch(type, live.metadata, pinnedTo(live, patch), { ...options, strict: true });
 }
 
 async function applyOne(

@@ -6,7 +6,7 @@ import { Namespace } from "../api/kinds/builtin.ts";
 import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../api/object.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
-import { type CallOptions, listAll, type Store } from "../store/store.ts";
+import { type CallOptions, listAll, pinnedTo, type Store } from "../store/store.ts";
 import type { Item } from "./item.ts";
 import { farewell } from "./marks.ts";
 import type { MoveOptions, MoveProgress } from "./options.ts";
@@ -84,9 +84,8 @@ export class Site {
     });
   }
 
-  #patch(type: Item["type"], { metadata }: Unstructured, patch: Fields) {
-    const guard = { ...(patch.metadata as Fields), resourceVersion: metadata.resourceVersion };
-    return this.store.patch(type, metadata, { ...patch, metadata: guard }, this.call);
+  #patch(type: Item["type"], object: Unstructured, patch: Fields) {
+    return this.store.patch(type, object.metadata, pinnedTo(object, patch), this.call);
   }
 
   /** Tries again after each conflict, for as long as the object exists. */

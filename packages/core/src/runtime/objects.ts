@@ -8,7 +8,7 @@ import {
   type ResourceType,
 } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
-import { listAll, type ListOptions } from "../store/store.ts";
+import { listAll, type ListOptions, pinnedTo } from "../store/store.ts";
 import type { Cache } from "./cache.ts";
 import type { Index } from "./mirror.ts";
 import type { Subscriber, View } from "./topics.ts";
@@ -99,13 +99,10 @@ export class Objects {
     if (!remaining) this.#cache.running(type, object.metadata)?.mirror.bury(object);
   }
 
-  #patch<T extends KubeObject>(type: ResourceType<T>, { metadata }: T, patch: Fields, subresource?: "status") {
-    const guarded = {
-      ...patch,
-      metadata: { ...(patch.metadata as Fields), resourceVersion: metadata.resourceVersion },
-    };
+  #patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields, subresource?: "status") {
+    const { metadata } = object;
     const options = { subresource, signal: this.#signal };
-    return this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, guarded, options));
+    return this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, pinnedTo(object, patch), options));
   }
 
   async #write<T extends KubeObject, Result extends T | undefined>(

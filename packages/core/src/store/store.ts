@@ -118,6 +118,12 @@ export interface Store {
   close(): Promise<void>;
 }
 
+/** The same patch, to apply to this version of the object and to no other. */
+export const pinnedTo = ({ metadata: { resourceVersion } }: KubeObject, patch: Fields): Fields => ({
+  ...patch,
+  metadata: { ...(patch.metadata as Fields), resourceVersion },
+});
+
 const PAGE_SIZE = 500;
 
 export async function listAll<T extends KubeObject>(

@@ -7,7 +7,7 @@ import {
   ProviderError,
   StoreError,
 } from "@ironherd/core";
-import { SimulatedInstance, simulatedProvider } from "@ironherd/core/testing";
+import { SimulatedInstance } from "@ironherd/core/testing";
 import { eventually } from "@ironherd/tools";
 import { describe, expect, test } from "vitest";
 import { afterRepairing, triage } from "../../src/machines/health/brakes.ts";
@@ -16,12 +16,12 @@ import {
   cluster,
   fastClock,
   healthCheck,
-  intercepted,
   namesOf,
   newFleet,
   pool,
   runningFleet,
   simulatedWith,
+  simulatedWithWorkload,
 } from "../support/fleet.ts";
 
 const MINUTE = 60_000;
@@ -195,10 +195,8 @@ describe("in a running fleet", () => {
       await work?.();
       return page;
     };
-    const openWorkload = async (...args) =>
-      intercepted(await simulatedProvider.cluster.openWorkload(...args), { list });
     const fleet = await runningFleet([pool(1), healthCheck(atOnce)], {
-      providers: [{ ...simulatedProvider, cluster: { ...simulatedProvider.cluster, openWorkload } }],
+      providers: [simulatedWithWorkload({ list })],
     });
     const [sick] = await fleet.machines();
     let joined;
@@ -217,9 +215,7 @@ describe("in a running fleet", () => {
     let cutOff = false;
     const refuse = (call, ...args) =>
       cutOff ? Promise.reject(new StoreError("Unavailable", "no route")) : call(...args);
-    const openWorkload = async (...args) =>
-      intercepted(await simulatedProvider.cluster.openWorkload(...args), { list: refuse, get: refuse });
-    const providers = [{ ...simulatedProvider, cluster: { ...simulatedProvider.cluster, openWorkload } }];
+    const providers = [simulatedWithWorkload({ list: refuse, get: refuse })];
     const fleet = await runningFleet([pool(3), healthCheck(atOnce)], { providers, clock: fastClock(20) });
     const before = await fleet.machines();
     cutOff = true;

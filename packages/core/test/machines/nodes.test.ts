@@ -1,16 +1,15 @@
 import { Cluster, Machine, MachineDeployment, Node, StoreError } from "@ironherd/core";
-import { simulatedProvider } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import {
   cluster,
   handWritten,
   INFRA,
-  intercepted,
   namesOf,
   newFleet,
   pool,
   runningFleet,
   simulatedWith,
+  simulatedWithWorkload,
 } from "../support/fleet.ts";
 
 async function linked(objects = handWritten("one"), options = {}) {
@@ -177,9 +176,7 @@ test("hooks hold a deletion before the drain and before the instance goes", asyn
 
 test("a volume that never detaches and a Node that cannot be deleted each hold a Machine until their timeout", async () => {
   const refuse = () => Promise.reject(new StoreError("Forbidden", "Nodes are precious"));
-  const openWorkload = async (...args) =>
-    intercepted(await simulatedProvider.cluster.openWorkload(...args), { delete: refuse });
-  const providers = [{ ...simulatedProvider, cluster: { ...simulatedProvider.cluster, openWorkload } }];
+  const providers = [simulatedWithWorkload({ delete: refuse })];
   const fleet = await linked(handWritten("one", {}, { deletion: { nodeDeletionTimeoutSeconds: 0 } }), { providers });
   const limit = (deletion) => fleet.patch(Machine, "one", { spec: { deletion } });
   await fleet.nodes.patch(

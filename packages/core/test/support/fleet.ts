@@ -105,6 +105,13 @@ export const simulatedWith = (change, rest = {}) => ({
   ...rest,
 });
 
+/** The simulated provider with some methods of its workload stores replaced, as by `intercepted`. */
+export function simulatedWithWorkload(replacements) {
+  const openWorkload = async (...args) =>
+    intercepted(await simulatedProvider.cluster.openWorkload(...args), replacements);
+  return { ...simulatedProvider, cluster: { ...simulatedProvider.cluster, openWorkload } };
+}
+
 export const namesOf = (objects) => objects.map(({ metadata }) => metadata.name).sort();
 
 /** A store with the simulated provider. `manage` starts a manager on it; all ends with the test. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { conditions } from "../conditions.ts";
-import { type Converter, dropEmpty, durationToSeconds } from "../conversion.ts";
+import { type Converter, dropEmpty, durationToSeconds, withoutNamespace } from "../conversion.ts";
 import { isFields, nonEmpty } from "../json.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { CLUSTER_API } from "../names.ts";
@@ -33,14 +33,6 @@ const withTimeoutSeconds: Converter = (value, context) =>
         }),
       )
     : value;
-
-const toTemplateRef: Converter = (value, { manifest, refuse }) => {
-  if (!isFields(value)) return value;
-  const { namespace, ...rest } = value;
-  if (namespace && namespace !== manifest.metadata.namespace)
-    refuse(`must stay in the namespace ${manifest.metadata.namespace}`);
-  return rest;
-};
 
 export const MachineHealthCheck = defineKind({
   group: CLUSTER_API,
@@ -125,7 +117,7 @@ export const MachineHealthCheck = defineKind({
       { from: "spec.nodeStartupTimeout", to: "spec.checks.nodeStartupTimeoutSeconds", convert: durationToSeconds },
       { from: "spec.maxUnhealthy", to: "spec.remediation.triggerIf.unhealthyLessThanOrEqualTo" },
       { from: "spec.unhealthyRange", to: "spec.remediation.triggerIf.unhealthyInRange", convert: dropEmpty },
-      { from: "spec.remediationTemplate", to: "spec.remediation.templateRef", convert: toTemplateRef },
+      { from: "spec.remediationTemplate", to: "spec.remediation.templateRef", convert: withoutNamespace },
     ],
   },
 });
