@@ -12,18 +12,26 @@ class EndToEndFirst extends BaseSequencer {
   }
 }
 
-export default defineConfig({
+/** Each has an npm script. `npm test` needs no root, and leaves out what takes minutes to install or to run. */
+const SUITES = {
+  test: { include: ["packages/*/test/**/*.test.ts", "tools/test/{e2e,labs}/**/*.test.ts"] },
+  openstack: { include: ["tools/test/openstack/**/*.test.ts"] },
+};
+
+export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
       "@ironherd/core/testing": source("packages/core/src/testing/index.ts"),
       "@ironherd/core": source("packages/core/src/index.ts"),
       "@ironherd/provider-aws": source("packages/provider-aws/src/index.ts"),
       "@ironherd/provider-kubeadm": source("packages/provider-kubeadm/src/index.ts"),
+      "@ironherd/provider-openstack": source("packages/provider-openstack/src/index.ts"),
+      "@ironherd/provider-baremetal": source("packages/provider-baremetal/src/index.ts"),
       "@ironherd/tools": source("tools/src/index.ts"),
     },
   },
   test: {
-    include: ["packages/*/test/**/*.test.ts", "tools/test/**/*.test.ts"],
+    ...SUITES[mode as keyof typeof SUITES],
     globalSetup: ["tools/src/services/global-setup.ts"],
     env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
     // Much of an end-to-end test is waiting, so even two cores carry two files.
@@ -33,4 +41,4 @@ export default defineConfig({
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },
   },
-});
+}));

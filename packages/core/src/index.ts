@@ -57,7 +57,13 @@ export { listAll, type ListOptions, type Page, type Store, type WatchEvent } fro
 // Writing a provider
 export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./provider/bootstrap/actuator.ts";
 export { defineBootstrapConfig } from "./provider/bootstrap/kind.ts";
-export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress } from "./provider/cluster/actuator.ts";
+export type {
+  ClusterActuator,
+  ClusterContext,
+  ClusterDriver,
+  ClusterProgress,
+  MarkedResource,
+} from "./provider/cluster/actuator.ts";
 export { type ClusterFacts, type Context, type Host, pauseOf, readCluster, type Timing } from "./provider/context.ts";
 export type {
   ControlPlaneActuator,
@@ -72,6 +78,7 @@ export type {
   MachineChange,
 } from "./provider/control-plane/contract.ts";
 export { defineControlPlane } from "./provider/control-plane/kind.ts";
+export type { Check, Demand, DoctorContext, Patient } from "./provider/doctor.ts";
 export { isProviderError, ProviderError, type ProviderFailure } from "./provider/errors.ts";
 export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./provider/kinds.ts";
 export type {

@@ -7,6 +7,7 @@ import type { ClusterActuator } from "./cluster/actuator.ts";
 import type { Host } from "./context.ts";
 import type { ControlPlaneActuator } from "./control-plane/actuator.ts";
 import type { ControlPlaneContract } from "./control-plane/contract.ts";
+import type { Check, DoctorContext } from "./doctor.ts";
 import type { MachineActuator } from "./machine/actuator.ts";
 
 /** Raised only by a change that existing providers could not live with. */
@@ -34,6 +35,8 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   move?: MoveContract;
   /** Files for `generate cluster`, by flavor. "default" serves where the user names none. */
   templates?: Readonly<Record<string, URL>>;
+  /** For `ironherd doctor`: whether credentials, services and quotas will do. */
+  doctor?(context: DoctorContext<z.output<MachineSpec>>): AsyncIterable<Check>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
   controllers?(host: Host): Controller[];
 }

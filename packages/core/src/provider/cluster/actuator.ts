@@ -5,6 +5,7 @@ import type { Kind } from "../../api/kind.ts";
 import type { FailureDomain } from "../../api/schema.ts";
 import type { Store } from "../../store/store.ts";
 import type { Context, Host, Timing } from "../context.ts";
+import type { FleetContext } from "../machine/actuator.ts";
 
 export interface ClusterContext extends Context {
   /** Marks everything that is made for this object, and seeds idempotency keys. */
@@ -38,12 +39,22 @@ export interface ClusterDriver<Spec = unknown> extends Timing {
   delete(): Promise<void>;
 }
 
-/** Never called for infrastructure that is marked `cluster.x-k8s.io/managed-by`. */
+/** Something in a cloud that carries a cluster's or a machine's identity. */
+export interface MarkedResource {
+  /** As a person would look it up: "NAT gateway nat-0a1b". */
+  name: string;
+  identity: string;
+}
+
+/** Only `list` is ever called for infrastructure that is marked `cluster.x-k8s.io/managed-by`. */
 export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
   kind: Kind<Spec>;
 
   /** Called on every pass, so keep clients in `host.once`. */
   connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
+
+  /** Read-only, for `orphans`. All but instances that carries any identity in the account, a machine's included. */
+  list?(context: FleetContext): Promise<MarkedResource[]>;
 
   /** For a provisioned cluster that has no API server: where its Nodes are, in place of the kubeconfig Secret. */
   openWorkload?(object: ContractObject, host: Host): Promise<Store>;

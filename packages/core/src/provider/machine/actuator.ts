@@ -70,6 +70,14 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
   /** The instance must carry its identity from the moment that it exists. */
   create(inputs: Inputs, bootstrap: BootstrapData): Promise<Instance>;
 
+  /**
+   * Brings what can change in place into line: the marks of an adopted instance, tags, balancer membership.
+   * Called for a running or stopped instance when it, its spec or its surroundings have changed, and once after each
+   * start, so it should make no call where `instance` shows that nothing differs. An invalid spec is undefined.
+   * It resolves with what it still waits for, if anything. A new machine is not ready before that.
+   */
+  ensure?(instance: Instance, spec: Spec | undefined): Promise<{ waitingFor?: string } | void>;
+
   /** Repeated until `observe` shows the end of it. An instance that is not found is no error. */
   delete(providerID: string): Promise<void>;
 

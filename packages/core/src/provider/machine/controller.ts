@@ -127,6 +127,7 @@ export class InfraMachineController implements Controller<ContractObject> {
           memory,
           kind: this.#actuator.kind,
           limits: this.#limits,
+          surroundings: [owner?.facts, infraCluster?.metadata.generation, infraCluster?.status],
         });
         return session.run();
       });

@@ -22,6 +22,8 @@ export interface Memory {
   sighting?: Sighting;
   missingSince?: number;
   deleteSent: Knowledge["deleteSent"];
+  /** The circumstances under which the driver's `ensure` last finished. */
+  ensured?: string;
   failures: number;
   /** No call before this time, unless what the user declared has changed. */
   retry?: { at: number; declared: string };

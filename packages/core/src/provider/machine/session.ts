@@ -1,12 +1,12 @@
 // Carries out `nextStep` for one machine with its driver.
 
-import { conditionOf, no, type Verdict } from "../../api/conditions.ts";
+import { conditionOf, isTrue, no, type Verdict } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
-import { nonEmpty } from "../../api/json.ts";
+import { digest, nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
 import { infrastructureFinalizer } from "../../api/names.ts";
 import { isDeleting, keyOf } from "../../api/object.ts";
-import { validateSpec } from "../../api/validate.ts";
+import { refusalOf, validateSpec } from "../../api/validate.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { asProviderError } from "../errors.ts";
@@ -28,6 +28,8 @@ export interface SessionParts {
   memory: Memory;
   limits: LaunchLimits;
   providerID: string | undefined;
+  /** What, besides the instance and the spec, calls for another `ensure` when it changes. */
+  surroundings: unknown;
   /** The Secret to launch with, or what stands in the way. */
   launch: { dataSecretName: string } | { obstacle: Verdict | "told elsewhere" };
 }
@@ -169,11 +171,25 @@ export class Session {
     // That a new instance is pending is not worth a write until the next look has said so too.
     if (state === "pending" && sighting.fromCreate) return wait(sighting.until - this.#now);
 
+    const waitingFor = await this.#ensure(instance);
     const placed = kind.contract === "v1beta1" ? {} : { failureDomain };
     const fields = { ...instance.status, ...placed, addresses: nonEmpty(addresses) ?? null };
-    const changing = state === "pending" || state === "terminating";
+    const changing = state === "pending" || state === "terminating" || waitingFor !== undefined;
     const alarming = state !== "pending" && state !== "running";
-    return this.#hold({ ready: verdictOn(instance), fields, alarming }, changing ? driver.pollMs : RESTING_POLL_MS);
+    const unfinished = waitingFor !== undefined && state === "running" && !isTrue(this.object, "Ready");
+    const ready = unfinished ? no(InstanceReason.pending, `Waiting for ${waitingFor}`) : verdictOn(instance);
+    return this.#hold({ ready, fields, alarming }, changing ? driver.pollMs : RESTING_POLL_MS);
+  }
+
+  async #ensure(instance: Instance): Promise<string | undefined> {
+    const { kind, driver, memory, surroundings } = this.#parts;
+    if (!driver.ensure || (instance.state !== "running" && instance.state !== "stopped")) return undefined;
+    const circumstances = digest([instance, this.object.metadata.generation, surroundings], 16);
+    if (memory.ensured === circumstances) return undefined;
+    const spec = refusalOf(kind, this.object) ? undefined : validateSpec(kind, this.object).value;
+    const { waitingFor } = (await driver.ensure(instance, spec)) ?? {};
+    if (waitingFor === undefined) memory.ensured = circumstances;
+    return waitingFor;
   }
 
   async #delete(providerIDs: string[], sighting: Sighting): Promise<Outcome> {
