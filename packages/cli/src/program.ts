@@ -82,8 +82,16 @@ function addReports(program: Command): void {
     .action(running(() => import("./commands/plan.ts")));
 
   program
+    .command("doctor")
+    .description("check the store, credentials, services and quotas; it changes nothing")
+    .option("-f, --filename <path...>", "check as if these manifests were applied")
+    .option("--substitute", "replace ${VAR} with values from the environment")
+    .addHelpText("after", examples("doctor", "doctor -f cluster.yaml"))
+    .action(running(() => import("./commands/doctor.ts")));
+
+  program
     .command("orphans")
-    .description("report instances without objects, Machines without instances and Nodes without Machines")
+    .description("report cloud resources without objects, Machines without instances and Nodes without Machines")
     .action(running(() => import("./commands/orphans.ts")));
 
   program

@@ -125,6 +125,7 @@ export { abortRestore, restore } from "./move/restore.ts";
 
 // Reports
 export { type Plan, planManifests, type PoolPlan } from "./plan/plan.ts";
+export { type DoctorOptions, runDoctor } from "./engine/doctor.ts";
 export { findOrphans, type Orphan, type OrphanReport } from "./engine/orphans.ts";
 export type { Goal } from "./report/progress.ts";
 export { type ClusterSnapshot, readSnapshot } from "./report/snapshot.ts";

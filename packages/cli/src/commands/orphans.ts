@@ -10,8 +10,8 @@ export default async function orphans(options: GlobalOptions): Promise<void> {
     if (isData(options.output)) await printData(report, options.output);
     else if (rows.length > 0) print(renderTable([["KIND", "NAME", "CLUSTER", "PROBLEM"], ...rows]));
 
-    if (report.orphans.some(({ kind }) => kind === "Instance")) {
-      note("Such an instance may be alive under another manager, as after a move. Make sure before you delete it.");
+    if (report.orphans.some(({ kind }) => kind === "Instance" || kind === "Resource")) {
+      note("What has the mark may be in use under another manager, as after a move. Make sure before you delete it.");
     }
     if (report.unchecked.length > 0)
       throw new Error(report.unchecked.map((what) => `could not check ${what}`).join("\n"));

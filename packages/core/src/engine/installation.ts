@@ -10,6 +10,8 @@ import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import { Label } from "../api/names.ts";
 import { apiVersionOf, type Draft, labelOf, type ResourceType, titleOf } from "../api/object.ts";
+import { someOf } from "../api/words.ts";
+import type { Check } from "../provider/doctor.ts";
 import type { Registry } from "../provider/registry.ts";
 import { sleep, systemClock, withTimeout } from "../runtime/clock.ts";
 import { isStoreError } from "../store/errors.ts";
@@ -85,4 +87,24 @@ export async function findInstalledManager(store: Store, options: CallOptions = 
     if (!isStoreError(error, "Forbidden")) throw error;
     return "one that you are not allowed to look for";
   }
+}
+
+export async function checkInstallation(store: Store, registry: Registry): Promise<Check[]> {
+  if (store.home === "embedded") return [{ subject: "store", result: "ok", message: "embedded; commands do the work" }];
+  const served = await Promise.all(registry.kinds.map((kind) => store.discover(kind)));
+  const missing = registry.kinds.filter((_, index) => !served[index]).map(({ kind }) => kind);
+  const manager = await findInstalledManager(store);
+  return [
+    { subject: "store", result: "ok", message: `${store.location} answers` },
+    missing.length === 0
+      ? { subject: "CRDs", result: "ok", message: `all ${registry.kinds.length} are served` }
+      : {
+          subject: "CRDs",
+          result: missing.includes(Cluster.kind) ? "failed" : "warning",
+          message: `not served: ${someOf(missing)}. Run "ironherd install"`,
+        },
+    manager
+      ? { subject: "manager", result: "ok", message: `${manager} is installed` }
+      : { subject: "manager", result: "warning", message: `none is installed, so work stops when a command ends` },
+  ];
 }

@@ -3,6 +3,7 @@
 import { conditionOf } from "../api/conditions.ts";
 import type { ContractObject } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
+import type { Kind } from "../api/kind.ts";
 import { Node } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { keyOf, typeOf } from "../api/object.ts";
@@ -20,7 +21,8 @@ import { listAll } from "../store/store.ts";
 import { type EngineOptions, hostFor } from "./engine.ts";
 
 export interface Orphan {
-  kind: "Instance" | "Machine" | "Node";
+  /** "Resource": anything else in a cloud, such as a network or a port. */
+  kind: "Instance" | "Resource" | "Machine" | "Node";
   name: string;
   /** As `namespace/name`. An instance may belong to a cluster that is gone, so it has none. */
   cluster?: string;
@@ -44,13 +46,14 @@ interface Search {
 }
 
 const TIMEOUT_MS = 60_000;
+const UNCLAIMED = "has Ironherd's mark and no object here";
 
 async function inTheCloud({ observer, registry, host, snapshot, signal, strangers }: Search): Promise<Orphan[]> {
   const { cluster, infra, machines } = snapshot;
-  const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
+  const { machine: actuator, cluster: network } = (infra && registry.providerOf(typeOf(infra))) ?? {};
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
-  const read = async (namespace?: string) =>
-    (await listAll(observer.cache.store, asInfraKind(actuator.kind), { namespace, signal })).items;
+  const read = async (kind: Kind, namespace?: string) =>
+    (await listAll(observer.cache.store, asInfraKind(kind), { namespace, signal })).items;
 
   // Without a view of all namespaces, other clusters' instances would all look like orphans.
   const anyCluster =
@@ -67,11 +70,13 @@ async function inTheCloud({ observer, registry, host, snapshot, signal, stranger
   const alive = (await actuator.list(context, { anyCluster })).filter(
     ({ state }) => state !== "terminated" && state !== "terminating",
   );
+  const resources = (anyCluster && (await network?.list?.(context))) || [];
   // Read after the cloud, since an object is always older than its instance.
-  const objects = await read(anyCluster ? undefined : cluster.metadata.namespace);
+  const objects = await read(actuator.kind, anyCluster ? undefined : cluster.metadata.namespace);
+  const networks = network && resources.length > 0 ? await read(network.kind) : [];
 
   const [identities, providerIDs] = [
-    new Set(objects.map(identityOf)),
+    new Set([...objects, ...networks].map(identityOf)),
     new Set(alive.map(({ providerID }) => providerID)),
   ];
   const launchedHere = (object: ContractObject) => launchRecordOf(object)?.inputs !== undefined;
@@ -83,11 +88,10 @@ async function inTheCloud({ observer, registry, host, snapshot, signal, stranger
   return [
     ...alive
       .filter(({ identity }) => !identities.has(identity))
-      .map(({ providerID }): Orphan => ({
-        kind: "Instance",
-        name: providerID,
-        problem: "has Ironherd's mark and no object here",
-      })),
+      .map(({ providerID }): Orphan => ({ kind: "Instance", name: providerID, problem: UNCLAIMED })),
+    ...resources
+      .filter(({ identity }) => !identities.has(identity))
+      .map(({ name }): Orphan => ({ kind: "Resource", name, problem: UNCLAIMED })),
     ...machines.filter(isLost).map(({ metadata, spec }): Orphan => ({
       kind: "Machine",
       name: metadata.name,

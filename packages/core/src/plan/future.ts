@@ -11,9 +11,8 @@ import {
   type ObjectRef,
   type ResourceType,
   sameKind,
-  timestamp,
-  titleOf,
 } from "../api/object.ts";
+import { asStored } from "../engine/foresight.ts";
 import type { Change } from "../manifest/prepare.ts";
 import type { ClusterSnapshot, Observer } from "../report/snapshot.ts";
 
@@ -35,7 +34,7 @@ export class Future {
 
   async get<T extends KubeObject>(kind: GroupKind, ref: ObjectRef): Promise<T | undefined> {
     const change = this.changeTo(kind, ref);
-    return change ? this.#stored<T>(change) : this.#observer.get<T>(kind, ref);
+    return change ? asStored<T>(change, this.now) : this.#observer.get<T>(kind, ref);
   }
 
   /** Machines are as they are now, since it is their fate that is in question. */
@@ -56,14 +55,9 @@ export class Future {
   }
 
   #overlay<T extends KubeObject>(type: ResourceType<T>, cluster: ObjectRef, present: readonly T[]): T[] {
-    const changed = this.changesIn(type, cluster).map((change) => this.#stored<T>(change));
+    const changed = this.changesIn(type, cluster).map((change) => asStored<T>(change, this.now));
     return [...new Map([...present, ...changed].map((object) => [object.metadata.name, object])).values()].toSorted(
       byName,
     );
-  }
-
-  #stored<T extends KubeObject>({ after }: Change): T {
-    const unborn = { uid: titleOf(after), resourceVersion: "", creationTimestamp: timestamp(this.now) };
-    return { ...after, metadata: { ...unborn, ...after.metadata } } as unknown as T;
   }
 }

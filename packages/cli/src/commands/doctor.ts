@@ -1,0 +1,21 @@
+import { type Check, runDoctor } from "@ironherd/core";
+import { type InputOptions, readInput } from "../input.ts";
+import { isData, print, printData } from "../output/data.ts";
+import { Session } from "../session.ts";
+
+const MARKS = { ok: "ok     ", warning: "warning", failed: "FAILED " };
+
+export default async function doctor(options: Partial<InputOptions>): Promise<void> {
+  const { filename, namespace, output } = options;
+  await Session.with(options, async (session) => {
+    const prepared = filename && (await readInput(session, { ...options, filename }, { readOnly: true }));
+    const checks: Check[] = [];
+    await runDoctor({ ...session.engine, namespace, prepared }, (check) => {
+      checks.push(check);
+      if (!isData(output)) print(`${MARKS[check.result]}  ${check.subject}: ${check.message}`);
+    });
+    if (isData(output)) await printData(checks, output);
+    const failed = checks.filter(({ result }) => result === "failed").length;
+    if (failed > 0) throw new Error(`${failed} of ${checks.length} checks failed`);
+  });
+}
