@@ -10,7 +10,7 @@ export { startKubernetes, type KubernetesLab, type KubernetesOptions } from "./k
 export { whenThisProcessDies } from "./process/watchdog.ts";
 export type { ServiceName } from "./services/catalog.ts";
 export { ensureServices, type UnavailableService } from "./services/ensure.ts";
-export { findOnPath } from "./services/locate.ts";
+export { findOnPath, programPath } from "./services/locate.ts";
 export { inSandbox } from "./process/sandbox.ts";
 export { needs } from "./services/needs.ts";
 export { startEtcdMember, type EtcdMember } from "./kubeadm/etcd-member.ts";

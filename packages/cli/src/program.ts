@@ -106,7 +106,7 @@ function addReports(program: Command): void {
   program
     .command("describe")
     .description("show a cluster as a tree, with the reason for every wait")
-    .addArgument(new Argument("<kind>").choices(["cluster", "clusters", "Cluster", "cl"]))
+    .addArgument(new Argument("<kind>").choices(["cluster", "clusters", "Cluster", "cl", "hostedcluster", "hc"]))
     .argument("<name>")
     .usage("cluster <name> [options]")
     .action(running(() => import("./commands/describe.ts")));
@@ -159,9 +159,8 @@ function addMove(program: Command): void {
 function addGenerators(program: Command): void {
   const source = (flags: string, description: string, ...rivals: string[]) =>
     new Option(flags, description).conflicts(rivals);
-  program
-    .command("generate")
-    .description("write manifests from a template")
+  const generate = program.command("generate").description("write a cluster's manifests, or a provider's package");
+  generate
     .command("cluster")
     .description("fill in a cluster template from the flags and the environment, and print it")
     .argument("<name>")
@@ -186,6 +185,39 @@ function addGenerators(program: Command): void {
       ),
     )
     .action(running(() => import("./commands/generate.ts")));
+
+  generate
+    .command("hosted-cluster")
+    .description("write a HostedCluster, a NodePool and their Secrets, from files and the environment")
+    .argument("<name>")
+    .requiredOption("-i, --infrastructure <provider>", "the provider of the machines")
+    .requiredOption("--control-plane-kubeconfig <file>", "the way to the control plane, which also gives its endpoint")
+    .option("--credentials <file>", "an AWS credentials file, or OpenStack's clouds.yaml")
+    .option("--pull-secret <file>", "registry credentials, as in Docker's config.json")
+    .option("--ssh-key <file>", "a public key")
+    .option("--ignition <file>", "the machines' Ignition config")
+    .option("--ignition-url <url>", "or where they fetch it")
+    .option("--ignition-ca <file>", "the authority of that address")
+    .option("--ignition-token <file>", "the bearer token for it")
+    .option("--kubernetes-version <version>", "the version that the Machines declare")
+    .option("--replicas <count>", "the size of the pool; otherwise 0", wholeNumber)
+    .option("--write-to <file>", "write to this file instead of standard output")
+    .addHelpText(
+      "after",
+      examples(
+        "generate hosted-cluster team -i aws --control-plane-kubeconfig team.kubeconfig --credentials aws.ini \\\n      --pull-secret pull.json --ssh-key id_ed25519.pub --ignition worker.ign --replicas 3",
+      ),
+    )
+    .action(running(() => import("./commands/generate-hosted.ts")));
+
+  program
+    .command("cloud-config")
+    .description("work with OpenShift's cloud config")
+    .command("render")
+    .description("print the ConfigMap kube-cloud-config for an Infrastructure and its ConfigMap, with no cluster")
+    .requiredOption("-f, --filename <path...>", "files, folders, or - for standard input")
+    .addHelpText("after", examples("cloud-config render -f infrastructure.yaml cloud-provider-config.yaml"))
+    .action(running(() => import("./commands/cloud-config.ts")));
 }
 
 function addManagement(program: Command): void {

@@ -2,8 +2,10 @@
 
 import {
   chooseStore,
+  cloudConfigProvider,
   findKind,
   findObject,
+  HostedCluster,
   InputError,
   loadProviders,
   openEmbeddedStore,
@@ -26,13 +28,15 @@ export interface GlobalOptions {
   provider?: string[];
 }
 
+const BUILT_IN = [simulatedProvider, cloudConfigProvider];
+
 /** The simulated provider never joins a real cluster unasked. */
 export async function loadRegistry({ provider: asked = [] }: GlobalOptions, home: Store["home"]): Promise<Registry> {
-  const named = asked.filter((name) => name !== simulatedProvider.name);
-  const providers = await loadProviders({ beside: import.meta.dirname, named });
-  return new Registry(
-    home === "embedded" || named.length < asked.length ? [...providers, simulatedProvider] : providers,
+  const named = asked.filter((name) => !BUILT_IN.some((provider) => provider.name === name));
+  const builtIn = BUILT_IN.filter(
+    (provider) => asked.includes(provider.name) || (provider === simulatedProvider && home === "embedded"),
   );
+  return new Registry([...(await loadProviders({ beside: import.meta.dirname, named })), ...builtIn]);
 }
 
 export class Session {
@@ -107,6 +111,13 @@ export class Session {
     this.#store = await openStore(this.#address);
     this.#standIn = false;
     await standIn.close();
+  }
+
+  /** A Cluster, or else a HostedCluster. */
+  async findCluster(name: string): Promise<Target> {
+    const ref = { namespace: this.namespace, name };
+    const hosted = await this.#store.get(HostedCluster, ref).catch(() => undefined);
+    return this.find(hosted ? HostedCluster.kind : "cluster", name);
   }
 
   /** From `KIND NAME` or `KIND/NAME`. */

@@ -20,6 +20,9 @@ export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/bui
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
 export { Cluster } from "./api/kinds/cluster.ts";
 export { clusterNameOf } from "./api/kinds/core.ts";
+export { ExternalInfraCluster, HostedCluster } from "./api/kinds/hosted/hosted-cluster.ts";
+export { NodePool } from "./api/kinds/hosted/node-pool.ts";
+export { Infrastructure } from "./api/kinds/infrastructure.ts";
 export { MachineDeployment } from "./api/kinds/machine-deployment.ts";
 export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
 export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
@@ -39,6 +42,7 @@ export {
   type ResourceType,
 } from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
+export { decodeText } from "./api/text.ts";
 export type { LabelSelector } from "./api/selector.ts";
 
 // Stores
@@ -91,6 +95,14 @@ export type {
   MachineDriver,
   MachineFacts,
 } from "./provider/machine/actuator.ts";
+export {
+  type CloudConfig,
+  type CloudConfigInput,
+  type CloudFacts,
+  definePlatform,
+  type Platform,
+  type PoolFacts,
+} from "./provider/platform.ts";
 export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./provider/provider.ts";
 export type { Workload } from "./provider/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
@@ -116,6 +128,10 @@ export { type Finding, formatFinding, ManifestError, readSources, type Source } 
 export { generateCluster, readTemplate, type TemplateValues, templateVariables } from "./manifest/generate.ts";
 export { type Prepared, prepareManifests, type PrepareOptions } from "./manifest/prepare.ts";
 export { substitute, type Variable } from "./manifest/substitute.ts";
+
+// Hosted clusters
+export { cloudConfigProvider, renderKubeCloudConfig } from "./hosted/cloud-config/openshift.ts";
+export { generateHostedCluster, type HostedValues } from "./hosted/generate.ts";
 
 // Moving, backing up and restoring
 export { abortBackup, backUp } from "./move/backup.ts";

@@ -3,9 +3,9 @@ import { isData, print, printData } from "../output/data.ts";
 import { renderTree } from "../output/tree.ts";
 import { type GlobalOptions, Session } from "../session.ts";
 
-export default async function describe(options: GlobalOptions, kind: string, name: string): Promise<void> {
+export default async function describe(options: GlobalOptions, _kind: string, name: string): Promise<void> {
   await Session.with(options, async (session) => {
-    const { object } = await session.find(kind, name);
+    const { object } = await session.findCluster(name);
     const snapshot = await readSnapshot(session.engine, object.metadata);
     if (!snapshot) throw new Error(`Cluster ${name} has just been deleted`);
     const tree = clusterTree(snapshot);

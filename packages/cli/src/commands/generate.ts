@@ -1,16 +1,15 @@
-import { writeFile } from "node:fs/promises";
 import {
   type ConfigMap,
   generateCluster,
   InputError,
-  messageOf,
   readSources,
   readTemplate,
   type Registry,
   type Source,
   templateVariables,
 } from "@ironherd/core";
-import { asList, formatData, isData, note, print, printData, renderTable } from "../output/data.ts";
+import { asList, formatData, isData, print, printData, renderTable } from "../output/data.ts";
+import { emit } from "../output/file.ts";
 import { type GlobalOptions, loadRegistry, Session } from "../session.ts";
 
 interface Options extends GlobalOptions {
@@ -68,11 +67,5 @@ export default async function generate(options: Options, clusterName: string): P
     return print(renderTable([["VARIABLE", "REQUIRED", "DEFAULT"], ...rows]));
   }
   const { text, objects } = generateCluster(template, values, registry);
-  const result = output === "json" ? `${await formatData(asList(objects), output)}\n` : text.replace(/\n?$/, "\n");
-  if (writeTo === undefined) return void process.stdout.write(result);
-  // Templates put credentials into Secrets.
-  await writeFile(writeTo, result, { mode: 0o600 }).catch((error: unknown) => {
-    throw new InputError(`cannot write ${writeTo}: ${messageOf(error)}`);
-  });
-  note(`Wrote ${writeTo}`);
+  await emit(output === "json" ? await formatData(asList(objects), output) : text, writeTo);
 }

@@ -1,13 +1,14 @@
-import { Secret, secretBytes } from "@ironherd/core";
+import { type HostedCluster, Secret, secretBytes } from "@ironherd/core";
 import { parse } from "yaml";
 import { printData } from "../output/data.ts";
 import { type GlobalOptions, Session } from "../session.ts";
 
 export default async function kubeconfig(options: GlobalOptions, cluster: string): Promise<void> {
   await Session.with(options, async (session) => {
-    await session.find("cluster", cluster);
+    const { object } = await session.findCluster(cluster);
+    const namespace = (object as HostedCluster).status?.targetNamespace ?? session.namespace;
     const name = `${cluster}-kubeconfig`;
-    const secret = await session.store.get(Secret, { namespace: session.namespace, name });
+    const secret = await session.store.get(Secret, { namespace, name });
     const text = secretBytes(secret, "value")?.toString();
     if (text === undefined) {
       const lack = secret ? 'has no key "value"' : "does not exist";

@@ -1,4 +1,4 @@
-import { applyManifests, type Goal, planManifests } from "@ironherd/core";
+import { applyManifests, type Goal, HostedCluster, planManifests, type Prepared } from "@ironherd/core";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { canAsk, confirm } from "../confirm.ts";
 import { type InputOptions, readInput } from "../input.ts";
@@ -19,7 +19,11 @@ export default async function up(options: Options): Promise<void> {
   await Session.with(options, async (session) => {
     note(`Target: ${session.location}`);
     const prepared = await readInput(session, options);
-    if (prepared.changes.some(({ type }) => session.registry.providerOf(type) === simulatedProvider)) {
+    const isSimulated = ({ type, after }: Prepared["changes"][number]) =>
+      session.registry.providerOf(type) === simulatedProvider ||
+      (type.kind === HostedCluster.kind &&
+        (after as unknown as HostedCluster).spec.platform.type === simulatedProvider.platform?.type);
+    if (prepared.changes.some(isSimulated)) {
       note("This cluster is simulated: its machines and Nodes are records on disk, and nothing real is created.");
     }
 

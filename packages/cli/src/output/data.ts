@@ -37,3 +37,9 @@ export function renderTable(rows: readonly (readonly string[])[]): string {
     )
     .join("\n");
 }
+
+/** As documents in YAML, or as one List in JSON. */
+export const formatObjects = async (objects: readonly unknown[], output: string | undefined) =>
+  output === "json"
+    ? formatData(asList(objects), output)
+    : (await Promise.all(objects.map((object) => formatData(object, "yaml")))).join("\n---\n");

@@ -18,11 +18,11 @@ export function nextSteps(
   ]
     .map(([flag, value]) => (value === undefined ? "" : ` --${flag} ${quoted(value)}`))
     .join("");
-  const pool = tree.children.find(({ kind }) => kind === "MachineDeployment");
+  const pool = tree.children.find(({ kind }) => kind === "MachineDeployment" || kind === "NodePool");
   const commands = [
-    "get machines",
+    tree.kind === "HostedCluster" ? "get nodepools" : "get machines",
     `describe cluster ${cluster.name}`,
-    ...(pool ? [`scale machinedeployment/${pool.name} --replicas ${pool.children.length + 2}`] : []),
+    ...(pool ? [`scale ${pool.kind.toLowerCase()}/${pool.name} --replicas ${pool.children.length + 2}`] : []),
     // Nobody should be handed a command that deletes real machines unasked.
     ...(tree.children.some(({ kind }) => kind === "SimulatedCluster") ? [`delete cluster ${cluster.name} --yes`] : []),
   ];

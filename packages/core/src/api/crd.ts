@@ -1,6 +1,6 @@
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
 import type { Kind } from "./kind.ts";
-import { CLUSTER_API, Label } from "./names.ts";
+import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "./names.ts";
 import type { Manifest } from "./object.ts";
 import { UNSUPPORTED } from "./schema.ts";
 
@@ -62,8 +62,6 @@ const SCALE = {
   statusReplicasPath: ".status.replicas",
   labelSelectorPath: ".status.selector",
 };
-
-export const MANAGED_BY_IRONHERD = "ironherd";
 
 export function crdOf(kind: Kind): Manifest {
   return {

@@ -2,6 +2,7 @@ export const CLUSTER_API = "cluster.x-k8s.io";
 export const INFRASTRUCTURE_API = "infrastructure.cluster.x-k8s.io";
 export const CONTROL_PLANE_API = "controlplane.cluster.x-k8s.io";
 export const ADDONS_API = "addons.cluster.x-k8s.io";
+export const IRONHERD_API = "ironherd.io";
 
 /** The type of the Secrets that are made for a cluster. */
 export const CLUSTER_SECRET = "cluster.x-k8s.io/secret";
@@ -17,7 +18,12 @@ export const Label = {
   provider: "cluster.x-k8s.io/provider",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
+  /** On what was made for a HostedCluster or NodePool: its name. */
+  hostedCluster: "ironherd.io/hosted-cluster",
+  nodePool: "ironherd.io/node-pool",
 } as const;
+
+export const MANAGED_BY_IRONHERD = "ironherd";
 
 export const Annotation = {
   paused: "cluster.x-k8s.io/paused",
@@ -64,6 +70,17 @@ export const Annotation = {
   backup: "ironherd.io/backup",
   /** The credentials Secrets that the object keeps from being deleted. */
   holds: "ironherd.io/holds",
+  /** On a target namespace and its Cluster: the HostedCluster that they are for, as `namespace/name`. */
+  hostedCluster: "ironherd.io/hosted-cluster",
+  /** On a NodePool's MachineDeployment: the settings and the generation that it was made from. */
+  poolIntent: "ironherd.io/node-pool-intent",
+  poolGeneration: "ironherd.io/node-pool-generation",
+  /** On a Machine: labels of any domain for its Node, as `key=value,key=value`. */
+  nodeLabels: "ironherd.io/node-labels",
+  /** On a Cluster: its cloud config, as `configmap/key`. Empty for the provider's part alone. */
+  cloudConfig: "ironherd.io/cloud-config",
+  /** On an Infrastructure: its platform and name as they were first seen. */
+  fixedFacts: "ironherd.io/fixed-facts",
 } as const;
 
 export const NodeAnnotation = {
@@ -85,6 +102,7 @@ export const Finalizer = {
   /** On a credentials Secret, and on each object that uses one. */
   credentials: "ironherd.io/credentials",
   resourceSet: ADDONS_API,
+  hosted: "ironherd.io/hosted",
   /** Kubernetes' own, present while `--cascade=orphan` is letting go of an object's dependants. */
   orphan: "orphan",
 } as const;

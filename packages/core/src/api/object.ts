@@ -155,3 +155,9 @@ export const compareText = (a: string, b: string) => (a < b ? -1 : Number(a > b)
 export const byName = (a: KubeObject, b: KubeObject) => compareText(a.metadata.name, b.metadata.name);
 
 export const oldestFirst = (a: KubeObject, b: KubeObject) => createdAt(a) - createdAt(b) || byName(a, b);
+
+/** A declared object as a store would return it. */
+export function asStored<T extends KubeObject>(manifest: Manifest, now: number): T {
+  const unborn = { uid: titleOf(manifest), resourceVersion: "0", creationTimestamp: timestamp(now) };
+  return { ...manifest, metadata: { ...unborn, ...manifest.metadata } } as unknown as T;
+}

@@ -5,8 +5,10 @@ import { Secret, secretBytes } from "../api/kinds/builtin.ts";
 import type { Cluster } from "../api/kinds/cluster.ts";
 import { kubeconfigSecretName } from "../api/names.ts";
 import { beside, typeOf } from "../api/object.ts";
+import { decodeText } from "../api/text.ts";
 import type { Host } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
+import { standInFor } from "../provider/stand-in.ts";
 import { type Reader, readReferenced } from "../runtime/references.ts";
 import { openTenantStore } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
@@ -15,7 +17,10 @@ import type { Store } from "../store/store.ts";
 export type Access = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
 
 export async function accessTo(cluster: Cluster, pass: Reader, registry: Registry, host: Host): Promise<Access> {
-  const infra = await readReferenced<ContractObject>(pass, cluster, cluster.spec.infrastructureRef);
+  const infra = standInFor(
+    registry,
+    await readReferenced<ContractObject>(pass, cluster, cluster.spec.infrastructureRef),
+  );
   const actuator = infra && registry.providerOf(typeOf(infra))?.cluster;
   const openWorkload = actuator?.openWorkload?.bind(actuator);
   if (infra && openWorkload) {
@@ -25,12 +30,15 @@ export async function accessTo(cluster: Cluster, pass: Reader, registry: Registr
 
   const name = kubeconfigSecretName(cluster.metadata.name);
   const secret = await pass.objects.get(Secret, beside(cluster, name));
-  const kubeconfig = secretBytes(secret, "value")?.toString();
+  const kubeconfig = secretBytes(secret, "value");
   if (kubeconfig === undefined)
     return { missing: `the Secret ${name} ${secret ? 'has no key "value"' : "does not exist"}` };
-  const open = () =>
-    openTenantStore(kubeconfig).catch((error: unknown) => {
+  const open = async () => {
+    try {
+      return await openTenantStore(decodeText(kubeconfig));
+    } catch (error) {
       throw new Error(`the Secret ${name} cannot be used: ${messageOf(error)}`);
-    });
-  return { fingerprint: digest(kubeconfig, 32), open };
+    }
+  };
+  return { fingerprint: digest(secret?.data?.value, 32), open };
 }

@@ -1,9 +1,11 @@
 // Waits for clusters to come to rest, and does the work itself where nobody else is there to do it.
 
+import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
 import { type Goal, pendingWork } from "../report/progress.ts";
 import { type ClusterSnapshot, type Observer, observing } from "../report/snapshot.ts";
 import { sleep, systemClock } from "../runtime/clock.ts";
+import { ignoring } from "../store/errors.ts";
 import { findInstalledManager } from "./installation.ts";
 import { type Manager, type ManagerOptions, startManager } from "./manager.ts";
 
@@ -69,9 +71,19 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: Manag
   }
 }
 
+/** A HostedCluster's machines belong to a Cluster in another namespace. */
+async function withTargets({ store, clusters }: ConvergeOptions): Promise<ObjectRef[]> {
+  const targets = clusters.map(async (ref) =>
+    (await store.get(HostedCluster, ref).catch(ignoring("Forbidden", "NotFound"))) ? [targetOf(ref)] : [],
+  );
+  return [...clusters, ...(await Promise.all(targets)).flat()];
+}
+
 /** Where a manager is installed it only watches. Otherwise it runs the controllers, under the lease, for these clusters alone. */
 export async function converge(options: ConvergeOptions): Promise<Convergence> {
-  const worker = (await findInstalledManager(options.store, options)) ?? startManager(options);
+  const worker =
+    (await findInstalledManager(options.store, options)) ??
+    startManager({ ...options, clusters: await withTargets(options) });
   try {
     return await observing(options, (observer) => watch(observer, options, worker));
   } finally {

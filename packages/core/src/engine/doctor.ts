@@ -1,19 +1,25 @@
 // Checks whether what is declared can work: the store and its manager here, and each cloud through its provider.
 
-import { type ContractObject, kindOfClone, type TemplateObject } from "../api/contract.ts";
+import { kindOfClone, type TemplateObject } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
+import { Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
+import { targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
 import { beside, keyOf, typeOf } from "../api/object.ts";
 import { reference, type TypedReference } from "../api/schema.ts";
 import { validateSpec } from "../api/validate.ts";
+import { credentialsCopyName } from "../hosted/copies.ts";
 import type { Prepared } from "../manifest/prepare.ts";
+import { Future, type Outlook } from "../plan/future.ts";
+import { foreseeHosted } from "../plan/hosted.ts";
 import { clusterFacts } from "../provider/context.ts";
 import type { Check, Demand, Patient } from "../provider/doctor.ts";
 import type { Provider } from "../provider/provider.ts";
 import type { Registry } from "../provider/registry.ts";
+import { standInFor } from "../provider/stand-in.ts";
 import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../report/snapshot.ts";
 import { childOf, systemClock } from "../runtime/clock.ts";
 import { listAll } from "../store/store.ts";
@@ -65,7 +71,7 @@ async function demandOf(observer: Observer, { machine }: Provider, snapshot: Clu
 async function patientsOf(observer: Observer, registry: Registry, provider: Provider, all: ClusterSnapshot[]) {
   const patients: Patient[] = [];
   for (const snapshot of all) {
-    const infraCluster: ContractObject | undefined = snapshot.infra;
+    const infraCluster = standInFor(registry, snapshot.infra);
     if (!infraCluster || registry.providerOf(typeOf(infraCluster)) !== provider) continue;
     const demand = await demandOf(observer, provider, snapshot);
     patients.push({ cluster: clusterFacts(snapshot.cluster), infraCluster, demand });
@@ -82,12 +88,26 @@ function refusalsIn(registry: Registry, snapshot: ClusterSnapshot): Check {
     : { subject, result: "ok", message: "its fields are accepted" };
 }
 
+/** With what HostedClusters will make, their credentials included. */
+async function withHosted(observer: Observer, registry: Registry, { changes, clusters }: Prepared): Promise<Outlook[]> {
+  const future = new Future(observer, changes);
+  const all: Outlook[] = [...changes, ...(await foreseeHosted(future, registry, clusters)).changes];
+  for (const ref of clusters) {
+    const source = (await future.hosted(ref))?.cluster.spec.credentials;
+    const secret = source && (await future.get<Secret>(Secret, { ...ref, name: source.name }));
+    const metadata = { ...targetOf(ref), name: credentialsCopyName(ref.name) };
+    if (secret) all.push({ type: Secret, before: undefined, after: { ...secret, metadata } });
+  }
+  return all;
+}
+
 /** Changes nothing. Each check is told as soon as it has been made. */
 export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
   const { registry, namespace, prepared, clock = systemClock } = options;
   for (const check of await checkInstallation(options.store, registry)) onCheck(check);
 
-  const store = foreseenStore(options.store, prepared?.changes ?? [], clock.now());
+  const changes = prepared ? await observing(options, (observer) => withHosted(observer, registry, prepared)) : [];
+  const store = foreseenStore(options.store, changes, clock.now());
   const host = hostFor(options);
   await observing({ ...options, store }, async (observer) => {
     const refs = prepared?.clusters ?? (await listAll(store, Cluster, { namespace })).items.map((one) => one.metadata);

@@ -5,6 +5,11 @@ import type { ObjectRef } from "../api/object.ts";
 import { AddonController } from "../clusters/addons/controller.ts";
 import { ClusterController } from "../clusters/controller.ts";
 import { Workloads } from "../clusters/workloads.ts";
+import { readCloudFacts } from "../hosted/cloud-config/cluster.ts";
+import { cloudConfigDelivery } from "../hosted/cloud-config/delivery.ts";
+import { HostedClusterController } from "../hosted/cluster-controller.ts";
+import { externalInfraController } from "../hosted/external-infra.ts";
+import { NodePoolController } from "../hosted/pool-controller.ts";
 import { ControlPlaneController } from "../machines/control-plane/controller.ts";
 import { MachineDeploymentController } from "../machines/deployment/controller.ts";
 import { HealthCheckController } from "../machines/health/controller.ts";
@@ -20,7 +25,7 @@ import { InfraMachineController } from "../provider/machine/controller.ts";
 import type { Registry } from "../provider/registry.ts";
 import { Cache } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
-import { type Controller, startController } from "../runtime/controller.ts";
+import { type Controller, type Pass, startController } from "../runtime/controller.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
 import { Types } from "../runtime/types.ts";
 import { type Environment, userStateDirectory } from "../store/open.ts";
@@ -55,6 +60,10 @@ export function hostFor(options: Omit<EngineOptions, "store" | "registry">) {
 
 function controllersFor(registry: Registry, host: Host): Controller[] {
   const workloads = new Workloads(registry, host);
+  const reach = {
+    workloadOf: workloads.of.bind(workloads),
+    cloudOf: (pass: Pass, cluster: ObjectRef) => readCloudFacts(pass, registry, cluster),
+  };
   return [
     workloads,
     new ClusterController(registry, workloads),
@@ -63,15 +72,19 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
     new MachineSetController(registry),
     new MachineController(registry, workloads),
     new HealthCheckController(workloads),
+    new HostedClusterController(registry),
+    new NodePoolController(registry),
+    externalInfraController(registry),
+    cloudConfigDelivery(registry, workloads),
     ...registry.providers.flatMap((provider) => [
       ...(provider.cluster ? [new InfraClusterController(provider.cluster, host)] : []),
       ...(provider.machine ? [new InfraMachineController(provider.machine, registry, host)] : []),
-      ...capacityControllers(provider, host),
-      ...(provider.bootstrap ? [new BootstrapController(provider.bootstrap, host, workloads.of.bind(workloads))] : []),
+      ...capacityControllers(provider, registry, host),
+      ...(provider.bootstrap ? [new BootstrapController(provider.bootstrap, host, reach)] : []),
       ...(isActuator(provider.controlPlane)
-        ? [new ControlPlaneController(provider.controlPlane, registry, workloads, host)]
+        ? [new ControlPlaneController(provider.controlPlane, registry, reach, host)]
         : []),
-      ...(provider.controllers?.(host) ?? []),
+      ...(provider.controllers?.(host, registry) ?? []),
     ]),
     ...credentialsControllers(registry),
   ];

@@ -1,15 +1,9 @@
 import { once } from "node:events";
-import { byName, keyOf, type KubeObject, type ResourceType, sameKind, timestamp, titleOf } from "../api/object.ts";
+import { asStored, byName, keyOf, type KubeObject, type ResourceType, sameKind } from "../api/object.ts";
 import { matchesSelector } from "../api/selector.ts";
 import type { Change } from "../manifest/prepare.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type ListOptions, type Store } from "../store/store.ts";
-
-/** A declared object as a store would return it. */
-export function asStored<T extends KubeObject>({ after }: Pick<Change, "after">, now: number): T {
-  const unborn = { uid: titleOf(after), resourceVersion: "0", creationTimestamp: timestamp(now) };
-  return { ...after, metadata: { ...unborn, ...after.metadata } } as unknown as T;
-}
 
 const refuse = () => Promise.reject(new Error("nothing may be changed here"));
 
@@ -18,7 +12,7 @@ export function foreseenStore(store: Store, changes: readonly Pick<Change, "type
   const declared = <T extends KubeObject>(type: ResourceType<T>, { namespace, name, selector }: ListOptions) =>
     changes
       .filter((change) => sameKind(change.type, type))
-      .map((change) => asStored<T>(change, now))
+      .map((change) => asStored<T>(change.after, now))
       .filter(({ metadata }) => !type.namespaced || (namespace ?? metadata.namespace) === metadata.namespace)
       .filter(({ metadata }) => (name ?? metadata.name) === metadata.name)
       .filter(({ metadata }) => matchesSelector(selector ?? {}, metadata.labels));

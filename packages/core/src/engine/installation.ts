@@ -1,14 +1,14 @@
 // What is installed in a management cluster: CRDs and managers.
 
 import { isTrue } from "../api/conditions.ts";
-import { crdOf, MANAGED_BY_IRONHERD } from "../api/crd.ts";
+import { crdOf } from "../api/crd.ts";
 import type { Kind } from "../api/kind.ts";
 import { CustomResourceDefinition, Deployment, Lease } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { Label } from "../api/names.ts";
+import { Label, MANAGED_BY_IRONHERD } from "../api/names.ts";
 import { apiVersionOf, type Draft, labelOf, type ResourceType, titleOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import type { Check } from "../provider/doctor.ts";

@@ -7,13 +7,16 @@ import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool, pauseEndOf } from "../api/kinds/hosted/node-pool.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
-import { CONTROL_PLANE_API, Finalizer } from "../api/names.ts";
+import { CONTROL_PLANE_API, Finalizer, Label } from "../api/names.ts";
 import {
   beside,
   controllerOf,
   type KubeObject,
+  labelOf,
   type ObjectRef,
   type ResourceType,
   sameKind,
@@ -22,6 +25,7 @@ import {
 } from "../api/object.ts";
 import { formatProblem, validateSpec } from "../api/validate.ts";
 import { didYouMean } from "../api/words.ts";
+import { poolMeta } from "../hosted/pool.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
 import { withFinalizer } from "../runtime/objects.ts";
@@ -72,7 +76,8 @@ export async function findObject(store: Store, kind: NamedKind, ref: ObjectRef):
   if (!object) return void (await assertInstalled(store, [kind]));
   const name = kind.group && kind.namespaced ? clusterNameOf(object) : undefined;
   const cluster = name === undefined ? undefined : beside(object, name);
-  const found = cluster && (await store.get(Cluster, cluster));
+  const hosted = sameKind(kind, HostedCluster) || sameKind(kind, NodePool);
+  const found = cluster && (await store.get(Cluster, hosted ? targetOf(cluster) : cluster));
   return { kind, object, cluster, pause: pauseOf(object, found && clusterFacts(found)) };
 }
 
@@ -82,6 +87,8 @@ export async function scalePool(store: Store, { kind, object }: Target, replicas
     throw new InputError(`replicas must be a whole number from 0 to ${MAX_REPLICAS}`);
   }
   const owner = controllerOf(object);
+  const nodePool = sameKind(kind, MachineDeployment) && labelOf(object, Label.nodePool);
+  if (nodePool) throw new InputError(`${titleOf(object)} would be set back by its owner: scale nodepool/${nodePool}`);
   if (owner?.kind === "MachineDeployment") {
     throw new InputError(`${titleOf(object)} would be set back by its owner: scale machinedeployment/${owner.name}`);
   }
@@ -100,12 +107,23 @@ const ROLLOUT_PATCHES = {
 
 const hasRolloutField = (kind: NamedKind) => jsonSchemaOf((kind as Kind).spec).properties?.rollout !== undefined;
 
+async function steerNodePool(store: Store, pool: NodePool, action: keyof typeof ROLLOUT_PATCHES, now: number) {
+  if (action !== "restart")
+    return store.patch(NodePool, pool.metadata, { spec: { pausedUntil: action === "pause" ? "true" : null } });
+  if (pauseEndOf(pool) > now) throw new Error(`the rollout of ${titleOf(pool)} is paused: resume it first`);
+  const deployment = await store.get(MachineDeployment, poolMeta(pool));
+  if (deployment && labelOf(deployment, Label.nodePool) === pool.metadata.name)
+    await store.patch(MachineDeployment, deployment.metadata, { spec: ROLLOUT_PATCHES.restart(now) });
+  return pool;
+}
+
 export async function steerRollout(
   store: Store,
   { kind, object }: Target,
   action: keyof typeof ROLLOUT_PATCHES,
   now = Date.now(),
 ): Promise<KubeObject> {
+  if (sameKind(kind, NodePool)) return steerNodePool(store, object as NodePool, action, now);
   const restartsControlPlane = action === "restart" && kind.group === CONTROL_PLANE_API && hasRolloutField(kind);
   if (!sameKind(kind, MachineDeployment) && !restartsControlPlane)
     throw new InputError(`a ${kind.kind} has no rollout to ${action}`);

@@ -14,6 +14,7 @@ import { asInfraKind } from "../provider/infra-status.ts";
 import { launchRecordOf } from "../provider/launch-record.ts";
 import { InstanceReason } from "../provider/machine/verdicts.ts";
 import type { Registry } from "../provider/registry.ts";
+import { standInFor } from "../provider/stand-in.ts";
 import { type ClusterSnapshot, type Observer, observing } from "../report/snapshot.ts";
 import { withTimeout } from "../runtime/clock.ts";
 import { ignoring } from "../store/errors.ts";
@@ -49,7 +50,8 @@ const TIMEOUT_MS = 60_000;
 const UNCLAIMED = "has Ironherd's mark and no object here";
 
 async function inTheCloud({ observer, registry, host, snapshot, signal, strangers }: Search): Promise<Orphan[]> {
-  const { cluster, infra, machines } = snapshot;
+  const { cluster, machines } = snapshot;
+  const infra = standInFor(registry, snapshot.infra);
   const { machine: actuator, cluster: network } = (infra && registry.providerOf(typeOf(infra))) ?? {};
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
   const read = async (kind: Kind, namespace?: string) =>

@@ -1,8 +1,18 @@
 import { applyMergePatch, equal, type Fields, mergePatchBetween, valueAt } from "../api/json.ts";
 import { Namespace } from "../api/kinds/builtin.ts";
-import { Cluster } from "../api/kinds/cluster.ts";
-import { CLUSTER_API } from "../api/names.ts";
-import type { KubeObject, Manifest, ObjectRef, ResourceType } from "../api/object.ts";
+import { namesItsCluster } from "../api/kinds/core.ts";
+import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
+import { Annotation, CLUSTER_API } from "../api/names.ts";
+import {
+  keyOf,
+  type KubeObject,
+  type Manifest,
+  type ObjectRef,
+  type ResourceType,
+  sameKind,
+  type StringMap,
+} from "../api/object.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
 import { type CallOptions, pinnedTo, type Store, type WriteOptions } from "../store/store.ts";
 import type { Declaration } from "./declaration.ts";
@@ -53,18 +63,34 @@ async function applyOne(
 /** What is named goes before what names it, so that a running manager never sees half a cluster. */
 function rank({ type }: Declaration): number {
   if (type.group === "") return type === Namespace ? 0 : 1;
-  if (type.group !== CLUSTER_API) return 2;
-  return type === Cluster ? 3 : 4;
+  if (namesItsCluster(type)) return 3;
+  return type.group === CLUSTER_API || sameKind(type, NodePool) ? 4 : 2;
 }
 
-export async function ensureNamespace(store: Store, name: string, options: CallOptions): Promise<boolean> {
+export async function ensureNamespace(
+  store: Store,
+  name: string,
+  options: CallOptions,
+  annotations?: StringMap,
+): Promise<boolean> {
   // Someone who may not read namespaces works in one that exists.
   const exists = await store
     .get(Namespace, { name }, options)
     .then(Boolean, (error: unknown) => !ignoring("Forbidden")(error));
   return (
-    !exists && Boolean(await store.create(Namespace, { metadata: { name } }, options).catch(ignoring("AlreadyExists")))
+    !exists &&
+    Boolean(
+      await store.create(Namespace, { metadata: { name, annotations } }, options).catch(ignoring("AlreadyExists")),
+    )
   );
+}
+
+/** An input that puts hosts into its own HostedCluster's target namespace must not lock that cluster out of it. */
+function consentFor(namespace: string, changes: readonly Declaration[]): StringMap | undefined {
+  const hosted = changes.find(
+    ({ type, manifest }) => sameKind(type, HostedCluster) && targetOf(manifest.metadata).namespace === namespace,
+  );
+  return hosted && { [Annotation.hostedCluster]: keyOf(hosted.manifest.metadata) };
 }
 
 /** Writes what `prepareManifests` has checked, and tells of each object as it goes. Doing it again is harmless. */
@@ -79,7 +105,7 @@ export async function* applyManifests(
     const { namespace, name } = metadata;
     if (namespace !== undefined && !namespaces.has(namespace)) {
       namespaces.add(namespace);
-      if (await ensureNamespace(store, namespace, options))
+      if (await ensureNamespace(store, namespace, options, consentFor(namespace, prepared.changes)))
         yield { kind: Namespace.kind, name: namespace, result: "created" };
     }
     yield { kind, namespace, name, result: await applyOne(store, declaration, options) };

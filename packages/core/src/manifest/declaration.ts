@@ -6,6 +6,7 @@ import { convert, type Conversion, pathBefore } from "../api/conversion.ts";
 import { isFields, nonEmpty, type Path, valueAt } from "../api/json.ts";
 import type { Kind, Problem } from "../api/kind.ts";
 import { ConfigMap, Namespace, normalizeSecret, Secret } from "../api/kinds/builtin.ts";
+import { Infrastructure } from "../api/kinds/infrastructure.ts";
 import { Annotation, CLUSTER_API } from "../api/names.ts";
 import { apiVersionOf, type Manifest, type ResourceType, sameKind, typeOf } from "../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../api/schema.ts";
@@ -94,6 +95,8 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
   // Served or not, nothing would act on one of Cluster API's own kinds that core lacks.
   const served = store.home === "kubernetes" && wanted.group !== CLUSTER_API ? await store.discover(wanted) : undefined;
   if (served) return served;
+  if (sameKind(wanted, Infrastructure))
+    return { path: ["kind"], message: 'Infrastructure needs "--provider cloud-config"' };
   const namesake = known.find(({ kind }) => kind === wanted.kind);
   if (namesake) return { path: ["apiVersion"], message: `must be ${apiVersionOf(namesake)}` };
   const hint =
@@ -107,10 +110,13 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
   };
 }
 
+const authorOwnsStatus = (manifest: Manifest) =>
+  isExternallyManaged(manifest) || sameKind(typeOf(manifest), Infrastructure);
+
 function statusProblems(kind: Kind, manifest: Manifest): Problem[] {
   const { status } = manifest;
   if (!isFields(status) || !nonEmpty(status)) return [];
-  if (kind.status && isExternallyManaged(manifest)) return validate(kind.status, status, ["status"]).problems;
+  if (kind.status && authorOwnsStatus(manifest)) return validate(kind.status, status, ["status"]).problems;
   return [{ path: ["status"], message: "is the engine's to write, and is left out", warning: true }];
 }
 
@@ -155,7 +161,7 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   return {
     type,
     manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
-    status: type.hasStatus && isExternallyManaged(manifest) ? status : undefined,
+    status: type.hasStatus && authorOwnsStatus(manifest) ? status : undefined,
     remark: (problem) => remarkAt(pathBefore(problem.path, conversion), problem),
   };
 }

@@ -16,6 +16,7 @@ import {
 } from "yaml";
 import { codeOf, InputError, messageOf } from "../api/errors.ts";
 import { isFields, type Path, withoutNulls } from "../api/json.ts";
+import { decodeText } from "../api/text.ts";
 
 export interface Source {
   /** For messages. */
@@ -51,16 +52,10 @@ export interface SourceObject {
 const MAX_FILE_BYTES = 32 * 2 ** 20;
 const MAX_ALIAS_USES = 1_000;
 
-/** UTF-8, or UTF-16 with a byte-order mark, as PowerShell writes it. */
 function decode(name: string, bytes: Buffer): Source {
   if (bytes.length > MAX_FILE_BYTES)
     throw new InputError(`${name} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB: split it`);
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  try {
-    return { name, text: new TextDecoder(encoding, { fatal: true }).decode(bytes) };
-  } catch {
-    throw new InputError(`${name} is not ${encoding.toUpperCase()} text: save it as UTF-8`);
-  }
+  return { name, text: decodeText(bytes, name) };
 }
 
 async function filesAt(path: string): Promise<string[]> {

@@ -3,6 +3,7 @@
 
 import { applyMergePatch, isFields, nonEmpty, valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Annotation } from "../api/names.ts";
 import { annotationOf, type KubeObject, type Manifest, sameKind, typeOf } from "../api/object.ts";
 
@@ -51,7 +52,10 @@ function recordOf(manifest: Manifest): string {
 
 /** The object as it will be after the manifest is applied to it. */
 export function merge(live: KubeObject | undefined, manifest: Manifest): Manifest {
-  const kept = live && withoutDropped(live, lastApplied(live), manifest, "");
+  const merged = live && withoutDropped(live, lastApplied(live), manifest, "");
+  // A NodePool's autoscaler writes to its MachineDeployment, so the two fields only ever exclude each other.
+  const handedOver = sameKind(typeOf(manifest), NodePool) && valueAt(manifest, ["spec", "autoScaling"]);
+  const kept = merged && handedOver ? applyMergePatch(merged, { spec: { replicas: null } }) : merged;
   const { finalizers = [], ownerReferences = [] } = live?.metadata ?? {};
   const owners = [...ownerReferences, ...(manifest.metadata.ownerReferences ?? [])];
   const metadata = {

@@ -1,13 +1,14 @@
 // Checks the whole input against itself and the store. It writes nothing.
 
 import { InputError, messageOf } from "../api/errors.ts";
+import { applyMergePatch } from "../api/json.ts";
+import type { Problem } from "../api/kind.ts";
 import { ConfigMap, Namespace } from "../api/kinds/builtin.ts";
-import { choosesCluster, ClusterResourceSet } from "../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
-import { clusterNameOf } from "../api/kinds/core.ts";
-import { CLUSTER_API } from "../api/names.ts";
+import { namesItsCluster } from "../api/kinds/core.ts";
+import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
+import { changedFacts, fixedFactsOf, Infrastructure } from "../api/kinds/infrastructure.ts";
 import {
-  beside,
   type GroupKind,
   isDeleting,
   keyOf,
@@ -15,6 +16,7 @@ import {
   type Manifest,
   type ObjectRef,
   qualifiedKind,
+  type ResourceType,
   sameKind,
 } from "../api/object.ts";
 import { departureOf, tombstoneOf } from "../api/tombstone.ts";
@@ -25,8 +27,9 @@ import { systemClock } from "../runtime/clock.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { Types } from "../runtime/types.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
-import { listAll, type Store } from "../store/store.ts";
+import { type Store } from "../store/store.ts";
 import { writeMerged } from "./apply.ts";
+import { clustersOf } from "./clusters.ts";
 import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { type Finding, ManifestError, parseSource, type Source } from "./documents.ts";
 import { merge } from "./merge.ts";
@@ -88,6 +91,15 @@ async function checkReferences(
   }
 }
 
+function factChanges(before: KubeObject, status: unknown): Problem[] {
+  const was = fixedFactsOf(before as Infrastructure);
+  const will = fixedFactsOf(applyMergePatch(before, { status }) as Infrastructure);
+  return changedFacts(was, will).map((fact) => ({
+    path: ["status", fact],
+    message: `cannot be changed; it is ${was[fact]}`,
+  }));
+}
+
 async function changeOf(declaration: Declaration, { store, registry, errors }: Reading): Promise<Change> {
   const { type, manifest, remark } = declaration;
   const before = await store.get(type, manifest.metadata);
@@ -95,10 +107,15 @@ async function changeOf(declaration: Declaration, { store, registry, errors }: R
   const kind = registry.kind(type);
   if (before && isDeleting(before))
     errors.push(remark({ path: [], message: "is being deleted; wait until it is gone" }));
-  const cluster = sameKind(type, Cluster) ? manifest.metadata : undefined;
+  const cluster = namesItsCluster(type) ? manifest.metadata : undefined;
   const tombstone = cluster && (await store.get(ConfigMap, tombstoneOf(cluster)).catch(ignoring("Forbidden")));
   if (tombstone)
     errors.push(remark({ path: [], message: `cannot be applied here. ${departureOf(cluster, tombstone)}` }));
+  const other: ResourceType = sameKind(type, Cluster) ? HostedCluster : Cluster;
+  if (cluster && !before && (await store.get(other, cluster).catch(ignoring("Forbidden", "NotFound"))))
+    errors.push(remark({ path: ["metadata", "name"], message: `is taken by a ${other.kind}` }));
+  if (before && sameKind(type, Infrastructure) && declaration.status)
+    errors.push(...factChanges(before, declaration.status).map(remark));
   if (before && kind) errors.push(...immutableChanges(kind, before, after).map(remark));
   return { ...declaration, before, after };
 }
@@ -129,33 +146,6 @@ function stopAtErrors({ errors }: Reading, sources: readonly Source[]): void {
     throw new ManifestError(errors.toSorted((a, b) => position(a) - position(b) || (a.line ?? 0) - (b.line ?? 0)));
 }
 
-/** The clusters that the input's ClusterResourceSets choose. */
-async function recipientsOf(changes: readonly Change[], store: Store): Promise<ObjectRef[]> {
-  const chosen = changes
-    .filter(({ type }) => type === ClusterResourceSet)
-    .map(async ({ after: set }) => {
-      const { items } = await listAll(store, Cluster, { namespace: set.metadata.namespace });
-      return items.filter(({ metadata }) => choosesCluster(set.spec as ClusterResourceSet["spec"], metadata.labels));
-    });
-  return (await Promise.all(chosen)).flat().map((cluster) => beside(cluster, cluster.metadata.name));
-}
-
-/** A provider's object names its cluster in a label, which on other things may be a leftover. */
-async function clustersOf(changes: readonly Change[], store: Store): Promise<ObjectRef[]> {
-  const named = new Map<string, { ref: ObjectRef; certain: boolean }>();
-  for (const { type, after } of changes) {
-    const name = type.namespaced ? clusterNameOf(after) : undefined;
-    const ref = name === undefined ? undefined : beside(after, name);
-    if (ref)
-      named.set(keyOf(ref), { ref, certain: type.group === CLUSTER_API || (named.get(keyOf(ref))?.certain ?? false) });
-  }
-  for (const ref of await recipientsOf(changes, store)) named.set(keyOf(ref), { ref, certain: true });
-  const found = await Promise.all(
-    [...named.values()].map(async ({ ref, certain }) => (certain || (await store.get(Cluster, ref)) ? [ref] : [])),
-  );
-  return found.flat();
-}
-
 /** Throws a `ManifestError` with every mistake that it can find. */
 export async function prepareManifests(sources: readonly Source[], options: PrepareOptions): Promise<Prepared> {
   const { store, registry } = options;
@@ -177,5 +167,5 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   stopAtErrors(reading, sources);
   if (store.home === "kubernetes" && !options.readOnly) await rehearse(changes, reading);
   stopAtErrors(reading, sources);
-  return { changes, clusters: await clustersOf(changes, store), warnings: reading.warnings };
+  return { changes, clusters: await clustersOf(changes, store, registry), warnings: reading.warnings };
 }

@@ -8,7 +8,7 @@ import { sameKind } from "../api/object.ts";
 import { tombstoneOf } from "../api/tombstone.ts";
 import { didYouMean, someOf } from "../api/words.ts";
 import type { Store } from "../store/store.ts";
-import { isCluster } from "./item.ts";
+import { isRoot } from "./item.ts";
 import { type Command, Journal } from "./journal.ts";
 import type { MoveOptions, MoveReport } from "./options.ts";
 import { clustersOf, describePlan, gapsIn, takenBy } from "./plan.ts";
@@ -80,7 +80,7 @@ export class Departure {
     const { namespace, clusters: asked = [] } = this.#options;
     const { location } = this.identity;
     const found = clustersOf(look);
-    const known = look.items.filter(isCluster).map(({ object }) => object.metadata.name);
+    const known = look.items.filter(isRoot).map(({ object }) => object.metadata.name);
     const homes = new Map(this.#tombstonesIn(look).map(({ data }) => [data?.cluster, data?.movedTo]));
     const absent = (name: string) =>
       homes.has(name)

@@ -3,10 +3,12 @@
 import { valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { HostedCluster, hostedClusterOf } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { CLUSTER_API } from "../api/names.ts";
 import { sameKind } from "../api/object.ts";
 import type { Registry } from "../provider/registry.ts";
-import { isCluster, type Item } from "./item.ts";
+import { isCluster, isHosted, type Item } from "./item.ts";
 import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
 
 export interface Vertex extends Item {
@@ -22,7 +24,13 @@ export interface Vertex extends Item {
 
 const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-client|cloud-conf|cloud-config)$/;
 
-function softHolders({ type, object }: Item): Link[] {
+const HOSTED = { group: HostedCluster.group, kind: HostedCluster.kind };
+
+function softHolders(item: Item): Link[] {
+  const { type, object } = item;
+  const maker = isCluster(item) ? hostedClusterOf(object) : undefined;
+  if (isCluster(item) || isHosted(item)) return maker ? [{ ...HOSTED, ...maker, declared: true }] : [];
+  if (sameKind(type, NodePool)) return [{ ...HOSTED, name: clusterNameOf(object) ?? "" }];
   const { name, ownerReferences } = object.metadata;
   const byName = sameKind(type, Secret) && !ownerReferences ? CLUSTER_SECRET.exec(name)?.[1] : undefined;
   const cluster = clusterNameOf(object) ?? byName;
@@ -69,7 +77,7 @@ export function graphOf(items: readonly Item[], registry: Registry): Vertex[] {
   const resolve = resolver(vertices);
   for (const vertex of vertices) {
     vertex.owners = vertex.object.metadata.ownerReferences?.flatMap(({ uid }) => byUid.get(uid) ?? []) ?? [];
-    const soft = isCluster(vertex) ? [] : softHolders(vertex).flatMap((link) => resolve(vertex, link) ?? []);
+    const soft = softHolders(vertex).flatMap((link) => resolve(vertex, link) ?? []);
     vertex.holders = [...new Set([...vertex.owners, ...soft])];
     for (const holder of vertex.holders) holder.dependants.push(vertex);
     for (const link of linksOf(vertex.object, registry)) {
@@ -88,11 +96,14 @@ export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>):
   return reached;
 }
 
-/** The Clusters that it is part of. */
-export const homesOf = (vertex: Vertex) =>
-  [...closure([vertex], (from) => (isCluster(from) ? [] : from.holders))].filter(isCluster);
+/** A Cluster whose HostedCluster is out of sight stands for itself. */
+export const isHome = (vertex: Vertex) => isHosted(vertex) || (isCluster(vertex) && !vertex.holders.some(isHosted));
 
-/** In groups, each after its owners and after every Cluster. What owns itself in a circle is left out. */
+/** The clusters that it is part of. */
+export const homesOf = (vertex: Vertex) =>
+  [...closure([vertex], (from) => (isHome(from) ? [] : from.holders))].filter(isHome);
+
+/** In groups, each after its owners and after every cluster. What owns itself in a circle is left out. */
 export function ownersFirst<T extends Item>(items: readonly T[]): T[][] {
   const groups: T[][] = [];
   const waiting = new Map(items.map((item) => [item.object.metadata.uid, item]));
@@ -100,7 +111,7 @@ export function ownersFirst<T extends Item>(items: readonly T[]): T[][] {
     const free = [...waiting.values()].filter(
       ({ object }) => !object.metadata.ownerReferences?.some(({ uid }) => waiting.has(uid)),
     );
-    const group = free.some(isCluster) ? free.filter(isCluster) : free;
+    const group = [free.filter(isHosted), free.filter(isCluster)].find((some) => some.length > 0) ?? free;
     if (group.length === 0) return groups;
     for (const { object } of group) waiting.delete(object.metadata.uid);
     groups.push(group);

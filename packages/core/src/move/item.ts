@@ -3,6 +3,7 @@
 import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { HostedCluster, hostedClusterOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import {
   type DraftMeta,
   type GroupKind,
@@ -35,6 +36,11 @@ export const contentOf = ({ metadata: _metadata, status: _status, ...content }: 
 
 export const isCluster = ({ type }: Item) => sameKind(type, Cluster);
 
+export const isHosted = ({ type }: Item) => sameKind(type, HostedCluster);
+
+/** A cluster as its user knows it: a HostedCluster, or a Cluster that none has made. */
+export const isRoot = (item: Item) => isHosted(item) || (isCluster(item) && !hostedClusterOf(item.object));
+
 export const isHost = ({ type }: Item) => sameKind(type, { group: "metal3.io", kind: "BareMetalHost" });
 
 export const isData = (kind: GroupKind) => sameKind(kind, Secret) || sameKind(kind, ConfigMap);
@@ -57,4 +63,5 @@ export const isActive = ({ type, object }: Item) =>
 /** Its controller would not notice that a Cluster is paused. */
 export const needsOwnPause = (item: Item) =>
   isHost(item) ||
+  isHosted(item) ||
   (isActive(item) && !isBuiltIn(item.type) && !clusterNameOf(item.object) && !item.object.metadata.ownerReferences);

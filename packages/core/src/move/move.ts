@@ -14,7 +14,7 @@ import { systemClock } from "../runtime/clock.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { Departure, type SourceOptions } from "./departure.ts";
-import { idOf, isCluster, type Item } from "./item.ts";
+import { idOf, isRoot, type Item } from "./item.ts";
 import { Journal } from "./journal.ts";
 import type { MoveReport, Undone } from "./options.ts";
 import { clustersOf, describePlan, takenBy } from "./plan.ts";
@@ -34,7 +34,7 @@ function onlyCopies(source: Departure, look: Look, copies: readonly Item[]): str
   const here = new Set(look.items.map(({ object }) => idOf(object)));
   const buried = (name: string) => here.has(`ConfigMap ${source.namespace}/${tombstoneOf({ name }).name}`);
   return copies
-    .filter((copy) => isCluster(copy) && (!here.has(idOf(copy.object)) || buried(copy.object.metadata.name)))
+    .filter((copy) => isRoot(copy) && (!here.has(idOf(copy.object)) || buried(copy.object.metadata.name)))
     .map(
       ({ object }) =>
         `the target's ${titleOf(object)} is left from an earlier move, and the source no longer has it: see which one is real, and remove this one by hand`,
@@ -89,7 +89,7 @@ async function finish(source: Departure, target: Target, journal: Journal, look:
 
   const { store, call } = target.site;
   const returned = [...present.values()].filter(
-    (item) => isCluster(item) && record.clusters.includes(item.object.metadata.name),
+    (item) => isRoot(item) && record.clusters.includes(item.object.metadata.name),
   );
   for (const { object } of returned) await store.delete(ConfigMap, tombstoneOf(object.metadata), call);
   await target.resume([...present.values()], record.id);

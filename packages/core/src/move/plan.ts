@@ -4,7 +4,7 @@ import { valueAt } from "../api/json.ts";
 import { compareText, type KubeObject, qualifiedKind, titleOf } from "../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../api/selector.ts";
 import type { Registry } from "../provider/registry.ts";
-import { graphOf, homesOf, type Vertex } from "./graph.ts";
+import { graphOf, homesOf, isHome, type Vertex } from "./graph.ts";
 import { Clusterctl, idOf, isActive, isBuiltIn, isCluster, isClusterApi, isData, type Item } from "./item.ts";
 import type { PlannedObject } from "./options.ts";
 
@@ -56,6 +56,8 @@ class Planner {
   readonly #selection: Selection;
   readonly #homes: Map<Vertex, Vertex[]>;
   readonly #clusters: Vertex[];
+  /** The target namespaces of the HostedClusters among them, which travel whole. */
+  readonly #targets: Set<string | undefined>;
   /** What would travel, were it not in use on both sides. */
   readonly #contested = new Map<Vertex, string>();
 
@@ -65,8 +67,10 @@ class Planner {
     this.#selection = selection;
     this.#homes = new Map(this.#vertices.map((vertex) => [vertex, homesOf(vertex)]));
     this.#clusters = this.#vertices
-      .filter((vertex) => isCluster(vertex) && this.#isLocal(vertex))
+      .filter((vertex) => isHome(vertex) && vertex.object.metadata.namespace === selection.namespace)
       .filter(({ object }) => selection.clusters?.includes(object.metadata.name) ?? true);
+    const made = this.#clusters.flatMap(({ dependants }) => dependants.filter(isCluster));
+    this.#targets = new Set(made.map(({ object }) => object.metadata.namespace));
   }
 
   plan(): Plan {
@@ -99,7 +103,7 @@ class Planner {
     };
     for (const cluster of this.#clusters) add(cluster, this.#selection.clusters ? "asked for" : "in the namespace");
     for (const vertex of this.#vertices) {
-      const root = isCluster(vertex) || this.#isOthers(vertex) ? undefined : this.#asRoot(vertex);
+      const root = isHome(vertex) || isCluster(vertex) || this.#isOthers(vertex) ? undefined : this.#asRoot(vertex);
       if (root) add(vertex, root.reason, root.reach);
     }
     for (const [vertex, { reach }] of chosen) {
@@ -107,15 +111,17 @@ class Planner {
         const follows = (isData(dependant.type) || !isBuiltIn(dependant.type)) && !this.#isOthers(dependant);
         if (follows) add(dependant, `belongs to ${short(vertex)}`);
       }
-      for (const needed of vertex.needs) if (!isCluster(needed)) add(needed, `named by ${short(vertex)}`);
+      for (const needed of vertex.needs)
+        if (!isCluster(needed) && !isHome(needed)) add(needed, `named by ${short(vertex)}`);
     }
     return chosen;
   }
 
   #asRoot(vertex: Vertex): Choice | undefined {
     const { type, object } = vertex;
-    const whole = !this.#selection.clusters;
-    if (!this.#inventory.marksCountIn.has(object.metadata.namespace)) return undefined;
+    const inTarget = this.#targets.has(object.metadata.namespace);
+    const whole = inTarget || !this.#selection.clusters;
+    if (!inTarget && !this.#inventory.marksCountIn.has(object.metadata.namespace)) return undefined;
     const own = reachOf(object);
     if (own) return { reason: "marked to move", reach: own };
     if (isClusterApi(type) && NAMESPACE_WIDE.has(type.kind)) {
@@ -148,7 +154,7 @@ class Planner {
   /** Why something that stays may need it without saying so. */
   #whyCommon(vertex: Vertex): string | undefined {
     if (!this.#isLocal(vertex)) {
-      const othersStay = this.#vertices.some((other) => isCluster(other) && !this.#clusters.includes(other));
+      const othersStay = this.#vertices.some((other) => isHome(other) && !this.#clusters.includes(other));
       return !isActive(vertex) || othersStay ? "other namespaces may need it" : undefined;
     }
     const homeless = this.#homes.get(vertex)!.length === 0;
@@ -171,7 +177,7 @@ class Planner {
   }
 
   #isLocal({ object }: Item): boolean {
-    return object.metadata.namespace === this.#selection.namespace;
+    return object.metadata.namespace === this.#selection.namespace || this.#targets.has(object.metadata.namespace);
   }
 
   #isOthers(vertex: Vertex): boolean {
@@ -195,7 +201,7 @@ export const planMove = (inventory: Inventory, selection: Selection, registry: R
 
 export const takenBy = ({ entries }: Plan) => entries.filter(({ action }) => action === "move");
 
-export const clustersOf = ({ entries }: Plan) => entries.filter(isCluster).map(({ object }) => object.metadata.name);
+export const clustersOf = ({ entries }: Plan) => entries.filter(isHome).map(({ object }) => object.metadata.name);
 
 /** The plan as it is shown: no object's content, and so no secret. */
 export const describePlan = ({ entries, left }: Plan): PlannedObject[] =>

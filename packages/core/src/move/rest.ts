@@ -5,13 +5,15 @@ import { isExternallyManaged } from "../api/contract.ts";
 import { valueAt } from "../api/json.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { ExternalInfraCluster, HostedCluster, hostedClusterOf } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { hasAnnotation, isDeleting, sameKind, titleOf } from "../api/object.ts";
+import { beside, hasAnnotation, isDeleting, keyOf, sameKind, titleOf } from "../api/object.ts";
 import { launchRecordOf } from "../provider/launch-record.ts";
 import type { Registry } from "../provider/registry.ts";
-import { Clusterctl, isActive, isCluster, type Item } from "./item.ts";
+import { Clusterctl, isActive, isCluster, isHosted, type Item } from "./item.ts";
 import { isPaused, unmarked } from "./marks.ts";
 
 /** Whose word is needed that nothing is in flight. */
@@ -26,9 +28,11 @@ const about = (items: readonly Item[], reasonOf: (item: Item) => string | false 
 /** Tells whether one of these is paused, by itself or with its Cluster. */
 function pausedAmong(items: readonly Item[]) {
   const clusters = new Set(
-    items.filter((item) => isCluster(item) && isPaused(item)).map(({ object }) => object.metadata.name),
+    items
+      .filter((item) => (isCluster(item) || isHosted(item)) && isPaused(item))
+      .flatMap(({ object }) => [object.metadata, hostedClusterOf(object) ?? []].flat().map(keyOf)),
   );
-  return (item: Item) => isPaused(item) || clusters.has(clusterNameOf(item.object) ?? "");
+  return (item: Item) => isPaused(item) || clusters.has(keyOf(beside(item.object, clusterNameOf(item.object) ?? "")));
 }
 
 function pausedByUser(items: readonly Item[]) {
@@ -43,7 +47,17 @@ function pausedCondition({ object }: Item): Condition | undefined {
 
 function hasOurController({ type, object }: Item, registry: Registry): boolean {
   const { machine, cluster } = registry.providerOf(type) ?? {};
-  const kinds = [Cluster, MachineDeployment, MachineSet, Machine, machine?.kind, cluster?.kind];
+  const kinds = [
+    Cluster,
+    MachineDeployment,
+    MachineSet,
+    Machine,
+    HostedCluster,
+    NodePool,
+    ExternalInfraCluster,
+    machine?.kind,
+    cluster?.kind,
+  ];
   return kinds.some((kind) => kind && sameKind(kind, type)) && !isExternallyManaged(object);
 }
 
@@ -56,8 +70,11 @@ const isInDoubt = ({ type, object }: Item, registry: Registry) =>
 export function deadEnds(items: readonly Item[]): string[] {
   const paused = pausedByUser(items);
   return about(items, (item) => {
+    const maker = isCluster(item) ? hostedClusterOf(item.object) : undefined;
+    if (maker && !items.some((other) => isHosted(other) && keyOf(other.object.metadata) === keyOf(maker)))
+      return `is part of HostedCluster ${keyOf(maker)}: move that, with --namespace ${maker.namespace}`;
     if (!isDeleting(item.object)) return undefined;
-    if (isCluster(item)) return "is being deleted: wait until it is gone";
+    if (isCluster(item) || isHosted(item)) return "is being deleted: wait until it is gone";
     return paused(item) && "is being deleted while paused: end the pause until it is gone";
   });
 }

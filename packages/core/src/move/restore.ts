@@ -11,7 +11,7 @@ import { openEmbeddedStore } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
 import { readBackup } from "./directory.ts";
 import { graphOf } from "./graph.ts";
-import { isCluster, type Item, needsOwnPause } from "./item.ts";
+import { isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
 import { Journal } from "./journal.ts";
 import { liftingFor, marking, markOf } from "./marks.ts";
 import type { MoveOptions, MoveReport, Undone } from "./options.ts";
@@ -46,7 +46,7 @@ function planRestore(items: Item[], namespace: string, { clusters, registry }: O
 async function open(options: Options) {
   const location = resolve(options.directory);
   const items = await readBackup(location);
-  const namespaced = [...items.filter(isCluster), ...items].find(({ type }) => type.namespaced);
+  const namespaced = [...items.filter(isRoot), ...items].find(({ type }) => type.namespaced);
   const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
   const plan = planRestore(items, namespace, options);
   // By content, so that the same backup is recognised on any computer.
@@ -63,7 +63,7 @@ async function open(options: Options) {
 }
 
 async function buried({ site: { store, call } }: Target, { entries }: Plan): Promise<string[]> {
-  const found = entries.filter(isCluster).map(async ({ object: { metadata } }) => {
+  const found = entries.filter(isRoot).map(async ({ object: { metadata } }) => {
     const tombstone = await store.get(ConfigMap, tombstoneOf(metadata), call);
     return tombstone ? [departureOf(metadata, tombstone)] : [];
   });

@@ -6,7 +6,7 @@ import { findInstalledManager } from "../engine/installation.ts";
 import { childOf, sleep, systemClock } from "../runtime/clock.ts";
 import { acquireLeadership, type Leadership } from "../runtime/leader-election.ts";
 import { silentLogger } from "../runtime/logger.ts";
-import { isCluster, type Item, needsOwnPause } from "./item.ts";
+import { isCluster, isHosted, type Item, needsOwnPause } from "./item.ts";
 import { isLeaseTaken } from "./managers.ts";
 import { holding, isPaused, liftingFor, markOf, unmarked } from "./marks.ts";
 import type { MoveOptions } from "./options.ts";
@@ -95,7 +95,7 @@ export class Standstill {
       // A launch that is in flight ends by itself, pause or no pause.
       if (held && silent.length > 0) return work;
       await wake(this.#site, taken, "");
-      if (witness === "nobody") this.#runControllers(taken.filter(isCluster));
+      if (witness === "nobody") this.#runControllers(taken.filter((item) => isCluster(item) || isHosted(item)));
       return work;
     }
     if (this.#engine) return this.#stopControllers();

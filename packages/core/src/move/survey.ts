@@ -4,6 +4,8 @@ import { messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
 import { CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
+import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
+import { IRONHERD_API } from "../api/names.ts";
 import { qualifiedKind, type ResourceType, sameKind } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -45,6 +47,8 @@ export class Survey {
   readonly #places = new Map<string, Place>();
   readonly #empty = new Set<string>();
   readonly #unread = new Set<string>();
+  /** Where clusters that move have their objects, so that nothing there may go unread. */
+  readonly #homes = new Set<string | undefined>();
   #providerNamespaces = new Set<string | undefined>();
 
   private constructor(site: Site, selection: Selection, registry: Registry) {
@@ -101,7 +105,7 @@ export class Survey {
   }
 
   async #learnPlaces(): Promise<void> {
-    this.#addNamespace(this.#selection.namespace);
+    this.#addHome(this.#selection.namespace);
     // Clusters elsewhere may use a ClusterClass from here.
     this.#add(this.#types.get(qualifiedKind(Cluster)));
     const type = this.#types.get(qualifiedKind(PROVIDER_RECORD));
@@ -115,6 +119,7 @@ export class Survey {
   #widenFor({ entries }: Plan): boolean {
     const before = this.#places.size;
     for (const { type, object, dangling } of entries) {
+      if (sameKind(type, HostedCluster)) this.#addHome(targetOf(object.metadata).namespace);
       // An identity's Secret is in its provider's namespace, whichever that is.
       if (!type.namespaced && !isBuiltIn(type)) this.#add(Secret);
       for (const link of dangling)
@@ -125,8 +130,13 @@ export class Survey {
 
   #inventoryOf(read: readonly Item[]): Inventory {
     const items = [...new Map(read.map((item) => [item.object.metadata.uid, item])).values()];
-    const homes = new Set([undefined, this.#selection.namespace, ...this.#providerNamespaces]);
-    return { items, markedKinds: this.#markedKinds, marksCountIn: homes };
+    const marksCountIn = new Set([undefined, this.#selection.namespace, ...this.#providerNamespaces]);
+    return { items, markedKinds: this.#markedKinds, marksCountIn };
+  }
+
+  #addHome(namespace: string): void {
+    this.#homes.add(namespace);
+    this.#addNamespace(namespace);
   }
 
   #addNamespace(namespace: string): void {
@@ -140,7 +150,9 @@ export class Survey {
 
   async #list(key: string, place: Place): Promise<Item[]> {
     const { type, namespace } = place;
-    const vital = namespace === this.#selection.namespace && (isData(type) || isClusterApi(type));
+    const vital =
+      this.#homes.has(namespace) &&
+      (isData(type) || isClusterApi(type) || (type.group === IRONHERD_API && this.#homes.size > 1));
     const items = await this.#site.list(place).catch((error: unknown) => {
       if (!isStoreError(error)) throw error;
       if (vital || !isStoreError(error, "Forbidden", "NotFound"))

@@ -17,12 +17,13 @@ import {
 } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { inPlaceFields, intentOf } from "../machines/template.ts";
-import type { Change, Prepared } from "../manifest/prepare.ts";
+import type { Prepared } from "../manifest/prepare.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
 import type { Forecast, MachineChange } from "../provider/control-plane/contract.ts";
 import type { Registry } from "../provider/registry.ts";
 import { byController, type ClusterSnapshot, type ObserverOptions, observing, poolsOf } from "../report/snapshot.ts";
-import { Future } from "./future.ts";
+import { Future, type Outlook } from "./future.ts";
+import { foreseeHosted, rollingTemplates } from "./hosted.ts";
 import { forecastDeployment, forecastSet } from "./pools.ts";
 
 /** For a pool, a control plane or a hand-written Machine. */
@@ -42,7 +43,7 @@ export interface Plan {
   notes: string[];
 }
 
-function forecastMachine({ before, after }: Change): Forecast {
+function forecastMachine({ before, after }: Outlook): Forecast {
   if (!before) return { create: 1, changes: [], peak: 1 };
   const [was, will] = [(before as Machine).spec, (after as unknown as Machine).spec];
   const causes = differences(inPlaceFields(was), inPlaceFields(will), "spec");
@@ -124,11 +125,11 @@ async function planCluster(future: Future, registry: Registry, snapshot: Cluster
   });
 }
 
-const specChanges = ({ before, after }: Change) =>
+const specChanges = ({ before, after }: Outlook) =>
   differences(valueAt(before, ["spec"]), after.spec, "spec").map(({ field }) => field);
 
 /** Never quotes a value: templates may hold secrets. */
-function idleEdit(change: Change, registry: Registry): string[] {
+function idleEdit(change: Outlook, registry: Registry): string[] {
   const { type, before, after } = change;
   const fields = specChanges(change);
   if (!before || fields.length === 0) return [];
@@ -150,17 +151,22 @@ function idleEdit(change: Change, registry: Registry): string[] {
 /** The same input and the same store give the same plan. */
 export async function planManifests(prepared: Prepared, options: ObserverOptions): Promise<Plan> {
   const { registry } = options;
-  const pools = await observing(options, async (observer) => {
-    const future = new Future(observer, prepared.changes);
+  const { pools, notes } = await observing(options, async (observer) => {
+    const hosted = await foreseeHosted(new Future(observer, prepared.changes), registry, prepared.clusters);
+    const future = new Future(observer, [...prepared.changes, ...hosted.changes]);
     const snapshots = await Promise.all(prepared.clusters.map((ref) => future.snapshot(ref)));
-    return (
-      await Promise.all(snapshots.map(async (snapshot) => (snapshot ? planCluster(future, registry, snapshot) : [])))
-    ).flat();
+    const plans = snapshots.map(async (snapshot) => (snapshot ? planCluster(future, registry, snapshot) : []));
+    const rolling = new Set(await rollingTemplates(future, prepared.clusters));
+    const edits = prepared.changes.filter(({ after }) => !rolling.has(titleOf(after)));
+    return {
+      pools: (await Promise.all(plans)).flat().map((plan) => hosted.retell(plan)),
+      notes: [...hosted.notes, ...edits.flatMap((change) => idleEdit(change, registry))],
+    };
   });
   const totals = { create: 0, replace: 0, update: 0, delete: 0 };
   for (const { create, changes } of pools) {
     totals.create += create;
     for (const { action, machines } of changes) totals[action] += machines.length;
   }
-  return { totals, pools, notes: prepared.changes.flatMap((change) => idleEdit(change, registry)) };
+  return { totals, pools, notes };
 }

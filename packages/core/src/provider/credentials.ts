@@ -5,6 +5,7 @@
 import { nonEmpty } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { ExternalInfraCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
 import {
   annotationOf,
@@ -104,5 +105,6 @@ export function credentialsControllers(registry: Registry): Controller[] {
     .filter(({ move }) => move?.references !== undefined)
     .flatMap(({ cluster, machine }) => [cluster?.kind, machine?.kind])
     .filter((kind) => kind !== undefined);
-  return users.map((type) => new CredentialsController(type, users, registry));
+  const all = [...users, ExternalInfraCluster];
+  return all.map((type) => new CredentialsController(type, all, registry));
 }

@@ -9,6 +9,8 @@ import type { ControlPlaneActuator } from "./control-plane/actuator.ts";
 import type { ControlPlaneContract } from "./control-plane/contract.ts";
 import type { Check, DoctorContext } from "./doctor.ts";
 import type { MachineActuator } from "./machine/actuator.ts";
+import type { Platform } from "./platform.ts";
+import type { Registry } from "./registry.ts";
 
 /** Raised only by a change that existing providers could not live with. */
 export const CONTRACT_VERSION = 1;
@@ -33,12 +35,14 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   bootstrap?: BootstrapActuator;
   controlPlane?: ControlPlaneContract | ControlPlaneActuator;
   move?: MoveContract;
+  /** Offers its machines to HostedClusters and NodePools. Made with `definePlatform`. */
+  platform?: Platform;
   /** Files for `generate cluster`, by flavor. "default" serves where the user names none. */
   templates?: Readonly<Record<string, URL>>;
   /** For `ironherd doctor`: whether credentials, services and quotas will do. */
   doctor?(context: DoctorContext<z.output<MachineSpec>>): AsyncIterable<Check>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
-  controllers?(host: Host): Controller[];
+  controllers?(host: Host, registry: Registry): Controller[];
 }
 
 export interface Provider extends ProviderDefinition<z.ZodType, unknown, z.ZodType> {

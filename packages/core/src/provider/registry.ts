@@ -1,9 +1,23 @@
 import { InputError } from "../api/errors.ts";
 import type { Kind, Reference } from "../api/kind.ts";
 import { coreKinds, coreReferences } from "../api/kinds/core.ts";
+import { ExternalInfraCluster, HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
+import { withPlatforms } from "../api/kinds/hosted/platform.ts";
 import { type GroupKind, type KubeObject, type Manifest, qualifiedKind, typeOf } from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
 import { CONTRACT_VERSION, type Provider } from "./provider.ts";
+
+function hostedKindsFor(providers: readonly Provider[]): Kind[] {
+  const platforms = providers.flatMap(({ platform }) => platform ?? []);
+  const ofClusters = platforms.map((platform) => ({ ...platform, settings: platform.clusterSettings }));
+  const ofPools = platforms.map((platform) => ({ ...platform, settings: platform.poolSettings }));
+  return [
+    withPlatforms(HostedCluster, ofClusters),
+    withPlatforms(NodePool, ofPools),
+    withPlatforms(ExternalInfraCluster, ofClusters),
+  ];
+}
 
 /** Core's kinds and the loaded providers', each with exactly one claimant. */
 export class Registry {
@@ -13,6 +27,7 @@ export class Registry {
   constructor(providers: readonly Provider[] = []) {
     this.providers = [...new Set(providers)];
     for (const kind of coreKinds) this.#claims.set(qualifiedKind(kind), { kind });
+    for (const kind of hostedKindsFor(this.providers)) this.#claims.set(qualifiedKind(kind), { kind });
     for (const provider of this.providers) this.#register(provider);
   }
 
@@ -26,6 +41,11 @@ export class Registry {
 
   providerOf(kind: GroupKind): Provider | undefined {
     return this.#claims.get(qualifiedKind(kind))?.provider;
+  }
+
+  /** By the value of `spec.platform.type`. */
+  providerOfPlatform(type: string | undefined): Provider | undefined {
+    return this.providers.find(({ platform }) => platform !== undefined && platform.type === type);
   }
 
   referencesOf(object: Manifest | KubeObject): Reference[] {
@@ -56,6 +76,17 @@ export class Registry {
       }
       this.#claims.set(qualifiedKind(kind), { kind, provider });
     }
+    const { platform } = provider;
+    const rival = this.providers.find(
+      (other) =>
+        other !== provider &&
+        platform &&
+        (other.platform?.type === platform.type || other.platform?.field === platform.field),
+    );
+    if (rival)
+      throw new InputError(`both ${name} and ${rival.name} claim the platform ${platform?.type}: load only one`);
+    if (platform && !(provider.machine && provider.cluster))
+      throw new InputError(`the provider ${name} offers a platform, which needs a machine and a cluster actuator`);
     const unlisted = [provider.machine, provider.cluster, provider.bootstrap, provider.controlPlane]
       .map((contract) => contract?.kind)
       .find((kind) => kind && !kinds.includes(kind));

@@ -1,5 +1,8 @@
+import type { ObjectRef } from "../api/object.ts";
+import type { Pass } from "../runtime/controller.ts";
 import type { Objects } from "../runtime/objects.ts";
 import type { Store } from "../store/store.ts";
+import type { CloudFacts } from "./platform.ts";
 
 export interface Connected {
   state: "connected";
@@ -12,3 +15,9 @@ export interface Connected {
  * reason to conclude anything.
  */
 export type Workload = Connected | { state: "connecting" } | { state: "disconnected"; reason: string };
+
+/** How a controller gets at what other parts of the engine know of a cluster. A change causes another pass. */
+export interface Reach {
+  workloadOf(pass: Pass, cluster: ObjectRef): Workload;
+  cloudOf(pass: Pass, cluster: ObjectRef): Promise<CloudFacts | undefined>;
+}

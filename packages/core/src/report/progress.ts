@@ -8,6 +8,7 @@ import { isDeleting, type KubeObject } from "../api/object.ts";
 import { count } from "../api/words.ts";
 import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
 import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { hostedLacks, isHeld, isUnseen, nodePoolLacks, UNSEEN } from "./hosted.ts";
 import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
 export interface Goal {
@@ -16,11 +17,6 @@ export interface Goal {
   /** One pool, and not the whole cluster. */
   pool?: { kind: string; name: string };
 }
-
-const UNSEEN = "no manager has looked at it yet";
-
-const isUnseen = (object: KubeObject & { status?: { observedGeneration?: number } }) =>
-  (object.status?.observedGeneration ?? 0) < (object.metadata.generation ?? 0);
 
 const about = (object: KubeObject, reason: string | undefined) =>
   reason === undefined ? [] : [`${object.kind} ${object.metadata.name}: ${reason}`];
@@ -83,12 +79,20 @@ export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const facts = clusterFacts(cluster);
   const active = (object: KubeObject) => pauseOf(object, facts) === undefined;
   const { pools, loose } = poolsOf(snapshot);
+  // A NodePool's MachineDeployment has its name.
+  const kinds = goal.pool?.kind === "NodePool" ? ["NodePool", "MachineDeployment"] : [goal.pool?.kind];
   const wanted = ({ kind, metadata }: KubeObject) =>
-    !goal.pool || (goal.pool.kind === kind && goal.pool.name === metadata.name);
+    !goal.pool || (kinds.includes(kind) && goal.pool.name === metadata.name);
+  const { cluster: hosted, pools: nodePools = [] } = snapshot.hosted ?? {};
+  if (hosted && !active(hosted)) return [];
   const chosen = pools.filter(({ pool }) => wanted(pool));
   const unpooled = loose.filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
   const machines = [...unpooled, ...chosen.flatMap((entry) => entry.machines)];
   return [
+    ...(hosted && !goal.pool ? about(hosted, hostedLacks(hosted)) : []),
+    ...nodePools
+      .filter((pool) => wanted(pool) && active(pool) && !isHeld(pool))
+      .flatMap((pool) => about(pool, nodePoolLacks(pool, snapshot.deployments))),
     ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot)) : []),
     ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
     ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),

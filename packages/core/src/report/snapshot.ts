@@ -1,9 +1,13 @@
 import type { ContractObject } from "../api/contract.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
+import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import {
+  apiVersionOf,
+  asStored,
   beside,
   byName,
   controllerOf,
@@ -12,6 +16,7 @@ import {
   type ObjectRef,
   type ResourceType,
 } from "../api/object.ts";
+import { clusterFor, readOwnCluster } from "../hosted/cluster.ts";
 import type { Registry } from "../provider/registry.ts";
 import { Cache } from "../runtime/cache.ts";
 import { type Clock, systemClock } from "../runtime/clock.ts";
@@ -21,6 +26,7 @@ import { Objects } from "../runtime/objects.ts";
 import type { Reader } from "../runtime/references.ts";
 import { Subscriber } from "../runtime/topics.ts";
 import { Types } from "../runtime/types.ts";
+import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 
 /** A cluster's objects at one moment. Lists are in order of name. */
@@ -31,6 +37,13 @@ export interface ClusterSnapshot {
   deployments: MachineDeployment[];
   sets: MachineSet[];
   machines: Machine[];
+  /** Where it was asked for by the name of its HostedCluster. */
+  hosted?: HostedSnapshot;
+}
+
+export interface HostedSnapshot {
+  cluster: HostedCluster;
+  pools: NodePool[];
 }
 
 export interface ObserverOptions {
@@ -68,9 +81,26 @@ export class Observer implements Reader {
     return type && this.objects.get(type, ref);
   }
 
+  async hosted(ref: ObjectRef): Promise<HostedSnapshot | undefined> {
+    const cluster = await this.get<HostedCluster>(HostedCluster, ref).catch(ignoring("Forbidden"));
+    return cluster && { cluster, pools: (await this.objects.select(NodePool, byCluster, ref)).toSorted(byName) };
+  }
+
+  /** Of the Cluster or the HostedCluster of this name. */
   async snapshot(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
     const cluster = await this.objects.get(Cluster, ref);
-    if (!cluster) return undefined;
+    if (cluster) return this.#snapshotOf(cluster);
+    const hosted = await this.hosted(ref);
+    if (!hosted) return undefined;
+    const own = await readOwnCluster((kind, target) => this.get(kind, target), hosted.cluster);
+    if (own) return { ...(await this.#snapshotOf(own)), hosted };
+    const after = { apiVersion: apiVersionOf(Cluster), kind: Cluster.kind, ...clusterFor(hosted.cluster) };
+    const nothing = { infra: undefined, controlPlane: undefined, deployments: [], sets: [], machines: [] };
+    return { cluster: asStored<Cluster>(after, this.clock.now()), ...nothing, hosted };
+  }
+
+  async #snapshotOf(cluster: Cluster): Promise<ClusterSnapshot> {
+    const ref = cluster.metadata;
     const members = async <T extends KubeObject>(type: ResourceType<T>) =>
       (await this.objects.select(type, byCluster, ref)).toSorted(byName);
     const part = (named: Cluster["spec"]["infrastructureRef"]) =>

@@ -9,6 +9,8 @@ import type { TypedReference } from "../api/schema.ts";
 import { count } from "../api/words.ts";
 import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
 import { clusterFacts, type ClusterFacts, pauseOf } from "../provider/context.ts";
+import { isExternalInfra } from "../provider/stand-in.ts";
+import { hostedLacks, isHeld, nodePoolLacks } from "./hosted.ts";
 import { controlPlaneBusiness } from "./progress.ts";
 import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
@@ -91,14 +93,15 @@ function partNode(
   };
 }
 
-export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
+function plainTree(snapshot: ClusterSnapshot): TreeNode {
   const { cluster, infra } = snapshot;
   const { infrastructureRef, controlPlaneRef } = cluster.spec;
   const facts = clusterFacts(cluster);
   const { pools, loose } = poolsOf(snapshot);
   const nodesOf = (machines: Machine[]) => machines.map((machine) => machineNode(machine, facts));
   const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
-  const managedElsewhere = infra && isExternallyManaged(infra) ? "managed by someone else" : undefined;
+  const managedElsewhere =
+    infra && (isExternallyManaged(infra) || isExternalInfra(infra)) ? "managed by someone else" : undefined;
   const endpoint = endpointOf(cluster);
   const business = isTrue(cluster, "ControlPlaneAvailable") && controlPlaneBusiness(snapshot.controlPlane);
 
@@ -118,11 +121,45 @@ export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
     ...nodesOf(loose.filter((machine) => !isControlPlane(machine))),
   ];
   const unreachable = isTrue(cluster, "InfrastructureReady") ? complaint(cluster, "RemoteConnectionProbe") : undefined;
+  const undelivered = complaint(cluster, "CloudConfigDelivered");
   const explainedBelow = children.some(({ state }) => state !== "ready");
   return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow, {
     summary: cluster.status?.phase ?? "Pending",
-    reason: unreachable ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
+    reason: unreachable ?? undelivered ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
     detail: endpoint && `${endpoint.host}:${endpoint.port}`,
     children,
   });
+}
+
+/** The same node under the name of the object that the user wrote, whose own trouble comes first. */
+function renamed(
+  node: TreeNode,
+  object: KubeObject & HasConditions,
+  cluster: ClusterFacts,
+  trouble: string | undefined,
+) {
+  const own = nodeOf(object, cluster, !trouble, { ...node, kind: object.kind, reason: trouble ?? node.reason });
+  return own.state === "ready" ? { ...own, state: node.state } : own;
+}
+
+export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
+  const tree = plainTree(snapshot);
+  if (!snapshot.hosted) return tree;
+  const { cluster, pools } = snapshot.hosted;
+  const facts = clusterFacts(snapshot.cluster);
+  const madeFor = (pool: KubeObject) => (node: TreeNode) =>
+    node.kind === "MachineDeployment" && node.name === pool.metadata.name;
+  const poolNodes = pools.map((pool) => {
+    const unmade: TreeNode = {
+      kind: pool.kind,
+      name: pool.metadata.name,
+      state: "waiting",
+      summary: "Pending",
+      children: [],
+    };
+    const trouble = isHeld(pool) ? complaint(pool, "ReconciliationActive") : nodePoolLacks(pool, snapshot.deployments);
+    return renamed(tree.children.find(madeFor(pool)) ?? unmade, pool, facts, trouble);
+  });
+  const others = tree.children.filter((node) => !pools.some((pool) => madeFor(pool)(node)));
+  return renamed({ ...tree, children: [...others, ...poolNodes] }, cluster, facts, hostedLacks(cluster));
 }

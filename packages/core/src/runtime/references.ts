@@ -1,4 +1,4 @@
-import { beside, type KubeObject } from "../api/object.ts";
+import { beside, type KubeObject, type ObjectRef } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import type { Pass } from "./controller.ts";
 
@@ -16,7 +16,7 @@ export async function typeOfReferenced<T extends KubeObject>(pass: Reader, { api
 
 export async function readReferenced<T extends KubeObject>(
   pass: Reader,
-  from: KubeObject,
+  from: { metadata: ObjectRef },
   ref: TypedReference | undefined,
 ) {
   const type = ref && (await typeOfReferenced<T>(pass, ref));

@@ -1,4 +1,4 @@
-import { CustomResourceDefinition } from "../api/kinds/builtin.ts";
+import { ConfigMap, CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";
 import { CLUSTER_API } from "../api/names.ts";
 import { type GroupKind, type KubeObject, labelOf, qualifiedKind, type ResourceType, sameKind } from "../api/object.ts";
 import { ignoring } from "../store/errors.ts";
@@ -19,7 +19,7 @@ export class Types {
   constructor(store: Store, clock: Clock, known: readonly ResourceType[]) {
     this.#store = store;
     this.#clock = clock;
-    this.#known = known;
+    this.#known = [...known, Secret, ConfigMap];
   }
 
   /** Undefined where the store does not serve the kind. */

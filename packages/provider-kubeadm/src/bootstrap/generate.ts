@@ -8,6 +8,7 @@ import { isSupported, minorOf, SUPPORTED } from "../api/version.ts";
 import { ensureKeyPairs, pinsOf, placesOf, readKeyPair } from "../pki/secrets.ts";
 import type { Boot, File } from "./boot.ts";
 import { cloudConfig } from "./cloud-config.ts";
+import { withCloud } from "./cloud.ts";
 import { addressOf, clusterDocument, initDocument, joinDocument, type Target } from "./documents.ts";
 import { ignition } from "./ignition.ts";
 import { chooseFounder } from "./init-lock.ts";
@@ -95,14 +96,15 @@ async function join(spec: ConfigSpec, target: Target, context: BootstrapContext)
   };
 }
 
-export async function generate(spec: ConfigSpec, context: BootstrapContext): Promise<GeneratedData | Waiting> {
+export async function generate(declared: ConfigSpec, context: BootstrapContext): Promise<GeneratedData | Waiting> {
   const { cluster, machine } = context;
   const { version = "" } = machine;
   if (!isSupported(version)) return { waitingFor: `Machine ${machine.name} needs a spec.version of ${SUPPORTED}` };
-  const [problem] = versionProblems(spec, version);
+  const [problem] = versionProblems(declared, version);
   if (problem) return { waitingFor: `spec.${problem.path.join(".")} ${problem.message}` };
   if (!addressOf(cluster.spec)) return { waitingFor: `Cluster ${cluster.name} has no spec.controlPlaneEndpoint` };
 
+  const spec = withCloud(declared, await context.cloud(), version);
   const role = await (cluster.controlPlaneInitialized ? join : found)(spec, { cluster, version }, context);
   if ("waitingFor" in role) return role;
   const boot: Boot = {

@@ -5,6 +5,7 @@ import { parse } from "yaml";
 import type { ControlPlaneSpec } from "../api/kinds.ts";
 import { isMapping } from "../api/prune.ts";
 import { withPrefix } from "../api/version.ts";
+import { withCloud } from "../bootstrap/cloud.ts";
 import { clusterDocument } from "../bootstrap/documents.ts";
 import { hasPlaceholders, toYaml } from "../bootstrap/yaml.ts";
 import { ClusterRoleBinding, DaemonSet, Deployment, KUBEADM_CONFIG, SYSTEM } from "./workload-kinds.ts";
@@ -38,12 +39,19 @@ const BINDINGS = [
 ];
 
 /** A joining machine takes its version and its components' settings from the cluster, not from its own data. */
-export async function prepareForJoin(workload: Objects, spec: ControlPlaneSpec, { cluster }: ControlPlaneContext) {
+export async function prepareForJoin(
+  workload: Objects,
+  spec: ControlPlaneSpec,
+  { cluster, cloud }: ControlPlaneContext,
+) {
   const configMap = await workload.fetch(ConfigMap, KUBEADM_CONFIG);
   const stored = configMap?.data?.ClusterConfiguration;
   if (!configMap || !stored)
     throw new Error("the cluster's ConfigMap kube-system/kubeadm-config has no ClusterConfiguration");
-  const wanted = clusterDocument(spec.kubeadmConfigSpec, { cluster, version: spec.version });
+  const wanted = clusterDocument(withCloud(spec.kubeadmConfigSpec, await cloud(), spec.version), {
+    cluster,
+    version: spec.version,
+  });
   await workload.patch(ConfigMap, configMap, { data: { ClusterConfiguration: updatedConfiguration(stored, wanted) } });
 
   for (const { name, role, subject } of BINDINGS) {

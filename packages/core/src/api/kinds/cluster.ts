@@ -2,7 +2,8 @@ import * as z from "zod";
 import { conditions } from "../conditions.ts";
 import { dropEmpty, toTypedReference } from "../conversion.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { CLUSTER_API, MAX_LABEL_LENGTH } from "../names.ts";
+import { Annotation, CLUSTER_API, MAX_LABEL_LENGTH } from "../names.ts";
+import { annotationOf, type DraftMeta } from "../object.ts";
 import { endpoint, failureDomain, gates, int32, port, reference, text, unsupported } from "../schema.ts";
 
 const ranges = z.object({ cidrBlocks: z.array(text).max(100) });
@@ -83,3 +84,10 @@ export const Cluster = defineKind({
 });
 
 export type Cluster = ObjectOf<typeof Cluster>;
+
+/** Undefined where the Cluster asks for no cloud config. The name is empty where it has no file of its own. */
+export function cloudConfigSourceOf(cluster: { metadata: DraftMeta }) {
+  const value = annotationOf(cluster, Annotation.cloudConfig);
+  const [name = "", key = ""] = value?.split("/") ?? [];
+  return value === undefined ? undefined : { name, key };
+}

@@ -17,11 +17,11 @@ import {
 } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
-import type { Workloads } from "../../clusters/workloads.ts";
 import { type ClusterFacts, type Host, pauseOf, readCluster } from "../../provider/context.ts";
 import type { ControlPlaneActuator, ControlPlaneContext } from "../../provider/control-plane/actuator.ts";
 import type { ControlPlane } from "../../provider/control-plane/kind.ts";
 import type { Registry } from "../../provider/registry.ts";
+import type { Reach } from "../../provider/workload.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/mirror.ts";
 import { withFinalizer } from "../../runtime/objects.ts";
@@ -55,15 +55,15 @@ export class ControlPlaneController implements Controller<ControlPlane> {
   readonly restMs = 100;
   readonly #actuator: ControlPlaneActuator;
   readonly #registry: Registry;
-  readonly #workloads: Workloads;
+  readonly #reach: Reach;
   readonly #host: Host;
 
-  constructor(actuator: ControlPlaneActuator, registry: Registry, workloads: Workloads, host: Host) {
+  constructor(actuator: ControlPlaneActuator, registry: Registry, reach: Reach, host: Host) {
     this.name = actuator.kind.kind.toLowerCase();
     this.type = actuator.kind as ResourceType as ResourceType<ControlPlane>;
     this.#actuator = actuator;
     this.#registry = registry;
-    this.#workloads = workloads;
+    this.#reach = reach;
     this.#host = host;
   }
 
@@ -128,7 +128,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
   /** Undefined while it is too early to tell whether the cluster answers. */
   async #contextFor(pass: Pass, object: ControlPlane, cluster: ClusterFacts, refusal: string | undefined) {
     const { objects, log, signal, clock } = pass;
-    const workload = this.#workloads.of(pass, cluster);
+    const workload = this.#reach.workloadOf(pass, cluster);
     if (workload.state === "connecting") return undefined;
     const context: ControlPlaneContext = {
       host: this.#host,
@@ -139,6 +139,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
       object,
       cluster,
       workload,
+      cloud: () => this.#reach.cloudOf(pass, cluster),
       machines: (await controlled(objects, Machine, object)).toSorted(oldestFirst),
       workers: () => workersOf(pass, cluster),
       failureDomains: (await objects.view(Cluster, cluster, domainsOf)) ?? [],

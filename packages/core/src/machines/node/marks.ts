@@ -3,8 +3,8 @@
 import { equal, type Fields, nonEmpty } from "../../api/json.ts";
 import type { Node, Taint } from "../../api/kinds/builtin.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { NodeAnnotation } from "../../api/names.ts";
-import { annotationOf, controllerOf } from "../../api/object.ts";
+import { Annotation, NodeAnnotation } from "../../api/names.ts";
+import { annotationOf, controllerOf, type StringMap } from "../../api/object.ts";
 import { keysOf, picking, replacing, splitKeys } from "../propagation.ts";
 
 const NODE_DOMAIN = /^([^/]+\.)?node\.cluster\.x-k8s\.io\//;
@@ -39,8 +39,16 @@ function taintsFor(machine: Machine, node: Node, outdated: boolean) {
   return { taints: [...kept, ...wanted.values()], note: always.map(idOf).toSorted().join() };
 }
 
+function listedLabels(machine: Machine): StringMap {
+  const pairs = splitKeys(annotationOf(machine, Annotation.nodeLabels)).map((pair) => pair.split("="));
+  return Object.fromEntries(pairs.map(([key = "", value = ""]) => [key, value]));
+}
+
 export function nodePatch(machine: Machine, node: Node, outdated: boolean): Fields {
-  const labels = picking(machine.metadata.labels, (key) => NODE_DOMAIN.test(key) || PRIVILEGED_DOMAIN.test(key));
+  const labels = {
+    ...picking(machine.metadata.labels, (key) => NODE_DOMAIN.test(key) || PRIVILEGED_DOMAIN.test(key)),
+    ...listedLabels(machine),
+  };
   const annotations = picking(machine.metadata.annotations, (key) => NODE_DOMAIN.test(key));
   const { taints, note } = taintsFor(machine, node, outdated);
   const owner = controllerOf(machine);

@@ -3,6 +3,7 @@ import type { Kind } from "../../api/kind.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import type { ClusterFacts, Context } from "../context.ts";
 import type { BootstrapData, MachineFacts } from "../machine/actuator.ts";
+import type { CloudFacts } from "../platform.ts";
 import type { Workload } from "../workload.ts";
 
 export interface BootstrapContext extends Context {
@@ -11,6 +12,8 @@ export interface BootstrapContext extends Context {
   clock: Clock;
   /** A change of the answer causes another pass. */
   workload: () => Workload;
+  /** Undefined where the cluster has no cloud config. It rejects, in words for the user, where that is faulty. */
+  cloud: () => Promise<CloudFacts | undefined>;
 }
 
 /** In words that a person can act on. The call is made again when what it read changes, and every few seconds. */

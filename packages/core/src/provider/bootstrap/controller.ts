@@ -14,12 +14,10 @@ import { isStoreError } from "../../store/errors.ts";
 import type { ClusterFacts, Host } from "../context.ts";
 import { asInfraKind, type InfraKind } from "../infra-status.ts";
 import { readSurroundings } from "../machine/surroundings.ts";
-import type { Workload } from "../workload.ts";
+import type { Reach } from "../workload.ts";
 import type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./actuator.ts";
 
 const RETRY_MS = 5_000;
-
-type WorkloadOf = (pass: Pass, cluster: ClusterFacts) => Workload;
 
 function secretFor(config: ContractObject, cluster: ClusterFacts, { value, format, credential }: GeneratedData) {
   const entries = Object.entries({ value, format, credential }).flatMap(([key, content]) =>
@@ -38,14 +36,14 @@ export class BootstrapController implements Controller<ContractObject> {
   readonly type: InfraKind;
   readonly #actuator: BootstrapActuator;
   readonly #host: Host;
-  readonly #workloadOf: WorkloadOf;
+  readonly #reach: Reach;
 
-  constructor(actuator: BootstrapActuator, host: Host, workloadOf: WorkloadOf) {
+  constructor(actuator: BootstrapActuator, host: Host, reach: Reach) {
     this.name = actuator.kind.kind.toLowerCase();
     this.type = asInfraKind(actuator.kind);
     this.#actuator = actuator;
     this.#host = host;
-    this.#workloadOf = workloadOf;
+    this.#reach = reach;
   }
 
   async reconcile(config: ContractObject, pass: Pass): Promise<Outcome> {
@@ -61,8 +59,9 @@ export class BootstrapController implements Controller<ContractObject> {
     if (refusal) return this.#report(pass, config, no("InvalidSpec", refusal));
 
     const { objects, log, signal, clock } = pass;
-    const workload = () => this.#workloadOf(pass, cluster);
-    const context = { host: this.#host, objects, log, signal, clock, cluster, machine: owner.facts, workload };
+    const workload = () => this.#reach.workloadOf(pass, cluster);
+    const cloud = () => this.#reach.cloudOf(pass, cluster);
+    const context = { host: this.#host, objects, log, signal, clock, cluster, machine: owner.facts, workload, cloud };
     const result = await this.#provide(config, context, handedOver).catch((error: unknown) => {
       if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
       return { waitingFor: messageOf(error) };

@@ -6,6 +6,7 @@ import type { GroupKind, StringMap } from "../../api/object.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import type { Occurrence } from "../../runtime/events.ts";
 import type { ClusterFacts, Context } from "../context.ts";
+import type { CloudFacts } from "../platform.ts";
 import type { Workload } from "../workload.ts";
 import type { ControlPlaneContract } from "./contract.ts";
 import type { ControlPlane } from "./kind.ts";
@@ -30,6 +31,8 @@ export interface ControlPlaneContext extends Context {
   /** Why no Machine may be created now, if there is a reason. Then none should be deleted to make room. */
   obstacle: string | undefined;
   clock: Clock;
+  /** As in a bootstrap provider's context. */
+  cloud: () => Promise<CloudFacts | undefined>;
   /** The Machine has the hook, and gets its infrastructure from the template. */
   createMachine: (machine: NewMachine) => Promise<Machine>;
   /** Stores fields of the provider's own in the status at once, ahead of a step that must not be forgotten. */

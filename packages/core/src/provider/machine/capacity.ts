@@ -15,13 +15,19 @@ import { type Host, pauseOf, readCluster } from "../context.ts";
 import { asProviderError } from "../errors.ts";
 import { RESTING_POLL_MS } from "../polling.ts";
 import type { Provider } from "../provider.ts";
+import type { Registry } from "../registry.ts";
+import { standInFor } from "../stand-in.ts";
 
 type Template = KubeObject & { status?: object };
 
 const TIMEOUT_MS = 10_000;
 
 /** None, for a provider without a template kind or without an answer. */
-export function capacityControllers({ machine: actuator, kinds }: Provider, host: Host): Controller<Template>[] {
+export function capacityControllers(
+  { machine: actuator, kinds }: Provider,
+  registry: Registry,
+  host: Host,
+): Controller<Template>[] {
   const kind = kinds.find((candidate) => candidate.kind === `${actuator?.kind.kind}Template`);
   const ask = actuator?.capacity?.bind(actuator);
   if (!kind || !ask) return [];
@@ -34,7 +40,10 @@ export function capacityControllers({ machine: actuator, kinds }: Provider, host
     const [key, version] = [keyOf(template.metadata), `${template.metadata.uid}/${template.metadata.generation}`];
     if (answered.get(key) === version || refusalOf(kind, template)) return done;
     const cluster = await readCluster(objects, template, clusterNameOf(template));
-    const infraCluster = await readReferenced<ContractObject>(pass, template, cluster?.spec.infrastructureRef);
+    const infraCluster = standInFor(
+      registry,
+      await readReferenced<ContractObject>(pass, template, cluster?.spec.infrastructureRef),
+    );
     if (!infraCluster || cluster?.deleting || pauseOf(template, cluster)) return done;
 
     try {

@@ -16,6 +16,7 @@ import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
 import { launchRecordOf } from "../launch-record.ts";
 import { nextBeat, retryPeriod } from "../polling.ts";
 import type { Registry } from "../registry.ts";
+import { standInFor } from "../stand-in.ts";
 import type { MachineActuator } from "./actuator.ts";
 import { LaunchLimits, type Memory } from "./memory.ts";
 import { Session, type SessionParts } from "./session.ts";
@@ -53,7 +54,8 @@ export class InfraMachineController implements Controller<ContractObject> {
     const finalizer = infrastructureFinalizer(this.type.kind);
     if (deleting && !hasFinalizer(object, finalizer)) return done;
 
-    const surroundings = await readSurroundings(pass, object);
+    const found = await readSurroundings(pass, object);
+    const surroundings = { ...found, infraCluster: standInFor(this.#registry, found.infraCluster) };
     const { owner, pause } = surroundings;
     if (pause) {
       // Another manager may act before the pause ends, so nothing known now can be relied on then.

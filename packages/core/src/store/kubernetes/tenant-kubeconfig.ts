@@ -43,7 +43,7 @@ function parse(text: string) {
   throw new InputError(`it is not a kubeconfig${field ? `: ${field} is missing or malformed` : ""}`);
 }
 
-export function serverFromTenantKubeconfig(text: string): ApiServer {
+function currentContext(text: string) {
   const config = parse(text);
   const current = config["current-context"];
   const chosen =
@@ -56,6 +56,14 @@ export function serverFromTenantKubeconfig(text: string): ApiServer {
   if (refused) {
     throw new InputError(`it uses "${refused}", and a Secret may not name a command or a file: embed the credentials`);
   }
+  return { server, login };
+}
+
+/** Throws for a kubeconfig that could not be used. */
+export const authorityInTenantKubeconfig = (text: string) => currentContext(text).server["certificate-authority-data"];
+
+export function serverFromTenantKubeconfig(text: string): ApiServer {
+  const { server, login } = currentContext(text);
   const credentials: Credentials = {
     headers: login.token ? { authorization: `Bearer ${login.token.trim()}` } : {},
     tls: {

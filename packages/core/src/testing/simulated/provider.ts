@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import * as z from "zod";
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, valueAt } from "../../api/json.ts";
 import { Namespace, Node } from "../../api/kinds/builtin.ts";
@@ -7,6 +8,7 @@ import type { Host } from "../../provider/context.ts";
 import { ProviderError } from "../../provider/errors.ts";
 import { identityOf } from "../../provider/identity.ts";
 import type { Instance, MachineContext } from "../../provider/machine/actuator.ts";
+import { definePlatform } from "../../provider/platform.ts";
 import { defineProvider } from "../../provider/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll } from "../../store/store.ts";
@@ -100,6 +102,16 @@ export const simulatedProvider = defineProvider({
   description: "Simulated machines and Nodes, kept in files. Nothing real is created.",
   kinds: [SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate],
   templates: { default: new URL("../../../templates/simulated.yaml", import.meta.url) },
+
+  platform: definePlatform({
+    type: "Simulated",
+    field: "simulated",
+    clusterSettings: z.object({ directory: z.string().optional() }),
+    poolSettings: (SimulatedMachine.spec as z.ZodObject).pick({ cpus: true, memoryGiB: true }),
+    infraCluster: (settings) => settings,
+    machine: (spec) => ({ spec }),
+    cloud: { name: "simulated", config: ({ text }) => ({ text }) },
+  }),
 
   machine: {
     kind: SimulatedMachine,

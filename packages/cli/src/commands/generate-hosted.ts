@@ -1,0 +1,15 @@
+import { generateHostedCluster, type HostedValues } from "@ironherd/core";
+import { formatObjects } from "../output/data.ts";
+import { emit } from "../output/file.ts";
+import { type GlobalOptions, loadRegistry } from "../session.ts";
+
+type Options = GlobalOptions &
+  Omit<HostedValues, "name" | "files" | "env"> &
+  Omit<HostedValues["files"], "kubeconfig"> & { controlPlaneKubeconfig: string; writeTo?: string };
+
+export default async function generateHosted(options: Options, name: string): Promise<void> {
+  const files = { ...options, kubeconfig: options.controlPlaneKubeconfig };
+  const registry = await loadRegistry(options, "embedded");
+  const objects = await generateHostedCluster({ ...options, name, files, env: process.env }, registry);
+  await emit(await formatObjects(objects, options.output), options.writeTo);
+}

@@ -1,0 +1,145 @@
+import { acceptance, conditionOf, flag, no, type Verdict, verdictOf, yes } from "../api/conditions.ts";
+import { combinePatches } from "../api/json.ts";
+import { ConfigMap, Namespace, Secret } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { ExternalInfraCluster, HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
+import { Annotation, Finalizer } from "../api/names.ts";
+import { annotationOf, hasFinalizer, isDeleting, keyOf } from "../api/object.ts";
+import { someOf } from "../api/words.ts";
+import type { Registry } from "../provider/registry.ts";
+import type { Controller, Pass } from "../runtime/controller.ts";
+import { byCluster } from "../runtime/indexes.ts";
+import { withFinalizer } from "../runtime/objects.ts";
+import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../runtime/status.ts";
+import { done, type Outcome } from "../runtime/work-queue.ts";
+import { cloudFlags } from "./cloud-config/flags.ts";
+import { clusterFor, hostedPauseOf, infraFor, readOwnCluster } from "./cluster.ts";
+import { keepCopies } from "./copies.ts";
+import { assertDerived, catchingUp, derivedMeta, keep, Obstacle, readerOf, sweep, wordsOf } from "./derived.ts";
+
+/** A tenant must not gain a foothold in another's namespace by choosing a name. Its owner consents by annotation. */
+async function isOwnNamespace({ objects }: Pass, hosted: HostedCluster): Promise<boolean | undefined> {
+  const namespace = await objects.get(Namespace, { name: targetOf(hosted.metadata).namespace });
+  return namespace && annotationOf(namespace, Annotation.hostedCluster) === keyOf(hosted.metadata);
+}
+
+async function claimNamespace(pass: Pass, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
+  const { namespace: name } = targetOf(hosted.metadata);
+  const annotations = { [Annotation.hostedCluster]: keyOf(hosted.metadata) };
+  const ours = await isOwnNamespace(pass, hosted);
+  if (ours) return;
+  if (ours === undefined) return void (await pass.objects.create(Namespace, { metadata: { name, annotations } }));
+  const namespace = await pass.objects.get(Namespace, { name });
+  // A move brings the Cluster, but makes a bare namespace for it.
+  if (cluster && namespace) return void (await pass.objects.patch(Namespace, namespace, { metadata: { annotations } }));
+  const consent = `${Annotation.hostedCluster}: ${keyOf(hosted.metadata)}`;
+  throw new Obstacle(`The namespace ${name} exists. To use it for this cluster, give it the annotation "${consent}"`);
+}
+
+async function keepCluster({ objects }: Pass, hosted: HostedCluster): Promise<Cluster> {
+  const draft = clusterFor(hosted);
+  const present = await objects.get(Cluster, draft.metadata);
+  if (present) assertDerived(present, draft);
+  if (present && isDeleting(present)) return present;
+  await keep(objects, ExternalInfraCluster, infraFor(hosted), ["spec"]);
+  if (!present)
+    return objects.create(Cluster, { ...draft, metadata: { ...draft.metadata, finalizers: [Finalizer.cluster] } });
+  const withdrawn = { metadata: { annotations: { [Annotation.cloudConfig]: null } } };
+  return objects.patch(
+    Cluster,
+    present,
+    combinePatches(withdrawn, catchingUp(present, draft, []), { spec: draft.spec }),
+  );
+}
+
+export class HostedClusterController implements Controller<HostedCluster> {
+  readonly name = "hostedcluster";
+  readonly type = HostedCluster;
+  readonly restMs = 100;
+  readonly #registry: Registry;
+
+  constructor(registry: Registry) {
+    this.#registry = registry;
+  }
+
+  async reconcile(declared: HostedCluster, pass: Pass): Promise<Outcome> {
+    const read = readerOf(pass);
+    const cluster = await readOwnCluster(read, declared);
+    const pause = await hostedPauseOf(read, declared, declared, cluster);
+    if (pause) return acknowledgePause(pass, HostedCluster, declared, pause);
+    if (isDeleting(declared)) return this.#delete(pass, declared, cluster);
+
+    const hosted = await pass.objects.patch(HostedCluster, declared, {
+      metadata: { finalizers: withFinalizer(declared, Finalizer.hosted) },
+    });
+    const refusal = this.#registry.refusalOf(hosted);
+    if (refusal) return this.#report(pass, hosted, cluster, [refusal]);
+    try {
+      await claimNamespace(pass, hosted, cluster);
+      const problems = await keepCopies(pass, hosted, this.#platformOf(hosted));
+      return await this.#report(pass, hosted, await keepCluster(pass, hosted), problems);
+    } catch (error) {
+      return this.#report(pass, hosted, cluster, [wordsOf(error)]);
+    }
+  }
+
+  /** Machines first and credentials last. The namespace stays, as others may keep things in it. */
+  async #delete(pass: Pass, hosted: HostedCluster, cached: Cluster | undefined): Promise<Outcome> {
+    if (!hasFinalizer(hosted, Finalizer.hosted)) return done;
+    const { objects } = pass;
+    const cluster = cached ?? (await readOwnCluster((_, ref) => objects.fetch(Cluster, ref) as never, hosted));
+    // The Cluster goes first, so that its Machines are not drained.
+    if (cluster) await objects.delete(Cluster, cluster);
+    const pools = await objects.select(NodePool, byCluster, hosted.metadata);
+    for (const pool of pools) await objects.delete(NodePool, pool);
+
+    if (cluster || pools.length > 0) {
+      // Credentials that have expired must be replaceable until the end.
+      if (cluster && !this.#registry.refusalOf(hosted)) await keepCopies(pass, hosted, this.#platformOf(hosted));
+      const names = someOf(pools.map(({ metadata }) => metadata.name));
+      const awaited = cluster ? conditionOf(cluster, "Deleting")?.message : `Waiting for NodePool ${names} to go`;
+      return this.#report(pass, hosted, cluster, [], awaited || "Waiting for its Cluster to go");
+    }
+    if (await isOwnNamespace(pass, hosted))
+      for (const type of [ExternalInfraCluster, ConfigMap, Secret])
+        await sweep(objects, type, derivedMeta(hosted.metadata, ""));
+    await objects.release(HostedCluster, hosted, Finalizer.hosted);
+    return done;
+  }
+
+  async #report(
+    pass: Pass,
+    hosted: HostedCluster,
+    cluster: Cluster | undefined,
+    problems: string[],
+    deleting?: string,
+  ) {
+    const message = problems.join(". ");
+    const valid = problems.length === 0 ? yes("AsExpected") : no("InvalidConfiguration", message);
+    const mirrored = (type: string): Verdict =>
+      verdictOf(conditionOf(cluster, type)) ?? no("Waiting", "Waiting for its Cluster");
+    const trouble = deleting === undefined ? problems.length > 0 && valid : no("Deleting", deleting);
+    const cloud = hosted.spec.cloudConfig && this.#platformOf(hosted)?.cloud;
+    await pass.objects.setStatus(HostedCluster, hosted, {
+      observedGeneration: hosted.metadata.generation,
+      targetNamespace: cluster?.metadata.namespace,
+      cloudFlags: cloud && cloudFlags(cloud.name, hosted.spec.version),
+      conditions: conditionsOf(pass, hosted, {
+        Available: trouble || mirrored("ControlPlaneAvailable"),
+        ValidConfiguration: valid,
+        CloudConfigDelivered: hosted.spec.cloudConfig && mirrored("CloudConfigDelivered"),
+        SpecAccepted: acceptance(this.#registry.refusalOf(hosted)),
+        Paused: NOT_PAUSED,
+        Deleting: flag("Deleting", deleting !== undefined, deleting),
+      }),
+    });
+    if (problems.length > 0 && conditionOf(hosted, "ValidConfiguration")?.message !== message)
+      await pass.event({ type: "Warning", reason: valid.reason, message });
+    return done;
+  }
+
+  #platformOf({ spec }: HostedCluster) {
+    return this.#registry.providerOfPlatform(spec.platform?.type)?.platform;
+  }
+}

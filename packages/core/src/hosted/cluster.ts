@@ -1,0 +1,62 @@
+// What a HostedCluster stands for, and where it stands. Pure but for `read`.
+
+import { ConfigMap } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import {
+  ExternalInfraCluster,
+  type HostedCluster,
+  hostedClusterOf,
+  targetOf,
+} from "../api/kinds/hosted/hosted-cluster.ts";
+import { Annotation } from "../api/names.ts";
+import { type Draft, keyOf, type KubeObject } from "../api/object.ts";
+import { departureOf, tombstoneOf } from "../api/tombstone.ts";
+import { pauseOf } from "../provider/context.ts";
+import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
+import { derivedMeta, type Read } from "./derived.ts";
+
+export function infraFor({ metadata, spec }: HostedCluster): Draft<ExternalInfraCluster> {
+  const { platform, controlPlaneEndpoint, failureDomains } = spec;
+  const credentials = spec.credentials && { name: credentialsCopyName(metadata.name) };
+  return {
+    metadata: derivedMeta(metadata, metadata.name),
+    spec: { platform, controlPlaneEndpoint, failureDomains, credentials },
+  };
+}
+
+export function clusterFor({ metadata, spec: { controlPlaneEndpoint, cloudConfig } }: HostedCluster): Draft<Cluster> {
+  const { name } = metadata;
+  const source = cloudConfig?.key === undefined ? "" : `${cloudConfigCopyName(name)}/${cloudConfig.key}`;
+  const annotations = {
+    [Annotation.hostedCluster]: keyOf(metadata),
+    ...(cloudConfig && { [Annotation.cloudConfig]: source }),
+  };
+  const infrastructureRef = { apiGroup: ExternalInfraCluster.group, kind: ExternalInfraCluster.kind, name };
+  return {
+    metadata: { ...derivedMeta(metadata, name), annotations },
+    spec: { infrastructureRef, controlPlaneEndpoint },
+  };
+}
+
+/** Undefined also where the Cluster in that place is someone else's. */
+export async function readOwnCluster(read: Read, hosted: HostedCluster): Promise<Cluster | undefined> {
+  const cluster = await read<Cluster>(Cluster, targetOf(hosted.metadata));
+  const maker = cluster && hostedClusterOf(cluster);
+  return maker && keyOf(maker) === keyOf(hosted.metadata) ? cluster : undefined;
+}
+
+/** Why nothing may be done for a HostedCluster or one of its pools now, if there is a reason. */
+export async function hostedPauseOf(
+  read: Read,
+  object: KubeObject,
+  hosted: HostedCluster,
+  cluster: Cluster | undefined,
+) {
+  const tombstone = await read<ConfigMap>(ConfigMap, tombstoneOf(hosted.metadata));
+  const facts = {
+    name: hosted.metadata.name,
+    spec: cluster?.spec ?? {},
+    departure: tombstone && departureOf(hosted.metadata, tombstone),
+  };
+  return pauseOf(object, facts) ?? (pauseOf(hosted, undefined) && `HostedCluster ${facts.name} is paused`);
+}

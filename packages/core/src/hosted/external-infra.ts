@@ -1,0 +1,48 @@
+import { no, yes } from "../api/conditions.ts";
+import type { ContractObject } from "../api/contract.ts";
+import { nonEmpty } from "../api/json.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { ExternalInfraCluster } from "../api/kinds/hosted/hosted-cluster.ts";
+import { Machine } from "../api/kinds/machine.ts";
+import { Annotation, Finalizer } from "../api/names.ts";
+import { beside, isDeleting } from "../api/object.ts";
+import { awaitedMachines } from "../machines/tally.ts";
+import { pauseOf, readCluster } from "../provider/context.ts";
+import { identityOf, newIdentity } from "../provider/identity.ts";
+import { asInfraKind, type InfraReport, reportInfra } from "../provider/infra-status.ts";
+import type { Registry } from "../provider/registry.ts";
+import type { Controller, Pass } from "../runtime/controller.ts";
+import { byCluster } from "../runtime/indexes.ts";
+import { withFinalizer } from "../runtime/objects.ts";
+import { done } from "../runtime/work-queue.ts";
+
+/** It calls no cloud. It stays until its machines are gone, as it says how to reach them. */
+export function externalInfraController(registry: Registry): Controller<ExternalInfraCluster> {
+  const kind = asInfraKind(registry.kind(ExternalInfraCluster)!);
+  const report = (pass: Pass, object: ContractObject, what: InfraReport) =>
+    reportInfra(pass, kind, object, what).then(() => done);
+
+  async function reconcile(infra: ExternalInfraCluster, pass: Pass) {
+    const { objects } = pass;
+    const clusterName = clusterNameOf(infra);
+    const pause = pauseOf(infra, await readCluster(objects, infra, clusterName));
+    if (pause) return report(pass, infra, { pause });
+    if (isDeleting(infra)) {
+      const machines = await objects.select(Machine, byCluster, beside(infra, clusterName ?? ""));
+      if (machines.length > 0) return report(pass, infra, { ready: no("Deleting", awaitedMachines(machines)) });
+      await objects.release(ExternalInfraCluster, infra, Finalizer.hosted);
+      return done;
+    }
+    const claimed = await objects.patch(ExternalInfraCluster, infra, {
+      metadata: {
+        finalizers: withFinalizer(infra, Finalizer.hosted),
+        annotations: { [Annotation.identity]: identityOf(infra) ?? newIdentity(infra) },
+      },
+    });
+    const refusal = registry.refusalOf(claimed);
+    if (refusal) return report(pass, claimed, { ready: no("InvalidSpec", refusal), alarming: true });
+    const failureDomains = nonEmpty(claimed.spec.failureDomains) ?? null;
+    return report(pass, claimed, { ready: yes("ManagedElsewhere"), fields: { failureDomains } });
+  }
+  return { name: "externalinfracluster", type: ExternalInfraCluster, reconcile };
+}

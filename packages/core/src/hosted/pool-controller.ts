@@ -1,0 +1,174 @@
+import { conditionOf, isFalse } from "../api/conditions.ts";
+import { applyMergePatch, combinePatches } from "../api/json.ts";
+import type { Cluster } from "../api/kinds/cluster.ts";
+import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool, pauseEndOf } from "../api/kinds/hosted/node-pool.ts";
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
+import { MachineSet } from "../api/kinds/machine-set.ts";
+import { Annotation, Finalizer, Label } from "../api/names.ts";
+import {
+  annotationOf,
+  beside,
+  type Draft,
+  hasFinalizer,
+  isDeleting,
+  keyOf,
+  type KubeObject,
+  labelOf,
+  ownedBy,
+} from "../api/object.ts";
+import { controlled, withOwner } from "../machines/pool.ts";
+import { pauseOf } from "../provider/context.ts";
+import type { Registry } from "../provider/registry.ts";
+import type { Controller, Pass } from "../runtime/controller.ts";
+import { withFinalizer } from "../runtime/objects.ts";
+import { acknowledgePause, StatusPacer } from "../runtime/status.ts";
+import { done, type Outcome, wait } from "../runtime/work-queue.ts";
+import { readCloudFacts } from "./cloud-config/cluster.ts";
+import { hostedPauseOf, readOwnCluster } from "./cluster.ts";
+import { assertDerived, keep, Obstacle, readerOf, wordsOf } from "./derived.ts";
+import { keepParts, partNamesOf, sweepParts } from "./pool-parts.ts";
+import { type PoolFindings, poolStatus } from "./pool-status.ts";
+import { deploymentPatch, designPool, healthCheckFor, poolMeta } from "./pool.ts";
+
+/** The value of the pause annotation where `pausedUntil` has set it, and so may take it away. */
+const HELD = "NodePool";
+
+const ownedIf = <T extends KubeObject>(pool: NodePool, object: T | undefined) =>
+  object && labelOf(object, Label.nodePool) === pool.metadata.name ? object : undefined;
+
+const holding = (deployment: MachineDeployment, held: boolean) => {
+  const present = annotationOf(deployment, Annotation.paused);
+  const value = held ? (present ?? HELD) : present === HELD ? null : present;
+  return { metadata: { annotations: { [Annotation.paused]: value } } };
+};
+
+async function keepHealthCheck({ objects }: Pass, pool: NodePool, wanted: boolean): Promise<void> {
+  if (wanted) return void (await keep(objects, MachineHealthCheck, healthCheckFor(pool), ["spec"]));
+  const present = ownedIf(pool, await objects.get(MachineHealthCheck, poolMeta(pool)));
+  if (present) await objects.delete(MachineHealthCheck, present);
+}
+
+export class NodePoolController implements Controller<NodePool> {
+  readonly name = "nodepool";
+  readonly type = NodePool;
+  readonly restMs = 100;
+  readonly #registry: Registry;
+  readonly #pacer = new StatusPacer();
+  /** The parts that were in use at each pool's last sweep. */
+  readonly #swept = new Map<string, string>();
+
+  constructor(registry: Registry) {
+    this.#registry = registry;
+  }
+
+  async reconcile(declared: NodePool, pass: Pass): Promise<Outcome> {
+    const { objects, clock } = pass;
+    const read = readerOf(pass);
+    const hosted = await objects.get(HostedCluster, beside(declared, declared.spec.clusterName));
+    const cluster = hosted && (await readOwnCluster(read, hosted));
+    const pause = hosted ? await hostedPauseOf(read, declared, hosted, cluster) : pauseOf(declared, undefined);
+    if (pause) return acknowledgePause(pass, NodePool, declared, pause);
+    if (isDeleting(declared)) return this.#delete(pass, declared, cluster);
+    if (!hosted || isDeleting(hosted))
+      return this.#report(pass, declared, cluster, {
+        obstacle: `HostedCluster ${declared.spec.clusterName} ${hosted ? "is being deleted" : "does not exist"}`,
+      });
+
+    const pool = await objects.patch(NodePool, declared, {
+      metadata: {
+        finalizers: withFinalizer(declared, Finalizer.hosted),
+        ownerReferences: withOwner(declared, ownedBy(hosted)),
+      },
+    });
+    const heldForMs = pauseEndOf(pool) - clock.now();
+    const deployment = cluster && ownedIf(pool, await objects.get(MachineDeployment, poolMeta(pool)));
+    if (heldForMs > 0) {
+      if (deployment) await objects.patch(MachineDeployment, deployment, holding(deployment, true));
+      const outcome = await this.#report(pass, pool, cluster);
+      return outcome.kind === "wait" || heldForMs === Infinity ? outcome : wait(heldForMs);
+    }
+    const obstacle = await this.#build(pass, pool, hosted, cluster).then(() => undefined, wordsOf);
+    return this.#report(pass, pool, cluster, { obstacle });
+  }
+
+  forget(key: string): void {
+    this.#pacer.forget(key);
+    this.#swept.delete(key);
+  }
+
+  async #build(pass: Pass, pool: NodePool, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
+    const { objects } = pass;
+    const registry = this.#registry;
+    const design = await designPool(readerOf(pass), registry, pool, hosted);
+    if (!cluster || isDeleting(cluster)) {
+      const why = isFalse(hosted, "ValidConfiguration")
+        ? `: ${conditionOf(hosted, "ValidConfiguration")?.message}`
+        : "";
+      throw new Obstacle(`Waiting for HostedCluster ${hosted.metadata.name}${why}`);
+    }
+    if ((hosted.status?.observedGeneration ?? 0) < (hosted.metadata.generation ?? 0))
+      throw new Obstacle(`Waiting for HostedCluster ${hosted.metadata.name}`);
+    const present = await objects.get(MachineDeployment, poolMeta(pool));
+    if (present) assertDerived(present, { metadata: poolMeta(pool) });
+    if (present && isDeleting(present)) return;
+
+    await keepParts({
+      pass,
+      registry,
+      pool,
+      hosted,
+      design,
+      cloud: await readCloudFacts(pass, registry, cluster.metadata),
+    });
+    const patch = deploymentPatch(pool, design, present);
+    const deployment = present
+      ? await objects.patch(MachineDeployment, present, combinePatches(patch, holding(present, false)))
+      : await objects.create(MachineDeployment, applyMergePatch({}, patch) as Draft<MachineDeployment>);
+    await keepHealthCheck(pass, pool, pool.spec.management?.autoRepair === true);
+    if (present && annotationOf(present, Annotation.poolIntent) !== annotationOf(deployment, Annotation.poolIntent))
+      await pass.event({ type: "Normal", reason: "Rolling", message: "Its machine settings have changed" });
+    await this.#sweep(pass, pool, deployment);
+  }
+
+  /** Not before the deployment's controller has caught up, as it may be making a set from an earlier template. */
+  async #sweep(pass: Pass, pool: NodePool, deployment: MachineDeployment): Promise<void> {
+    if (deployment.status?.observedGeneration !== deployment.metadata.generation) return;
+    const sets = await controlled(pass.objects, MachineSet, deployment);
+    const names = [deployment, ...sets].flatMap(({ spec }) => partNamesOf(spec.template.spec));
+    const inUse = [...new Set(names)].toSorted();
+    if (this.#swept.get(keyOf(pool.metadata)) === inUse.join()) return;
+    await sweepParts(pass, this.#registry, pool, inUse);
+    this.#swept.set(keyOf(pool.metadata), inUse.join());
+  }
+
+  /** Without a Cluster of its own, nothing in the target namespace is provably this pool's. */
+  async #delete(pass: Pass, pool: NodePool, cluster: Cluster | undefined): Promise<Outcome> {
+    if (!hasFinalizer(pool, Finalizer.hosted)) return done;
+    const { objects } = pass;
+    if (cluster) {
+      const ref = poolMeta(pool);
+      const found = ownedIf(
+        pool,
+        (await objects.get(MachineDeployment, ref)) ?? (await objects.fetch(MachineDeployment, ref)),
+      );
+      await keepHealthCheck(pass, pool, false);
+      if (found) {
+        await objects.delete(MachineDeployment, await objects.patch(MachineDeployment, found, holding(found, false)));
+        const deleting = conditionOf(found, "Deleting")?.message || "Waiting for its Machines to go";
+        return this.#report(pass, pool, cluster, { deleting });
+      }
+      await sweepParts(pass, this.#registry, pool, []);
+    }
+    await objects.release(NodePool, pool, Finalizer.hosted);
+    return done;
+  }
+
+  async #report(pass: Pass, pool: NodePool, cluster: Cluster | undefined, more: Partial<PoolFindings> = {}) {
+    const deployment = cluster && ownedIf(pool, await pass.objects.get(MachineDeployment, poolMeta(pool)));
+    const sets = deployment ? await controlled(pass.objects, MachineSet, deployment) : [];
+    const findings = { deployment, sets, refusal: this.#registry.refusalOf(pool), ...more };
+    return this.#pacer.write(pass, NodePool, pool, poolStatus(pool, findings, pass.clock.now()));
+  }
+}
