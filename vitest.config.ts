@@ -22,6 +22,7 @@ export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
       "@ironherd/core/testing": source("packages/core/src/testing/index.ts"),
+      "@ironherd/core/pki": source("packages/core/src/pki.ts"),
       "@ironherd/core": source("packages/core/src/index.ts"),
       "@ironherd/provider-aws": source("packages/provider-aws/src/index.ts"),
       "@ironherd/provider-kubeadm": source("packages/provider-kubeadm/src/index.ts"),

@@ -17,6 +17,7 @@ import {
   type Target,
 } from "@ironherd/core";
 import { simulatedProvider } from "@ironherd/core/testing";
+import { type Config, readConfig } from "./config.ts";
 import type { Format } from "./output/data.ts";
 
 export interface GlobalOptions {
@@ -24,19 +25,28 @@ export interface GlobalOptions {
   kubeconfig?: string;
   context?: string;
   namespace?: string;
-  output?: Format | "wide";
+  output?: Format | "wide" | "mermaid";
   provider?: string[];
+  withoutProvider?: string[];
+  config?: string;
 }
 
 const BUILT_IN = [simulatedProvider, cloudConfigProvider];
 
+/** From the config file and the flags together. */
+export function providersOf({ config, provider = [], withoutProvider = [] }: GlobalOptions): Config {
+  const { providers, withoutProviders } = readConfig(config);
+  return { providers: [...providers, ...provider], withoutProviders: [...withoutProviders, ...withoutProvider] };
+}
+
 /** The simulated provider never joins a real cluster unasked. */
-export async function loadRegistry({ provider: asked = [] }: GlobalOptions, home: Store["home"]): Promise<Registry> {
+export async function loadRegistry(options: GlobalOptions, home: Store["home"]): Promise<Registry> {
+  const { providers: asked, withoutProviders: without } = providersOf(options);
   const named = asked.filter((name) => !BUILT_IN.some((provider) => provider.name === name));
   const builtIn = BUILT_IN.filter(
     (provider) => asked.includes(provider.name) || (provider === simulatedProvider && home === "embedded"),
   );
-  return new Registry([...(await loadProviders({ beside: import.meta.dirname, named })), ...builtIn]);
+  return new Registry([...(await loadProviders({ beside: import.meta.dirname, named, without })), ...builtIn]);
 }
 
 export class Session {

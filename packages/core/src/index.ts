@@ -7,8 +7,12 @@ export {
   type Conversion,
   type ConversionContext,
   type Converter,
+  durationsInList,
   durationToSeconds,
   type FieldChange,
+  mappingToList,
+  reversible,
+  type Reverter,
 } from "./api/conversion.ts";
 export { crdOf } from "./api/crd.ts";
 export { describeDifference, type Difference, differences } from "./api/differences.ts";
@@ -104,8 +108,10 @@ export {
   type PoolFacts,
 } from "./provider/platform.ts";
 export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./provider/provider.ts";
+export type { Counterpart } from "./provider/upstream.ts";
 export type { Workload } from "./provider/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
+export { follow, type FeedEvent } from "./runtime/follow.ts";
 export { type Clock, systemClock, withTimeout } from "./runtime/clock.ts";
 export type { Controller, Pass } from "./runtime/controller.ts";
 export type { Logger } from "./runtime/logger.ts";
@@ -116,11 +122,18 @@ export { done, type Outcome, wait } from "./runtime/work-queue.ts";
 
 // Running the engine
 export { converge, type Convergence, type ConvergeOptions, type Progress } from "./engine/converge.ts";
-export { assertInstalled, installCrds, type InstalledCrd } from "./engine/installation.ts";
+export { assertInstalled } from "./engine/installation.ts";
 export { type Manager, type ManagerOptions, startManager } from "./engine/manager.ts";
 export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./engine/operations.ts";
 export { loadProviders, type PluginSearch } from "./provider/plugins.ts";
 export { Registry } from "./provider/registry.ts";
+
+// In a cluster
+export { install, installCrds, type Installed, type InstalledCrd, type InstallOptions } from "./install/install.ts";
+export { type Installation, installationManifests, SYSTEM_NAMESPACE } from "./install/manifests.ts";
+export type { Headcount, Metrics } from "./runtime/metrics.ts";
+export { startWebhook, type Webhook, type WebhookOptions } from "./webhook/server.ts";
+export { convertObject } from "./webhook/versions.ts";
 
 // Manifests
 export { type Applied, applyManifests } from "./manifest/apply.ts";

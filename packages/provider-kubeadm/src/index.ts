@@ -21,6 +21,20 @@ export default defineProvider({
     reconcile,
     forecast,
   },
+  replaces: [
+    {
+      name: "kubeadm",
+      type: "BootstrapProvider",
+      version: "v1.14.0",
+      lease: "kubeadm-bootstrap-manager-leader-election-capi",
+    },
+    {
+      name: "kubeadm",
+      type: "ControlPlaneProvider",
+      version: "v1.14.0",
+      lease: "kubeadm-control-plane-manager-leader-election-capi",
+    },
+  ],
   move: { references: referencesOf },
   controllers: () => [kubeconfigController],
 });

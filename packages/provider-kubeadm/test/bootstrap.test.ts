@@ -1,10 +1,10 @@
 import { X509Certificate } from "node:crypto";
 import { Cluster, ConfigMap, Label, listAll, Machine, Node, Secret, secretBytes } from "@ironherd/core";
+import { newAuthority } from "@ironherd/core/pki";
 import { KubeadmConfig } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { cluster, fastClock, handWritten, simulatedWith } from "../../core/test/support/fleet.ts";
-import { newAuthority } from "../src/pki/x509.ts";
 import { BOOTSTRAP, filesIn, kubeadmCluster, kubeadmFleet, secret, workers } from "./support/fleet.ts";
 
 const DAY_MS = 86_400_000;

@@ -1,9 +1,9 @@
 import { Annotation, Cluster, Machine, Secret } from "@ironherd/core";
+import { newAuthority } from "@ironherd/core/pki";
 import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { handWritten, namesOf } from "../../core/test/support/fleet.ts";
-import { newAuthority } from "../src/pki/x509.ts";
 import { controlPlane, filesIn, kubeadmCluster, kubeadmFleet, secret, workers } from "./support/fleet.ts";
 
 const quick = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };

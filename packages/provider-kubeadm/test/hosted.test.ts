@@ -1,11 +1,11 @@
 import { ConfigMap, Secret } from "@ironherd/core";
+import { newAuthority } from "@ironherd/core/pki";
 import { simulatedProvider } from "@ironherd/core/testing";
 import kubeadm from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { namesOf } from "../../core/test/support/fleet.ts";
 import { hostedCluster, nodePool, runningHosted } from "../../core/test/support/hosted.ts";
-import { newAuthority } from "../src/pki/x509.ts";
 import { BOOTSTRAP, filesIn, kubeadmCluster, kubeadmFleet, secret, workers } from "./support/fleet.ts";
 
 const cloudConfig = (config) => ({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "conf" }, data: { config } });

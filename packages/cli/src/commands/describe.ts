@@ -1,5 +1,6 @@
 import { clusterTree, readSnapshot } from "@ironherd/core";
 import { isData, print, printData } from "../output/data.ts";
+import { renderMermaid } from "../output/mermaid.ts";
 import { renderTree } from "../output/tree.ts";
 import { type GlobalOptions, Session } from "../session.ts";
 
@@ -10,6 +11,7 @@ export default async function describe(options: GlobalOptions, _kind: string, na
     if (!snapshot) throw new Error(`Cluster ${name} has just been deleted`);
     const tree = clusterTree(snapshot);
     if (isData(options.output)) return printData(tree, options.output);
+    if (options.output === "mermaid") return print(renderMermaid(tree));
     print(renderTree(tree, { stream: process.stdout, grouped: options.output !== "wide" }));
   });
 }

@@ -1,23 +1,23 @@
 import { assertInstalled, cellOf, type Column, findKind, InputError, type KubeObject, listAll } from "@ironherd/core";
 import { asList, isData, note, print, printData, renderTable } from "../output/data.ts";
+import { changesTo, printChanges } from "../output/watch.ts";
 import { type GlobalOptions, Session, splitTarget } from "../session.ts";
+import { interruptibly } from "../signals.ts";
 
 interface Options extends GlobalOptions {
   allNamespaces?: boolean;
+  watch?: boolean;
 }
 
 const NAMESPACE: Column = { name: "Namespace", jsonPath: ".metadata.namespace" };
 const NAME: Column = { name: "Name", jsonPath: ".metadata.name" };
 const AGE: Column = { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" };
 
-function tableOf(items: readonly KubeObject[], all: readonly Column[], wide: boolean): string {
-  const columns = all.filter((column) => wide || !column.wide);
-  const now = Date.now();
-  return renderTable([
-    columns.map(({ name }) => name.toUpperCase()),
-    ...items.map((item) => columns.map((column) => cellOf(column, item, now))),
-  ]);
-}
+const rowOf = (item: KubeObject, columns: readonly Column[]) =>
+  columns.map((column) => cellOf(column, item, Date.now()));
+
+const tableOf = (items: readonly KubeObject[], columns: readonly Column[]) =>
+  renderTable([columns.map(({ name }) => name.toUpperCase()), ...items.map((item) => rowOf(item, columns))]);
 
 export default async function get(options: Options, first: string, second?: string): Promise<void> {
   const { output, allNamespaces } = options;
@@ -28,16 +28,21 @@ export default async function get(options: Options, first: string, second?: stri
   await Session.with(options, async (session) => {
     const kind = findKind(session.registry, word);
     const namespace = allNamespaces || !kind.namespaced ? undefined : session.namespace;
-    const list = async () => {
-      await assertInstalled(session.store, [kind]);
-      return (await listAll(session.store, kind, { namespace })).items;
-    };
-    const items = name === undefined ? await list() : [(await session.find(word, name)).object];
+    const all = [...(allNamespaces && kind.namespaced ? [NAMESPACE] : []), NAME, ...(kind.columns ?? [AGE])];
+    const columns = all.filter((column) => output === "wide" || !column.wide);
+    if (name === undefined) await assertInstalled(session.store, [kind]);
+    const one = name === undefined ? undefined : (await session.find(word, name)).object;
+    if (options.watch) {
+      if (!session.exists) throw new InputError(`${session.location} does not exist yet, so there is nothing to watch`);
+      return interruptibly((signal) =>
+        printChanges(changesTo(session.store, kind, { namespace, name }, signal), columns, output),
+      );
+    }
 
-    if (isData(output)) return printData(name === undefined ? asList(items) : items[0], output);
+    const items = one ? [one] : (await listAll(session.store, kind, { namespace })).items;
+    if (isData(output)) return printData(one ?? asList(items), output);
     if (items.length === 0)
       return note(`No ${kind.plural}${namespace ? ` in the namespace ${namespace} of` : " in"} ${session.location}.`);
-    const columns = [...(allNamespaces && kind.namespaced ? [NAMESPACE] : []), NAME, ...(kind.columns ?? [AGE])];
-    print(tableOf(items, columns, output === "wide"));
+    print(tableOf(items, columns));
   });
 }

@@ -1,25 +1,50 @@
-import { crdOf, InputError, installCrds } from "@ironherd/core";
-import { asList, formatData, isData, note, print, printData } from "../output/data.ts";
-import { type GlobalOptions, loadRegistry, Session } from "../session.ts";
+import { InputError, install, type Installation, installationManifests, type Registry } from "@ironherd/core";
+import { formatObjects, isData, note, print, printData } from "../output/data.ts";
+import { type GlobalOptions, loadRegistry, providersOf, Session } from "../session.ts";
+import { VERSION } from "../version.ts";
 
-async function printCrds(options: GlobalOptions): Promise<void> {
-  const crds = (await loadRegistry(options, "kubernetes")).kinds.map(crdOf);
-  if (options.output === "json") return printData(asList(crds), "json");
-  print((await Promise.all(crds.map((crd) => formatData(crd, "yaml")))).join("\n---\n"));
+interface Options extends GlobalOptions {
+  print?: boolean;
+  crdsOnly?: boolean;
+  takeOverCrds?: boolean;
+  image?: string;
+  webhook: boolean;
+  webhookUrl?: string;
 }
 
-export default async function install(options: GlobalOptions & { print?: boolean }): Promise<void> {
-  if (options.print) return printCrds(options);
+function installationOf(options: Options, registry: Registry): Installation {
+  const { crdsOnly, image = `ironherd:${VERSION}`, namespace, webhook, webhookUrl: url } = options;
+  const { providers, withoutProviders } = providersOf(options);
+  const args = [
+    ...providers.map((name) => `--provider=${name}`),
+    ...withoutProviders.map((name) => `--without-provider=${name}`),
+  ];
+  return { registry, manager: crdsOnly ? undefined : { image, namespace, args, webhook: url ? { url } : webhook } };
+}
+
+export default async function run(options: Options): Promise<void> {
+  const { output, crdsOnly, takeOverCrds } = options;
+  if (options.print) {
+    const registry = await loadRegistry(options, "kubernetes");
+    return print(await formatObjects(installationManifests(installationOf(options, registry)), output));
+  }
   await Session.with(options, async ({ store, registry, location }) => {
     if (store.home === "embedded")
       throw new InputError(`${location} needs no installation; name a cluster with --kubeconfig`);
     note(`Target: ${location}`);
-    const installed = await installCrds(store, registry);
-    if (isData(options.output)) return printData(installed, options.output);
-    for (const { name, result } of installed) {
-      print(
-        `CustomResourceDefinition/${name} ${result === "foreign" ? "belongs to another installation, and is left as it is" : result}`,
-      );
-    }
+    const installed = await install(store, installationOf(options, registry), { takeOverCrds });
+    if (isData(output))
+      await printData(crdsOnly ? installed.map(({ name, result }) => ({ name, result })) : installed, output);
+    else
+      for (const { kind, name, result } of installed)
+        print(
+          `${kind}/${name} ${result === "foreign" ? "belongs to another installation, and is left as it is" : result}`,
+        );
+
+    const kinds = new Set(registry.kinds.map(({ plural, group }) => `${plural}.${group}`));
+    if (installed.some(({ name, result }) => result === "foreign" && kinds.has(name)))
+      note("Ironherd works on those CRDs as they are. --take-over-crds replaces them, and keeps their objects.");
+    if (!crdsOnly && !options.image)
+      note(`No image is published: build ironherd:${VERSION} from the Dockerfile, or name your own with --image.`);
   });
 }

@@ -1,15 +1,53 @@
-import { assertInstalled, InputError, startManager } from "@ironherd/core";
+import { assertInstalled, InputError, type Logger, startManager, startWebhook, SYSTEM_NAMESPACE } from "@ironherd/core";
 import { destination, pino } from "pino";
+import type { Address } from "../grammar/parts.ts";
+import type { Subject } from "../monitoring.ts";
 import { type GlobalOptions, Session } from "../session.ts";
 import { interruptibly } from "../signals.ts";
 
 interface Options extends GlobalOptions {
   leaseSeconds: number;
   logLevel: string;
+  watchFilter?: string;
+  listen?: Address;
+  webhookListen?: Address;
+  systemNamespace?: string;
+}
+
+async function serve(session: Session, options: Options, log: Logger, signal: AbortSignal): Promise<void> {
+  const { leaseSeconds, namespace, watchFilter, listen, webhookListen, systemNamespace = SYSTEM_NAMESPACE } = options;
+  const webhook = webhookListen && (await startWebhook({ ...session.engine, ...webhookListen, systemNamespace, log }));
+  const subject: Subject = {
+    unready() {
+      const role = subject.manager?.role ?? "starting";
+      if (role === "starting" || role === "stopped") return role;
+      return webhook?.ready === false ? "the webhook has no certificate yet" : undefined;
+    },
+  };
+  let monitoring;
+  try {
+    monitoring = listen && (await (await import("../monitoring.ts")).startMonitoring(listen, subject));
+    if (monitoring ?? webhook) log.info({ port: monitoring?.port, webhookPort: webhook?.port }, "listening");
+    if (signal.aborted) return;
+    const manager = startManager({
+      ...session.engine,
+      log,
+      leaseSeconds,
+      namespace,
+      watchFilter,
+      metrics: monitoring?.metrics,
+    });
+    subject.manager = manager;
+    signal.addEventListener("abort", () => void manager.stop().catch(() => {}));
+    await manager.stopped;
+  } finally {
+    monitoring?.stop();
+    await webhook?.stop();
+  }
 }
 
 export default async function run(options: Options): Promise<void> {
-  const { leaseSeconds, logLevel: level, namespace } = options;
+  const { leaseSeconds, logLevel: level, namespace, watchFilter } = options;
   if (leaseSeconds < 1) throw new InputError("--lease-seconds must be at least 1");
   const log = pino(
     { level, base: undefined, formatters: { level: (label) => ({ level: label }) } },
@@ -17,17 +55,13 @@ export default async function run(options: Options): Promise<void> {
   );
 
   await Session.with(options, async (session) => {
-    log.info(
-      { providers: session.registry.providers.map(({ name }) => name), namespace },
-      `Target: ${session.location}`,
-    );
+    if (options.webhookListen && session.store.home === "embedded")
+      throw new InputError("--webhook-listen is for a cluster: the embedded store has no other clients");
+    const providers = session.registry.providers.map(({ name }) => name);
+    log.info({ providers, namespace, watchFilter }, `Target: ${session.location}`);
     await session.openForWriting();
     await assertInstalled(session.store);
-    await interruptibly(async (signal) => {
-      const manager = startManager({ ...session.engine, log, leaseSeconds, namespace });
-      signal.addEventListener("abort", () => void manager.stop());
-      await manager.stopped;
-    });
+    await interruptibly((signal) => serve(session, options, log, signal));
     log.info({}, "stopped");
   });
 }

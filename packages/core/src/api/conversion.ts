@@ -1,7 +1,7 @@
 import { parseDuration } from "./duration.ts";
 import { applyMergePatch, type Fields, isFields, nest, nonEmpty, type Path, valueAt } from "./json.ts";
 import type { Problem } from "./kind.ts";
-import { type Manifest, typeOf } from "./object.ts";
+import { apiVersionOf, type Manifest, typeOf } from "./object.ts";
 
 export interface ConversionContext {
   manifest: Manifest;
@@ -9,8 +9,14 @@ export interface ConversionContext {
   warn: (message: string) => void;
 }
 
-/** Returns the field's new value, or undefined to drop it. */
-export type Converter = (value: unknown, context: ConversionContext) => unknown;
+/** Gives a value the form that the earlier version has. It must take anything, and never fail. */
+export type Reverter = (value: unknown, context: { versionOf: (group: string, kind: string) => string }) => unknown;
+
+/** Returns the field's new value, or undefined to drop it. One that changes a value's form needs `reversible`. */
+export type Converter = ((value: unknown, context: ConversionContext) => unknown) & { revert?: Reverter };
+
+export const reversible = (forward: Converter, back: Reverter): Converter =>
+  Object.assign((value: unknown, context: ConversionContext) => forward(value, context), { revert: back });
 
 /** One field that moved or changed form between versions. Paths are dotted, from the object's root. */
 export interface FieldChange {
@@ -43,6 +49,33 @@ export function convert(source: Manifest, conversion: Conversion, apiVersion: st
   return { manifest, problems };
 }
 
+/** Without the field, and without the mappings that held nothing else. */
+function without(holder: unknown, [key = "", ...rest]: Path, keepEmpty = 1): unknown {
+  if (!isFields(holder)) return holder;
+  const inner = rest.length > 0 ? without(holder[key], rest, keepEmpty - 1) : undefined;
+  const { [key]: _old, ...others } = holder;
+  const result = inner === undefined ? others : { ...holder, [key]: inner };
+  return keepEmpty >= 0 ? result : nonEmpty(result);
+}
+
+/** The same table, read backwards. What the earlier version has no field for stays where it is. */
+export function revert(
+  source: Manifest,
+  conversion: Conversion,
+  apiVersion: string,
+  context: Parameters<Reverter>[1],
+): Manifest {
+  return conversion.reduceRight(
+    (manifest, { from, to = from, convert: converter }) => {
+      const value = valueAt(manifest, to.split("."));
+      if (value === undefined || (from === to && !converter?.revert)) return manifest;
+      const old = converter?.revert ? converter.revert(value, context) : value;
+      return applyMergePatch(without(manifest, to.split(".")), nest(from.split("."), old)) as Manifest;
+    },
+    { ...source, apiVersion },
+  );
+}
+
 /** Where a field of the converted object was before the conversion. */
 export const pathBefore = (path: Path, conversion: Conversion): Path =>
   conversion.reduceRight((current: Path, { from, to = from }) => {
@@ -51,9 +84,54 @@ export const pathBefore = (path: Path, conversion: Conversion): Path =>
     return moved ? [...from.split("."), ...current.slice(prefix.length)] : current;
   }, path);
 
-export const durationToSeconds: Converter = (value, { refuse }) => {
-  const ms = typeof value === "string" || value === 0 ? parseDuration(String(value)) : undefined;
-  return ms === undefined ? refuse("must be a duration such as 90s or 5m") : Math.ceil(ms / 1_000);
+export const durationToSeconds = reversible(
+  (value, { refuse }) => {
+    const ms = typeof value === "string" || value === 0 ? parseDuration(String(value)) : undefined;
+    return ms === undefined ? refuse("must be a duration such as 90s or 5m") : Math.ceil(ms / 1_000);
+  },
+  (seconds) => (typeof seconds === "number" ? `${seconds}s` : seconds),
+);
+
+/** For a list of mappings, in each of which one duration became a number of seconds. */
+export const durationsInList = (field: string, unlessSet?: number) =>
+  reversible(
+    (list, context) =>
+      eachMapping(list, ({ [field]: old, ...rest }) => ({
+        [`${field}Seconds`]: old === undefined ? unlessSet : durationToSeconds(old, context),
+        ...rest,
+      })),
+    (list, context) =>
+      eachMapping(list, ({ [`${field}Seconds`]: seconds, ...rest }) => ({
+        ...rest,
+        [field]: durationToSeconds.revert?.(seconds, context),
+      })),
+  );
+
+const eachMapping = (list: unknown, change: (item: Fields) => Fields) =>
+  Array.isArray(list) ? nonEmpty(list.map((item: unknown) => (isFields(item) ? change(item) : item))) : list;
+
+/** From a mapping to a list in order of name. `entry` gives the rest of each item, and `content` takes it back. */
+export const mappingToList = (entry: (content: unknown) => object, content: (item: Fields) => unknown) =>
+  reversible(
+    (value, { refuse }) =>
+      isFields(value)
+        ? Object.keys(value)
+            .toSorted()
+            .map((name) => ({ name, ...entry(value[name]) }))
+        : refuse("must be a mapping in v1beta1"),
+    (list) =>
+      Array.isArray(list)
+        ? Object.fromEntries(list.filter(isFields).map(({ name, ...rest }) => [name, content(rest)]))
+        : {},
+  );
+
+/** The status of an InfraCluster or Cluster, which listed its failure domains by name. */
+export const FAILURE_DOMAINS_FROM_V1BETA1: FieldChange = {
+  from: "status.failureDomains",
+  convert: mappingToList(
+    (domain) => domain as object,
+    (domain) => domain,
+  ),
 };
 
 /** Takes the namespace off a reference, which may only ever name its own. */
@@ -67,7 +145,7 @@ export const withoutNamespace: Converter = (value, { manifest, refuse }) => {
 };
 
 /** From `apiVersion, kind, name, namespace` to `apiGroup, kind, name`. */
-export const toTypedReference: Converter = (value, context) => {
+const typedReference: Converter = (value, context) => {
   const local = withoutNamespace(value, context);
   if (!isFields(local)) return local;
   const { apiVersion, uid: _uid, resourceVersion: _version, ...rest } = local;
@@ -75,6 +153,12 @@ export const toTypedReference: Converter = (value, context) => {
   context.refuse("needs an apiVersion");
   return rest;
 };
+
+export const toTypedReference = reversible(typedReference, (value, { versionOf }) => {
+  if (!isFields(value)) return value;
+  const { apiGroup: group = "", ...rest } = value as { apiGroup?: string; kind?: string };
+  return { apiVersion: apiVersionOf({ group, version: versionOf(group, rest.kind ?? "") }), ...rest };
+});
 
 /** v1beta1 wrote empty values where v1beta2 wants no field at all. */
 export const dropEmpty: Converter = (value) => {

@@ -1,5 +1,6 @@
+import { type Conversion, pathBefore } from "./conversion.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
-import type { Kind } from "./kind.ts";
+import type { Column, Kind } from "./kind.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "./names.ts";
 import type { Manifest } from "./object.ts";
 import { UNSUPPORTED } from "./schema.ts";
@@ -63,12 +64,76 @@ const SCALE = {
   labelSelectorPath: ".status.selector",
 };
 
-export function crdOf(kind: Kind): Manifest {
+/** How the API server reaches the conversion webhook. */
+export type WebhookAddress = { service: { namespace: string; name: string } } | { url: string };
+
+/**
+ * An earlier version keeps only the types, as it spelt many values in ways that the present one refuses. Moved fields
+ * pass as unknown ones, and those that changed form lose their type. What cannot change still cannot.
+ */
+function loosened(schema: JsonSchema, path: string, changed: (path: string) => boolean): JsonSchema {
+  if (changed(path)) return { "x-kubernetes-preserve-unknown-fields": true };
+  const kept = [
+    "type",
+    "description",
+    "x-kubernetes-preserve-unknown-fields",
+    "x-kubernetes-int-or-string",
+    "maxLength",
+    "maxItems",
+  ];
+  const { properties, items, additionalProperties: values } = schema;
+  const inner = (field: JsonSchema, key: string) => loosened(field, path ? `${path}.${key}` : key, changed);
+  return {
+    ...Object.fromEntries(Object.entries(schema).filter(([keyword]) => kept.includes(keyword))),
+    properties:
+      properties && Object.fromEntries(Object.entries(properties).map(([key, field]) => [key, inner(field, key)])),
+    items: items && inner(items, "*"),
+    additionalProperties: typeof values === "object" ? inner(values, "*") : undefined,
+  };
+}
+
+function earlierSchema(kind: Kind, conversion: Conversion): JsonSchema {
+  const stays = (field: string) => pathBefore(["spec", ...field.split(".")], conversion).join(".") === `spec.${field}`;
+  const fixed = (kind.immutable ?? []).filter(stays);
+  const changed = (path: string) =>
+    conversion.some(
+      ({ from, to = from, convert }) => from === path && (convert?.revert !== undefined || to !== from),
+    ) && !fixed.some((field) => `spec.${field}.`.startsWith(`${path}.`));
+  const schema = loosened(rootSchema(kind), "", changed);
+  if (fixed.length > 0) schema.properties!.spec!["x-kubernetes-validations"] = fixed.map(immutabilityRule);
+  return schema;
+}
+
+function versionOf(kind: Kind, name: string, conversion?: Conversion) {
+  const column = ({ name: heading, jsonPath, type = "string", wide }: Column) => ({
+    name: heading,
+    jsonPath:
+      conversion && /^[\w.]+$/.test(jsonPath)
+        ? `.${pathBefore(jsonPath.slice(1).split("."), conversion).join(".")}`
+        : jsonPath,
+    type,
+    priority: wide ? 10 : undefined,
+  });
+  return {
+    name,
+    served: true,
+    storage: !conversion,
+    schema: { openAPIV3Schema: conversion ? earlierSchema(kind, conversion) : rootSchema(kind) },
+    subresources: kind.hasStatus ? { status: {}, scale: kind.scalable ? SCALE : undefined } : undefined,
+    additionalPrinterColumns: kind.columns?.map(column),
+  };
+}
+
+export const crdNameOf = ({ plural, group }: Kind) => `${plural}.${group}`;
+
+/** Earlier versions are served only where there is a webhook to convert them. */
+export function crdWith(webhook: WebhookAddress | undefined, kind: Kind): Manifest {
+  const earlier = webhook ? Object.entries(kind.convertsFrom ?? {}) : [];
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
     metadata: {
-      name: `${kind.plural}.${kind.group}`,
+      name: crdNameOf(kind),
       labels: {
         [Label.managedBy]: MANAGED_BY_IRONHERD,
         [Label.clusterctl]: "",
@@ -87,20 +152,15 @@ export function crdOf(kind: Kind): Manifest {
         categories: ["cluster-api"],
       },
       versions: [
-        {
-          name: kind.version,
-          served: true,
-          storage: true,
-          schema: { openAPIV3Schema: rootSchema(kind) },
-          subresources: kind.hasStatus ? { status: {}, scale: kind.scalable ? SCALE : undefined } : undefined,
-          additionalPrinterColumns: kind.columns?.map(({ name, jsonPath, type = "string", wide }) => ({
-            name,
-            jsonPath,
-            type,
-            priority: wide ? 10 : undefined,
-          })),
-        },
+        versionOf(kind, kind.version),
+        ...earlier.map(([name, conversion]) => versionOf(kind, name, conversion)),
       ],
+      conversion:
+        earlier.length > 0
+          ? { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig: webhook } }
+          : undefined,
     },
   };
 }
+
+export const crdOf = (kind: Kind) => crdWith(undefined, kind);

@@ -16,6 +16,7 @@ export const Label = {
   templateHash: "machine-template-hash",
   drain: "cluster.x-k8s.io/drain",
   provider: "cluster.x-k8s.io/provider",
+  watchFilter: "cluster.x-k8s.io/watch-filter",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
   /** On what was made for a HostedCluster or NodePool: its name. */
@@ -81,6 +82,10 @@ export const Annotation = {
   cloudConfig: "ironherd.io/cloud-config",
   /** On an Infrastructure: its platform and name as they were first seen. */
   fixedFacts: "ironherd.io/fixed-facts",
+  /** What the version that the object was converted from had, and its present one cannot say. */
+  conversion: "ironherd.io/conversion",
+  /** On a manager's Lease: the part of the fleet that it is for. */
+  share: "ironherd.io/share",
 } as const;
 
 export const NodeAnnotation = {

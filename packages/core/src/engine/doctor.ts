@@ -8,7 +8,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
-import { beside, keyOf, typeOf } from "../api/object.ts";
+import { beside, typeOf } from "../api/object.ts";
 import { reference, type TypedReference } from "../api/schema.ts";
 import { validateSpec } from "../api/validate.ts";
 import { credentialsCopyName } from "../hosted/copies.ts";
@@ -25,6 +25,7 @@ import { childOf, systemClock } from "../runtime/clock.ts";
 import { listAll } from "../store/store.ts";
 import { type EngineOptions, hostFor } from "./engine.ts";
 import { foreseenStore } from "./foresight.ts";
+import { checkFields } from "./gaps.ts";
 import { checkInstallation } from "./installation.ts";
 
 export interface DoctorOptions extends Omit<EngineOptions, "clusters"> {
@@ -79,15 +80,6 @@ async function patientsOf(observer: Observer, registry: Registry, provider: Prov
   return patients;
 }
 
-function refusalsIn(registry: Registry, snapshot: ClusterSnapshot): Check {
-  const { cluster, infra, controlPlane, deployments } = snapshot;
-  const refusals = [cluster, infra, controlPlane, ...deployments].flatMap((object) => registry.refusalOf(object) ?? []);
-  const subject = `Cluster ${keyOf(cluster.metadata)}`;
-  return refusals.length > 0
-    ? { subject, result: "failed", message: refusals.join("; ") }
-    : { subject, result: "ok", message: "its fields are accepted" };
-}
-
 /** With what HostedClusters will make, their credentials included. */
 async function withHosted(observer: Observer, registry: Registry, { changes, clusters }: Prepared): Promise<Outlook[]> {
   const future = new Future(observer, changes);
@@ -108,11 +100,11 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
 
   const changes = prepared ? await observing(options, (observer) => withHosted(observer, registry, prepared)) : [];
   const store = foreseenStore(options.store, changes, clock.now());
+  for (const check of await checkFields(store, registry, namespace)) onCheck(check);
   const host = hostFor(options);
   await observing({ ...options, store }, async (observer) => {
     const refs = prepared?.clusters ?? (await listAll(store, Cluster, { namespace })).items.map((one) => one.metadata);
     const snapshots = (await Promise.all(refs.map((ref) => observer.snapshot(ref)))).filter((one) => one !== undefined);
-    for (const snapshot of snapshots) onCheck(refusalsIn(registry, snapshot));
 
     for (const provider of registry.providers) {
       const { controller } = childOf(undefined);

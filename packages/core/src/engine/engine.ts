@@ -1,6 +1,7 @@
 // Wires every controller to one store.
 
 import { setMaxListeners } from "node:events";
+import { Machine } from "../api/kinds/machine.ts";
 import type { ObjectRef } from "../api/object.ts";
 import { AddonController } from "../clusters/addons/controller.ts";
 import { ClusterController } from "../clusters/controller.ts";
@@ -27,6 +28,7 @@ import { Cache } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
 import { type Controller, type Pass, startController } from "../runtime/controller.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
+import type { Headcount, Metrics } from "../runtime/metrics.ts";
 import { Types } from "../runtime/types.ts";
 import { type Environment, userStateDirectory } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
@@ -38,6 +40,9 @@ export interface EngineOptions {
   clusters?: readonly ObjectRef[];
   /** Act on this namespace and no other. */
   namespace?: string;
+  /** Act only on the clusters whose label `cluster.x-k8s.io/watch-filter` has this value. */
+  watchFilter?: string;
+  metrics?: Metrics;
   /** What providers read their settings from: the process's own unless set. */
   env?: Environment;
   /** Where providers may keep files: the user's state folder unless set. */
@@ -49,6 +54,7 @@ export interface EngineOptions {
 export interface Engine {
   /** No pass is under way or due. */
   readonly idle: boolean;
+  headcount(): Headcount[];
   /** Lets the passes under way end, and aborts their calls if they take longer than this. */
   stop(graceMs: number): Promise<void>;
 }
@@ -90,6 +96,19 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
   ];
 }
 
+function headcountOf(machines: readonly Machine[]): Headcount[] {
+  const counts = new Map<string, Headcount>();
+  for (const {
+    metadata: { namespace = "" },
+    spec: { clusterName: cluster },
+    status: { phase = "Pending" } = {},
+  } of machines) {
+    const key = [namespace, cluster, phase].join("/");
+    counts.set(key, { namespace, cluster, phase, machines: (counts.get(key)?.machines ?? 0) + 1 });
+  }
+  return [...counts.values()];
+}
+
 /** The caller must hold the lease. `lost` aborts every call at once. */
 export function startEngine(options: EngineOptions, lost?: AbortSignal): Engine {
   const { store, registry, clusters, namespace } = options;
@@ -107,6 +126,8 @@ export function startEngine(options: EngineOptions, lost?: AbortSignal): Engine 
     log,
     clusters,
     namespace,
+    watchFilter: options.watchFilter,
+    metrics: options.metrics,
     signal: calls.signal,
   };
   const controllers = controllersFor(registry, host);
@@ -116,6 +137,8 @@ export function startEngine(options: EngineOptions, lost?: AbortSignal): Engine 
     get idle() {
       return running.every(({ idle }) => idle);
     },
+    headcount: () =>
+      headcountOf(running[controllers.findIndex(({ type }) => type === Machine)]!.objects() as Machine[]),
     async stop(graceMs) {
       const abort = () => {
         calls.abort(new Error("the manager is stopping"));

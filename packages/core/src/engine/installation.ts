@@ -1,55 +1,18 @@
 // What is installed in a management cluster: CRDs and managers.
 
-import { isTrue } from "../api/conditions.ts";
-import { crdOf } from "../api/crd.ts";
-import type { Kind } from "../api/kind.ts";
-import { CustomResourceDefinition, Deployment, Lease } from "../api/kinds/builtin.ts";
+import { Deployment, Lease } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { Label, MANAGED_BY_IRONHERD } from "../api/names.ts";
-import { apiVersionOf, type Draft, labelOf, type ResourceType, titleOf } from "../api/object.ts";
+import { Label } from "../api/names.ts";
+import { apiVersionOf, type ResourceType, titleOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import type { Check } from "../provider/doctor.ts";
 import type { Registry } from "../provider/registry.ts";
-import { sleep, systemClock, withTimeout } from "../runtime/clock.ts";
+import { CORE_COUNTERPART } from "../provider/upstream.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { CallOptions, Store } from "../store/store.ts";
-
-export interface InstalledCrd {
-  name: string;
-  /** "foreign": another installation's, which is left as it is. */
-  result: "created" | "updated" | "unchanged" | "foreign";
-}
-
-const ESTABLISH_TIMEOUT_MS = 60_000;
-
-async function installCrd(store: Store, kind: Kind, { signal }: CallOptions): Promise<InstalledCrd> {
-  const crd = crdOf(kind);
-  const { name } = crd.metadata;
-  const existing = await store.get(CustomResourceDefinition, { name }, { signal });
-  if (existing && labelOf(existing, Label.managedBy) !== MANAGED_BY_IRONHERD) return { name, result: "foreign" };
-  const written = existing
-    ? await store.patch(CustomResourceDefinition, { name }, crd, { signal })
-    : await store.create(CustomResourceDefinition, crd as unknown as Draft<CustomResourceDefinition>, { signal });
-
-  await withTimeout(systemClock, ESTABLISH_TIMEOUT_MS, signal, async (limit) => {
-    const call = { signal: limit };
-    const served = async () =>
-      isTrue(await store.get(CustomResourceDefinition, { name }, call), "Established") && store.discover(kind, call);
-    while (!(await served())) await sleep(systemClock, 100, limit);
-  });
-  if (!existing) return { name, result: "created" };
-  return {
-    name,
-    result: written.metadata.resourceVersion === existing.metadata.resourceVersion ? "unchanged" : "updated",
-  };
-}
-
-/** Returns once each is served. */
-export const installCrds = (store: Store, registry: Registry, options: CallOptions = {}) =>
-  Promise.all(registry.kinds.map((kind) => installCrd(store, kind, options)));
 
 const notServed = (store: Store, kind: ResourceType) =>
   `${store.location} does not serve ${kind.kind} in ${apiVersionOf(kind)}: run "ironherd install --crds-only", or use --state for the embedded store`;
@@ -64,7 +27,6 @@ export async function assertInstalled(
   if (missing) throw new Error(notServed(store, missing));
 }
 
-const GO_MANAGER_LEASE = "controller-leader-election-capi";
 const MANAGER_LABELS: Record<string, string>[] = [
   { "app.kubernetes.io/name": "ironherd" },
   { [Label.provider]: "cluster-api" },
@@ -79,7 +41,7 @@ export async function findInstalledManager(store: Store, options: CallOptions = 
   try {
     const pages = await Promise.all([
       ...MANAGER_LABELS.map((matchLabels) => store.list(Deployment, { ...options, selector: { matchLabels } })),
-      store.list(Lease, { ...options, name: GO_MANAGER_LEASE }),
+      store.list(Lease, { ...options, name: CORE_COUNTERPART.lease }),
     ]);
     const [found] = pages.flatMap((page) => page.items);
     return found && titleOf(found);

@@ -1,9 +1,11 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { messageOf } from "../api/errors.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { acquireLeadership } from "../runtime/leader-election.ts";
 import { silentLogger } from "../runtime/logger.ts";
+import type { Headcount } from "../runtime/metrics.ts";
 import { type Engine, type EngineOptions, startEngine } from "./engine.ts";
+import { assertNoRival, watchForRivals } from "./rivals.ts";
 
 export interface ManagerOptions extends EngineOptions {
   /** How long others wait for this manager if it dies, on Kubernetes: 15 unless set. */
@@ -17,7 +19,9 @@ export interface Manager {
   readonly role: "starting" | "standby" | "leading" | "stopped";
   /** It is leading, and no pass is under way or due. */
   readonly idle: boolean;
-  /** Resolves once it has stopped; rejects if it cannot take part in the election. */
+  /** Of the clusters that it manages, and empty unless it is leading. */
+  headcount(): Headcount[];
+  /** Resolves once it has stopped; rejects if it cannot take part in the election, or a Go controller is at work. */
   readonly stopped: Promise<void>;
   /** Finishes the calls in flight, then frees the lease. */
   stop(): Promise<void>;
@@ -25,11 +29,22 @@ export interface Manager {
 
 /** Runs the controllers whenever it holds the store's lease, and asks for the lease whenever it does not. */
 export function startManager(options: ManagerOptions): Manager {
-  const { store, clock = systemClock, log = silentLogger, leaseSeconds, graceMs = 20_000 } = options;
+  const {
+    store,
+    registry,
+    namespace,
+    watchFilter,
+    clock = systemClock,
+    log = silentLogger,
+    leaseSeconds,
+    graceMs = 20_000,
+  } = options;
   const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
   const stopRequested = once(stopping.signal, "abort");
   let role: Manager["role"] = "starting";
   let engine: Engine | undefined;
+  let rival: Error | undefined;
 
   function onWaiting(): void {
     if (role !== "standby") log.info({}, "waiting for the lease");
@@ -37,8 +52,17 @@ export function startManager(options: ManagerOptions): Manager {
   }
 
   async function serve(): Promise<void> {
+    const lookout = { store, registry, clock };
+    await assertNoRival(lookout, stopping.signal).catch(
+      (error: unknown) => stopping.signal.aborted || Promise.reject(error),
+    );
+    watchForRivals(lookout, stopping.signal, (why) => {
+      rival ??= why;
+      stopping.abort();
+    });
     for (;;) {
       const leadership = await acquireLeadership({
+        share: { namespace, watchFilter },
         store,
         clock,
         log,
@@ -46,6 +70,7 @@ export function startManager(options: ManagerOptions): Manager {
         onWaiting,
         signal: stopping.signal,
       });
+      if (!leadership && rival) throw rival;
       if (!leadership) return;
       const { lost } = leadership;
       try {
@@ -55,14 +80,17 @@ export function startManager(options: ManagerOptions): Manager {
         await Promise.race([stopRequested, once(lost, "abort")]);
         if (lost.aborted) log.error({}, `no longer leading: ${messageOf(lost.reason)}`);
         role = "starting";
-        await engine.stop(lost.aborted ? 0 : graceMs);
+        await engine.stop(lost.aborted || rival ? 0 : graceMs);
       } finally {
         await leadership.release();
       }
     }
   }
 
-  const stopped = serve().finally(() => (role = "stopped"));
+  const stopped = serve().finally(() => {
+    role = "stopped";
+    stopping.abort();
+  });
   // A caller that only ever calls `stop` gets the failure from there.
   stopped.catch(() => {});
   return {
@@ -72,6 +100,7 @@ export function startManager(options: ManagerOptions): Manager {
     get idle() {
       return role === "leading" && (engine?.idle ?? false);
     },
+    headcount: () => (role === "leading" && engine?.headcount()) || [],
     stopped,
     stop() {
       stopping.abort();

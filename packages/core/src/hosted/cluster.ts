@@ -8,18 +8,22 @@ import {
   hostedClusterOf,
   targetOf,
 } from "../api/kinds/hosted/hosted-cluster.ts";
-import { Annotation } from "../api/names.ts";
-import { type Draft, keyOf, type KubeObject } from "../api/object.ts";
+import { Annotation, Label } from "../api/names.ts";
+import { type Draft, type DraftMeta, keyOf, type KubeObject } from "../api/object.ts";
 import { departureOf, tombstoneOf } from "../api/tombstone.ts";
+import { picking } from "../machines/propagation.ts";
 import { pauseOf } from "../provider/context.ts";
 import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
 import { derivedMeta, type Read } from "./derived.ts";
+
+/** What is made for it must fall to the same manager. */
+const inherited = ({ labels = {} }: DraftMeta) => picking(labels, (key) => key === Label.watchFilter);
 
 export function infraFor({ metadata, spec }: HostedCluster): Draft<ExternalInfraCluster> {
   const { platform, controlPlaneEndpoint, failureDomains } = spec;
   const credentials = spec.credentials && { name: credentialsCopyName(metadata.name) };
   return {
-    metadata: derivedMeta(metadata, metadata.name),
+    metadata: derivedMeta(metadata, metadata.name, inherited(metadata)),
     spec: { platform, controlPlaneEndpoint, failureDomains, credentials },
   };
 }
@@ -33,7 +37,7 @@ export function clusterFor({ metadata, spec: { controlPlaneEndpoint, cloudConfig
   };
   const infrastructureRef = { apiGroup: ExternalInfraCluster.group, kind: ExternalInfraCluster.kind, name };
   return {
-    metadata: { ...derivedMeta(metadata, name), annotations },
+    metadata: { ...derivedMeta(metadata, name, inherited(metadata)), annotations },
     spec: { infrastructureRef, controlPlaneEndpoint },
   };
 }

@@ -12,6 +12,8 @@ export interface PluginSearch {
   /** Packages, files or folders that the user named. Only these are looked for in the working directory. */
   named?: readonly string[];
   workingDirectory?: string;
+  /** First-party providers to leave out, by their short names: where a Go provider has their kinds, say. */
+  without?: readonly string[];
 }
 
 const SCOPE = "@ironherd";
@@ -43,7 +45,13 @@ function entryOfNamed(name: string, { beside, workingDirectory = process.cwd() }
   try {
     return resolveFrom(beside, name);
   } catch {
-    return resolveFrom(workingDirectory, name);
+    try {
+      return resolveFrom(workingDirectory, name);
+    } catch {
+      throw new Error(
+        `no such package is installed beside Ironherd or in ${workingDirectory}: run "npm install ${name}"`,
+      );
+    }
   }
 }
 
@@ -58,9 +66,13 @@ async function load(name: string, entry: () => string): Promise<Provider> {
 }
 
 export async function loadProviders(search: PluginSearch): Promise<Provider[]> {
-  const { beside, named = [] } = search;
+  const { beside, named = [], without = [] } = search;
+  const installed = installedBeside(beside);
+  const unwanted = without.map((name) => `${SCOPE}/provider-${name}`);
+  const unknown = without.find((_, index) => !installed.includes(unwanted[index]!));
+  if (unknown) throw new InputError(`there is no provider ${unknown} to leave out`);
   const providers = await Promise.all([
-    ...installedBeside(beside).map((name) => load(name, () => resolveFrom(beside, name))),
+    ...installed.filter((name) => !unwanted.includes(name)).map((name) => load(name, () => resolveFrom(beside, name))),
     ...named.map((name) => load(name, () => entryOfNamed(name, search))),
   ]);
   return [...new Set(providers)];

@@ -11,6 +11,7 @@ import type { Check, DoctorContext } from "./doctor.ts";
 import type { MachineActuator } from "./machine/actuator.ts";
 import type { Platform } from "./platform.ts";
 import type { Registry } from "./registry.ts";
+import type { Counterpart } from "./upstream.ts";
 
 /** Raised only by a change that existing providers could not live with. */
 export const CONTRACT_VERSION = 1;
@@ -39,6 +40,8 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   platform?: Platform;
   /** Files for `generate cluster`, by flavor. "default" serves where the user names none. */
   templates?: Readonly<Record<string, URL>>;
+  /** The Go providers that have the same kinds. */
+  replaces?: readonly Counterpart[];
   /** For `ironherd doctor`: whether credentials, services and quotas will do. */
   doctor?(context: DoctorContext<z.output<MachineSpec>>): AsyncIterable<Check>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */

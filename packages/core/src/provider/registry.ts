@@ -7,6 +7,7 @@ import { withPlatforms } from "../api/kinds/hosted/platform.ts";
 import { type GroupKind, type KubeObject, type Manifest, qualifiedKind, typeOf } from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
 import { CONTRACT_VERSION, type Provider } from "./provider.ts";
+import type { Counterpart } from "./upstream.ts";
 
 function hostedKindsFor(providers: readonly Provider[]): Kind[] {
   const platforms = providers.flatMap(({ platform }) => platform ?? []);
@@ -33,6 +34,11 @@ export class Registry {
 
   get kinds(): Kind[] {
     return [...this.#claims.values()].map(({ kind }) => kind);
+  }
+
+  /** The Go providers whose kinds the loaded ones have. */
+  get counterparts(): Counterpart[] {
+    return this.providers.flatMap(({ replaces = [] }) => replaces);
   }
 
   kind(kind: GroupKind): Kind | undefined {

@@ -1,11 +1,26 @@
 import { messageOf } from "../api/errors.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
-import { beside, keyOf, type KubeObject, type ObjectRef, refOf, type ResourceType } from "../api/object.ts";
+import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
+import { NodePool } from "../api/kinds/hosted/node-pool.ts";
+import { Label } from "../api/names.ts";
+import {
+  beside,
+  keyOf,
+  type KubeObject,
+  labelOf,
+  type ObjectRef,
+  refOf,
+  type ResourceType,
+  sameKind,
+  typeOf,
+} from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Cache } from "./cache.ts";
 import type { Clock } from "./clock.ts";
 import { type Occurrence, recordEvent } from "./events.ts";
 import { type Logger, withFields } from "./logger.ts";
+import type { Metrics } from "./metrics.ts";
 import { Objects } from "./objects.ts";
 import { Subscriber } from "./topics.ts";
 import type { Types } from "./types.ts";
@@ -49,27 +64,45 @@ export interface Runtime {
   clusters?: readonly ObjectRef[];
   /** Act on this namespace and no other. */
   namespace?: string;
+  watchFilter?: string;
+  metrics?: Metrics;
 }
 
 export interface RunningController {
   readonly idle: boolean;
+  /** Those of its kind that are its business. */
+  objects(): KubeObject[];
   /** Resolves when the passes under way have ended. */
   stop(): Promise<void>;
 }
 
 const clusterKeyOf = (object: KubeObject) => keyOf(beside(object, clusterNameOf(object) ?? ""));
 
+const filterOf = (object: KubeObject) => labelOf(object, Label.watchFilter) ?? "";
+
+/** A cluster's label counts for all its parts, so that no cluster is ever split between two managers. */
+async function watchFilterOf({ objects, types }: Pick<Pass, "objects" | "types">, object: KubeObject): Promise<string> {
+  const name = clusterNameOf(object);
+  const type: ResourceType = [HostedCluster, NodePool].some((kind) => sameKind(kind, typeOf(object)))
+    ? HostedCluster
+    : Cluster;
+  const known = name !== undefined && (await types.resolve(type)) !== undefined;
+  return (known ? await objects.view(type, beside(object, name), filterOf) : undefined) ?? filterOf(object);
+}
+
 /** Losing a race is how optimistic writes work, and no news until it keeps happening. */
 const isRoutine = (error: unknown, failures: number) =>
   failures < 5 && isStoreError(error, "Conflict", "AlreadyExists", "NotFound");
 
 export function startController<T extends KubeObject>(controller: Controller<T>, runtime: Runtime): RunningController {
-  const { cache, types, clock, signal } = runtime;
+  const { cache, types, clock, signal, watchFilter, metrics } = runtime;
   const { name, type } = controller;
   const log = withFields(runtime.log, { controller: name });
   const recorder = { store: cache.store, clock, log, component: `ironherd-${name}`, signal };
   const clusters = runtime.clusters && new Set(runtime.clusters.map(keyOf));
   const subscribers = new Map<string, Subscriber>();
+  const admitted = new Set<string>();
+  const cached = (key: string) => cache.running(type, refOf(key))?.mirror.get(refOf(key));
 
   async function work(key: string): Promise<Outcome> {
     const subscriber = subscribers.get(key) ?? new Subscriber(() => queue.add(key));
@@ -77,20 +110,27 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     subscriber.clear();
 
     const object = (await cache.informer(type, refOf(key)).synced()).get(refOf(key));
-    if (!object || (clusters && !clusters.has(clusterKeyOf(object)))) {
-      subscribers.delete(key);
+    const objects = new Objects(cache, signal, subscriber);
+    const named = object !== undefined && (clusters?.has(clusterKeyOf(object)) ?? true);
+    if (!named) subscribers.delete(key);
+    if (!named || (watchFilter !== undefined && (await watchFilterOf({ objects, types }, object)) !== watchFilter)) {
+      admitted.delete(key);
       controller.forget?.(key);
       return done;
     }
-    return controller.reconcile(object, {
-      objects: new Objects(cache, signal, subscriber),
-      log: withFields(log, { object: key }),
-      event: (occurrence) => recordEvent(recorder, object, occurrence),
-      types,
-      clock,
-      signal,
-      subscriber,
-    });
+    admitted.add(key);
+    const event = (occurrence: Occurrence) => {
+      metrics?.event(name, occurrence.type, occurrence.reason);
+      return recordEvent(recorder, object, occurrence);
+    };
+    const pass = { objects, log: withFields(log, { object: key }), event, types, clock, signal, subscriber };
+    const startedAt = clock.now();
+    let outcome: Outcome | undefined;
+    try {
+      return (outcome = await controller.reconcile(object, pass));
+    } finally {
+      metrics?.pass(name, outcome?.kind ?? "error", clock.now() - startedAt);
+    }
   }
 
   const queue = new WorkQueue({
@@ -99,7 +139,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     concurrency: controller.concurrency ?? 16,
     restMs: controller.restMs,
     laneOf(key) {
-      const object = cache.running(type, refOf(key))?.mirror.get(refOf(key));
+      const object = cached(key);
       return object ? clusterKeyOf(object) : "";
     },
     onError(key, error, failures) {
@@ -115,6 +155,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     get idle() {
       return queue.idle && ![...informers].some(({ listing }) => listing);
     },
+    objects: () => [...admitted].flatMap((key) => cached(key) ?? []),
     async stop() {
       await queue.stop();
       for (const subscriber of subscribers.values()) subscriber.clear();

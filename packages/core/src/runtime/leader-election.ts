@@ -2,10 +2,12 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { messageOf } from "../api/errors.ts";
 import { Lease } from "../api/kinds/builtin.ts";
+import type { DraftMeta } from "../api/object.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
-import type { Store } from "../store/store.ts";
-import { type Clock, sleep, withTimeout } from "./clock.ts";
+import { pinnedTo, type Store } from "../store/store.ts";
+import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
 import type { Logger } from "./logger.ts";
+import { heldLeases, leaseOf, MANAGER_LEASE, type Share } from "./shares.ts";
 
 export interface Leadership {
   /** Aborted before any other process can have become the leader. */
@@ -21,16 +23,15 @@ export interface ElectionOptions {
   signal: AbortSignal;
   /** How long others wait for a leader that has died, where the store cannot tell: 15 unless set. */
   leaseSeconds?: number;
+  /** The whole store unless set. The embedded store has one manager in any case. */
+  share?: Share;
   /** Called after each attempt that did not win the lease. */
   onWaiting?: () => void;
 }
 
-/** In a namespace that every cluster has, so that all managers and commands meet at the same lease. */
-export const MANAGER_LEASE = { namespace: "kube-system", name: "ironherd" };
-
 const LOCK_RETRY_MS = 200;
 
-/** Waits to be the store's only manager. Undefined if the signal is aborted first. */
+/** Waits to be the only manager of its share. Undefined if the signal is aborted first. */
 export async function acquireLeadership(options: ElectionOptions): Promise<Leadership | undefined> {
   const { store, clock, signal } = options;
   if (!store.tryLock) return new LeaseCandidate(options).acquire();
@@ -42,6 +43,8 @@ export async function acquireLeadership(options: ElectionOptions): Promise<Leade
   return undefined;
 }
 
+const VACANT = { spec: { holderIdentity: null } };
+
 const microTime = (ms: number) => new Date(ms).toISOString().replace("Z", "000Z");
 
 /** Each side measures time on its own clock only, so the clocks need not agree. */
@@ -50,21 +53,27 @@ class LeaseCandidate {
   readonly #identity = `${hostname()}_${randomUUID()}`;
   readonly #seconds: number;
   readonly #retryMs: number;
-  /** The lease's version, and when we first saw it. */
-  #seen = { resourceVersion: "", at: 0 };
+  readonly #lease: DraftMeta;
+  /** Each lease's version, and when we first saw it. */
+  readonly #seen = new Map<string, { resourceVersion: string; at: number }>();
 
   constructor(options: ElectionOptions) {
     this.#options = options;
     this.#seconds = options.leaseSeconds ?? 15;
     this.#retryMs = this.#seconds * 200;
+    this.#lease = leaseOf(options.share ?? {});
   }
 
   async acquire(): Promise<Leadership | undefined> {
     const { clock, log, signal } = this.#options;
-    for (; !signal.aborted; await sleep(clock, Math.min(this.#retryMs, 1_000), signal)) {
+    for (; !signal.aborted; await sleep(clock, backoff(1, Math.min(this.#retryMs, 1_000), Infinity), signal)) {
       const askedAt = clock.now();
       try {
-        if (await this.#claim(signal)) return this.#hold(askedAt);
+        if ((await this.#isAlone(signal)) && (await this.#claim(signal))) {
+          // Of two that claim overlapping shares at once, at least one sees the other here.
+          if (await this.#isAlone(signal)) return this.#hold(askedAt);
+          await this.#vacate(signal);
+        }
       } catch (error) {
         if (isStoreError(error, "Forbidden", "Unauthorized")) throw error;
         if (!signal.aborted) log.warn({}, `cannot ask for the lease: ${messageOf(error)}`);
@@ -74,26 +83,44 @@ class LeaseCandidate {
     return undefined;
   }
 
+  #hasLapsed({ metadata: { name, resourceVersion }, spec }: Lease): boolean {
+    const now = this.#options.clock.now();
+    if (this.#seen.get(name)?.resourceVersion !== resourceVersion) this.#seen.set(name, { resourceVersion, at: now });
+    return now - this.#seen.get(name)!.at >= (spec?.leaseDurationSeconds ?? this.#seconds) * 1_000;
+  }
+
+  /** No other share that overlaps ours is held. A lapsed one is emptied, so that its holder cannot renew it. */
+  async #isAlone(signal: AbortSignal): Promise<boolean> {
+    const { store, share = {} } = this.#options;
+    const held = await heldLeases(store, share, { signal });
+    const others = held.filter(({ metadata }) => metadata.name !== this.#lease.name);
+    const lapsed = held.filter((lease) => this.#hasLapsed(lease) && others.includes(lease));
+    const emptied = lapsed.map((lease) =>
+      store.patch(Lease, lease.metadata, pinnedTo(lease, VACANT), { signal }).catch(ignoring("Conflict")),
+    );
+    return (await Promise.all(emptied)).filter(Boolean).length === others.length;
+  }
+
   /** Takes or renews the lease; false while another holds it. */
-  async #claim(signal: AbortSignal): Promise<boolean> {
+  async #claim(signal: AbortSignal, renewing = false): Promise<boolean> {
     const { store, clock } = this.#options;
-    const lease = await store.get(Lease, MANAGER_LEASE, { signal });
+    const lease = await store.get(Lease, this.#lease, { signal });
     const now = clock.now();
     const spec = { holderIdentity: this.#identity, leaseDurationSeconds: this.#seconds, renewTime: microTime(now) };
+    const ours = lease?.spec?.holderIdentity === this.#identity;
+    if (renewing && !ours) return false;
     if (!lease) {
-      const draft = { metadata: MANAGER_LEASE, spec: { ...spec, acquireTime: spec.renewTime } };
+      const draft = { metadata: this.#lease, spec: { ...spec, acquireTime: spec.renewTime } };
       return Boolean(await store.create(Lease, draft, { signal }).catch(ignoring("AlreadyExists")));
     }
 
     const { resourceVersion } = lease.metadata;
-    const { holderIdentity, leaseDurationSeconds = this.#seconds, leaseTransitions = 0 } = lease.spec ?? {};
-    if (resourceVersion !== this.#seen.resourceVersion) this.#seen = { resourceVersion, at: now };
-    const ours = holderIdentity === this.#identity;
-    if (holderIdentity && !ours && now - this.#seen.at < leaseDurationSeconds * 1_000) return false;
+    const { holderIdentity, leaseTransitions = 0 } = lease.spec ?? {};
+    if (holderIdentity && !ours && !this.#hasLapsed(lease)) return false;
 
     const takeover = !ours && { acquireTime: spec.renewTime, leaseTransitions: leaseTransitions + 1 };
     const patch = { metadata: { resourceVersion }, spec: { ...spec, ...takeover } };
-    return Boolean(await store.patch(Lease, MANAGER_LEASE, patch, { signal }).catch(ignoring("Conflict")));
+    return Boolean(await store.patch(Lease, this.#lease, patch, { signal }).catch(ignoring("Conflict")));
   }
 
   #hold(acquiredAt: number): Leadership {
@@ -112,7 +139,7 @@ class LeaseCandidate {
         await sleep(clock, ms, ended.signal);
         if (ended.signal.aborted) return;
         const askedAt = clock.now();
-        const held = await this.#claim(ended.signal).catch(() => undefined);
+        const held = await this.#claim(ended.signal, true).catch(() => undefined);
         if (held) renewedAt = askedAt;
         else if (held === false) ended.abort(new Error("another manager has taken the lease"));
         ms = held ? this.#retryMs : this.#retryMs / 4;
@@ -132,9 +159,8 @@ class LeaseCandidate {
 
   async #vacate(signal: AbortSignal): Promise<void> {
     const { store } = this.#options;
-    const lease = await store.get(Lease, MANAGER_LEASE, { signal });
+    const lease = await store.get(Lease, this.#lease, { signal });
     if (lease?.spec?.holderIdentity !== this.#identity) return;
-    const patch = { metadata: { resourceVersion: lease.metadata.resourceVersion }, spec: { holderIdentity: null } };
-    await store.patch(Lease, MANAGER_LEASE, patch, { signal });
+    await store.patch(Lease, this.#lease, pinnedTo(lease, VACANT), { signal });
   }
 }

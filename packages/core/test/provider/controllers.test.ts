@@ -20,7 +20,7 @@ import {
 } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { Lease } from "../../src/api/kinds/builtin.ts";
-import { MANAGER_LEASE } from "../../src/runtime/leader-election.ts";
+import { MANAGER_LEASE } from "../../src/runtime/shares.ts";
 import {
   cluster,
   fastClock,

@@ -4,8 +4,9 @@ import { Namespace, openEmbeddedStore, StoreError } from "@ironherd/core";
 import { ManualClock } from "@ironherd/core/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { Lease } from "../../src/api/kinds/builtin.ts";
-import { acquireLeadership, MANAGER_LEASE } from "../../src/runtime/leader-election.ts";
+import { acquireLeadership } from "../../src/runtime/leader-election.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
+import { MANAGER_LEASE } from "../../src/runtime/shares.ts";
 
 async function election() {
   const clock = new ManualClock();
@@ -13,16 +14,16 @@ async function election() {
   await real.create(Namespace, { metadata: { name: MANAGER_LEASE.namespace } });
   onTestFinished(() => real.close());
 
-  function candidate(skewMs = 0) {
+  function candidate(skewMs = 0, share = {}) {
     const state = { cutOff: false, leadership: undefined, leads: () => state.leadership?.lost.aborted === false };
     const call =
       (method) =>
       (...args) =>
         state.cutOff ? Promise.reject(new StoreError("Unavailable", "cut off")) : real[method](...args);
-    const store = { get: call("get"), create: call("create"), patch: call("patch") };
+    const store = { get: call("get"), list: call("list"), create: call("create"), patch: call("patch") };
     const ownClock = { now: () => clock.now() + skewMs, after: clock.after.bind(clock) };
     const signal = new AbortController().signal;
-    void acquireLeadership({ store, clock: ownClock, log: silentLogger, signal }).then(
+    void acquireLeadership({ store, clock: ownClock, log: silentLogger, signal, share }).then(
       (leadership) => (state.leadership = leadership),
     );
     return state;
@@ -70,4 +71,34 @@ test("a leader whose lease was taken stops, and does not free the other's", asyn
   expect(leader.leadership.lost.reason.message).toBe("another manager has taken the lease");
   await leader.leadership.release();
   expect((await real.get(Lease, MANAGER_LEASE)).spec.holderIdentity).toBe("another");
+});
+
+test.for([
+  [{ namespace: "a" }, { namespace: "b" }, 2],
+  [{ watchFilter: "east" }, { watchFilter: "west" }, 2],
+  [{ namespace: "a", watchFilter: "east" }, { namespace: "a", watchFilter: "west" }, 2],
+  [{}, { namespace: "a" }, 1],
+  [{ namespace: "a" }, { watchFilter: "east" }, 1],
+  [{ watchFilter: "east" }, { watchFilter: "east" }, 1],
+])("the shares %j and %j, asked for at once, have %i leaders", async ([one, other, leaders]) => {
+  const { clock, candidate } = await election();
+  const both = [candidate(0, one), candidate(0, other)];
+  const counts = new Set();
+  for (let step = 0; step < 200; step++) {
+    await clock.advance(250);
+    counts.add(both.filter(({ leads }) => leads()).length);
+  }
+  expect([Math.max(...counts), both.filter(({ leads }) => leads()).length]).toEqual([leaders, leaders]);
+});
+
+test("a share's leader that is cut off stops before the leader of the whole starts", async () => {
+  const { clock, candidate } = await election();
+  const part = candidate(0, { namespace: "a" });
+  await clock.advance(0);
+  const whole = candidate();
+  await clock.advance(60_000);
+  expect([part.leads(), whole.leads()]).toEqual([true, false]);
+  part.cutOff = true;
+  for (let step = 0; step < 200 && !whole.leadership; step++) await clock.advance(100);
+  expect([part.leads(), whole.leads()]).toEqual([false, true]);
 });

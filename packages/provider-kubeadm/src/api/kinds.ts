@@ -21,7 +21,9 @@ export const KubeadmConfig = defineBootstrapConfig({
   description: "How one Machine starts or joins a cluster with kubeadm. It is read once, when the data is made.",
   spec: configSpec.default({}),
   check: ({ spec }) => under(["spec"], configProblems(spec)),
-  convertsFrom: { v1beta1: configFromV1beta1("spec") },
+  convertsFrom: {
+    v1beta1: [...configFromV1beta1("spec"), { from: "status.ready", to: "status.initialization.dataSecretCreated" }],
+  },
 });
 
 export const KubeadmConfigTemplate = defineTemplate(KubeadmConfig);

@@ -36,7 +36,6 @@ const etcd = z
   .refine(({ local, external }) => !(local && external), "must be local or external, not both");
 
 const keyAlgorithm = z.enum(["RSA-2048", "RSA-3072", "RSA-4096", "ECDSA-P256", "ECDSA-P384"]);
-export type KeyAlgorithm = z.infer<typeof keyAlgorithm>;
 
 export const clusterConfiguration = z.object({
   apiServer: component.extend({ certSANs: texts }).optional(),

@@ -1,21 +1,17 @@
-import { type Conversion, type Converter, durationToSeconds, type FieldChange } from "@ironherd/core";
-import { isEmpty, isMapping, prune } from "./prune.ts";
+import {
+  type Conversion,
+  type Converter,
+  durationsInList,
+  durationToSeconds,
+  type FieldChange,
+  mappingToList,
+} from "@ironherd/core";
+import { isEmpty, prune } from "./prune.ts";
 
-const toArgs: Converter = (value, { refuse }) =>
-  isMapping(value)
-    ? Object.keys(value)
-        .toSorted()
-        .map((name) => ({ name, value: value[name] }))
-    : refuse("must be a mapping in v1beta1");
-
-const toTokens: Converter = (tokens, context) =>
-  Array.isArray(tokens)
-    ? tokens.map((token: unknown) => {
-        if (!isMapping(token) || token.ttl === undefined) return token;
-        const { ttl, ...rest } = token;
-        return { ...rest, ttlSeconds: durationToSeconds(ttl, context) };
-      })
-    : tokens;
+const toArgs = mappingToList(
+  (value) => ({ value }),
+  ({ value }) => value,
+);
 
 const drop: Converter = () => undefined;
 
@@ -49,7 +45,7 @@ const CHANGES: FieldChange[] = [
     to: "joinConfiguration.timeouts.tlsBootstrapSeconds",
     convert: durationToSeconds,
   },
-  { from: "initConfiguration.bootstrapTokens", convert: toTokens },
+  { from: "initConfiguration.bootstrapTokens", convert: durationsInList("ttl") },
   ...["initConfiguration", "joinConfiguration.controlPlane"].map((part) => ({
     from: `${part}.localAPIEndpoint.bindPort`,
     convert: (port: unknown) => port || undefined,

@@ -64,7 +64,7 @@ async function etcdClient({ host, clock }: ControlPlaneContext, authority: KeyPa
   for (const [key, { renewAt }] of clients) if (renewAt <= now) clients.delete(key);
   const known = clients.get(authority.certificate);
   if (known) return known.pair;
-  const { newClient } = await import("../pki/x509.ts");
+  const { newClient } = await import("@ironherd/core/pki");
   const pair = await newClient(authority, { user: "ironherd" }, { now, days: 1, algorithm: "ECDSA-P256" });
   clients.set(authority.certificate, { pair, renewAt: now + 3_600_000 });
   return pair;

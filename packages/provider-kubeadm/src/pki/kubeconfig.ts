@@ -69,7 +69,7 @@ async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
   const now = clock.now();
   if (existing && now < renewalTime(existing, authority)) return wait(DAY_MS);
 
-  const { newClient } = await import("./x509.ts");
+  const { newClient } = await import("@ironherd/core/pki");
   const admin = await newClient(
     authority,
     { user: "kubernetes-admin", group: "system:masters" },

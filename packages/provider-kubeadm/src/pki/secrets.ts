@@ -2,13 +2,11 @@
 
 import { createHash, createPrivateKey, createPublicKey, X509Certificate } from "node:crypto";
 import { type ClusterFacts, type Draft, Label, type Objects, Secret, secretBytes } from "@ironherd/core";
+import type { KeyPair } from "@ironherd/core/pki";
 import type { ClusterConfiguration } from "../api/kubeadm.ts";
 
 /** In PEM. The key is empty where only its owner has it. */
-export interface KeyPair {
-  certificate: string;
-  key: string;
-}
+export type { KeyPair };
 
 export type Purpose = "ca" | "etcd" | "proxy" | "sa" | "apiserver-etcd-client";
 
@@ -67,7 +65,7 @@ export async function ensureKeyPairs(
   settings: ClusterConfiguration,
   now: number,
 ) {
-  const { newAuthority, newSigningKeys } = await import("./x509.ts");
+  const { newAuthority, newSigningKeys } = await import("@ironherd/core/pki");
   const { encryptionAlgorithm: algorithm, caCertificateValidityPeriodDays: days = 3_650 } = settings;
   for (const purpose of ["ca", "proxy", "sa", ...(settings.etcd?.external ? [] : (["etcd"] as const))] as const) {
     const existing = await objects.get(Secret, secretRef(cluster, purpose));

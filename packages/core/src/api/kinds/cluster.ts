@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { conditions } from "../conditions.ts";
-import { dropEmpty, toTypedReference } from "../conversion.ts";
+import { dropEmpty, FAILURE_DOMAINS_FROM_V1BETA1, toTypedReference } from "../conversion.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { Annotation, CLUSTER_API, MAX_LABEL_LENGTH } from "../names.ts";
 import { annotationOf, type DraftMeta } from "../object.ts";
@@ -79,6 +79,9 @@ export const Cluster = defineKind({
       { from: "spec.controlPlaneEndpoint", convert: dropEmpty },
       { from: "spec.clusterNetwork", convert: dropEmpty },
       { from: "spec.availabilityGates", convert: dropEmpty },
+      { from: "status.infrastructureReady", to: "status.initialization.infrastructureProvisioned" },
+      { from: "status.controlPlaneReady", to: "status.initialization.controlPlaneInitialized" },
+      FAILURE_DOMAINS_FROM_V1BETA1,
     ],
   },
 });

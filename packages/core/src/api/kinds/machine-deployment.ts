@@ -60,6 +60,7 @@ export const MachineDeployment = defineKind({
       { from: "spec.rolloutAfter", to: "spec.rollout.after" },
       { from: "spec.revisionHistoryLimit", convert: removed(1) },
       { from: "spec.progressDeadlineSeconds", convert: removed(600) },
+      { from: "status.updatedReplicas", to: "status.upToDateReplicas" },
     ],
   },
 });

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { conditions } from "../conditions.ts";
-import { type Converter, dropEmpty, durationToSeconds, withoutNamespace } from "../conversion.ts";
-import { isFields, nonEmpty } from "../json.ts";
+import { dropEmpty, durationsInList, durationToSeconds, withoutNamespace } from "../conversion.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { CLUSTER_API } from "../names.ts";
 import { int32, intOrPercent, natural, objectName, text } from "../schema.ts";
@@ -23,16 +22,7 @@ const CIRCULAR = ["Ready", "Available", "HealthCheckSucceeded", "OwnerRemediated
 
 export const parseRange = (range: string) => range.slice(1, -1).split("-").map(Number) as [least: number, most: number];
 
-const withTimeoutSeconds: Converter = (value, context) =>
-  Array.isArray(value)
-    ? nonEmpty(
-        value.map((symptom: unknown) => {
-          if (!isFields(symptom)) return symptom;
-          const { timeout, ...rest } = symptom;
-          return { ...rest, timeoutSeconds: durationToSeconds(timeout, context) ?? 0 };
-        }),
-      )
-    : value;
+const withTimeoutSeconds = durationsInList("timeout", 0);
 
 export const MachineHealthCheck = defineKind({
   group: CLUSTER_API,

@@ -118,7 +118,13 @@ export const Machine = defineKind({
     ageColumn,
     { name: "Version", jsonPath: ".spec.version" },
   ],
-  convertsFrom: { v1beta1: machineSpecFromV1beta1("spec") },
+  convertsFrom: {
+    v1beta1: [
+      ...machineSpecFromV1beta1("spec"),
+      { from: "status.infrastructureReady", to: "status.initialization.infrastructureProvisioned" },
+      { from: "status.bootstrapReady", to: "status.initialization.bootstrapDataSecretCreated" },
+    ],
+  },
 });
 
 export type Machine = ObjectOf<typeof Machine>;

@@ -73,6 +73,8 @@ const FROM_V1BETA1: Conversion = [
   })),
   { from: "spec.machineTemplate.metadata", convert: dropEmpty },
   { from: "spec.machineNamingStrategy", to: "spec.machineNaming", convert: dropEmpty },
+  { from: "status.initialized", to: "status.initialization.controlPlaneInitialized" },
+  { from: "status.updatedReplicas", to: "status.upToDateReplicas" },
 ];
 
 type WithContract<Own extends z.ZodRawShape> = z.ZodObject<typeof contractSpec.shape & Own>;

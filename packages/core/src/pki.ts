@@ -1,10 +1,17 @@
-// Makes keys and certificates. The library takes a while to load, so import this file on first use.
+// Makes keys and certificates. The library takes a while to load, so import `@ironherd/core/pki` on first use.
 
 import "reflect-metadata";
 import { createPrivateKey, KeyObject, randomBytes, webcrypto } from "node:crypto";
+import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
-import type { KeyAlgorithm } from "../api/kubeadm.ts";
-import type { KeyPair } from "./secrets.ts";
+
+/** Both in PEM. */
+export interface KeyPair {
+  certificate: string;
+  key: string;
+}
+
+export type KeyAlgorithm = "RSA-2048" | "RSA-3072" | "RSA-4096" | "ECDSA-P256" | "ECDSA-P384";
 
 const { subtle } = webcrypto;
 const RSA = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
@@ -77,6 +84,15 @@ export function newClient(issuer: KeyPair, who: { user: string; group?: string }
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
   ];
   return issue({ subject, extensions }, terms, issuer);
+}
+
+export function newServer(issuer: KeyPair, hosts: readonly string[], terms: Terms): Promise<KeyPair> {
+  const extensions = [
+    new x509.KeyUsagesExtension(digitalSignature, true),
+    new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+    new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }))),
+  ];
+  return issue({ subject: [{ CN: ["server"] }], extensions }, terms, issuer);
 }
 
 /** For service accounts, a public key stands where others have a certificate. */

@@ -1,0 +1,190 @@
+import assert from "node:assert/strict";
+import { type HasConditions, isTrue } from "../../api/conditions.ts";
+import { messageOf } from "../../api/errors.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { Machine } from "../../api/kinds/machine.ts";
+import { move } from "../../move/move.ts";
+import { ProviderError } from "../../provider/errors.ts";
+import { Bench, CLUSTER, type TestSubject } from "./bench.ts";
+
+export interface ConformanceCheck {
+  name: string;
+  /** Rejects with what the provider did wrong. */
+  run: () => Promise<void>;
+}
+
+const instancesOf = async ({ account }: Bench) => (await account.instances()).toSorted();
+const everythingOf = async (bench: Bench) => [
+  ...(await instancesOf(bench)),
+  ...((await bench.account.resources?.()) ?? []).toSorted(),
+];
+
+/** Counted from the start of the check, as the account need not have been empty. */
+async function counter(bench: Bench) {
+  const { length: before } = await instancesOf(bench);
+  return async () => (await instancesOf(bench)).length - before;
+}
+
+async function repeatedCreate(bench: Bench): Promise<void> {
+  const made = await counter(bench);
+  let broken = false;
+  bench.meddle = (driver) => ({
+    ...driver,
+    async create(inputs, bootstrap) {
+      const first = await driver.create(inputs, bootstrap);
+      const second = await driver.create(inputs, bootstrap);
+      if (!driver.idempotent) throw new ProviderError("Transient", "both replies were lost");
+      broken ||= first.providerID !== second.providerID;
+      return second;
+    },
+  });
+  await bench.declare(1);
+  await bench.running(1);
+  assert.ok(!broken, "the driver says that it is idempotent, and a repeated create made a second instance");
+  assert.equal(
+    await made(),
+    1,
+    "a create that was sent twice left a twin: observe must return every instance with the identity",
+  );
+}
+
+async function lostReply(bench: Bench): Promise<void> {
+  const made = await counter(bench);
+  const lost = new Set<string>();
+  bench.meddle = (driver, { identity }) => ({
+    ...driver,
+    async create(inputs, bootstrap) {
+      const instance = await driver.create(inputs, bootstrap);
+      if (lost.has(identity)) return instance;
+      lost.add(identity);
+      throw new ProviderError("Transient", "the reply was lost");
+    },
+  });
+  await bench.declare(2);
+  await bench.running(2);
+  assert.equal(
+    await made(),
+    2,
+    "an instance whose create got no reply was not found again: it must carry its identity from the start",
+  );
+}
+
+async function deleteTwice(bench: Bench): Promise<void> {
+  const made = await counter(bench);
+  const failures: string[] = [];
+  const again = (what: string, call: Promise<void> | undefined) =>
+    call?.catch((error: unknown) => failures.push(`${what} failed: ${messageOf(error)}`));
+  await bench.declare(1);
+  await bench.running(1);
+  bench.meddle = (driver, { providerID }) => ({
+    ...driver,
+    delete: async (id) => void (await driver.delete(id).then(() => again("a second delete", driver.delete(id)))),
+    async cleanUp() {
+      await driver.cleanUp?.();
+      await again("deleting what is gone", driver.delete(providerID ?? ""));
+      await again("a second clean-up", driver.cleanUp?.());
+    },
+  });
+  await bench.scale(0);
+  await bench.running(0);
+  assert.deepEqual(failures, [], `deleting must be repeatable, but ${failures.join("; ")}`);
+  assert.equal(await made(), 0, "the Machine is gone and its instance is not");
+}
+
+/** Longer than the engine ever leaves a machine without a look. */
+const A_FULL_ROUND_MS = 65_000;
+
+async function pause(bench: Bench): Promise<void> {
+  const made = await counter(bench);
+  const { kind } = bench.registry.providers[0]!.machine!;
+  await bench.declare(2);
+  await bench.running(2);
+  await bench.store.patch(Cluster, CLUSTER, { spec: { paused: true } });
+  await bench.until("the pause", async () =>
+    (await bench.list(kind)).every((one) => isTrue(one as HasConditions, "Paused")),
+  );
+  await bench.linger(0);
+  const before = await everythingOf(bench);
+
+  await bench.scale(3);
+  const [machine] = await bench.list(Machine);
+  await bench.store.delete(Machine, machine!.metadata);
+  await bench.store.delete(kind, { ...CLUSTER, name: machine!.spec.infrastructureRef.name });
+  await bench.linger(A_FULL_ROUND_MS);
+  assert.deepEqual(
+    await everythingOf(bench),
+    before,
+    "the cloud changed while the cluster was paused: a provider's own controllers must ask pauseOf",
+  );
+
+  await bench.store.patch(Cluster, CLUSTER, { spec: { paused: false } });
+  await bench.running(3);
+  assert.equal(await made(), 3, "after the pause, the instances are not those of the Machines");
+}
+
+async function moving(bench: Bench): Promise<void> {
+  const made = await counter(bench);
+  await bench.declare(2);
+  const providerIDs = await bench.running(2);
+  const before = await everythingOf(bench);
+  const [source, target] = [bench.store, await bench.newManagedStore()];
+  const found = new Map<string | undefined, boolean>();
+  await move({ source, target, registry: bench.registry, namespace: CLUSTER.namespace, timeoutMs: 60_000 });
+  bench.store = target;
+  bench.meddle = (driver, { providerID }) => ({
+    ...driver,
+    async observe() {
+      const seen = await driver.observe();
+      found.set(
+        providerID,
+        seen.some((instance) => instance.providerID === providerID),
+      );
+      return seen;
+    },
+  });
+  await bench.until("the new manager to look for each instance", async () => found.size === 2);
+  assert.ok(
+    [...found.values()].every(Boolean),
+    "the new manager cannot find an instance: only objects travel, and their UIDs change",
+  );
+  assert.deepEqual(await bench.running(2), providerIDs, "a provider ID changed in the move");
+  assert.deepEqual(await everythingOf(bench), before, "the move changed the cloud");
+  await bench.deleteCluster();
+  assert.equal(await made(), 0, "the new manager could not delete what the old one had made");
+}
+
+async function nothingLeaked(bench: Bench): Promise<void> {
+  const before = await everythingOf(bench);
+  await bench.declare(2);
+  await bench.running(2);
+  // The third is deleted before anyone has learnt of its instance.
+  let sent = false;
+  bench.meddle = (driver, { providerID, object }) => ({
+    ...driver,
+    observe: () =>
+      (providerID ?? object.metadata.deletionTimestamp ?? !sent)
+        ? driver.observe()
+        : Promise.reject(new Error("no answer")),
+    create: (inputs, bootstrap) =>
+      driver.create(inputs, bootstrap).then(() => Promise.reject(((sent = true), new Error("no answer")))),
+  });
+  await bench.scale(3);
+  await bench.until("a third create", async () => sent);
+  await bench.deleteCluster();
+  const left = (await everythingOf(bench)).filter((one) => !before.includes(one));
+  assert.deepEqual(left, [], `the cluster is gone and these are left: ${left.join(", ")}`);
+  assert.deepEqual(await everythingOf(bench), before, "something that was there before the cluster has been deleted");
+}
+
+const CHECKS = {
+  "repeated create": repeatedCreate,
+  "lost reply": lostReply,
+  "delete twice": deleteTwice,
+  pause,
+  move: moving,
+  "nothing leaked": nothingLeaked,
+};
+
+/** For any test runner: `for (const { name, run } of conformance(subject)) test(name, run)`. */
+export const conformance = (subject: TestSubject): ConformanceCheck[] =>
+  Object.entries(CHECKS).map(([name, check]) => ({ name, run: () => Bench.with(subject, check) }));
