@@ -15,6 +15,7 @@ class EndToEndFirst extends BaseSequencer {
 /** Each has an npm script. `npm test` needs no root, and leaves out what takes minutes to install or to run. */
 const SUITES = {
   test: { include: ["packages/*/test/**/*.test.ts", "tools/test/{e2e,labs}/**/*.test.ts"] },
+  release: { include: ["tools/test/release/**/*.test.ts"] },
   openstack: { include: ["tools/test/openstack/**/*.test.ts"] },
 };
 

@@ -16,3 +16,4 @@ export { needs } from "./services/needs.ts";
 export { startEtcdMember, type EtcdMember } from "./kubeadm/etcd-member.ts";
 export { HOST_ADDRESS, HOST_NAME, startHost, type HostLab } from "./kubeadm/host.ts";
 export { readAsCloudInit, validateCloudConfig, validateIgnition, validateKubeadmConfig } from "./kubeadm/validators.ts";
+export { freePort } from "./process/ports.ts";

@@ -12,12 +12,17 @@ export async function listenOnLoopback(server: Server): Promise<number> {
   return address.port;
 }
 
+export async function freePort(): Promise<number> {
+  const placeholder = createServer();
+  const port = await listenOnLoopback(placeholder);
+  await once(placeholder.close(), "close");
+  return port;
+}
+
 /** For programs that cannot choose a port: anyone may take ours before they bind it, so that is retried. */
 export async function onFreePort<T>(start: (port: number) => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
-    const placeholder = createServer();
-    const port = await listenOnLoopback(placeholder);
-    await once(placeholder.close(), "close");
+    const port = await freePort();
     try {
       return await start(port);
     } catch (error) {

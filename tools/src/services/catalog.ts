@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { DEBIAN_PYTHON, unpackRuntime, unpackValidators } from "./debian.ts";
 import { installKubernetesRelease, installMotoRelease } from "./releases.ts";
 
-export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "moto";
+export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "moto" | "linters";
 
 export interface Service {
   name: ServiceName;
@@ -45,6 +45,12 @@ export const services: Record<ServiceName, Service> = {
       spawnSync("unshare", ["--net", "--mount", "--uts", "--pid", "--fork", "true"]).status === 0
         ? undefined
         : "A kubelet needs namespaces of its own: run the tests as root, on Linux.",
+  },
+  linters: {
+    name: "linters",
+    programs: ["actionlint", "kustomize"],
+    condaPackages: ["actionlint", "kustomize"],
+    installRelease: () => Promise.reject(new Error("they come only from conda-forge")),
   },
   moto: {
     name: "moto",

@@ -1,6 +1,7 @@
 import { needs, startKubernetes } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { object } from "../support/kubeadm.ts";
+import { startManager } from "../support/manager.ts";
 import { newUser, toYaml } from "../support/user.ts";
 
 const configMap = (name, data, namespace?) => ({
@@ -82,7 +83,7 @@ needs("kubernetes")("on a real API server", () => {
     const user = newUser({ env: { KUBECONFIG: lab.kubeconfig }, flags: ["--provider", "simulated"] });
     await user.ironherd("install", "--crds-only");
     const { stdout } = await user.ironherd("generate", "cluster", name, "-i", "simulated", "--worker-machine-count=1");
-    const manager = user.start(["run"]);
+    const manager = await startManager(lab, user, [], ["--provider", "simulated"]);
     await lab.kubectl(["apply", "-f", "-"], stdout);
     await lab.kubectl(["scale", `kubeadmcontrolplane/${name}-control-plane`, "--replicas=3"]);
     const row = async () => (await lab.kubectl(["get", "kcp", "--no-headers"])).split(/\s+/).slice(2, 9).join(" ");

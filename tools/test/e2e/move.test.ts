@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { needs, startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { awsCluster, BRISK, instancesIn, playKubelets, providerIDOf } from "../support/aws.ts";
+import { startManager } from "../support/manager.ts";
 import { newUser } from "../support/user.ts";
 
 const CAPI = "/apis/cluster.x-k8s.io/v1beta2/namespaces";
@@ -64,15 +65,14 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
   const cloudWrites = () => aws.calls.map(({ action }) => action).filter((action) => !/^(Describe|Get)/.test(action));
   const liveIDs = async (network) => (await instancesIn(moto, network)).map(providerIDOf).sort();
 
-  async function startManager(user, lab) {
-    const manager = user.start(["run", "--kubeconfig", lab.kubeconfig]);
-    await expect.poll(() => manager.output.stderr).toContain("leading");
-    return manager;
-  }
+  const installed = new Map();
 
   async function operator(namespace, labs) {
     const user = newUser({ env: { ...aws.env, ...BRISK }, flags: ["-n", namespace] });
-    await Promise.all(labs.map((lab) => user.ironherd("install", "--crds-only", "--kubeconfig", lab.kubeconfig)));
+    for (const lab of labs)
+      if (!installed.has(lab))
+        installed.set(lab, user.ironherd("install", "--crds-only", "--kubeconfig", lab.kubeconfig));
+    await Promise.all(installed.values());
     return user;
   }
 
@@ -101,7 +101,7 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
       stderr: expect.stringContaining(`has moved to the cluster at ${b.url}`),
     });
 
-    const manager = await startManager(user, b);
+    const manager = await startManager(b, user);
     await b.kubectl(["scale", "-n", "pivot", "machinedeployment/self-workers", "--replicas=3"]);
     const phases = async () => (await itemsAt(b, `${CAPI}/pivot/machines`)).map(({ status }) => status?.phase);
     await expect.poll(phases, { interval: 200 }).toEqual(["Running", "Running", "Running"]);
@@ -119,7 +119,7 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
   async function fleet(namespace, replicas) {
     const user = await operator(namespace, [a, b]);
     const network = await moto.createNetwork();
-    const managers = await Promise.all([a, b].map((lab) => startManager(user, lab)));
+    const managers = await Promise.all([a, b].map((lab) => startManager(lab, user)));
     const manifest = awsCluster({ name: namespace, namespace, network, replicas });
     await user.ironherd(
       "up",

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { needs, startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { awsCluster, BRISK, instancesIn, nodesOf, playKubelets, providerIDOf } from "../support/aws.ts";
+import { startManager } from "../support/manager.ts";
 import { newUser } from "../support/user.ts";
 
 const UPSTREAM_CRDS = [
@@ -54,8 +55,7 @@ needs("kubernetes", "moto")("a pool of EC2 instances goes 0 -> 50 -> 10 -> delet
     onTestFinished(() => management.stop());
     const user = newUser({ env: { ...aws.env, ...BRISK, KUBECONFIG: management.kubeconfig } });
     await installCrds(management, user);
-    const manager = user.start(["run"]);
-    await expect.poll(() => manager.output.stderr).toContain("leading");
+    const manager = await startManager(management, user);
 
     await lifeOfAPool(user, async (replicas) => {
       await management.kubectl(["scale", "machinedeployment/demo-workers", `--replicas=${replicas}`]);

@@ -17,19 +17,22 @@ function lacking(ours, theirs, path) {
 }
 
 needs("shared")("beside upstream's CRDs", () => {
-  test.for(new Registry([aws]).kinds)("$kind has the same names, and knows every field of the spec", (kind) => {
-    const theirs = parse(
-      readFileSync(join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`), "utf8"),
-    ).spec;
-    const ours = crdOf(kind).spec;
-    const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
-    expect([ours.names, ours.scope, mine.name, mine.subresources?.scale]).toEqual([
-      theirs.names,
-      theirs.scope,
-      upstream.name,
-      upstream.subresources?.scale,
-    ]);
-    const [ourSpec, theirSpec] = [mine, upstream].map(({ schema }) => schema.openAPIV3Schema.properties.spec);
-    expect([lacking(ourSpec, theirSpec, "spec"), lacking(theirSpec, ourSpec, "spec")]).toEqual([[], []]);
-  });
+  test.for(new Registry([aws]).kinds.filter(({ group }) => group !== "ironherd.io"))(
+    "$kind has the same names, and knows every field of the spec",
+    (kind) => {
+      const theirs = parse(
+        readFileSync(join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`), "utf8"),
+      ).spec;
+      const ours = crdOf(kind).spec;
+      const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
+      expect([ours.names, ours.scope, mine.name, mine.subresources?.scale]).toEqual([
+        theirs.names,
+        theirs.scope,
+        upstream.name,
+        upstream.subresources?.scale,
+      ]);
+      const [ourSpec, theirSpec] = [mine, upstream].map(({ schema }) => schema.openAPIV3Schema.properties.spec);
+      expect([lacking(ourSpec, theirSpec, "spec"), lacking(theirSpec, ourSpec, "spec")]).toEqual([[], []]);
+    },
+  );
 });

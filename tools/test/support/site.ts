@@ -1,6 +1,7 @@
 import { startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { awsCluster, BRISK, instancesIn, playKubelets, providerIDOf } from "./aws.ts";
+import { startManager } from "./manager.ts";
 import { newUser } from "./user.ts";
 
 /**
@@ -9,6 +10,7 @@ import { newUser } from "./user.ts";
  */
 export function sharedSite() {
   let management, workload, moto;
+  let installed;
   let serial = 0;
   beforeAll(
     async () =>
@@ -23,7 +25,7 @@ export function sharedSite() {
     const user = newUser({ env: { ...aws.env, ...env }, flags: ["--namespace", namespace] });
     if (!embedded) {
       user.environment.KUBECONFIG = user.save("kubeconfig", management.kubeconfigFor("manager"));
-      await user.ironherd("install", "--crds-only");
+      await (installed ??= user.ironherd("install", "--crds-only"));
     }
     const manifest = awsCluster({
       name: "demo",
@@ -56,11 +58,7 @@ export function sharedSite() {
       instances: async () => (await instancesIn(moto, network)).map(providerIDOf).sort(),
       launches: () => aws.calls.filter(({ action }) => action === "RunInstances").length,
       playKubelets: () => playKubelets({ moto, aws, network, workload }),
-      async startManager(...flags) {
-        const manager = user.start(["run", ...flags]);
-        await expect.poll(() => manager.output.stderr).toMatch(/leading|waiting for the lease/);
-        return manager;
-      },
+      startManager: (...flags) => startManager(management, user, flags),
     };
   };
 }

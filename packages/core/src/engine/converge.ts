@@ -34,6 +34,10 @@ const TICK_MS = 100;
 /** How long a reached goal waits for the last passes, which may be stuck on an unrelated matter. */
 const FINISH_MS = 15_000;
 
+/** Looking at a large fleet takes longer, so it is done less often. */
+const tickFor = ({ clusters }: Progress) =>
+  Math.max(TICK_MS, clusters.reduce((total, { machines }) => total + machines.length, 0) / 2);
+
 async function look(observer: Observer, { clusters: refs, until }: ConvergeOptions): Promise<Progress> {
   const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
   const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
@@ -53,7 +57,7 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: Manag
   const deadline = clock.now() + timeoutMs;
   const manager = typeof worker === "string" ? undefined : worker;
   let progress = await look(observer, options);
-  for (let reachedAt = Infinity; ; await sleep(clock, TICK_MS, signal)) {
+  for (let reachedAt = Infinity; ; await sleep(clock, tickFor(progress), signal)) {
     if (manager?.role === "stopped") await manager.stopped;
     // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
     const rested = !manager || manager.role === "standby" || manager.idle;

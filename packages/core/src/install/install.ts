@@ -1,6 +1,6 @@
 import { isTrue } from "../api/conditions.ts";
 import { messageOf } from "../api/errors.ts";
-import { combinePatches, type Fields, valueAt } from "../api/json.ts";
+import { combinePatches, equal, type Fields, valueAt } from "../api/json.ts";
 import { CustomResourceDefinition, Namespace } from "../api/kinds/builtin.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../api/names.ts";
 import {
@@ -39,10 +39,17 @@ const ESTABLISH_TIMEOUT_MS = 60_000;
 
 const isOurs = (object: KubeObject) => labelOf(object, Label.managedBy) === MANAGED_BY_IRONHERD;
 
-const resultOf = (before: KubeObject | undefined, after: KubeObject): Installed["result"] => {
+/** Without what the API server's own controllers keep changing. */
+const declaredOf = (object: KubeObject) => ({
+  ...object,
+  status: undefined,
+  metadata: { ...object.metadata, resourceVersion: undefined },
+});
+
+function resultOf(before: KubeObject | undefined, after: KubeObject): Installed["result"] {
   if (!before) return "created";
-  return before.metadata.resourceVersion === after.metadata.resourceVersion ? "unchanged" : "updated";
-};
+  return equal(declaredOf(before), declaredOf(after)) ? "unchanged" : "updated";
+}
 
 /** An installation of CRDs alone must not take the earlier versions away from a full one, nor its bundle from the webhook. */
 function crdPatch(wanted: Manifest, present: CustomResourceDefinition): Fields {

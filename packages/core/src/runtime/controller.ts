@@ -76,6 +76,8 @@ export interface RunningController {
   stop(): Promise<void>;
 }
 
+const ORDINARY_BREADTH = 100;
+
 const clusterKeyOf = (object: KubeObject) => keyOf(beside(object, clusterNameOf(object) ?? ""));
 
 const filterOf = (object: KubeObject) => labelOf(object, Label.watchFilter) ?? "";
@@ -138,6 +140,8 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     work,
     concurrency: controller.concurrency ?? 16,
     restMs: controller.restMs,
+    // A pass over ten times the Machines costs ten times as much, and a big pool changes for ten times as long.
+    weightOf: (key) => Math.max(1, (subscribers.get(key)?.breadth ?? 0) / ORDINARY_BREADTH),
     laneOf(key) {
       const object = cached(key);
       return object ? clusterKeyOf(object) : "";

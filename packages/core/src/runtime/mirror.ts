@@ -41,7 +41,9 @@ export class Mirror<T extends KubeObject> {
   select(index: Index<T>, bucket: ObjectRef, subscriber?: Subscriber, view?: View<T>): T[] {
     const { buckets, topics } = this.#indexed(index);
     topics.subscribe(keyOf(bucket), subscriber, view);
-    return [...(buckets.get(keyOf(bucket)) ?? [])];
+    const found = [...(buckets.get(keyOf(bucket)) ?? [])];
+    if (subscriber) subscriber.breadth = Math.max(subscriber.breadth, found.length);
+    return found;
   }
 
   /** Tells of every object there is, and then of every change. */

@@ -3,6 +3,8 @@ import { equal } from "../api/json.ts";
 /** Whoever read something and wants to hear when it changes. */
 export class Subscriber {
   readonly wake: () => void;
+  /** The most objects that one of its reads has returned. */
+  breadth = 0;
   #cancels: (() => void)[] = [];
 
   constructor(wake: () => void) {
@@ -16,6 +18,7 @@ export class Subscriber {
   clear(): void {
     for (const cancel of this.#cancels) cancel();
     this.#cancels = [];
+    this.breadth = 0;
   }
 }
 

@@ -26,6 +26,8 @@ export interface WorkQueueOptions {
   laneOf?(key: string): string;
   /** The least time between two turns of one key, which folds a burst of changes into one turn. */
   restMs?: number;
+  /** How many times as long this key rests, after the turn that has just ended. */
+  weightOf?(key: string): number;
 }
 
 interface Lane {
@@ -60,7 +62,8 @@ export class WorkQueue {
 
   /** Nothing is at work or due. Keys that wait for a time do not count. */
   get idle(): boolean {
-    return [...this.#entries.values()].every(({ state }) => state === "idle");
+    for (const { state } of this.#entries.values()) if (state !== "idle") return false;
+    return true;
   }
 
   add(key: string): void {
@@ -110,7 +113,8 @@ export class WorkQueue {
     const outcome = await this.#attempt(key, entry);
     if (this.#stopped) return;
 
-    const { clock, restMs = 0 } = this.#options;
+    const { clock } = this.#options;
+    const restMs = (this.#options.restMs ?? 0) * (this.#options.weightOf?.(key) ?? 1);
     const finish = () => {
       entry.state = "idle";
       if (entry.again) this.add(key);

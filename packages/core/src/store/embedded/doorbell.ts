@@ -1,61 +1,94 @@
+import { type GroupKind, qualifiedKind } from "../../api/object.ts";
+
 const POLL_MS = 50;
 
-/** Wakes watches after a write: at once for our own, and by polling for those of other processes. */
+/** What has been written after a revision. */
+export interface News {
+  head: number;
+  /** Undefined where the history no longer reaches back that far. */
+  places: { kind: string; namespace: string }[] | undefined;
+}
+
+type Waiter = (quietUntil: number) => void;
+
+export const topicOf = (kind: GroupKind, namespace = "") => `${qualifiedKind(kind)}/${namespace}`;
+
+/** Wakes the watches that a write concerns: at once for our own writes, and by polling for those of other processes. */
 export class Doorbell {
-  /** Read before looking for changes, and passed to `after`, so that no ring in between is missed. */
-  rings = 0;
-  readonly #waiting = new Set<() => void>();
-  readonly #head: (() => number) | undefined;
-  #lastHead: number | undefined;
+  readonly #news: (revision: number) => News;
+  readonly #shared: boolean;
+  readonly #waiting = new Map<string, Set<Waiter>>();
+  /** A revision that no write to the topic is later than, as far as we have looked. */
+  readonly #rungAt = new Map<string, number>();
+  #allRungAt = 0;
+  #revision: number;
   #poll: NodeJS.Timeout | undefined;
   #ringing = false;
 
-  /** `head` reads the latest revision, where other processes can write. */
-  constructor(head: (() => number) | undefined) {
-    this.#head = head;
+  /** `shared`: other processes can write. */
+  constructor(revision: number, news: (revision: number) => News, shared: boolean) {
+    this.#revision = this.#allRungAt = revision;
+    this.#news = news;
+    this.#shared = shared;
   }
 
   ring(): void {
-    // A burst of writes then costs each watch one query.
+    // A burst of writes then costs one look.
     if (this.#ringing) return;
     this.#ringing = true;
     setImmediate(() => {
       this.#ringing = false;
-      this.rings++;
-      for (const wake of this.#waiting) wake();
+      this.#look();
     });
   }
 
-  /** Resolves once the bell has rung again, or the signal is aborted. */
-  after(rings: number, signal: AbortSignal | undefined): Promise<void> {
-    if (rings !== this.rings || signal?.aborted) return Promise.resolve();
+  /**
+   * Resolves once the topic may have a write later than `revision`, or the signal is aborted. The result is a revision
+   * up to which it had none, so that a quiet watch does not fall out of the history.
+   */
+  after(topic: string, revision: number, signal: AbortSignal | undefined): Promise<number> {
+    if (Math.max(this.#rungAt.get(topic) ?? 0, this.#allRungAt) > revision || signal?.aborted)
+      return Promise.resolve(revision);
     return new Promise((resolve) => {
-      const wake = () => {
-        this.#waiting.delete(wake);
-        signal?.removeEventListener("abort", wake);
-        resolve();
+      const waiters = this.#waiting.get(topic) ?? new Set();
+      const abort = () => wake(revision);
+      const wake: Waiter = (quietUntil) => {
+        if (waiters.delete(wake) && waiters.size === 0) this.#waiting.delete(topic);
+        signal?.removeEventListener("abort", abort);
+        resolve(Math.max(revision, quietUntil));
       };
-      this.#waiting.add(wake);
-      signal?.addEventListener("abort", wake);
-      if (this.#head) this.#poll ??= setInterval(() => this.#look(), POLL_MS);
+      this.#waiting.set(topic, waiters.add(wake));
+      signal?.addEventListener("abort", abort);
+      if (this.#shared) this.#poll ??= setInterval(() => this.#look(), POLL_MS);
     });
   }
 
   close(): void {
+    this.#allRungAt = Infinity;
     this.#stopPolling();
     this.ring();
   }
 
   #look(): void {
-    if (this.#waiting.size === 0) return this.#stopPolling();
-    const previous = this.#lastHead;
+    if (this.#waiting.size === 0) this.#stopPolling();
+    const quietUntil = this.#revision;
+    const { head, places } = this.#read();
+    const topics = places?.flatMap(({ kind, namespace }) => [`${kind}/${namespace}`, `${kind}/`]);
+    this.#revision = head;
+    if (!topics) this.#allRungAt = Math.max(this.#allRungAt, head);
+    for (const topic of topics ?? [...this.#waiting.keys()]) {
+      this.#rungAt.set(topic, head);
+      for (const wake of this.#waiting.get(topic) ?? []) wake(quietUntil);
+    }
+  }
+
+  #read(): News {
     try {
-      this.#lastHead = this.#head?.();
+      return this.#news(this.#revision);
     } catch {
       // The watches will meet the same fault, and can report it.
-      this.#lastHead = undefined;
+      return { head: this.#revision, places: undefined };
     }
-    if (this.#lastHead === undefined || this.#lastHead !== previous) this.ring();
   }
 
   #stopPolling(): void {

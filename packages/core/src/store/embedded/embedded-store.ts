@@ -18,7 +18,8 @@ import type {
   WatchOptions,
   WriteOptions,
 } from "../store.ts";
-import { Doorbell } from "./doorbell.ts";
+import { Doorbell, type News, topicOf } from "./doorbell.ts";
+import { GroupCommit } from "./group-commit.ts";
 import { IN_MEMORY, tryLockFile } from "./sqlite.ts";
 import { Tables } from "./tables.ts";
 import * as writes from "./writes.ts";
@@ -48,6 +49,8 @@ export class EmbeddedStore implements Store {
   readonly directory: string | undefined;
   readonly #tables: Tables;
   readonly #doorbell: Doorbell;
+  /** In memory there is no flush to share. */
+  readonly #commits: GroupCommit | undefined;
   readonly #now: () => number;
   readonly #locksInMemory = new Set<string>();
   #closed = false;
@@ -59,7 +62,13 @@ export class EmbeddedStore implements Store {
     this.#now = now;
     const seed = (tables: Tables) => void writes.create(tables, Namespace, { metadata: { name: "default" } }, now());
     this.#tables = this.#explained(() => new Tables(file, history, seed));
-    this.#doorbell = new Doorbell(this.directory === undefined ? undefined : () => this.#tables.head());
+    const onDisk = this.directory !== undefined;
+    this.#doorbell = new Doorbell(
+      this.#transact("read", {}, () => this.#tables.head()),
+      (revision) => this.#newsAfter(revision),
+      onDisk,
+    );
+    this.#commits = onDisk ? new GroupCommit(this.#tables, (work) => this.#transact("write", {}, work)) : undefined;
   }
 
   async discover(kind: GroupKind & { version?: string }, options: CallOptions = {}) {
@@ -92,7 +101,6 @@ export class EmbeddedStore implements Store {
 
   async *watch<T extends KubeObject>(type: ResourceType<T>, options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
     for (let revision = Number(options.resourceVersion); ;) {
-      const rings = this.#doorbell.rings;
       const { changes, head } = this.#transact("read", options, () => {
         if (revision < this.#tables.horizon()) throw new StoreError("Expired", `revision ${revision} is too old`);
         const found = this.#tables.changesAfter(revision, type, within(type, options), WATCH_BATCH);
@@ -104,7 +112,7 @@ export class EmbeddedStore implements Store {
       }
       if (changes.length === WATCH_BATCH) continue;
       if (head > revision) yield { type: "bookmark", resourceVersion: String((revision = head)) };
-      await this.#doorbell.after(rings, options.signal);
+      revision = await this.#doorbell.after(topicOf(type, within(type, options).namespace), revision, options.signal);
     }
   }
 
@@ -142,10 +150,23 @@ export class EmbeddedStore implements Store {
     this.#tables.close();
   }
 
-  #write<T>(options: WriteOptions, work: () => T): T {
-    const result = this.#transact(options.dryRun ? "rehearse" : "write", options, work);
+  async #write<T>({ dryRun, signal }: WriteOptions, work: () => T): Promise<T> {
+    if (dryRun) return this.#transact("rehearse", { signal }, work);
+    const queued = this.#commits?.add(() => (signal?.throwIfAborted(), this.#explained(work)));
+    const result = queued ? await queued : this.#transact("write", { signal }, work);
     this.#doorbell.ring();
     return result;
+  }
+
+  #newsAfter(revision: number): News {
+    return this.#transact("read", {}, () => {
+      const head = this.#tables.head();
+      if (head === revision) return { head, places: [] };
+      return {
+        head,
+        places: revision < this.#tables.horizon() ? undefined : this.#tables.placesChangedAfter(revision),
+      };
+    });
   }
 
   #transact<T>(mode: "read" | "write" | "rehearse", { signal }: CallOptions, work: () => T): T {

@@ -53,6 +53,9 @@ export class Tables {
   readonly #connection: Connection;
   readonly #statements = new Map<string, ReturnType<Connection["prepare"]>>();
   readonly #history: number;
+  /** Known for the length of a transaction. */
+  #head: number | undefined;
+  #recorded = 0;
 
   /** `history` is how many changes are kept for watches to catch up from. */
   constructor(file: string, history: number, seed: (tables: Tables) => void) {
@@ -79,16 +82,33 @@ export class Tables {
     this.#connection.exec(mode === "read" ? "BEGIN" : "BEGIN IMMEDIATE");
     try {
       const result = work();
-      if (mode === "write") this.#connection.exec("COMMIT");
+      if (mode !== "write") return result;
+      this.#run("DELETE FROM changes WHERE revision <= :oldest", { oldest: this.head() - this.#history });
+      this.#connection.exec("COMMIT");
       return result;
     } finally {
+      this.#head = undefined;
       if (this.#connection.inTransaction) this.#connection.exec("ROLLBACK");
+    }
+  }
+
+  /**
+   * One write among several in a transaction. A refusal comes before anything is written, and concerns that write alone.
+   * Any other failure ends the transaction, and with it all of them.
+   */
+  attempt<T>(work: () => T): { result: T } | { error: unknown } {
+    const recorded = this.#recorded;
+    try {
+      return { result: work() };
+    } catch (error) {
+      if (this.#recorded !== recorded || !this.#connection.inTransaction) throw error;
+      return { error };
     }
   }
 
   /** The revision of the latest write. */
   head(): number {
-    return this.#number("SELECT coalesce(max(revision), 0) AS n FROM changes");
+    return (this.#head ??= this.#number("SELECT coalesce(max(revision), 0) AS n FROM changes"));
   }
 
   /** The earliest revision from which a watch would miss nothing. */
@@ -111,12 +131,18 @@ export class Tables {
 
   get(kind: GroupKind, ref: ObjectRef): KubeObject | undefined {
     const sql = "SELECT body FROM objects WHERE kind = :kind AND namespace = :namespace AND name = :name";
-    return this.#bodies(sql, located(kind, ref))[0];
+    const row = this.#statement(sql).get(located(kind, ref)) as { body: string } | undefined;
+    return row && (JSON.parse(row.body) as KubeObject);
   }
 
   /** In order of namespace and name, beginning behind `after`. */
   page(kind: GroupKind, scope: Scope, after: ObjectRef | undefined, limit: number): KubeObject[] {
     const start = after ?? { namespace: scope.namespace, name: "" };
+    if (scope.namespace) {
+      const names = scope.name ? "name = :name AND" : ":name = '' AND";
+      const sql = `SELECT body FROM objects WHERE kind = :kind AND namespace = :namespace AND ${names} name > :after ORDER BY name LIMIT :limit`;
+      return this.#bodies(sql, { ...located(kind, scope), after: start.name, limit });
+    }
     return this.#bodies(
       `SELECT body FROM objects WHERE ${IN_SCOPE} AND (namespace, name) > (:afterNamespace, :afterName)
        ORDER BY namespace, name LIMIT :limit`,
@@ -148,9 +174,15 @@ export class Tables {
     }));
   }
 
+  placesChangedAfter(revision: number): { kind: string; namespace: string }[] {
+    const sql = "SELECT DISTINCT kind, namespace FROM changes NOT INDEXED WHERE revision > :revision";
+    return this.#statement(sql).all({ revision }) as { kind: string; namespace: string }[];
+  }
+
   /** Saves or removes an object under the next revision, and returns it as a reader would see it. */
   record(object: KubeObject, action: "save" | "remove"): KubeObject {
-    const revision = this.head() + 1;
+    const revision = (this.#head = this.head() + 1);
+    this.#recorded++;
     const { uid, ownerReferences = [] } = object.metadata;
     const body = JSON.stringify({ ...object, metadata: { ...object.metadata, resourceVersion: String(revision) } });
     const row = { ...located(typeOf(object), object.metadata), body };
@@ -168,7 +200,6 @@ export class Tables {
       revision,
       deleted,
     });
-    this.#run("DELETE FROM changes WHERE revision <= :oldest", { oldest: revision - this.#history });
     return JSON.parse(body) as KubeObject;
   }
 

@@ -1,0 +1,64 @@
+// `npm run bench` runs all and rewrites the manual's figures. `npm run bench -- NAME...` runs some, and only prints.
+
+import { type MotoLab, startMoto } from "../aws/moto.ts";
+import { inSandbox, type Sandbox } from "../process/sandbox.ts";
+import { services } from "../services/catalog.ts";
+import { ensureServices } from "../services/ensure.ts";
+import { limitedPool, unlimitedPool } from "./aws.ts";
+import type { Figure } from "./figures.ts";
+import { isolation } from "./isolation.ts";
+import { moving } from "./moving.ts";
+import { tableOf, writeReport } from "./report.ts";
+import { clusterScale, embeddedScale, startUp } from "./scale.ts";
+import { Site } from "./site.ts";
+
+/** Each benchmark gets new servers, so that none pays for what another has left. */
+class Stage {
+  readonly home: string;
+  readonly #sandbox: Sandbox;
+  readonly #started: Promise<{ stop(): Promise<void> }>[] = [];
+
+  constructor(sandbox: Sandbox) {
+    this.home = sandbox.path("");
+    this.#sandbox = sandbox;
+  }
+
+  site = (): Promise<Site> => this.#kept(Site.start(this.#sandbox, `kubeconfig-${this.#started.length}`));
+  moto = (): Promise<MotoLab> => this.#kept(startMoto());
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.#started.map(async (server) => (await server).stop()));
+    await this.#sandbox.close();
+  }
+
+  #kept<T extends { stop(): Promise<void> }>(server: Promise<T>): Promise<T> {
+    this.#started.push(server);
+    return server;
+  }
+}
+
+const BENCHMARKS: Record<string, (stage: Stage) => Promise<Figure[]>> = {
+  pool: async ({ site, moto }) => limitedPool(...(await Promise.all([site(), site(), moto()]))),
+  unlimited: async ({ site, moto }) => unlimitedPool(...(await Promise.all([site(), moto()]))),
+  isolation: async ({ site, moto }) => isolation(...(await Promise.all([site(), moto()]))),
+  move: async ({ site }) => moving(...(await Promise.all([site(), site()]))),
+  embedded: ({ home }) => embeddedScale(home),
+  large: async ({ site }) => clusterScale(...(await Promise.all([site(), site()]))),
+  help: ({ home }) => startUp(home),
+};
+
+const asked = process.argv.slice(2);
+const unknown = asked.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) throw new Error(`There is no benchmark "${unknown}", only ${Object.keys(BENCHMARKS).join(", ")}`);
+const [lacking] = await ensureServices({ wanted: [services.kubernetes, services.moto] });
+if (lacking) throw new Error(`${lacking.reason}. ${lacking.remedy}`);
+
+const figures: Figure[] = [];
+for (const [name, run] of Object.entries(BENCHMARKS)) {
+  if (asked.length > 0 && !asked.includes(name)) continue;
+  const stage = await inSandbox("bench", async (sandbox) => new Stage(sandbox));
+  const results = await run(stage).finally(() => stage.close());
+  console.log(`${name}\n${tableOf(results)}\n`);
+  figures.push(...results);
+}
+if (asked.length === 0) await writeReport(figures);
