@@ -47,7 +47,7 @@ export {
 } from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { decodeText } from "./api/text.ts";
-export type { LabelSelector } from "./api/selector.ts";
+export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
 
 // Stores
 export { isStoreError, StoreError, type StoreFailure } from "./store/errors.ts";

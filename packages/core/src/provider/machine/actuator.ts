@@ -67,6 +67,12 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
    */
   resolve(spec: Spec, bootstrap: BootstrapData): Promise<Inputs>;
 
+  /**
+   * Makes what `create` needs (ports, volumes), marked with the identity. Repeated until it waits for nothing.
+   * No failure here puts a create in doubt.
+   */
+  prepare?(inputs: Inputs): Promise<{ waitingFor?: string } | void>;
+
   /** The instance must carry its identity from the moment that it exists. */
   create(inputs: Inputs, bootstrap: BootstrapData): Promise<Instance>;
 
@@ -81,8 +87,11 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
   /** Repeated until `observe` shows the end of it. An instance that is not found is no error. */
   delete(providerID: string): Promise<void>;
 
-  /** Removes what else carries the identity (ports, volumes), once no instance is left or if none was ever made. */
-  cleanUp?(): Promise<void>;
+  /**
+   * Removes what else carries the identity (ports, volumes), once no instance is left or if none was ever made.
+   * Repeated until it waits for nothing.
+   */
+  cleanUp?(): Promise<{ waitingFor?: string } | void>;
 }
 
 export interface FleetContext extends Context {
@@ -104,6 +113,12 @@ export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = un
 
   /** Read-only. Every instance that is marked with the cluster's identity or, if asked, with any cluster's. */
   list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]>;
+
+  /**
+   * Read-only. For an object that another manager has begun and given no provider ID yet: the ID of the instance
+   * that its other records name, if any. With this, `cleanUp` also runs for such an object.
+   */
+  inheritedID?(object: ContractObject, objects: Context["objects"]): Promise<string | undefined>;
 
   /** Read-only. The engine publishes it in the status of the kind's templates. */
   capacity?(spec: z.output<Spec>, context: FleetContext): Promise<Capacity>;

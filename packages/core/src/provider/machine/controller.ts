@@ -63,9 +63,11 @@ export class InfraMachineController implements Controller<ContractObject> {
       return this.#rest(pass, object, { pause });
     }
 
-    const providerID = object.spec?.providerID || owner?.providerID;
+    const known = object.spec?.providerID || owner?.providerID;
+    const inherited = known === undefined && this.#begunElsewhere(object);
+    const providerID = inherited ? await this.#actuator.inheritedID?.(object, pass.objects) : known;
     const borrowed = providerID !== undefined && (await this.#borrows(pass, object, providerID));
-    const touchedCloud = providerID !== undefined || launchRecordOf(object) !== undefined;
+    const touchedCloud = inherited || providerID !== undefined || launchRecordOf(object) !== undefined;
     if (deleting && (borrowed || !touchedCloud)) {
       await pass.objects.release(this.type, object, finalizer);
       return done;
@@ -86,6 +88,12 @@ export class InfraMachineController implements Controller<ContractObject> {
 
   close(): void {
     this.#limits.close();
+  }
+
+  /** Our own finalizer comes in one write with the inputs of a launch. */
+  #begunElsewhere(object: ContractObject): boolean {
+    if (!this.#actuator.inheritedID || isCopy(object)) return false;
+    return hasFinalizer(object, infrastructureFinalizer(this.type.kind)) && !launchRecordOf(object)?.inputs;
   }
 
   /** The provider ID was copied from another object, which stays responsible for the instance. */

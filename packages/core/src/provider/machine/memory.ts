@@ -24,6 +24,8 @@ export interface Memory {
   deleteSent: Knowledge["deleteSent"];
   /** The circumstances under which the driver's `ensure` last finished. */
   ensured?: string;
+  /** When a `prepare` last got no clear answer. A restart has to assume that it was just now. */
+  preparedInDoubtAt?: number;
   failures: number;
   /** No call before this time, unless what the user declared has changed. */
   retry?: { at: number; declared: string };

@@ -49,10 +49,13 @@ export class Session {
   async run(): Promise<Outcome> {
     const { driver, memory, providerID } = this.#parts;
     const record = launchRecordOf(this.object);
-    if (record?.sentAt && record.account !== undefined && record.account !== driver.account) {
+    memory.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
+    const leftTraces = record?.sentAt !== undefined || driver.prepare !== undefined;
+    if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
       return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
     }
-    const mayExist = providerID !== undefined || record?.sentAt !== undefined;
+    // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
+    const mayExist = providerID !== undefined || (driver.idempotent ? record?.sentAt : record) !== undefined;
     const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
     const own = sighting.instances.find((instance) => instance.providerID === providerID);
     if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
@@ -74,7 +77,7 @@ export class Session {
   }
 
   async #take(step: Exclude<Step, { do: "create" }>, sighting: Sighting): Promise<Outcome> {
-    const { pass, kind, driver, providerID = "" } = this.#parts;
+    const { driver, providerID = "" } = this.#parts;
     switch (step.do) {
       case "publish":
         return this.#publish(step.instance);
@@ -89,10 +92,18 @@ export class Session {
       case "delete":
         return this.#delete(step.providerIDs, sighting);
       case "release":
-        await driver.cleanUp?.();
-        await pass.objects.release(asInfraKind(kind), this.object, infrastructureFinalizer(kind.kind));
-        return done;
+        return this.#release();
     }
+  }
+
+  async #release(): Promise<Outcome> {
+    const { pass, kind, driver, memory, providerID } = this.#parts;
+    const settled = providerID !== undefined || this.#now >= (memory.preparedInDoubtAt ?? 0) + driver.settleMs;
+    const { waitingFor } = (await driver.cleanUp?.()) ?? {};
+    if (waitingFor) return this.#hold({ ready: no("CleaningUp", `Waiting for ${waitingFor}`) }, driver.pollMs);
+    if (!settled) return this.#hold({ ready: WAITS.searchToSettle }, driver.pollMs);
+    await pass.objects.release(asInfraKind(kind), this.object, infrastructureFinalizer(kind.kind));
+    return done;
   }
 
   async #look(): Promise<Sighting> {
@@ -133,9 +144,23 @@ export class Session {
     const inputs = record?.sentAt
       ? record.inputs
       : await driver.resolve(validateSpec(kind, this.object).value, bootstrap);
+    const waitingFor = await this.#prepare(inputs, record?.sentAt);
+    if (waitingFor) return this.#hold({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
     const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
     memory.sighting = { instances: [instance], at: this.#now, until: this.#beat(driver.pollMs), fromCreate: true };
     return this.#publish(instance);
+  }
+
+  async #prepare(inputs: unknown, sentAt: string | undefined): Promise<string | undefined> {
+    const { driver, memory } = this.#parts;
+    if (!driver.prepare) return undefined;
+    await this.#record({ account: driver.account, inputs, sentAt });
+    try {
+      return (await driver.prepare(inputs))?.waitingFor;
+    } catch (error) {
+      if (asProviderError(error).reason === "Transient") memory.preparedInDoubtAt = this.#now;
+      throw error;
+    }
   }
 
   async #create(inputs: unknown, bootstrap: BootstrapData, earlierInDoubt: string | undefined): Promise<Instance> {
