@@ -1,3 +1,38 @@
-import { defineProvider } from "@ironherd/core";
+import { defineProvider, type MachineContext } from "@ironherd/core";
+import { OpenStackCluster, OpenStackClusterIdentity } from "./api/cluster.ts";
+import { OpenStackMachine, OpenStackMachineTemplate, OpenStackServer } from "./api/machine.ts";
+import { referencesOf } from "./api/needs.ts";
+import type { Launch } from "./machine/launch.ts";
 
-export default defineProvider({ name: "openstack", description: "No kinds yet.", kinds: [] });
+export { OpenStackCluster, OpenStackClusterIdentity, type OpenStackClusterSpec } from "./api/cluster.ts";
+export { OpenStackMachine, type OpenStackMachineSpec, OpenStackMachineTemplate } from "./api/machine.ts";
+
+// Commands that never call OpenStack should not pay for loading its client.
+const machines = () => import("./machine/driver.ts");
+const clusters = () => import("./cluster/driver.ts");
+
+export default defineProvider({
+  name: "openstack",
+  description: "Nova servers, with their network, security groups and balancer.",
+  kinds: [OpenStackCluster, OpenStackClusterIdentity, OpenStackMachine, OpenStackMachineTemplate, OpenStackServer],
+  templates: {
+    default: new URL("../templates/default.yaml", import.meta.url),
+    "without-lb": new URL("../templates/without-lb.yaml", import.meta.url),
+  },
+  machine: {
+    kind: OpenStackMachine,
+    connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
+    list: async (context, of) => (await machines()).list(context, of),
+    capacity: async (spec, context) => (await machines()).capacity(spec, context),
+    inheritedID: async (object, objects) => (await machines()).inheritedID(object, objects),
+  },
+  cluster: {
+    kind: OpenStackCluster,
+    connect: async (context) => (await clusters()).connect(context),
+    list: async (context) => (await clusters()).list(context),
+  },
+  move: { references: referencesOf },
+  async *doctor(context) {
+    yield* (await import("./doctor.ts")).doctor(context);
+  },
+});

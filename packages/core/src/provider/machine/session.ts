@@ -145,7 +145,8 @@ export class Session {
       ? record.inputs
       : await driver.resolve(validateSpec(kind, this.object).value, bootstrap);
     const waitingFor = await this.#prepare(inputs, record?.sentAt);
-    if (waitingFor) return this.#hold({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
+    if (waitingFor)
+      return this.#hold({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
     const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
     memory.sighting = { instances: [instance], at: this.#now, until: this.#beat(driver.pollMs), fromCreate: true };
     return this.#publish(instance);

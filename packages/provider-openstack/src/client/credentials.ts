@@ -1,0 +1,41 @@
+import { matchesSelector, Namespace, type Objects, ProviderError, Secret, secretBytes } from "@ironherd/core";
+import { OpenStackClusterIdentity } from "../api/cluster.ts";
+import type { IdentityRef } from "../api/references.ts";
+import { type Credentials, parseCloudsYaml } from "./clouds-yaml.ts";
+
+/** A stored object is replaced when it changes, so this never outlives a rotation. */
+const parsed = new WeakMap<Secret, Map<string, Credentials>>();
+
+async function lentSecret(objects: Objects, name: string, namespace: string) {
+  const identity = await objects.get(OpenStackClusterIdentity, { name });
+  if (!identity) throw new ProviderError("InvalidSpec", `The OpenStackClusterIdentity ${name} does not exist`);
+  // A misspelt selector must not lend the Secret to everyone.
+  const { namespaceSelector = {}, secretRef, ...stray } = identity.spec;
+  const { matchLabels, matchExpressions, ...misspelt } = namespaceSelector;
+  const [unknown] = Object.keys({ ...stray, ...misspelt });
+  if (unknown)
+    throw new ProviderError("InvalidSpec", `The OpenStackClusterIdentity ${name} has the unknown field ${unknown}`);
+  const labels =
+    (matchLabels ?? matchExpressions) && (await objects.get(Namespace, { name: namespace }))?.metadata.labels;
+  if (matchesSelector(namespaceSelector, { ...labels, "kubernetes.io/metadata.name": namespace })) return secretRef;
+  throw new ProviderError(
+    "Unauthorized",
+    `The OpenStackClusterIdentity ${name} does not select the namespace ${namespace}`,
+  );
+}
+
+/** What an `identityRef` in this namespace leads to. */
+export async function readCredentials(objects: Objects, namespace: string, ref: IdentityRef): Promise<Credentials> {
+  const at =
+    ref.type === "ClusterIdentity" ? await lentSecret(objects, ref.name, namespace) : { namespace, name: ref.name };
+  const title = `The Secret ${at.namespace}/${at.name}`;
+  const secret = await objects.get(Secret, at);
+  const file = secretBytes(secret, "clouds.yaml");
+  if (!secret || !file)
+    throw new ProviderError("InvalidSpec", `${title} ${secret ? 'has no key "clouds.yaml"' : "does not exist"}`);
+
+  const clouds = parsed.get(secret) ?? new Map<string, Credentials>();
+  const credentials = clouds.get(ref.cloudName) ?? parseCloudsYaml(file, ref.cloudName, secretBytes(secret, "cacert"));
+  parsed.set(secret, clouds.set(ref.cloudName, credentials));
+  return { ...credentials, region: ref.region || credentials.region };
+}

@@ -1,0 +1,105 @@
+// One HTTP exchange, and what a failure means. axios's errors carry the request, so none leaves this file.
+
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { type Clock, messageOf, ProviderError, type ProviderFailure, withTimeout } from "@ironherd/core";
+import axios from "axios";
+import type { Credentials } from "./clouds-yaml.ts";
+
+export interface Request {
+  method: "GET" | "POST" | "PUT" | "DELETE";
+  url: string;
+  headers?: Record<string, string>;
+  body?: object;
+}
+
+export interface Reply {
+  status: number;
+  /** Absent unless it is JSON. */
+  body?: Record<string, unknown>;
+  subjectToken?: string;
+}
+
+const TIMEOUT_MS = 60_000;
+const MAX_REPLY_BYTES = 16 * 2 ** 20;
+/** Idle sockets are closed before Apache's five seconds, as a create on a dead one would be in doubt. */
+const POOL = { keepAlive: true, timeout: 3_000, maxSockets: 16 };
+
+export class Transport {
+  readonly #clock: Clock;
+  readonly #agents;
+
+  constructor({ cacert, verify }: Credentials, clock: Clock) {
+    this.#clock = clock;
+    this.#agents = {
+      httpAgent: new HttpAgent(POOL),
+      httpsAgent: new HttpsAgent({ ...POOL, ca: cacert, rejectUnauthorized: verify }),
+    };
+  }
+
+  send({ method, url, headers, body }: Request, parent?: AbortSignal): Promise<Reply> {
+    return withTimeout(this.#clock, TIMEOUT_MS, parent, async (signal) => {
+      try {
+        const reply = await axios.request<unknown>({
+          ...this.#agents,
+          method,
+          url,
+          signal,
+          data: body,
+          headers: { Accept: "application/json", "User-Agent": "ironherd", ...headers },
+          // A redirect would take the token elsewhere.
+          maxRedirects: 0,
+          maxContentLength: MAX_REPLY_BYTES,
+          validateStatus: null,
+        });
+        const json = typeof reply.data === "object" && reply.data !== null ? (reply.data as Reply["body"]) : undefined;
+        return {
+          status: reply.status,
+          body: json,
+          subjectToken: reply.headers["x-subject-token"] as string | undefined,
+        };
+      } catch (error) {
+        throw new ProviderError(
+          "Transient",
+          `No answer from ${new URL(url).host}: ${messageOf(signal.aborted ? signal.reason : error)}`,
+        );
+      }
+    });
+  }
+}
+
+/** The service's own words. Without any, the reply may be a proxy's, which proves nothing. */
+export function complaintIn({ body = {} }: Reply): string | undefined {
+  const nested = Object.values(body).map((inner) => (inner as { message?: unknown } | null)?.message);
+  return [body.faultstring, ...nested].find((words) => typeof words === "string");
+}
+
+/** Nova echoes what it finds invalid, user data included. */
+export function scrub(message: string, secrets: readonly string[] = []): string {
+  const hidden = secrets.reduce((rest, secret) => rest.replaceAll(secret, "[...]"), message);
+  return hidden
+    .replace(/(user_data).*/s, "$1")
+    .replaceAll(/[\w+/=-]{80,}/g, "[...]")
+    .replaceAll(/\s+/g, " ")
+    .slice(0, 400);
+}
+
+function reasonFor(status: number, complaint: string | undefined): ProviderFailure {
+  if (status === 429) return "Throttled";
+  if (status === 401) return "Unauthorized";
+  if (status >= 500 || status < 400 || status === 408) return "Transient";
+  if (/quota|allowed.*exceeded|No more IP addresses/i.test(complaint ?? "") && !/policy/i.test(complaint ?? ""))
+    return "NoCapacity";
+  if (status === 403) return "Unauthorized";
+  return complaint === undefined || status === 409 ? "Transient" : "InvalidSpec";
+}
+
+export function failure(doing: string, reply: Reply, secrets: readonly string[]): ProviderError {
+  const complaint = complaintIn(reply);
+  const reason = reasonFor(reply.status, complaint);
+  const advice = reason === "NoCapacity" ? ". Free some, or ask the cloud's operator for more" : "";
+  const words = complaint ? scrub(complaint, secrets).replace(/\.$/, "") : `the reply was HTTP ${reply.status}`;
+  return new ProviderError(reason, `Cannot ${doing}: ${words}${advice}`);
+}
+
+export const pause = (clock: Clock, ms: number) => new Promise<void>((resolve) => clock.after(ms, resolve));

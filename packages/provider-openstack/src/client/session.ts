@@ -1,0 +1,108 @@
+import { digest, type Host, isProviderError, ProviderError } from "@ironherd/core";
+import type { Credentials } from "./clouds-yaml.ts";
+import { pause, type Reply, type Request, Transport } from "./http.ts";
+import { secretOf, type Service, signIn, type Token } from "./keystone.ts";
+
+/** 2.52 brought tags on create, and 2.60 is all that is used. */
+const MICROVERSION = { least: 52, most: 60 };
+/** A pool that tried a wrong password once for each machine would get the user locked out. */
+const REFUSAL_KEPT_MS = 15_000;
+const READ_RETRIES_MS = [250, 1_000];
+const UNUSED_MS = 3_600_000;
+
+/** Everything that is kept for one set of credentials. A rotated Secret gets another. */
+export class Session {
+  readonly host: Host;
+  readonly #credentials: Credentials;
+  readonly #transport: Transport;
+  readonly #recalled = new Map<string, { value: Promise<unknown>; until: number }>();
+  usedAt = 0;
+
+  constructor(credentials: Credentials, host: Host) {
+    this.host = host;
+    this.#credentials = credentials;
+    this.#transport = new Transport(credentials, host.clock);
+  }
+
+  /** Shares one answer among all who ask within its time. A failure is not kept, unless it is a refusal to sign in. */
+  recall<T>(key: string, keepMs: (value: T) => number, ask: () => Promise<T>): Promise<T> {
+    const { clock } = this.host;
+    const kept = this.#recalled.get(key);
+    if (kept && clock.now() < kept.until) return kept.value as Promise<T>;
+    const entry = { value: ask(), until: Infinity };
+    const lockable = (error: unknown) => key === "token" && isProviderError(error) && error.reason === "Unauthorized";
+    void entry.value
+      .then(keepMs, (error) => (lockable(error) ? REFUSAL_KEPT_MS : 0))
+      .then((ms) => (entry.until = clock.now() + ms));
+    this.#recalled.set(key, entry);
+    return entry.value;
+  }
+
+  token(signal: AbortSignal): Promise<Token> {
+    return this.recall(
+      "token",
+      ({ lifetimeMs }) => lifetimeMs * 0.8,
+      () => signIn(this.#transport, this.#credentials, signal),
+    );
+  }
+
+  get secret(): string {
+    return secretOf(this.#credentials.auth);
+  }
+
+  /** Only reads are repeated, and any call once after a 401, which comes before it has had an effect. */
+  async send(projectID: string, service: Service, request: Request, signal: AbortSignal): Promise<Reply> {
+    const delays = request.method === "GET" ? [...READ_RETRIES_MS] : [];
+    for (let renewed = false; ;) {
+      const [token, held] = [await this.token(signal), this.#recalled.get("token")];
+      if (token.projectID !== projectID)
+        throw new ProviderError("Unauthorized", "The credentials now lead to another project");
+      const root = token.roots[service];
+      if (!root) throw new ProviderError("InvalidSpec", `The catalog has no ${service} service in ${token.region}`);
+      const headers = { "X-Auth-Token": token.id, ...request.headers };
+      const reply = await this.#transport
+        .send({ ...request, url: root + request.url, headers }, signal)
+        .catch((error: unknown) => {
+          if (delays.length === 0 || signal.aborted) throw error;
+        });
+      if (reply?.status === 401 && !renewed) {
+        renewed = true;
+        if (held) held.until = 0;
+      } else if (reply && (reply.status < 502 || delays.length === 0)) return reply;
+      else await pause(this.host.clock, delays.shift() ?? 0);
+    }
+  }
+
+  microversion(projectID: string, signal: AbortSignal): Promise<string> {
+    return this.recall(
+      "microversion",
+      () => UNUSED_MS,
+      async () => {
+        const { status, body } = await this.send(projectID, "compute", { method: "GET", url: "/" }, signal);
+        const offer = body?.version as { version?: string; min_version?: string } | undefined;
+        if (!offer) throw new ProviderError("Transient", `Cannot read Nova's version: the reply was HTTP ${status}`);
+        const [least = 0, most = 0] = [offer.min_version, offer.version].map((version) =>
+          Number(version?.split(".")[1] ?? 0),
+        );
+        if (most >= MICROVERSION.least) return `2.${Math.max(least, Math.min(most, MICROVERSION.most))}`;
+        throw new ProviderError(
+          "InvalidSpec",
+          `Nova offers microversion 2.${most}, and marking a server at its creation needs 2.52`,
+        );
+      },
+    );
+  }
+}
+
+/** For `host.once`. */
+export function sessions(host: Host) {
+  const open = new Map<string, Session>();
+  return (credentials: Credentials) => {
+    const [key, now] = [digest(credentials, 64), host.clock.now()];
+    for (const [other, { usedAt }] of open) if (now > usedAt + UNUSED_MS) open.delete(other);
+    const session = open.get(key) ?? new Session(credentials, host);
+    session.usedAt = now;
+    open.set(key, session);
+    return session;
+  };
+}

@@ -1,0 +1,116 @@
+import { digest } from "@ironherd/core";
+import type { ClusterStatus, OpenStackClusterSpec } from "../api/cluster.ts";
+import { FloatingIPs, Groups, Ports, type Server, Servers, titleOf, Volumes } from "../client/resources.ts";
+import { heritageOf } from "../heritage.ts";
+import { adoptServer } from "../machine/adoption.ts";
+import { addressesOf, stateOf, troubleWith } from "../machine/instance.ts";
+import { resolveLaunch } from "../machine/launch.ts";
+import { mendPorts } from "../machine/ports.ts";
+import { createServer, deleteServer, findServers, prepareServer, removeAttachments } from "../machine/servers.ts";
+import { volumesOf } from "../machine/volumes.ts";
+import { identityOn, MARK, marked } from "../marks.ts";
+import type { Estate } from "./estate.ts";
+import { ensureFloatingIP } from "./network.ts";
+
+/** In the server's metadata: a digest of what the user declared. An adopted bastion has none, and is never replaced. */
+const DECLARED = `${MARK}-spec`;
+
+const heritage = ({ context, names }: Estate) => heritageOf(context.objects, context.object, names.bastion);
+
+/** The best first. */
+async function serversOf(estate: Estate): Promise<Server[]> {
+  const identity = estate.identityOf("bastion");
+  const recorded = estate.view.status.bastion?.id;
+  const rank = (server: Server) => `${Number(server.status !== "ACTIVE")}${Number(server.id !== recorded)}${server.id}`;
+  return (await findServers(estate.cloud, identity, recorded))
+    .filter((server) => (identityOn(server) ?? (server.name === estate.names.bastion && identity)) === identity)
+    .toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1));
+}
+
+function usesVolumes({ view, cloud }: Estate): boolean {
+  const { rootVolume, additionalBlockDevices } = view.spec.bastion?.spec ?? {};
+  return Boolean(rootVolume ?? additionalBlockDevices) && cloud.has("volume");
+}
+
+export async function bastionRemains(estate: Estate): Promise<string[]> {
+  const { cloud } = estate;
+  const identity = estate.identityOf("bastion");
+  return [
+    ...(await serversOf(estate)).map((server) => titleOf(Servers, server)),
+    ...(await marked(cloud, Ports, identity)).map((port) => titleOf(Ports, port)),
+    ...(await estate.floatingIPs("bastion")).map((one) => titleOf(FloatingIPs, one)),
+    ...(usesVolumes(estate) ? await volumesOf(cloud, identity) : []).map((volume) => titleOf(Volumes, volume)),
+  ];
+}
+
+/** Resolves with what it still waits for. */
+export async function removeBastion(estate: Estate): Promise<string | undefined> {
+  const { cloud } = estate;
+  const identity = estate.identityOf("bastion");
+  const [servers, inherited] = [await serversOf(estate), await heritage(estate)];
+  for (const { id } of await estate.floatingIPs("bastion")) await cloud.remove(FloatingIPs, id);
+  for (const server of servers) if (stateOf(server) !== "terminating") await deleteServer(cloud, server.id);
+  if (servers.length > 0) return "the bastion to go";
+  const waitingFor = await removeAttachments(cloud, identity, {
+    portIDs: inherited.portIDs,
+    volumes: usesVolumes(estate),
+  });
+  if (!waitingFor) await inherited.discard();
+  return waitingFor;
+}
+
+async function retire(estate: Estate) {
+  const waitingFor = await removeBastion(estate);
+  if (waitingFor) return { waitingFor };
+  for (const { id, name } of await estate.owned(Groups))
+    if (name === estate.names.group("bastion")) await estate.cloud.remove(Groups, id);
+  return { bastion: null };
+}
+
+/** Found by its mark before every create, on ports that only one server can hold. Twins end as one. */
+export async function ensureBastion(
+  estate: Estate,
+  spec: OpenStackClusterSpec,
+  status: ClusterStatus,
+): Promise<{ waitingFor?: string; bastion?: ClusterStatus["bastion"] | null }> {
+  const { cloud, view, names } = estate;
+  const { enabled, spec: machine, availabilityZone: zone, floatingIP: address } = spec.bastion ?? {};
+  if (!enabled || !machine) return retire(estate);
+
+  const owner = { identity: estate.identityOf("bastion"), cluster: estate.context.cluster?.identity ?? "" };
+  const declared = digest([view.spec.bastion?.spec, zone], 16);
+  const all = await serversOf(estate);
+  const server = all.find(
+    (one) => (one.metadata?.[DECLARED] ?? declared) === declared && stateOf(one) !== "terminating",
+  );
+  const surplus = all.filter((one) => one !== server);
+  for (const one of surplus) if (stateOf(one) !== "terminating") await deleteServer(cloud, one.id);
+  if (surplus.length > 0) return { waitingFor: "an earlier bastion to go" };
+
+  if (!server) {
+    const placement = {
+      name: names.bastion,
+      zone,
+      cluster: { spec, status },
+      managedGroup: status.bastionSecurityGroup?.id,
+    };
+    const launch = await resolveLaunch(cloud, machine, placement);
+    launch.server.metadata[DECLARED] = declared;
+    const { attachments, waitingFor } = await prepareServer(cloud, owner.identity, launch);
+    if (attachments) await createServer(cloud, owner, launch, attachments);
+    return { waitingFor: waitingFor ?? "the bastion to start" };
+  }
+  const bastion = { id: server.id, name: names.bastion, state: server.status, ip: addressesOf(server)[0]?.address };
+  if (stateOf(server) === "failed")
+    return { bastion, waitingFor: `the bastion, which has failed: ${troubleWith(server)}` };
+  if (stateOf(server) === "pending") return { bastion, waitingFor: "the bastion to start" };
+
+  if (identityOn(server)) await mendPorts(cloud, owner.identity, server.id);
+  else await adoptServer(cloud, server, owner, (await heritage(estate)).portIDs);
+  if (!status.externalNetwork) return { bastion };
+  const ports = await cloud.list(Ports, { device_id: server.id });
+  const portID = (ports.find((port) => port.network_id === status.network?.id) ?? ports[0])?.id;
+  return {
+    bastion: { ...bastion, floatingIP: await ensureFloatingIP(estate, "bastion", status, { address, portID }) },
+  };
+}

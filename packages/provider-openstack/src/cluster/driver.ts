@@ -1,0 +1,160 @@
+import {
+  type ClusterContext,
+  type ClusterDriver,
+  type ClusterProgress,
+  type FailureDomain,
+  type FleetContext,
+  type MarkedResource,
+  ProviderError,
+} from "@ironherd/core";
+import {
+  apiPorts,
+  type ClusterStatus,
+  type OpenStackClusterSpec,
+  viewOf,
+  wantsBalancer,
+  wantsFloatingIP,
+} from "../api/cluster.ts";
+import { type Cloud, openCloud } from "../client/cloud.ts";
+import {
+  Balancers,
+  type Collection,
+  FloatingIPs,
+  Groups,
+  Networks,
+  Ports,
+  type Resource,
+  Routers,
+  Servers,
+  Subnets,
+  titleOf,
+  Volumes,
+} from "../client/resources.ts";
+import { fleetCloud } from "../machine/driver.ts";
+import { identityOn, MARK, ownerOf } from "../marks.ts";
+import { ensureBalancer, ensureListeners } from "./balancer.ts";
+import { ensureBastion } from "./bastion.ts";
+import { Estate } from "./estate.ts";
+import { ensureGroups } from "./groups.ts";
+import { ensureFloatingIP, ensureNetwork, summaryOf } from "./network.ts";
+import { remains, tearDown } from "./teardown.ts";
+
+async function failureDomainsOf(cloud: Cloud, spec: OpenStackClusterSpec): Promise<FailureDomain[]> {
+  const zones = await cloud.read<{ zoneName: string; zoneState: { available: boolean } }[]>(
+    "compute",
+    "/os-availability-zone",
+    "availabilityZoneInfo",
+  );
+  const chosen = spec.controlPlaneAvailabilityZones ?? [];
+  const unknown = chosen.find((name) => !zones.some(({ zoneName }) => zoneName === name));
+  if (unknown)
+    throw new ProviderError(
+      "InvalidSpec",
+      `The cloud has no zone ${unknown}; it has: ${zones.map(({ zoneName }) => zoneName).join(", ")}`,
+    );
+  return zones
+    .filter(({ zoneState }) => zoneState.available)
+    .map(({ zoneName: name }) => ({
+      name,
+      controlPlane: !spec.controlPlaneOmitAvailabilityZone && (chosen.length === 0 || chosen.includes(name)),
+    }));
+}
+
+/** Where the API server is to be reached. */
+async function ensureAddress(estate: Estate, spec: OpenStackClusterSpec, status: ClusterStatus, trusted: string[]) {
+  const { floatingIP: address, fixedIP, managedLoadBalancer: wish } = spec.apiServer ?? {};
+  const declared = spec.controlPlaneEndpoint?.host;
+  if (!wish || !wantsBalancer(spec)) {
+    if (estate.view.status.apiServerManagedLoadBalancer)
+      throw new ProviderError("InvalidSpec", "The API server's balancer cannot be turned off once it exists");
+    const ownsIt = wantsFloatingIP(spec) && (!declared || address || (await estate.floatingIPs("api")).length > 0);
+    return { host: ownsIt ? await ensureFloatingIP(estate, "api", status, { address }) : fixedIP };
+  }
+
+  const { balancer, twins } = await ensureBalancer(estate, spec, wish, status);
+  const recorded = { ...summaryOf(balancer), internalIP: balancer.vip_address, ip: balancer.vip_address };
+  const waitingFor =
+    twins.length > 0
+      ? "a surplus load balancer to go"
+      : await ensureListeners(estate.cloud, balancer.id, spec, wish, trusted);
+  if (waitingFor)
+    return {
+      waitingFor,
+      balancer: balancer.vip_address
+        ? { ...recorded, ip: estate.view.status.apiServerManagedLoadBalancer?.ip ?? recorded.ip }
+        : undefined,
+    };
+  const brought =
+    address ??
+    (declared && /^[\d.]+$/.test(declared) && (await estate.floatingIPs("api")).length === 0 ? declared : undefined);
+  const ip = wantsFloatingIP(spec)
+    ? await ensureFloatingIP(estate, "api", status, { address: brought, portID: balancer.vip_port_id })
+    : recorded.ip;
+  return { host: ip, balancer: { ...recorded, ip } };
+}
+
+async function ensure(estate: Estate, spec: OpenStackClusterSpec): Promise<ClusterProgress> {
+  const failureDomains = await failureDomainsOf(estate.cloud, spec);
+  const network = await ensureNetwork(estate, spec);
+  const ranges = network.network.subnets.map(({ cidr }) => cidr);
+  const status = { ...network, ...(await ensureGroups(estate, spec, ranges)) };
+  const { bastion, waitingFor } = await ensureBastion(estate, spec, status);
+  const trusted = [...ranges, ...(network.router?.ips ?? []), ...(bastion?.floatingIP ? [bastion.floatingIP] : [])];
+  const api = await ensureAddress(estate, spec, status, trusted);
+  return {
+    waitingFor: api.waitingFor ?? waitingFor,
+    endpoint: api.host ? { host: api.host, port: apiPorts(spec)[0]! } : undefined,
+    failureDomains,
+    status: {
+      ...status,
+      bastion,
+      apiServerManagedLoadBalancer: api.balancer,
+      ...(bastion === null && { bastionSecurityGroup: null }),
+    },
+  };
+}
+
+export async function connect(context: ClusterContext): Promise<ClusterDriver<OpenStackClusterSpec>> {
+  const { object } = context;
+  const cloud = await openCloud(context, object.metadata.namespace, viewOf(object).spec.identityRef);
+  const estate = new Estate(cloud, context);
+  return {
+    ...cloud.timing,
+    account: cloud.account,
+    observe: () => remains(estate),
+    ensure: (spec) => ensure(estate, spec),
+    delete: () => tearDown(estate),
+  };
+}
+
+export async function list(context: FleetContext): Promise<MarkedResource[]> {
+  const cloud = await fleetCloud(context);
+  const project = { project_id: cloud.token.projectID };
+  const named = <T extends Resource>(
+    of: Collection<T>,
+    all: T[],
+    identityOf: (one: T) => string | undefined = identityOn,
+  ) =>
+    all.flatMap((one) =>
+      [identityOf(one) ?? []].flat().map((identity) => ({ name: titleOf(of, one), identity: ownerOf(identity) })),
+    );
+  // Many clouds keep Octavia from users without its role, and those can have made nothing there.
+  const unlessForbidden = (error: ProviderError) => (error.reason === "Unauthorized" ? [] : Promise.reject(error));
+  const kinds: Collection[] = [Networks, Subnets, Routers, Groups, FloatingIPs, Ports];
+  const found = await Promise.all([
+    ...kinds.map(async (of) => named(of, await cloud.list(of, project))),
+    cloud.has("load-balancer")
+      ? cloud.list(Balancers, project).then((all) => named(Balancers, all), unlessForbidden)
+      : [],
+    cloud.has("volume")
+      ? cloud.list(Volumes).then((all) => named(Volumes, all, ({ metadata }) => metadata?.[MARK]))
+      : [],
+    cloud.list(Servers).then((all) =>
+      named(
+        Servers,
+        all.filter((server) => identityOn(server)?.endsWith("-bastion")),
+      ),
+    ),
+  ]);
+  return found.flat();
+}

@@ -1,0 +1,125 @@
+// Which of the project's resources are one cluster's.
+
+import type { ClusterContext } from "@ironherd/core";
+import { type ClusterView, viewOf, wantsBalancer } from "../api/cluster.ts";
+import type { Cloud } from "../client/cloud.ts";
+import {
+  Balancers,
+  type Collection,
+  FloatingIPs,
+  Groups,
+  Networks,
+  type Resource,
+  Routers,
+  Subnets,
+} from "../client/resources.ts";
+import { upstreamDescribes } from "../heritage.ts";
+import { addTags, bastionOf, identityOn, marked, markOf, oldestFirst } from "../marks.ts";
+
+export type Role = "controlplane" | "worker" | "bastion";
+
+/** Upstream's. They prove nothing. */
+export function namesOf({ object, cluster }: ClusterContext) {
+  const name = cluster?.name ?? object.metadata.name;
+  const base = `${object.metadata.namespace}-${name}`;
+  return {
+    network: `k8s-clusterapi-cluster-${base}`,
+    balancer: `k8s-clusterapi-cluster-${base}-kubeapi`,
+    group: (role: Role) => `k8s-cluster-${base}-secgroup-${role}`,
+    bastion: `${name}-bastion`,
+  };
+}
+
+export class Estate {
+  readonly cloud: Cloud;
+  readonly context: ClusterContext;
+  readonly view: ClusterView;
+  readonly names: ReturnType<typeof namesOf>;
+
+  constructor(cloud: Cloud, context: ClusterContext) {
+    this.cloud = cloud;
+    this.context = context;
+    this.view = viewOf(context.object);
+    this.names = namesOf(context);
+  }
+
+  get mark(): string {
+    return markOf(this.context.identity);
+  }
+
+  /** What has the mark, and what the Go provider made: unmarked, with its ID in the status and the name that it gives. */
+  async owned<T extends Resource>(of: Collection<T>): Promise<T[]> {
+    const { cloud, view } = this;
+    const expectsBalancer =
+      view.status.apiServerManagedLoadBalancer ?? (wantsBalancer(view.spec) && cloud.has("load-balancer"));
+    if (of.path === Balancers.path && !expectsBalancer) return [];
+    const found = await marked(cloud, of, this.context.identity);
+    for (const [id, name] of this.#recorded(of)) {
+      const one = id && !found.some((other) => other.id === id) ? await cloud.find(of, id) : undefined;
+      if (one && one.name === name && !identityOn(one)) found.push(one);
+    }
+    return found.toSorted(oldestFirst);
+  }
+
+  /** The status holds only an address, so upstream's description must bear it out. One that the spec names is the user's. */
+  async floatingIPs(of: "api" | "bastion") {
+    const { spec, status } = this.view;
+    const found = await marked(this.cloud, FloatingIPs, this.identityOf(of));
+    const address =
+      of === "bastion"
+        ? status.bastion?.floatingIP
+        : (status.apiServerManagedLoadBalancer?.ip ?? spec.controlPlaneEndpoint?.host);
+    const named = of === "bastion" ? spec.bastion?.floatingIP : spec.apiServer?.floatingIP;
+    if (found.length > 0 || named || !status.network || !address || !/^[\d.]+$/.test(address))
+      return found.toSorted(oldestFirst);
+    const suffix = ` ${this.names.network.replace("k8s-clusterapi-cluster-", "")}`;
+    return (await this.cloud.list(FloatingIPs, { floating_ip_address: address })).filter(
+      (one) =>
+        one.floating_ip_address === address &&
+        !identityOn(one) &&
+        upstreamDescribes(one.description) &&
+        one.description?.endsWith(suffix),
+    );
+  }
+
+  identityOf(part: "api" | "bastion"): string {
+    return part === "bastion" ? bastionOf(this.context.identity) : this.context.identity;
+  }
+
+  /** Makes sure of exactly one. A create whose reply was lost may land late: of twins, the one that is in use stays. */
+  async theOnly<T extends Resource>(
+    of: Collection<T>,
+    found: T[],
+    fields: object,
+    inUse: (one: T) => unknown,
+    mark = this.mark,
+  ): Promise<T> {
+    const kept = found.find(inUse) ?? found[0] ?? (await this.cloud.create(of, { ...fields, description: mark }));
+    for (const twin of found) if (twin !== kept) await this.cloud.remove(of, twin.id);
+    await addTags(this.cloud, of, kept, [
+      ...(identityOn(kept) ? [] : [mark]),
+      ...(of.service === "network" ? (this.view.spec.tags ?? []) : []),
+    ]);
+    return kept;
+  }
+
+  #recorded({ path }: Collection): [id: string | undefined, name: string][] {
+    const {
+      names,
+      view: { spec, status },
+    } = this;
+    const builds = Boolean(spec.managedSubnets?.length) && !spec.network;
+    const byPath: Record<string, [string | undefined, string][] | false> = {
+      [Networks.path]: builds && [[status.network?.id, names.network]],
+      [Subnets.path]: builds && [[status.network?.subnets?.[0]?.id, names.network]],
+      [Routers.path]: builds && !spec.router && [[status.router?.id, names.network]],
+      [Balancers.path]: [[status.apiServerManagedLoadBalancer?.id, names.balancer]],
+      [Groups.path]: [
+        [status.controlPlaneSecurityGroup?.id, names.group("controlplane")],
+        [status.workerSecurityGroup?.id, names.group("worker")],
+        [status.bastionSecurityGroup?.id, names.group("bastion")],
+      ],
+    };
+    return byPath[path] || [];
+  }
+}

@@ -1,0 +1,125 @@
+// The managed security groups. Their rules are exactly the declared ones.
+
+import { apiPorts, type ClusterStatus, type OpenStackClusterSpec, type RuleSpec } from "../api/cluster.ts";
+import { Groups, type Rule, Rules, type Shape } from "../client/resources.ts";
+import type { Estate, Role } from "./estate.ts";
+import { summaryOf } from "./network.ts";
+import { canonicalRange } from "./ranges.ts";
+
+type Wish = Omit<RuleSpec, "name">;
+
+const NODES: Role[] = ["controlplane", "worker"];
+const PROTOCOLS: Record<string, string> = {
+  1: "icmp",
+  4: "ipip",
+  6: "tcp",
+  17: "udp",
+  58: "ipv6-icmp",
+  icmpv6: "ipv6-icmp",
+  any: "",
+};
+
+const inbound = (description: string, portRangeMin: number, portRangeMax: number, more: Partial<Wish> = {}): Wish => ({
+  description,
+  direction: "ingress",
+  protocol: "tcp",
+  portRangeMin,
+  portRangeMax,
+  ...more,
+});
+
+function wishesFor(role: Role, spec: OpenStackClusterSpec, ranges: string[]): Wish[] {
+  const declared = spec.managedSecurityGroups ?? {};
+  const outbound = (["IPv4", "IPv6"] as const).map((etherType): Wish => ({ direction: "egress", etherType }));
+  if (role === "bastion") return [...outbound, inbound("SSH", 22, 22)];
+
+  const fromNodes = { remoteManagedGroups: NODES };
+  const sources = [
+    fromNodes,
+    ...ranges.filter((range) => !range.includes(":")).map((remoteIPPrefix) => ({ remoteIPPrefix })),
+  ];
+  const own =
+    role === "worker"
+      ? [
+          ...["tcp", "udp"].flatMap((protocol) =>
+            sources.map((source) => inbound("Node ports", 30_000, 32_767, { ...source, protocol })),
+          ),
+          ...(declared.workerNodesSecurityGroupRules ?? []),
+        ]
+      : [
+          ...[6443, ...apiPorts(spec)].map((port) => inbound("API server", port, port)),
+          inbound("etcd", 2379, 2380, { remoteManagedGroups: ["controlplane"] }),
+          ...(declared.controlPlaneNodesSecurityGroupRules ?? []),
+        ];
+  return [
+    ...outbound,
+    ...own,
+    declared.allowAllInClusterTraffic
+      ? { description: "Within the cluster", direction: "ingress", ...fromNodes }
+      : inbound("kubelet", 10_250, 10_250, fromNodes),
+    inbound("SSH", 22, 22, { remoteManagedGroups: ["bastion"] }),
+    ...(declared.clusterNodesSecurityGroupRules ?? []),
+  ];
+}
+
+function rulesOf(wish: Wish, groups: Map<Role, { id: string }>): Rule[] {
+  const remotes = wish.remoteManagedGroups?.length
+    ? wish.remoteManagedGroups.flatMap((role) => groups.get(role)?.id ?? [])
+    : [wish.remoteGroupID];
+  return remotes.map((remote_group_id) => ({
+    description: wish.description,
+    direction: wish.direction,
+    ethertype: wish.etherType ?? (wish.remoteIPPrefix?.includes(":") ? "IPv6" : "IPv4"),
+    protocol: wish.protocol || undefined,
+    port_range_min: wish.portRangeMin || undefined,
+    port_range_max: wish.portRangeMax || undefined,
+    remote_ip_prefix: wish.remoteIPPrefix,
+    remote_group_id,
+  }));
+}
+
+/** Equal for rules that Neutron takes for duplicates. */
+function keyOf(rule: Rule): string {
+  const protocol = rule.protocol?.toLowerCase() ?? "";
+  const ports = [rule.port_range_min, rule.port_range_max].join("-").replace(/^1-65535$/, "-");
+  const range = canonicalRange(rule.remote_ip_prefix ?? "").replace(/.*\/0$/, "");
+  return [rule.direction, rule.ethertype, PROTOCOLS[protocol] ?? protocol, ports, range, rule.remote_group_id].join();
+}
+
+export async function ensureGroups(
+  estate: Estate,
+  spec: OpenStackClusterSpec,
+  ranges: string[],
+): Promise<ClusterStatus> {
+  if (!spec.managedSecurityGroups) return {};
+  const {
+    cloud,
+    names,
+    view: { status },
+  } = estate;
+  const recorded = [
+    status.controlPlaneSecurityGroup?.id,
+    status.workerSecurityGroup?.id,
+    status.bastionSecurityGroup?.id,
+  ];
+  const found = await estate.owned(Groups);
+  const groups = new Map<Role, Shape<typeof Groups>>();
+  for (const role of spec.bastion?.enabled ? [...NODES, "bastion" as const] : NODES) {
+    const name = names.group(role);
+    const namesakes = found.filter((group) => group.name === name);
+    groups.set(role, await estate.theOnly(Groups, namesakes, { name }, ({ id }) => recorded.includes(id)));
+  }
+  for (const [role, { id, name, security_group_rules: actual }] of groups) {
+    const wanted = new Map(
+      wishesFor(role, spec, ranges)
+        .flatMap((wish) => rulesOf(wish, groups))
+        .map((rule) => [keyOf(rule), rule]),
+    );
+    const surplus = actual.filter((rule) => !wanted.delete(keyOf(rule)));
+    const body = { security_group_rules: [...wanted.values()].map((rule) => ({ ...rule, security_group_id: id })) };
+    if (wanted.size > 0) await cloud.call("network", { method: "POST", url: Rules.path, body }, `add rules to ${name}`);
+    for (const rule of surplus) await cloud.remove(Rules, rule.id);
+  }
+  const [controlPlaneSecurityGroup, workerSecurityGroup, bastionSecurityGroup] = [...groups.values()].map(summaryOf);
+  return { controlPlaneSecurityGroup, workerSecurityGroup, bastionSecurityGroup };
+}

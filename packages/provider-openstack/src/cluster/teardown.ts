@@ -1,0 +1,73 @@
+// Deletion needs none of the inputs of creation, and goes from what uses to what is used.
+
+import { ProviderError } from "@ironherd/core";
+import {
+  Balancers,
+  type Collection,
+  FloatingIPs,
+  Groups,
+  Networks,
+  type Port,
+  Ports,
+  type Resource,
+  Routers,
+  Subnets,
+  titleOf,
+} from "../client/resources.ts";
+import { heritageOf } from "../heritage.ts";
+import { removeBalancer } from "./balancer.ts";
+import { bastionRemains, removeBastion } from "./bastion.ts";
+import type { Estate } from "./estate.ts";
+import { isRouterInterface } from "./network.ts";
+
+export async function remains(estate: Estate): Promise<string[]> {
+  const titles = (of: Collection) => (found: Resource[]) => found.map((one) => titleOf(of, one));
+  const kinds: Collection[] = [Balancers, Routers, Subnets, Networks, Groups];
+  const found = await Promise.all([
+    bastionRemains(estate),
+    estate.floatingIPs("api").then(titles(FloatingIPs)),
+    ...kinds.map((of) => estate.owned(of).then(titles(of))),
+  ]);
+  const { objects, object } = estate.context;
+  const { recorded } = await heritageOf(objects, object, estate.names.bastion);
+  return [...found.flat(), ...(recorded ? [`OpenStackServer ${estate.names.bastion}`] : [])];
+}
+
+/** Neutron deletes its own ports, such as DHCP's, with the network. */
+const isGuest = ({ device_owner }: Port) => !device_owner.startsWith("network:");
+
+async function removeNetwork({ cloud }: Estate, network: Resource): Promise<void> {
+  const ports = (await cloud.list(Ports, { network_id: network.id })).filter((port) => port.network_id === network.id);
+  const guests = ports
+    .filter(isGuest)
+    .map((port) => `${titleOf(Ports, port)}${port.device_id && ` of ${port.device_owner} ${port.device_id}`}`);
+  if (guests.length > 0) {
+    const advice = "Delete what uses it, such as the balancer of a Service";
+    throw new ProviderError(
+      "Transient",
+      `The ${titleOf(Networks, network)} is still in use by ${guests.slice(0, 5).join(", ")}. ${advice}`,
+    );
+  }
+  for (const { id, device_id: router } of ports.filter(isRouterInterface)) {
+    const request = {
+      method: "PUT",
+      url: `/routers/${router}/remove_router_interface`,
+      body: { port_id: id },
+    } as const;
+    await cloud.call("network", request, `detach the network from router ${router}`, 404);
+  }
+  await cloud.remove(Networks, network.id);
+}
+
+export async function tearDown(estate: Estate): Promise<void> {
+  const { cloud } = estate;
+  const bastion = await removeBastion(estate);
+  for (const { id } of await estate.floatingIPs("api")) await cloud.remove(FloatingIPs, id);
+  const balancers = await estate.owned(Balancers);
+  for (const balancer of balancers) await removeBalancer(cloud, balancer);
+  if (bastion || balancers.length > 0) return;
+
+  for (const network of await estate.owned(Networks)) await removeNetwork(estate, network);
+  const rest: Collection[] = [Subnets, Routers, Groups];
+  for (const of of rest) for (const { id } of await estate.owned(of)) await cloud.remove(of, id);
+}

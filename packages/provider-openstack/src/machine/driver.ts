@@ -1,0 +1,150 @@
+import {
+  type Capacity,
+  type ContractObject,
+  type FleetContext,
+  type Instance,
+  isExternallyManaged,
+  type MachineContext,
+  type MachineDriver,
+  type Objects,
+  ProviderError,
+} from "@ironherd/core";
+import { viewOf } from "../api/cluster.ts";
+import type { OpenStackMachineSpec } from "../api/machine.ts";
+import { openCloud } from "../client/cloud.ts";
+import { type Server, Servers } from "../client/resources.ts";
+import { heritageOf } from "../heritage.ts";
+import { flavorOf, imageOf } from "../lookup.ts";
+import { clusterMarkOf, identityOn, ownerOf } from "../marks.ts";
+import { adoptServer } from "./adoption.ts";
+import { joinIngress, leaveIngress } from "./ingress.ts";
+import { instanceOf, serverIDOf } from "./instance.ts";
+import { type Launch, resolveLaunch, userDataOf } from "./launch.ts";
+import { mendPorts } from "./ports.ts";
+import {
+  type Attachments,
+  createServer,
+  deleteServer,
+  findServers,
+  prepareServer,
+  removeAttachments,
+} from "./servers.ts";
+
+type Stored = Partial<OpenStackMachineSpec> | undefined;
+
+/** As upstream, a region is spelt out only where the machine's own identityRef has one. */
+const providerIDFor = (spec: unknown, id: string) => `openstack://${(spec as Stored)?.identityRef?.region ?? ""}/${id}`;
+
+export async function inheritedID(object: ContractObject, objects: Objects): Promise<string | undefined> {
+  const { serverID } = await heritageOf(objects, object);
+  return serverID && providerIDFor(object.spec, serverID);
+}
+
+export async function connect(context: MachineContext<Launch>): Promise<MachineDriver<OpenStackMachineSpec, Launch>> {
+  const { identity, object, objects, providerID, recorded, machine, infraCluster } = context;
+  const cluster = viewOf(infraCluster);
+  const identityRef = (object.spec as Stored)?.identityRef ?? cluster.spec.identityRef ?? recorded?.identityRef;
+  const cloud = await openCloud(context, object.metadata.namespace, identityRef);
+  const knownID = providerID && serverIDOf(providerID);
+  const owner = { identity, cluster: context.cluster?.identity ?? "" };
+  // A provider ID is never recomputed: an older manager may have spelt it otherwise.
+  const asInstance = (server: Server) =>
+    instanceOf(server, server.id === knownID ? providerID : providerIDFor(object.spec, server.id));
+  const ingressEndsAnyway = context.cluster?.deleting && infraCluster && !isExternallyManaged(infraCluster);
+  const leave = async () =>
+    machine?.controlPlane === false || ingressEndsAnyway ? undefined : leaveIngress(cloud, context, cluster);
+
+  async function adopt(id: string): Promise<void> {
+    const server = await cloud.find(Servers, id);
+    if (server && !identityOn(server))
+      await adoptServer(cloud, server, owner, (await heritageOf(objects, object)).portIDs);
+  }
+
+  let attachments: Attachments | undefined;
+  return {
+    ...cloud.timing,
+    account: cloud.account,
+    idempotent: false,
+    launchRate: { perSecond: 5, burst: 10 },
+    observe: async () => (await findServers(cloud, identity, knownID)).map(asInstance),
+
+    async resolve(spec, bootstrap) {
+      userDataOf(bootstrap);
+      const group = machine?.controlPlane
+        ? cluster.status.controlPlaneSecurityGroup
+        : cluster.status.workerSecurityGroup;
+      const placement = {
+        name: object.metadata.name,
+        zone: machine?.failureDomain || undefined,
+        cluster,
+        managedGroup: group?.id,
+      };
+      const launch = await resolveLaunch(cloud, spec, placement);
+      return { ...launch, identityRef, usesVolumes: launch.usesVolumes || (recorded?.usesVolumes ?? false) };
+    },
+
+    async prepare(launch) {
+      const prepared = await prepareServer(cloud, identity, launch);
+      attachments = prepared.attachments;
+      return { waitingFor: prepared.waitingFor };
+    },
+
+    async create(launch, bootstrap) {
+      attachments ??= (await prepareServer(cloud, identity, launch)).attachments;
+      if (!attachments) throw new ProviderError("Transient", "The server's ports or volumes are not ready");
+      return asInstance(await createServer(cloud, owner, launch, { ...attachments, user_data: userDataOf(bootstrap) }));
+    },
+
+    async ensure(instance) {
+      const id = serverIDOf(instance.providerID);
+      if (!instance.identity) await adopt(id);
+      const isNew = !object.status?.initialization?.provisioned;
+      if (recorded && (isNew || !instance.addresses?.length)) await mendPorts(cloud, identity, id);
+      return { waitingFor: machine?.controlPlane ? await joinIngress(cloud, context, cluster, id) : undefined };
+    },
+
+    async delete(doomed) {
+      const id = serverIDOf(doomed);
+      // Once the server is gone, nothing tells which ports were its.
+      if (id === knownID && !recorded) await adopt(id);
+      if (id === knownID) await leave();
+      await deleteServer(cloud, id);
+    },
+
+    async cleanUp() {
+      await leave();
+      const heritage = await heritageOf(objects, object);
+      const waitingFor = await removeAttachments(cloud, identity, {
+        portIDs: heritage.portIDs,
+        volumes: recorded?.usesVolumes ?? false,
+      });
+      if (!waitingFor) await heritage.discard();
+      return { waitingFor };
+    },
+  };
+}
+
+export const fleetCloud = (context: FleetContext, own?: OpenStackMachineSpec["identityRef"]) =>
+  openCloud(context, context.infraCluster.metadata.namespace, own ?? viewOf(context.infraCluster).spec.identityRef);
+
+/** A bastion is no machine's instance: the cluster's list has it. */
+export async function list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]> {
+  const mark = of?.anyCluster ? undefined : clusterMarkOf(context.cluster?.identity ?? "none");
+  const servers = await (await fleetCloud(context)).list(Servers, { tags: mark });
+  return servers
+    .filter((server) => !mark || server.tags?.includes(mark))
+    .map((server) => instanceOf(server))
+    .filter(({ identity }) => identity !== undefined && ownerOf(identity) === identity);
+}
+
+const ARCHITECTURES: Record<string, Capacity["architecture"]> = { x86_64: "amd64", aarch64: "arm64" };
+
+export async function capacity(spec: OpenStackMachineSpec, context: FleetContext): Promise<Capacity> {
+  const cloud = await fleetCloud(context, spec.identityRef);
+  const [{ vcpus, ram, disk }, image] = await Promise.all([flavorOf(cloud, spec.flavor), imageOf(cloud, spec.image)]);
+  const root = spec.rootVolume?.sizeGiB ?? disk;
+  return {
+    resources: { cpu: String(vcpus), memory: `${ram}Mi`, ...(root > 0 && { "ephemeral-storage": `${root}Gi` }) },
+    architecture: ARCHITECTURES[image.hw_architecture ?? image.architecture ?? ""],
+  };
+}

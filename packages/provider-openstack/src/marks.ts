@@ -1,0 +1,50 @@
+// Only a mark proves ownership. Neutron drops tags on create, so there the mark begins as the description, and is a
+// tag only on what was adopted or has a description of the user's.
+
+import { type Cloud, pathOf } from "./client/cloud.ts";
+import type { Collection, Resource } from "./client/resources.ts";
+
+export const MARK = "ironherd";
+const PREFIX = `${MARK}=`;
+
+export const markOf = (identity: string) => PREFIX + identity;
+export const clusterMarkOf = (identity: string) => `${MARK}-cluster=${identity}`;
+export const bastionOf = (identity: string) => `${identity}-bastion`;
+export const ownerOf = (identity: string) => identity.replace(/-bastion$/, "");
+
+export const identityOn = ({ tags = [], description }: Resource) =>
+  [...tags, description].find((words) => words?.startsWith(PREFIX))?.slice(PREFIX.length);
+
+export const distinct = <T extends Resource>(all: T[]) => [...new Map(all.map((one) => [one.id, one])).values()];
+
+/** The description is asked for first, as it is replaced only after the tag is on. No filter is trusted. */
+export async function marked<T extends Resource>(
+  cloud: Cloud,
+  of: Collection<T>,
+  ...identities: string[]
+): Promise<T[]> {
+  const marks = identities.map(markOf);
+  const found = [
+    ...(await cloud.list(of, { description: marks })),
+    ...(await cloud.list(of, { "tags-any": marks.join(",") })),
+  ];
+  return distinct(found).filter((one) => identities.includes(identityOn(one) ?? ""));
+}
+
+/** Others' tags stay. */
+export async function addTags(cloud: Cloud, of: Collection, resource: Resource, wanted: string[] = []): Promise<void> {
+  const { id, tags: had = [] } = resource;
+  const tags = [...new Set([...had, ...wanted])];
+  if (tags.length === had.length) return;
+  if (of.service === "load-balancer") await cloud.update(of, id, { tags });
+  else
+    await cloud.call(
+      of.service,
+      { method: "PUT", url: `${pathOf(of, id)}/tags`, body: { tags } },
+      `tag ${of.one} ${id}`,
+    );
+  resource.tags = tags;
+}
+
+export const oldestFirst = (a: Resource, b: Resource) =>
+  `${a.created_at} ${a.id}` < `${b.created_at} ${b.id}` ? -1 : 1;
