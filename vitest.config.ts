@@ -15,8 +15,11 @@ class EndToEndFirst extends BaseSequencer {
 /** Each has an npm script. `npm test` needs no root, and leaves out what takes minutes to install or to run. */
 const SUITES = {
   test: { include: ["packages/*/test/**/*.test.ts", "tools/test/{e2e,labs}/**/*.test.ts"] },
+  openstack: {
+    include: ["tools/test/openstack/**/*.test.ts"],
+    globalSetup: ["tools/src/services/global-setup.ts", "tools/src/openstack/global-setup.ts"],
+  },
   release: { include: ["tools/test/release/**/*.test.ts"] },
-  openstack: { include: ["tools/test/openstack/**/*.test.ts"] },
 };
 
 export default defineConfig(({ mode }) => ({
@@ -33,8 +36,8 @@ export default defineConfig(({ mode }) => ({
     },
   },
   test: {
-    ...SUITES[mode as keyof typeof SUITES],
     globalSetup: ["tools/src/services/global-setup.ts"],
+    ...SUITES[mode as keyof typeof SUITES],
     env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
     // Much of an end-to-end test is waiting, so even two cores carry two files.
     maxWorkers: 2,

@@ -17,3 +17,7 @@ export { startEtcdMember, type EtcdMember } from "./kubeadm/etcd-member.ts";
 export { HOST_ADDRESS, HOST_NAME, startHost, type HostLab } from "./kubeadm/host.ts";
 export { readAsCloudInit, validateCloudConfig, validateIgnition, validateKubeadmConfig } from "./kubeadm/validators.ts";
 export { freePort } from "./process/ports.ts";
+export { type Fault, type Gateway, loseReply } from "./openstack/gateway.ts";
+export { LAB_VARIABLE, startOpenStackLab } from "./openstack/lab.ts";
+export { newLabProject } from "./openstack/project.ts";
+export { type FakeOpenStack, startFakeOpenStack } from "./openstack/fake/cloud.ts";
