@@ -72,7 +72,7 @@ async function lostReply(bench: Bench): Promise<void> {
 async function deleteTwice(bench: Bench): Promise<void> {
   const made = await counter(bench);
   const failures: string[] = [];
-  const again = (what: string, call: Promise<void> | undefined) =>
+  const again = (what: string, call: Promise<unknown> | undefined) =>
     call?.catch((error: unknown) => failures.push(`${what} failed: ${messageOf(error)}`));
   await bench.declare(1);
   await bench.running(1);
@@ -80,9 +80,10 @@ async function deleteTwice(bench: Bench): Promise<void> {
     ...driver,
     delete: async (id) => void (await driver.delete(id).then(() => again("a second delete", driver.delete(id)))),
     async cleanUp() {
-      await driver.cleanUp?.();
+      const progress = await driver.cleanUp?.();
       await again("deleting what is gone", driver.delete(providerID ?? ""));
       await again("a second clean-up", driver.cleanUp?.());
+      return progress;
     },
   });
   await bench.scale(0);
