@@ -5,7 +5,7 @@ import { sourceOf } from "../../../packages/core/test/support/fleet.ts";
 import { BRISK, labFolder, labProject } from "../support/openstack-lab.ts";
 import { cluster, credentials, machine, named, openStackFleet, SMALL, USER_DATA } from "../support/openstack.ts";
 
-const fleetOnLab = () => openStackFleet({ clock: systemClock, env: BRISK, timeout: 240_000 });
+const fleetOnLab = () => openStackFleet({ clock: systemClock, env: BRISK, timeout: 180_000 });
 
 test.runIf(labFolder)(
   "on a real OpenStack: a bastion, volumes, ports, quota, capacity and soft delete",

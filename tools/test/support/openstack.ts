@@ -72,7 +72,7 @@ export async function openStackFleet({ clock, env, timeout, provider = openstack
     ["debug", "info", "warn", "error"].map((level) => [level, (...entry) => logged.push(entry)]),
   );
   let manager;
-  const poll = (look) => expect.poll(look, { timeout, interval: 50 });
+  const poll = (look) => expect.poll(look, { timeout, interval: timeout / 1_000 });
   const describe = async () =>
     JSON.stringify(core.clusterTree(await core.readSnapshot(fleet, { namespace: "default", name: "demo" })));
   const ready = (type, name) => fleet.condition(type, name, "Ready");

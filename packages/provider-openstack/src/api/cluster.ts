@@ -5,6 +5,7 @@ import {
   isExternallyManaged,
   labelSelector,
   type Problem,
+  unsupported,
 } from "@ironherd/core";
 import * as z from "zod";
 import { inverted, machineConversion, machineSpec } from "./machine.ts";
@@ -90,7 +91,7 @@ const clusterSpec = z.object({
   bastion: z
     .object({
       enabled: z.boolean().default(true),
-      spec: machineSpec.optional().describe("Editing it replaces the bastion."),
+      spec: machineSpec.extend({ providerID: unsupported() }).optional().describe("Editing it replaces the bastion."),
       availabilityZone: text.optional(),
       floatingIP: address.optional(),
     })

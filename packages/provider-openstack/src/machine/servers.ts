@@ -32,7 +32,11 @@ function searches({ clock }: Host) {
 
 /** The known one is asked for by ID if need be: it may be unmarked, soft-deleted, or in a cell that listings skip. */
 export async function findServers(cloud: Cloud, identity: string, knownID: string | undefined): Promise<Server[]> {
-  const found = await cloud.session.host.once(searches)(cloud)(identity, cloud.signal);
+  const listed = await cloud.session.host.once(searches)(cloud)(identity, cloud.signal);
+  // A listing may leave out why a server has failed.
+  const explained = async (one: Server) =>
+    (one.status === "ERROR" && !one.fault && (await cloud.find(Servers, one.id))) || one;
+  const found = await Promise.all(listed.map(explained));
   const unlisted = knownID && !found.some(({ id }) => id === knownID) ? await cloud.find(Servers, knownID) : undefined;
   return unlisted ? [...found, unlisted] : found;
 }

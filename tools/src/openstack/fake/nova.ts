@@ -82,7 +82,7 @@ function servers(state: FakeState, request: Request): Answer {
       .filter((one) => one.status !== "SOFT_DELETED" && (!hasMicroversion(request) || hasTags(one, query)));
     return state.page(
       "servers",
-      listed.map((server) => shown(state, server)),
+      listed.map((server) => ({ ...shown(state, server), fault: undefined })),
       request,
     );
   }
