@@ -5,7 +5,7 @@ import { newFleet } from "../../core/test/support/fleet.ts";
 
 const identityRef = { name: "credentials", cloudName: "lab" };
 
-async function applied(...objects) {
+async function applied(objects) {
   const fleet = await newFleet({ providers: [openstack] });
   await fleet.apply(credentials("{}"), ...objects);
   return fleet;
@@ -16,7 +16,7 @@ test("v1beta1 is read as v1beta2, with each disable turned into an enable", asyn
   const converted = { ...SMALL, ports: [{ enablePortSecurity: false }, {}] };
   const common = { identityRef, managedSubnets: [{ cidr: "10.6.0.0/24" }] };
   const rules = [{ name: "all", direction: "ingress" }];
-  const fleet = await applied(
+  const fleet = await applied([
     infra("OpenStackMachineTemplate", "old", { template: { spec: old } }, "v1beta1"),
     infra(
       "OpenStackCluster",
@@ -34,7 +34,7 @@ test("v1beta1 is read as v1beta2, with each disable turned into an enable", asyn
       },
       "v1beta1",
     ),
-  );
+  ]);
   expect((await fleet.get(OpenStackMachineTemplate, "old")).spec.template.spec).toEqual(converted);
   expect((await fleet.get(OpenStackCluster, "old")).spec).toEqual({
     ...common,
@@ -55,4 +55,4 @@ test.for([
   [[...cluster(), ...machine("a", { tags: ["ironherd=someone-else"] })], "kept for Ironherd's own marks"],
   [[...cluster(), ...machine("a", { floatingIPPoolRef: { name: "pool" } })], "floatingIPPoolRef is not implemented"],
   [[...cluster(), ...machine("a", { image: { imageRef: { name: "orc" } } })], "imageRef is not implemented"],
-])("up refuses a mistake by name: %#", ([objects, words]) => expect(applied(...objects)).rejects.toThrow(words));
+])("up refuses a mistake by name: %#", ([objects, words]) => expect(applied(objects)).rejects.toThrow(words));

@@ -238,8 +238,8 @@ test("a pool at rest costs one paged search and no write, and its template tells
   expect(cloud.count(/ports/)).toBe(0);
 });
 
-test("machines run in a managed-by cluster that has no status, and only cloud-init data is gzipped", async () => {
-  const { cloud, up, apply, poll, all, describe: tree } = await fakeFleet();
+test("machines run in a managed-by cluster that has no status and outlive it, and only cloud-init data is gzipped", async () => {
+  const { cloud, up, apply, poll, all, describe: tree, ...fleet } = await fakeFleet();
   const network = cloud.state.add("networks", { name: "theirs" });
   const [, subnet] = ["first", "second"].map((name) => cloud.state.add("subnets", { name, network_id: network.id }));
   const [owner, infrastructure] = cluster({ managedSubnets: undefined, subnets: [named("second")] });
@@ -253,6 +253,12 @@ test("machines run in a managed-by cluster that has no status, and only cloud-in
   await up([secret("bootstrap", { value: long, format: "cloud-config" })], 2);
   const [first, second] = all("servers").map(({ user_data }) => Buffer.from(user_data, "base64"));
   expect([String(first), String(gunzipSync(second))]).toEqual(["{}", long]);
+
+  await fleet.delete(Secret, "credentials");
+  await fleet.remove(OpenStackCluster, "demo");
+  await fleet.remove(Cluster, "demo");
+  expect(cloud.holdings()).toEqual([]);
+  await poll(() => fleet.get(Secret, "credentials")).toBeUndefined();
 });
 
 test("doctor holds the manifest against the quota, and orphans names what has lost its object", async () => {

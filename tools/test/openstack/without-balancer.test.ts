@@ -13,18 +13,22 @@ async function whileUp({ project, spec, servers }) {
 }
 
 needs("kubernetes", "kubeadm")(`${title} on a real OpenStack`, () => {
-  test.runIf(labFolder)("the cluster scales, moves and leaves nothing, despite faults", { timeout: 900_000 }, () =>
-    liveAndDie(file, {
-      controlPlanes: 1,
-      whileUp,
-      creation: {
-        lost: [/^POST .*\/subnets$/, /^POST .*\/security-group-rules$/, /^POST .*\/floatingips$/, /^POST .*\/ports$/],
-        fatal: [/^POST .*\/routers$/, /^POST .*\/servers$/],
-      },
-      deletion: {
-        lost: [/^DELETE .*\/ports\//, /^DELETE .*\/routers\//],
-        fatal: [/^POST .*\/action$/, /^DELETE .*\/networks\//],
-      },
-    }),
+  test.runIf(labFolder)(
+    "the cluster scales, moves into itself and leaves nothing, despite faults",
+    { timeout: 900_000 },
+    () =>
+      liveAndDie(file, {
+        controlPlanes: 1,
+        pivot: true,
+        whileUp,
+        creation: {
+          lost: [/^POST .*\/subnets$/, /^POST .*\/security-group-rules$/, /^POST .*\/floatingips$/, /^POST .*\/ports$/],
+          fatal: [/^POST .*\/routers$/, /^POST .*\/servers$/],
+        },
+        deletion: {
+          lost: [/^DELETE .*\/ports\//, /^DELETE .*\/routers\//],
+          fatal: [/^POST .*\/action$/, /^DELETE .*\/networks\//],
+        },
+      }),
   );
 });

@@ -43,24 +43,31 @@ function playGuests(project, workload) {
 
 /** Runs a command to its end, killing it whenever one of the calls has just taken effect. Resolves with the kills. */
 async function despiteKills(project, start, calls) {
-  let [command, kills] = [start(), 0];
+  let [command, kills] = [await start(), 0];
   const fatal = async (forward) => void (await forward(), await command.kill());
   for (const pattern of calls) project.inject(pattern, fatal);
-  for (; (await command.ended).code === null; kills++) command = start();
+  for (; (await command.ended).code === null; kills++) command = await start();
   const { code, stderr } = await command.ended;
-  expect(code, stderr.slice(-3_000)).toBe(0);
+  if (code !== 0) throw new Error(`ironherd exited ${code}\n${stderr.slice(-3_000)}`);
   return kills;
 }
 
-/** Creates, scales, moves and deletes a template's cluster with the CLI, while replies are lost and managers killed. */
-export async function liveAndDie(file, { controlPlanes, creation, deletion, whileUp }) {
+/**
+ * Creates, scales, moves and deletes a template's cluster with the CLI, while replies are lost and managers killed.
+ * It moves to another embedded store or, with `pivot`, into its own API server.
+ */
+export async function liveAndDie(file, { controlPlanes, pivot = false, creation, deletion, whileUp }) {
   const [project, workload] = await Promise.all([labProject(), startKubernetes()]);
   onTestFinished(() => workload.stop());
   const before = await project.listing();
   const counts = { CONTROL_PLANE_MACHINE_COUNT: String(controlPlanes), WORKER_MACHINE_COUNT: "1" };
   const env = { ...BRISK, ...project.variables, ...counts, CLUSTER_NAME: "demo", KUBERNETES_VERSION: "v1.34.0" };
   const user = newUser({ env, flags: ["--namespace", "team-a"] });
-  const [first, second] = ["first", "second"].map((name) => ["--state", join(user.home, name)]);
+  const first = ["--state", join(user.home, "first")];
+  const second = pivot
+    ? ["--kubeconfig", user.save("kubeconfig", workload.kubeconfigFor("manager"))]
+    : ["--state", join(user.home, "second")];
+  if (pivot) await user.ironherd("install", "--crds-only", ...second);
   const guests = playGuests(project, workload);
   const pool = readFileSync(file, "utf8").includes("-md-0") ? "demo-md-0" : "demo-workers";
 
@@ -93,7 +100,7 @@ export async function liveAndDie(file, { controlPlanes, creation, deletion, whil
 
   const writes = () => project.count(/^(POST|PUT|DELETE) (?!identity)/);
   const written = writes();
-  await user.ironherd("move", "--to-state", second[1], ...first);
+  await user.ironherd("move", pivot ? "--to-kubeconfig" : "--to-state", second[1], ...first);
   await user.ironherd("scale", `machinedeployment/${pool}`, "--replicas", "2", "--wait-for", "ready", ...second);
   expect([await user.list("machines", ...first), writes()]).toEqual([[], written]);
   await user.ironherd("scale", `machinedeployment/${pool}`, "--replicas", "1", "--wait-for", "ready", ...second);
@@ -101,7 +108,11 @@ export async function liveAndDie(file, { controlPlanes, creation, deletion, whil
 
   await guests.stop();
   const lostLater = loseReplies(deletion.lost);
-  const remove = () => user.start(["delete", "cluster", "demo", "--yes", ...second]);
+  async function remove() {
+    // A killed manager's lease would make the next one wait.
+    await workload.request("DELETE", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/ironherd");
+    return user.start(["delete", "cluster", "demo", "--yes", ...second]);
+  }
   expect(await despiteKills(project, remove, deletion.fatal)).toBe(deletion.fatal.length);
   expect(unspent(lostLater)).toEqual([]);
   expect(await project.listing()).toEqual(before);

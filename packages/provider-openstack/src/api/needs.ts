@@ -1,4 +1,5 @@
-import { type Manifest, type Reference, Secret } from "@ironherd/core";
+import { Annotation, type Manifest, type Reference, Secret } from "@ironherd/core";
+import type { Launch } from "../machine/launch.ts";
 import { OpenStackClusterIdentity } from "./cluster.ts";
 import type { IdentityRef } from "./references.ts";
 
@@ -8,15 +9,25 @@ interface Referring {
   template?: { spec?: Referring };
 }
 
+function heldByLaunch({ annotations }: Manifest["metadata"]): IdentityRef | undefined {
+  try {
+    const { inputs } = JSON.parse(annotations?.[Annotation.launch] ?? "{}") as { inputs?: Launch };
+    return inputs?.holdsCredentials ? inputs.identityRef : undefined;
+  } catch {
+    // The machine's own condition tells of a damaged record.
+    return undefined;
+  }
+}
+
 /** The credentials that an object names, which are checked by `up`, carried by a move and held until it is gone. */
-export function referencesOf({ kind, spec }: Manifest): Reference[] {
+export function referencesOf({ kind, metadata, spec }: Manifest): Reference[] {
   const { identityRef: own, secretRef, template } = (spec ?? {}) as Referring;
   if (kind === OpenStackClusterIdentity.kind) {
     const { namespace, name } = secretRef ?? {};
     return name ? [{ group: Secret.group, kind: Secret.kind, namespace, name, path: ["spec", "secretRef"] }] : [];
   }
-  const { type, name } = own ?? template?.spec?.identityRef ?? {};
+  const { type, name } = own ?? template?.spec?.identityRef ?? heldByLaunch(metadata) ?? {};
   const target = type === "ClusterIdentity" ? OpenStackClusterIdentity : Secret;
-  const path = own ? ["spec", "identityRef"] : ["spec", "template", "spec", "identityRef"];
+  const path = template ? ["spec", "template", "spec", "identityRef"] : ["spec", "identityRef"];
   return name ? [{ group: target.group, kind: target.kind, name, path }] : [];
 }

@@ -50,7 +50,8 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
   // A provider ID is never recomputed: an older manager may have spelt it otherwise.
   const asInstance = (server: Server) =>
     instanceOf(server, server.id === knownID ? providerID : providerIDFor(object.spec, server.id));
-  const ingressEndsAnyway = context.cluster?.deleting && infraCluster && !isExternallyManaged(infraCluster);
+  const managedElsewhere = infraCluster && isExternallyManaged(infraCluster);
+  const ingressEndsAnyway = context.cluster?.deleting && managedElsewhere === false;
   const leave = async () =>
     machine?.controlPlane === false || ingressEndsAnyway ? undefined : leaveIngress(cloud, context, cluster);
 
@@ -80,7 +81,12 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
         managedGroup: group?.id,
       };
       const launch = await resolveLaunch(cloud, spec, placement);
-      return { ...launch, identityRef, usesVolumes: launch.usesVolumes || (recorded?.usesVolumes ?? false) };
+      return {
+        ...launch,
+        identityRef,
+        holdsCredentials: managedElsewhere,
+        usesVolumes: launch.usesVolumes || (recorded?.usesVolumes ?? false),
+      };
     },
 
     async prepare(launch) {

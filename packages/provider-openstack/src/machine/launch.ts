@@ -32,7 +32,10 @@ export interface DiskPlan {
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 export interface Launch {
+  /** For when the OpenStackCluster is gone. */
   identityRef?: IdentityRef;
+  /** A `managed-by` OpenStackCluster does not wait for its machines, so they hold its Secret themselves. */
+  holdsCredentials?: boolean;
   /** As Nova takes it. */
   server: { name: string; tags: string[]; metadata: Record<string, string>; [field: string]: unknown };
   hints: Record<string, unknown>;
