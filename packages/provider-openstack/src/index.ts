@@ -9,6 +9,7 @@ export { OpenStackMachine, type OpenStackMachineSpec, OpenStackMachineTemplate }
 
 // Commands that never call OpenStack should not pay for loading its client.
 const machines = () => import("./machine/driver.ts");
+const checks = () => import("./doctor.ts");
 const clusters = () => import("./cluster/driver.ts");
 
 export default defineProvider({
@@ -33,6 +34,6 @@ export default defineProvider({
   },
   move: { references: referencesOf },
   async *doctor(context) {
-    yield* (await import("./doctor.ts")).doctor(context);
+    yield* (await checks()).doctor(context);
   },
 });

@@ -65,7 +65,7 @@ describe("exactly one server", () => {
   });
 
   test("a port that lands late is gone before its machine is", async () => {
-    const { cloud, apply, poll, delete: remove, get, readyOf, before } = await emptyCluster({ settle: "60" });
+    const { cloud, apply, poll, delete: remove, get, readyOf, before, skip } = await emptyCluster({ settle: "3600" });
     let late;
     cloud.inject(/^POST .*\/ports$/, (forward) => void (late ??= forward), Infinity);
     await apply(...machine("a"));
@@ -73,6 +73,7 @@ describe("exactly one server", () => {
     await remove(Machine, "a");
     await poll(async () => (await readyOf("a"))?.reason).toBe("CreateInDoubt");
     await late();
+    skip(3_600_000);
     await poll(() => get(Machine, "a")).toBeUndefined();
     expect(cloud.holdings()).toEqual(before);
   });

@@ -89,6 +89,9 @@ export async function liveAndDie(file, { controlPlanes, pivot = false, creation,
     stringData: { value: workload.kubeconfigFor("tenant") },
   });
   const up = ["up", "--substitute", "-f", file, "-f", user.save("kubeconfig.yaml", [kubeconfig]), ...first];
+  expect((await user.ironherd("doctor", ...up.slice(1))).stdout).toContain(
+    `room for ${controlPlanes + 1} more servers`,
+  );
   const lost = loseReplies(creation.lost);
   expect(await despiteKills(project, () => user.start(up), creation.fatal)).toBe(creation.fatal.length);
   expect(unspent(lost)).toEqual([]);

@@ -129,12 +129,19 @@ export async function openStackFleet({ clock, env, timeout, provider = openstack
 export async function fakeFleet({ cloud = undefined, provider = openstack, settle = "10" } = {}) {
   const fake = cloud ?? (await startFakeOpenStack());
   if (!cloud) onTestFinished(() => fake.stop());
+  const running = fastClock(20);
+  let skipped = 0;
   const fleet = await openStackFleet({
-    clock: fastClock(20),
+    clock: { ...running, now: () => running.now() + skipped },
     env: { IRONHERD_OPENSTACK_SETTLE_SECONDS: settle, IRONHERD_OPENSTACK_POLL_SECONDS: "1" },
     timeout: 60_000,
     provider,
   });
   await fleet.apply(credentials(fake.cloudsYaml()));
-  return { ...fleet, cloud: fake, all: (table, where?) => fake.state.all(table, where) };
+  return {
+    ...fleet,
+    cloud: fake,
+    skip: (ms) => void (skipped += ms),
+    all: (table, where?) => fake.state.all(table, where),
+  };
 }
