@@ -225,7 +225,7 @@ describe("what cannot be told is not gone", () => {
 test("a pool at rest costs one paged search and no write, and its template tells its capacity", async () => {
   const { cloud, up, poll, get, stop, start } = await emptyCluster();
   await up(pool(12), 12);
-  expect((await get(OpenStackMachineTemplate, "pool")).status).toMatchObject({
+  await poll(async () => (await get(OpenStackMachineTemplate, "pool")).status).toMatchObject({
     capacity: { cpu: "2", memory: "4096Mi" },
     nodeInfo: { architecture: "amd64" },
   });
