@@ -15,6 +15,10 @@ import { ensureFloatingIP } from "./network.ts";
 /** In the server's metadata: a digest of what the user declared. An adopted bastion has none, and is never replaced. */
 const DECLARED = `${MARK}-spec`;
 
+/** Upstream's CRD fills this one in, and a move onto it must replace nothing. */
+const withoutDefaults = (spec: unknown): unknown =>
+  JSON.parse(JSON.stringify(spec, (key, value: unknown) => (key === "from" && value === "Name" ? undefined : value)));
+
 const heritage = ({ context, names }: Estate) => heritageOf(context.objects, context.object, names.bastion);
 
 /** The best first. */
@@ -78,7 +82,7 @@ export async function ensureBastion(
   if (!enabled || !machine) return retire(estate);
 
   const owner = { identity: estate.identityOf("bastion"), cluster: estate.context.cluster?.identity ?? "" };
-  const declared = digest([view.spec.bastion?.spec, zone], 16);
+  const declared = digest([withoutDefaults(view.spec.bastion?.spec), zone], 16);
   const all = await serversOf(estate);
   const server = all.find(
     (one) => (one.metadata?.[DECLARED] ?? declared) === declared && stateOf(one) !== "terminating",

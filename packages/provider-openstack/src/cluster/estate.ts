@@ -1,6 +1,6 @@
 // Which of the project's resources are one cluster's.
 
-import type { ClusterContext } from "@ironherd/core";
+import { type ClusterContext, ProviderError } from "@ironherd/core";
 import { type ClusterView, viewOf, wantsBalancer } from "../api/cluster.ts";
 import type { Cloud } from "../client/cloud.ts";
 import {
@@ -12,6 +12,7 @@ import {
   type Resource,
   Routers,
   Subnets,
+  titleOf,
 } from "../client/resources.ts";
 import { upstreamDescribes } from "../heritage.ts";
 import { addTags, bastionOf, identityOn, marked, markOf, oldestFirst } from "../marks.ts";
@@ -94,6 +95,7 @@ export class Estate {
     inUse: (one: T) => unknown,
     mark = this.mark,
   ): Promise<T> {
+    if (found.length === 0) await this.#refuseToRebuild(of, fields);
     const kept = found.find(inUse) ?? found[0] ?? (await this.cloud.create(of, { ...fields, description: mark }));
     for (const twin of found) if (twin !== kept) await this.cloud.remove(of, twin.id);
     await addTags(this.cloud, of, kept, [
@@ -101,6 +103,16 @@ export class Estate {
       ...(of.service === "network" ? (this.view.spec.tags ?? []) : []),
     ]);
     return kept;
+  }
+
+  /** Without its status, a cluster that the Go provider built would get a second of everything. */
+  async #refuseToRebuild(of: Collection, { name }: { name?: string }): Promise<void> {
+    if (!name || !this.view.spec.controlPlaneEndpoint?.host) return;
+    const namesakes = await this.cloud.list(of, { name, project_id: this.cloud.token.projectID });
+    const unmarked = namesakes.find((one) => one.name === name && !identityOn(one));
+    if (!unmarked) return;
+    const advice = "If it is this cluster's, restore the OpenStackCluster's status, which holds its IDs; otherwise rename it";
+    throw new ProviderError("InvalidSpec", `The ${titleOf(of, unmarked)} has no mark, and a name proves nothing. ${advice}`);
   }
 
   #recorded({ path }: Collection): [id: string | undefined, name: string][] {

@@ -13,7 +13,7 @@ import {
   titleOf,
 } from "../client/resources.ts";
 import { broughtNetwork, inNeutron, theOne } from "../lookup.ts";
-import { identityOn, markOf } from "../marks.ts";
+import { markOf } from "../marks.ts";
 import type { Estate } from "./estate.ts";
 import { canonicalRange } from "./ranges.ts";
 
@@ -30,20 +30,6 @@ async function externalNetworkOf(cloud: Cloud, spec: OpenStackClusterSpec) {
   return all.length > 0 ? theOne(Networks, all, "the externalNetwork") : undefined;
 }
 
-/** Without its status, a cluster that the Go provider built would get a second network under its machines. */
-async function refuseToRebuild({ cloud, names, view }: Estate): Promise<void> {
-  if (!view.spec.controlPlaneEndpoint?.host) return;
-  const namesakes = await cloud.list(Networks, { name: names.network, project_id: cloud.token.projectID });
-  const unmarked = namesakes.find((one) => !identityOn(one));
-  if (!unmarked) return;
-  const advice =
-    "If it is this cluster's, restore the OpenStackCluster's status, which holds its IDs; otherwise rename it";
-  throw new ProviderError(
-    "InvalidSpec",
-    `The ${titleOf(Networks, unmarked)} has no mark, and a name proves nothing. ${advice}`,
-  );
-}
-
 async function ownNetwork(
   estate: Estate,
   spec: OpenStackClusterSpec,
@@ -54,7 +40,6 @@ async function ownNetwork(
     names: { network: name },
   } = estate;
   const found = await estate.owned(Networks);
-  if (found.length === 0) await refuseToRebuild(estate);
   const fields = {
     name,
     mtu: spec.managedNetwork?.mtu,
