@@ -1,9 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { DEBIAN_PYTHON, unpackRuntime, unpackValidators } from "./debian.ts";
+import { DEBIAN_PYTHON, unpackBmcTools, unpackRuntime, unpackValidators } from "./debian.ts";
 import { installKubernetesRelease, installMotoRelease } from "./releases.ts";
 
-export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "moto" | "linters";
+export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "bmc" | "moto" | "linters";
 
 export interface Service {
   name: ServiceName;
@@ -51,6 +51,13 @@ export const services: Record<ServiceName, Service> = {
     programs: ["actionlint", "kustomize"],
     condaPackages: ["actionlint", "kustomize"],
     installRelease: () => Promise.reject(new Error("they come only from conda-forge")),
+  },
+  bmc: {
+    name: "bmc",
+    programs: ["ipmi_sim", "ipmitool", "redfishtool", "bmc-python"],
+    condaPackages: [],
+    installRelease: unpackBmcTools,
+    obstacle: () => (existsSync(DEBIAN_PYTHON) ? undefined : "sushy and redfishtool need Debian's package python3."),
   },
   moto: {
     name: "moto",

@@ -36,3 +36,24 @@ export const unpackRuntime = (prefix: string) =>
     containerd: 'PATH="$ROOT/usr/bin:$ROOT/usr/sbin:$PATH" exec "$ROOT/usr/bin/containerd"',
     busybox: 'PATH="$ROOT/bin:$ROOT/usr/bin" exec busybox',
   });
+
+const IPMI_LIBRARIES =
+  "libfreeipmi17 libgcrypt20 libgpg-error0 libncurses6 libopenipmi0 libpopt0 libreadline8 libssl3 libtinfo6";
+const REDFISH_LIBRARIES =
+  "certifi chardet charset-normalizer dateutil idna pbr pkg-resources pycdlib requests six stevedore sushy urllib3";
+const LINKED = `LD_LIBRARY_PATH="$(printf %s: "$ROOT"/usr/lib/*-linux-* "$ROOT"/lib/*-linux-*)$ROOT/usr/lib" exec`;
+
+export const unpackBmcTools = (prefix: string) =>
+  unpack(
+    prefix,
+    [
+      ...`openipmi ipmitool redfishtool ${IPMI_LIBRARIES}`.split(" "),
+      ...REDFISH_LIBRARIES.split(" ").map((name) => `python3-${name}`),
+    ],
+    {
+      ipmi_sim: `${LINKED} "$ROOT/usr/bin/ipmi_sim"`,
+      ipmitool: `${LINKED} "$ROOT/usr/bin/ipmitool"`,
+      redfishtool: `${PYTHON} "$ROOT/usr/bin/redfishtool"`,
+      "bmc-python": PYTHON,
+    },
+  );
