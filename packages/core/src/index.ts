@@ -48,6 +48,7 @@ export {
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
+export { refusalOf } from "./api/validate.ts";
 
 // Stores
 export { isStoreError, StoreError, type StoreFailure } from "./store/errors.ts";
@@ -117,6 +118,7 @@ export type { Controller, Pass } from "./runtime/controller.ts";
 export type { Logger } from "./runtime/logger.ts";
 export type { Index } from "./runtime/mirror.ts";
 export type { Objects } from "./runtime/objects.ts";
+export { conditionsOf } from "./runtime/status.ts";
 export type { Rate } from "./runtime/turnstile.ts";
 export { done, type Outcome, wait } from "./runtime/work-queue.ts";
 

@@ -34,12 +34,14 @@ const isFinished = (object: KubeObject) =>
 class CredentialsController implements Controller {
   readonly name: string;
   readonly type: ResourceType;
+  readonly takesSpares: boolean;
   readonly #users: readonly ResourceType[];
   readonly #registry: Registry;
 
   constructor(type: ResourceType, users: readonly ResourceType[], registry: Registry) {
     this.name = `${type.kind.toLowerCase()}-credentials`;
     this.type = type;
+    this.takesSpares = registry.providerOf(type)?.move?.holders?.some((kind) => kind === type) ?? false;
     this.#users = users;
     this.#registry = registry;
   }
@@ -103,7 +105,7 @@ class CredentialsController implements Controller {
 export function credentialsControllers(registry: Registry): Controller[] {
   const users = registry.providers
     .filter(({ move }) => move?.references !== undefined)
-    .flatMap(({ cluster, machine }) => [cluster?.kind, machine?.kind])
+    .flatMap(({ cluster, machine, move }) => [cluster?.kind, machine?.kind, ...(move?.holders ?? [])])
     .filter((kind) => kind !== undefined);
   const all = [...users, ExternalInfraCluster];
   return all.map((type) => new CredentialsController(type, all, registry));

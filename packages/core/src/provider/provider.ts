@@ -20,6 +20,8 @@ export const CONTRACT_VERSION = 1;
 export interface MoveContract {
   /** What an object of one of the provider's kinds names and needs: Secrets, identities, hosts. */
   references?(object: Manifest): Reference[];
+  /** Kinds, besides the InfraMachine and InfraCluster, whose objects keep the Secrets that they name from going first. */
+  holders?: readonly Kind[];
   /** Why the object cannot change managers at this moment, if there is a reason. */
   unsettled?(object: Manifest): string | undefined;
   /** What the object takes from its manager's own environment, which no move can carry: "AWS credentials". */

@@ -46,6 +46,8 @@ export interface Controller<T extends KubeObject = KubeObject> {
   concurrency?: number;
   /** The least time between two passes over one object, for controllers that read many others. */
   restMs?: number;
+  /** A manager that is limited to some clusters also takes those objects of their namespaces that are in no cluster. */
+  takesSpares?: boolean;
   /** Works from current state, never from what changed. A throw is retried with backoff. */
   reconcile(object: T, pass: Pass): Promise<Outcome>;
   /** The object with this key is gone: drop whatever was remembered about it. */
@@ -102,6 +104,8 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
   const log = withFields(runtime.log, { controller: name });
   const recorder = { store: cache.store, clock, log, component: `ironherd-${name}`, signal };
   const clusters = runtime.clusters && new Set(runtime.clusters.map(keyOf));
+  const isInScope = (object: KubeObject) =>
+    !clusters || clusters.has(clusterKeyOf(object)) || (controller.takesSpares && !clusterNameOf(object));
   const subscribers = new Map<string, Subscriber>();
   const admitted = new Set<string>();
   const cached = (key: string) => cache.running(type, refOf(key))?.mirror.get(refOf(key));
@@ -113,7 +117,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
 
     const object = (await cache.informer(type, refOf(key)).synced()).get(refOf(key));
     const objects = new Objects(cache, signal, subscriber);
-    const named = object !== undefined && (clusters?.has(clusterKeyOf(object)) ?? true);
+    const named = object !== undefined && isInScope(object);
     if (!named) subscribers.delete(key);
     if (!named || (watchFilter !== undefined && (await watchFilterOf({ objects, types }, object)) !== watchFilter)) {
       admitted.delete(key);
