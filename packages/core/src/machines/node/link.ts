@@ -5,12 +5,13 @@ import type { ContractObject } from "../../api/contract.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { NodeAnnotation } from "../../api/names.ts";
-import { annotationOf, beside, isDeleting, typeOf } from "../../api/object.ts";
+import { annotationOf, beside, isDeleting } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import type { Connected, Workload } from "../../clusters/workloads.ts";
 import type { Registry } from "../../provider/registry.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/mirror.ts";
+import { type Recognition, recognize } from "./recognition.ts";
 
 export type NodeLink =
   | { state: "linked"; node: Node; workload: Connected }
@@ -21,8 +22,7 @@ export type NodeLink =
 
 export const NodeReason = { deleted: "NodeDeleted", unreachable: "ConnectionDown" } as const;
 
-const UNNAMED = "-";
-const byProviderID: Index<Node> = (node) => [node.spec?.providerID || UNNAMED];
+const byProviderID: Index<Node> = (node) => [node.spec?.providerID];
 
 const lastSegment = (providerID: string | undefined) => providerID?.split("/").at(-1);
 const byLastSegment: Index<Node> = (node) => [lastSegment(node.spec?.providerID)];
@@ -30,14 +30,6 @@ const byLastSegment: Index<Node> = (node) => [lastSegment(node.spec?.providerID)
 const providerIDOf = (machine: Machine) => machine.spec.providerID;
 
 const absent = (verdict: Verdict): NodeLink => ({ state: "absent", verdict });
-
-/** Nodes without a provider ID that the provider knows to be this machine's. */
-async function recognized(workload: Connected, registry: Registry, infra: ContractObject | undefined): Promise<Node[]> {
-  const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
-  if (!actuator?.recognizesNode || !infra) return [];
-  const unnamed = await workload.objects.select(Node, byProviderID, { name: UNNAMED });
-  return unnamed.filter((node) => actuator.recognizesNode?.(infra, node));
-}
 
 async function whyNoNode(workload: Connected, machine: Machine, providerID: string): Promise<Verdict> {
   const earlier = machine.status?.nodeRef?.name;
@@ -64,12 +56,13 @@ export async function findNode(
   }
 
   const exact = await workload.objects.select(Node, byProviderID, { name: providerID });
-  const claimants = exact.length > 0 ? exact : await recognized(workload, registry, infra);
+  const { nodes: claimants, refusal }: Recognition =
+    exact.length > 0 ? { nodes: exact } : await recognize(pass, machine, { workload, registry, infra });
   // A stale twin must not let a Machine go without draining the Node that it has been serving as.
   const serving = claimants.filter(({ metadata }) => metadata.name === machine.status?.nodeRef?.name);
   const nodes = isDeleting(machine) && serving.length > 0 ? serving : claimants;
   const [node] = nodes;
-  if (!node) return absent(await whyNoNode(workload, machine, providerID));
+  if (!node) return absent(refusal ?? (await whyNoNode(workload, machine, providerID)));
   if (nodes.length > 1) {
     const names = someOf(nodes.map(({ metadata }) => metadata.name).toSorted());
     return absent(

@@ -123,6 +123,10 @@ export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = un
   /** Read-only. The engine publishes it in the status of the kind's templates. */
   capacity?(spec: z.output<Spec>, context: FleetContext): Promise<Capacity>;
 
-  /** Where no cloud controller gives Nodes their provider ID: whether this Node, which has none, is the machine's. */
-  recognizesNode?(object: ContractObject, node: Node): boolean;
+  /**
+   * Where no cloud controller gives Nodes their provider ID: whether this Node is the machine's. "perhaps" is for
+   * weaker evidence, such as an address, and counts only where there is no better. The engine gives the ID to a Node
+   * that has none and that no other machine has as good a claim to.
+   */
+  recognizesNode?(object: ContractObject, node: Node, infraCluster?: ContractObject): boolean | "perhaps";
 }
