@@ -63,6 +63,8 @@ export const Annotation = {
   spread: "ironherd.io/spread-failure-domains",
   /** On a MachineHealthCheck: how many repairs in a row have not helped, and when the last began. */
   repairs: "ironherd.io/repairs",
+  /** On a request for external repair: it has not helped, so the Machine's owner is to replace it. */
+  repairFailed: "ironherd.io/repair-failed",
   /** The label and annotation keys that came from the owner, so that they can be taken back. */
   propagated: "ironherd.io/propagated",
   /** What an unfinished move has done to the object, so that it can be undone. */

@@ -63,7 +63,7 @@ export interface Patient {
   diagnosis: Diagnosis;
 }
 
-const isUnderRepair = (machine: Machine) =>
+export const isUnderRepair = (machine: Machine) =>
   isFalse(machine, "OwnerRemediated") || isFalse(machine, "ExternallyRemediated");
 
 /** Says for each unhealthy Machine what holds its repair back, and when an answer will change by itself. */

@@ -4,7 +4,8 @@ import { no, type Verdict } from "../../api/conditions.ts";
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
 import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { ownedBy, typeOf } from "../../api/object.ts";
+import { Annotation } from "../../api/names.ts";
+import { hasAnnotation, ownedBy, typeOf } from "../../api/object.ts";
 import { cloneOf, readPart } from "../../clusters/parts.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { readReferenced } from "../../runtime/references.ts";
@@ -19,8 +20,10 @@ const requestFor = (pass: Pass, machine: Machine, template: TemplateRef) =>
     name: machine.metadata.name,
   });
 
-export async function requestRepair(pass: Pass, machine: Machine, ref: TemplateRef): Promise<Verdict> {
+/** Undefined once the repairer has given up. */
+export async function requestRepair(pass: Pass, machine: Machine, ref: TemplateRef): Promise<Verdict | undefined> {
   const request = await requestFor(pass, machine, ref);
+  if (request.object && hasAnnotation(request.object, Annotation.repairFailed)) return undefined;
   if (!request.object) {
     const template = await readReferenced<TemplateObject>(pass, machine, { ...ref, apiGroup: typeOf(ref).group });
     if (!template || !request.type) return no("RemediationTemplateNotFound", `${ref.kind} ${ref.name} does not exist`);

@@ -8,7 +8,7 @@ import { beside, hasAnnotation, isDeleting } from "../../api/object.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { byCluster } from "../../runtime/indexes.ts";
 import { conditionsOf } from "../../runtime/status.ts";
-import type { Patient } from "./brakes.ts";
+import { isUnderRepair, type Patient } from "./brakes.ts";
 import { requestRepair, withdrawRequest } from "./external.ts";
 
 const signature = (check: MachineHealthCheck) => `MachineHealthCheck ${check.metadata.name}: `;
@@ -30,9 +30,11 @@ export async function inCare(pass: Pass, check: MachineHealthCheck): Promise<(ma
 const mark = (pass: Pass, machine: Machine, verdicts: Verdicts) =>
   pass.objects.setStatus(Machine, machine, { ...machine.status, conditions: conditionsOf(pass, machine, verdicts) });
 
+const NO_REPAIR = { OwnerRemediated: undefined, ExternallyRemediated: undefined };
+
 /** A Machine that is queued for repair must not be deleted once the case for that has lapsed. */
 export const standDown = async (pass: Pass, machine: Machine) =>
-  isFalse(machine, "OwnerRemediated") && mark(pass, machine, { OwnerRemediated: undefined });
+  isUnderRepair(machine) && mark(pass, machine, NO_REPAIR);
 
 export async function treat(
   pass: Pass,
@@ -44,25 +46,18 @@ export async function treat(
   if (diagnosis.is === "unproven") return standDown(pass, machine);
   if (diagnosis.is === "healthy") {
     if (template) await withdrawRequest(pass, machine, template);
-    return mark(pass, machine, {
-      HealthCheckSucceeded: yes("HealthCheckSucceeded"),
-      OwnerRemediated: undefined,
-      ExternallyRemediated: undefined,
-    });
+    return mark(pass, machine, { HealthCheckSucceeded: yes("HealthCheckSucceeded"), ...NO_REPAIR });
   }
   const HealthCheckSucceeded = no(
     diagnosis.reason,
     `${signature(check)}${diagnosis.message}${held ? `. No repair: ${held}` : ""}`,
   );
-  if (held) return mark(pass, machine, { HealthCheckSucceeded, OwnerRemediated: undefined });
-  if (template)
-    return mark(pass, machine, {
-      HealthCheckSucceeded,
-      ExternallyRemediated: await requestRepair(pass, machine, template),
-    });
+  if (held) return mark(pass, machine, { HealthCheckSucceeded, ...NO_REPAIR });
+  const ExternallyRemediated = template && (await requestRepair(pass, machine, template));
+  if (ExternallyRemediated) return mark(pass, machine, { HealthCheckSucceeded, ExternallyRemediated });
   // From here on the condition is the owner's, to say how the repair is going.
   const queued = !isFalse(machine, "OwnerRemediated") && {
     OwnerRemediated: no("WaitingForRemediation", "Waiting to be replaced"),
   };
-  return mark(pass, machine, { HealthCheckSucceeded, ...queued });
+  return mark(pass, machine, { HealthCheckSucceeded, ExternallyRemediated, ...queued });
 }
