@@ -150,6 +150,7 @@ export { generateHostedCluster, type HostedValues } from "./hosted/generate.ts";
 
 // Moving, backing up and restoring
 export { abortBackup, backUp } from "./move/backup.ts";
+export { departureOfHost } from "./move/hosts.ts";
 export { abortMove, move, previewMove } from "./move/move.ts";
 export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./move/options.ts";
 export { abortRestore, restore } from "./move/restore.ts";

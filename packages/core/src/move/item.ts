@@ -41,7 +41,7 @@ export const isHosted = ({ type }: Item) => sameKind(type, HostedCluster);
 /** A cluster as its user knows it: a HostedCluster, or a Cluster that none has made. */
 export const isRoot = (item: Item) => isHosted(item) || (isCluster(item) && !hostedClusterOf(item.object));
 
-export const isHost = ({ type }: Item) => sameKind(type, { group: "metal3.io", kind: "BareMetalHost" });
+export const isHost = ({ type }: { type: GroupKind }) => sameKind(type, { group: "metal3.io", kind: "BareMetalHost" });
 
 export const isData = (kind: GroupKind) => sameKind(kind, Secret) || sameKind(kind, ConfigMap);
 

@@ -5,6 +5,7 @@ import { applyMergePatch, combinePatches, type Fields, nonEmpty, valueAt } from 
 import { Annotation } from "../api/names.ts";
 import { annotationOf, hasAnnotation, titleOf, type Unstructured } from "../api/object.ts";
 import { decode, encode } from "./formats.ts";
+import { isDrivenHost, METAL3_PAUSE } from "./hosts.ts";
 import { Clusterctl, isBuiltIn, isCluster, isHost, type Item } from "./item.ts";
 
 const schema = z.object({
@@ -28,7 +29,7 @@ export const annotating = (annotations: Record<string, string | null>) => ({ met
 
 export const marking = (mark: Mark) => annotating({ [Annotation.move]: encode(mark) });
 
-const pauseAnnotationOf = (item: Item) => (isHost(item) ? "baremetalhost.metal3.io/paused" : Annotation.paused);
+const pauseAnnotationOf = (item: Item) => (isHost(item) && !isDrivenHost(item) ? METAL3_PAUSE : Annotation.paused);
 
 export const pauseFieldOf = ({ object }: Item) => valueAt(object, ["spec", "paused"]);
 

@@ -14,8 +14,10 @@ import { systemClock } from "../runtime/clock.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { Departure, type SourceOptions } from "./departure.ts";
+import { hostTombstoneOf, isDrivenHost } from "./hosts.ts";
 import { idOf, isRoot, type Item } from "./item.ts";
 import { Journal } from "./journal.ts";
+import { markOf } from "./marks.ts";
 import type { MoveReport, Undone } from "./options.ts";
 import { clustersOf, describePlan, takenBy } from "./plan.ts";
 import { ambientCredentials, assertDistinct, checkTarget, olderProviders, refuseFor, unattended } from "./preflight.ts";
@@ -92,6 +94,8 @@ async function finish(source: Departure, target: Target, journal: Journal, look:
     (item) => isRoot(item) && record.clusters.includes(item.object.metadata.name),
   );
   for (const { object } of returned) await store.delete(ConfigMap, tombstoneOf(object.metadata), call);
+  const hosts = [...present.values()].filter((item) => isDrivenHost(item) && markOf(item)?.move === record.id);
+  for (const { object } of hosts) await store.delete(ConfigMap, hostTombstoneOf(object.metadata), call);
   await target.resume([...present.values()], record.id);
   await journal.close();
 }

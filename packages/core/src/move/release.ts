@@ -8,6 +8,7 @@ import { newTombstone } from "../api/tombstone.ts";
 import { heldBy } from "../provider/credentials.ts";
 import { ignoring } from "../store/errors.ts";
 import { ownersFirst } from "./graph.ts";
+import { isDrivenHost, newHostTombstone } from "./hosts.ts";
 import type { Item } from "./item.ts";
 import type { JournalRecord } from "./journal.ts";
 import type { Site } from "./site.ts";
@@ -27,12 +28,14 @@ function parting({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: 
 
 /** Dependants go before their owners, so that the garbage collector finds nothing to do. */
 export async function letGo(site: Site, namespace: string, items: readonly Item[], record: JournalRecord, now: number) {
-  for (const name of record.clusters) {
-    const tombstone = newTombstone({ namespace, name }, record.peer, now);
-    await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
-  }
   const taken = new Set(record.taken);
   const leaving = items.filter(({ object }) => taken.has(object.metadata.uid));
+  const tombstones = [
+    ...record.clusters.map((name) => newTombstone({ namespace, name }, record.peer, now)),
+    ...leaving.filter(isDrivenHost).map(({ object }) => newHostTombstone(object.metadata, record.peer, now)),
+  ];
+  for (const tombstone of tombstones)
+    await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
   const staying = items.filter(({ object }) => !taken.has(object.metadata.uid));
   const stillHeld = new Set(staying.flatMap(({ object }) => heldBy(object)));
   // Users in other namespaces have not been read, so a Secret there is left to them.

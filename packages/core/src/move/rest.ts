@@ -13,6 +13,7 @@ import { Machine } from "../api/kinds/machine.ts";
 import { beside, hasAnnotation, isDeleting, keyOf, sameKind, titleOf } from "../api/object.ts";
 import { launchRecordOf } from "../provider/launch-record.ts";
 import type { Registry } from "../provider/registry.ts";
+import { isDrivenHost } from "./hosts.ts";
 import { Clusterctl, isActive, isCluster, isHosted, type Item } from "./item.ts";
 import { isPaused, unmarked } from "./marks.ts";
 
@@ -97,7 +98,7 @@ export function stillWaking(items: readonly Item[], registry: Registry): string[
   return about(
     items,
     (item) =>
-      hasOurController(item, registry) &&
+      (hasOurController(item, registry) || isDrivenHost(item)) &&
       !paused(item) &&
       pausedCondition(item)?.status === "True" &&
       "still reports an earlier pause",

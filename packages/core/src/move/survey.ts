@@ -11,7 +11,7 @@ import { someOf } from "../api/words.ts";
 import type { Registry } from "../provider/registry.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
 import { listAll } from "../store/store.ts";
-import { isBuiltIn, isClusterApi, isData, type Item } from "./item.ts";
+import { isBuiltIn, isClusterApi, isData, isHost, type Item } from "./item.ts";
 import { type Inventory, type Plan, planMove, type Reach, reachOf, type Selection } from "./plan.ts";
 import { mayLeaveNamespace } from "./references.ts";
 import type { Place, Site } from "./site.ts";
@@ -95,7 +95,9 @@ export class Survey {
     for (const type of [...types, ...(crds?.items.flatMap((crd) => typeIn(crd, this.#registry)) ?? [])]) {
       if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
       // The embedded store has no CRDs to carry the mark, and only a move brings such kinds there.
-      if (store.home === "embedded" && !isBuiltIn(type) && !this.#registry.kind(type))
+      const stranger = store.home === "embedded" && !isBuiltIn(type) && !this.#registry.kind(type);
+      // Spare hosts go with their namespace, although nothing owns or names them.
+      if (stranger || (isHost({ type }) && this.#registry.kind(type)))
         this.#markedKinds.set(qualifiedKind(type), "with dependants");
     }
     for (const crd of crds?.items ?? []) {
