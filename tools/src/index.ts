@@ -21,3 +21,7 @@ export { type Fault, type Gateway, loseReply } from "./openstack/gateway.ts";
 export { LAB_VARIABLE, startOpenStackLab } from "./openstack/lab.ts";
 export { newLabProject } from "./openstack/project.ts";
 export { type FakeOpenStack, startFakeOpenStack } from "./openstack/fake/cloud.ts";
+export { type IpmiLab, startIpmi } from "./baremetal/ipmi.ts";
+export { readConfigDrive, readNoCloud, redfishtool, withSushy } from "./baremetal/judges.ts";
+export type { Boot, Server } from "./baremetal/redfish/server.ts";
+export { type RedfishLab, type RedfishOptions, startRedfish } from "./baremetal/redfish/simulator.ts";

@@ -1,3 +1,38 @@
 import { defineProvider } from "@ironherd/core";
+import { Metal3DataTemplate } from "./api/data-template.ts";
+import { BareMetalHost } from "./api/host.ts";
+import { Metal3Cluster, Metal3Machine, Metal3MachineTemplate } from "./api/machine.ts";
+import { Metal3Remediation, Metal3RemediationTemplate } from "./api/remediation.ts";
+import { connectCluster } from "./cluster.ts";
+import { doctor } from "./doctor.ts";
+import { HostController } from "./hosts/controller.ts";
+import { claimKeeper } from "./hosts/keeper.ts";
+import { repairController } from "./hosts/repair.ts";
+import { connect, list } from "./machines/actuator.ts";
+import { capacityController } from "./machines/capacity.ts";
+import { recognizesNode } from "./machines/nodes.ts";
+import { move } from "./move.ts";
 
-export default defineProvider({ name: "baremetal", description: "No kinds yet.", kinds: [] });
+const kinds = [
+  BareMetalHost,
+  Metal3Cluster,
+  Metal3Machine,
+  Metal3MachineTemplate,
+  Metal3DataTemplate,
+  Metal3Remediation,
+  Metal3RemediationTemplate,
+];
+
+export { BareMetalHost, Metal3Cluster, Metal3DataTemplate, Metal3Machine, Metal3MachineTemplate };
+
+export default defineProvider({
+  name: "baremetal",
+  description: "Physical servers, by Redfish, IPMI or Metal3's operator.",
+  kinds,
+  templates: { default: new URL("../templates/default.yaml", import.meta.url) },
+  cluster: { kind: Metal3Cluster, connect: connectCluster },
+  machine: { kind: Metal3Machine, connect, list, recognizesNode },
+  move,
+  doctor,
+  controllers: (manager) => [new HostController(manager), claimKeeper, capacityController(), repairController],
+});

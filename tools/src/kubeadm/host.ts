@@ -41,11 +41,20 @@ echo "host $pid is up"
 exec sleep infinity
 `;
 
+/** Its arguments are where to listen and where to connect, each a port or the path of a socket. */
+const RELAY = `
+const { connect, createServer } = require("node:net");
+const [from, to] = process.argv.slice(1).map((at) => (Number(at) ? { host: "127.0.0.1", port: Number(at) } : { path: at }));
+createServer((near) => require("node:stream").pipeline(near, connect(to), near, () => {})).listen(from, () => console.log("relaying"));
+`;
+
 export interface HostLab {
   /** Runs shell to its end. Resolves with stdout, or rejects with stderr. */
   sh(script: string, input?: string): Promise<string>;
   start(spec: Omit<DaemonSpec, "env">): Promise<Daemon>;
   write(path: string, content: string, mode?: number): Promise<void>;
+  /** Makes a port of the real machine's loopback answer on the host's own. */
+  reach(port: number): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -74,6 +83,11 @@ export function startHost(): Promise<HostLab> {
         const outside = `/proc/${pid}/root${path}`;
         await mkdir(dirname(outside), { recursive: true });
         await writeFile(outside, content, { mode });
+      },
+      async reach(port) {
+        const [socket, relay, ready] = [sandbox.path(`${port}.sock`), ["-e", RELAY], /relaying/];
+        await sandbox.start({ program: process.execPath, args: [...relay, socket, `${port}`], ready });
+        await sandbox.start({ program: "nsenter", args: [...enter, process.execPath, ...relay, `${port}`, socket], ready });
       },
       stop: () => sandbox.close(),
     };

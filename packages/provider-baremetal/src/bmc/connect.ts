@@ -1,0 +1,51 @@
+import { type Host, type Objects, ProviderError, Secret, secretBytes } from "@ironherd/core";
+import type { BareMetalHost } from "../api/host.ts";
+import { HostAnnotation } from "../api/names.ts";
+import { parseBmcAddress } from "./address.ts";
+import type { Bmc, Credentials } from "./bmc.ts";
+import { Ipmi } from "./ipmi.ts";
+
+/** Always from the host's own namespace. */
+export const readBmcSecret = async (objects: Objects, { metadata, spec }: BareMetalHost) =>
+  spec.bmc && objects.get(Secret, { namespace: metadata.namespace, name: spec.bmc.credentialsName });
+
+function credentialsIn(secret: Secret | undefined, name: string | undefined): Credentials {
+  if (!secret) throw new ProviderError("InvalidSpec", `The Secret ${name} does not exist`);
+  const [username, password, authority] = ["username", "password", "ca.crt"].map(
+    (key) => secretBytes(secret, key)?.toString().trim() || undefined,
+  );
+  if (!username || !password)
+    throw new ProviderError("InvalidSpec", `The Secret ${name} needs the keys "username" and "password"`);
+  if (/\p{Cc}/u.test(username + password))
+    throw new ProviderError("InvalidSpec", `The credentials in the Secret ${name} hold a control character`);
+  return { username, password, authority };
+}
+
+export interface Line {
+  secret: Secret | undefined;
+  env: Host["env"];
+  signal: AbortSignal;
+}
+
+async function connect({ metadata, spec }: BareMetalHost, { secret, env, signal }: Line): Promise<Bmc> {
+  const address = parseBmcAddress(spec.bmc?.address ?? "");
+  if ("problem" in address) throw new ProviderError("InvalidSpec", `spec.bmc.address ${address.problem}`);
+  const credentials = credentialsIn(secret, spec.bmc?.credentialsName);
+  if (address.protocol === "ipmi") {
+    const remembered = metadata.annotations?.[HostAnnotation.cipherSuite];
+    return new Ipmi({ address, credentials, remembered, path: env.PATH, signal });
+  }
+  // Every command loads this provider, and few of them need axios.
+  const { Redfish } = await import("./redfish/redfish.ts");
+  return Redfish.open({ address, credentials, signal, verify: spec.bmc?.disableCertificateVerification !== true });
+}
+
+/** A BMC has room for few sessions, so none outlasts the work that it was opened for. */
+export async function withBmc<T>(host: BareMetalHost, line: Line, work: (bmc: Bmc) => Promise<T>): Promise<T> {
+  const bmc = await connect(host, line);
+  try {
+    return await work(bmc);
+  } finally {
+    await bmc.close();
+  }
+}

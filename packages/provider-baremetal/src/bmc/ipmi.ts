@@ -1,0 +1,105 @@
+import { execFile } from "node:child_process";
+import { ProviderError } from "@ironherd/core";
+import type { IpmiAddress } from "./address.ts";
+import { type Bmc, type Boot, type Credentials, type Power, quotable } from "./bmc.ts";
+
+interface Options {
+  address: IpmiAddress;
+  credentials: Credentials;
+  /** The cipher suite that worked last time. */
+  remembered: string | undefined;
+  /** Where to look for ipmitool. */
+  path: string | undefined;
+  signal: AbortSignal;
+}
+
+/** The best first. Left to choose, ipmitool spends ten seconds on a BMC that does not list its suites. */
+const CIPHER_SUITES = ["17", "3"];
+const SUITE_REFUSED = /open session response|Unsupported cipher suite/i;
+const LOGIN_REFUSED = /RAKP|unauthorized name|insufficient privilege/i;
+const NO_SESSION = /Unable to establish/;
+const TIMEOUT_MS = 30_000;
+const MOST_OUTPUT_BYTES = 64 * 1_024;
+const POWER_WORDS = { on: "on", off: "off", shutdown: "soft" };
+
+export class Ipmi implements Bmc {
+  cipherSuite: string | undefined;
+  readonly #options: Options;
+
+  constructor(options: Options) {
+    const { username, password } = options.credentials;
+    if (Buffer.byteLength(username) > 16 || username.startsWith("-") || Buffer.byteLength(password) > 20) {
+      throw new ProviderError(
+        "InvalidSpec",
+        'IPMI takes a username of at most 16 bytes that does not begin with "-", and a password of at most 20',
+      );
+    }
+    this.#options = options;
+  }
+
+  async power(): Promise<Power> {
+    return /is on/.test(await this.#chassis(["power", "status"], /Chassis Power is o(n|ff)/)) ? "on" : "off";
+  }
+
+  async setPower(to: keyof typeof POWER_WORDS): Promise<void> {
+    await this.#chassis(["power", POWER_WORDS[to]], /Chassis Power Control/);
+  }
+
+  async prepareBoot({ iso, uefi }: Boot): Promise<boolean> {
+    if (iso) throw new ProviderError("InvalidSpec", "IPMI cannot mount an ISO: use Redfish, or boot from the network");
+    await this.#chassis(["bootdev", "pxe", ...(uefi ? ["options=efiboot"] : [])], /Set Boot Device to/);
+    return false;
+  }
+
+  /** Its boot override lapses by itself. */
+  async eject(): Promise<void> {}
+
+  async inventory(): Promise<undefined> {}
+
+  async close(): Promise<void> {}
+
+  /** Success is judged by what is printed, as ipmitool exits with 0 after some failures. */
+  async #chassis(command: string[], success: RegExp): Promise<string> {
+    const { address, credentials, remembered } = this.#options;
+    const first = this.cipherSuite ?? remembered;
+    let complaint = "";
+    for (const suite of CIPHER_SUITES.toSorted((a, b) => Number(b === first) - Number(a === first))) {
+      const { stdout, stderr } = await this.#ipmitool(suite, command);
+      if (success.test(stdout)) {
+        this.cipherSuite = suite;
+        return stdout;
+      }
+      complaint = stderr.trim();
+      // Any other failure would only be repeated, and a second wrong password may lock the account.
+      if (!SUITE_REFUSED.test(complaint)) break;
+    }
+    const bmc = `The BMC at ${address.host}:${address.port}`;
+    if (SUITE_REFUSED.test(complaint))
+      throw new ProviderError("Transient", `${bmc} opens no session with cipher suite ${CIPHER_SUITES.join(" or ")}`);
+    if (LOGIN_REFUSED.test(complaint)) throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
+    if (NO_SESSION.test(complaint)) throw new ProviderError("Transient", `${bmc} does not answer`);
+    const lastLine = quotable(complaint.split("\n").at(-1) ?? "", [credentials.password]);
+    throw new ProviderError("Transient", `${bmc} failed "chassis ${command.join(" ")}": ${lastLine}`);
+  }
+
+  #ipmitool(suite: string, command: string[]): Promise<{ stdout: string; stderr: string }> {
+    const { address, credentials, path, signal } = this.#options;
+    const flags = [
+      ["-I", "lanplus", "-C", suite, "-H", address.host, "-p", String(address.port)],
+      ["-U", credentials.username, "-L", address.privilege, "-E"],
+      // Only with -v does it tell a wrong password from a dead BMC.
+      ["-N", "1", "-R", "2", "-v"],
+    ].flat();
+    const env = { PATH: path, IPMI_PASSWORD: credentials.password };
+    const limits = { timeout: TIMEOUT_MS, maxBuffer: MOST_OUTPUT_BYTES, killSignal: "SIGKILL" as const };
+    return new Promise((resolve, reject) => {
+      execFile("ipmitool", [...flags, "chassis", ...command], { env, signal, ...limits }, (error, stdout, stderr) => {
+        if (error?.code === "ENOENT")
+          reject(new ProviderError("InvalidSpec", "IPMI needs the program ipmitool on the manager's PATH"));
+        else if (error && typeof error.code !== "number")
+          reject(new ProviderError("Transient", `ipmitool did not finish with the BMC at ${address.host}`));
+        else resolve({ stdout, stderr });
+      }).stdin?.end();
+    });
+  }
+}

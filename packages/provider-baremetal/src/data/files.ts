@@ -1,0 +1,70 @@
+// The files under a host's URL, made from the Secrets that its spec names.
+
+import { type Objects, Secret, secretBytes } from "@ironherd/core";
+import { parse } from "yaml";
+import type { BareMetalHost } from "../api/host.ts";
+import { claimOn } from "../hosts/facts.ts";
+import { isoImage } from "./iso9660.ts";
+
+type Field = "userData" | "metaData" | "networkData";
+
+/** What Metal3's operator gives every host, and its cluster templates rely on. */
+export const standardMetaData = ({ metadata: { namespace = "", name, uid } }: BareMetalHost) => ({
+  uuid: uid,
+  name,
+  "local-hostname": name,
+  local_hostname: name,
+  "metal3-name": name,
+  "metal3-namespace": namespace,
+});
+
+/** From the host's own namespace, whatever the reference says. */
+async function read(objects: Objects, { metadata: { namespace }, spec }: BareMetalHost, field: Field) {
+  const name = spec[field]?.name;
+  if (!name) return undefined;
+  const secret = await objects.fetch(Secret, { namespace, name });
+  const bytes = secretBytes(secret, field) ?? secretBytes(secret, "value");
+  if (!bytes) throw new Error(`The Secret ${name} does not exist, or has neither the key "${field}" nor "value"`);
+  return bytes;
+}
+
+async function readMapping(objects: Objects, host: BareMetalHost, field: Field): Promise<object | undefined> {
+  const bytes = await read(objects, host, field);
+  if (!bytes) return undefined;
+  try {
+    const value: unknown = parse(bytes.toString(), { logLevel: "error" }) ?? {};
+    if (typeof value === "object" && !Array.isArray(value)) return value as object;
+  } catch {
+    // The parser's message would quote the Secret.
+  }
+  throw new Error(`The Secret ${host.spec[field]?.name} must hold a YAML or JSON mapping`);
+}
+
+const json = (value: object) => Buffer.from(JSON.stringify(value));
+
+/** By name. A host whose Secrets are incomplete has none, since cloud-init would not come back for the rest. */
+export async function filesOf(objects: Objects, host: BareMetalHost): Promise<Map<string, () => Buffer>> {
+  const claim = claimOn(host);
+  const [userData = Buffer.alloc(0), declared, network] = await Promise.all([
+    read(objects, host, "userData"),
+    readMapping(objects, host, "metaData"),
+    readMapping(objects, host, "networkData"),
+  ]);
+  const known = { ...standardMetaData(host), ...(claim && { uuid: claim.uuid }), ...declared };
+  const metaData = json({ "instance-id": claim?.identity ?? known.uuid, hostname: known["local-hostname"], ...known });
+
+  const onDrive = new Map([
+    ["meta_data.json", metaData],
+    ["user_data", userData],
+    ...(network ? [["network_data.json", json(network)] as const] : []),
+  ]);
+  const drive = () => isoImage("config-2", ["openstack", "latest"], onDrive);
+  return new Map([
+    ["meta-data", () => metaData],
+    ["user-data", () => userData],
+    ["vendor-data", () => Buffer.alloc(0)],
+    ...(network ? [["network_data.json", () => json(network)] as const] : []),
+    ["config-drive.iso", drive],
+    ["config-drive.img", drive],
+  ]);
+}

@@ -1,0 +1,109 @@
+// Which hosts' data is being served, and under which token. A token is kept in a Secret: it outlasts the manager,
+// and those who may only read hosts cannot reach the bootstrap data with it.
+
+import { randomBytes } from "node:crypto";
+import {
+  digest,
+  type Host,
+  isStoreError,
+  messageOf,
+  type Objects,
+  type Pass,
+  ProviderError,
+  Secret,
+  secretBytes,
+} from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import { awaitsData, claimOn, phaseOf } from "../hosts/facts.ts";
+import { urlSecretName } from "../hosts/status.ts";
+import { dataAddress } from "../settings.ts";
+import { filesOf } from "./files.ts";
+import { keepSecret, removeSecret } from "./secrets.ts";
+import { type DataServer, startDataServer } from "./server.ts";
+
+interface Offer {
+  /** The one use of the host that it is for. */
+  occasion: string;
+  url: string;
+  host: BareMetalHost;
+  objects: Objects;
+}
+
+const occasionOf = (host: BareMetalHost) => claimOn(host)?.identity ?? "unclaimed";
+
+/** Offers are found by this, so that the time of a lookup tells nothing of a token. */
+const blinded = (token: string) => digest(token, 64);
+
+export class Offers {
+  readonly #manager: Host;
+  readonly #byToken = new Map<string, Offer>();
+  readonly #tokens = new Map<string, string>();
+  #server: Promise<DataServer> | undefined;
+
+  constructor(manager: Host) {
+    this.#manager = manager;
+  }
+
+  /** Begins, continues or ends the offer. Resolves with the host's URL while there is one. */
+  async update({ objects }: Pass, key: string, host: BareMetalHost): Promise<string | undefined> {
+    if (!awaitsData(host)) {
+      this.forget(key);
+      const phase = phaseOf(host);
+      if (phase === "booted" || phase === "releasing") await removeSecret(objects, host, urlSecretName(host));
+      return undefined;
+    }
+    const occasion = occasionOf(host);
+    const earlier = this.#byToken.get(this.#tokens.get(key) ?? "");
+    if (earlier?.occasion === occasion && earlier.host.metadata.uid === host.metadata.uid) return earlier.url;
+    this.forget(key);
+    const server = await this.#listen();
+    if (!server) return undefined;
+
+    // Better to say so now than to boot a host that will get no data.
+    await filesOf(objects, host).catch((error: unknown) => {
+      throw isStoreError(error) ? error : new ProviderError("InvalidSpec", messageOf(error));
+    });
+    const kept = await objects.fetch(Secret, { namespace: host.metadata.namespace, name: urlSecretName(host) });
+    const current = secretBytes(kept, "claim")?.toString() === occasion && secretBytes(kept, "token")?.toString();
+    const token = current && /^[\da-f]{48}$/.test(current) ? current : randomBytes(24).toString("hex");
+    const url = `${server.url}/${token}/`;
+    await keepSecret(objects, host, urlSecretName(host), { claim: occasion, token, url });
+    this.#tokens.set(key, blinded(token));
+    this.#byToken.set(blinded(token), { occasion, url, host, objects });
+    return url;
+  }
+
+  forget(key: string): void {
+    this.#byToken.delete(this.#tokens.get(key) ?? "");
+    this.#tokens.delete(key);
+  }
+
+  async close(): Promise<void> {
+    await (await this.#server?.catch(() => undefined))?.close();
+  }
+
+  /** Nothing listens until a host needs it. */
+  async #listen(): Promise<DataServer | undefined> {
+    const address = dataAddress(this.#manager.env);
+    if (!address) return undefined;
+    this.#server ??= startDataServer(address, (token, file) => this.#read(token, file)).catch((error: unknown) => {
+      this.#server = undefined;
+      throw error;
+    });
+    return this.#server;
+  }
+
+  async #read(token: string, file: string): Promise<Buffer | undefined> {
+    const offer = this.#byToken.get(blinded(token));
+    if (!offer) return undefined;
+    // The host's own pass, which ends the offer, may be waiting for its BMC.
+    const host = await offer.objects.get(BareMetalHost, offer.host.metadata);
+    if (!host || !awaitsData(host) || occasionOf(host) !== offer.occasion) return undefined;
+    try {
+      return (await filesOf(offer.objects, host)).get(file)?.();
+    } catch (error) {
+      this.#manager.log.warn({ host: host.metadata.name }, `cannot serve ${file}: ${messageOf(error)}`);
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,91 @@
+// What a host object says of itself. Pure.
+
+import { type Address, digest, type Index } from "@ironherd/core";
+import * as z from "zod";
+import type { BareMetalHost, HostSpec } from "../api/host.ts";
+import { FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
+
+/** Stored in users' clusters: fields may be added, and none may change its meaning. */
+const claim = z.looseObject({
+  /** The Metal3Machine's name, identity and provider ID. */
+  machine: z.string(),
+  identity: z.string(),
+  providerID: z.string(),
+  /** As it stands in the host's metadata. */
+  uuid: z.string(),
+  /** The host's number among those of a Metal3DataTemplate. */
+  dataTemplate: z.string().optional(),
+  index: z.int().optional(),
+  /** The names and addresses that its data gives it. */
+  addresses: z.array(z.custom<Address>()).optional(),
+  joined: z.boolean().optional(),
+  releasing: z.boolean().optional(),
+});
+export type Claim = z.infer<typeof claim>;
+
+/** "joined" is "booted" with the data taken away. A host that runs nothing of ours has no phase. */
+export type Phase = "stopping" | "starting" | "booted" | "joined" | "releasing";
+
+export const noteOn = ({ metadata }: BareMetalHost, annotation: string) => metadata.annotations?.[annotation];
+export const hasNote = (host: BareMetalHost, annotation: string) => noteOn(host, annotation) !== undefined;
+export const noting = (annotations: Record<string, string | null | undefined>) => ({ metadata: { annotations } });
+
+export const hasFinalizer = ({ metadata }: BareMetalHost, name: string) => metadata.finalizers?.includes(name) ?? false;
+
+export const phaseOf = (host: BareMetalHost) => noteOn(host, HostAnnotation.boot) as Phase | undefined;
+
+/** The Metal3Machine beside it that holds it. This, and nothing on a machine, says whose a host is. */
+export function consumerOf({ metadata, spec }: BareMetalHost): string | undefined {
+  // Metal3's own CRD lets a host have no spec.
+  const { kind, name, namespace } = (spec as HostSpec | undefined)?.consumerRef ?? {};
+  return kind === "Metal3Machine" && (namespace || metadata.namespace) === metadata.namespace ? name : undefined;
+}
+
+/** Undefined also for a claim that Metal3's own provider made, and for a note that its `consumerRef` contradicts. */
+export function claimOn(host: BareMetalHost): Claim | undefined {
+  try {
+    const found = claim.parse(JSON.parse(noteOn(host, HostAnnotation.claim) ?? ""));
+    return found.machine === consumerOf(host) ? found : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export const belongsToOperator = (host: BareMetalHost) =>
+  hasFinalizer(host, OPERATOR_FINALIZER) || noteOn(host, HostAnnotation.driver) === "metal3";
+
+/** By the built-in driver. */
+export const isDriven = (host: BareMetalHost) =>
+  noteOn(host, HostAnnotation.driver) === "builtin" && !belongsToOperator(host);
+
+export const isPausedItself = (host: BareMetalHost) => (noteOn(host, HostAnnotation.paused) ?? FENCE) !== FENCE;
+
+export const hasImage = ({ spec }: BareMetalHost) => Boolean(spec.image ?? spec.customDeploy);
+
+export const isLiveIso = ({ image }: HostSpec) => image?.format === "live-iso";
+
+/** It has a system that may yet ask for its data. */
+export const awaitsData = (host: BareMetalHost) =>
+  ["stopping", "starting", "booted"].includes(phaseOf(host) ?? "") && hasImage(host) && !claimOn(host)?.joined;
+
+/** What the spec asks for that only Metal3's operator does. */
+export function beyondTheDriver({ spec }: BareMetalHost): string[] {
+  const { raid, firmware, networkInterfaces, preprovisioningNetworkDataName, disablePowerOff, bootMode } = spec;
+  const asked = {
+    raid: Object.keys(raid ?? {}).length,
+    firmware: Object.keys(firmware ?? {}).length,
+    networkInterfaces: networkInterfaces?.length,
+    preprovisioningNetworkDataName,
+    disablePowerOff,
+    "bootMode UEFISecureBoot": bootMode === "UEFISecureBoot",
+  };
+  return Object.entries(asked).flatMap(([field, value]) => (value ? [`spec.${field}`] : []));
+}
+
+/** At most `length` characters, and still unlike that of any other name. */
+export const shortened = (name: string, length: number) =>
+  name.length <= length ? name : `${name.slice(0, length - 10)}${digest(name, 10)}`;
+
+export const ALL = "*";
+export const everyHost: Index<BareMetalHost> = (host) => (host.spec ? [ALL] : []);
+export const byConsumer: Index<BareMetalHost> = (host) => [consumerOf(host)];

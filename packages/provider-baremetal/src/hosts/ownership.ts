@@ -1,0 +1,72 @@
+// Decides between the built-in driver and Metal3's operator. The operator's first write to a host is its finalizer,
+// and it makes none to a paused one. Ours is that pause. Both name the version that they read, so only one succeeds.
+
+import { type Host, isStoreError, type KubeObject, type Objects, type Pass, type ResourceType } from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import { DRIVER_FINALIZER, FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
+import { defaultDriver } from "../settings.ts";
+import { ALL, belongsToOperator, everyHost, hasFinalizer, hasNote, isDriven, noteOn, noting } from "./facts.ts";
+
+const Lease: ResourceType<KubeObject> = {
+  group: "coordination.k8s.io",
+  version: "v1",
+  kind: "Lease",
+  plural: "leases",
+  namespaced: true,
+  hasStatus: false,
+};
+
+const ANSWER_HOLDS_MS = 10_000;
+
+/** Its lease stays while it is down. */
+function operatorFinder({ clock }: Host) {
+  let last: { at: number; found: Promise<boolean> } | undefined;
+  const ask = (objects: Objects) =>
+    objects.fetchAll(Lease, { fields: { "metadata.name": "baremetal-operator" } }).then(
+      (leases) => leases.length > 0,
+      (error: unknown) => (isStoreError(error, "Forbidden", "NotFound") ? false : Promise.reject(error)),
+    );
+  return (objects: Objects) => {
+    if (!last || clock.now() > last.at + ANSWER_HOLDS_MS) last = { at: clock.now(), found: ask(objects) };
+    return last.found;
+  };
+}
+
+/** Whether the built-in driver has the host, or would take it. */
+export async function isOursToDrive(host: BareMetalHost, objects: Objects, manager: Host): Promise<boolean> {
+  if (hasNote(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
+  if (noteOn(host, HostAnnotation.paused) === FENCE) return true;
+  const hasPast = host.status?.provisioning?.state || hasNote(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
+  if (hasPast || !host.spec.bmc?.address) return false;
+  const chosen = defaultDriver(manager.env);
+  if (chosen) return chosen === "builtin";
+  if (await manager.once(operatorFinder)(objects)) return false;
+  const neighbours = await objects.select(BareMetalHost, everyHost, { ...host.metadata, name: ALL });
+  return !neighbours.some((other) => hasFinalizer(other, OPERATOR_FINALIZER));
+}
+
+export const take = ({ objects }: Pass, host: BareMetalHost): Promise<BareMetalHost> =>
+  objects.patch(BareMetalHost, host, noting({ [HostAnnotation.driver]: "builtin", [HostAnnotation.paused]: FENCE }));
+
+/** For a patch. The finalizer cannot be added to a host that is being deleted. */
+export function finalizersFor(host: BareMetalHost, held: boolean): string[] | null | undefined {
+  const { finalizers = [], deletionTimestamp } = host.metadata;
+  if (held === hasFinalizer(host, DRIVER_FINALIZER) || (held && deletionTimestamp)) return undefined;
+  const changed = held ? [...finalizers, DRIVER_FINALIZER] : finalizers.filter((name) => name !== DRIVER_FINALIZER);
+  return changed.length > 0 ? changed : null;
+}
+
+export const bearsOurMarks = (host: BareMetalHost) =>
+  noteOn(host, HostAnnotation.paused) === FENCE || hasFinalizer(host, DRIVER_FINALIZER);
+
+/** The pause goes last. The conditions go too, since a move would wait for us to answer in them. */
+export async function handOver({ objects }: Pass, host: BareMetalHost): Promise<void> {
+  const bare = host.status?.conditions
+    ? await objects.setStatus(BareMetalHost, host, { ...host.status, conditions: undefined })
+    : host;
+  const annotations = {
+    [HostAnnotation.paused]: noteOn(bare, HostAnnotation.paused) === FENCE ? null : undefined,
+    [HostAnnotation.boot]: null,
+  };
+  await objects.patch(BareMetalHost, bare, { metadata: { annotations, finalizers: finalizersFor(bare, false) } });
+}

@@ -1,0 +1,62 @@
+// Answers a health check's Metal3Remediation with power cycles. If they do not help, the Machine is replaced.
+
+import {
+  Annotation,
+  clusterNameOf,
+  conditionOf,
+  type Controller,
+  done,
+  isDeleting,
+  Machine,
+  type Outcome,
+  type Pass,
+  pauseOf,
+  readCluster,
+  wait,
+} from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import { HostAnnotation } from "../api/names.ts";
+import { Metal3Remediation } from "../api/remediation.ts";
+import { byConsumer, noting } from "./facts.ts";
+
+const DEFAULT_TIMEOUT_SECONDS = 600;
+
+async function giveUp(pass: Pass, request: Metal3Remediation, why: string): Promise<Outcome> {
+  const { objects } = pass;
+  const failed = await objects.setStatus(Metal3Remediation, request, { ...request.status, phase: "Failed" });
+  await objects.patch(Metal3Remediation, failed, noting({ [Annotation.repairFailed]: why }));
+  await pass.event({ type: "Warning", reason: "RepairFailed", message: `${why}, so the Machine is to be replaced` });
+  return done;
+}
+
+async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcome> {
+  const { objects, clock } = pass;
+  const { namespace, annotations = {} } = request.metadata;
+  if (isDeleting(request) || Annotation.repairFailed in annotations) return done;
+  const machine = await objects.get(Machine, request.metadata);
+  const cluster = await readCluster(objects, request, machine && clusterNameOf(machine));
+  if (!machine || isDeleting(machine) || pauseOf(request, cluster) || pauseOf(machine, cluster)) return done;
+  // The check takes this away while its brakes are on, or while it cannot see the Nodes.
+  if (conditionOf(machine, "ExternallyRemediated")?.status !== "False") return done;
+
+  const { retryLimit, timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = request.spec?.strategy ?? {};
+  const { retryCount = 0, lastRemediated = "" } = request.status ?? {};
+  const leftMs = Date.parse(lastRemediated) + timeoutSeconds * 1_000 - clock.now();
+  if (leftMs > 0) return wait(leftMs);
+  if (retryCount >= (retryLimit || 1)) return giveUp(pass, request, "Power cycles have not helped");
+  const [host] = await objects.select(BareMetalHost, byConsumer, { namespace, name: machine.spec.infrastructureRef.name });
+  if (!host) return giveUp(pass, request, "It has no host");
+
+  // The host first: a crash in between repeats a power cycle, where the other order would skip one.
+  await objects.patch(BareMetalHost, host, noting({ [HostAnnotation.reboot]: '{"mode":"hard"}' }));
+  const now = new Date(clock.now()).toISOString().replace(/\.\d+/, "");
+  await objects.setStatus(Metal3Remediation, request, { phase: "Waiting", retryCount: retryCount + 1, lastRemediated: now });
+  await pass.event({ type: "Normal", reason: "PowerCycle", message: `Power-cycling host ${host.metadata.name}` });
+  return wait(timeoutSeconds * 1_000);
+}
+
+export const repairController: Controller<Metal3Remediation> = {
+  name: "metal3remediation",
+  type: Metal3Remediation,
+  reconcile,
+};

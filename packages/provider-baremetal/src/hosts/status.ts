@@ -1,0 +1,115 @@
+// A driven host's status, in the form that Metal3's CRD accepts. It is only a report: no step rests on it. Pure.
+
+import { conditionsOf, isDeleting, type Pass, type ProviderError, refusalOf } from "@ironherd/core";
+import { BareMetalHost, type Hardware } from "../api/host.ts";
+import { HostAnnotation } from "../api/names.ts";
+import { awaitsData, beyondTheDriver, hasImage, hasNote, isLiveIso, phaseOf } from "./facts.ts";
+
+export type Delivery = "ConfigDrive" | "URL" | "NoSecondDrive" | "LeftToSite";
+
+/** What a conversation with the BMC has found. */
+export interface Findings {
+  poweredOn?: boolean;
+  hardware?: Hardware;
+  delivery?: Delivery;
+  /** Null where it went well. */
+  failure?: ProviderError | null;
+}
+
+type Status = NonNullable<BareMetalHost["status"]>;
+
+const verdict = (holds: boolean, reason: string, message = "") => ({
+  status: holds ? ("True" as const) : ("False" as const),
+  reason,
+  message,
+});
+
+const STATES = {
+  stopping: "provisioning",
+  starting: "provisioning",
+  booted: "provisioned",
+  joined: "provisioned",
+  releasing: "deprovisioning",
+};
+
+function stateOf(host: BareMetalHost, { poweredOn }: Findings): string {
+  const phase = phaseOf(host);
+  if (phase) return STATES[phase];
+  if (host.spec.externallyProvisioned) return "externally provisioned";
+  const registered = poweredOn !== undefined || (host.status?.provisioning?.state || "registering") !== "registering";
+  return registered ? "available" : "registering";
+}
+
+function errorTypeOf(state: string, { reason }: ProviderError): string {
+  if (state.endsWith("provisioning")) return "provisioning error";
+  if (state === "registering") return "registration error";
+  if (reason === "Transient") return "power management error";
+  return state === "available" ? "registration error" : "provisioned registration error";
+}
+
+function errorsOf(before: Status | undefined, state: string, { failure }: Findings): Status {
+  const { errorType, errorMessage = "", errorCount = 0 } = failure === null ? {} : (before ?? {});
+  if (!failure) return { errorType, errorMessage, errorCount };
+  return { errorType: errorTypeOf(state, failure), errorMessage: failure.message, errorCount: errorCount + 1 };
+}
+
+export const urlSecretName = ({ metadata }: BareMetalHost) => `${metadata.name.slice(0, 230)}-ironherd-data`;
+
+function deliveryVerdict(host: BareMetalHost, delivery: Delivery) {
+  const secret = `the NoCloud URL in the Secret ${urlSecretName(host)}`;
+  const messages = {
+    ConfigDrive: `A config drive is mounted until the Node joins. The data is also at ${secret}`,
+    URL: `The site's installer must hand the host ${secret}`,
+    NoSecondDrive: `The BMC has no second drive for a config drive, so the image must find ${secret}`,
+    LeftToSite: `The manager has no IRONHERD_BAREMETAL_DATA_LISTEN, so the site must deliver the Secrets that the spec names`,
+  };
+  return verdict(delivery !== "LeftToSite", delivery, messages[delivery]);
+}
+
+function diskVerdict({ spec }: BareMetalHost) {
+  const limit = "Ironherd's built-in driver writes no disk image, and erases no disk";
+  if (!isLiveIso(spec))
+    return verdict(false, "LeftToNetworkInstaller", `${limit}. It boots the site's own installer from the network`);
+  return spec.customDeploy
+    ? verdict(false, "LeftToInstallerISO", `${limit}. It boots the ISO once`)
+    : verdict(false, "LiveISO", `${limit}. The host runs from the ISO`);
+}
+
+function acceptance(host: BareMetalHost) {
+  const beyond = beyondTheDriver(host).join(", ");
+  const refusal = refusalOf(BareMetalHost, host) ?? (beyond && `The built-in driver does not implement ${beyond}`);
+  return refusal ? verdict(false, "InvalidSpec", refusal) : undefined;
+}
+
+export function statusOf(pass: Pass, host: BareMetalHost, findings: Findings): Status {
+  const { status: before, spec } = host;
+  const state = stateOf(host, findings);
+  const errors = errorsOf(before, state, findings);
+  const { delivery } = findings;
+  const conditions = conditionsOf(pass, host, {
+    Paused: verdict(false, "NotPaused"),
+    SpecAccepted: acceptance(host),
+    DiskImageWritten: hasImage(host) ? diskVerdict(host) : undefined,
+    ...(awaitsData(host) ? delivery && { DataServed: deliveryVerdict(host, delivery) } : { DataServed: undefined }),
+    Deleting:
+      isDeleting(host) && spec.consumerRef
+        ? verdict(true, "WaitingForRelease", `It stays while ${spec.consumerRef.name} has it: delete that Machine`)
+        : undefined,
+  });
+  const health = errors.errorType ? "error" : "OK";
+  return {
+    ...before,
+    ...errors,
+    conditions,
+    provisioning: { ID: "", ...before?.provisioning, state },
+    operationalStatus: hasNote(host, HostAnnotation.detached) ? "detached" : health,
+    poweredOn: findings.poweredOn ?? before?.poweredOn ?? false,
+    hardware: findings.hardware ?? before?.hardware,
+  };
+}
+
+/** Nothing but the condition changes. */
+export function pausedStatus(pass: Pass, host: BareMetalHost, reason: string): Status {
+  const conditions = conditionsOf(pass, host, { Paused: verdict(true, "Paused", reason) });
+  return { ...(host.status ?? statusOf(pass, host, {})), conditions };
+}

@@ -1,0 +1,132 @@
+// To the engine, a claimed host is an instance.
+
+import {
+  type Address,
+  clusterNameOf,
+  type FleetContext,
+  type Instance,
+  isDeleting,
+  type MachineDriver,
+  ProviderError,
+} from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import type { Metal3MachineSpec } from "../api/machine.ts";
+import { HostAnnotation, HostLabel } from "../api/names.ts";
+import { removeSecret } from "../data/secrets.ts";
+import { ALL, byConsumer, claimOn, everyHost, hasImage, isDriven, phaseOf } from "../hosts/facts.ts";
+import type { Wish } from "./choice.ts";
+import { claimHost, type Context, dataSecretNames, findHost, marksFor, providerIDFor, wishOf } from "./claim.ts";
+import { isVacant, unclaim, wipe } from "./release.ts";
+
+/** A look costs nothing, as it is one at the cache. */
+const POLL_MS = 500;
+
+function addressesOf(host: BareMetalHost): Address[] {
+  const { nics = [], hostname } = host.status?.hardware ?? {};
+  const all: Address[] = [
+    ...(claimOn(host)?.addresses ?? []),
+    ...nics.flatMap(({ ip }): Address[] => (ip ? [{ type: "InternalIP", address: ip }] : [])),
+    { type: "Hostname", address: hostname || host.metadata.name },
+  ];
+  return [...new Map(all.map((entry) => [entry.address, entry])).values()];
+}
+
+function stateOf(host: BareMetalHost): Pick<Instance, "state" | "message"> {
+  const { provisioning: { state = "" } = {}, errorMessage, poweredOn } = host.status ?? {};
+  const message = errorMessage || undefined;
+  // One that is vacant is still alive, so that it is deleted a second time, which ends the claim.
+  if (claimOn(host)?.releasing) return { state: isVacant(host) ? "stopped" : "terminating" };
+  if (!hasImage(host)) return { state: "failed", message: "its host's image has been taken away" };
+  const booted = isDriven(host) ? /booted|joined/.test(phaseOf(host) ?? "") : true;
+  // A Machine does not repeat what a pending instance says, and a person should hear of this.
+  if (!booted || state !== "provisioned")
+    return message ? { state: "stopped", message: `its host cannot be booted. ${message}` } : { state: "pending" };
+  return poweredOn === false ? { state: "stopped", message } : { state: "running" };
+}
+
+const instanceOf = (host: BareMetalHost, providerID: string): Instance => ({
+  ...stateOf(host),
+  providerID,
+  identity: claimOn(host)?.identity,
+  addresses: addressesOf(host),
+  failureDomain: host.metadata.labels?.[HostLabel.failureDomain],
+});
+
+/** By provider ID. One that exists is never worked out again: it may be of an older form, which holds a UID. */
+async function hostsOf({ objects, object, providerID }: Context): Promise<Map<string, BareMetalHost>> {
+  const { name } = object.metadata;
+  const hosts = await objects.select(BareMetalHost, byConsumer, object.metadata);
+  const inherited = hosts.length === 1 ? providerID : undefined;
+  return new Map(hosts.map((host) => [claimOn(host)?.providerID ?? inherited ?? providerIDFor(host, name), host]));
+}
+
+/** The engine waits in silence for an instance to end, and a person should hear why one does not. */
+function assertNotStuck(host: BareMetalHost): void {
+  const { errorMessage } = host.status ?? {};
+  if (!errorMessage || !claimOn(host)?.releasing || isVacant(host)) return;
+  const escape = `To let it go as it is, give it the annotation ${HostAnnotation.detached}`;
+  throw new ProviderError("Transient", `Host ${host.metadata.name} has not been turned off: ${errorMessage}. ${escape}`);
+}
+
+export async function connect(context: Context): Promise<MachineDriver<Metal3MachineSpec, Wish>> {
+  const { objects, object, machine, identity } = context;
+  const mark = (host: BareMetalHost, providerID: string) =>
+    objects.patch(BareMetalHost, host, {
+      metadata: marksFor(context, host, { providerID, joined: machine?.joined || claimOn(host)?.joined }),
+    });
+  /** A claim of this machine's, or one that Metal3's own provider made for it. */
+  const begun = async () =>
+    [...(await hostsOf(context))].find(([, host]) => (claimOn(host)?.identity ?? identity) === identity && hasImage(host));
+
+  return {
+    account: `the namespace ${object.metadata.namespace}`,
+    idempotent: true,
+    // Longer than a write whose reply was lost can take to land, or a watch to show it.
+    settleMs: 10_000,
+    pollMs: POLL_MS,
+
+    async observe() {
+      const hosts = [...(await hostsOf(context))];
+      if (isDeleting(object)) for (const [, host] of hosts) assertNotStuck(host);
+      return hosts.map(([providerID, host]) => instanceOf(host, providerID));
+    },
+
+    async resolve(spec) {
+      const wish = await wishOf(context, spec);
+      // A machine that has to wait then does so without a write.
+      if (!(await begun())) await findHost(context, wish);
+      return wish;
+    },
+
+    async create(wish) {
+      const [providerID, earlier] = (await begun()) ?? [];
+      const host = earlier && providerID ? await mark(earlier, providerID) : await claimHost(context, wish);
+      return instanceOf(host, providerID ?? providerIDFor(host, object.metadata.name));
+    },
+
+    async ensure({ providerID, state }) {
+      const host = (await hostsOf(context)).get(providerID);
+      if (host) await mark(host, providerID);
+      return { waitingFor: state === "running" ? undefined : "its host to run" };
+    },
+
+    async delete(providerID) {
+      const host = (await hostsOf(context)).get(providerID);
+      if (!host || (claimOn(host)?.identity ?? identity) !== identity) return;
+      if (!claimOn(host)?.releasing || hasImage(host)) await wipe(context, host);
+      else if (isVacant(host)) await unclaim(context, host);
+    },
+
+    async cleanUp() {
+      for (const name of Object.values(dataSecretNames(context))) await removeSecret(objects, object, name);
+    },
+  };
+}
+
+export async function list({ objects, cluster, infraCluster }: FleetContext, of?: { anyCluster: boolean }) {
+  const hosts = await objects.select(BareMetalHost, everyHost, { ...infraCluster.metadata, name: ALL });
+  return hosts.flatMap((host) => {
+    const claim = claimOn(host);
+    return claim && (of?.anyCluster || clusterNameOf(host) === cluster?.name) ? [instanceOf(host, claim.providerID)] : [];
+  });
+}

@@ -1,0 +1,54 @@
+// What a template's machines would offer, for cluster-autoscaler. The engine asks once for each version of a template,
+// and hosts come and go, so this follows them itself.
+
+import { clusterNameOf, type Controller, done, isStoreError, type ObjectOf, pauseOf, readCluster, refusalOf } from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import { type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";
+import { selects } from "../api/selector.ts";
+import { ALL, everyHost } from "../hosts/facts.ts";
+
+const ARCHITECTURES = new Map([
+  ["x86_64", "amd64"],
+  ["aarch64", "arm64"],
+]);
+
+/** The least of those that have an inventory, since a machine may get any of them. */
+function offeredBy(hosts: readonly BareMetalHost[]) {
+  const known = hosts.flatMap(({ spec, status }) => {
+    const { cpu, ramMebibytes: memory } = status?.hardware ?? {};
+    return cpu?.count && memory ? [{ cpus: cpu.count, memory, architecture: cpu.arch ?? spec.architecture }] : [];
+  });
+  if (known.length === 0) return { capacity: undefined, nodeInfo: undefined };
+  const least = (resource: "cpus" | "memory") => Math.min(...known.map((host) => host[resource]));
+  const [architecture, ...others] = new Set(known.map((host) => ARCHITECTURES.get(host.architecture ?? "")));
+  return {
+    capacity: { cpu: String(least("cpus")), memory: `${least("memory")}Mi` },
+    nodeInfo: architecture && others.length === 0 ? { architecture, operatingSystem: "linux" } : undefined,
+  };
+}
+
+export function capacityController(): Controller<ObjectOf<typeof Metal3MachineTemplate>> {
+  /** Metal3's own CRD gives templates no status. */
+  const statusless = new Set<string>();
+  return {
+    name: "metal3machinetemplate",
+    type: Metal3MachineTemplate,
+    restMs: 1_000,
+    async reconcile(template, { objects }) {
+      const { namespace, uid } = template.metadata;
+      if (statusless.has(uid) || refusalOf(Metal3MachineTemplate, template)) return done;
+      const cluster = await readCluster(objects, template, clusterNameOf(template));
+      if (!cluster || cluster.deleting || pauseOf(template, cluster)) return done;
+
+      const { hostSelector } = template.spec.template.spec as Metal3MachineSpec;
+      const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
+      const offered = offeredBy(hosts.filter(({ metadata }) => selects(hostSelector, metadata.labels)));
+      if (!offered.capacity && !template.status?.capacity) return done;
+      await objects.setStatus(Metal3MachineTemplate, template, { ...template.status, ...offered }).catch((error: unknown) => {
+        if (!isStoreError(error, "NotFound")) throw error;
+        statusless.add(uid);
+      });
+      return done;
+    },
+  };
+}

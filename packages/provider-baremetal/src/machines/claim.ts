@@ -1,0 +1,182 @@
+// A claim is one write to the host, which names the version that was judged free. So of two machines only one gets it.
+
+import {
+  type Address,
+  Annotation,
+  isStoreError,
+  Label,
+  Machine,
+  type MachineContext,
+  ProviderError,
+  refusalOf,
+} from "@ironherd/core";
+import { Metal3DataTemplate } from "../api/data-template.ts";
+import { BareMetalHost } from "../api/host.ts";
+import { Metal3Machine, type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";
+import { HostAnnotation, HostLabel } from "../api/names.ts";
+import { renderMetaData } from "../data/meta-data.ts";
+import { renderNetworkData } from "../data/network-data.ts";
+import { keepSecret } from "../data/secrets.ts";
+import { Lacking, type Sources } from "../data/sources.ts";
+import { ALL, type Claim, claimOn, everyHost, isDriven, shortened } from "../hosts/facts.ts";
+import { finalizersFor } from "../hosts/ownership.ts";
+import { choose, noHostIsFree, type Wish } from "./choice.ts";
+
+export type Context = MachineContext<Wish>;
+
+export const providerIDFor = ({ metadata }: BareMetalHost, machine: string) =>
+  `metal3://${metadata.namespace}/${metadata.name}/${machine}`;
+
+export const dataSecretNames = ({ object }: Context) => {
+  const stem = shortened(object.metadata.name, 230);
+  return { metaData: `${stem}-metadata`, networkData: `${stem}-networkdata` };
+};
+
+/** Undefined where the template is gone, or the machine was made from none. */
+export async function templateReuses({ object, objects }: Context): Promise<boolean | undefined> {
+  const name = object.metadata.annotations?.[Annotation.clonedFromName];
+  const template = name ? await objects.get(Metal3MachineTemplate, { ...object.metadata, name }) : undefined;
+  return template && (template.spec.nodeReuse ?? false);
+}
+
+/** In Metal3's spelling. */
+export function poolNameOf({ object }: Context): string | undefined {
+  const labels = object.metadata.labels ?? {};
+  const [deployment, controlPlane] = [labels[Label.deploymentName], labels[Label.controlPlaneName]];
+  const name = (controlPlane && `cp-${controlPlane}`) || (deployment && `md-${deployment}`);
+  return name ? shortened(name, 63) : undefined;
+}
+
+export async function wishOf(context: Context, spec: Metal3MachineSpec): Promise<Wish> {
+  const failureDomain = spec.failureDomain ?? context.machine?.failureDomain;
+  return { ...spec, failureDomain, pool: poolNameOf(context), nodeReuse: await templateReuses(context) };
+}
+
+async function readTemplate({ objects, object }: Context, { dataTemplate }: Wish) {
+  if (!dataTemplate) return undefined;
+  const template = await objects.get(Metal3DataTemplate, { ...object.metadata, name: dataTemplate.name });
+  const refusal = template ? refusalOf(Metal3DataTemplate, template) : `Metal3DataTemplate ${dataTemplate.name} does not exist`;
+  if (refusal) throw new ProviderError("InvalidSpec", refusal);
+  return template;
+}
+
+/** The lowest that is free. The template's status lists those that Metal3's own provider has given out. */
+function indexFor(template: Metal3DataTemplate | undefined, hosts: readonly BareMetalHost[]): number {
+  const claims = hosts.map(claimOn).filter((claim) => claim?.dataTemplate === template?.metadata.name);
+  const taken = new Set([...claims, ...(template?.status?.indexes ?? [])].map((entry) => entry?.index));
+  let index = 0;
+  while (taken.has(index)) index++;
+  return index;
+}
+
+interface Found {
+  host: BareMetalHost;
+  machine: Machine;
+  numbering?: Pick<Claim, "dataTemplate" | "index">;
+  /** Absent where the machine names a Secret instead. */
+  metaData?: ReturnType<typeof renderMetaData>;
+  networkData?: ReturnType<typeof renderNetworkData>;
+}
+
+/** The best host for which the data can be made, and that data. */
+export async function findHost(context: Context, wish: Wish): Promise<Found> {
+  const { objects, object } = context;
+  const { namespace } = object.metadata;
+  const machine = await objects.get(Machine, { namespace, name: context.machine?.name ?? "" });
+  if (!machine) throw new ProviderError("InvalidSpec", "No Machine owns this");
+  const template = await readTemplate(context, wish);
+  const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
+  const { free, objections } = choose(hosts, wish);
+  const index = indexFor(template, hosts);
+  const { metaData, networkData } = template?.spec ?? {};
+  for (const host of free) {
+    const sources: Sources = { machine, metal3machine: object, baremetalhost: host };
+    try {
+      return {
+        host,
+        machine,
+        numbering: template && { dataTemplate: template.metadata.name, index },
+        metaData: wish.metaData ? undefined : renderMetaData(metaData, sources, index),
+        networkData: wish.networkData || !networkData ? undefined : renderNetworkData(networkData, sources),
+      };
+    } catch (error) {
+      if (!(error instanceof Lacking)) throw error;
+      objections.push(`with ${error.message}`);
+    }
+  }
+  throw noHostIsFree(namespace, objections);
+}
+
+function addressesIn({ metaData, networkData }: Found): Address[] {
+  const fixed = networkData?.networks.flatMap(({ ip_address: address }) => address ?? []) ?? [];
+  return [
+    ...fixed.map((address): Address => ({ type: "InternalIP", address })),
+    ...(metaData ? [{ type: "Hostname", address: metaData["local-hostname"] } as const] : []),
+  ];
+}
+
+/** The marks by which a host is known as this machine's, and as part of its cluster. */
+export function marksFor(context: Context, host: BareMetalHost, more: Partial<Claim> = {}) {
+  const { object, identity, cluster } = context;
+  const machine = object.metadata.name;
+  const fresh = { machine, identity, providerID: providerIDFor(host, machine), uuid: host.metadata.uid };
+  return {
+    labels: { [Label.clusterName]: cluster?.name },
+    annotations: { [HostAnnotation.claim]: JSON.stringify({ ...fresh, ...claimOn(host), ...more }) },
+  };
+}
+
+/** The Secrets come first, so that no host ever names one that is missing. */
+async function write(context: Context, wish: Wish, found: Found): Promise<BareMetalHost> {
+  const { objects, object } = context;
+  const { namespace, name } = object.metadata;
+  const { host } = found;
+  const references: Record<string, unknown> = {};
+  for (const field of ["metaData", "networkData"] as const) {
+    const [own, data] = [dataSecretNames(context)[field], found[field]];
+    if (data) await keepSecret(objects, object, own, { [field]: JSON.stringify(data) });
+    const secret = data ? own : wish[field]?.name;
+    references[field] = secret ? { namespace, name: secret } : null;
+  }
+
+  const { labels, annotations } = marksFor(context, host, { ...found.numbering, addresses: addressesIn(found) });
+  const driven = isDriven(host);
+  const { diskFormat: format, ...image } = wish.image ?? {};
+  return objects.patch(BareMetalHost, host, {
+    metadata: {
+      labels: { ...labels, [HostLabel.nodeReuse]: null },
+      annotations: { ...annotations, [HostAnnotation.boot]: driven ? "stopping" : undefined },
+      finalizers: driven ? finalizersFor(host, true) : undefined,
+    },
+    spec: {
+      ...references,
+      consumerRef: { apiVersion: object.apiVersion, kind: Metal3Machine.kind, namespace, name },
+      online: true,
+      image: wish.image && { ...image, format },
+      customDeploy: wish.customDeploy,
+      automatedCleaningMode: wish.automatedCleaningMode,
+      userData: { namespace, name: wish.userData?.name ?? found.machine.spec.bootstrap.dataSecretName },
+    },
+  });
+}
+
+/** Within one manager claims take turns, so that they neither collide nor share an index. */
+const queues = () => new Map<string | undefined, Promise<unknown>>();
+
+export function claimHost(context: Context, wish: Wish): Promise<BareMetalHost> {
+  const { namespace } = context.object.metadata;
+  const attempt = async (): Promise<BareMetalHost> => {
+    context.signal.throwIfAborted();
+    try {
+      return await write(context, wish, await findHost(context, wish));
+    } catch (error) {
+      // The cache has learnt of the other's write, so the next choice is a better one.
+      if (isStoreError(error, "Conflict")) return attempt();
+      throw error;
+    }
+  };
+  const queue = context.host.once(queues);
+  const turn = (queue.get(namespace) ?? Promise.resolve()).then(attempt, attempt);
+  queue.set(namespace, turn);
+  return turn;
+}

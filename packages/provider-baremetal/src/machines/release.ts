@@ -1,0 +1,47 @@
+// A release takes two writes. The first takes away all that the host could boot or read. The second ends the claim,
+// once the host has stopped.
+
+import { Label } from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import { HostAnnotation, HostLabel } from "../api/names.ts";
+import { hasNote, isDriven, phaseOf } from "../hosts/facts.ts";
+import { type Context, marksFor, poolNameOf, templateReuses } from "./claim.ts";
+
+/** States in which Metal3's operator has nothing of a machine's left to remove. */
+const AT_REST = ["available", "ready", "unmanaged", "externally provisioned", "deleting"];
+
+export function isVacant(host: BareMetalHost): boolean {
+  if (hasNote(host, HostAnnotation.detached)) return true;
+  return isDriven(host) ? !phaseOf(host) : AT_REST.includes(host.status?.provisioning?.state ?? "");
+}
+
+export async function wipe(context: Context, host: BareMetalHost): Promise<void> {
+  const { objects, cluster, recorded } = context;
+  const reuse = cluster && !cluster.deleting && ((await templateReuses(context)) ?? recorded?.nodeReuse);
+  const providerID = context.providerID && !hasNote(host, HostAnnotation.claim) ? { providerID: context.providerID } : {};
+  const { labels, annotations } = marksFor(context, host, { ...providerID, releasing: true });
+  await objects.patch(BareMetalHost, host, {
+    metadata: {
+      labels: { ...labels, [HostLabel.nodeReuse]: reuse ? poolNameOf(context) : undefined },
+      annotations: { ...annotations, [HostAnnotation.reboot]: null },
+    },
+    spec: {
+      online: host.spec.disablePowerOff ?? false,
+      image: null,
+      customDeploy: null,
+      userData: null,
+      metaData: null,
+      networkData: null,
+    },
+  });
+}
+
+export async function unclaim({ objects }: Context, host: BareMetalHost): Promise<void> {
+  await objects.patch(BareMetalHost, host, {
+    metadata: {
+      labels: { [Label.clusterName]: null },
+      annotations: { [HostAnnotation.claim]: null, [HostAnnotation.boot]: null },
+    },
+    spec: { consumerRef: null },
+  });
+}
