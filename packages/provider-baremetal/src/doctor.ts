@@ -1,4 +1,12 @@
-import { type Check, departureOfHost, type DoctorContext, isStoreError, messageOf, systemClock, withTimeout } from "@ironherd/core";
+import {
+  type Check,
+  departureOfHost,
+  type DoctorContext,
+  isStoreError,
+  messageOf,
+  systemClock,
+  withTimeout,
+} from "@ironherd/core";
 import { BareMetalHost } from "./api/host.ts";
 import type { Metal3MachineSpec } from "./api/machine.ts";
 import { HostAnnotation } from "./api/names.ts";
@@ -20,7 +28,8 @@ async function examine(host: BareMetalHost, { objects, host: manager, signal: pa
   if (!(await isOursToDrive(host, objects, manager))) {
     const { errorMessage, provisioning } = host.status ?? {};
     if (errorMessage) return { result: "failed", message: `Metal3's operator reports: ${errorMessage}` };
-    if (provisioning?.state) return { result: "ok", message: `Left to Metal3's operator, which finds it ${provisioning.state}` };
+    if (provisioning?.state)
+      return { result: "ok", message: `Left to Metal3's operator, which finds it ${provisioning.state}` };
     return { result: "warning", message: "Not for the built-in driver, and Metal3's operator has not registered it" };
   }
   const isHeld = isPausedItself(host) || hasNote(host, HostAnnotation.detached);
@@ -51,7 +60,9 @@ function examineDataAddress({ host }: Context): Result {
 
 function* examineSupply({ clusters }: Context, hosts: readonly BareMetalHost[]): Generator<Check> {
   for (const { cluster, demand } of clusters) {
-    const spare = new Set(hosts.filter(({ metadata, spec }) => metadata.namespace === cluster.namespace && !spec.consumerRef));
+    const spare = new Set(
+      hosts.filter(({ metadata, spec }) => metadata.namespace === cluster.namespace && !spec.consumerRef),
+    );
     let [wanted, short] = [0, 0];
     const matching = ({ hostSelector }: Metal3MachineSpec) =>
       [...spare].filter(({ metadata }) => selects(hostSelector, metadata.labels));

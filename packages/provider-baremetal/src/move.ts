@@ -20,7 +20,9 @@ function references(object: Manifest): Reference[] {
     const needed = !("uid" in object.metadata) || hasFinalizer(object as unknown as BareMetalHost, DRIVER_FINALIZER);
     return needed ? named(object, SECRET, "spec", "bmc", "credentialsName") : [];
   }
-  const spec = { [Metal3Machine.kind]: ["spec"], [Metal3MachineTemplate.kind]: ["spec", "template", "spec"] }[object.kind];
+  const spec = { [Metal3Machine.kind]: ["spec"], [Metal3MachineTemplate.kind]: ["spec", "template", "spec"] }[
+    object.kind
+  ];
   return spec ? named(object, Metal3DataTemplate, ...spec, "dataTemplate", "name") : [];
 }
 

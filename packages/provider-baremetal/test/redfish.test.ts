@@ -66,7 +66,10 @@ test("an installer runs once, from an ISO or the network, and a disk image is le
   const [site, lab] = [await newSite(), await redfish({ systems: 3 })];
   const on = (index, spec) => machine(`m${index}`, { ...spec, hostSelector: { matchLabels: { at: `node${index}` } } });
   const hosts = lab.servers.flatMap((server) =>
-    hostAt(server.id, lab.addressOf(server), lab, { metadata: { labels: { at: server.id } }, spec: { bootMode: "legacy" } }),
+    hostAt(server.id, lab.addressOf(server), lab, {
+      metadata: { labels: { at: server.id } },
+      spec: { bootMode: "legacy" },
+    }),
   );
   const image = { url: "http://images.invalid/node.qcow2", diskFormat: "qcow2" };
   await site.apply(...cluster(), ...hosts, ...on(0, { ...LIVE, ...PXE }), ...on(1, PXE), ...on(2, { image }));
@@ -91,12 +94,14 @@ test("a manager that is replaced after every change to the BMC boots the host on
   await site.apply(...cluster(), ...hostsOf(lab), ...machine("one"));
   const seen = new Set();
   const news = () => `${lab.changes.at(-1)?.path} ${lab.servers[0].power}`;
-  for (let booted = false; !booted; ) {
+  for (let booted = false; !booted;) {
     seen.add(news());
     const manager = site.manage();
     // The reply to the call after a new change is lost with the manager.
     lab.intercept = () => !seen.has(news());
-    await expect.poll(async () => (booted = (await site.stateOf("node0")) === "provisioned") || !seen.has(news())).toBe(true);
+    await expect
+      .poll(async () => (booted = (await site.stateOf("node0")) === "provisioned") || !seen.has(news()))
+      .toBe(true);
     await manager.stop();
   }
   expect(seen.size).toBeGreaterThan(4);
@@ -111,7 +116,8 @@ describe("a BMC that fails", () => {
     await dead.stop();
     huge.intercept = (_, response) => Boolean(response.end(`{"Systems":"${"x".repeat(2 ** 21)}"}`));
     echo.intercept = ({ method }, response) =>
-      method === "POST" && Boolean(response.writeHead(400).end(JSON.stringify({ error: { message: `bad ${echo.password}` } })));
+      method === "POST" &&
+      Boolean(response.writeHead(400).end(JSON.stringify({ error: { message: `bad ${echo.password}` } })));
     const at = (name, lab, credentials = lab) => hostAt(name, lab.addressOf(lab.servers[0]), credentials);
     await site.apply(
       ...cluster(),
@@ -124,11 +130,20 @@ describe("a BMC that fails", () => {
     expect(await site.errorOf("a-silent-0")).toBe("");
     await expect
       .poll(() => Promise.all(["dead", "huge", "echo", "locked"].map(site.errorOf)))
-      .toEqual([/does not answer: .*ECONNREFUSED/, /a reply of more than/, /answered 400 .*: bad …/, /refuses the username or password/].map((text) => expect.stringMatching(text)));
+      .toEqual(
+        [
+          /does not answer: .*ECONNREFUSED/,
+          /a reply of more than/,
+          /answered 400 .*: bad …/,
+          /refuses the username or password/,
+        ].map((text) => expect.stringMatching(text)),
+      );
     expect((await site.host("locked")).status).toMatchObject({ errorType: "registration error", errorCount: 1 });
 
     await site.patch(Secret, "locked-bmc", { stringData: { password: locked.password } });
-    await expect.poll(async () => (await site.host("locked")).status).toMatchObject({ operationalStatus: "OK", errorCount: 0 });
+    await expect
+      .poll(async () => (await site.host("locked")).status)
+      .toMatchObject({ operationalStatus: "OK", errorCount: 0 });
     const said = await site.everythingSaid();
     for (const { password } of [good, silent, dead, huge, echo, locked, { password: "not-the-password" }])
       expect(said).not.toContain(password);
@@ -137,7 +152,8 @@ describe("a BMC that fails", () => {
   test("cannot send the credentials to another address", async () => {
     const [site, lab, other] = [await newSite(), await redfish(), await redfish()];
     lab.intercept = ({ method }, response) =>
-      method === "POST" && Boolean(response.writeHead(307, { Location: `${other.url}/redfish/v1/SessionService/Sessions` }).end());
+      method === "POST" &&
+      Boolean(response.writeHead(307, { Location: `${other.url}/redfish/v1/SessionService/Sessions` }).end());
     await site.apply(...hostsOf(lab));
     site.manage();
     await expect.poll(() => site.errorOf("node0")).toContain("answered 307");
@@ -175,7 +191,10 @@ describe("a BMC that fails", () => {
 test("a private CA is trusted from the Secret, and doctor checks each BMC without changing it", async () => {
   const folder = scratchFolder();
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=bmc";
-  execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], { cwd: folder, stdio: "pipe" });
+  execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], {
+    cwd: folder,
+    stdio: "pipe",
+  });
   const [cert, key] = ["cert", "key"].map((name) => readFileSync(join(folder, name), "utf8"));
   const [site, lab] = [await newSite(), await redfish({ tls: { cert, key }, systems: 2 })];
   const address = lab.addressOf(lab.servers[0]).replace("+https", "");
@@ -208,10 +227,17 @@ test("deleting everything at once still turns the host off, since its Secret is 
   await site.settled("provisioned");
   await site.delete(Secret, "node0-bmc");
   await site.delete(BareMetalHost, "node0");
-  await expect.poll(async () => (await site.condition(BareMetalHost, "node0", "Deleting"))?.message).toContain("while one has it");
+  await expect
+    .poll(async () => (await site.condition(BareMetalHost, "node0", "Deleting"))?.message)
+    .toContain("while one has it");
   expect(lab.servers[0].power).toBe("On");
   await site.delete(Cluster, "demo");
-  for (const [type, name] of [[Cluster, "demo"], [BareMetalHost, "node0"], [Secret, "node0-bmc"]]) await site.gone(type, name);
+  for (const [type, name] of [
+    [Cluster, "demo"],
+    [BareMetalHost, "node0"],
+    [Secret, "node0-bmc"],
+  ])
+    await site.gone(type, name);
   expect(lab.servers[0].power).toBe("Off");
 });
 
@@ -224,7 +250,11 @@ test("applying a host's manifest again does not turn a claimed host off, and a s
   Object.assign(lab.servers[1], { power: "On", hung: true });
   await site.apply(...hosts);
   await expect.poll(() => lab.servers[1].power).toBe("Off");
-  expect([lab.servers[0].power, lab.servers[0].boots.length, (await site.host("node0")).spec.online]).toEqual(["On", 1, true]);
+  expect([lab.servers[0].power, lab.servers[0].boots.length, (await site.host("node0")).spec.online]).toEqual([
+    "On",
+    1,
+    true,
+  ]);
 });
 
 test("a template offers the least that its hosts have, and follows them", async () => {
@@ -245,14 +275,29 @@ test("an unhealthy Machine gets a power cycle, and is replaced only when that do
   const [server] = lab.servers;
   const templateRef = { apiVersion: `${INFRA}/v1beta2`, kind: "Metal3RemediationTemplate", name: "reboot" };
   const repair = (timeoutSeconds) =>
-    metal3(templateRef.kind, "reboot", { template: { spec: { strategy: { type: "Reboot", retryLimit: 2, timeoutSeconds } } } });
-  const checks = { nodeStartupTimeoutSeconds: 0, unhealthyNodeConditions: [{ type: "Ready", status: "False", timeoutSeconds: 0 }] };
-  const check = capi("MachineHealthCheck", "check", { clusterName: "demo", selector: {}, checks, remediation: { templateRef } });
+    metal3(templateRef.kind, "reboot", {
+      template: { spec: { strategy: { type: "Reboot", retryLimit: 2, timeoutSeconds } } },
+    });
+  const checks = {
+    nodeStartupTimeoutSeconds: 0,
+    unhealthyNodeConditions: [{ type: "Ready", status: "False", timeoutSeconds: 0 }],
+  };
+  const check = capi("MachineHealthCheck", "check", {
+    clusterName: "demo",
+    selector: {},
+    checks,
+    remediation: { templateRef },
+  });
   await site.apply(...cluster(), ...hostsOf(lab), ...pool(1, PXE), repair(100_000), check);
   await site.register("node0");
   const [first] = await site.settled();
   const setReady = (status) =>
-    site.nodes.patch(Node, { name: "node0" }, { status: { conditions: [{ type: "Ready", status }] } }, { subresource: "status" });
+    site.nodes.patch(
+      Node,
+      { name: "node0" },
+      { status: { conditions: [{ type: "Ready", status }] } },
+      { subresource: "status" },
+    );
 
   server.hung = true;
   await setReady("False");

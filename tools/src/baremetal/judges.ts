@@ -11,7 +11,17 @@ const direct = (program: string, args: string[], input?: string) =>
   run("env", ["no_proxy=127.0.0.1", program, ...args], input);
 
 export const redfishtool = ({ url, username, password }: RedfishLab, ...args: string[]) =>
-  direct(programPath("bmc", "redfishtool"), ["-r", new URL(url).host, "-S", "Never", "-u", username, "-p", password, ...args]);
+  direct(programPath("bmc", "redfishtool"), [
+    "-r",
+    new URL(url).host,
+    "-S",
+    "Never",
+    "-u",
+    username,
+    "-p",
+    password,
+    ...args,
+  ]);
 
 const SUSHY = `
 import json, sys, sushy
@@ -23,7 +33,9 @@ root = sushy.Sushy(url + "/redfish/v1", auth=session)
 /** Runs Python in which `root` is sushy's view of the service. Resolves with what it leaves in `result`. */
 export async function withSushy({ url, username, password }: RedfishLab, script: string): Promise<unknown> {
   const program = `${SUSHY}${script}\nsession.close()\njson.dump(result, sys.stdout)`;
-  return JSON.parse(await direct(programPath("bmc", "bmc-python"), ["-c", program], JSON.stringify([url, username, password])));
+  return JSON.parse(
+    await direct(programPath("bmc", "bmc-python"), ["-c", program], JSON.stringify([url, username, password])),
+  );
 }
 
 export interface InstanceData {

@@ -87,7 +87,11 @@ export function startHost(): Promise<HostLab> {
       async reach(port) {
         const [socket, relay, ready] = [sandbox.path(`${port}.sock`), ["-e", RELAY], /relaying/];
         await sandbox.start({ program: process.execPath, args: [...relay, socket, `${port}`], ready });
-        await sandbox.start({ program: "nsenter", args: [...enter, process.execPath, ...relay, `${port}`, socket], ready });
+        await sandbox.start({
+          program: "nsenter",
+          args: [...enter, process.execPath, ...relay, `${port}`, socket],
+          ready,
+        });
       },
       stop: () => sandbox.close(),
     };

@@ -10,7 +10,8 @@ import { isHost, type Item } from "./item.ts";
 export const METAL3_PAUSE = "baremetalhost.metal3.io/paused";
 
 /** Metal3's own pause keeps its operator off such a host for good, so Cluster API's pause is the one that counts. */
-export const isDrivenHost = (item: Item) => isHost(item) && annotationOf(item.object, METAL3_PAUSE) === "ironherd.io/driver";
+export const isDrivenHost = (item: Item) =>
+  isHost(item) && annotationOf(item.object, METAL3_PAUSE) === "ironherd.io/driver";
 
 /** A spare host has no Cluster whose tombstone would hold it, should GitOps declare it again. */
 export const hostTombstoneOf = ({ namespace, name }: ObjectRef) =>
@@ -25,5 +26,7 @@ export const newHostTombstone = (host: ObjectRef, home: { location: string }, no
 export async function departureOfHost(objects: Objects, host: ObjectRef): Promise<string | undefined> {
   const tombstone = await objects.fetch(ConfigMap, hostTombstoneOf(host));
   const home = tombstone?.data?.movedTo ?? "another manager";
-  return tombstone && `It has moved to ${home}. If nothing drives it there, delete the ConfigMap ${tombstone.metadata.name}`;
+  return (
+    tombstone && `It has moved to ${home}. If nothing drives it there, delete the ConfigMap ${tombstone.metadata.name}`
+  );
 }

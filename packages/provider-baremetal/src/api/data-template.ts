@@ -90,7 +90,11 @@ const networkData = z.object({
   services: services.optional(),
 });
 
-const spec = z.object({ clusterName: text.optional(), metaData: metaData.optional(), networkData: networkData.optional() });
+const spec = z.object({
+  clusterName: text.optional(),
+  metaData: metaData.optional(),
+  networkData: networkData.optional(),
+});
 export type Metal3DataTemplateSpec = z.infer<typeof spec>;
 
 const named = ofMapping((parameters) => Object.entries(parameters).map(([name, value]) => ({ name, value })));

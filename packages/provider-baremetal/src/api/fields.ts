@@ -23,7 +23,9 @@ export const cleaningMode = z.enum(["metadata", "disabled"]);
 
 export const customDeploy = z
   .object({ method: text })
-  .describe("To the built-in driver: an installer that runs once, from the ISO if there is one, else from the network.");
+  .describe(
+    "To the built-in driver: an installer that runs once, from the ISO if there is one, else from the network.",
+  );
 
 export function foreignReferences(
   namespace: string | undefined,

@@ -122,7 +122,11 @@ export const BareMetalHost = defineKind({
   ],
   check: ({ metadata, spec: declared }) => {
     const { userData, metaData, networkData } = declared;
-    return [...addressProblems(declared), ...driverProblems(metadata.annotations), ...foreignReferences(metadata.namespace, { userData, metaData, networkData })];
+    return [
+      ...addressProblems(declared),
+      ...driverProblems(metadata.annotations),
+      ...foreignReferences(metadata.namespace, { userData, metaData, networkData }),
+    ];
   },
 });
 

@@ -76,7 +76,8 @@ export class Ipmi implements Bmc {
     const bmc = `The BMC at ${address.host}:${address.port}`;
     if (SUITE_REFUSED.test(complaint))
       throw new ProviderError("Transient", `${bmc} opens no session with cipher suite ${CIPHER_SUITES.join(" or ")}`);
-    if (LOGIN_REFUSED.test(complaint)) throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
+    if (LOGIN_REFUSED.test(complaint))
+      throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
     if (NO_SESSION.test(complaint)) throw new ProviderError("Transient", `${bmc} does not answer`);
     const lastLine = quotable(complaint.split("\n").at(-1) ?? "", [credentials.password]);
     throw new ProviderError("Transient", `${bmc} failed "chassis ${command.join(" ")}": ${lastLine}`);

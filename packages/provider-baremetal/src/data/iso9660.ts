@@ -39,7 +39,8 @@ function number(value: number, bytes: 2 | 4, order: "LE" | "BE"): Buffer {
   return buffer;
 }
 
-const bothOrders = (value: number, bytes: 2 | 4) => Buffer.concat([number(value, bytes, "LE"), number(value, bytes, "BE")]);
+const bothOrders = (value: number, bytes: 2 | 4) =>
+  Buffer.concat([number(value, bytes, "LE"), number(value, bytes, "BE")]);
 const even = (...parts: Buffer[]) => Buffer.concat([...parts, Buffer.alloc(Buffer.concat(parts).length % 2)]);
 
 /** Of a folder, unless it has a size. */

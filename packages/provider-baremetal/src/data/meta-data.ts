@@ -19,7 +19,10 @@ export function renderMetaData(template: Metal3DataTemplateSpec["metaData"] = {}
   fill(template.prefixesFromPool, (entry) => pool(entry).address().prefix);
   fill(template.gatewaysFromPool, (entry) => pool(entry).gateway());
   fill(template.dnsServersFromPool, (entry) => pool(entry).dns().join(","));
-  fill(template.indexes, ({ prefix = "", suffix = "", offset = 0, step }) => `${prefix}${offset + index * (step || 1)}${suffix}`);
+  fill(
+    template.indexes,
+    ({ prefix = "", suffix = "", offset = 0, step }) => `${prefix}${offset + index * (step || 1)}${suffix}`,
+  );
   fill(template.namespaces, () => namespace);
   fill(template.objectNames, ({ object }) => sources[object].metadata.name);
   fill(template.fromLabels, ({ object, label }) => sources[object].metadata.labels?.[label] ?? "");

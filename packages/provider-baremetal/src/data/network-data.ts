@@ -14,7 +14,11 @@ function netmask(prefix: number, family: Family): string {
   return Array.from({ length: groups }, (_, index) => group(index).toString(radix)).join(separator);
 }
 
-function poolFor(sources: Sources, named: string | undefined, from: Pick<StaticNetwork, "fromPoolRef" | "fromPoolAnnotation">) {
+function poolFor(
+  sources: Sources,
+  named: string | undefined,
+  from: Pick<StaticNetwork, "fromPoolRef" | "fromPoolAnnotation">,
+) {
   const { fromPoolRef, fromPoolAnnotation } = from;
   const name = fromPoolAnnotation ? requiredAnnotation(sources, fromPoolAnnotation) : (fromPoolRef?.name ?? named);
   return poolOf(sources, name || lack("a network or a gateway in the template that names no pool"));
@@ -22,7 +26,8 @@ function poolFor(sources: Sources, named: string | undefined, from: Pick<StaticN
 
 function linksOf({ ethernets = [], bonds = [], vlans = [] }: Template["links"] = {}, sources: Sources) {
   const common = ({ id, name, mtu, macAddress: { string, fromAnnotation, fromHostInterface } }: Link, key: string) => {
-    const found = string ?? (fromAnnotation ? requiredAnnotation(sources, fromAnnotation) : macOf(sources, fromHostInterface));
+    const found =
+      string ?? (fromAnnotation ? requiredAnnotation(sources, fromAnnotation) : macOf(sources, fromHostInterface));
     return { id, name, mtu: mtu || 1_500, [key]: macAddress.safeParse(found).data ?? lack(`no MAC address for ${id}`) };
   };
   return [

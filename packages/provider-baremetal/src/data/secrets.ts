@@ -7,11 +7,16 @@ const isOwn = ({ metadata }: Secret, owner: KubeObject) =>
 
 export async function keepSecret(objects: Objects, owner: KubeObject, name: string, values: Record<string, string>) {
   const ref = { namespace: owner.metadata.namespace, name };
-  const data = Object.fromEntries(Object.entries(values).map(([key, text]) => [key, Buffer.from(text).toString("base64")]));
+  const data = Object.fromEntries(
+    Object.entries(values).map(([key, text]) => [key, Buffer.from(text).toString("base64")]),
+  );
   const ownerReferences = [controlledBy(owner)];
   const existing = await objects.fetch(Secret, ref);
   if (existing && !isOwn(existing, owner))
-    throw new ProviderError("InvalidSpec", `The Secret ${name} is someone else's, and ${owner.kind} ${owner.metadata.name} needs its name`);
+    throw new ProviderError(
+      "InvalidSpec",
+      `The Secret ${name} is someone else's, and ${owner.kind} ${owner.metadata.name} needs its name`,
+    );
   if (existing) await objects.patch(Secret, existing, { metadata: { ownerReferences }, data });
   else await objects.create(Secret, { metadata: { ...ref, ownerReferences }, data });
 }

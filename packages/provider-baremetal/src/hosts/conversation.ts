@@ -74,7 +74,12 @@ export class Conversation {
     const { spec } = this.host;
     const iso = isLiveIso(spec) ? spec.image?.url : undefined;
     const configDrive = this.#dataUrl && `${this.#dataUrl}config-drive`;
-    const mounted = await bmc.prepareBoot({ iso, configDrive, once: !this.#runsFromIso, uefi: spec.bootMode !== "legacy" });
+    const mounted = await bmc.prepareBoot({
+      iso,
+      configDrive,
+      once: !this.#runsFromIso,
+      uefi: spec.bootMode !== "legacy",
+    });
     const unmounted: Delivery = iso ? "NoSecondDrive" : "URL";
     this.findings.delivery = mounted ? "ConfigDrive" : configDrive ? unmounted : "LeftToSite";
     // From here a host that is on has booted what we prepared.

@@ -36,7 +36,8 @@ function operatorFinder({ clock }: Host) {
 export async function isOursToDrive(host: BareMetalHost, objects: Objects, manager: Host): Promise<boolean> {
   if (hasNote(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
   if (noteOn(host, HostAnnotation.paused) === FENCE) return true;
-  const hasPast = host.status?.provisioning?.state || hasNote(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
+  const hasPast =
+    host.status?.provisioning?.state || hasNote(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
   if (hasPast || !host.spec.bmc?.address) return false;
   const chosen = defaultDriver(manager.env);
   if (chosen) return chosen === "builtin";

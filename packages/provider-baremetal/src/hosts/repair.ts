@@ -44,13 +44,20 @@ async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcom
   const leftMs = Date.parse(lastRemediated) + timeoutSeconds * 1_000 - clock.now();
   if (leftMs > 0) return wait(leftMs);
   if (retryCount >= (retryLimit || 1)) return giveUp(pass, request, "Power cycles have not helped");
-  const [host] = await objects.select(BareMetalHost, byConsumer, { namespace, name: machine.spec.infrastructureRef.name });
+  const [host] = await objects.select(BareMetalHost, byConsumer, {
+    namespace,
+    name: machine.spec.infrastructureRef.name,
+  });
   if (!host) return giveUp(pass, request, "It has no host");
 
   // The host first: a crash in between repeats a power cycle, where the other order would skip one.
   await objects.patch(BareMetalHost, host, noting({ [HostAnnotation.reboot]: '{"mode":"hard"}' }));
   const now = new Date(clock.now()).toISOString().replace(/\.\d+/, "");
-  await objects.setStatus(Metal3Remediation, request, { phase: "Waiting", retryCount: retryCount + 1, lastRemediated: now });
+  await objects.setStatus(Metal3Remediation, request, {
+    phase: "Waiting",
+    retryCount: retryCount + 1,
+    lastRemediated: now,
+  });
   await pass.event({ type: "Normal", reason: "PowerCycle", message: `Power-cycling host ${host.metadata.name}` });
   return wait(timeoutSeconds * 1_000);
 }

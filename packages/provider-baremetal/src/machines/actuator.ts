@@ -65,7 +65,10 @@ function assertNotStuck(host: BareMetalHost): void {
   const { errorMessage } = host.status ?? {};
   if (!errorMessage || !claimOn(host)?.releasing || isVacant(host)) return;
   const escape = `To let it go as it is, give it the annotation ${HostAnnotation.detached}`;
-  throw new ProviderError("Transient", `Host ${host.metadata.name} has not been turned off: ${errorMessage}. ${escape}`);
+  throw new ProviderError(
+    "Transient",
+    `Host ${host.metadata.name} has not been turned off: ${errorMessage}. ${escape}`,
+  );
 }
 
 export async function connect(context: Context): Promise<MachineDriver<Metal3MachineSpec, Wish>> {
@@ -76,7 +79,9 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
     });
   /** A claim of this machine's, or one that Metal3's own provider made for it. */
   const begun = async () =>
-    [...(await hostsOf(context))].find(([, host]) => (claimOn(host)?.identity ?? identity) === identity && hasImage(host));
+    [...(await hostsOf(context))].find(
+      ([, host]) => (claimOn(host)?.identity ?? identity) === identity && hasImage(host),
+    );
 
   return {
     account: `the namespace ${object.metadata.namespace}`,
@@ -127,6 +132,8 @@ export async function list({ objects, cluster, infraCluster }: FleetContext, of?
   const hosts = await objects.select(BareMetalHost, everyHost, { ...infraCluster.metadata, name: ALL });
   return hosts.flatMap((host) => {
     const claim = claimOn(host);
-    return claim && (of?.anyCluster || clusterNameOf(host) === cluster?.name) ? [instanceOf(host, claim.providerID)] : [];
+    return claim && (of?.anyCluster || clusterNameOf(host) === cluster?.name)
+      ? [instanceOf(host, claim.providerID)]
+      : [];
   });
 }

@@ -1,7 +1,16 @@
 // What a template's machines would offer, for cluster-autoscaler. The engine asks once for each version of a template,
 // and hosts come and go, so this follows them itself.
 
-import { clusterNameOf, type Controller, done, isStoreError, type ObjectOf, pauseOf, readCluster, refusalOf } from "@ironherd/core";
+import {
+  clusterNameOf,
+  type Controller,
+  done,
+  isStoreError,
+  type ObjectOf,
+  pauseOf,
+  readCluster,
+  refusalOf,
+} from "@ironherd/core";
 import { BareMetalHost } from "../api/host.ts";
 import { type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";
 import { selects } from "../api/selector.ts";
@@ -44,10 +53,12 @@ export function capacityController(): Controller<ObjectOf<typeof Metal3MachineTe
       const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
       const offered = offeredBy(hosts.filter(({ metadata }) => selects(hostSelector, metadata.labels)));
       if (!offered.capacity && !template.status?.capacity) return done;
-      await objects.setStatus(Metal3MachineTemplate, template, { ...template.status, ...offered }).catch((error: unknown) => {
-        if (!isStoreError(error, "NotFound")) throw error;
-        statusless.add(uid);
-      });
+      await objects
+        .setStatus(Metal3MachineTemplate, template, { ...template.status, ...offered })
+        .catch((error: unknown) => {
+          if (!isStoreError(error, "NotFound")) throw error;
+          statusless.add(uid);
+        });
       return done;
     },
   };

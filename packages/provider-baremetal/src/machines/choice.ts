@@ -35,7 +35,9 @@ export function objectionTo(host: BareMetalHost, wish: Wish): string | undefined
   const state = status?.provisioning?.state || "registering";
   if (!selects(wish.hostSelector, host.metadata.labels)) return "not matching the hostSelector";
   if (spec.consumerRef)
-    return reserved && reserved === wish.pool && claimOn(host)?.releasing && !status?.errorType ? COMING_BACK : "claimed";
+    return reserved && reserved === wish.pool && claimOn(host)?.releasing && !status?.errorType
+      ? COMING_BACK
+      : "claimed";
   if (isDeleting(host)) return "being deleted";
   if (isPausedItself(host) || hasNote(host, Annotation.paused) || isTrue(host, "Paused")) return "paused";
   if (hasNote(host, HostAnnotation.detached)) return "detached";
@@ -77,5 +79,8 @@ export function noHostIsFree(namespace: string | undefined, objections: readonly
   const reasons = [...counts].map(([objection, count]) => `${count} ${objection}`).join("; ");
   // These end in moments, and the engine tries again sooner after a transient failure.
   const passing = counts.has(REGISTERING) || counts.has(COMING_BACK);
-  return new ProviderError(passing ? "Transient" : "NoCapacity", `No host is free. Passed over ${objections.length}: ${reasons}`);
+  return new ProviderError(
+    passing ? "Transient" : "NoCapacity",
+    `No host is free. Passed over ${objections.length}: ${reasons}`,
+  );
 }

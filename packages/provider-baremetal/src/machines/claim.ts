@@ -55,7 +55,9 @@ export async function wishOf(context: Context, spec: Metal3MachineSpec): Promise
 async function readTemplate({ objects, object }: Context, { dataTemplate }: Wish) {
   if (!dataTemplate) return undefined;
   const template = await objects.get(Metal3DataTemplate, { ...object.metadata, name: dataTemplate.name });
-  const refusal = template ? refusalOf(Metal3DataTemplate, template) : `Metal3DataTemplate ${dataTemplate.name} does not exist`;
+  const refusal = template
+    ? refusalOf(Metal3DataTemplate, template)
+    : `Metal3DataTemplate ${dataTemplate.name} does not exist`;
   if (refusal) throw new ProviderError("InvalidSpec", refusal);
   return template;
 }

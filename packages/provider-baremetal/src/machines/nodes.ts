@@ -7,7 +7,11 @@ const SAYS_NOTHING = /^(localhost(\..*)?|127\..*|::1|)$/;
 
 function sharesAnAddress(object: ContractObject, { metadata, status }: Node): boolean {
   const ours = new Set(object.status?.addresses?.map(({ address }) => address.toLowerCase()));
-  const theirs = [metadata.name, metadata.labels?.["kubernetes.io/hostname"], ...(status?.addresses ?? []).map(({ address }) => address)];
+  const theirs = [
+    metadata.name,
+    metadata.labels?.["kubernetes.io/hostname"],
+    ...(status?.addresses ?? []).map(({ address }) => address),
+  ];
   return theirs.some((name = "") => !SAYS_NOTHING.test(name) && ours.has(name.toLowerCase()));
 }
 

@@ -18,7 +18,8 @@ export function isVacant(host: BareMetalHost): boolean {
 export async function wipe(context: Context, host: BareMetalHost): Promise<void> {
   const { objects, cluster, recorded } = context;
   const reuse = cluster && !cluster.deleting && ((await templateReuses(context)) ?? recorded?.nodeReuse);
-  const providerID = context.providerID && !hasNote(host, HostAnnotation.claim) ? { providerID: context.providerID } : {};
+  const providerID =
+    context.providerID && !hasNote(host, HostAnnotation.claim) ? { providerID: context.providerID } : {};
   const { labels, annotations } = marksFor(context, host, { ...providerID, releasing: true });
   await objects.patch(BareMetalHost, host, {
     metadata: {

@@ -45,10 +45,16 @@ export const host = (name, spec = {}, metadata = {}) =>
   object("metal3.io/v1alpha1", "BareMetalHost", name, spec, metadata);
 
 /** A host and its Secret. */
-export const hostAt = (name, address, { username, password }, { spec = {}, metadata = {}, bmc = {}, keys = {} } = {}) => [
+export const hostAt = (
+  name,
+  address,
+  { username, password },
+  { spec = {}, metadata = {}, bmc = {}, keys = {} } = {},
+) => [
   host(name, { bmc: { address, credentialsName: `${name}-bmc`, ...bmc }, ...spec }, metadata),
   secret(`${name}-bmc`, { username, password, ...keys }),
 ];
 
 /** One for each of a Redfish simulator's servers: node0, node1 and so on. */
-export const hostsOf = (lab, more = {}) => lab.servers.flatMap((server) => hostAt(server.id, lab.addressOf(server), lab, more));
+export const hostsOf = (lab, more = {}) =>
+  lab.servers.flatMap((server) => hostAt(server.id, lab.addressOf(server), lab, more));

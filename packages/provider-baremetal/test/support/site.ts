@@ -21,7 +21,12 @@ export async function newSite({ env = {}, speed = 20, nodes: given = undefined }
   const fleet = await newFleet({ providers: [provider], clock: fastClock(speed) });
   const logged: string[] = [];
   const keep = (fields, message) => logged.push(JSON.stringify([fields, message]));
-  const log = { debug: keep, info: keep, warn: keep, error: (fields, message) => (keep(fields, message), fleet.errors.push(message)) };
+  const log = {
+    debug: keep,
+    info: keep,
+    warn: keep,
+    error: (fields, message) => (keep(fields, message), fleet.errors.push(message)),
+  };
   const { manage } = fleet;
   fleet.manage = (overrides = {}) => manage({ env, log, ...overrides });
   const host = (name) => fleet.get(BareMetalHost, name);

@@ -60,8 +60,16 @@ export class Tree {
       Id: "RootService",
       RedfishVersion: "1.6.0",
       UUID: "5f0e3c1a-7b52-4d19-9c64-0a8e2d7b3f41",
-      Systems: this.#collection("Systems", "ComputerSystem", servers.map((server) => this.#system(server))),
-      Managers: this.#collection("Managers", "Manager", servers.map((server) => this.#manager(server))),
+      Systems: this.#collection(
+        "Systems",
+        "ComputerSystem",
+        servers.map((server) => this.#system(server)),
+      ),
+      Managers: this.#collection(
+        "Managers",
+        "Manager",
+        servers.map((server) => this.#manager(server)),
+      ),
       ...sessions,
     };
     this.resources.set("/redfish", { get: () => ({ v1: `${ROOT}/` }) });
@@ -127,7 +135,10 @@ export class Tree {
     const fields = () => ({
       ...fixed,
       PowerState: server.power,
-      Boot: { ...server.override, "BootSourceOverrideTarget@Redfish.AllowableValues": BOOT_VALUES.BootSourceOverrideTarget },
+      Boot: {
+        ...server.override,
+        "BootSourceOverrideTarget@Redfish.AllowableValues": BOOT_VALUES.BootSourceOverrideTarget,
+      },
       ProcessorSummary: { Count: 2, Model: "Simulated CPU" },
       MemorySummary: { TotalSystemMemoryGiB: server.memoryGiB },
     });

@@ -30,7 +30,11 @@ export class Server {
   readonly drives: Drive[];
   readonly boots: Boot[] = [];
   power: "On" | "Off" = "Off";
-  override = { BootSourceOverrideEnabled: "Disabled", BootSourceOverrideTarget: "None", BootSourceOverrideMode: "Legacy" };
+  override = {
+    BootSourceOverrideEnabled: "Disabled",
+    BootSourceOverrideTarget: "None",
+    BootSourceOverrideMode: "Legacy",
+  };
   /** Its operating system hangs, and ignores a request to shut down. */
   hung = false;
   cpus = 32;

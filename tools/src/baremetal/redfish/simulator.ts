@@ -53,7 +53,8 @@ interface Reply {
 
 const MOST_SESSIONS = 64;
 
-const etagOf = (body: Body | undefined) => `"${createHash("sha1").update(JSON.stringify(body)).digest("hex").slice(0, 8)}"`;
+const etagOf = (body: Body | undefined) =>
+  `"${createHash("sha1").update(JSON.stringify(body)).digest("hex").slice(0, 8)}"`;
 
 function refusalOf(error: unknown): Reply {
   const MessageId = "Base.1.8.GeneralError";
@@ -78,7 +79,8 @@ class Service {
     const { method, path } = call;
     const { sessions, username, password } = this.#lab;
     const resource = this.#tree.resources.get(path);
-    if (resource && method === "POST" && path === this.#tree.pathOf("SessionService/Sessions")) return this.#logIn(body);
+    if (resource && method === "POST" && path === this.#tree.pathOf("SessionService/Sessions"))
+      return this.#logIn(body);
     const known =
       headers.authorization === `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}` ||
       [...sessions.values()].includes(String(headers["x-auth-token"]));
@@ -131,7 +133,9 @@ class Service {
       }
     };
     let [looks, outcome]: [number, Body?] = [0];
-    this.#monitors.set(path, () => (++looks < 2 ? running : { status: 200, body: { ...task, ...(outcome ??= finish()) } }));
+    this.#monitors.set(path, () =>
+      ++looks < 2 ? running : { status: 200, body: { ...task, ...(outcome ??= finish()) } },
+    );
     return running;
   }
 }

@@ -137,7 +137,10 @@ export class RedfishClient {
 
   failure(what: string, reason: ProviderError["reason"] = "Transient"): ProviderError {
     const { address, credentials } = this.#options;
-    const secrets = [credentials.password, ...Object.values(this.#authorization).map((value) => value.split(" ").at(-1))];
+    const secrets = [
+      credentials.password,
+      ...Object.values(this.#authorization).map((value) => value.split(" ").at(-1)),
+    ];
     return new ProviderError(reason, `The BMC at ${new URL(address.origin).host} ${quotable(what, secrets)}`);
   }
 
@@ -170,7 +173,10 @@ export class RedfishClient {
   #refusal({ method, path }: Request, { status, body }: Reply, verb: string): ProviderError {
     const { error, Messages } = Result.parse(body);
     const why = (error?.["@Message.ExtendedInfo"] ?? Messages)?.at(-1)?.Message ?? error?.message;
-    return this.failure(`${verb} ${method} ${path}${why ? `: ${why}` : ""}`, status === 403 ? "Unauthorized" : undefined);
+    return this.failure(
+      `${verb} ${method} ${path}${why ? `: ${why}` : ""}`,
+      status === 403 ? "Unauthorized" : undefined,
+    );
   }
 
   async #send(request: Request, redirects = 0): Promise<Reply> {

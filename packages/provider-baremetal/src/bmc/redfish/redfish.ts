@@ -67,7 +67,8 @@ export class Redfish implements Bmc {
     }
     const [second] = slots;
     // Firmware tells the kinds of image apart by their names.
-    if (second && configDrive) await insert(this.#client, second, `${configDrive}.${isOptical(second) ? "iso" : "img"}`);
+    if (second && configDrive)
+      await insert(this.#client, second, `${configDrive}.${isOptical(second) ? "iso" : "img"}`);
     await this.#override(iso ? ["Cd", "UsbCd"] : ["Pxe"], once, uefi ? "UEFI" : "Legacy");
     return Boolean(second && configDrive);
   }
