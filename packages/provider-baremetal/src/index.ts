@@ -12,6 +12,7 @@ import { connect, list } from "./machines/actuator.ts";
 import { capacityController } from "./machines/capacity.ts";
 import { recognizesNode } from "./machines/nodes.ts";
 import { move } from "./move.ts";
+import { platform } from "./platform.ts";
 
 const kinds = [
   BareMetalHost,
@@ -33,6 +34,7 @@ export default defineProvider({
   cluster: { kind: Metal3Cluster, connect: connectCluster },
   machine: { kind: Metal3Machine, connect, list, recognizesNode },
   move,
+  platform,
   doctor,
   controllers: (manager) => [new HostController(manager), claimKeeper, capacityController(), repairController],
 });

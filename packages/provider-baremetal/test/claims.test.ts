@@ -2,7 +2,7 @@ import { Cluster, findOrphans, Machine, MachineDeployment, Secret } from "@ironh
 import { BareMetalHost, Metal3Machine } from "@ironherd/provider-baremetal";
 import { describe, expect, test } from "vitest";
 import { intercepted } from "../../core/test/support/fleet.ts";
-import { cluster, host, hostsOf, INFRA, ISO, LIVE, machine, pool } from "./support/objects.ts";
+import { cluster, host, hostAt, hostsOf, INFRA, ISO, LIVE, machine, pool } from "./support/objects.ts";
 import { addOperatorHosts, newSite, PROVISIONED, redfish } from "./support/site.ts";
 
 const consumer = (name, namespace = "default") => ({
@@ -249,4 +249,15 @@ test("a command that waits for one cluster registers spare hosts, and leaves ano
   await site.settled("provisioned");
   await site.quiet();
   expect([await consumers(site), theirs.calls]).toEqual([{ node0: "theirs", node1: "one" }, []]);
+});
+
+test("a second host object for the same server is neither claimed nor driven", async () => {
+  const [site, lab] = [await newSite(), await redfish()];
+  await site.apply(...cluster(), ...hostsOf(lab), ...machine("one"));
+  await site.settled("provisioned");
+  const address = `${lab.addressOf(lab.servers[0]).replace("-virtualmedia", "")}/`;
+  await site.apply(...hostAt("a-copy", address, lab, { spec: { online: false } }), ...machine("two"));
+  await expect.poll(() => site.whyNot("two")).toContain("1 claimed; 1 with a registration error");
+  expect(await site.errorOf("a-copy")).toBe("Host node0 has the same BMC address");
+  expect(lab.servers[0].power).toBe("On");
 });

@@ -54,14 +54,14 @@ needs("bmc")("a BMC that speaks real IPMI", () => {
   });
 
   test("with a wrong password, dead or failing, says which, and recovers", async () => {
-    const [locked, dead, failing] = await Promise.all([ipmi(), ipmi(), ipmi()]);
+    const [locked, dead, failing, other] = await Promise.all([ipmi(), ipmi(), ipmi(), ipmi()]);
     const site = await siteWithIpmitool(locked);
     await Promise.all([dead.stop(), failing.setFailing(true)]);
     await site.apply(
       ...hostAt("locked", locked.address, { ...locked, password: "wrong" }),
       ...hostAt("dead", dead.address.replace("ipmi://", ""), dead),
       ...hostAt("failing", failing.address, failing, { spec: { online: true } }),
-      ...hostAt("option", locked.address, { ...locked, username: "-f/dev/null" }),
+      ...hostAt("option", other.address, { ...locked, username: "-f/dev/null" }),
     );
     site.manage();
     await expect

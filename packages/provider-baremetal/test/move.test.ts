@@ -13,9 +13,9 @@ const lasting = ({ status: { conditions, ...status } }) => [
 const moveAll = (source, target, options = {}) =>
   move({ source: source.store, target: target.store, registry: source.registry, namespace: "default", ...options });
 
-async function twoSites(env = {}) {
-  const source = await newSite({ env, speed: 3 });
-  const target = await newSite({ env, speed: 3, nodes: source.nodes });
+async function twoSites({ env = {}, speed = 5 } = {}) {
+  const source = await newSite({ env, speed });
+  const target = await newSite({ env, speed, nodes: source.nodes });
   const lab = await redfish({ systems: 2 });
   await source.apply(...cluster(), ...hostsOf(lab), ...machine("one"));
   await source.settled("provisioned");
@@ -26,7 +26,8 @@ async function twoSites(env = {}) {
 }
 
 test("M3, B3: a move keeps hosts' status, touches no BMC, and changes the UID but not the provider ID", async () => {
-  const { source, target, lab, claimed } = await twoSites();
+  // At the real speed, so that no routine look at the power falls within the test.
+  const { source, target, lab, claimed } = await twoSites({ speed: 1 });
   const [before, { spec }] = [await source.hosts(), await source.get(Machine, "one")];
   lab.calls.length = 0;
   const written = [];
@@ -76,7 +77,7 @@ test("hosts that are declared again at the source are held, until they move back
 });
 
 test("a move waits for a call to a BMC that is in flight, and for a Node whose data is being served", async () => {
-  const { source, target, lab, claimed } = await twoSites(SERVING);
+  const { source, target, lab, claimed } = await twoSites({ env: SERVING });
   const waits = new Set();
   const onProgress = ({ waitingFor = [] }) => waitingFor.forEach((what) => waits.add(what));
   const moving = moveAll(source, target, { onProgress });

@@ -121,7 +121,9 @@ describe("a BMC that fails", () => {
     const at = (name, lab, credentials = lab) => hostAt(name, lab.addressOf(lab.servers[0]), credentials);
     await site.apply(
       ...cluster(),
-      ...Array.from({ length: 20 }, (_, index) => at(`a-silent-${index}`, silent)).flat(),
+      ...Array.from({ length: 20 }, (_, index) =>
+        hostAt(`a-silent-${index}`, `redfish+${silent.url}/${index}`, silent),
+      ).flat(),
       ...Object.entries({ dead, huge, echo, good }).flatMap(([name, lab]) => at(name, lab)),
       ...at("locked", locked, { username: "admin", password: "not-the-password" }),
       ...machine("one"),
@@ -305,9 +307,19 @@ test("an unhealthy Machine gets a power cycle, and is replaced only when that do
   await setReady("True");
   expect((await site.settled()).map(({ metadata }) => metadata.uid)).toEqual([first.metadata.uid]);
 
-  await site.apply(repair(60));
+  lab.intercept = (_, response) => Boolean(response.writeHead(503).end());
+  const pendingReboot = async () => (await site.host("node0")).metadata.annotations["reboot.metal3.io"];
+  await setReady("False");
+  await expect.poll(pendingReboot).toBeDefined();
+  await setReady("True");
+  await expect.poll(pendingReboot).toBeUndefined();
+  lab.intercept = undefined;
+
+  site.logged.length = 0;
+  await site.apply(repair(20));
   await site.quiet();
   await setReady("False");
   await site.gone(Machine, first.metadata.name);
-  await expect.poll(() => server.boots.map(({ from }) => from)).toEqual(["Pxe", "Hdd", "Hdd", "Hdd", "Pxe"]);
+  expect(site.logged.filter((line) => line.includes("Power-cycling"))).toHaveLength(2);
+  await expect.poll(() => server.boots.filter(({ from }) => from === "Pxe")).toHaveLength(2);
 });

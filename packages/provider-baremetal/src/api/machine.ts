@@ -19,7 +19,7 @@ import {
 } from "./fields.ts";
 import { hostSelector } from "./selector.ts";
 
-const machineSpec = z.object({
+export const machineSpec = z.object({
   hostSelector: hostSelector.optional().describe("The hosts of its namespace that will do. Any, unless set."),
   image: z
     .object({
@@ -39,7 +39,7 @@ const machineSpec = z.object({
 });
 export type Metal3MachineSpec = z.infer<typeof machineSpec>;
 
-function imageProblems({ image, customDeploy: installer }: Metal3MachineSpec): Problem[] {
+export function imageProblems({ image, customDeploy: installer }: Metal3MachineSpec): Problem[] {
   if (!image) return installer ? [] : [{ path: ["spec", "image"], message: "is required, unless customDeploy is set" }];
   return URL.canParse(image.url) ? [] : [{ path: ["spec", "image", "url"], message: "must be a URL" }];
 }
@@ -76,7 +76,7 @@ export const Metal3MachineTemplate = { ...template, spec: templateSpec } as Kind
   NonNullable<typeof template.status>
 >;
 
-const clusterSpec = z.object({
+export const clusterSpec = z.object({
   cloudProviderEnabled: z.boolean().optional().describe("Something else gives the Nodes their provider IDs."),
   failureDomains: z
     .array(

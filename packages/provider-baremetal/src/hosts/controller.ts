@@ -31,6 +31,7 @@ import { consumerOf, hasNote, isPausedItself, noting } from "./facts.ts";
 import { nextStep, phaseFor } from "./next-step.ts";
 import { bearsOurMarks, finalizersFor, handOver, isOursToDrive, take } from "./ownership.ts";
 import { type Findings, pausedStatus, statusOf } from "./status.ts";
+import { assertNoTwin } from "./twins.ts";
 
 interface Memory extends Recollection {
   uid: string;
@@ -150,6 +151,7 @@ export class HostController implements Controller<BareMetalHost> {
     let failure: Findings["failure"] = null;
     let nextMs: number;
     try {
+      await assertNoTwin(objects, host);
       const dataUrl = await this.#offers.update(pass, keyOf(host), host);
       if (memory.quiet?.asked === asked(host) && clock.now() < memory.quiet.until)
         return wait(memory.quiet.until - clock.now());

@@ -24,7 +24,8 @@ const claim = z.looseObject({
 export type Claim = z.infer<typeof claim>;
 
 /** "joined" is "booted" with the data taken away. A host that runs nothing of ours has no phase. */
-export type Phase = "stopping" | "starting" | "booted" | "joined" | "releasing";
+const phase = z.enum(["stopping", "starting", "booted", "joined", "releasing"]);
+export type Phase = z.infer<typeof phase>;
 
 export const noteOn = ({ metadata }: BareMetalHost, annotation: string) => metadata.annotations?.[annotation];
 export const hasNote = (host: BareMetalHost, annotation: string) => noteOn(host, annotation) !== undefined;
@@ -32,7 +33,11 @@ export const noting = (annotations: Record<string, string | null | undefined>) =
 
 export const hasFinalizer = ({ metadata }: BareMetalHost, name: string) => metadata.finalizers?.includes(name) ?? false;
 
-export const phaseOf = (host: BareMetalHost) => noteOn(host, HostAnnotation.boot) as Phase | undefined;
+/** One that cannot be read counts as the phase in which nothing is done to the host. */
+export const phaseOf = (host: BareMetalHost): Phase | undefined =>
+  hasNote(host, HostAnnotation.boot)
+    ? (phase.safeParse(noteOn(host, HostAnnotation.boot)).data ?? "joined")
+    : undefined;
 
 /** The Metal3Machine beside it that holds it. This, and nothing on a machine, says whose a host is. */
 export function consumerOf({ metadata, spec }: BareMetalHost): string | undefined {

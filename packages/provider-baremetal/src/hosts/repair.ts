@@ -7,7 +7,9 @@ import {
   type Controller,
   done,
   isDeleting,
+  type KubeObject,
   Machine,
+  type Objects,
   type Outcome,
   type Pass,
   pauseOf,
@@ -17,9 +19,10 @@ import {
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { Metal3Remediation } from "../api/remediation.ts";
-import { byConsumer, noting } from "./facts.ts";
+import { byConsumer, noteOn, noting } from "./facts.ts";
 
 const DEFAULT_TIMEOUT_SECONDS = 600;
+const POWER_CYCLE = '{"mode":"hard","for":"repair"}';
 
 async function giveUp(pass: Pass, request: Metal3Remediation, why: string): Promise<Outcome> {
   const { objects } = pass;
@@ -51,7 +54,7 @@ async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcom
   if (!host) return giveUp(pass, request, "It has no host");
 
   // The host first: a crash in between repeats a power cycle, where the other order would skip one.
-  await objects.patch(BareMetalHost, host, noting({ [HostAnnotation.reboot]: '{"mode":"hard"}' }));
+  await objects.patch(BareMetalHost, host, noting({ [HostAnnotation.reboot]: POWER_CYCLE }));
   const now = new Date(clock.now()).toISOString().replace(/\.\d+/, "");
   await objects.setStatus(Metal3Remediation, request, {
     phase: "Waiting",
@@ -60,6 +63,13 @@ async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcom
   });
   await pass.event({ type: "Normal", reason: "PowerCycle", message: `Power-cycling host ${host.metadata.name}` });
   return wait(timeoutSeconds * 1_000);
+}
+
+/** A power cycle that a dead BMC has put off must not strike a Node that has since recovered. */
+export async function isNeedlessReboot(objects: Objects, host: BareMetalHost, consumer: KubeObject): Promise<boolean> {
+  const name = consumer.metadata.ownerReferences?.find(({ kind }) => kind === Machine.kind)?.name;
+  if (!name || noteOn(host, HostAnnotation.reboot) !== POWER_CYCLE) return false;
+  return !(await objects.get(Metal3Remediation, { namespace: host.metadata.namespace, name }));
 }
 
 export const repairController: Controller<Metal3Remediation> = {

@@ -3,9 +3,12 @@
 import {
   type Address,
   clusterNameOf,
+  conditionOf,
   type FleetContext,
   type Instance,
   isDeleting,
+  isProviderError,
+  isTrue,
   type MachineDriver,
   ProviderError,
 } from "@ironherd/core";
@@ -13,13 +16,14 @@ import { BareMetalHost } from "../api/host.ts";
 import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { removeSecret } from "../data/secrets.ts";
-import { ALL, byConsumer, claimOn, everyHost, hasImage, isDriven, phaseOf } from "../hosts/facts.ts";
+import { ALL, byConsumer, claimOn, everyHost, hasImage, isDriven, isPausedItself, phaseOf } from "../hosts/facts.ts";
 import type { Wish } from "./choice.ts";
 import { claimHost, type Context, dataSecretNames, findHost, marksFor, providerIDFor, wishOf } from "./claim.ts";
 import { isVacant, unclaim, wipe } from "./release.ts";
 
 /** A look costs nothing, as it is one at the cache. */
 const POLL_MS = 500;
+const REGISTRATION_MS = 10_000;
 
 function addressesOf(host: BareMetalHost): Address[] {
   const { nics = [], hostname } = host.status?.hardware ?? {};
@@ -62,13 +66,25 @@ async function hostsOf({ objects, object, providerID }: Context): Promise<Map<st
 
 /** The engine waits in silence for an instance to end, and a person should hear why one does not. */
 function assertNotStuck(host: BareMetalHost): void {
-  const { errorMessage } = host.status ?? {};
-  if (!errorMessage || !claimOn(host)?.releasing || isVacant(host)) return;
+  const why = isPausedItself(host) || isTrue(host, "Paused") ? "it is paused" : host.status?.errorMessage;
+  if (!why || !claimOn(host)?.releasing || isVacant(host)) return;
   const escape = `To let it go as it is, give it the annotation ${HostAnnotation.detached}`;
-  throw new ProviderError(
-    "Transient",
-    `Host ${host.metadata.name} has not been turned off: ${errorMessage}. ${escape}`,
-  );
+  throw new ProviderError("Transient", `Host ${host.metadata.name} has not been turned off: ${why}. ${escape}`);
+}
+
+/** Hosts that came with the same `up` register in moments, which is no cause for a warning. */
+async function awaitHost(context: Context, wish: Wish): Promise<void> {
+  const { clock } = context.host;
+  const until = conditionOf(context.object, "Ready")?.reason === "Transient" ? 0 : clock.now() + REGISTRATION_MS;
+  for (;;) {
+    try {
+      return void (await findHost(context, wish));
+    } catch (error) {
+      if (!isProviderError(error) || error.reason !== "Transient" || clock.now() >= until) throw error;
+      await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));
+      context.signal.throwIfAborted();
+    }
+  }
 }
 
 export async function connect(context: Context): Promise<MachineDriver<Metal3MachineSpec, Wish>> {
@@ -99,7 +115,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
     async resolve(spec) {
       const wish = await wishOf(context, spec);
       // A machine that has to wait then does so without a write.
-      if (!(await begun())) await findHost(context, wish);
+      if (!(await begun())) await awaitHost(context, wish);
       return wish;
     },
 

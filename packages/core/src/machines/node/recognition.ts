@@ -10,6 +10,7 @@ import type { Connected } from "../../clusters/workloads.ts";
 import { readCluster } from "../../provider/context.ts";
 import { asInfraKind } from "../../provider/infra-status.ts";
 import type { Registry } from "../../provider/registry.ts";
+import { standInFor } from "../../provider/stand-in.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { byCluster, EVERYTHING, inNamespace } from "../../runtime/indexes.ts";
 import { readReferenced } from "../../runtime/references.ts";
@@ -32,7 +33,8 @@ export async function recognize(
   if (!infra || !actuator?.recognizesNode) return { nodes: [] };
   const { clusterName, providerID } = machine.spec;
   const cluster = await readCluster(pass.objects, machine, clusterName);
-  const infraCluster = await readReferenced<ContractObject>(pass, machine, cluster?.spec.infrastructureRef);
+  const declared = await readReferenced<ContractObject>(pass, machine, cluster?.spec.infrastructureRef);
+  const infraCluster = standInFor(registry, declared);
   const strength = (object: ContractObject, node: Node) =>
     STRENGTHS.indexOf(actuator.recognizesNode?.(object, node, infraCluster) ?? false);
 

@@ -1,0 +1,27 @@
+// Two objects for one server would let two machines claim it, and a spare turn a Node off.
+
+import { createdAt, type Index, type Objects, ProviderError } from "@ironherd/core";
+import { BareMetalHost, type HostSpec } from "../api/host.ts";
+import { parseBmcAddress } from "../bmc/address.ts";
+import { belongsToOperator, phaseOf } from "./facts.ts";
+
+function serverOf(host: BareMetalHost): string | undefined {
+  const address = parseBmcAddress((host.spec as HostSpec | undefined)?.bmc?.address ?? "");
+  if ("problem" in address) return undefined;
+  if (address.protocol === "ipmi") return `${address.host}:${address.port}`.toLowerCase();
+  return `${new URL(address.origin).host}${address.systemPath?.replace(/\/$/, "") ?? ""}`;
+}
+
+const byServer: Index<BareMetalHost> = (host) => [serverOf(host)];
+
+const isSenior = (a: BareMetalHost, b: BareMetalHost) =>
+  createdAt(a) === createdAt(b) ? a.metadata.name < b.metadata.name : createdAt(a) < createdAt(b);
+
+/** The one that is in use keeps the server, and otherwise the older. */
+export async function assertNoTwin(objects: Objects, host: BareMetalHost): Promise<void> {
+  const server = serverOf(host);
+  if (!server || phaseOf(host)) return;
+  const alike = await objects.select(BareMetalHost, byServer, { namespace: host.metadata.namespace, name: server });
+  const twin = alike.find((other) => phaseOf(other) || belongsToOperator(other) || isSenior(other, host));
+  if (twin) throw new ProviderError("InvalidSpec", `Host ${twin.metadata.name} has the same BMC address`);
+}
