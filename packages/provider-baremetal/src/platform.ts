@@ -1,5 +1,4 @@
 import { definePlatform } from "@ironherd/core";
-import * as z from "zod";
 import { clusterSpec, imageProblems, machineSpec } from "./api/machine.ts";
 
 /** Bootstrap data is the NodePool's to give. */
