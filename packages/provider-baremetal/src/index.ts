@@ -30,6 +30,9 @@ export default defineProvider({
   name: "baremetal",
   description: "Physical servers, by Redfish, IPMI or Metal3's operator.",
   kinds,
+  replaces: [
+    { name: "metal3", type: "InfrastructureProvider", version: "v1.14.0", lease: "controller-leader-election-capm3" },
+  ],
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   cluster: { kind: Metal3Cluster, connect: connectCluster },
   machine: { kind: Metal3Machine, connect, list, recognizesNode },

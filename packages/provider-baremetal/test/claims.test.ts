@@ -261,3 +261,11 @@ test("a second host object for the same server is neither claimed nor driven", a
   expect(await site.errorOf("a-copy")).toBe("Host node0 has the same BMC address");
   expect(lab.servers[0].power).toBe("On");
 });
+
+test("a host in another manager's share is not claimed", async () => {
+  const [site, lab] = [await newSite(), await redfish()];
+  const metadata = { labels: { "cluster.x-k8s.io/watch-filter": "theirs" } };
+  await site.apply(...cluster(), ...hostsOf(lab, { metadata }), ...machine("one"));
+  site.manage();
+  await expect.poll(() => site.whyNot("one")).toContain("1 with another cluster.x-k8s.io/watch-filter");
+});

@@ -1,6 +1,6 @@
 // Which hosts a machine may have, the best first, and why not the others. Pure.
 
-import { Annotation, isDeleting, isTrue, ProviderError, refusalOf } from "@ironherd/core";
+import { Annotation, isDeleting, isTrue, Label, ProviderError, refusalOf } from "@ironherd/core";
 import { BareMetalHost } from "../api/host.ts";
 import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
@@ -29,7 +29,7 @@ function beyondReach(host: BareMetalHost, { image }: Wish): string | undefined {
 }
 
 /** Continues a number: "2 claimed". */
-export function objectionTo(host: BareMetalHost, wish: Wish): string | undefined {
+function objectionTo(host: BareMetalHost, wish: Wish, watchFilter: string | undefined): string | undefined {
   const { spec, status } = host;
   const reserved = reservationOf(host);
   const state = status?.provisioning?.state || "registering";
@@ -49,6 +49,9 @@ export function objectionTo(host: BareMetalHost, wish: Wish): string | undefined
   if (hasImage(host) || phaseOf(host)) return "with an image of their own";
   if (reserved && reserved !== wish.pool) return `kept for another pool by the label ${HostLabel.nodeReuse}`;
   if (!isDriven(host)) return undefined;
+  // A claim would hand it from one manager to another, while the first may be calling its BMC.
+  if (host.metadata.labels?.[Label.watchFilter] !== watchFilter)
+    return `with another ${Label.watchFilter} than the Cluster`;
   return refusalOf(BareMetalHost, host) ? "with an invalid spec" : beyondReach(host, wish);
 }
 
@@ -58,8 +61,8 @@ export interface Choice {
   objections: string[];
 }
 
-export function choose(hosts: readonly BareMetalHost[], wish: Wish): Choice {
-  const judged = hosts.map((host) => ({ host, objection: objectionTo(host, wish) }));
+export function choose(hosts: readonly BareMetalHost[], wish: Wish, watchFilter: string | undefined): Choice {
+  const judged = hosts.map((host) => ({ host, objection: objectionTo(host, wish, watchFilter) }));
   const objections = judged.flatMap(({ objection }) => objection ?? []);
   const inDomain = ({ metadata }: BareMetalHost) => metadata.labels?.[HostLabel.failureDomain] === wish.failureDomain;
   const merit = (host: BareMetalHost) => 2 * Number(Boolean(reservationOf(host))) + Number(inDomain(host));

@@ -88,7 +88,7 @@ export async function findHost(context: Context, wish: Wish): Promise<Found> {
   if (!machine) throw new ProviderError("InvalidSpec", "No Machine owns this");
   const template = await readTemplate(context, wish);
   const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
-  const { free, objections } = choose(hosts, wish);
+  const { free, objections } = choose(hosts, wish, context.cluster?.labels?.[Label.watchFilter]);
   const index = indexFor(template, hosts);
   const { metaData, networkData } = template?.spec ?? {};
   for (const host of free) {
