@@ -73,6 +73,7 @@ export type {
   ClusterProgress,
   MarkedResource,
 } from "./provider/cluster/actuator.ts";
+export type { Creates } from "./provider/cluster/creates.ts";
 export { type ClusterFacts, type Context, type Host, pauseOf, readCluster, type Timing } from "./provider/context.ts";
 export type {
   ControlPlaneActuator,

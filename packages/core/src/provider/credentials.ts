@@ -60,14 +60,16 @@ class CredentialsController implements Controller {
     return done;
   }
 
-  /** Named by the object itself, or by an identity that it names. */
-  async #secretsOf(pass: Pass, object: KubeObject, direct = true): Promise<string[]> {
+  /** Named by the object itself, or by an identity that it names, which may in turn name another. */
+  async #secretsOf(pass: Pass, object: KubeObject, seen = new Set<string>()): Promise<string[]> {
+    if (seen.has(object.metadata.uid)) return [];
+    seen.add(object.metadata.uid);
     const found = this.#registry.referencesOf(object).map(async (reference) => {
       const ref = { namespace: reference.namespace ?? object.metadata.namespace, name: reference.name };
       if (sameKind(reference, Secret)) return [keyOf(ref)];
-      const type = direct ? this.#registry.kind(reference) : undefined;
+      const type = this.#registry.kind(reference);
       const identity = type && (await pass.objects.get(type, ref));
-      return identity ? this.#secretsOf(pass, identity, false) : [];
+      return identity ? this.#secretsOf(pass, identity, seen) : [];
     });
     return (await Promise.all(found)).flat();
   }

@@ -6,6 +6,7 @@ import type { FailureDomain } from "../../api/schema.ts";
 import type { Store } from "../../store/store.ts";
 import type { Context, Host, Timing } from "../context.ts";
 import type { FleetContext } from "../machine/actuator.ts";
+import type { Creates } from "./creates.ts";
 
 export interface ClusterContext extends Context {
   /** Marks everything that is made for this object, and seeds idempotency keys. */
@@ -28,15 +29,23 @@ export interface ClusterProgress {
 export interface ClusterDriver<Spec = unknown> extends Timing {
   /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
   account: string;
+  /**
+   * Every create goes through `Creates`. A deletion then waits for searches to settle only where one is in doubt,
+   * and the account is binding only from the first create or the first `ensure` that resolves.
+   */
+  recordsCreates?: boolean;
 
   /** Read-only. Names whatever exists under the identity. */
   observe(): Promise<string[]>;
 
   /** Makes what is missing and mends what has drifted. It finds things by identity, so it can be cut off anywhere. */
-  ensure(spec: Spec): Promise<ClusterProgress>;
+  ensure(spec: Spec, creates: Creates): Promise<ClusterProgress>;
 
-  /** Removes what can go now. Repeated until `observe` finds nothing, and only once no Machine is left. */
-  delete(): Promise<void>;
+  /**
+   * Removes what can go now. Repeated until `observe` finds nothing, and only once no Machine is left.
+   * It may resolve with what stands in its way.
+   */
+  delete(creates: Creates): Promise<{ waitingFor?: string } | void>;
 }
 
 /** Something in a cloud that carries a cluster's or a machine's identity. */

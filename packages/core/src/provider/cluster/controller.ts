@@ -1,15 +1,14 @@
 // Drives any cluster actuator.
 
-import { no, unknown, yes } from "../../api/conditions.ts";
-import { type ContractObject, endpointOf, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
-import { nonEmpty } from "../../api/json.ts";
+import { no, unknown } from "../../api/conditions.ts";
+import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { infrastructureFinalizer } from "../../api/names.ts";
 import { beside, hasFinalizer, isDeleting, keyOf } from "../../api/object.ts";
-import { refusalOf, validateSpec } from "../../api/validate.ts";
-import { count, someOf } from "../../api/words.ts";
-import { withTimeout } from "../../runtime/clock.ts";
+import { refusalOf } from "../../api/validate.ts";
+import { count } from "../../api/words.ts";
+import { type Clock, withTimeout } from "../../runtime/clock.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { byCluster } from "../../runtime/indexes.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
@@ -18,9 +17,10 @@ import { type ClusterFacts, type Host, pauseOf, readCluster } from "../context.t
 import { asProviderError } from "../errors.ts";
 import { identityOf, newIdentity } from "../identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
-import { launchRecordOf, writeRecord, wrongAccount } from "../launch-record.ts";
+import { wrongAccount } from "../launch-record.ts";
 import { RESTING_POLL_MS, retryPeriod } from "../polling.ts";
-import type { ClusterActuator, ClusterDriver, ClusterProgress } from "./actuator.ts";
+import type { ClusterActuator, ClusterDriver } from "./actuator.ts";
+import { Turn } from "./turn.ts";
 
 const PASS_TIMEOUT_MS = 300_000;
 const DRIFT_CHECK_MS = 600_000;
@@ -31,16 +31,34 @@ interface Memory {
   /** The last time at which something may have been created. A restart has to assume that it was just now. */
   buildingAt: number;
   failures: number;
-}
-
-/** What a turn with the cloud came to, and when the next is due. */
-interface Turn {
-  object: ContractObject;
-  report: InfraReport;
-  nextMs: number;
+  waiting?: { message: string | undefined; since: number };
 }
 
 const declaredOf = ({ metadata }: ContractObject) => `${metadata.uid}/${metadata.generation}`;
+
+/** What a turn came to, and when the next is due. There is no report once a deletion is complete. */
+async function take(
+  turn: Turn,
+  driver: ClusterDriver,
+  memory: Memory,
+  clock: Clock,
+): Promise<[InfraReport | undefined, number]> {
+  const { object, rightfulAccount } = turn;
+  if (rightfulAccount)
+    return [{ ready: wrongAccount(rightfulAccount, driver.account), alarming: true }, RESTING_POLL_MS];
+
+  const report = isDeleting(object)
+    ? await turn.tearDown(clock.now() >= memory.buildingAt + driver.settleMs)
+    : await turn.build().finally(() => {
+        if (!isProvisioned(object)) memory.buildingAt = clock.now();
+      });
+  const { status, message } = report?.ready ?? {};
+  if (memory.waiting?.message !== message) memory.waiting = { message, since: clock.now() };
+  if (status === "True") return [report, DRIFT_CHECK_MS * (0.9 + Math.random() / 10)];
+  // A turn takes many calls, so the longer that one wait lasts, the more seldom they are made.
+  const waitedMs = clock.now() - (memory.waiting?.since ?? clock.now());
+  return [report, Math.max(driver.pollMs, Math.min(waitedMs / 5, RESTING_POLL_MS))];
+}
 
 export class InfraClusterController implements Controller<ContractObject> {
   readonly name: string;
@@ -97,88 +115,30 @@ export class InfraClusterController implements Controller<ContractObject> {
     if (quiet?.declared === declaredOf(object) && clock.now() < quiet.until) return wait(quiet.until - clock.now());
 
     let turn: Turn | undefined;
+    let report: InfraReport | undefined;
+    let nextMs: number;
     try {
-      turn = await withTimeout(clock, PASS_TIMEOUT_MS, pass.signal, (signal) =>
-        this.#turn(pass, object, cluster, memory, signal),
-      );
+      [report, nextMs] = await withTimeout(clock, PASS_TIMEOUT_MS, pass.signal, async (signal) => {
+        const { objects, log } = pass;
+        const identity = identityOf(object) ?? newIdentity(object);
+        const context = { host: this.#host, identity, object, cluster, objects, log, signal };
+        const driver = await this.#actuator.connect(context);
+        turn = new Turn({ pass, kind: this.#actuator.kind, object, identity, driver });
+        return take(turn, driver, memory, clock);
+      });
       memory.failures = 0;
     } catch (error) {
       if (isStoreError(error) || pass.signal.aborted) throw error;
       const failure = asProviderError(error);
-      turn = {
-        object: (await pass.objects.get(this.type, object.metadata)) ?? object,
-        report: { ready: unknown(failure.reason, failure.message), alarming: true },
-        nextMs: retryPeriod(failure, ++memory.failures),
-      };
+      report = { ready: unknown(failure.reason, failure.message), alarming: true };
+      // Clusters that were throttled together must not come back together.
+      nextMs = retryPeriod(failure, ++memory.failures) * (0.75 + Math.random() / 2);
     }
-    if (!turn) return this.#release(pass, object);
-    const written = await reportInfra(pass, this.type, turn.object, turn.report);
-    memory.quiet = { until: clock.now() + turn.nextMs, declared: declaredOf(written) };
-    return wait(turn.nextMs);
-  }
-
-  /** Undefined once a deletion is complete. */
-  async #turn(
-    pass: Pass,
-    object: ContractObject,
-    cluster: ClusterFacts | undefined,
-    memory: Memory,
-    signal: AbortSignal,
-  ) {
-    const { objects, log } = pass;
-    const identity = identityOf(object) ?? newIdentity(object);
-    const driver = await this.#actuator.connect({ host: this.#host, identity, object, cluster, objects, log, signal });
-    const { account = driver.account } = launchRecordOf(object) ?? {};
-    if (account !== driver.account) {
-      return {
-        object,
-        report: { ready: wrongAccount(account, driver.account), alarming: true },
-        nextMs: RESTING_POLL_MS,
-      };
-    }
-    if (isDeleting(object)) return this.#tearDown(pass, object, driver, memory);
-
-    const recorded = await writeRecord(objects, this.type, object, identity, { account });
-    const spec = validateSpec(this.#actuator.kind, recorded).value;
-    const progress = await driver.ensure(spec).finally(() => {
-      if (!isProvisioned(object)) memory.buildingAt = pass.clock.now();
-    });
-    return this.#publish(pass, recorded, progress, driver);
-  }
-
-  async #publish(
-    pass: Pass,
-    object: ContractObject,
-    progress: ClusterProgress,
-    { pollMs }: ClusterDriver,
-  ): Promise<Turn> {
-    const { waitingFor, endpoint, failureDomains = [] } = progress;
-    const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(object) ?? endpoint };
-    const byName = Object.fromEntries(failureDomains.map(({ name, ...domain }) => [name, domain]));
-    const fields = {
-      ...progress.status,
-      failureDomains: nonEmpty(this.type.contract === "v1beta1" ? byName : failureDomains),
-    };
-    return {
-      object: await pass.objects.patch(this.type, object, { spec }),
-      report: { ready: waitingFor ? no("Provisioning", `Waiting for ${waitingFor}`) : yes("Provisioned"), fields },
-      nextMs: waitingFor ? pollMs : DRIFT_CHECK_MS,
-    };
-  }
-
-  async #tearDown(
-    pass: Pass,
-    object: ContractObject,
-    driver: ClusterDriver,
-    memory: Memory,
-  ): Promise<Turn | undefined> {
-    const settled = pass.clock.now() >= memory.buildingAt + driver.settleMs;
-    const remaining = await driver.observe();
-    if (remaining.length === 0 && settled) return undefined;
-    if (remaining.length > 0) await driver.delete();
-    const message =
-      remaining.length > 0 ? `Deleting ${someOf(remaining)}` : "Waiting until a search can prove that nothing is left";
-    return { object, report: { ready: no("Deleting", message) }, nextMs: driver.pollMs };
+    const latest = turn?.object ?? object;
+    if (!report) return this.#release(pass, latest);
+    const written = await reportInfra(pass, this.type, latest, report);
+    memory.quiet = { until: clock.now() + nextMs, declared: declaredOf(written) };
+    return wait(nextMs);
   }
 
   async #rest(pass: Pass, object: ContractObject, report: InfraReport): Promise<Outcome> {
