@@ -81,8 +81,12 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
    * Called for a running or stopped instance when it, its spec or its surroundings have changed, and once after each
    * start, so it should make no call where `instance` shows that nothing differs. An invalid spec is undefined.
    * It resolves with what it still waits for, if anything. A new machine is not ready before that.
+   * `annotations` are put on the object: a note of what is done, where the instance cannot show it.
    */
-  ensure?(instance: Instance, spec: Spec | undefined): Promise<{ waitingFor?: string } | void>;
+  ensure?(
+    instance: Instance,
+    spec: Spec | undefined,
+  ): Promise<{ waitingFor?: string; annotations?: Record<string, string> } | void>;
 
   /** Repeated until `observe` shows the end of it. An instance that is not found is no error. */
   delete(providerID: string): Promise<void>;

@@ -208,12 +208,13 @@ export class Session {
   }
 
   async #ensure(instance: Instance): Promise<string | undefined> {
-    const { kind, driver, memory, surroundings } = this.#parts;
+    const { pass, kind, driver, memory, surroundings } = this.#parts;
     if (!driver.ensure || (instance.state !== "running" && instance.state !== "stopped")) return undefined;
     const circumstances = digest([instance, this.object.metadata.generation, surroundings], 16);
     if (memory.ensured === circumstances) return undefined;
     const spec = refusalOf(kind, this.object) ? undefined : validateSpec(kind, this.object).value;
-    const { waitingFor } = (await driver.ensure(instance, spec)) ?? {};
+    const { waitingFor, annotations } = (await driver.ensure(instance, spec)) ?? {};
+    this.object = await pass.objects.patch(asInfraKind(kind), this.object, { metadata: { annotations } });
     if (waitingFor === undefined) memory.ensured = circumstances;
     return waitingFor;
   }
