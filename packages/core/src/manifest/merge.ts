@@ -1,7 +1,7 @@
 // The three-way merge of `kubectl apply`: what the manifest says wins, what it has stopped saying is removed,
 // and what others have set stays. Pure.
 
-import { applyMergePatch, isFields, nonEmpty, valueAt } from "../api/json.ts";
+import { applyMergePatch, equal, isFields, nonEmpty, valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Annotation } from "../api/names.ts";
@@ -35,6 +35,17 @@ function withoutDropped(live: unknown, last: unknown, declared: unknown, path: s
   return declared === undefined ? nonEmpty(Object.fromEntries(kept)) : Object.fromEntries(kept);
 }
 
+/** A provider may fill in the entries of a declared list, as with the IDs of the subnets that it has made. */
+function withFilledLists(declared: unknown, last: unknown, live: unknown): unknown {
+  if (isFields(declared)) {
+    const filled = (key: string) => withFilledLists(declared[key], valueAt(last, [key]), valueAt(live, [key]));
+    return Object.fromEntries(Object.keys(declared).map((key) => [key, filled(key)]));
+  }
+  if (!Array.isArray(declared) || !Array.isArray(live) || !equal(declared, last)) return declared;
+  const asDeclared = (entry: unknown, index: number) => equal(entry, applyMergePatch(entry, declared[index]));
+  return live.length === declared.length && live.every(asDeclared) ? live : declared;
+}
+
 function lastApplied(live: KubeObject): unknown {
   try {
     return JSON.parse(annotationOf(live, Annotation.lastApplied) ?? "{}");
@@ -52,10 +63,12 @@ function recordOf(manifest: Manifest): string {
 
 /** The object as it will be after the manifest is applied to it. */
 export function merge(live: KubeObject | undefined, manifest: Manifest): Manifest {
-  const merged = live && withoutDropped(live, lastApplied(live), manifest, "");
+  const last = live && lastApplied(live);
+  const merged = live && withoutDropped(live, last, manifest, "");
   // A NodePool's autoscaler writes to its MachineDeployment, so the two fields only ever exclude each other.
   const handedOver = sameKind(typeOf(manifest), NodePool) && valueAt(manifest, ["spec", "autoScaling"]);
   const kept = merged && handedOver ? applyMergePatch(merged, { spec: { replicas: null } }) : merged;
+  const spec = withFilledLists(manifest.spec, valueAt(last, ["spec"]), valueAt(live, ["spec"]));
   const { finalizers = [], ownerReferences = [] } = live?.metadata ?? {};
   const owners = [...ownerReferences, ...(manifest.metadata.ownerReferences ?? [])];
   const metadata = {
@@ -64,5 +77,5 @@ export function merge(live: KubeObject | undefined, manifest: Manifest): Manifes
     finalizers: nonEmpty([...new Set([...finalizers, ...(manifest.metadata.finalizers ?? [])])]),
     ownerReferences: nonEmpty([...new Map(owners.map((owner) => [owner.uid, owner])).values()]),
   };
-  return applyMergePatch(kept, { ...manifest, metadata }) as Manifest;
+  return applyMergePatch(kept, { ...manifest, metadata, spec }) as Manifest;
 }
