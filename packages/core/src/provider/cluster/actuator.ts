@@ -36,7 +36,7 @@ export interface ClusterDriver<Spec = unknown> extends Timing {
   recordsCreates?: boolean;
 
   /** Read-only. Names whatever exists under the identity. */
-  observe(): Promise<string[]>;
+  observe(creates: Creates): Promise<string[]>;
 
   /** Makes what is missing and mends what has drifted. It finds things by identity, so it can be cut off anywhere. */
   ensure(spec: Spec, creates: Creates): Promise<ClusterProgress>;

@@ -63,7 +63,7 @@ export class Turn {
   async tearDown(settled: boolean): Promise<InfraReport | undefined> {
     const { driver } = this.#parts;
     const proof = driver.recordsCreates ? this.#ledger.settled : settled;
-    const remaining = await driver.observe();
+    const remaining = await driver.observe(this.#ledger);
     if (remaining.length === 0)
       return proof ? undefined : { ready: no("Deleting", "Waiting until a search can prove that nothing is left") };
     const { waitingFor } = (await this.#recording(() => driver.delete(this.#ledger))) ?? {};
