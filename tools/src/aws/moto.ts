@@ -1,9 +1,14 @@
 import { EC2Client, paginateDescribeInstances, type Instance } from "@aws-sdk/client-ec2";
 import { inSandbox } from "../process/sandbox.ts";
 import { programPath } from "../services/locate.ts";
-import { createNetwork, REGION, type Network } from "./network.ts";
+import { REGION } from "./direct.ts";
+import { holdings } from "./holdings.ts";
+import { PUBLIC_IMAGES } from "./images.ts";
+import { createInstanceProfile, createNetwork, type Network } from "./network.ts";
 
 const credentials = { accessKeyId: "testing", secretAccessKey: "testing" };
+
+const SERVICES = ["EC2", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2", "S3", "SECRETS_MANAGER", "SSM", "STS"];
 
 /** By a tag, or by any filter that DescribeInstances has. */
 type InstanceFilter = ({ tag: string } | { name: string }) & { value: string };
@@ -14,19 +19,22 @@ export interface MotoLab {
   env: Record<string, string>;
   ec2: EC2Client;
   createNetwork: () => Promise<Network>;
+  createInstanceProfile: (name: string) => Promise<void>;
+  /** One line for each thing that the account holds, with its tags, rules and routes. */
+  holdings: () => Promise<string[]>;
   /** Every instance that is not terminated. */
   instances: (filter?: InstanceFilter) => Promise<Instance[]>;
   stop: () => Promise<void>;
 }
 
-/** Starts a private moto on loopback. It has no images but those that `createNetwork` registers. */
+/** Starts a private moto on loopback. It has no images but `PUBLIC_IMAGES` and those that `createNetwork` registers. */
 export function startMoto(): Promise<MotoLab> {
   return inSandbox("moto", async (sandbox) => {
     const emptyFile = await sandbox.write("empty", "");
     const { announcement: url } = await sandbox.start({
       program: programPath("moto", "moto_server"),
       args: ["--host=127.0.0.1", "--port=0"],
-      env: { MOTO_EC2_LOAD_DEFAULT_AMIS: "false" },
+      env: { MOTO_AMIS_PATH: await sandbox.write("images.json", JSON.stringify(PUBLIC_IMAGES)) },
       ready: /(?<=Running on )http:\/\/127\.0\.0\.1:\d+(?=\D)/,
     });
     const ec2 = new EC2Client({
@@ -44,6 +52,8 @@ export function startMoto(): Promise<MotoLab> {
       env: environmentFor(url, emptyFile),
       ec2,
       createNetwork: () => createNetwork(ec2, url),
+      createInstanceProfile: (name) => createInstanceProfile(url, name),
+      holdings: () => holdings(url),
       instances: (filter) => liveInstances(ec2, filter),
       async stop() {
         ec2.destroy();
@@ -65,8 +75,7 @@ function environmentFor(url: string, emptyFile: string): Record<string, string> 
     // Inherited from the user's shell, these would win over the settings above.
     AWS_PROFILE: "",
     AWS_SESSION_TOKEN: "",
-    AWS_ENDPOINT_URL_EC2: "",
-    AWS_ENDPOINT_URL_STS: "",
+    ...Object.fromEntries(SERVICES.map((service) => [`AWS_ENDPOINT_URL_${service}`, ""])),
     AWS_IGNORE_CONFIGURED_ENDPOINT_URLS: "false",
   };
 }

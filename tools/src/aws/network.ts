@@ -7,8 +7,7 @@ import {
   RegisterImageCommand,
   type EC2Client,
 } from "@aws-sdk/client-ec2";
-
-export const REGION = "us-east-1";
+import { askMoto, REGION } from "./direct.ts";
 
 export interface Subnet {
   id: string;
@@ -65,19 +64,8 @@ async function createSubnet(
   return { id: present(created.Subnet?.SubnetId), zone, name };
 }
 
-/** One call does not earn the IAM SDK: moto routes by the credential's scope and checks no signature. */
-async function createInstanceProfile(motoUrl: string, name: string): Promise<void> {
-  const response = await fetch(motoUrl, {
-    method: "POST",
-    headers: { authorization: `AWS4-HMAC-SHA256 Credential=testing/20000101/${REGION}/iam/aws4_request` },
-    body: new URLSearchParams({
-      Action: "CreateInstanceProfile",
-      Version: "2010-05-08",
-      InstanceProfileName: name,
-    }),
-  });
-  const reply = await response.text();
-  if (!response.ok) throw new Error(`moto refused the instance profile: ${reply}`);
+export async function createInstanceProfile(motoUrl: string, InstanceProfileName: string): Promise<void> {
+  await askMoto(motoUrl, "iam", "CreateInstanceProfile", { InstanceProfileName });
 }
 
 function present(id: string | undefined): string {

@@ -38,6 +38,21 @@ export async function readAsCloudInit(userData: string, facts: object = {}) {
   return { text, config };
 }
 
+const READ_SYSTEM = `
+import json, sys
+from cloudinit import util
+
+json.dump(util.read_conf_with_confd(sys.argv[1] + "/etc/cloud/cloud.cfg", instance_data_file=sys.argv[2]), sys.stdout)
+`;
+
+/** What cloud-init makes of `/etc/cloud` in a file system with this root, on a machine with this instance data. */
+export async function cloudInitConfigUnder(root: string, facts: object): Promise<CloudConfig> {
+  const python = programPath("validators", "cloud-init-python");
+  return JSON.parse(
+    await withFile(JSON.stringify(facts), (path) => run(python, ["-c", READ_SYSTEM, root, path])),
+  ) as CloudConfig;
+}
+
 export const validateCloudConfig = (text: string) =>
   withFile(text, (path) => run(programPath("validators", "cloud-init-schema"), ["--config-file", path]));
 

@@ -1,3 +1,5 @@
+import { gunzipSync } from "node:zlib";
+import { askMotoInJson } from "@ironherd/tools";
 import { onTestFinished } from "vitest";
 
 const INFRA = "infrastructure.cluster.x-k8s.io";
@@ -108,4 +110,17 @@ export function playKubelets({ moto, aws, network, workload }) {
     }
   })();
   onTestFinished(() => ((playing = false), ended));
+}
+
+export const isWrite = (action) => !/^(Describe|Get|List|Head|Assume)/.test(action);
+
+/** What a cloud-init boothook of ours would fetch, or the user data itself where it is none. */
+export async function bootstrapDataBehind(moto, userData) {
+  const [, encoded] = /b64decode\("(.+?)"\)/.exec(userData) ?? [];
+  if (!encoded) return userData;
+  const chunks = JSON.parse(atob(encoded)).names.map(async (SecretId) => {
+    const { SecretBinary } = await askMotoInJson(moto.url, "secretsmanager", "GetSecretValue", { SecretId });
+    return Buffer.from(SecretBinary, "base64");
+  });
+  return gunzipSync(Buffer.concat(await Promise.all(chunks))).toString();
 }

@@ -1,3 +1,5 @@
+import { ClientTokens } from "./client-tokens.ts";
+import { checkDependencies } from "./dependencies.ts";
 import { describeInstances } from "./describe-instances.ts";
 import { Launches, type TerminatedReplay } from "./launches.ts";
 import { listParam, Refusal, type Ask, type Reply } from "./query.ts";
@@ -9,6 +11,7 @@ export type StrictEc2 = (params: URLSearchParams, region: string, ask: Ask) => P
 /** EC2's documented rules, laid over moto. Calls must not overlap. */
 export function strictEc2(visibility: Visibility, terminatedReplay: TerminatedReplay): StrictEc2 {
   const launches = new Launches(visibility, terminatedReplay);
+  const tokens = new ClientTokens();
   return async (params, region, ask) => {
     checkLimits(params);
     switch (params.get("Action")) {
@@ -20,7 +23,12 @@ export function strictEc2(visibility: Visibility, terminatedReplay: TerminatedRe
       case "TerminateInstances":
         refuseHidden(params, (id) => visibility.hiddenFromWrites(id));
         return ask(params);
+      case "CreateNatGateway":
+      case "CreateRouteTable":
+      case "CreateEgressOnlyInternetGateway":
+        return tokens.run(params, region, ask);
       default:
+        await checkDependencies(params, ask);
         return ask(params);
     }
   };

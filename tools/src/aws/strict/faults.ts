@@ -15,6 +15,9 @@ export interface Failure {
   times?: number;
 }
 
+/** An action by name, or a test that is asked about each request's action until it has struck. */
+export type Target = string | ((action: string) => boolean);
+
 type Fault =
   | { kind: "before" | "after"; wait: () => Promise<void> }
   | { kind: "lose" }
@@ -22,9 +25,9 @@ type Fault =
 
 /** Faults that lie in wait for requests. Those of one kind for one action strike in the order given. */
 export class Faults {
-  readonly #armed = new Set<{ action: string; fault: Fault; remaining: number }>();
+  readonly #armed = new Set<{ action: Target; fault: Fault; remaining: number }>();
 
-  holdNext(action: string, when: "before" | "after"): Hold {
+  holdNext(action: Target, when: "before" | "after"): Hold {
     const reached = latch();
     const released = latch();
     const wait = () => {
@@ -35,11 +38,11 @@ export class Faults {
     return { reached: reached.opened, release: released.open };
   }
 
-  loseNextReply(action: string): void {
-    this.#arm(action, { kind: "lose" }, 1);
+  loseReplies(action: Target, times: number): () => void {
+    return this.#arm(action, { kind: "lose" }, times);
   }
 
-  fail(action: string, { code, status, message = `Injected ${code}`, times = Infinity }: Failure): () => void {
+  fail(action: Target, { code, status, message = `Injected ${code}`, times = Infinity }: Failure): () => void {
     return this.#arm(action, { kind: "fail", refusal: new Refusal(code, message, status) }, times);
   }
 
@@ -56,7 +59,7 @@ export class Faults {
     return loss ? "lost" : reply;
   }
 
-  #arm(action: string, fault: Fault, times: number): () => void {
+  #arm(action: Target, fault: Fault, times: number): () => void {
     const entry = { action, fault, remaining: times };
     if (times > 0) this.#armed.add(entry);
     return () => void this.#armed.delete(entry);
@@ -64,7 +67,8 @@ export class Faults {
 
   #take<Kind extends Fault["kind"]>(action: string, kind: Kind): (Fault & { kind: Kind }) | undefined {
     for (const entry of this.#armed) {
-      if (entry.action !== action || !isKind(entry.fault, kind)) continue;
+      if (!isKind(entry.fault, kind)) continue;
+      if (typeof entry.action === "string" ? entry.action !== action : !entry.action(action)) continue;
       if (--entry.remaining <= 0) this.#armed.delete(entry);
       return entry.fault;
     }

@@ -1,4 +1,4 @@
-import { ec2Query, Refusal, type Ask, type Reply } from "./query.ts";
+import { canonical, ec2Query, Refusal, type Ask, type Reply } from "./query.ts";
 import { checkLaunchReferences } from "./validation.ts";
 import type { Visibility } from "./visibility.ts";
 import { parseXml, select, serializeXml, textAt } from "./xml.ts";
@@ -65,10 +65,4 @@ async function zoneOf(params: URLSearchParams, ask: Ask): Promise<string | null>
   if (subnetId === null) return params.get("Placement.AvailabilityZone");
   const { body } = await ask(ec2Query("DescribeSubnets", { "SubnetId.1": subnetId }));
   return textAt(parseXml(body), "subnetSet/item/availabilityZone");
-}
-
-function canonical(params: URLSearchParams): string {
-  const sorted = new URLSearchParams(params);
-  sorted.sort();
-  return sorted.toString();
 }

@@ -3,11 +3,13 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { messageOf } from "../../message-of.ts";
 import { listenOnLoopback } from "../../process/ports.ts";
 import type { MotoLab } from "../moto.ts";
-import { strictEc2, type StrictEc2 } from "./ec2.ts";
+import { strictEc2 } from "./ec2.ts";
 import { readExchange, type Exchange } from "./exchange.ts";
-import { Faults, type Failure, type Hold } from "./faults.ts";
+import { Faults, type Failure, type Hold, type Target } from "./faults.ts";
+import { Lag } from "./lag.ts";
 import type { TerminatedReplay } from "./launches.ts";
 import { Refusal, type Reply } from "./query.ts";
+import { checkServiceLimits } from "./service-limits.ts";
 import { Visibility } from "./visibility.ts";
 
 export interface StrictAwsOptions {
@@ -19,6 +21,8 @@ export interface StrictAwsOptions {
 }
 
 export interface AwsCall {
+  service: string;
+  accessKeyId: string;
   action: string;
   params: URLSearchParams;
 }
@@ -32,26 +36,42 @@ export interface StrictAws {
   hideNewInstances: () => () => void;
   /** No instance can be described, until the result is called. */
   hideAllInstances: () => () => void;
+  /** Each part of a network that is made from now on is missing from this many listings that should have it. */
+  lagListings: (count: number) => void;
+  /** The next part of a network that this action makes is missing from listings, until the result is called. */
+  hideNext: (action: string) => () => void;
   /** Holds the next request before it reaches moto, or its reply after moto has acted. */
-  holdNext: (action: string, when: "before" | "after") => Hold;
+  holdNext: (action: Target, when: "before" | "after") => Hold;
   /** moto acts on the next request, and then the client's socket is destroyed. */
   loseNextReply: (action: string) => void;
+  /** The same for every such request, until the result is called. */
+  loseReplies: (action: Target) => () => void;
   /** Refuses requests before they reach moto, until the result is called or `times` runs out. */
-  fail: (action: string, failure: Failure) => () => void;
+  fail: (action: Target, failure: Failure) => () => void;
   /** Leaves moto running. */
   stop: () => Promise<void>;
 }
 
-/** Starts a loopback proxy that adds to moto the rules and the faults of the real EC2. */
+/** Starts a loopback proxy that adds to moto the rules and the faults of the real AWS. */
 export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = {}): Promise<StrictAws> {
   const calls: AwsCall[] = [];
   const faults = new Faults();
   const visibility = new Visibility();
-  const carryOut = oneAtATime(strictEc2(visibility, options.terminatedReplay ?? "instance"));
+  const lag = new Lag();
+  const ec2 = strictEc2(visibility, options.terminatedReplay ?? "instance");
+  const carryOut = oneAtATime(async (exchange) => {
+    const { service, action, params, region, ask, passThrough } = exchange;
+    checkServiceLimits(exchange);
+    return lag.apply(
+      action,
+      await (service === "ec2" && params.has("Action") ? ec2(params, region, ask) : passThrough()),
+    );
+  });
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const exchange = await readExchange(request, moto.url);
-    calls.push({ action: exchange.action, params: exchange.params });
+    const { service, accessKeyId, action, params } = exchange;
+    calls.push({ service, accessKeyId, action, params });
     const reply = await faults
       .around(exchange.action, () => carryOut(exchange))
       .catch((error: unknown) => errorReply(error, exchange));
@@ -71,7 +91,10 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     hideNewInstances: () => visibility.hideNew(),
     hideAllInstances: () => visibility.hideAll(),
     holdNext: (action, when) => faults.holdNext(action, when),
-    loseNextReply: (action) => faults.loseNextReply(action),
+    loseNextReply: (action) => void faults.loseReplies(action, 1),
+    loseReplies: (action) => faults.loseReplies(action, Infinity),
+    lagListings: (count) => lag.delayAll(count),
+    hideNext: (action) => lag.hideNext(action),
     fail: (action, failure) => faults.fail(action, failure),
     async stop() {
       server.close().closeAllConnections();
@@ -81,13 +104,10 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
 }
 
 /** Taking turns makes a launch and the record of its token one step. moto uses a single core anyway. */
-function oneAtATime(ec2: StrictEc2): (exchange: Exchange) => Promise<Reply> {
+function oneAtATime(carryOut: (exchange: Exchange) => Promise<Reply>): typeof carryOut {
   let previous: Promise<unknown> = Promise.resolve();
   return (exchange) => {
-    const { service, params, region, ask, passThrough } = exchange;
-    const reply = previous
-      .then(() => (service === "ec2" && params.has("Action") ? ec2(params, region, ask) : passThrough()))
-      .catch((error: unknown) => errorReply(error, exchange));
+    const reply = previous.then(() => carryOut(exchange)).catch((error: unknown) => errorReply(error, exchange));
     previous = reply;
     return reply;
   };

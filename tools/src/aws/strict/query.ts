@@ -7,8 +7,11 @@ export interface Reply {
   body: Buffer;
 }
 
-/** Sends a query to moto with the client's own credentials, and so to the client's account and region. */
-export type Ask = (params: URLSearchParams) => Promise<Reply>;
+/**
+ * Sends a query to moto with the client's own credentials, and so to the client's account and region. It goes to the
+ * client's service, unless another is named.
+ */
+export type Ask = (params: URLSearchParams, service?: string) => Promise<Reply>;
 
 /** Thrown to answer the client with an AWS error. */
 export class Refusal extends Error {
@@ -21,14 +24,22 @@ export class Refusal extends Error {
     this.status = status;
   }
 
-  /** EC2 wraps its errors differently from the other query services. */
+  /** Each of AWS's protocols wraps its errors differently. */
   replyFrom(service: string): Reply {
+    if (service === "secretsmanager" || service === "ssm") {
+      const body = Buffer.from(JSON.stringify({ __type: this.code, message: this.message }));
+      return { status: this.status, headers: { "content-type": "application/x-amz-json-1.1" }, body };
+    }
     const error = `<Error><Code>${escapeXml(this.code)}</Code><Message>${escapeXml(this.message)}</Message></Error>`;
     const document =
       service === "ec2"
         ? `<Response><Errors>${error}</Errors><RequestID>${randomUUID()}</RequestID></Response>`
         : `<ErrorResponse>${error}<RequestId>${randomUUID()}</RequestId></ErrorResponse>`;
-    return { status: this.status, headers: { "content-type": "text/xml" }, body: Buffer.from(document) };
+    return {
+      status: this.status,
+      headers: { "content-type": "text/xml" },
+      body: Buffer.from(service === "s3" ? error : document),
+    };
   }
 }
 
@@ -59,4 +70,11 @@ export function withFilters(params: URLSearchParams, filters: Filter[]): URLSear
     values.forEach((value, index) => result.set(`Filter.${position + 1}.Value.${index + 1}`, value));
   });
   return result;
+}
+
+/** Equal for equal parameters, in whatever order they came. */
+export function canonical(params: URLSearchParams): string {
+  const sorted = new URLSearchParams(params);
+  sorted.sort();
+  return sorted.toString();
 }
