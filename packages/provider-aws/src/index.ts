@@ -1,22 +1,51 @@
 import { defineProvider, type MachineContext } from "@ironherd/core";
-import { AWSCluster, AWSMachine, AWSMachineTemplate } from "./kinds.ts";
-import type { Launch } from "./launch.ts";
+import { AWSCluster } from "./api/cluster.ts";
+import { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticIdentity } from "./api/identities.ts";
+import { AWSMachine, AWSMachineTemplate } from "./api/machine.ts";
+import { move } from "./api/references.ts";
+import type { Launch } from "./machine/launch.ts";
 
-export { AWSCluster, type AWSClusterSpec, AWSMachine, type AWSMachineSpec, AWSMachineTemplate } from "./kinds.ts";
+export { AWSCluster, type AWSClusterSpec } from "./api/cluster.ts";
+export { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticIdentity } from "./api/identities.ts";
+export { AWSMachine, type AWSMachineSpec, AWSMachineTemplate } from "./api/machine.ts";
 
-/** The SDK takes over half a second to load, which commands that never call AWS should not pay. */
-const machines = () => import("./machines.ts");
+// Every command loads this file, and most never call AWS.
+const machines = () => import("./machine/driver.ts");
+const fleet = () => import("./machine/fleet.ts");
+const clusters = () => import("./cluster/driver.ts");
+const marked = () => import("./marked.ts");
+const checks = () => import("./doctor.ts");
+
+const template = (name: string) => new URL(`../templates/${name}.yaml`, import.meta.url);
 
 export default defineProvider({
   name: "aws",
-  description: "EC2 instances in a network that someone else manages.",
-  kinds: [AWSCluster, AWSMachine, AWSMachineTemplate],
-  templates: { default: new URL("../templates/default.yaml", import.meta.url) },
+  description: "EC2 instances, with the VPC and load balancer of their cluster.",
+  kinds: [
+    AWSCluster,
+    AWSMachine,
+    AWSMachineTemplate,
+    AWSClusterControllerIdentity,
+    AWSClusterRoleIdentity,
+    AWSClusterStaticIdentity,
+  ],
+  replaces: [
+    { name: "aws", type: "InfrastructureProvider", version: "v2.13.0", lease: "controller-leader-elect-capa" },
+  ],
+  templates: { default: template("default"), "own-network": template("own-network") },
   machine: {
     kind: AWSMachine,
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
-    list: async (context, of) => (await machines()).list(context, of),
-    capacity: async (spec, context) => (await machines()).capacity(spec, context),
+    list: async (context, of) => (await fleet()).list(context, of),
+    capacity: async (spec, context) => (await fleet()).capacity(spec, context),
   },
-  move: { ambient: ({ kind }) => (kind === AWSCluster.kind ? "AWS credentials" : undefined) },
+  cluster: {
+    kind: AWSCluster,
+    connect: async (context) => (await clusters()).connect(context),
+    list: async (context) => (await marked()).listMarked(context),
+  },
+  move,
+  async *doctor(context) {
+    yield* (await checks()).doctor(context);
+  },
 });

@@ -2,6 +2,7 @@ import { type Environment, ProviderError, type Rate, type Timing } from "@ironhe
 
 export interface Settings extends Timing {
   launchRate: Rate;
+  callRate: Rate;
 }
 
 export function settingsFrom(env: Environment): Settings {
@@ -15,6 +16,11 @@ export function settingsFrom(env: Environment): Settings {
     launchRate: {
       perSecond: positive("IRONHERD_AWS_LAUNCHES_PER_SECOND", 2),
       burst: Math.max(1, positive("IRONHERD_AWS_LAUNCH_BURST", 5)),
+    },
+    // EC2's bucket for describes.
+    callRate: {
+      perSecond: positive("IRONHERD_AWS_CALLS_PER_SECOND", 20),
+      burst: Math.max(1, positive("IRONHERD_AWS_CALL_BURST", 100)),
     },
     settleMs: positive("IRONHERD_AWS_SETTLE_SECONDS", 120) * 1_000,
     pollMs: Math.ceil(positive("IRONHERD_AWS_POLL_SECONDS", 3) * 1_000),

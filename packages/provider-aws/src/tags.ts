@@ -1,21 +1,61 @@
-import type { Instance } from "@aws-sdk/client-ec2";
-import type { MachineContext } from "@ironherd/core";
+import { digest } from "@ironherd/core";
+import type { Callers } from "./aws/services.ts";
 
-/** Only these prove ownership. Upstream's carry no namespace, so two clusters of one name would share them. */
-export const Tag = { identity: "ironherd.io/identity", clusterIdentity: "ironherd.io/cluster-identity" } as const;
+export type Tags = Record<string, string>;
 
-export const identityOf = ({ Tags }: Instance) => Tags?.find(({ Key }) => Key === Tag.identity)?.Value;
+export const Tag = {
+  /** Only these two prove ownership. Upstream's carry no namespace, so two clusters of one name would share them. */
+  identity: "ironherd.io/identity",
+  clusterIdentity: "ironherd.io/cluster-identity",
+  /** Which of a cluster's things this is: "vpc", "nat/eu-west-1a". */
+  part: "ironherd.io/part",
+  /** Which tags and security groups were ours to set, so that they can be taken back and others' are left. */
+  keys: "ironherd.io/tags",
+  groups: "ironherd.io/groups",
+  role: "sigs.k8s.io/cluster-api-provider-aws/role",
+  ownedBy: (cluster: string) => `sigs.k8s.io/cluster-api-provider-aws/cluster/${cluster}`,
+  /** What the cloud controller inside a cluster looks for, and puts on what it makes. */
+  cloudProvider: (cluster: string) => `kubernetes.io/cluster/${cluster}`,
+} as const;
+
+export interface Tagged {
+  Tags?: { Key?: string; Value?: string }[];
+}
+
+export const tagsOf = ({ Tags = [] }: Tagged): Tags =>
+  Object.fromEntries(Tags.map(({ Key = "", Value = "" }) => [Key, Value]));
+
+export const tagList = (tags: Tags) => Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
+
+export const identityOf = (resource: Tagged): string | undefined => tagsOf(resource)[Tag.identity];
 
 /** The user's tags may change upstream's conventional ones, and never ours. */
-export function tagsFor({ identity, object, machine, cluster }: MachineContext, additional: Record<string, string>) {
-  return {
-    Name: object.metadata.name,
-    MachineName: `${object.metadata.namespace}/${machine?.name}`,
-    "sigs.k8s.io/cluster-api-provider-aws/role": machine?.controlPlane ? "control-plane" : "node",
-    [`sigs.k8s.io/cluster-api-provider-aws/cluster/${cluster?.name}`]: "owned",
-    [`kubernetes.io/cluster/${cluster?.name}`]: "owned",
-    ...additional,
-    [Tag.identity]: identity,
-    [Tag.clusterIdentity]: cluster?.identity ?? "",
-  };
+export const withoutMarks = (tags: Tags): Tags =>
+  Object.fromEntries(Object.entries(tags).filter(([key]) => !key.startsWith("ironherd.io/")));
+
+/** A tag's value has 256 characters and a resource 50 tags, so a list keeps five characters for each name. */
+const fingerprint = (name: string) => digest(name, 5);
+export const fingerprints = (names: readonly string[]) => names.map(fingerprint).toSorted().join("") || "-";
+export const isAmong = (list: string, name: string) => [...(list.match(/.{5}/g) ?? [])].includes(fingerprint(name));
+
+export const withKeys = (tags: Tags): Tags => ({ ...tags, [Tag.keys]: fingerprints(Object.keys(withoutMarks(tags))) });
+
+export interface TagChanges {
+  /** First, as `set` overwrites the note that these were ours. */
+  remove: string[];
+  set: Tags;
+}
+
+/** `earlier` are the keys that were ours, for a resource that has no note of them. */
+export function tagChanges(actual: Tags, wanted: Tags, earlier: readonly string[] = []): TagChanges | undefined {
+  const note = actual[Tag.keys] ?? fingerprints(earlier);
+  const remove = Object.keys(withoutMarks(actual)).filter((key) => !Object.hasOwn(wanted, key) && isAmong(note, key));
+  const differing = Object.entries(wanted).filter(([key, value]) => actual[key] !== value);
+  if (remove.length + differing.length === 0) return undefined;
+  return { remove, set: { ...Object.fromEntries(differing), [Tag.keys]: withKeys(wanted)[Tag.keys]! } };
+}
+
+export async function retagEc2(aws: Callers, Resources: string[], { remove, set }: TagChanges): Promise<void> {
+  if (remove.length > 0) await aws.ec2("DeleteTags", { Resources, Tags: remove.map((Key) => ({ Key })) });
+  await aws.ec2("CreateTags", { Resources, Tags: tagList(set) });
 }

@@ -1,9 +1,7 @@
-# A kubeadm cluster on EC2, in a network that you manage. You bring:
-#   - a private subnet, and a security group in which the machines reach each other;
-#   - an image with cloud-init, containerd, kubeadm and the kubelet of this Kubernetes version;
-#   - an address that leads to port 6443 of the control-plane machines, and keeps doing so when they are replaced;
+# A kubeadm cluster on EC2, with a VPC over three zones and a network load balancer of its own. You bring:
+#   - two instance profiles that may read their bootstrap data from Secrets Manager;
 #   - a network plugin, in a ClusterResourceSet or by hand: no Node is Ready without one.
-# Bootstrap data travels as plain user data, and that of the control plane holds the cluster's CA keys.
+# The image is the Cluster API project's for this Kubernetes version. For production, set ami.id to one of your own.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -25,20 +23,12 @@ apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSCluster
 metadata:
   name: "${CLUSTER_NAME}"
-  annotations:
-    cluster.x-k8s.io/managed-by: external
-    ironherd.io/ready: "true"
 spec:
   region: "${AWS_REGION}"
   sshKeyName: "${AWS_SSH_KEY_NAME:=}"
-  controlPlaneEndpoint:
-    host: "${CONTROL_PLANE_ENDPOINT_HOST}"
-    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
-  network:
-    vpc:
-      id: "${AWS_VPC_ID}"
-    subnets:
-      - id: "${AWS_SUBNET_ID}"
+  controlPlaneLoadBalancer:
+    loadBalancerType: nlb
+    healthCheckProtocol: HTTPS
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane
@@ -75,13 +65,9 @@ spec:
   template:
     spec:
       instanceType: "${AWS_CONTROL_PLANE_MACHINE_TYPE:=t3.large}"
-      ami:
-        id: "${AWS_AMI_ID}"
-      additionalSecurityGroups:
-        - id: "${AWS_SECURITY_GROUP_ID}"
-      uncompressedUserData: false
-      cloudInit:
-        insecureSkipSecretsManager: true
+      iamInstanceProfile: "${AWS_CONTROL_PLANE_INSTANCE_PROFILE:=control-plane.cluster-api-provider-aws.sigs.k8s.io}"
+      instanceMetadataOptions:
+        httpTokens: required
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -113,13 +99,9 @@ spec:
   template:
     spec:
       instanceType: "${AWS_NODE_MACHINE_TYPE:=t3.large}"
-      ami:
-        id: "${AWS_AMI_ID}"
-      additionalSecurityGroups:
-        - id: "${AWS_SECURITY_GROUP_ID}"
-      uncompressedUserData: false
-      cloudInit:
-        insecureSkipSecretsManager: true
+      iamInstanceProfile: "${AWS_NODE_INSTANCE_PROFILE:=nodes.cluster-api-provider-aws.sigs.k8s.io}"
+      instanceMetadataOptions:
+        httpTokens: required
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate

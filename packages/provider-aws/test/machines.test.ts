@@ -12,8 +12,18 @@ import { Cluster, findOrphans, Machine, MachineDeployment, StoreError } from "@i
 import provider, { AWSCluster, AWSMachine, AWSMachineTemplate } from "@ironherd/provider-aws";
 import { needs, startMoto, startStrictAws } from "@ironherd/tools";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { awsCluster, BOOTSTRAP_DATA, BRISK, instancesIn, providerIDOf } from "../../../tools/test/support/aws.ts";
+import {
+  awsCluster,
+  BOOTSTRAP_DATA,
+  BRISK,
+  instancesIn,
+  isWrite,
+  providerIDOf,
+} from "../../../tools/test/support/aws.ts";
 import { fastClock, intercepted, newFleet } from "../../core/test/support/fleet.ts";
+
+const identityOfCluster = async (fleet) =>
+  (await fleet.get(Cluster, "demo")).metadata.annotations["ironherd.io/identity"];
 
 needs("moto")("an AWSMachine", () => {
   let moto;
@@ -90,7 +100,7 @@ needs("moto")("an AWSMachine", () => {
       "sigs.k8s.io/cluster-api-provider-aws/role": "node",
       "kubernetes.io/cluster/demo": "owned",
       "ironherd.io/identity": identity,
-      "ironherd.io/cluster-identity": (await fleet.get(Cluster, "demo")).metadata.annotations["ironherd.io/identity"],
+      "ironherd.io/cluster-identity": await identityOfCluster(fleet),
       team: "machine",
       cost: "1",
     });
@@ -149,7 +159,7 @@ needs("moto")("an AWSMachine", () => {
       "is in the Machine's failure domain us-east-1f",
     ],
     [
-      "too much user data",
+      "too much user data (A6)",
       ({ bootstrap }) => (bootstrap.stringData.value = "x".repeat(16_385)),
       "has 16385 bytes, and EC2 takes 16384: set spec.uncompressedUserData to false",
     ],
@@ -165,18 +175,12 @@ needs("moto")("an AWSMachine", () => {
   });
 
   test.for([
-    [
-      ({ spec }) => (spec.spotMarketOptions = {}),
-      "spec.template.spec.spotMarketOptions is not implemented by Ironherd",
-    ],
-    [
-      ({ spec }) => (spec.instanceMetadataOptions = { httpTokens: "required" }),
-      "instanceMetadataOptions is not implemented",
-    ],
-    [({ spec }) => (spec.cloudInit.insecureSkipSecretsManager = false), "Secrets Manager is not implemented"],
+    [({ spec }) => (spec.ami = { eksLookupType: "AmazonLinux" }), "ami.eksLookupType is not implemented by Ironherd"],
+    [({ spec }) => (spec.nonRootVolumes = [{ size: 8 }]), "nonRootVolumes[0].deviceName is required"],
+    [({ spec }) => (spec.cloudInit.secureSecretsBackend = "secrets-manager"), "cannot go with insecureSkip"],
+    [({ spec }) => (spec.imageLookupFormat = "{{.Arch}}"), "can hold no placeholder but"],
     [({ spec }) => (spec.subnet = {}), "subnet needs either an id or filters"],
-    [({ infra }) => delete infra.metadata.annotations, "needs cluster.x-k8s.io/managed-by"],
-  ])("is refused for what is not implemented (%#)", async ([edit, message]) => {
+  ])("is refused for what is wrong or not implemented (%#)", async ([edit, message]) => {
     await expect(account({ edit })).rejects.toThrow(message);
   });
 
@@ -325,6 +329,8 @@ needs("moto")("an AWSMachine", () => {
       },
     );
     expect(await fleet.settled("provisioned")).toMatchObject([{ spec: { providerID: providerIDOf(old) } }]);
+    const marked = await moto.instances({ tag: "ironherd.io/cluster-identity", value: await identityOfCluster(fleet) });
+    expect(marked.map(providerIDOf)).toEqual([providerIDOf(old)]);
     await fleet.delete(Machine, "old");
     await expect.poll(fleet.machines).toEqual([]);
     expect([(await fleet.instances()).map(providerIDOf), fleet.sent("RunInstances")]).toEqual([
@@ -351,9 +357,7 @@ needs("moto")("an AWSMachine", () => {
       { kind: "Machine", name: lost.metadata.name },
     ]);
     expect(unchecked).toEqual(["the Nodes of Cluster default/demo: the Secret demo-kubeconfig does not exist"]);
-    expect(fleet.aws.calls.slice(calls).map(({ action }) => action)).toEqual([
-      "GetCallerIdentity",
-      "DescribeInstances",
-    ]);
+    const writes = fleet.aws.calls.slice(calls).filter(({ action }) => isWrite(action));
+    expect(writes).toEqual([]);
   });
 });

@@ -1,0 +1,64 @@
+import { isProviderError, messageOf, ProviderError, type ProviderFailure } from "@ironherd/core";
+
+/** By AWS's error codes. The first match counts. */
+const FAILURES: [RegExp, ProviderFailure][] = [
+  // Something exists under this client token, so this is no refusal: a search will find it.
+  [/^IdempotentParameterMismatch$/, "Transient"],
+  [/^(RequestLimitExceeded|SlowDown|TooManyUpdates|TooManyRequests)|Throttl/, "Throttled"],
+  [/^Insufficient|LimitExceeded|^TooMany|^MaxSpotInstanceCountExceeded$|^SpotMaxPriceTooLow$/, "NoCapacity"],
+  [
+    /^(Auth|Unauthorized|AccessDenied|Expired|RequestExpired|Signature|OptIn|Blocked|PendingVerification)/,
+    "Unauthorized",
+  ],
+  [/^(InvalidClientTokenId|InvalidAccessKeyId|UnrecognizedClient)/, "Unauthorized"],
+];
+
+interface SdkError {
+  $metadata?: { httpStatusCode?: number };
+  /** Query and REST services. */
+  Code?: string;
+  /** JSON services. */
+  __type?: string;
+}
+
+/** AWS's own code for an error, translated or not. */
+export function codeOf(error: unknown): string {
+  const original = isProviderError(error) ? error.cause : error;
+  return original instanceof Error ? original.name : "Error";
+}
+
+/** AWS itself has said no. A 4xx without an error code may come from a proxy, which proves nothing. */
+function isRefusal(error: unknown): boolean {
+  const { $metadata, Code, __type } = error as SdkError;
+  const coded = Code !== undefined || __type !== undefined || codeOf(error).endsWith("Exception");
+  return coded && [400, 404, 409].includes($metadata?.httpStatusCode ?? 0) && !codeOf(error).startsWith("RequestTime");
+}
+
+export function translate(action: string, error: unknown, secrets: readonly (string | undefined)[]): ProviderError {
+  if (isProviderError(error)) return error;
+  const code = codeOf(error);
+  const reason =
+    FAILURES.find(([pattern]) => pattern.test(code))?.[1] ?? (isRefusal(error) ? "InvalidSpec" : "Transient");
+  const message = secrets
+    .reduce<string>((text, secret) => (secret ? text.replaceAll(secret, "[...]") : text), messageOf(error))
+    // Long encoded runs differ on every call, and could be our own user data echoed back.
+    .replaceAll(/[\w+/=-]{100,}/g, "[...]");
+  return new ProviderError(reason, `${action} failed: ${code === "Error" ? "" : `${code}: `}${message}`, {
+    cause: error,
+  });
+}
+
+export const invalid = (message: string) => new ProviderError("InvalidSpec", message);
+export const unauthorized = (message: string) => new ProviderError("Unauthorized", message);
+
+/** By the status, as the reply to a HEAD request has no body to hold a code. */
+export const isDenied = (error: unknown) =>
+  isProviderError(error) && (error.cause as SdkError | undefined)?.$metadata?.httpStatusCode === 403;
+
+export const NOT_FOUND = /NotFound|^NoSuch/;
+
+/** For `catch`: undefined for an error with such a code. */
+export const tolerating = (codes: RegExp) => (error: unknown) => {
+  if (codes.test(codeOf(error))) return undefined;
+  throw error;
+};

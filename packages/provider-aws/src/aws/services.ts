@@ -1,0 +1,77 @@
+// The SDK's clients, each loaded when it is first called: together they cost seconds and hundreds of megabytes.
+
+interface Sdks {
+  ec2: typeof import("@aws-sdk/client-ec2");
+  elb: typeof import("@aws-sdk/client-elastic-load-balancing");
+  elbv2: typeof import("@aws-sdk/client-elastic-load-balancing-v2");
+  s3: typeof import("@aws-sdk/client-s3");
+  secretsmanager: typeof import("@aws-sdk/client-secrets-manager");
+  ssm: typeof import("@aws-sdk/client-ssm");
+  sts: typeof import("@aws-sdk/client-sts");
+}
+
+export type Service = keyof Sdks;
+
+export const SERVICES: Record<Service, { load(): Promise<unknown>; client: string }> = {
+  ec2: { load: () => import("@aws-sdk/client-ec2"), client: "EC2Client" },
+  elb: { load: () => import("@aws-sdk/client-elastic-load-balancing"), client: "ElasticLoadBalancingClient" },
+  elbv2: { load: () => import("@aws-sdk/client-elastic-load-balancing-v2"), client: "ElasticLoadBalancingV2Client" },
+  s3: { load: () => import("@aws-sdk/client-s3"), client: "S3Client" },
+  secretsmanager: { load: () => import("@aws-sdk/client-secrets-manager"), client: "SecretsManagerClient" },
+  ssm: { load: () => import("@aws-sdk/client-ssm"), client: "SSMClient" },
+  sts: { load: () => import("@aws-sdk/client-sts"), client: "STSClient" },
+};
+
+type ActionOf<Export> = Export extends `${infer Action}Command` ? Action : never;
+
+type Command<S extends Service, Action extends string> = Sdks[S][`${Action}Command` & keyof Sdks[S]] extends {
+  prototype: {
+    input: infer Input;
+    resolveMiddleware(...args: never[]): (args: never) => Promise<{ output: infer Out }>;
+  };
+}
+  ? { input: Input; output: Out }
+  : never;
+
+/** Calls one of a service's actions by name. A listing comes back whole, however many pages it takes. */
+export type Caller<S extends Service> = <Action extends ActionOf<keyof Sdks[S]>>(
+  action: Action,
+  input: Command<S, Action>["input"],
+) => Promise<Command<S, Action>["output"]>;
+
+export type Callers = { [S in Service]: Caller<S> };
+
+export interface Credentials {
+  accessKeyId: string;
+  secretAccessKey: string;
+  sessionToken?: string;
+  expiration?: Date;
+}
+
+export type Fields = Record<string, unknown>;
+
+export interface Client {
+  send(action: string, input: object, signal: AbortSignal): Promise<Fields>;
+  close(): void;
+}
+
+interface SdkClient {
+  send(command: object, options: { abortSignal: AbortSignal }): Promise<Fields>;
+  destroy(): void;
+}
+
+export async function openClient(service: Service, region: string, credentials: Credentials): Promise<Client> {
+  const sdk = (await SERVICES[service].load()) as Record<string, new (input: object) => object>;
+  const client = new sdk[SERVICES[service].client]!({
+    region,
+    // The SDK writes notes into what it is given.
+    credentials: { ...credentials },
+    // A retry by the SDK could be refused after the first try had made something.
+    maxAttempts: 1,
+    requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
+  }) as SdkClient;
+  return {
+    send: (action, input, abortSignal) => client.send(new sdk[`${action}Command`]!(input), { abortSignal }),
+    close: () => client.destroy(),
+  };
+}

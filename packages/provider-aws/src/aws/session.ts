@@ -1,0 +1,133 @@
+// One set of keys in one region: what all the clusters and machines that use them share.
+
+import { setMaxListeners } from "node:events";
+import type { Filter, Instance } from "@aws-sdk/client-ec2";
+import { batch, type Clock, isProviderError, withTimeout } from "@ironherd/core";
+import { identityOf, Tag } from "../tags.ts";
+import { codeOf } from "./errors.ts";
+import type { Callers } from "./services.ts";
+import type { Wire } from "./wire.ts";
+
+export interface Place {
+  accountID: string;
+  partition: string;
+  region: string;
+}
+
+/** AWS for the length of one pass. */
+export interface Aws extends Callers, Place {
+  /** Recorded in users' objects, so its wording must not change. */
+  account: string;
+  /** These three are batched with everyone else's. */
+  instancesMarked(identity: string): Promise<Instance[]>;
+  instancesWithID(instanceID: string): Promise<Instance[]>;
+  terminate(instanceID: string): Promise<void>;
+  /** Asks once for all who have this question within a minute, as a pool's machines do. */
+  lookUp<T>(question: unknown[], ask: (aws: Callers) => Promise<T[] | undefined>): Promise<T[]>;
+}
+
+/** EC2 takes 200 filter values in one request. */
+const BATCH = { idleMs: 100, maxMs: 1_000, maxItems: 200 };
+const LOOKUP_MAX_AGE_MS = 60_000;
+
+export const filter = (Name: string, ...Values: string[]): Filter => ({ Name, Values });
+
+export async function findInstances(aws: Callers, ...Filters: Filter[]): Promise<Instance[]> {
+  const { Reservations = [] } = await aws.ec2("DescribeInstances", { Filters, MaxResults: 1_000 });
+  return Reservations.flatMap(({ Instances = [] }) => Instances);
+}
+
+/** One unknown or protected instance fails a whole request, so a refused one is tried again in halves. */
+async function terminateAll(aws: Callers, ids: string[]): Promise<(id: string) => void> {
+  try {
+    await aws.ec2("TerminateInstances", { InstanceIds: ids });
+    return () => {};
+  } catch (error) {
+    const refused = isProviderError(error) && error.reason === "InvalidSpec";
+    if (ids.length > 1 && (refused || codeOf(error) === "UnauthorizedOperation")) {
+      const firstHalf = ids.slice(0, ids.length / 2);
+      const first = await terminateAll(aws, firstHalf);
+      const second = await terminateAll(aws, ids.slice(firstHalf.length));
+      return (id) => (firstHalf.includes(id) ? first(id) : second(id));
+    }
+    return () => {
+      if (codeOf(error) !== "InvalidInstanceID.NotFound") throw error;
+    };
+  }
+}
+
+export class Session {
+  readonly #wire: Wire;
+  readonly #place: Place;
+  readonly #clock: Clock;
+  readonly #closing = new AbortController();
+  readonly #lookups = new Map<string, { at: number; found: Promise<unknown[]> }>();
+  readonly #marked;
+  readonly #withID;
+  readonly #terminate;
+
+  constructor(wire: Wire, place: Place, clock: Clock) {
+    this.#wire = wire;
+    this.#place = place;
+    this.#clock = clock;
+    setMaxListeners(0, this.#closing.signal);
+    this.#marked = this.#search(`tag:${Tag.identity}`, identityOf);
+    // By filter, since one unknown ID in `InstanceIds` would fail the whole batch.
+    this.#withID = this.#search("instance-id", (instance) => instance.InstanceId);
+    this.#terminate = batch((ids: string[], signal) => terminateAll(wire.callers(signal), ids), { ...BATCH, clock });
+  }
+
+  during(signal: AbortSignal): Aws {
+    return {
+      ...this.#wire.callers(signal),
+      ...this.#place,
+      account: `AWS account ${this.#place.accountID} in ${this.#place.region}`,
+      instancesMarked: (identity) => this.#marked(identity, signal),
+      instancesWithID: (instanceID) => this.#withID(instanceID, signal),
+      terminate: (instanceID) => this.#terminate(instanceID, signal),
+      lookUp: (question, ask) => unlessAborted(this.#lookUp(JSON.stringify(question), ask), signal),
+    };
+  }
+
+  close(): Promise<void> {
+    this.#closing.abort();
+    return this.#wire.close();
+  }
+
+  #search(name: string, valueOf: (instance: Instance) => string | undefined) {
+    return batch<string, Instance[]>(
+      async (values, signal) => {
+        const found = await findInstances(this.#wire.callers(signal), filter(name, ...new Set(values)));
+        return (value) => found.filter((instance) => valueOf(instance) === value);
+      },
+      { ...BATCH, clock: this.#clock },
+    );
+  }
+
+  #lookUp<T>(key: string, ask: (aws: Callers) => Promise<T[] | undefined>): Promise<T[]> {
+    const now = this.#clock.now();
+    for (const [old, { at }] of this.#lookups) if (now - at > LOOKUP_MAX_AGE_MS) this.#lookups.delete(old);
+    const known = this.#lookups.get(key);
+    if (known) return known.found as Promise<T[]>;
+
+    // Not under the first caller's signal: its giving up must not fail the others.
+    const found = withTimeout(this.#clock, LOOKUP_MAX_AGE_MS, this.#closing.signal, async (signal) => {
+      return (await ask(this.#wire.callers(signal))) ?? [];
+    });
+    this.#lookups.set(key, { at: now, found });
+    // What is missing may be about to be made.
+    const forget = () => this.#lookups.delete(key);
+    found.then((items) => items.length === 0 && forget(), forget);
+    return found;
+  }
+}
+
+/** For work that several wait for, which goes on when one of them gives up. */
+export function unlessAborted<T>(shared: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const leave = () => reject(signal.reason);
+    if (signal.aborted) leave();
+    signal.addEventListener("abort", leave);
+    void shared.then(resolve, reject).finally(() => signal.removeEventListener("abort", leave));
+  });
+}

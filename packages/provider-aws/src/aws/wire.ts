@@ -1,0 +1,82 @@
+// The way of every call to AWS: through the limiter, page by page, and with its errors translated.
+
+import type { ProviderError } from "@ironherd/core";
+import { translate } from "./errors.ts";
+import type { Limiter } from "./limiter.ts";
+import {
+  type Callers,
+  type Client,
+  type Credentials,
+  type Fields,
+  openClient,
+  type Service,
+  SERVICES,
+} from "./services.ts";
+
+export interface WireOptions {
+  region: string;
+  credentials: Credentials;
+  limiter: Limiter;
+  onFailure(failure: ProviderError): void;
+}
+
+/** A throttled call has done nothing, so it is safe to repeat. */
+const TRIES_WHEN_THROTTLED = 4;
+
+function nextPage({ NextToken, NextMarker }: Fields): Fields | undefined {
+  if (NextToken) return { NextToken };
+  return NextMarker ? { Marker: NextMarker } : undefined;
+}
+
+export class Wire {
+  readonly #options: WireOptions;
+  readonly #clients = new Map<Service, Promise<Client>>();
+
+  constructor(options: WireOptions) {
+    this.#options = options;
+  }
+
+  callers(signal: AbortSignal): Callers {
+    const caller = (service: Service) => (action: string, input: object) => this.#call(service, action, input, signal);
+    const services = Object.keys(SERVICES) as Service[];
+    return Object.fromEntries(services.map((service) => [service, caller(service)])) as unknown as Callers;
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.#clients.values()].map(async (client) => (await client).close()));
+  }
+
+  async #call(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
+    const whole = await this.#send(service, action, input, signal);
+    for (let next = nextPage(whole); next;) {
+      const page = await this.#send(service, action, { ...input, ...next }, signal);
+      for (const [field, items] of Object.entries(page))
+        if (Array.isArray(items)) whole[field] = [whole[field] ?? [], items].flat();
+      next = nextPage(page);
+    }
+    return whole;
+  }
+
+  async #send(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
+    const { region, credentials, limiter } = this.#options;
+    if (!this.#clients.has(service)) this.#clients.set(service, openClient(service, region, credentials));
+    const client = await this.#clients.get(service)!;
+    // Launches have a bucket of their own at EC2, and a queue of their own in the engine, which must hear of it.
+    const launching = action === "RunInstances";
+    for (let tries = 1; ; tries++) {
+      await limiter.turn(signal);
+      try {
+        const reply = await client.send(action, input, signal);
+        limiter.succeeded();
+        return reply;
+      } catch (error) {
+        const failure = translate(action, error, [credentials.secretAccessKey, credentials.sessionToken]);
+        const again = failure.reason === "Throttled" && !launching;
+        if (again) limiter.throttled();
+        if (again && tries < TRIES_WHEN_THROTTLED) continue;
+        this.#options.onFailure(failure);
+        throw failure;
+      }
+    }
+  }
+}

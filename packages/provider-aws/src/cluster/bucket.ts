@@ -1,0 +1,76 @@
+// The S3 bucket for Ignition data. One that exists and is not ours is used as it is.
+
+import type { BucketLocationConstraint } from "@aws-sdk/client-s3";
+import { type Creates, digest, messageOf, ProviderError } from "@ironherd/core";
+import { codeOf, NOT_FOUND, tolerating } from "../aws/errors.ts";
+import { tagChanges, tagList, tagsOf, withKeys } from "../tags.ts";
+import { isOurs, make, ownerOf, type Site, tagsFor, type Thing, type Works } from "./site.ts";
+
+const KEY = "bucket";
+
+export async function findBucket(site: Site): Promise<Thing | undefined> {
+  const Bucket = site.spec.s3Bucket?.name;
+  if (!Bucket) return undefined;
+  const tagging = await site.aws.s3("GetBucketTagging", { Bucket }).catch((error: unknown) => {
+    return codeOf(error) === "NoSuchTagSet" ? { TagSet: [] } : tolerating(/^NoSuchBucket$/)(error);
+  });
+  const tags = tagsOf({ Tags: tagging?.TagSet });
+  return tagging && { id: Bucket, title: `bucket ${Bucket}`, tags, owner: ownerOf(site, tags, true), raw: tagging };
+}
+
+/** A bucket is tagged in a second call, so one without tags is ours if we were cut off between the two. */
+export const isOurBucket = (creates: Creates, bucket: Thing) =>
+  isOurs(bucket) || (Object.keys(bucket.tags).length === 0 && creates.pending(KEY));
+
+function policyFor({ aws: { partition, accountID }, spec: { s3Bucket } }: Site) {
+  const objects = (pattern: string) => `arn:${partition}:s3:::${s3Bucket!.name}/${pattern}`;
+  const readers = (folder: string, roles: (string | undefined)[] = []) =>
+    roles.filter(Boolean).map((role) => ({
+      Effect: "Allow",
+      Principal: { AWS: `arn:${partition}:iam::${accountID}:role/${role}` },
+      Action: "s3:GetObject",
+      Resource: objects(`${folder}/*`),
+    }));
+  const inTheClear = { Bool: { "aws:SecureTransport": "false" } };
+  return {
+    Version: "2012-10-17",
+    Statement: [
+      { Effect: "Deny", Principal: "*", Action: "s3:*", Resource: objects("*"), Condition: inTheClear },
+      ...readers("control-plane", [s3Bucket!.controlPlaneIAMInstanceProfile]),
+      ...readers("node", s3Bucket!.nodesIAMInstanceProfiles),
+    ],
+  };
+}
+
+export async function ensureBucket(works: Works): Promise<void> {
+  const { aws, spec } = works;
+  const Bucket = spec.s3Bucket?.name;
+  if (!Bucket) return;
+  const part = { key: KEY, title: `the bucket ${Bucket}`, name: Bucket, role: "node" };
+  const wanted = tagsFor(works, part);
+  const known = await findBucket(works);
+  if (known && !isOurBucket(works.creates, known)) return;
+
+  if (!known) {
+    const LocationConstraint = aws.region as BucketLocationConstraint;
+    const CreateBucketConfiguration = aws.region === "us-east-1" ? undefined : { LocationConstraint };
+    await make(works, part, async () => {
+      await aws.s3("CreateBucket", { Bucket, CreateBucketConfiguration });
+      return aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet: tagList(withKeys(wanted)) } }).catch((error) => {
+        // The bucket exists, so this is no refusal of the whole.
+        throw new ProviderError("Transient", messageOf(error));
+      });
+    });
+  }
+  const changes = known && tagChanges(known.tags, wanted);
+  if (changes) {
+    const kept = Object.entries(known.tags).filter(([key]) => !changes.remove.includes(key));
+    const TagSet = tagList({ ...Object.fromEntries(kept), ...changes.set });
+    await aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet } });
+  }
+
+  const policy = policyFor(works);
+  const { Policy = "{}" } = (await aws.s3("GetBucketPolicy", { Bucket }).catch(tolerating(NOT_FOUND))) ?? {};
+  if (digest(JSON.parse(Policy), 16) !== digest(policy, 16))
+    await aws.s3("PutBucketPolicy", { Bucket, Policy: JSON.stringify(policy) });
+}

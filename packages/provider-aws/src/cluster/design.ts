@@ -1,0 +1,29 @@
+import type { LoadBalancerSpec } from "../api/cluster.ts";
+import type { Part } from "./site.ts";
+
+/** What the API server's load balancer is to be, of either generation. */
+export interface Design {
+  part: Part;
+  declared: LoadBalancerSpec;
+  scheme: "internet-facing" | "internal";
+  vpcID: string;
+  subnetIDs: string[];
+  dualStack: boolean;
+  groupIDs: string[];
+  port: number;
+}
+
+/** With upstream's figures where the spec has none. */
+export const timingOf = (check: LoadBalancerSpec["healthCheck"] = {}) => ({
+  interval: check.intervalSeconds ?? 5,
+  timeout: check.timeoutSeconds ?? 4,
+  healthy: check.thresholdCount ?? 2,
+  unhealthy: check.unhealthyThresholdCount ?? 6,
+});
+
+export const sameMembers = (a: readonly string[], b: readonly string[]) =>
+  a.length === b.length && a.every((member) => b.includes(member));
+
+/** Whether any field that is wanted has another value. */
+export const differs = <T extends object>(actual: T | undefined, wanted: Partial<T>) =>
+  Object.entries(wanted).some(([field, value]) => value !== undefined && actual?.[field as keyof T] !== value);

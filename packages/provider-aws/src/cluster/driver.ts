@@ -1,0 +1,45 @@
+import { type ClusterContext, type ClusterDriver, clusterNameOf } from "@ironherd/core";
+import { type AWSClusterSpec, storedCluster } from "../api/cluster.ts";
+import { connectTo } from "../credentials/accounts.ts";
+import { settingsFrom } from "../settings.ts";
+import { findBucket, isOurBucket } from "./bucket.ts";
+import { build } from "./build.ts";
+import { takeInventory } from "./inventory.ts";
+import { isOurs, type Site } from "./site.ts";
+import { allThings, tearDown } from "./teardown.ts";
+
+export async function connect(context: ClusterContext): Promise<ClusterDriver<AWSClusterSpec>> {
+  const { host, identity, object, cluster } = context;
+  const { namespace = "" } = object.metadata;
+  const { spec, status } = storedCluster(object)!;
+  const aws = await connectTo(context, { namespace, region: spec.region, identityRef: spec.identityRef });
+  const site: Site = {
+    aws,
+    identity,
+    clusterIdentity: cluster?.identity,
+    name: cluster?.name ?? clusterNameOf(object) ?? object.metadata.name,
+    namespace,
+    spec,
+    status,
+    endpoint: object.spec?.controlPlaneEndpoint ?? {},
+    apiPort: cluster?.spec.clusterNetwork?.apiServerPort ?? 6_443,
+  };
+  // One search serves both `observe` and the `delete` that follows it.
+  let search: ReturnType<typeof searchAll> | undefined;
+  const searchAll = () => Promise.all([takeInventory(site), findBucket(site)]);
+
+  return {
+    ...settingsFrom(host.env),
+    account: aws.account,
+    recordsCreates: true,
+    ensure: (valid, creates) => build({ ...site, spec: valid, creates }),
+    async observe(creates) {
+      const [found, bucket] = await (search ??= searchAll());
+      const ours = [...allThings(found).filter(isOurs), ...(bucket && isOurBucket(creates, bucket) ? [bucket] : [])];
+      return ours.map(({ title }) => title);
+    },
+    delete: async (creates) => ({
+      waitingFor: await tearDown({ ...site, creates }, ...(await (search ??= searchAll()))),
+    }),
+  };
+}

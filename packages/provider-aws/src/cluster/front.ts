@@ -1,0 +1,113 @@
+// The load balancer in front of the API servers: which it is, and what both generations have in common.
+
+import { digest } from "@ironherd/core";
+import type { BalancerStatus } from "../api/cluster.ts";
+import { invalid } from "../aws/errors.ts";
+import { readRosters, register } from "../aws/members.ts";
+import { filter, findInstances } from "../aws/session.ts";
+import { Tag, tagChanges } from "../tags.ts";
+import { type BalancerFacts, listBalancers, retag } from "./balancers.ts";
+import { classicBalancer } from "./classic-balancer.ts";
+import type { Design } from "./design.ts";
+import type { Groups } from "./groups.ts";
+import type { Inventory } from "./inventory.ts";
+import { networkBalancer } from "./network-balancer.ts";
+import { isOurs, type Site, tagsFor, Waiting, type Works } from "./site.ts";
+import type { Subnet } from "./subnets.ts";
+
+const LONGEST_NAME = 32;
+const KEY = "balancer";
+
+export const frontPortOf = ({ endpoint, apiPort }: Site) => endpoint.port || apiPort;
+
+/** Upstream's, unless that is too long or is another's: a name must be unique in the region. */
+async function freeName({ aws, name, namespace, identity, spec }: Works, classic: boolean): Promise<string> {
+  const declared = spec.controlPlaneLoadBalancer?.name;
+  const usual = declared ?? `${classic ? "" : `${namespace}-`}${name}-apiserver`.replaceAll(".", "-");
+  const isTaken = (await listBalancers(aws)).some((other) => other.name === usual && !other.arn === classic);
+  if (declared && isTaken) throw invalid(`The load balancer ${declared} exists in another VPC: choose another name`);
+  const fits = usual.length <= LONGEST_NAME && !usual.startsWith("internal-");
+  return declared ?? (fits && !isTaken ? usual : `${digest(identity, 28)}-k8s`);
+}
+
+function subnetsFor({ spec }: Works, subnets: Subnet[], scheme: string): Pick<Design, "subnetIDs" | "dualStack"> {
+  const declared = spec.controlPlaneLoadBalancer?.subnets ?? [];
+  const regular = subnets.filter(({ atEdge }) => !atEdge);
+  const inside = scheme === "internal" && regular.some(({ isPublic }) => !isPublic);
+  const fitting = regular.filter(({ isPublic }) => isPublic !== inside);
+  const oneInEachZone = fitting.filter((subnet) => subnet === fitting.find(({ zone }) => zone === subnet.zone));
+  const subnetIDs = declared.length > 0 ? declared : oneInEachZone.map(({ id }) => id);
+  if (subnetIDs.length === 0)
+    throw invalid("The load balancer needs a public subnet: list one, or set its scheme to internal");
+  const hasIpv6 = (id: string) => subnets.some((subnet) => subnet.id === id && subnet.ipv6Block);
+  return { subnetIDs, dualStack: spec.network?.vpc?.ipv6 !== undefined && subnetIDs.every(hasIpv6) };
+}
+
+/** A new one would have another address than the one that is in every certificate and kubeconfig. */
+function refuseToReplace({ endpoint: { host = "" }, aws, creates }: Works): void {
+  if (!/\.elb\.([\w-]+\.)?amazonaws\.com(\.cn)?$/.test(host)) return;
+  if (creates.pending(KEY)) throw new Waiting(`AWS to show the load balancer at ${host}`);
+  throw invalid(`The cluster's endpoint is the load balancer at ${host}, which is not in its VPC in ${aws.account}`);
+}
+
+function refuseChanges({ spec }: Works, known: BalancerFacts): void {
+  const actual = { loadBalancerType: known.type, name: known.name, scheme: known.scheme };
+  for (const [field, value] of Object.entries(actual)) {
+    const declared = spec.controlPlaneLoadBalancer?.[field as keyof typeof actual];
+    if (declared !== undefined && declared !== value)
+      throw invalid(`spec.controlPlaneLoadBalancer.${field} cannot be changed; it is ${value}`);
+  }
+}
+
+export async function ensureFront(works: Works, found: Inventory, subnets: Subnet[], groups: Groups) {
+  const declared = works.spec.controlPlaneLoadBalancer ?? {};
+  const known = found.balancers.find(isOurs);
+  if (known) refuseChanges(works, known.raw);
+  if (declared.loadBalancerType === "disabled") return undefined;
+  const theirs = found.balancers.find(({ raw }) => raw.name === declared.name);
+  if (!known && theirs) {
+    if (!theirs.tags[Tag.identity]) return theirs.raw;
+    throw invalid(`The ${theirs.title} belongs to another cluster: choose another name`);
+  }
+  if (!known) refuseToReplace(works);
+
+  const classic = (known?.raw.type ?? declared.loadBalancerType) === "classic";
+  const name = known?.raw.name ?? (await freeName(works, classic));
+  const scheme = (known?.raw.scheme as Design["scheme"] | undefined) ?? declared.scheme ?? "internet-facing";
+  const design: Design = {
+    ...subnetsFor(works, subnets, scheme),
+    part: { key: KEY, title: "the load balancer", name, role: "apiserver" },
+    declared,
+    scheme,
+    vpcID: subnets[0]!.raw.VpcId!,
+    groupIDs: [...new Set([groups["apiserver-lb"]!.id, ...(declared.additionalSecurityGroups ?? [])])],
+    port: frontPortOf(works),
+  };
+  const changes = known && tagChanges(known.tags, tagsFor(works, design.part));
+  if (changes) await retag(works.aws, known.id, changes);
+  return classic ? classicBalancer(works, design, known?.raw) : networkBalancer(works, design, known?.raw, found);
+}
+
+export const statusOf = (balancer: BalancerFacts): BalancerStatus => ({
+  name: balancer.name,
+  arn: balancer.arn,
+  dnsName: balancer.dnsName,
+  scheme: balancer.scheme,
+  loadBalancerType: balancer.type,
+  subnetIds: balancer.subnetIDs.toSorted(),
+  availabilityZones: balancer.zones.toSorted(),
+});
+
+/** Each machine registers itself. This is for a new listener, and for one that someone has taken out. */
+export async function keepMembers({ aws, clusterIdentity, status }: Works, balancer: BalancerFacts): Promise<void> {
+  // No machine is launched before the balancer has been published.
+  if (!clusterIdentity || !status.networkStatus?.apiServerElb?.name) return;
+  const instances = await findInstances(
+    aws,
+    filter(`tag:${Tag.clusterIdentity}`, clusterIdentity),
+    filter(`tag:${Tag.role}`, "control-plane"),
+    filter("instance-state-name", "running"),
+  );
+  const ids = instances.map(({ InstanceId }) => InstanceId!);
+  if (ids.length > 0) await register(aws, await readRosters(aws, balancer), ids);
+}

@@ -1,0 +1,76 @@
+// A route table for each subnet of ours, with its default routes. Routes that others add are left.
+
+import type { Route, RouteTable } from "@aws-sdk/client-ec2";
+import { Tag } from "../tags.ts";
+import type { Gateways } from "./gateways.ts";
+import { type Inventory, justMade, KINDS } from "./inventory.ts";
+import { isOurs, keepTags, make, partOf, type Thing, Waiting, type Works } from "./site.ts";
+import { type Subnet, tableOf } from "./subnets.ts";
+
+type Way = Pick<
+  Route,
+  "DestinationCidrBlock" | "DestinationIpv6CidrBlock" | "GatewayId" | "NatGatewayId" | "EgressOnlyInternetGatewayId"
+>;
+
+function waysOut({ isPublic, zone, ipv6Block }: Subnet, { internet, egressOnly, nat }: Gateways): Way[] {
+  const [ipv4, ipv6] = [{ DestinationCidrBlock: "0.0.0.0/0" }, { DestinationIpv6CidrBlock: "::/0" }];
+  if (isPublic) return [ipv4, ...(ipv6Block ? [ipv6] : [])].map((to) => ({ ...to, GatewayId: internet }));
+  const [anyGateway] = nat.values();
+  const gateway = nat.get(zone) ?? anyGateway;
+  if (gateway && gateway.raw.State !== "available") throw new Waiting(`${gateway.title} to be available`);
+  return [
+    ...(gateway ? [{ ...ipv4, NatGatewayId: gateway.id }] : []),
+    ...(ipv6Block && egressOnly ? [{ ...ipv6, EgressOnlyInternetGatewayId: egressOnly }] : []),
+  ];
+}
+
+async function keepRoutes({ aws }: Works, { id: RouteTableId, raw: { Routes = [] } }: Thing<RouteTable>, ways: Way[]) {
+  const destination = (route: Way) => route.DestinationCidrBlock ?? route.DestinationIpv6CidrBlock;
+  for (const way of ways) {
+    const present = Routes.find((route) => destination(route) === destination(way));
+    if (!present) await aws.ec2("CreateRoute", { RouteTableId, ...way });
+    else if (Object.entries(way).some(([field, value]) => present[field as keyof Way] !== value))
+      await aws.ec2("ReplaceRoute", { RouteTableId, ...way });
+  }
+}
+
+/** Resolves with the ID of the subnet's table. */
+export async function ensureRoutes(works: Works, found: Inventory, subnet: Subnet, gateways: Gateways) {
+  const { aws, name } = works;
+  const current = tableOf(found, subnet.id);
+  // Upstream routes edge zones in ways of its own, which are left as they are.
+  if (!isOurs(subnet) || subnet.atEdge) return current?.id;
+  const ways = waysOut(subnet, gateways);
+  const part = {
+    key: `routes/${subnet.raw.CidrBlock}`,
+    title: `the route table of ${subnet.title}`,
+    name: `${name}-rt-${subnet.isPublic ? "public" : "private"}-${subnet.zone}`,
+    role: "common",
+    tags: { [Tag.cloudProvider(name)]: "owned" },
+  };
+  const spares = found.routeTables.filter(
+    (table) => isOurs(table) && partOf(table) === part.key && !table.raw.Associations?.length,
+  );
+  const known = current && isOurs(current) ? current : spares.shift();
+  for (const twin of spares) await aws.ec2("DeleteRouteTable", { RouteTableId: twin.id });
+  if (known) await keepTags(works, known, part);
+  const create = async () => {
+    const made = await make(works, part, ({ token, tagged }) =>
+      aws.ec2("CreateRouteTable", {
+        VpcId: subnet.raw.VpcId,
+        ClientToken: token,
+        TagSpecifications: tagged("route-table"),
+      }),
+    );
+    return justMade(KINDS.routeTable, made.RouteTable!);
+  };
+  const table = known ?? (await create());
+  await keepRoutes(works, table, ways);
+
+  const link = current?.raw.Associations?.find(({ SubnetId }) => SubnetId === subnet.id);
+  const RouteTableId = table.id;
+  if (!link) await aws.ec2("AssociateRouteTable", { RouteTableId, SubnetId: subnet.id });
+  else if (table !== current)
+    await aws.ec2("ReplaceRouteTableAssociation", { RouteTableId, AssociationId: link.RouteTableAssociationId });
+  return table.id;
+}

@@ -1,0 +1,209 @@
+// Removes what is ours in the order that AWS demands, and names what stands in the way.
+
+import { codeOf, NOT_FOUND } from "../aws/errors.ts";
+import { filter, findInstances } from "../aws/session.ts";
+import { Tag } from "../tags.ts";
+import { adopt } from "./adoption.ts";
+import { isOurBucket } from "./bucket.ts";
+import { revoke } from "./groups.ts";
+import { ec2Things, type Inventory } from "./inventory.ts";
+import { rulesOf } from "./rules.ts";
+import { isOurs, partOf, type Thing, type Works } from "./site.ts";
+
+/** AuthFailure is what EC2 says of an address that a gateway still holds. */
+const IN_USE =
+  /^(AuthFailure|DependencyViolation|ResourceInUse|InvalidIPAddress\.InUse|InvalidGroup\.InUse|BucketNotEmpty)/;
+
+const someOf = (names: string[]) =>
+  names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
+
+export const allThings = (found: Inventory) => [...found.balancers, ...found.targetGroups, ...ec2Things(found)];
+
+class Teardown {
+  readonly #works: Works;
+  readonly #found: Inventory;
+  readonly #ownVpcIDs: string[];
+  readonly #blocked: Thing[] = [];
+
+  constructor(works: Works, found: Inventory) {
+    this.#works = works;
+    this.#found = found;
+    this.#ownVpcIDs = found.vpcs.filter(isOurs).map(({ id }) => id);
+  }
+
+  /** Resolves with what it waits for. */
+  async run(bucket: Thing | undefined): Promise<string | undefined> {
+    const { aws } = this.#works;
+    const { bastions, natGateways } = this.#found;
+    await adopt(this.#works, this.#found);
+    const lodgers = await this.#lodgers();
+    if (lodgers.length > 0) return `${someOf(lodgers)} to leave VPC ${this.#ownVpcIDs[0]}, which is the cluster's`;
+
+    // A failed gateway holds nothing, and may be listed for another hour.
+    const nats = natGateways.filter((nat) => isOurs(nat) && nat.raw.State !== "failed");
+    for (const bastion of bastions.filter(({ raw }) => raw.State?.Name !== "shutting-down"))
+      await this.#remove(bastion, () => aws.terminate(bastion.id));
+    await this.#balancers();
+    for (const nat of nats.filter(({ raw }) => raw.State !== "deleting"))
+      await this.#remove(nat, () => aws.ec2("DeleteNatGateway", { NatGatewayId: nat.id }));
+    const going = [...bastions, ...nats];
+    if (going.length > 0) return `${someOf(going.map(({ title }) => title))} to go`;
+
+    await this.#groups();
+    await this.#network();
+    if (bucket && isOurBucket(this.#works.creates, bucket)) {
+      const known = { ...bucket, tags: { [Tag.part]: "bucket" } };
+      await this.#remove(known, () => aws.s3("DeleteBucket", { Bucket: bucket.id }));
+    }
+    return this.#blockage(bucket);
+  }
+
+  /** Others who live in our VPC would be cut off long before AWS refused to delete it. */
+  async #lodgers(): Promise<string[]> {
+    if (this.#ownVpcIDs.length === 0) return [];
+    const instances = await findInstances(this.#works.aws, filter("vpc-id", ...this.#ownVpcIDs));
+    const strangers = instances.filter(
+      ({ InstanceId, State }) =>
+        State?.Name !== "terminated" && !this.#found.bastions.some(({ id }) => id === InstanceId),
+    );
+    const ofOtherClusters = this.#found.groups.filter(
+      (group) => !isOurs(group) && group.tags[Tag.identity] && this.#ownVpcIDs.includes(group.raw.VpcId!),
+    );
+    return [
+      ...strangers.map(({ InstanceId }) => `instance ${InstanceId}`),
+      ...ofOtherClusters.map(({ title }) => title),
+    ];
+  }
+
+  /**
+   * Ours, or made from inside the cluster for a Service. The tags of those have no namespace, so they count only in
+   * a VPC that is ours.
+   */
+  #isDoomed(thing: Thing, vpcID: string | undefined): boolean {
+    const { name, spec } = this.#works;
+    const { id, tags } = thing;
+    if (isOurs(thing)) return true;
+    const isOverride = Object.values(spec.network?.securityGroupOverrides ?? {}).includes(id);
+    const forService = tags[Tag.cloudProvider(name)] === "owned" || tags["elbv2.k8s.aws/cluster"] === name;
+    return forService && !isOverride && !tags[Tag.identity] && this.#ownVpcIDs.includes(vpcID!);
+  }
+
+  async #balancers(): Promise<void> {
+    const { aws } = this.#works;
+    for (const balancer of this.#found.balancers.filter((one) => this.#isDoomed(one, one.raw.vpcID))) {
+      const { arn, name } = balancer.raw;
+      await this.#remove(balancer, () =>
+        arn
+          ? aws.elbv2("DeleteLoadBalancer", { LoadBalancerArn: arn })
+          : aws.elb("DeleteLoadBalancer", { LoadBalancerName: name }),
+      );
+    }
+    for (const group of this.#found.targetGroups.filter((one) => this.#isDoomed(one, one.raw.VpcId)))
+      await this.#remove(group, () => aws.elbv2("DeleteTargetGroup", { TargetGroupArn: group.id }));
+  }
+
+  async #groups(): Promise<void> {
+    const doomed = this.#found.groups.filter((group) => this.#isDoomed(group, group.raw.VpcId));
+    // They name each other in a circle.
+    for (const group of doomed) {
+      const namesAnother = ({ source }: { source: string }) =>
+        doomed.some(({ id }) => id === source && id !== group.id);
+      await this.#attempt(group, () =>
+        revoke(this.#works, group.id, rulesOf(group.raw.IpPermissions).filter(namesAnother)),
+      );
+    }
+    for (const group of doomed)
+      await this.#remove(group, () => this.#works.aws.ec2("DeleteSecurityGroup", { GroupId: group.id }));
+  }
+
+  async #network(): Promise<void> {
+    const { aws } = this.#works;
+    const { addresses, subnets, routeTables, egressGateways, internetGateways, vpcs } = this.#found;
+    for (const address of addresses.filter(isOurs))
+      await this.#remove(address, () => aws.ec2("ReleaseAddress", { AllocationId: address.id }));
+    for (const subnet of subnets.filter(isOurs))
+      await this.#remove(subnet, () => aws.ec2("DeleteSubnet", { SubnetId: subnet.id }));
+    // Whatever still holds a subnet keeps its way out.
+    if (this.#blocked.length > 0) return;
+
+    for (const table of routeTables.filter(isOurs)) {
+      const links = table.raw.Associations?.filter(({ Main }) => !Main) ?? [];
+      for (const { RouteTableAssociationId: AssociationId } of links)
+        await this.#attempt(table, () => aws.ec2("DisassociateRouteTable", { AssociationId }));
+      await this.#remove(table, () => aws.ec2("DeleteRouteTable", { RouteTableId: table.id }));
+    }
+    for (const gateway of egressGateways.filter(isOurs)) {
+      const EgressOnlyInternetGatewayId = gateway.id;
+      await this.#remove(gateway, () => aws.ec2("DeleteEgressOnlyInternetGateway", { EgressOnlyInternetGatewayId }));
+    }
+    for (const gateway of internetGateways.filter(isOurs)) {
+      const InternetGatewayId = gateway.id;
+      await this.#remove(gateway, async () => {
+        for (const { VpcId } of gateway.raw.Attachments ?? [])
+          await aws.ec2("DetachInternetGateway", { InternetGatewayId, VpcId });
+        await aws.ec2("DeleteInternetGateway", { InternetGatewayId });
+      });
+    }
+    if (this.#blocked.length > 0) return;
+    for (const vpc of vpcs.filter(isOurs)) await this.#remove(vpc, () => aws.ec2("DeleteVpc", { VpcId: vpc.id }));
+  }
+
+  async #remove(thing: Thing, remove: () => Promise<unknown>): Promise<void> {
+    const part = partOf(thing);
+    if ((await this.#attempt(thing, remove)) && part && isOurs(thing)) this.#works.creates.undone(part);
+  }
+
+  /** "Not found" is no proof of anything: the next search says whether it is gone. */
+  async #attempt(thing: Thing, change: () => Promise<unknown>): Promise<boolean> {
+    try {
+      await change();
+      return true;
+    } catch (error) {
+      if (IN_USE.test(codeOf(error))) this.#blocked.push(thing);
+      else if (!NOT_FOUND.test(codeOf(error)) && codeOf(error) !== "Gateway.NotAttached") throw error;
+      return false;
+    }
+  }
+
+  async #blockage(bucket: Thing | undefined): Promise<string | undefined> {
+    const [first] = this.#blocked;
+    if (!first) return undefined;
+    if (first.id === bucket?.id) return `${first.title} to be emptied of what is not the cluster's`;
+    const holders = await this.#holdersOf(first);
+    return `${first.title} to be free${holders.length > 0 ? ` of ${someOf(holders)}` : ""}`;
+  }
+
+  async #holdersOf({ id }: Thing): Promise<string[]> {
+    const { groups, subnets, routeTables, balancers, natGateways } = this.#found;
+    const field = { sg: "group-id", subnet: "subnet-id", vpc: "vpc-id" }[id.split("-")[0]!];
+    if (!field) return [];
+    const { NetworkInterfaces = [] } = await this.#works.aws.ec2("DescribeNetworkInterfaces", {
+      Filters: [filter(field, id)],
+    });
+    const staying = [
+      ...balancers
+        .filter((one) => !this.#isDoomed(one, one.raw.vpcID))
+        .filter(({ raw }) => [raw.vpcID, ...raw.subnetIDs, ...raw.groupIDs].includes(id)),
+      ...natGateways.filter(({ raw }) => raw.SubnetId === id),
+      ...subnets.filter(({ raw }) => raw.VpcId === id),
+      ...routeTables.filter(({ raw }) => raw.VpcId === id && !raw.Associations?.some(({ Main }) => Main)),
+      ...groups
+        .filter((group) => !this.#isDoomed(group, group.raw.VpcId))
+        .filter(({ raw }) =>
+          raw.VpcId === id
+            ? raw.GroupName !== "default"
+            : rulesOf(raw.IpPermissions).some(({ source }) => source === id),
+        ),
+    ];
+    return [
+      ...staying.filter((thing) => !isOurs(thing)).map(({ title }) => title),
+      ...NetworkInterfaces.map(
+        ({ NetworkInterfaceId, Description }) =>
+          `interface ${NetworkInterfaceId}${Description ? ` (${Description})` : ""}`,
+      ),
+    ];
+  }
+}
+
+export const tearDown = (works: Works, found: Inventory, bucket: Thing | undefined) =>
+  new Teardown(works, found).run(bucket);

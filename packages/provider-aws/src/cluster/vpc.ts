@@ -1,0 +1,71 @@
+import type { Vpc } from "@aws-sdk/client-ec2";
+import { invalid } from "../aws/errors.ts";
+import { Tag } from "../tags.ts";
+import { type Inventory, justMade, KINDS } from "./inventory.ts";
+import { canonical } from "./layout.ts";
+import { isOurs, keepTags, make, type Part, type Thing, Waiting, type Works } from "./site.ts";
+
+export const ipv6BlockOf = ({ raw }: Thing<Vpc>) =>
+  raw.Ipv6CidrBlockAssociationSet?.find(({ Ipv6CidrBlockState }) => Ipv6CidrBlockState?.State === "associated")
+    ?.Ipv6CidrBlock;
+
+function choose({ aws, spec, creates }: Works, found: Inventory): Thing<Vpc> | undefined {
+  const id = spec.network?.vpc?.id;
+  const [builtIn] = [...found.subnets, ...found.groups].filter(isOurs).map(({ raw }) => raw.VpcId);
+  if (id && builtIn && builtIn !== id)
+    throw invalid(`spec.network.vpc.id cannot be changed: the cluster is in ${builtIn}`);
+  const wanted = id ?? builtIn;
+  if (wanted === undefined) return found.vpcs[0];
+  const vpc = found.vpcs.find((candidate) => candidate.id === wanted);
+  if (vpc) return vpc;
+  throw creates.pending("vpc")
+    ? new Waiting(`AWS to show VPC ${wanted}`)
+    : invalid(`The VPC ${wanted} is not in ${aws.account}`);
+}
+
+async function create(works: Works, part: Part): Promise<Thing<Vpc>> {
+  const { cidrBlock, ipv6 } = works.spec.network?.vpc ?? {};
+  const { Vpc: made } = await make(works, part, ({ tagged }) =>
+    works.aws.ec2("CreateVpc", {
+      CidrBlock: cidrBlock || "10.0.0.0/16",
+      ...(ipv6?.poolId
+        ? { Ipv6Pool: ipv6.poolId, Ipv6CidrBlock: ipv6.cidrBlock || undefined }
+        : { AmazonProvidedIpv6CidrBlock: ipv6 && true }),
+      TagSpecifications: tagged("vpc"),
+    }),
+  );
+  return justMade(KINDS.vpc, made!);
+}
+
+/** Nodes are named by the DNS names that these give them. */
+async function keepDns({ aws }: Works, VpcId: string): Promise<void> {
+  const support = await aws.ec2("DescribeVpcAttribute", { VpcId, Attribute: "enableDnsSupport" });
+  if (!support.EnableDnsSupport?.Value)
+    await aws.ec2("ModifyVpcAttribute", { VpcId, EnableDnsSupport: { Value: true } });
+  const names = await aws.ec2("DescribeVpcAttribute", { VpcId, Attribute: "enableDnsHostnames" });
+  if (!names.EnableDnsHostnames?.Value)
+    await aws.ec2("ModifyVpcAttribute", { VpcId, EnableDnsHostnames: { Value: true } });
+}
+
+/** The one VPC of the cluster. A twin, from a create that outlasted the settling time, goes before this returns. */
+export async function chooseVpc(works: Works, found: Inventory): Promise<Thing<Vpc>> {
+  const tags = works.spec.network?.vpc?.tags;
+  const part = { key: "vpc", title: "the VPC", name: `${works.name}-vpc`, role: "common", tags };
+  const vpc = choose(works, found);
+  if (!vpc) return create(works, part);
+  for (const twin of found.vpcs.filter((other) => other !== vpc && other.tags[Tag.part] === part.key))
+    if (isOurs(twin)) await works.aws.ec2("DeleteVpc", { VpcId: twin.id });
+  await keepTags(works, vpc, part);
+  return vpc;
+}
+
+export async function ensureVpc(works: Works, vpc: Thing<Vpc>): Promise<void> {
+  const { cidrBlock, ipv6 } = works.spec.network?.vpc ?? {};
+  if (ipv6 && !vpc.raw.Ipv6CidrBlockAssociationSet?.length)
+    throw invalid(`spec.network.vpc.ipv6 is set, but ${vpc.title} was made without IPv6`);
+  if (!isOurs(vpc)) return;
+  if (cidrBlock && canonical(cidrBlock) !== vpc.raw.CidrBlock)
+    throw invalid(`spec.network.vpc.cidrBlock cannot be changed; it is ${vpc.raw.CidrBlock}`);
+  if (vpc.raw.State !== "available" || (ipv6 && !ipv6BlockOf(vpc))) throw new Waiting(`${vpc.title} to be available`);
+  await keepDns(works, vpc.id);
+}

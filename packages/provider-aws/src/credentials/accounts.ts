@@ -1,0 +1,158 @@
+import { setMaxListeners } from "node:events";
+import { type Context, digest, type Host, messageOf, type ProviderError } from "@ironherd/core";
+import { DEFAULT_IDENTITY, type IdentityRef } from "../api/identities.ts";
+import { invalid, unauthorized } from "../aws/errors.ts";
+import { Limiter } from "../aws/limiter.ts";
+import type { Credentials } from "../aws/services.ts";
+import { type Aws, Session, unlessAborted } from "../aws/session.ts";
+import { Wire } from "../aws/wire.ts";
+import { settingsFrom } from "../settings.ts";
+import { sourceOf } from "./identities.ts";
+import type { Role, Source } from "./source.ts";
+
+/** The SDK keeps keys that have no expiry for ever, so the chain is asked afresh after this long. */
+const CHAIN_MAX_AGE_MS = 60_000;
+/** Longer than any pass, and than the time between two checks for drift. */
+const SESSION_IDLE_MS = 1_800_000;
+/** So that no pass outlives the keys that it began with. */
+const RENEW_EARLY_MS = 360_000;
+
+const keysOf = ({ accessKeyId, secretAccessKey, sessionToken }: Credentials) => [
+  accessKeyId,
+  secretAccessKey,
+  sessionToken,
+];
+
+/**
+ * A session is bound to one set of keys, whose account was asked for first: keys that change behind it could
+ * otherwise make another account's empty answer look like ours. New keys get a new session, so they rotate freely.
+ */
+class Accounts {
+  readonly #host: Host;
+  /** For calls whose answer many wait for. The client's own timeouts bound them. */
+  readonly #closing = new AbortController();
+  readonly #limiters = new Map<string, Limiter>();
+  readonly #sessions = new Map<string, { session: Promise<Session>; usedAt: number }>();
+  readonly #assumed = new Map<string, { keys: Promise<Credentials>; renewAt: number }>();
+  #chain: { provide: Promise<() => Promise<Credentials>>; renewAt: number } | undefined;
+
+  constructor(host: Host) {
+    this.#host = host;
+    setMaxListeners(0, this.#closing.signal);
+    // The SDK warns that its later releases drop Node 20. Our version range ends before those.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  }
+
+  async connect(source: Source, region: string, signal: AbortSignal): Promise<Aws> {
+    let keys = source.keys ?? (await this.#own(region));
+    for (const role of source.roles) keys = await unlessAborted(this.#assume(keys, role, region), signal);
+    return (await unlessAborted(this.#session(keys, region), signal)).during(signal);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await Promise.allSettled([...this.#sessions.values()].map(async ({ session }) => (await session).close()));
+  }
+
+  async #own(region: string): Promise<Credentials> {
+    const now = this.#host.clock.now();
+    if (!this.#chain || now >= this.#chain.renewAt) {
+      const provide = import("@aws-sdk/credential-provider-node").then(({ defaultProvider }) =>
+        defaultProvider({ ignoreCache: true, clientConfig: { region } }),
+      );
+      this.#chain = { provide, renewAt: now + CHAIN_MAX_AGE_MS };
+    }
+    const chain = this.#chain;
+    try {
+      const credentials = await (await chain.provide)();
+      if (credentials.expiration) chain.renewAt = Infinity;
+      return credentials;
+    } catch (error) {
+      this.#chain = undefined;
+      const remedy = "give the manager AWS_PROFILE, access keys or a role, or the AWSCluster an identityRef";
+      throw unauthorized(`No AWS credentials (${messageOf(error)}): ${remedy}`);
+    }
+  }
+
+  #assume(source: Credentials, role: Role, region: string): Promise<Credentials> {
+    const now = this.#host.clock.now();
+    for (const [old, { renewAt }] of this.#assumed) if (now >= renewAt) this.#assumed.delete(old);
+    const key = digest([keysOf(source), role, region], 64);
+    const known = this.#assumed.get(key);
+    if (known) return known.keys;
+
+    const { RoleSessionName = "ironherd", DurationSeconds = 3_600 } = role;
+    const keys = this.#session(source, region).then(async (session): Promise<Credentials> => {
+      const request = { ...role, RoleSessionName, DurationSeconds };
+      const { AccessKeyId, SecretAccessKey, SessionToken } = (
+        await session.during(this.#closing.signal).sts("AssumeRole", request)
+      ).Credentials!;
+      return { accessKeyId: AccessKeyId!, secretAccessKey: SecretAccessKey!, sessionToken: SessionToken };
+    });
+    this.#assumed.set(key, { keys, renewAt: now + DurationSeconds * 1_000 - RENEW_EARLY_MS });
+    keys.catch(() => this.#assumed.delete(key));
+    return keys;
+  }
+
+  #session(credentials: Credentials, region: string): Promise<Session> {
+    const now = this.#host.clock.now();
+    for (const [old, { session, usedAt }] of this.#sessions) {
+      if (now - usedAt < SESSION_IDLE_MS) continue;
+      this.#sessions.delete(old);
+      session.then((idle) => idle.close()).catch(() => {});
+    }
+    const key = digest([keysOf(credentials), region], 64);
+    const session = this.#sessions.get(key)?.session ?? this.#open(credentials, region);
+    this.#sessions.set(key, { session, usedAt: now });
+    session.catch(() => this.#sessions.get(key)?.session === session && this.#sessions.delete(key));
+    return session;
+  }
+
+  async #open(credentials: Credentials, region: string): Promise<Session> {
+    const onFailure = (failure: ProviderError) => this.#distrust(credentials, failure);
+    const wireTo = (account: string) =>
+      new Wire({ region, credentials, onFailure, limiter: this.#limiter(`${account} ${region}`) });
+    const stranger = wireTo("unknown");
+    const { Account: accountID, Arn = "" } = await stranger
+      .callers(this.#closing.signal)
+      .sts("GetCallerIdentity", {})
+      .finally(() => stranger.close());
+    if (!accountID) throw new Error("GetCallerIdentity names no account");
+    const place = { accountID, region, partition: Arn.split(":")[1] ?? "aws" };
+    return new Session(wireTo(accountID), place, this.#host.clock);
+  }
+
+  /** Keys that are refused may have been replaced or revoked, so they are fetched afresh. */
+  #distrust(refused: Credentials, { reason }: ProviderError): void {
+    if (reason !== "Unauthorized") return;
+    this.#chain = undefined;
+    for (const [key, { keys }] of this.#assumed)
+      keys.then(({ accessKeyId }) => accessKeyId === refused.accessKeyId && this.#assumed.delete(key)).catch(() => {});
+  }
+
+  #limiter(key: string): Limiter {
+    const { clock, env } = this.#host;
+    if (!this.#limiters.has(key)) this.#limiters.set(key, new Limiter(clock, settingsFrom(env).callRate));
+    return this.#limiters.get(key)!;
+  }
+}
+
+const accounts = (host: Host) => new Accounts(host);
+
+export interface Destination {
+  /** Of the object that asks. */
+  namespace: string | undefined;
+  region: string | undefined;
+  identityRef?: IdentityRef;
+}
+
+export async function connectTo(
+  { host, objects, signal }: Pick<Context, "host" | "objects" | "signal">,
+  { namespace = "", region, identityRef }: Destination,
+): Promise<Aws> {
+  // It becomes part of a host name, and may come from an object that nothing has validated.
+  if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(region ?? ""))
+    throw invalid("The cluster's infrastructure must be an AWSCluster with a region: EKS and ROSA are not implemented");
+  const source = await sourceOf(objects, namespace, identityRef ?? DEFAULT_IDENTITY);
+  return host.once(accounts).connect(source, region!, signal);
+}

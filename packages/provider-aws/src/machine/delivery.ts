@@ -1,0 +1,103 @@
+// How bootstrap data reaches an instance: as its user data, or from a stash that its user data points to.
+
+import { readFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+import type { BootstrapData } from "@ironherd/core";
+import * as z from "zod";
+import type { AWSMachineSpec } from "../api/machine.ts";
+import { invalid } from "../aws/errors.ts";
+import { type Chunks, namesOf, planChunks, type Stash } from "./stash.ts";
+
+/** Stored in users' clusters. Without a stash, the data is the user data. */
+export interface Delivery {
+  region: string;
+  gzip: boolean;
+  stash?: Stash;
+  /** The user data that points Ignition to S3. */
+  pointer?: object;
+}
+
+const MAX_USER_DATA_BYTES = 16_384;
+
+/** cloud-init takes these apart before any script of ours can run. */
+const NOT_FETCHABLE = /^(content-type:|mime-version:|#include|#cloud-boothook|#part-handler|#cloud-config-archive)/i;
+
+function fetchScript(stash: Chunks, region: string): string {
+  const service = stash.backend === "secrets-manager" ? "secretsmanager" : "ssm";
+  const endpoint = `https://${service}.${region}.amazonaws.com${region.startsWith("cn-") ? ".cn" : ""}`;
+  const settings = Buffer.from(JSON.stringify({ service, region, endpoint, names: namesOf(stash) }));
+  const script = readFileSync(new URL("../../assets/fetch-bootstrap.py", import.meta.url), "utf8");
+  return script.replace("@SETTINGS@", settings.toString("base64"));
+}
+
+function versionOf(config: Buffer): string {
+  try {
+    return z.object({ ignition: z.object({ version: z.string() }) }).parse(JSON.parse(String(config))).ignition.version;
+  } catch {
+    throw invalid("The bootstrap data is not an Ignition config with a version");
+  }
+}
+
+function pointerTo(source: string, { version: wanted, proxy, tls }: AWSMachineSpec["ignition"] = {}, config: Buffer) {
+  const version = wanted ? `${wanted}.0` : versionOf(config);
+  const certificateAuthorities = tls?.certificateAuthorities?.map((authority) => ({ source: authority }));
+  return {
+    ignition: {
+      version,
+      config: { [version.startsWith("2.") ? "append" : "merge"]: [{ source }] },
+      proxy,
+      security: certificateAuthorities && { tls: { certificateAuthorities } },
+    },
+  };
+}
+
+export interface Recipient {
+  spec: AWSMachineSpec;
+  identity: string;
+  region: string;
+  bucket: string | undefined;
+  /** Its key in the bucket. */
+  key: string;
+}
+
+function planIgnition({ spec: { ignition }, region, bucket, key }: Recipient, config: Buffer): Delivery {
+  // Ignition cannot read gzip.
+  const plain = { region, gzip: false };
+  if (ignition?.storageType === "UnencryptedUserData" || (!ignition && !bucket)) return plain;
+  if (!bucket)
+    throw invalid("Give the AWSCluster a spec.s3Bucket, or set spec.ignition.storageType to UnencryptedUserData");
+  const pointer = pointerTo(`s3://${bucket}/${key}`, ignition, config);
+  return { ...plain, stash: { backend: "s3", bucket, key }, pointer };
+}
+
+export function planDelivery(recipient: Recipient, { value, format }: BootstrapData): Delivery {
+  if (format === "ignition") return planIgnition(recipient, value);
+  const { spec, identity, region } = recipient;
+  const { insecureSkipSecretsManager, secureSecretsBackend = "secrets-manager" } = spec.cloudInit ?? {};
+  const plain = { region, gzip: spec.uncompressedUserData === false };
+  if (insecureSkipSecretsManager) return plain;
+  if (NOT_FETCHABLE.test(value.toString("latin1", 0, 32)) || value.toString("hex", 0, 2) === "1f8b") {
+    const remedy = "or set spec.cloudInit.insecureSkipSecretsManager";
+    throw invalid(`Only a cloud-config or a script can be fetched from ${secureSecretsBackend}: use one, ${remedy}`);
+  }
+  return { ...plain, stash: planChunks(secureSecretsBackend, identity, value) };
+}
+
+function remedyFor({ gzip }: Delivery, { format }: BootstrapData): string {
+  if (format === "ignition") return "deliver it through the AWSCluster's spec.s3Bucket, as Ignition cannot read gzip";
+  const secrets = "drop spec.cloudInit.insecureSkipSecretsManager";
+  return gzip ? secrets : `set spec.uncompressedUserData to false, or ${secrets}`;
+}
+
+/** In base64. */
+export function userDataOf(delivery: Delivery, bootstrap: BootstrapData): string {
+  const { stash, pointer, region, gzip } = delivery;
+  const stub = stash && (stash.backend === "s3" ? JSON.stringify(pointer) : fetchScript(stash, region));
+  const content = stub === undefined ? bootstrap.value : Buffer.from(stub);
+  const bytes = gzip ? gzipSync(content) : content;
+  if (bytes.length <= MAX_USER_DATA_BYTES) return bytes.toString("base64");
+  const [what, remedy] = stash
+    ? ["user data that points to the bootstrap data", "have the machine fetch its larger files at boot"]
+    : ["bootstrap data", remedyFor(delivery, bootstrap)];
+  throw invalid(`The ${what} has ${bytes.length} bytes, and EC2 takes ${MAX_USER_DATA_BYTES}: ${remedy}`);
+}

@@ -1,0 +1,104 @@
+import type { MachineContext, MachineDriver } from "@ironherd/core";
+import { type StoredCluster, storedCluster } from "../api/cluster.ts";
+import type { AWSMachineSpec } from "../api/machine.ts";
+import { invalid } from "../aws/errors.ts";
+import { deregister, register, sharedRosters } from "../aws/members.ts";
+import { connectTo } from "../credentials/accounts.ts";
+import { settingsFrom } from "../settings.ts";
+import { instanceOf, parseProviderID, type SeenInstance } from "./instance.ts";
+import { type Launch, requestFor } from "./launch.ts";
+import { objectKeyOf, resolveLaunch } from "./resolve.ts";
+import { empty, fill, rootOf, type Stash } from "./stash.ts";
+import { keepInLine, mark } from "./upkeep.ts";
+
+/** Holds the machine's identity once its bootstrap data has left AWS, so that no restart asks again. */
+const EMPTIED = "ironherd.io/bootstrap-removed";
+
+/** What upstream's controller left for a machine that had not joined when we took it over. */
+function inherited(context: MachineContext<Launch>, cluster: StoredCluster | undefined): Stash[] {
+  const { cloudInit = {}, ignition } = (context.object.spec ?? {}) as Partial<AWSMachineSpec>;
+  const { secureSecretsBackend: backend = "secrets-manager", secretPrefix: prefix, secretCount: count = 0 } = cloudInit;
+  if (backend === "secrets-manager" || backend === "ssm-parameter-store")
+    if (prefix?.startsWith(rootOf(backend))) return [{ backend, prefix, count }];
+  const bucket = cluster?.spec.s3Bucket?.name;
+  const inBucket = bucket && ignition && ignition.storageType !== "UnencryptedUserData";
+  return inBucket ? [{ backend: "s3", bucket, key: objectKeyOf(context) }] : [];
+}
+
+function stashesOf(context: MachineContext<Launch>, cluster: StoredCluster | undefined): Stash[] {
+  const { object, identity, recorded } = context;
+  if (object.metadata.annotations?.[EMPTIED] === identity) return [];
+  return recorded ? [recorded.stash ?? [], recorded.abandoned ?? []].flat() : inherited(context, cluster);
+}
+
+function balancerOf({ machine }: MachineContext, cluster: StoredCluster | undefined) {
+  const balancer = cluster?.status.networkStatus?.apiServerElb;
+  return machine?.controlPlane && cluster?.managed && balancer?.name ? balancer : undefined;
+}
+
+export async function connect(context: MachineContext<Launch>): Promise<MachineDriver<AWSMachineSpec, Launch>> {
+  const { host, identity, object, providerID, recorded, machine } = context;
+  const cluster = storedCluster(context.infraCluster);
+  const known = providerID === undefined ? undefined : parseProviderID(providerID);
+  const aws = await connectTo(context, {
+    namespace: object.metadata.namespace,
+    region: recorded?.region ?? known?.region ?? cluster?.spec.region,
+    identityRef: (cluster?.spec ?? recorded)?.identityRef,
+  });
+  const balancer = balancerOf(context, cluster);
+  const stashes = stashesOf(context, cluster);
+
+  async function emptyStashes(): Promise<void> {
+    const bestEffort = cluster?.spec.s3Bucket?.bestEffortDeleteObjects;
+    for (const stash of stashes) await empty(aws, stash, identity, { bestEffort });
+  }
+
+  return {
+    ...settingsFrom(host.env),
+    account: aws.account,
+    idempotent: true,
+
+    async observe() {
+      const marked = (await aws.instancesMarked(identity)).map(instanceOf);
+      // An adopted instance has no mark, and anyone may have removed a tag.
+      const isUnmarked = known && !marked.some(({ id }) => id === known.instanceID);
+      const unmarked = isUnmarked ? (await aws.instancesWithID(known.instanceID)).map(instanceOf) : [];
+      // A provider ID is never recomputed: an older manager may have spelt it otherwise.
+      return [...marked, ...unmarked].map((found) =>
+        providerID && found.id === known?.instanceID ? { ...found, providerID } : found,
+      );
+    },
+
+    async resolve(spec, bootstrap) {
+      if (!cluster) throw invalid("An AWSMachine needs an AWSCluster as its cluster's infrastructure");
+      return resolveLaunch({ aws, context, spec, cluster }, bootstrap);
+    },
+
+    async create(launch, bootstrap) {
+      const request = requestFor(launch, identity, bootstrap);
+      if (launch.stash) await fill(aws, launch.stash, bootstrap.value, identity, launch.tags);
+      const { Instances: [instance] = [] } = await aws.ec2("RunInstances", request);
+      if (!instance) throw new Error("RunInstances names no instance");
+      return instanceOf(instance);
+    },
+
+    async ensure(observed, spec) {
+      const instance = observed as SeenInstance;
+      if (balancer && instance.state === "running")
+        await register(aws, await sharedRosters(aws, balancer), [instance.id]);
+      const delivered = machine?.joined && stashes.length > 0;
+      if (delivered) await emptyStashes();
+      if (spec && cluster && machine && context.cluster) await keepInLine({ aws, context, spec, cluster }, instance);
+      else await mark(aws, context, instance);
+      return delivered ? { annotations: { [EMPTIED]: identity } } : undefined;
+    },
+
+    async delete(id) {
+      const { instanceID } = parseProviderID(id);
+      if (balancer) await deregister(aws, balancer, instanceID);
+      await aws.terminate(instanceID);
+    },
+
+    cleanUp: emptyStashes,
+  };
+}

@@ -1,0 +1,113 @@
+// From a spec to the inputs of a launch: everything that could differ at the next try is settled here.
+
+import type { BlockDeviceMapping, Filter } from "@aws-sdk/client-ec2";
+import { type BootstrapData, digest } from "@ironherd/core";
+import type { AWSClusterSpec } from "../api/cluster.ts";
+import { IMAGE_PLACEHOLDER } from "../api/fields.ts";
+import type { AWSMachineSpec } from "../api/machine.ts";
+import { isInRegularZone } from "../api/network.ts";
+import { invalid } from "../aws/errors.ts";
+import { imageWithID, newestImage } from "../aws/images.ts";
+import { type Aws, filter } from "../aws/session.ts";
+import { planDelivery, userDataOf } from "./delivery.ts";
+import type { Launch } from "./launch.ts";
+import { mappingOf, optionsOf } from "./options.ts";
+import {
+  additionalTags,
+  conventionalTags,
+  filtersOf,
+  inWords,
+  marksOf,
+  notPublished,
+  roleOf,
+  wantedGroups,
+  type Wish,
+} from "./wish.ts";
+
+/** The images that the Cluster API project publishes. */
+const PUBLIC_IMAGES = { owner: "819546954734", format: "capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*", os: "ubuntu-24.04" };
+
+export function lookUpImage(aws: Aws, spec: AWSMachineSpec, cluster: AWSClusterSpec, version: string | undefined) {
+  const format = spec.imageLookupFormat || cluster.imageLookupFormat || PUBLIC_IMAGES.format;
+  const name = format.replaceAll(IMAGE_PLACEHOLDER, (_, field) => {
+    if (field === "BaseOS") return spec.imageLookupBaseOS || cluster.imageLookupBaseOS || PUBLIC_IMAGES.os;
+    if (version === undefined) throw invalid("Set spec.ami.id, or give the Machine a version to look an image up by");
+    return version.replace(/^v/, "");
+  });
+  const owner = spec.imageLookupOrg || cluster.imageLookupOrg || PUBLIC_IMAGES.owner;
+  return newestImage(aws, { owner, name, type: spec.instanceType, remedy: "set spec.ami.id, or build one" });
+}
+
+function subnetFilters({ spec: { subnet, publicIP = false }, cluster }: Wish): Filter[] {
+  const { vpc, subnets = [] } = cluster.spec.network ?? {};
+  if (subnet?.id) return [filter("subnet-id", subnet.id)];
+  if (subnet) return filtersOf(subnet, vpc?.id);
+  // Until then, a public subnet may look like a private one.
+  if (cluster.managed && (subnets.length === 0 || subnets.some(({ resourceID }) => !resourceID)))
+    throw notPublished("subnets");
+  const fitting = subnets.filter((entry) => (entry.isPublic ?? false) === publicIP && isInRegularZone(entry));
+  if (fitting.length > 0) return [filter("subnet-id", ...fitting.map(({ id, resourceID = id }) => resourceID))];
+  const sort = publicIP ? "public" : "private";
+  throw invalid(`Set spec.subnet, or list a ${sort} subnet in the AWSCluster's spec.network.subnets`);
+}
+
+/** Of several that fit, always the same one. */
+async function chooseSubnet(wish: Wish) {
+  const { aws, spec, context, cluster } = wish;
+  if (spec.networkInterfaces?.length) return { id: undefined, vpcID: cluster.spec.network?.vpc?.id };
+  const zone = context.machine?.failureDomain;
+  const Filters = subnetFilters(wish);
+  const matching = await aws.lookUp(["subnets", Filters], async (all) => {
+    return (await all.ec2("DescribeSubnets", { Filters })).Subnets;
+  });
+  const [chosen] = matching
+    .filter(({ AvailabilityZone }) => zone === undefined || AvailabilityZone === zone)
+    .toSorted((a, b) => (a.SubnetId! < b.SubnetId! ? -1 : 1));
+  if (chosen) return { id: chosen.SubnetId, vpcID: chosen.VpcId };
+  const where = matching.length > 0 ? `the Machine's failure domain ${zone}` : aws.account;
+  throw invalid(`No subnet with ${inWords(Filters)} is in ${where}`);
+}
+
+async function rootVolumeOf({ aws, spec: { rootVolume } }: Wish, imageID: string) {
+  if (!rootVolume) return undefined;
+  const image = await imageWithID(aws, imageID);
+  const { size, deviceName = image.RootDeviceName } = rootVolume;
+  if (deviceName !== image.RootDeviceName)
+    throw invalid(`spec.rootVolume.deviceName must be ${image.RootDeviceName}, as in ${imageID}`);
+  const isRoot = ({ DeviceName }: BlockDeviceMapping) => DeviceName === deviceName;
+  const needed = image.BlockDeviceMappings?.find(isRoot)?.Ebs?.VolumeSize ?? 0;
+  if (size < needed) throw invalid(`spec.rootVolume.size must be at least ${needed}, the size of ${imageID}`);
+  return mappingOf(rootVolume, deviceName);
+}
+
+export const objectKeyOf = (context: Wish["context"]) => `${roleOf(context)}/${context.object.metadata.name}`;
+
+export async function resolveLaunch(wish: Wish, bootstrap: BootstrapData): Promise<Launch> {
+  const { aws, context, spec, cluster } = wish;
+  const { identity, recorded, machine } = context;
+  const recipient = { spec, identity, region: aws.region, bucket: cluster.spec.s3Bucket?.name };
+  const delivery = planDelivery({ ...recipient, key: objectKeyOf(context) }, bootstrap);
+  userDataOf(delivery, bootstrap);
+
+  const subnet = await chooseSubnet(wish);
+  const groupIDs = await wantedGroups(wish, subnet.vpcID);
+  if (!groupIDs) throw notPublished("security groups");
+  const imageID = spec.ami?.id ?? (await lookUpImage(aws, spec, cluster.spec, machine?.version)).ImageId!;
+  const earlier = [recorded?.stash ?? [], recorded?.abandoned ?? []].flat();
+  const abandoned = earlier.filter((stash) => digest(stash, 16) !== digest(delivery.stash ?? {}, 16));
+  return {
+    ...delivery,
+    instanceType: spec.instanceType,
+    imageID,
+    subnetID: subnet.id,
+    securityGroupIDs: subnet.id ? groupIDs : [],
+    instanceProfile: spec.iamInstanceProfile || undefined,
+    keyName: (spec.sshKeyName ?? cluster.spec.sshKeyName) || undefined,
+    rootVolume: await rootVolumeOf(wish, imageID),
+    otherVolumes: spec.nonRootVolumes?.map((volume) => mappingOf(volume)),
+    tags: { ...conventionalTags(context), ...additionalTags(wish), ...marksOf(context) },
+    options: optionsOf(spec, subnet.id, groupIDs),
+    identityRef: cluster.spec.identityRef,
+    abandoned: abandoned.length > 0 ? abandoned : undefined,
+  };
+}

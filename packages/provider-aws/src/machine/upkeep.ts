@@ -1,0 +1,74 @@
+// What changes on an instance in place. Where nothing differs, nothing is called.
+
+import type { MachineContext } from "@ironherd/core";
+import { type Aws, filter } from "../aws/session.ts";
+import { fingerprints, isAmong, retagEc2, Tag, tagChanges, tagList } from "../tags.ts";
+import { instanceOf, type SeenInstance } from "./instance.ts";
+import { additionalTags, conventionalTags, groupsMatching, marksOf, wantedGroups, type Wish } from "./wish.ts";
+
+/** Upstream's controller notes what it has applied in an annotation, as the keys of a JSON object. */
+function appliedUpstream({ object }: MachineContext, what: "tags" | "security-groups"): string[] {
+  const note = object.metadata.annotations?.[`sigs.k8s.io/cluster-api-provider-aws-last-applied-${what}`];
+  try {
+    return Object.keys(JSON.parse(note ?? "{}") as object);
+  } catch {
+    return [];
+  }
+}
+
+function partsOf({ id, volumeIDs, primaryInterface }: SeenInstance): string[] {
+  return [id, ...volumeIDs, ...(primaryInterface?.ours ? [primaryInterface.id] : [])];
+}
+
+/** All that can be done without a valid spec and a cluster. */
+export async function mark(aws: Aws, context: MachineContext, instance: SeenInstance): Promise<void> {
+  const marks = marksOf(context);
+  if (Object.entries(marks).every(([key, value]) => instance.tags[key] === value)) return;
+  await aws.ec2("CreateTags", { Resources: partsOf(instance), Tags: tagList(marks) });
+}
+
+function tagChangesOf(wish: Wish, { tags }: SeenInstance) {
+  const { context } = wish;
+  // Someone who has renamed an instance by hand keeps their name for it.
+  const conventional = Object.entries(conventionalTags(context)).map(([key, value]): [string, string] => [
+    key,
+    tags[key] ?? value,
+  ]);
+  const wanted = { ...Object.fromEntries(conventional), ...additionalTags(wish), ...marksOf(context) };
+  const earlier = context.recorded ? Object.keys(context.recorded.tags) : appliedUpstream(context, "tags");
+  return tagChanges(tags, wanted, earlier);
+}
+
+/** The new list of groups, in which those that others have attached stay, and the new note of which are ours. */
+function groupChangesOf({ context }: Wish, { tags, primaryInterface }: SeenInstance, wanted: string[] | undefined) {
+  if (!primaryInterface || !wanted) return {};
+  const { groupIDs: present } = primaryInterface;
+  const note =
+    tags[Tag.groups] ?? fingerprints(context.recorded?.securityGroupIDs ?? appliedUpstream(context, "security-groups"));
+  const groups = [...new Set([...wanted, ...present.filter((group) => !isAmong(note, group))])].toSorted();
+  return {
+    groups: groups.join() === present.join() ? undefined : groups,
+    note: note === fingerprints(wanted) ? undefined : fingerprints(wanted),
+  };
+}
+
+export async function keepInLine(wish: Wish, lastSeen: SeenInstance): Promise<void> {
+  const { aws } = wish;
+  const wanted = await wantedGroups(wish, lastSeen.vpcID);
+  const changesOf = (instance: SeenInstance) => ({
+    tags: tagChangesOf(wish, instance),
+    ...groupChangesOf(wish, instance, wanted),
+  });
+  if (!Object.values(changesOf(lastSeen)).some(Boolean)) return;
+
+  // Lists and notes are replaced whole, and the last look may be a minute old.
+  const [instance = lastSeen] = (await aws.instancesWithID(lastSeen.id)).map(instanceOf);
+  const { tags, groups, note } = changesOf(instance);
+  if (tags) await retagEc2(aws, partsOf(instance), tags);
+  if (groups) {
+    const fallback = () => groupsMatching(aws, [filter("vpc-id", instance.vpcID!), filter("group-name", "default")]);
+    const Groups = groups.length > 0 ? groups : await fallback();
+    await aws.ec2("ModifyNetworkInterfaceAttribute", { NetworkInterfaceId: instance.primaryInterface!.id, Groups });
+  }
+  if (note) await aws.ec2("CreateTags", { Resources: [instance.id], Tags: tagList({ [Tag.groups]: note }) });
+}

@@ -1,0 +1,230 @@
+import { execFile } from "node:child_process";
+import { createHash, createHmac, randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { promisify } from "node:util";
+import { findOrphans, Machine } from "@ironherd/core";
+import { AWSMachine } from "@ironherd/provider-aws";
+import { askMotoInJson, cloudInitConfigUnder, needs, sendToMoto, validateIgnition } from "@ironherd/tools";
+import { SignatureV4 } from "@smithy/signature-v4";
+import { expect, onTestFinished, test } from "vitest";
+import { awsCluster, bootstrapDataBehind } from "../../../tools/test/support/aws.ts";
+import { scratchFolder } from "../../core/test/support/fleet.ts";
+import { added, sharedAccount } from "./support/account.ts";
+
+const ROLE = { accessKeyId: "ASIANODE", secretAccessKey: "node/5ecret", sessionToken: "node-token" };
+
+/** Random, so that gzip cannot make it smaller than this. */
+const cloudConfig = (bytes) =>
+  `## template: jinja\n#cloud-config\nruncmd: ["join canary as {{ ds.meta_data.local_hostname }}"]\n# ${randomBytes(bytes).toString("base64")}\n`;
+
+const IGNITION = JSON.stringify({
+  ignition: { version: "3.2.0" },
+  passwd: { users: [{ name: "canary".repeat(3_000) }] },
+});
+
+class Sha256 {
+  constructor(key?) {
+    const hash = key ? createHmac("sha256", key) : createHash("sha256");
+    Object.assign(this, { update: (data) => hash.update(data), digest: async () => hash.digest() });
+  }
+}
+
+/** moto checks no signature, so the SDK's signer is the judge. */
+async function isSigned({ method, url: path, headers }, body) {
+  const [, region, service, names] = /\/([^/]+)\/([^/]+)\/aws4_request, SignedHeaders=([^,]+)/.exec(
+    headers.authorization,
+  );
+  const signer = new SignatureV4({ credentials: ROLE, region, service, sha256: Sha256, applyChecksum: false });
+  const signed = Object.fromEntries(names.split(";").map((name) => [name, headers[name]]));
+  const signingDate = new Date(headers["x-amz-date"].replace(/(....)(..)(..)T(..)(..)/, "$1-$2-$3T$4:$5:"));
+  const again = await signer.sign({ method, path, headers: signed, body }, { signingDate });
+  return again.headers.authorization === headers.authorization;
+}
+
+/** On loopback: a metadata service that demands IMDSv2 and has no role at first, and a way to moto. */
+async function surroundingsOfInstance(moto) {
+  let asked = 0;
+  async function answer(request) {
+    const { method, url, headers } = request;
+    const body = await buffer(request);
+    if (url === "/" && (await isSigned(request, body))) {
+      const kept = ["authorization", "content-type", "x-amz-target"].map((name) => [name, headers[name]]);
+      return (await fetch(moto.url, { method, body, headers: kept })).text();
+    }
+    if (method === "PUT" && url === "/latest/api/token") return "session";
+    if (headers["x-aws-ec2-metadata-token"] !== "session" || ++asked === 1) return undefined;
+    const keys = { AccessKeyId: ROLE.accessKeyId, SecretAccessKey: ROLE.secretAccessKey, Token: ROLE.sessionToken };
+    return { "": "nodes", nodes: JSON.stringify(keys) }[url.replace("/latest/meta-data/iam/security-credentials/", "")];
+  }
+  const server = createServer((request, response) => {
+    void answer(request).then((text) => response.writeHead(text ? 200 : 403).end(text));
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  const url = `http://127.0.0.1:${server.address().port}`;
+  return { PATH: process.env.PATH, AWS_ENDPOINT_URL: url, AWS_EC2_METADATA_SERVICE_ENDPOINT: url };
+}
+
+needs("moto", "validators")("bootstrap data", () => {
+  const open = sharedAccount();
+
+  async function pool({ value, format = "cloud-config", machine = {}, cluster = {}, speed = 4 }) {
+    const account = await open({ speed });
+    const network = await account.moto.createNetwork();
+    const manifest = awsCluster({ name: "demo", network, replicas: 1, machine: { cloudInit: undefined, ...machine } });
+    manifest.bootstrap.stringData = { value, format };
+    Object.assign(manifest.infra.spec, cluster);
+    const before = await account.moto.holdings();
+    await account.declare(manifest);
+    return {
+      ...account,
+      manifest,
+      added: async () => added(before, await account.moto.holdings()),
+      userData: () => atob(account.sent("RunInstances").at(-1).get("UserData")),
+    };
+  }
+
+  /** As cloud-init runs a boothook, but with the file system's root in a scratch folder. */
+  async function boot(account, root = scratchFolder()) {
+    const hook = join(root, "hook");
+    writeFileSync(hook, account.userData().replace(/^#cloud-boothook\s*/, ""), { mode: 0o700 });
+    await promisify(execFile)(hook, [root], { env: await surroundingsOfInstance(account.moto), timeout: 60_000 });
+    return root;
+  }
+
+  test.for([
+    ["secrets-manager", 70_000, { Secrets: 3 }],
+    ["ssm-parameter-store", 9_000, { Parameters: 4 }],
+  ])(
+    "goes through %s in chunks, which our script fetches and which go once the Node has joined",
+    async ([backend, size, stored]) => {
+      const value = cloudConfig(size);
+      const account = await pool({ value, machine: { cloudInit: { secureSecretsBackend: backend } } });
+      const manager = account.manage();
+      const [{ metadata }] = await account.settled("provisioned");
+      expect(await account.added()).toEqual({ Instances: 1, Volumes: 1, ...stored });
+      expect(account.userData() + JSON.stringify(await account.list(AWSMachine))).not.toContain("canary");
+
+      const root = await boot(account);
+      const config = join(root, "etc/cloud/cloud.cfg.d/99_ironherd.cfg");
+      expect([readFileSync(config, "utf8"), statSync(config).mode & 0o777]).toEqual([value, 0o600]);
+      const facts = { ds: { meta_data: { local_hostname: "ip-10-0-0-7" } } };
+      expect((await cloudInitConfigUnder(root, facts)).runcmd).toEqual(["join canary as ip-10-0-0-7"]);
+
+      await account.join(metadata.name);
+      const note = async () =>
+        (await account.list(AWSMachine))[0].metadata.annotations["ironherd.io/bootstrap-removed"];
+      await expect.poll(note).toBeDefined();
+      expect(await account.added()).toEqual({ Instances: 1, Volumes: 1 });
+      // A reboot asks for nothing, and neither does a new manager.
+      await boot(account, root);
+      await manager.stop();
+      const calm = account.aws.calls.length;
+      account.manage();
+      await expect.poll(() => account.aws.calls.slice(calm).map(({ action }) => action)).toContain("DescribeInstances");
+      await account.quiet();
+      expect(account.writes(calm)).toEqual([]);
+    },
+  );
+
+  test("that is a script is left for cloud-init to run, and shows among the orphans once its machine is forgotten", async () => {
+    const account = await pool({ value: "#!/bin/sh\necho canary\n" });
+    const manager = account.manage();
+    const [{ metadata }] = await account.settled("provisioned");
+    const root = await boot(account);
+    expect(statSync(join(root, "var/lib/cloud/instance/scripts/ironherd")).mode & 0o777).toBe(0o700);
+    expect(existsSync(join(root, "etc"))).toBe(false);
+
+    await manager.stop();
+    const { annotations } = (await account.get(AWSMachine, metadata.name)).metadata;
+    for (const kind of [AWSMachine, Machine])
+      await account.patch(kind, metadata.name, { metadata: { finalizers: null } });
+    await account.delete(Machine, metadata.name);
+    expect((await findOrphans(account)).orphans.map(({ name }) => name)).toContain(
+      `secret aws.cluster.x-k8s.io/${annotations["ironherd.io/identity"]}-0`,
+    );
+  });
+
+  test("of launches that were refused is replaced at the next try, and all of it goes with the machine", async () => {
+    const account = await pool({ value: cloudConfig(70_000), speed: 20 });
+    const relent = account.aws.fail("RunInstances", { code: "InsufficientInstanceCapacity", status: 500 });
+    account.manage();
+    await expect.poll(account.verdict).toMatchObject({ reason: "NoCapacity" });
+    const value = cloudConfig(10);
+    await account.apply({ ...account.manifest.bootstrap, stringData: { value } });
+    const inputs = async () => (await account.list(AWSMachine))[0].metadata.annotations["ironherd.io/launch"];
+    await expect.poll(inputs).toContain("abandoned");
+    relent();
+    await account.settled("provisioned");
+    expect(await bootstrapDataBehind(account.moto, account.userData())).toBe(value);
+    await account.destroy();
+    expect(await account.added()).toEqual({});
+  });
+
+  test("that upstream's controller left for a machine is removed with it", async () => {
+    const account = await pool({
+      value: "#cloud-config",
+      machine: { cloudInit: { insecureSkipSecretsManager: true } },
+    });
+    const manager = account.manage();
+    const [{ metadata }] = await account.settled("provisioned");
+    await manager.stop();
+    const secretPrefix = "aws.cluster.x-k8s.io/5a1b";
+    await askMotoInJson(account.moto.url, "secretsmanager", "CreateSecret", {
+      Name: `${secretPrefix}-0`,
+      SecretString: "x",
+    });
+    await account.patch(AWSMachine, metadata.name, {
+      metadata: { annotations: { "ironherd.io/launch": null } },
+      spec: { cloudInit: { insecureSkipSecretsManager: null, secretPrefix, secretCount: 1 } },
+    });
+    account.manage();
+    await account.destroy();
+    expect(await account.added()).toEqual({});
+  });
+
+  test("A6: for Ignition goes through S3 however large it is, and is never gzipped", async () => {
+    const account = await pool({
+      value: IGNITION,
+      format: "ignition",
+      cluster: { s3Bucket: { name: "own-bucket" } },
+      machine: { uncompressedUserData: false, ignition: { proxy: { httpsProxy: "https://proxy.invalid:3128" } } },
+    });
+    const bucket = `${account.moto.url}/own-bucket`;
+    await sendToMoto(bucket, "s3", { method: "PUT" });
+    const [{ metadata }] = await account.settled("provisioned");
+    expect(JSON.parse(account.userData()).ignition).toEqual({
+      version: "3.2.0",
+      config: { merge: [{ source: `s3://own-bucket/node/${metadata.name}` }] },
+      proxy: { httpsProxy: "https://proxy.invalid:3128" },
+    });
+    expect(await validateIgnition(account.userData())).toBe("");
+    expect(String(await sendToMoto(`${bucket}/node/${metadata.name}`, "s3"))).toBe(IGNITION);
+    await account.join(metadata.name);
+    await expect.poll(async () => String(await sendToMoto(bucket, "s3"))).not.toContain("<Key>");
+  });
+
+  test.for([
+    [{ value: IGNITION, format: "ignition" }, "and EC2 takes 16384: deliver it through the AWSCluster's spec.s3Bucket"],
+    [{ value: "{}", format: "ignition", machine: { ignition: {} } }, "Give the AWSCluster a spec.s3Bucket, or set"],
+    [{ value: "Content-Type: multipart/mixed" }, "Only a cloud-config or a script can be fetched from secrets-manager"],
+    [
+      {
+        value: cloudConfig(20_000),
+        machine: { uncompressedUserData: false, cloudInit: { insecureSkipSecretsManager: true } },
+      },
+      "and EC2 takes 16384: drop spec.cloudInit.insecureSkipSecretsManager",
+    ],
+  ])("A6: that cannot be delivered is stopped before the launch, with the remedy (%#)", async ([options, message]) => {
+    const account = await pool(options);
+    account.manage();
+    await expect
+      .poll(account.verdict)
+      .toMatchObject({ reason: "InvalidSpec", message: expect.stringContaining(message) });
+    expect(account.writes()).toEqual([]);
+  });
+});

@@ -1,0 +1,124 @@
+// The provider under the real engine, against moto behind the proxy that adds AWS's stricter ways.
+
+import * as sdk from "@aws-sdk/client-ec2";
+import { Cluster, conditionOf, Machine, MachineDeployment } from "@ironherd/core";
+import provider, { AWSCluster, AWSMachine } from "@ironherd/provider-aws";
+import { startMoto, startStrictAws } from "@ironherd/tools";
+import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
+import { awsCluster, BRISK, isWrite } from "../../../../tools/test/support/aws.ts";
+import { fastClock, intercepted, newFleet } from "../../../core/test/support/fleet.ts";
+
+export const INFRA = "infrastructure.cluster.x-k8s.io";
+
+export const tagsOf = ({ Tags = [] }) => Object.fromEntries(Tags.map(({ Key, Value }) => [Key, Value]));
+export const tagList = (tags) => Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
+export const by = (Name, ...Values) => ({ Filters: [{ Name, Values }] });
+
+/** The cluster "demo", whose network is the engine's to make, with a worker and a control-plane Machine. */
+export function managedCluster(spec = {}, { namespace = "default", machines = true } = {}) {
+  const network = { subnets: [{}] };
+  const machine = { ami: undefined, subnet: undefined, cloudInit: undefined };
+  const { cluster, infra, template, deployment, bootstrap } = awsCluster({
+    name: "demo",
+    namespace,
+    network,
+    replicas: 1,
+    machine,
+  });
+  const managed = { ...infra, metadata: cluster.metadata, spec: { region: "us-east-1", ...spec }, status: undefined };
+  if (!machines) return { cluster, infra: managed };
+  const ofMachine = Object.assign(deployment.spec.template.spec, { version: "v1.34.0" });
+  const metadata = { name: "head", namespace };
+  const head = {
+    ...deployment,
+    kind: "Machine",
+    metadata: { ...metadata, labels: { "cluster.x-k8s.io/control-plane": "" } },
+    spec: { ...ofMachine, infrastructureRef: { apiGroup: INFRA, kind: "AWSMachine", name: "head" } },
+  };
+  const headInfra = { ...template, kind: "AWSMachine", metadata, spec: template.spec.template.spec };
+  return { cluster, infra: managed, template, deployment, bootstrap, head, headInfra };
+}
+
+export const zones = (availabilityZoneUsageLimit, vpc = {}) => ({
+  network: { vpc: { availabilityZoneUsageLimit, ...vpc } },
+});
+
+/** One moto for the file. The result gives each test a proxy and a store of its own. */
+export function sharedAccount() {
+  let moto;
+  beforeAll(async () => void (moto = await startMoto()));
+  afterAll(() => moto?.stop());
+
+  return async ({ speed = 4, env = {} } = {}) => {
+    const aws = await startStrictAws(moto);
+    onTestFinished(() => (vi.unstubAllEnvs(), aws.stop()));
+    const settings = { ...aws.env, ...BRISK, IRONHERD_AWS_CALLS_PER_SECOND: "1000", ...env };
+    for (const [name, value] of Object.entries(settings)) vi.stubEnv(name, value);
+    const fleet = await newFleet({ providers: [provider], clock: fastClock(speed) });
+    const infra = (namespace = "default") => fleet.store.get(AWSCluster, { namespace, name: "demo" });
+    const ready = async (namespace?) => conditionOf(await infra(namespace), "Ready");
+    return {
+      ...fleet,
+      moto,
+      aws,
+      infra,
+      ready,
+      ec2: (action, input = {}) => moto.ec2.send(new sdk[`${action}Command`](input)),
+      declare: (manifest) => fleet.apply(...Object.values(manifest)),
+      sent: (wanted) => aws.calls.filter(({ action }) => action === wanted).map(({ params }) => params),
+      writes: (from = 0) =>
+        aws.calls
+          .slice(from)
+          .map(({ action }) => action)
+          .filter(isWrite),
+      verdict: async () => conditionOf((await fleet.list(AWSMachine))[0], "Ready"),
+
+      /** Waits until the AWSCluster and this many machines are ready. */
+      async built(machines = 0, namespace?, patience?) {
+        const state = async () => {
+          const machineVerdicts = (await fleet.list(AWSMachine)).map((one) => conditionOf(one, "Ready"));
+          return [await ready(namespace), ...machineVerdicts].map((verdict) => verdict?.message || verdict?.reason);
+        };
+        await expect.poll(state, patience).toEqual(["Provisioned", ...Array(machines).fill("InstanceRunning")]);
+        return infra(namespace);
+      },
+
+      async destroy(namespace = "default", patience?) {
+        const ref = { namespace, name: "demo" };
+        await fleet.store.delete(Cluster, ref);
+        const left = async () => (await fleet.store.get(Cluster, ref)) && ((await ready(namespace)) ?? "the Cluster");
+        await expect.poll(left, patience).toBeUndefined();
+      },
+
+      /** As its kubelet and the Machine's controller would. */
+      join: (name) =>
+        fleet.store.patch(
+          Machine,
+          { namespace: "default", name },
+          { status: { nodeRef: { name } } },
+          { subresource: "status" },
+        ),
+
+      scale: (replicas) => fleet.patch(MachineDeployment, "demo-workers", { spec: { replicas } }),
+
+      /** A manager whose `kill` is as sudden as `kill -9`: nothing that it does afterwards reaches the store. */
+      mortalManager() {
+        let dead = false;
+        const guard = (write, type, ...rest) =>
+          dead && type.kind !== "Lease" ? Promise.reject(new Error("killed")) : write(type, ...rest);
+        const manager = fleet.manage({
+          store: intercepted(fleet.store, { create: guard, patch: guard, delete: guard }),
+        });
+        return { kill: () => ((dead = true), manager.stop()) };
+      },
+    };
+  };
+}
+
+/** How many of each kind have come since `before`. */
+export function added(before, after) {
+  const counts = {};
+  for (const [kind] of after.filter((line) => !before.includes(line)).map((line) => line.split(" ")))
+    counts[kind] = (counts[kind] ?? 0) + 1;
+  return counts;
+}

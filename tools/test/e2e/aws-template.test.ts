@@ -1,0 +1,141 @@
+// Upstream's default template for AWS, through the CLI. One API server is both a store and the workload cluster.
+
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
+import { promisify } from "node:util";
+import {
+  askMoto,
+  needs,
+  repositoryFolder,
+  sharedFolder,
+  startKubernetes,
+  startMoto,
+  startStrictAws,
+} from "@ironherd/tools";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { bootstrapDataBehind, BRISK, isWrite, providerIDOf } from "../support/aws.ts";
+import { playServers } from "../support/control-plane.ts";
+import { newUser, toYaml } from "../support/user.ts";
+
+const VARIABLES = {
+  AWS_SSH_KEY_NAME: "demo",
+  AWS_CONTROL_PLANE_MACHINE_TYPE: "t3.large",
+  AWS_NODE_MACHINE_TYPE: "t3.large",
+};
+
+needs(
+  "shared",
+  "kubernetes",
+  "kubeadm",
+  "moto",
+)("upstream's default template", () => {
+  let moto, lab;
+  beforeAll(async () => {
+    [moto, lab] = await Promise.all([startMoto(), startKubernetes()]);
+    await askMoto(moto.url, "ec2", "CreateKeyPair", { KeyName: "demo" });
+    for (const role of ["control-plane", "nodes"])
+      await moto.createInstanceProfile(`${role}.cluster-api-provider-aws.sigs.k8s.io`);
+  });
+  afterAll(() => Promise.all([moto?.stop(), lab?.stop()]));
+
+  /** Boots each instance from what its user data leads to: an etcd member on the control plane, and a Node. */
+  function playMachines(aws) {
+    const [servers, booted] = [[], new Set()];
+    let playing = true;
+    const launches = () => aws.calls.filter(({ action }) => action === "RunInstances").map(({ params }) => params);
+    async function boot(instance) {
+      const token = instance.Tags.find(({ Key }) => Key === "ironherd.io/identity").Value;
+      const stub = atob(
+        launches()
+          .find((params) => params.get("ClientToken") === token)
+          .get("UserData"),
+      );
+      expect(stub).not.toMatch(/PRIVATE KEY|kubeadm/);
+      const [name, providerID] = [instance.InstanceId, providerIDOf(instance)];
+      const userData = await bootstrapDataBehind(moto, stub);
+      if (userData.includes("/etcd/ca.key")) return void servers.push({ name, providerID, userData });
+      const status = { conditions: [{ type: "Ready", status: "True" }] };
+      await lab.request("POST", "/api/v1/nodes", { metadata: { name }, spec: { providerID }, status });
+    }
+    const ended = (async () => {
+      for (; playing; await pause(100)) {
+        for (const instance of launches().length > booted.size ? await moto.instances() : [])
+          if (!booted.has(instance.InstanceId)) await boot(instance).then(() => booted.add(instance.InstanceId));
+      }
+    })();
+    const controlPlane = playServers({ instances: () => servers }, lab);
+    onTestFinished(async () => {
+      playing = false;
+      await Promise.all([ended, controlPlane.stop()]);
+      await lab.request("DELETE", "/api/v1/nodes");
+      await lab.request("DELETE", "/api/v1/namespaces/kube-system/configmaps/kubeadm-config");
+    });
+    return controlPlane;
+  }
+
+  test.for([
+    ["embedded", "kubernetes"],
+    ["kubernetes", "embedded"],
+  ])(
+    "runs unchanged on the %s store, moves to the %s one, and is deleted without a trace",
+    async ([from, to]) => {
+      const aws = await startStrictAws(moto);
+      onTestFinished(() => aws.stop());
+      const user = newUser({ env: { ...aws.env, ...BRISK, ...VARIABLES }, flags: ["-n", from] });
+      const stores = { embedded: ["state", join(user.home, "state")], kubernetes: ["kubeconfig", lab.kubeconfig] };
+      const flag = (store, prefix = "--") => [prefix + stores[store][0], stores[store][1]];
+      await user.ironherd("install", "--crds-only", ...flag("kubernetes"));
+      const before = await moto.holdings();
+      const controlPlane = playMachines(aws);
+
+      const { stdout: generated } = await user.ironherd(
+        ...["generate", "cluster", "demo", "--from", join(sharedFolder(), "upstream/templates/aws.yaml")],
+        ...["--kubernetes-version=v1.34.0", "--control-plane-machine-count=3", "--worker-machine-count=2"],
+      );
+      // The balancer's DNS name is moto's invention, so the way to the cluster is given beside the template.
+      const stringData = { value: lab.kubeconfigFor("tenant") };
+      const way = toYaml([{ apiVersion: "v1", kind: "Secret", metadata: { name: "demo-kubeconfig" }, stringData }]);
+      const up = await user.run(["up", "-f", "-", "--timeout=150s", ...flag(from)], {
+        input: `${way}---\n${generated}`,
+      });
+      expect([up.code === 0 || up.stderr, controlPlane.failure()]).toEqual([true, undefined]);
+
+      const machines = await user.list("machines", ...flag(from));
+      const heads = machines.filter(({ metadata }) => "cluster.x-k8s.io/control-plane" in metadata.labels);
+      expect(machines.map(({ spec }) => spec.providerID).sort()).toEqual(
+        (await moto.instances()).map(providerIDOf).sort(),
+      );
+      expect([machines.length, heads.map(({ spec }) => spec.failureDomain).sort()]).toEqual([
+        5,
+        ["us-east-1a", "us-east-1b", "us-east-1c"],
+      ]);
+      const registered = aws.calls.filter(({ action }) => action === "RegisterTargets");
+      expect(new Set(registered.map(({ params }) => params.get("Targets.member.1.Id")))).toEqual(
+        new Set(await controlPlane.memberNames()),
+      );
+
+      const writes = () => aws.calls.map(({ action }) => action).filter(isWrite);
+      const built = writes().length;
+      await user.ironherd("move", ...flag(from), ...flag(to, "--to-"));
+      expect(await user.list("awsclusters", ...flag(from))).toEqual([]);
+      await user.ironherd("delete", "cluster", "demo", "--yes", ...flag(to));
+      expect(
+        writes()
+          .slice(built)
+          .filter((action) => /^(Create|Run|Allocate)/.test(action)),
+      ).toEqual([]);
+      expect(await moto.holdings()).toEqual(before);
+    },
+    400_000,
+  );
+});
+
+needs("moto")("the example", () => {
+  test("builds a cluster on a moto of its own, and deletes it", async () => {
+    const { stdout } = await promisify(execFile)(process.execPath, [
+      join(repositoryFolder, "examples/aws-on-moto.mjs"),
+    ]);
+    expect(stdout).toMatch(/NatGateways +3\n[^]*The account holds exactly what it held before/);
+  });
+});
