@@ -12,6 +12,7 @@ import { ensureServices, services, startMoto } from "@ironherd/tools";
 
 const CLI = fileURLToPath(new URL("../packages/cli/bin/ironherd.js", import.meta.url));
 
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
 await ensureServices({ wanted: [services.moto] });
 const moto = await startMoto();
 const folder = await mkdtemp(join(tmpdir(), "ironherd-example-"));

@@ -58,9 +58,20 @@ needs("moto")("an AWSCluster", () => {
     const { vpc, subnets } = spec.network;
 
     expect(added(before, await account.moto.holdings())).toEqual({
-      ...{ Vpcs: 1, Subnets: 4, RouteTables: 5, SecurityGroups: 6, InternetGateways: 1, EgressOnlyInternetGateways: 1 },
-      ...{ NatGateways: 2, Addresses: 2, LoadBalancers: 1, TargetGroups: 2, Buckets: 1 },
-      ...{ Instances: 3, Volumes: 3, Secrets: 2 },
+      Vpcs: 1,
+      Subnets: 4,
+      RouteTables: 5,
+      SecurityGroups: 6,
+      InternetGateways: 1,
+      EgressOnlyInternetGateways: 1,
+      NatGateways: 2,
+      Addresses: 2,
+      LoadBalancers: 1,
+      TargetGroups: 2,
+      Buckets: 1,
+      Instances: 3,
+      Volumes: 3,
+      Secrets: 2,
     });
     expect(subnets.map(({ id, cidrBlock, isPublic }) => [id, cidrBlock, isPublic])).toEqual([
       ["demo-subnet-public-us-east-1a", "10.0.0.0/19", true],
@@ -80,9 +91,16 @@ needs("moto")("an AWSCluster", () => {
     });
     const nodeRules = await rules(account, "node");
     expect(nodeRules).toEqual([
-      ...["10250 from controlplane", "10250 from node", "179 from controlplane", "179 from node", "22 from bastion"],
-      ...["30000 from 0.0.0.0/0", "30000 from ::/0", "9100 from controlplane"],
-      ...["protocol 4 from controlplane", "protocol 4 from node"],
+      "10250 from controlplane",
+      "10250 from node",
+      "179 from controlplane",
+      "179 from node",
+      "22 from bastion",
+      "30000 from 0.0.0.0/0",
+      "30000 from ::/0",
+      "9100 from controlplane",
+      "protocol 4 from controlplane",
+      "protocol 4 from node",
     ]);
     expect(await rules(account, "bastion")).toEqual(["22 from 10.9.0.0/16"]);
     expect(await rules(account, "controlplane")).toEqual(
@@ -128,7 +146,7 @@ needs("moto")("an AWSCluster", () => {
     manifest.infra.spec.controlPlaneLoadBalancer.additionalListeners = [];
     await account.declare(manifest);
     const mending = async () => [(await account.ready()).message, (await routesOf(account, subnets[3])).sort()];
-    await expect.poll(mending, { interval: 200 }).toEqual([undefined, privateRoutes.toSorted()]);
+    await expect.poll(mending, { interval: 500 }).toEqual([undefined, privateRoutes.toSorted()]);
     expect(await rules(account, "node")).toEqual(nodeRules);
     const mended = tagsOf((await account.ec2("DescribeVpcs", { VpcIds: [vpc.id] })).Vpcs[0]);
     expect([mended.team, mended.cost, mended.theirs, mended[IDENTITY]]).toEqual([
@@ -311,10 +329,14 @@ needs("moto")("an AWSCluster", () => {
       IpPermissions: [{ IpProtocol: "-1", UserIdGroupPairs: [{ GroupId: ofService }] }],
     });
     await askMoto(moto.url, "elb", "CreateLoadBalancer", {
-      ...{ LoadBalancerName: "a1", "Subnets.member.1": SubnetId, "SecurityGroups.member.1": ofService },
-      ...{ "Listeners.member.1.Protocol": "TCP", "Listeners.member.1.LoadBalancerPort": "80" },
-      ...{ "Listeners.member.1.InstancePort": "30080" },
-      ...{ "Tags.member.1.Key": "kubernetes.io/cluster/demo", "Tags.member.1.Value": "owned" },
+      LoadBalancerName: "a1",
+      "Subnets.member.1": SubnetId,
+      "SecurityGroups.member.1": ofService,
+      "Listeners.member.1.Protocol": "TCP",
+      "Listeners.member.1.LoadBalancerPort": "80",
+      "Listeners.member.1.InstancePort": "30080",
+      "Tags.member.1.Key": "kubernetes.io/cluster/demo",
+      "Tags.member.1.Value": "owned",
     });
     const launch = { ImageId: "ami-000000000000000a1", SubnetId, MinCount: 1, MaxCount: 1 };
     const [{ InstanceId }] = (await ec2("RunInstances", launch)).Instances;

@@ -16,9 +16,20 @@ const PATIENCE = { timeout: 400_000 };
 const everything = () => ({ bastion: { enabled: true }, s3Bucket: { name: randomUUID() }, ...zones(1, { ipv6: {} }) });
 
 const ONE_OF_EACH = {
-  ...{ Vpcs: 1, Subnets: 2, RouteTables: 3, SecurityGroups: 6, InternetGateways: 1, EgressOnlyInternetGateways: 1 },
-  ...{ NatGateways: 1, Addresses: 1, LoadBalancers: 1, TargetGroups: 1, Buckets: 1 },
-  ...{ Instances: 3, Volumes: 3, Secrets: 2 },
+  Vpcs: 1,
+  Subnets: 2,
+  RouteTables: 3,
+  SecurityGroups: 6,
+  InternetGateways: 1,
+  EgressOnlyInternetGateways: 1,
+  NatGateways: 1,
+  Addresses: 1,
+  LoadBalancers: 1,
+  TargetGroups: 1,
+  Buckets: 1,
+  Instances: 3,
+  Volumes: 3,
+  Secrets: 2,
 };
 
 const MAKES =
@@ -130,7 +141,11 @@ needs("moto")("a managed cluster", () => {
     await account.quiet();
     expect((await account.built()).spec.network).toEqual(spec.network);
     expect(added(before, await account.moto.holdings())).toMatchObject({
-      ...{ Vpcs: 1, InternetGateways: 1, Addresses: 1, NatGateways: 1, RouteTables: 3 },
+      Vpcs: 1,
+      InternetGateways: 1,
+      Addresses: 1,
+      NatGateways: 1,
+      RouteTables: 3,
     });
     expect(account.writes().filter((action) => /^(Delete|Release)/.test(action))).toEqual([
       "DeleteVpc",

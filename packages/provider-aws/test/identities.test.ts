@@ -34,7 +34,10 @@ needs("moto")("credentials", () => {
     const allowedNamespaces = { list: ["default"] };
     const role = (name, account, sourceIdentityRef, more?) =>
       identity("AWSClusterRoleIdentity", name, {
-        ...{ allowedNamespaces, roleARN: `arn:aws:iam::${account}:role/${name}`, sourceIdentityRef, ...more },
+        allowedNamespaces,
+        roleARN: `arn:aws:iam::${account}:role/${name}`,
+        sourceIdentityRef,
+        ...more,
       });
     const account = await pool({ kind: "AWSClusterRoleIdentity", name: "outer" }, [
       secret("keys", { AccessKeyID: "AKIASTATIC\n", SecretAccessKey: "canary-5ecret" }, "capa-system"),

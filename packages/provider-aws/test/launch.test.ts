@@ -11,8 +11,15 @@ test("inputs that the first release recorded give the request that they always g
     "rootVolume":{"DeviceName":"/dev/sda1","Ebs":{"DeleteOnTermination":true,"VolumeSize":40}}}`;
   const Tags = [{ Key: "Name", Value: "a" }];
   expect(requestFor(JSON.parse(recorded), "identity", { value: Buffer.from("data"), format: "cloud-config" })).toEqual({
-    ...{ ClientToken: "identity", MinCount: 1, MaxCount: 1, InstanceType: "t3.large", ImageId: "ami-1" },
-    ...{ SubnetId: "subnet-1", SecurityGroupIds: ["sg-1"], IamInstanceProfile: { Name: "nodes" }, KeyName: "key" },
+    ClientToken: "identity",
+    MinCount: 1,
+    MaxCount: 1,
+    InstanceType: "t3.large",
+    ImageId: "ami-1",
+    SubnetId: "subnet-1",
+    SecurityGroupIds: ["sg-1"],
+    IamInstanceProfile: { Name: "nodes" },
+    KeyName: "key",
     BlockDeviceMappings: [{ DeviceName: "/dev/sda1", Ebs: { DeleteOnTermination: true, VolumeSize: 40 } }],
     UserData: "ZGF0YQ==",
     TagSpecifications: ["instance", "volume", "network-interface"].map((ResourceType) => ({ ResourceType, Tags })),
@@ -121,8 +128,13 @@ needs("moto")("an instance", () => {
     const host = { env: process.env, clock: account.clock, once: (make) => (host.made ??= make(host)) };
     const spec = { region: "us-east-1", identityRef: { kind: "Secret", name: "aws" } };
     const driver = await provider.machine.connect({
-      ...{ host, objects: account.store, signal: new AbortController().signal, identity: "hosted" },
-      ...{ object: { metadata: infra.metadata }, machine: { name: "demo" }, cluster: { name: "demo" } },
+      host,
+      objects: account.store,
+      signal: new AbortController().signal,
+      identity: "hosted",
+      object: { metadata: infra.metadata },
+      machine: { name: "demo" },
+      cluster: { name: "demo" },
       infraCluster: { ...infra, spec, status: undefined },
     });
     const bootstrap = { value: Buffer.from('{"ignition":{"version":"3.2.0"}}'), format: "ignition" };

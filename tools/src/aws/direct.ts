@@ -12,7 +12,11 @@ const QUERY_APIS = {
 
 const JSON_TARGETS = { secretsmanager: "secretsmanager", ssm: "AmazonSSM" };
 
-export async function sendToMoto(url: string, scope: string, init: RequestInit & { headers?: object } = {}) {
+export async function sendToMoto(
+  url: string,
+  scope: string,
+  init: Omit<RequestInit, "headers"> & { headers?: Record<string, string> } = {},
+) {
   const authorization = `AWS4-HMAC-SHA256 Credential=testing/20000101/${REGION}/${scope}/aws4_request`;
   const response = await fetch(url, { ...init, headers: { ...init.headers, authorization } });
   const reply = Buffer.from(await response.arrayBuffer());

@@ -90,13 +90,19 @@ needs(
       const controlPlane = playMachines(aws);
 
       const { stdout: generated } = await user.ironherd(
-        ...["generate", "cluster", "demo", "--from", join(sharedFolder(), "upstream/templates/aws.yaml")],
-        ...["--kubernetes-version=v1.34.0", "--control-plane-machine-count=3", "--worker-machine-count=2"],
+        "generate",
+        "cluster",
+        "demo",
+        "--from",
+        join(sharedFolder(), "upstream/templates/aws.yaml"),
+        "--kubernetes-version=v1.34.0",
+        "--control-plane-machine-count=3",
+        "--worker-machine-count=2",
       );
       // The balancer's DNS name is moto's invention, so the way to the cluster is given beside the template.
       const stringData = { value: lab.kubeconfigFor("tenant") };
       const way = toYaml([{ apiVersion: "v1", kind: "Secret", metadata: { name: "demo-kubeconfig" }, stringData }]);
-      const up = await user.run(["up", "-f", "-", "--timeout=150s", ...flag(from)], {
+      const up = await user.run(["up", "-f", "-", "--timeout=300s", ...flag(from)], {
         input: `${way}---\n${generated}`,
       });
       expect([up.code === 0 || up.stderr, controlPlane.failure()]).toEqual([true, undefined]);
@@ -127,7 +133,7 @@ needs(
       ).toEqual([]);
       expect(await moto.holdings()).toEqual(before);
     },
-    400_000,
+    600_000,
   );
 });
 

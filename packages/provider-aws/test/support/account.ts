@@ -63,7 +63,7 @@ export function sharedAccount() {
       aws,
       infra,
       ready,
-      ec2: (action, input = {}) => moto.ec2.send(new sdk[`${action}Command`](input)),
+      ec2: (action, input = {}) => moto.ec2.send(new (Reflect.get(sdk, `${action}Command`))(input)),
       declare: (manifest) => fleet.apply(...Object.values(manifest)),
       sent: (wanted) => aws.calls.filter(({ action }) => action === wanted).map(({ params }) => params),
       writes: (from = 0) =>
