@@ -10,6 +10,7 @@ export {
   durationsInList,
   durationToSeconds,
   type FieldChange,
+  FAILURE_DOMAINS_FROM_V1BETA1,
   mappingToList,
   reversible,
   type Reverter,

@@ -4,6 +4,7 @@ import { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticI
 import { AWSMachine, AWSMachineTemplate } from "./api/machine.ts";
 import { move } from "./api/references.ts";
 import type { Launch } from "./machine/launch.ts";
+import { platform } from "./platform.ts";
 
 export { AWSCluster, type AWSClusterSpec } from "./api/cluster.ts";
 export { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticIdentity } from "./api/identities.ts";
@@ -45,6 +46,7 @@ export default defineProvider({
     list: async (context) => (await marked()).listMarked(context),
   },
   move,
+  platform,
   async *doctor(context) {
     yield* (await checks()).doctor(context);
   },

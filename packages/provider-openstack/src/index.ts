@@ -3,6 +3,7 @@ import { OpenStackCluster, OpenStackClusterIdentity } from "./api/cluster.ts";
 import { OpenStackMachine, OpenStackMachineTemplate, OpenStackServer } from "./api/machine.ts";
 import { referencesOf } from "./api/needs.ts";
 import type { Launch } from "./machine/launch.ts";
+import { platform } from "./platform.ts";
 
 export { OpenStackCluster, OpenStackClusterIdentity, type OpenStackClusterSpec } from "./api/cluster.ts";
 export { OpenStackMachine, type OpenStackMachineSpec, OpenStackMachineTemplate } from "./api/machine.ts";
@@ -16,6 +17,9 @@ export default defineProvider({
   name: "openstack",
   description: "Nova servers, with their network, security groups and balancer.",
   kinds: [OpenStackCluster, OpenStackClusterIdentity, OpenStackMachine, OpenStackMachineTemplate, OpenStackServer],
+  replaces: [
+    { name: "openstack", type: "InfrastructureProvider", version: "v0.15.0", lease: "controller-leader-election-capo" },
+  ],
   templates: {
     default: new URL("../templates/default.yaml", import.meta.url),
     "without-lb": new URL("../templates/without-lb.yaml", import.meta.url),
@@ -33,6 +37,7 @@ export default defineProvider({
     list: async (context) => (await clusters()).list(context),
   },
   move: { references: referencesOf },
+  platform,
   async *doctor(context) {
     yield* (await checks()).doctor(context);
   },

@@ -12,13 +12,15 @@ const PATHS = {
   RoleBinding: (namespace) => `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`,
 };
 
-const kubeconfigs = new WeakMap();
+const kubeconfigs = new Map();
 
 async function grant(lab, flags) {
   const { items } = JSON.parse((await newUser().ironherd("install", "--print", "-o", "json", ...flags)).stdout);
   for (const object of items.filter(({ kind }) => kind in PATHS)) {
-    const { status, body } = await lab.request("POST", PATHS[object.kind](object.metadata.namespace), object);
-    if (status !== 201 && status !== 409) throw new Error(body.message);
+    const path = PATHS[object.kind](object.metadata.namespace);
+    let reply = await lab.request("POST", path, object);
+    if (reply.status === 409) reply = await lab.request("PATCH", `${path}/${object.metadata.name}`, object);
+    if (reply.status >= 300) throw new Error(reply.body.message);
   }
   const { body } = await lab.request("POST", `${PATHS.ServiceAccount("ironherd-system")}/ironherd/token`, { spec: {} });
   return lab.kubeconfigFor("admin").replace(/token: .*/, `token: ${body.status.token}`);
@@ -26,8 +28,9 @@ async function grant(lab, flags) {
 
 /** `installFlags` name the providers that the rights are derived from. Being refused anything fails the test. */
 export async function startManager(lab, user, flags: string[] = [], installFlags: string[] = []) {
-  if (!kubeconfigs.has(lab)) kubeconfigs.set(lab, grant(lab, installFlags));
-  const kubeconfig = user.save(`manager-${new URL(lab.url).port}`, await kubeconfigs.get(lab));
+  const key = [lab.kubeconfig, ...installFlags].join(" ");
+  if (!kubeconfigs.has(key)) kubeconfigs.set(key, grant(lab, installFlags));
+  const kubeconfig = user.save(`manager-${new URL(lab.url).port}`, await kubeconfigs.get(key));
   const manager = user.start(["run", "--kubeconfig", kubeconfig, "--log-level=debug", ...flags]);
   onTestFinished(() => {
     const refused = manager.output.stderr.split("\n").find((line) => /is forbidden: User/.test(line));

@@ -6,7 +6,7 @@ import {
   unsupported,
 } from "@ironherd/core";
 import * as z from "zod";
-import { type GroupRole, imageLookup, keyName, name, optionalText, tags } from "./fields.ts";
+import { type GroupRole, imageLookup, keyName, name, optionalText, region, tags } from "./fields.ts";
 import { identityRef } from "./identities.ts";
 import { blocks, ingressRules, isInRegularZone, network, subnetIDOf } from "./network.ts";
 
@@ -55,7 +55,7 @@ const loadBalancer = z.object({
 export type LoadBalancerSpec = z.infer<typeof loadBalancer>;
 
 const clusterSpec = z.object({
-  region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, "must be a region such as eu-west-1"),
+  region,
   partition: optionalText.describe("It follows from the region."),
   identityRef: identityRef.optional().describe("The manager's own credentials unless set."),
   sshKeyName: keyName.describe("For the bastion, and for machines that name no key."),

@@ -8,6 +8,7 @@ export const name = z.string().min(1).max(255);
 /** Upstream writes an empty string where it has nothing to say. */
 export const optionalText = z.string().max(2_048).optional();
 export const tags = z.record(z.string().min(1).max(128), z.string().max(256));
+export const region = z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, "must be a region such as eu-west-1");
 export const keyName = z.string().max(255).optional();
 export const toggle = z.enum(["enabled", "disabled"]).optional();
 

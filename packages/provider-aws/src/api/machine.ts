@@ -2,13 +2,13 @@ import { defineInfraMachine, defineTemplate, type Problem, unsupported } from "@
 import * as z from "zod";
 import { groupOverrides, imageLookup, keyName, name, optionalText, tags, toggle } from "./fields.ts";
 
-const resource = z
+export const resource = z
   .object({ id: name.optional(), filters: z.array(z.object({ name, values: z.array(name).min(1) })).optional() })
   .refine(({ id, filters = [] }) => (id === undefined) === filters.length > 0, "needs either an id or filters");
 
 export type ResourceReference = z.infer<typeof resource>;
 
-const volume = z.object({
+export const volume = z.object({
   size: z.int().min(8).describe("In GiB."),
   type: name.optional(),
   iops: z.int().min(0).optional(),

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { type Converter, defineKind, type ObjectOf } from "@ironherd/core";
+import { defineKind, mappingToList, reversible, type ObjectOf } from "@ironherd/core";
 import * as z from "zod";
 import { macAddress, ofMapping, text } from "./fields.ts";
 
@@ -97,12 +97,20 @@ const spec = z.object({
 });
 export type Metal3DataTemplateSpec = z.infer<typeof spec>;
 
-const named = ofMapping((parameters) => Object.entries(parameters).map(([name, value]) => ({ name, value })));
+const parameterList = mappingToList(
+  (value) => ({ value }),
+  ({ value }) => value,
+);
 
-const withListedParameters: Converter = (bonds, context) => {
-  const convert = ofMapping((bond) => ({ ...bond, parameters: named(bond.parameters, context) }));
-  return Array.isArray(bonds) ? bonds.map((bond) => convert(bond, context)) : bonds;
-};
+const inEachBond = (bonds: unknown, change: (parameters: unknown) => unknown) =>
+  Array.isArray(bonds)
+    ? bonds.map(ofMapping((bond) => (bond.parameters ? { ...bond, parameters: change(bond.parameters) } : bond)))
+    : bonds;
+
+const withListedParameters = reversible(
+  (bonds, context) => inEachBond(bonds, (parameters) => parameterList(parameters, context)),
+  (bonds, context) => inEachBond(bonds, (parameters) => parameterList.revert?.(parameters, context)),
+);
 
 export const Metal3DataTemplate = defineKind({
   group: "infrastructure.cluster.x-k8s.io",

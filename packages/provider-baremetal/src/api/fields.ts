@@ -1,6 +1,6 @@
 // Pieces that several kinds share.
 
-import type { Converter, Problem } from "@ironherd/core";
+import type { Problem } from "@ironherd/core";
 import * as z from "zod";
 
 export const text = z.string().min(1).max(1_024);
@@ -37,9 +37,7 @@ export function foreignReferences(
 }
 
 /** For a conversion, whose input may be anything. What is malformed is left for validation to refuse. */
-export const ofMapping =
-  (change: (fields: Record<string, unknown>) => unknown): Converter =>
-  (value) =>
-    typeof value === "object" && value !== null && !Array.isArray(value)
-      ? change(value as Record<string, unknown>)
-      : value;
+export const ofMapping = (change: (fields: Record<string, unknown>) => unknown) => (value: unknown) =>
+  typeof value === "object" && value !== null && !Array.isArray(value)
+    ? change(value as Record<string, unknown>)
+    : value;

@@ -1,8 +1,9 @@
 import {
-  type Converter,
   defineInfraCluster,
   defineInfraMachine,
   defineTemplate,
+  FAILURE_DOMAINS_FROM_V1BETA1,
+  reversible,
   type Kind,
   type Problem,
 } from "@ironherd/core";
@@ -90,15 +91,14 @@ export const clusterSpec = z.object({
 });
 export type Metal3ClusterSpec = z.infer<typeof clusterSpec>;
 
-const opposite: Converter = (value, { manifest, refuse }) => {
-  if (typeof value !== "boolean") return refuse("must be true or false");
-  const { cloudProviderEnabled } = manifest.spec as Metal3ClusterSpec;
-  if (cloudProviderEnabled === value) refuse("contradicts cloudProviderEnabled; keep only that");
-  return cloudProviderEnabled === undefined ? !value : undefined;
-};
-
-const listed = ofMapping((domains) =>
-  Object.entries(domains).map(([name, domain]) => ({ name, ...(domain as object) })),
+const opposite = reversible(
+  (value, { manifest, refuse }) => {
+    if (typeof value !== "boolean") return refuse("must be true or false");
+    const { cloudProviderEnabled } = manifest.spec as Metal3ClusterSpec;
+    if (cloudProviderEnabled === value) refuse("contradicts cloudProviderEnabled; keep only that");
+    return cloudProviderEnabled === undefined ? !value : undefined;
+  },
+  (enabled) => !enabled,
 );
 
 export const Metal3Cluster = defineInfraCluster({
@@ -110,7 +110,8 @@ export const Metal3Cluster = defineInfraCluster({
   convertsFrom: {
     v1beta1: [
       { from: "spec.noCloudProvider", to: "spec.cloudProviderEnabled", convert: opposite },
-      { from: "spec.failureDomains", convert: listed },
+      { ...FAILURE_DOMAINS_FROM_V1BETA1, from: "spec.failureDomains" },
+      FAILURE_DOMAINS_FROM_V1BETA1,
     ],
   },
 });

@@ -2,13 +2,15 @@ import {
   type ContractObject,
   defineInfraCluster,
   defineKind,
+  FAILURE_DOMAINS_FROM_V1BETA1,
   isExternallyManaged,
   labelSelector,
   type Problem,
+  reversible,
   unsupported,
 } from "@ironherd/core";
 import * as z from "zod";
-import { inverted, machineConversion, machineSpec } from "./machine.ts";
+import { invert, inverted, machineConversion, machineSpec } from "./machine.ts";
 import { address, cidr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";
 
 const port = z.int().min(0).max(65_535);
@@ -172,9 +174,6 @@ function problemsOf(spec: OpenStackClusterSpec): Problem[] {
     .map(([, field, message]) => ({ path: ["spec", ...field.split(".")], message }));
 }
 
-const asList = (domains: unknown) =>
-  Object.entries((domains ?? {}) as Record<string, object>).map(([name, domain]) => ({ name, ...domain }));
-
 export const OpenStackCluster = defineInfraCluster({
   version: "v1beta2",
   kind: "OpenStackCluster",
@@ -199,7 +198,7 @@ export const OpenStackCluster = defineInfraCluster({
       {
         from: "spec.disablePortSecurity",
         to: "spec.managedNetwork.enablePortSecurity",
-        convert: (off) => (off === false ? undefined : inverted(off)),
+        convert: reversible((off) => (off === false ? undefined : invert(off)), invert),
       },
       { from: "spec.networkMTU", to: "spec.managedNetwork.mtu" },
       { from: "spec.externalRouterIPs", to: "spec.managedRouter.externalIPs" },
@@ -210,7 +209,7 @@ export const OpenStackCluster = defineInfraCluster({
       ...machineConversion("spec.bastion.spec"),
       { from: "status.ready", to: "status.initialization.provisioned" },
       { from: "status.apiServerLoadBalancer", to: "status.apiServerManagedLoadBalancer" },
-      { from: "status.failureDomains", convert: asList },
+      FAILURE_DOMAINS_FROM_V1BETA1,
     ],
   },
 });

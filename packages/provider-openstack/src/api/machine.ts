@@ -1,4 +1,11 @@
-import { type Conversion, defineInfraMachine, defineKind, defineTemplate, unsupported } from "@ironherd/core";
+import {
+  type Conversion,
+  defineInfraMachine,
+  defineKind,
+  defineTemplate,
+  reversible,
+  unsupported,
+} from "@ironherd/core";
 import * as z from "zod";
 import { address, byIdOr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";
 
@@ -11,7 +18,7 @@ const volume = z.object({
 });
 const sizeGiB = z.int().min(1);
 
-const port = z.object({
+export const port = z.object({
   network: neutronRef.optional().describe("The cluster's unless set."),
   fixedIPs: z.array(z.object({ subnet: subnetRef.optional(), ipAddress: address.optional() })).optional(),
   securityGroups: z.array(neutronRef).optional().describe("In place of the cluster's managed group."),
@@ -80,19 +87,28 @@ export const machineSpec = z.object({
 });
 export type OpenStackMachineSpec = z.infer<typeof machineSpec>;
 
-export const inverted = (value: unknown) => (typeof value === "boolean" ? !value : value);
+export const invert = (value: unknown) => (typeof value === "boolean" ? !value : value);
+export const inverted = reversible(invert, invert);
 
-function convertPort(old: unknown): unknown {
-  if (typeof old !== "object" || old === null || !("disablePortSecurity" in old)) return old;
-  const { disablePortSecurity, ...rest } = old;
-  return { ...rest, enablePortSecurity: inverted(disablePortSecurity) };
-}
+const renamingInverted = (from: string, to: string) => (ports: unknown) =>
+  Array.isArray(ports)
+    ? ports.map((one: unknown) => {
+        if (typeof one !== "object" || one === null || !(from in one)) return one;
+        const { [from]: value, ...rest } = one as Record<string, unknown>;
+        return { ...rest, [to]: invert(value) };
+      })
+    : ports;
+
+const portSecurity = reversible(
+  renamingInverted("disablePortSecurity", "enablePortSecurity"),
+  renamingInverted("enablePortSecurity", "disablePortSecurity"),
+);
 
 /** From v1beta1, for a machine's spec at this path. */
 export const machineConversion = (at: string): Conversion => [
   { from: `${at}.flavor`, to: `${at}.flavor.filter.name` },
   { from: `${at}.flavorID`, to: `${at}.flavor.id` },
-  { from: `${at}.ports`, convert: (ports) => (Array.isArray(ports) ? ports.map(convertPort) : ports) },
+  { from: `${at}.ports`, convert: portSecurity },
 ];
 
 export const OpenStackMachine = defineInfraMachine({

@@ -1,4 +1,12 @@
-import { matchesSelector, Namespace, type Objects, ProviderError, Secret, secretBytes } from "@ironherd/core";
+import {
+  matchesSelector,
+  Namespace,
+  type ObjectRef,
+  type Objects,
+  ProviderError,
+  Secret,
+  secretBytes,
+} from "@ironherd/core";
 import { OpenStackClusterIdentity } from "../api/cluster.ts";
 import type { IdentityRef } from "../api/references.ts";
 import { type Credentials, parseCloudsYaml } from "./clouds-yaml.ts";
@@ -24,18 +32,21 @@ async function lentSecret(objects: Objects, name: string, namespace: string) {
   );
 }
 
-/** What an `identityRef` in this namespace leads to. */
-export async function readCredentials(objects: Objects, namespace: string, ref: IdentityRef): Promise<Credentials> {
-  const at =
-    ref.type === "ClusterIdentity" ? await lentSecret(objects, ref.name, namespace) : { namespace, name: ref.name };
-  const title = `The Secret ${at.namespace}/${at.name}`;
-  const secret = await objects.get(Secret, at);
+export function credentialsIn(secret: Secret | undefined, at: ObjectRef, ref: IdentityRef): Credentials {
   const file = secretBytes(secret, "clouds.yaml");
-  if (!secret || !file)
-    throw new ProviderError("InvalidSpec", `${title} ${secret ? 'has no key "clouds.yaml"' : "does not exist"}`);
-
+  if (!secret || !file) {
+    const problem = secret ? 'has no key "clouds.yaml"' : "does not exist";
+    throw new ProviderError("InvalidSpec", `The Secret ${at.namespace}/${at.name} ${problem}`);
+  }
   const clouds = parsed.get(secret) ?? new Map<string, Credentials>();
   const credentials = clouds.get(ref.cloudName) ?? parseCloudsYaml(file, ref.cloudName, secretBytes(secret, "cacert"));
   parsed.set(secret, clouds.set(ref.cloudName, credentials));
   return { ...credentials, region: ref.region || credentials.region };
+}
+
+/** What an `identityRef` in this namespace leads to. */
+export async function readCredentials(objects: Objects, namespace: string, ref: IdentityRef): Promise<Credentials> {
+  const at =
+    ref.type === "ClusterIdentity" ? await lentSecret(objects, ref.name, namespace) : { namespace, name: ref.name };
+  return credentialsIn(await objects.get(Secret, at), at, ref);
 }

@@ -111,8 +111,12 @@ export class Estate {
     const namesakes = await this.cloud.list(of, { name, project_id: this.cloud.token.projectID });
     const unmarked = namesakes.find((one) => one.name === name && !identityOn(one));
     if (!unmarked) return;
-    const advice = "If it is this cluster's, restore the OpenStackCluster's status, which holds its IDs; otherwise rename it";
-    throw new ProviderError("InvalidSpec", `The ${titleOf(of, unmarked)} has no mark, and a name proves nothing. ${advice}`);
+    const advice =
+      "If it is this cluster's, restore the OpenStackCluster's status, which holds its IDs; otherwise rename it";
+    throw new ProviderError(
+      "InvalidSpec",
+      `The ${titleOf(of, unmarked)} has no mark, and a name proves nothing. ${advice}`,
+    );
   }
 
   #recorded({ path }: Collection): [id: string | undefined, name: string][] {
