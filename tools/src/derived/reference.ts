@@ -119,13 +119,11 @@ const UPSTREAM_KINDS = {
     "ROSAControlPlane",
     "ROSAMachinePool",
   ],
-  OpenStack: ["OpenStackClusterTemplate", "OpenStackFloatingIPPool", "OpenStackServer"],
+  OpenStack: ["OpenStackClusterTemplate", "OpenStackFloatingIPPool"],
   Metal3: [
     "Metal3ClusterTemplate",
     "Metal3Data",
     "Metal3DataClaim",
-    "Metal3Remediation",
-    "Metal3RemediationTemplate",
     "IPPool",
   ],
 };

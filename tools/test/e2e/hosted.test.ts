@@ -100,7 +100,7 @@ needs(
     expect(launches().map(({ accessKeyId }) => accessKeyId)).toEqual([...Array(10).fill("AKIAFIRST"), "AKIASECOND"]);
 
     const second = await startManager(hosted, user);
-    await user.ironherd("move", "red", "-n", "teams", "--to-kubeconfig", hosted.kubeconfig);
+    await user.ironherd("move", "--cluster=red", "-n", "teams", "--to-kubeconfig", hosted.kubeconfig);
     expect([idsOf(await settled(hosted, 6)), launches().length]).toEqual([six, 11]);
     expect([(await read(management, MACHINES)).items, (await read(management, POOL)).code]).toEqual([[], 404]);
 
