@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { crdOf, Registry } from "@ironherd/core";
 import aws from "@ironherd/provider-aws";
+import openstack from "@ironherd/provider-openstack";
 import { needs, sharedFolder } from "@ironherd/tools";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
@@ -17,22 +18,25 @@ function lacking(ours, theirs, path) {
 }
 
 needs("shared")("beside upstream's CRDs", () => {
-  test.for(new Registry([aws]).kinds.filter(({ group }) => group !== "ironherd.io"))(
-    "$kind has the same names, and knows every field of the spec",
-    (kind) => {
-      const theirs = parse(
-        readFileSync(join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`), "utf8"),
-      ).spec;
-      const ours = crdOf(kind).spec;
-      const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
-      expect([ours.names, ours.scope, mine.name, mine.subresources?.scale]).toEqual([
-        theirs.names,
-        theirs.scope,
-        upstream.name,
-        upstream.subresources?.scale,
-      ]);
-      const [ourSpec, theirSpec] = [mine, upstream].map(({ schema }) => schema.openAPIV3Schema.properties.spec);
-      expect([lacking(ourSpec, theirSpec, "spec"), lacking(theirSpec, ourSpec, "spec")]).toEqual([[], []]);
-    },
-  );
+  test.for(
+    new Registry([aws, openstack]).kinds.filter(
+      ({ group, kind }) => group !== "ironherd.io" && kind !== "OpenStackServer",
+    ),
+  )("$kind has the same names, and knows every field of the spec", (kind) => {
+    const theirs = parse(
+      readFileSync(join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`), "utf8"),
+    ).spec;
+    const ours = crdOf(kind).spec;
+    const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
+    expect([ours.names, ours.scope, mine.name, mine.subresources?.scale]).toEqual([
+      theirs.names,
+      theirs.scope,
+      upstream.name,
+      upstream.subresources?.scale,
+    ]);
+    const [ourSpec, theirSpec] = [mine, upstream].map(({ schema }) => schema.openAPIV3Schema.properties.spec);
+    // The contract lets every template have metadata, though not every provider's does.
+    const added = lacking(theirSpec, ourSpec, "spec").filter((path) => path !== "spec.template.metadata");
+    expect([lacking(ourSpec, theirSpec, "spec"), added]).toEqual([[], []]);
+  });
 });
