@@ -120,12 +120,7 @@ const UPSTREAM_KINDS = {
     "ROSAMachinePool",
   ],
   OpenStack: ["OpenStackClusterTemplate", "OpenStackFloatingIPPool"],
-  Metal3: [
-    "Metal3ClusterTemplate",
-    "Metal3Data",
-    "Metal3DataClaim",
-    "IPPool",
-  ],
+  Metal3: ["Metal3ClusterTemplate", "Metal3Data", "Metal3DataClaim", "IPPool"],
 };
 
 function index(all: readonly Kind[], pages: [string, readonly Kind[]][]): string {

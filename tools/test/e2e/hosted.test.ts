@@ -161,14 +161,12 @@ needs(
       await management.request("PATCH", `${SOURCES}/own`, { data: { config: '[ServiceOverride "1"]' } });
       const warnings = async () =>
         (await read(management, "/api/v1/events?fieldSelector=involvedObject.kind=Infrastructure,type=Warning")).items;
-      await expect
-        .poll(warnings)
-        .toMatchObject([
-          {
-            message: expect.stringContaining("keep them in one place"),
-            source: { component: expect.stringContaining("kube-cloud-config") },
-          },
-        ]);
+      await expect.poll(warnings).toMatchObject([
+        {
+          message: expect.stringContaining("keep them in one place"),
+          source: { component: expect.stringContaining("kube-cloud-config") },
+        },
+      ]);
       expect(await live()).toEqual(offline);
       await management.request("PATCH", `${SOURCES}/own`, { data: { config: "[Global]\nZone = b" } });
       await expect.poll(async () => (await live())["cloud.conf"]).toContain("Zone = b");

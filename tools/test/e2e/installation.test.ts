@@ -132,8 +132,9 @@ needs("kubernetes")("in a cluster", () => {
       running.output.stderr
         .trim()
         .split("\n")
-        .map((line) => JSON.parse(line).level),
-    ).not.toContain("error");
+        .map((line) => JSON.parse(line))
+        .filter(({ level, warning }) => level === "error" || warning),
+    ).toEqual([]);
   });
 
   needs("shared")("upstream's AWS template", () => {

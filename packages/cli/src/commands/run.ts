@@ -54,6 +54,9 @@ export default async function run(options: Options): Promise<void> {
     destination({ dest: 2, sync: true }),
   );
 
+  // Node prints its warnings as plain text, which a collector of JSON lines would choke on.
+  process.removeAllListeners("warning").on("warning", ({ name, message }) => log.warn({ warning: name }, message));
+
   await Session.with(options, async (session) => {
     if (options.webhookListen && session.store.home === "embedded")
       throw new InputError("--webhook-listen is for a cluster: the embedded store has no other clients");

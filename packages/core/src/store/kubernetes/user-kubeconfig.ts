@@ -1,85 +1,145 @@
 // The operator's own kubeconfig, which is trusted: it may name files and run credential plugins.
 
-import type { RequestOptions } from "node:https";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { readFileSync } from "node:fs";
+import { isIPv6 } from "node:net";
+import { dirname, resolve } from "node:path";
+import * as z from "zod";
 import { InputError, messageOf } from "../../api/errors.ts";
+import { isFields, withoutNulls } from "../../api/json.ts";
+import { decodeText } from "../../api/text.ts";
 import { didYouMean } from "../../api/words.ts";
+import { parseYamlDocument } from "../../api/yaml.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
 
-function readOne(file: string): KubeConfig {
-  const config = new KubeConfig();
+const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+const readText = (file: string) => decodeText(readFileSync(file));
+
+function schemaIn(folder: string) {
+  const text = z.coerce.string().optional();
+  const path = text.transform((file) => file && resolve(folder, file));
+  const named = <Shape extends z.ZodRawShape>(shape: Shape) =>
+    z.array(z.object({ name: z.coerce.string(), ...shape })).default([]);
+  const cluster = z.object({
+    server: text,
+    "certificate-authority": path,
+    "certificate-authority-data": text,
+    "insecure-skip-tls-verify": z.boolean().optional(),
+    "tls-server-name": text,
+    "proxy-url": text,
+  });
+  const user = z.object({
+    "client-certificate": path,
+    "client-certificate-data": text,
+    "client-key": path,
+    "client-key-data": text,
+    token: text,
+    tokenFile: path,
+    username: text,
+    password: text,
+    as: text,
+    exec: z.looseObject({}).optional(),
+    "auth-provider": z.looseObject({}).optional(),
+  });
+  return z.object({
+    "current-context": text,
+    contexts: named({ context: z.object({ cluster: text, user: text, namespace: text }) }),
+    clusters: named({ cluster }),
+    users: named({ user: user.optional() }),
+  });
+}
+
+type Config = z.infer<ReturnType<typeof schemaIn>>;
+type Cluster = Partial<Config["clusters"][number]["cluster"]>;
+type User = Partial<NonNullable<Config["users"][number]["user"]>>;
+
+function readOne(file: string): Config {
   try {
-    config.loadFromFile(file);
+    const document = withoutNulls(parseYamlDocument(readText(file), "1.2")) ?? {};
+    if (!isFields(document)) throw new Error("it is not a mapping");
+    const { data, error } = schemaIn(dirname(file)).safeParse(document);
+    if (data) return data;
+    throw new Error(`${z.core.toDotPath(error.issues[0]?.path ?? [])} is missing or malformed`);
   } catch (error) {
-    // The lines after the first quote the file, keys and tokens included.
+    // The lines after the first may quote the file, keys and tokens included.
     throw new InputError(`${file} is not a kubeconfig: ${messageOf(error).split("\n")[0]}`);
   }
-  return config;
 }
 
-/** As in kubectl, the first file to define a name wins, which is also the entry that a look-up finds. */
-function merged(files: readonly string[]) {
-  const configs = files.map(readOne);
-  return {
-    clusters: configs.flatMap((config) => config.clusters),
-    users: configs.flatMap((config) => config.users),
-    contexts: configs.flatMap((config) => config.contexts),
-    currentContext: configs.find((config) => config.currentContext)?.currentContext ?? "",
-  };
-}
+/** As in kubectl, the first file to define a name wins. */
+const entryCalled = <Entry extends { name: string }>(name: string | undefined, entries: Entry[]) =>
+  entries.find((entry) => entry.name === name);
 
-async function credentialsOf(config: KubeConfig): Promise<Credentials> {
-  const options: RequestOptions = {};
+/** Only these need the client library, which takes a second to load. */
+async function fromPlugin({ exec, "auth-provider": authProvider }: User, server = ""): Promise<Credentials> {
+  if (!exec && !authProvider) return { headers: {}, tls: {} };
+  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
+  const config = new KubeConfig();
+  config.loadFromClusterAndUser({ name: "", server, skipTLSVerify: false }, { name: "", exec, authProvider });
+  const options: Credentials["tls"] & Partial<Pick<Credentials, "headers">> = {};
   await config.applyToHTTPSOptions(options);
-  const { ca, cert, key, servername, rejectUnauthorized } = options;
-  const basic = options.auth && { Authorization: `Basic ${Buffer.from(options.auth).toString("base64")}` };
-  return {
-    headers: { ...(options.headers as Credentials["headers"]), ...basic },
-    tls: { ca, cert, key, servername, rejectUnauthorized } as Credentials["tls"],
-  };
+  return { headers: options.headers ?? {}, tls: { cert: options.cert, key: options.key } };
 }
 
-function serverOf(config: KubeConfig, reload?: () => void): ApiServer {
-  const context = config.getContextObject(config.currentContext);
-  const cluster = config.getCurrentCluster();
-  if (!context) {
-    const hint = didYouMean(
-      config.currentContext,
-      config.contexts.map(({ name }) => name),
-    );
-    throw new InputError(`the kubeconfig has no context "${config.currentContext}"${hint}`);
-  }
-  if (!cluster || !URL.canParse(cluster.server)) {
-    throw new InputError(`the context "${context.name}" names no cluster with a valid server address`);
-  }
+const pem = (file?: string, data?: string) =>
+  file ? readFileSync(file) : data ? Buffer.from(data, "base64") : undefined;
+
+async function credentialsOf(cluster: Cluster, user: User = {}): Promise<Credentials> {
+  const plugin = await fromPlugin(user, cluster.server);
+  const token = user.tokenFile ? readText(user.tokenFile).trim() : user.token;
+  const basic = user.username && Buffer.from(`${user.username}:${user.password}`).toString("base64");
   return {
-    url: cluster.server,
-    proxyUrl: cluster.proxyUrl,
-    context: context.name,
-    namespace: context.namespace,
-    credentials: async () => {
-      reload?.();
-      return credentialsOf(config);
+    headers: {
+      ...plugin.headers,
+      ...(token && { Authorization: `Bearer ${token}` }),
+      ...(basic && { Authorization: `Basic ${basic}` }),
+      ...(user.as && { "Impersonate-User": user.as }),
+    },
+    tls: {
+      ca: pem(cluster["certificate-authority"], cluster["certificate-authority-data"]),
+      cert: plugin.tls.cert ?? pem(user["client-certificate"], user["client-certificate-data"]),
+      key: plugin.tls.key ?? pem(user["client-key"], user["client-key-data"]),
+      servername: cluster["tls-server-name"],
+      rejectUnauthorized: cluster["insecure-skip-tls-verify"] ? false : undefined,
     },
   };
 }
 
-export function serverFromFiles(files: readonly string[], context?: string): ApiServer {
-  const config = new KubeConfig();
-  const loaded = merged(files);
-  const currentContext = context ?? loaded.currentContext;
-  if (!currentContext) {
+export function serverFromFiles(files: readonly string[], chosen?: string): ApiServer {
+  const configs = files.map(readOne);
+  const name = chosen ?? configs.map((config) => config["current-context"]).find(Boolean);
+  if (!name)
     throw new InputError(`${files.join(", ")} has no current context: choose one with --context, or use --state`);
+  const contexts = configs.flatMap((config) => config.contexts);
+  const { context } = entryCalled(name, contexts) ?? {};
+  if (!context) {
+    const names = contexts.map((entry) => entry.name);
+    throw new InputError(`the kubeconfig has no context "${name}"${didYouMean(name, names)}`);
   }
-  config.loadFromOptions({ ...loaded, currentContext });
-  // Only the users are read again: an edit elsewhere must not redirect a running process to another cluster.
-  return serverOf(config, () => {
-    config.users = merged(files).users;
-  });
+  const clusters = configs.flatMap((config) => config.clusters);
+  const { cluster } = entryCalled(context.cluster, clusters) ?? {};
+  if (!cluster?.server || !URL.canParse(cluster.server))
+    throw new InputError(`the context "${name}" names no cluster with a valid server address`);
+  // Only the user is read again: an edit elsewhere must not redirect a running process to another cluster.
+  const users = () => files.flatMap((file) => readOne(file).users);
+  return {
+    url: cluster.server.replace(/\/$/, ""),
+    proxyUrl: cluster["proxy-url"],
+    context: name,
+    namespace: context.namespace || undefined,
+    credentials: async () => credentialsOf(cluster, entryCalled(context.user, users())?.user),
+  };
 }
 
 export function serverInCluster(): ApiServer {
-  const config = new KubeConfig();
-  config.loadFromCluster();
-  return serverOf(config);
+  const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
+  return {
+    url: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    namespace: readText(`${SERVICE_ACCOUNT}/namespace`).trim(),
+    credentials: () =>
+      credentialsOf(
+        { "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt` },
+        { tokenFile: `${SERVICE_ACCOUNT}/token` },
+      ),
+  };
 }
