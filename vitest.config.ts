@@ -1,20 +1,12 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
-import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
-/** The long files start first, so that the short ones fill the gaps at the end. */
-class EndToEndFirst extends BaseSequencer {
-  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const rank = ({ moduleId }: TestSpecification) => Number(!moduleId.includes("/test/e2e/"));
-    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
-  }
-}
-
 /** Each has an npm script. `npm test` needs no root, and leaves out what takes minutes to install or to run. */
 const SUITES = {
-  test: { include: ["packages/*/test/**/*.test.ts", "tools/test/{e2e,labs}/**/*.test.ts"] },
+  test: { include: ["packages/*/test/**/*.test.ts", "tools/test/labs/**/*.test.ts"] },
+  e2e: { include: ["tools/test/e2e/**/*.test.ts"] },
   openstack: {
     include: ["tools/test/openstack/**/*.test.ts"],
     globalSetup: ["tools/src/services/global-setup.ts", "tools/src/openstack/global-setup.ts"],
@@ -41,7 +33,6 @@ export default defineConfig(({ mode }) => ({
     env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
     // Much of an end-to-end test is waiting, so even two cores carry two files.
     maxWorkers: 2,
-    sequence: { sequencer: EndToEndFirst },
     testTimeout: 180_000,
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },

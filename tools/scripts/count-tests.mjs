@@ -1,10 +1,14 @@
-// Prints the closing line of a CI run from vitest's JSON report and its exit status.
+// Prints the closing line of a CI run from vitest's JSON reports, and the number of suites that failed.
 
-import { existsSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 
-const [file, status] = process.argv.slice(2);
-const report = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
-const { numPassedTests: passed = 0, numFailedTests = 0, numPendingTests: skipped = 0 } = report;
-// A file that does not load, or an error outside any test, fails the run without failing a test.
-const failed = Math.max(numFailedTests, Number(status !== "0"));
-console.log(`${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ""}`);
+const [folder, failedSuites] = process.argv.slice(2);
+const reports = readdirSync(folder)
+  .filter((file) => file.endsWith(".json"))
+  .map((file) => JSON.parse(readFileSync(join(folder, file), "utf8")));
+const sum = (field) => reports.reduce((total, report) => total + report[field], 0);
+// A file that does not load, or an error outside any test, fails a suite without failing a test.
+const failed = Math.max(sum("numFailedTests"), Number(failedSuites));
+const skipped = sum("numPendingTests");
+console.log(`${sum("numPassedTests")} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ""}`);

@@ -62,7 +62,7 @@ needs("moto")("a managed cluster", () => {
     expect(await account.moto.holdings()).toEqual(before);
   }
 
-  const stride = process.env.IRONHERD_ALL_KILL_POINTS ? 1 : 6;
+  const stride = process.env.IRONHERD_FULL ? 1 : 6;
   const first = 1 + Math.floor(Math.random() * stride);
 
   test(`is built once and deleted whole when its manager is killed after write ${first}, and every ${stride} after`, async () => {

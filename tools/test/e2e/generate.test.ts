@@ -89,7 +89,7 @@ test("--from fills in flags, then the environment, then defaults, and names all 
 
 test.each([
   [["demo"], "say which template"],
-  [["demo", "-i", "azure"], "these have: aws, baremetal, simulated"],
+  [["demo", "-i", "azure"], "these have: aws, baremetal, openstack, simulated"],
   [["demo", "-i", "aws", "-f", "eks"], "aws has no flavor eks; it has: default"],
   [["Demo!", "-i", "simulated"], "the cluster's name must be lower-case"],
 ])("generate cluster %j is refused", async (args, message) => {

@@ -6,6 +6,8 @@ import { eventually, needs, repositoryFolder } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { sharedSite } from "../support/site.ts";
 
+const isWrite = ({ verb }) => !["get", "list", "watch"].includes(verb);
+
 needs("kubernetes", "moto")("on real services", () => {
   const newCluster = sharedSite();
 
@@ -17,12 +19,12 @@ needs("kubernetes", "moto")("on real services", () => {
     expect(demo.aws.calls.filter(({ action }) => action === "TerminateInstances")).toEqual([]);
   }
 
-  test("provisioning 100 Machines takes at most 10 API writes and 1.5 EC2 calls for each", async () => {
+  test("provisioning 100 Machines takes at most 10 API writes and 1.5 EC2 calls for each, and their joining 4 writes", async () => {
     const demo = await newCluster({ replicas: 100, env: { IRONHERD_AWS_LAUNCHES_PER_SECOND: "20" } });
     const { length: earlier } = await demo.management.requestsBy("manager");
     await demo.user.ironherd(...demo.up("--wait-for=provisioned"));
     const requests = (await demo.management.requestsBy("manager")).slice(earlier);
-    const writes = requests.filter(({ verb }) => !["get", "list", "watch"].includes(verb));
+    const writes = requests.filter(isWrite);
     await expectOneInstanceEach(demo, 100);
     console.log(`For each Machine: ${writes.length / 100} API writes and ${demo.aws.calls.length / 100} AWS calls`);
     expect(writes.length / 100).toBeGreaterThan(5);
@@ -34,6 +36,17 @@ needs("kubernetes", "moto")("on real services", () => {
         requests.filter(({ verb, resource }) => verb !== "get" && resource === "secrets").map(({ name }) => name),
       ),
     ).not.toContain(undefined);
+
+    const counts = async () => {
+      const both = [demo.management.requestsBy("manager"), demo.workload.requestsBy("tenant")];
+      return (await Promise.all(both)).flat().filter(isWrite).length;
+    };
+    const before = await counts();
+    demo.playKubelets();
+    await demo.user.ironherd("rollout", "status", "machinedeployment/demo-workers");
+    const joining = (await counts()) - before;
+    expect([joining > 200, joining <= 400], `${joining} writes`).toEqual([true, true]);
+    await demo.workload.request("DELETE", "/api/v1/nodes");
   });
 
   test.for([{ embedded: false }, { embedded: true }])(

@@ -22,7 +22,8 @@ const blocksOf = (page) =>
 const scriptOf = (page) =>
   blocksOf(page)
     .filter(({ language, text }) => language === "sh" && !/^npm /m.test(text))
-    .map(({ text }) => text)
+    // Outside the workspace, npx would look for the name in a registry.
+    .map(({ text }) => text.replaceAll("npx ironherd", "ironherd"))
     .join("");
 
 test.for(PAGES.filter(scriptOf))("the commands of %s run, one after the other", async (page) => {

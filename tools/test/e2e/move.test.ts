@@ -148,13 +148,15 @@ needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
     return { user, network, readyAt, expectArrived, stopManagers };
   }
 
-  test("100 Machines change managers with no write to the cloud, and then scale at the target", async () => {
-    const { user, network, readyAt, expectArrived, stopManagers } = await fleet("big", 100);
+  const many = process.env.IRONHERD_FULL ? 100 : 25;
+
+  test(`${many} Machines change managers with no write to the cloud, and then scale at the target`, async () => {
+    const { user, network, readyAt, expectArrived, stopManagers } = await fleet("big", many);
     await user.ironherd("move", "--kubeconfig", a.kubeconfig, "--to-kubeconfig", b.kubeconfig);
     await expectArrived();
 
-    await b.kubectl(["scale", "-n", "big", "machinedeployment/big-workers", "--replicas=102"]);
-    await expect.poll(() => readyAt(b), { interval: 500 }).toBe(102);
+    await b.kubectl(["scale", "-n", "big", "machinedeployment/big-workers", `--replicas=${many + 2}`]);
+    await expect.poll(() => readyAt(b), { interval: 500 }).toBe(many + 2);
     expect((await poolAt(b, "big")).map(({ providerID }) => providerID).sort()).toEqual(await liveIDs(network));
     await stopManagers();
   }, 400_000);

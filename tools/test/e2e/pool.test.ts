@@ -10,7 +10,9 @@ const UPSTREAM_CRDS = [
   ...["awsclusters", "awsmachines", "awsmachinetemplates"].map((plural) => `infrastructure.cluster.x-k8s.io_${plural}`),
 ];
 
-needs("kubernetes", "moto")("a pool of EC2 instances goes 0 -> 50 -> 10 -> deleted", () => {
+const SIZES = process.env.IRONHERD_FULL ? [50, 10] : [15, 5];
+
+needs("kubernetes", "moto")(`a pool of EC2 instances goes 0 -> ${SIZES.join(" -> ")} -> deleted`, () => {
   let moto, aws, workload;
   beforeAll(async () => {
     [moto, workload] = await Promise.all([startMoto(), startKubernetes()]);
@@ -26,7 +28,7 @@ needs("kubernetes", "moto")("a pool of EC2 instances goes 0 -> 50 -> 10 -> delet
     await user.ironherd("up", "-f", user.save("demo.yaml", Object.values(manifest)));
     expect(await instancesIn(moto, network)).toEqual([]);
 
-    for (const replicas of [50, 10]) {
+    for (const replicas of SIZES) {
       await scale(replicas);
       const machines = await user.list("machines");
       const nodes = await nodesOf(workload);

@@ -63,8 +63,8 @@ needs(
         "label",
         "crd",
         "--overwrite",
-        "cluster.x-k8s.io/v1beta1=v1beta2",
         ...CRDS.slice(-3).map((name) => name.split("_").reverse().join(".")),
+        "cluster.x-k8s.io/v1beta1=v1beta2",
       ]);
       const items = async (path) => (await lab.request("GET", path)).body.items;
 
