@@ -17,7 +17,7 @@ const REFUSALS: Record<number, ProviderFailure> = {
   429: "Throttled",
 };
 
-export function acmeApi(url: string, token: string, signal: AbortSignal) {
+export function cloudApi(url: string, token: string, signal: AbortSignal) {
   /** Undefined for what is not found. */
   async function call<T>(method: string, path: string, body?: object): Promise<T | undefined> {
     const headers = { authorization: `Bearer ${token}` };

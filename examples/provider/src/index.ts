@@ -8,7 +8,7 @@ import {
   ProviderError,
 } from "@ironherd/core";
 import * as z from "zod";
-import { acmeApi, type Server } from "./api.js";
+import { cloudApi, type Server } from "./api.js";
 
 // One schema gives the type, the validation, the defaults and the CRD.
 export const AcmeMachine = defineInfraMachine({
@@ -35,7 +35,7 @@ const instanceOf = ({ id, state, address, labels }: Server): Instance => ({
 });
 
 function apiFor({ host: { env }, signal }: Context) {
-  if (env.ACME_URL && env.ACME_TOKEN) return acmeApi(env.ACME_URL, env.ACME_TOKEN, signal);
+  if (env.ACME_URL && env.ACME_TOKEN) return cloudApi(env.ACME_URL, env.ACME_TOKEN, signal);
   throw new ProviderError("Unauthorized", "Give the manager ACME_URL and ACME_TOKEN");
 }
 

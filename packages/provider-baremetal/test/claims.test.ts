@@ -240,6 +240,7 @@ test("a command that waits for one cluster registers spare hosts, and leaves ano
   );
   const first = site.manage({ clusters: [{ namespace: "default", name: "other" }] });
   await expect.poll(() => site.stateOf("node0")).toBe("provisioned");
+  await site.quiet();
   await first.stop();
   theirs.calls.length = 0;
   await site.annotate(BareMetalHost, "node0", { "reboot.metal3.io": "" });

@@ -28,7 +28,7 @@ export default async function generateProvider({ directory }: { directory?: stri
   const entries = await readdir(SKELETON, { recursive: true, withFileTypes: true });
   for (const entry of entries.filter((one) => one.isFile())) {
     const source = join(entry.parentPath, entry.name);
-    const path = join(target, relative(SKELETON, source));
+    const path = join(target, relative(SKELETON, source).replace(/\.template$/, ""));
     const text = (await readFile(source, "utf8")).replaceAll(/acme/gi, (word) => spellings[word] ?? word);
     await mkdir(dirname(path), { recursive: true });
     await writeFile(path, text.replaceAll('">=0.0.0"', `">=${version}"`));
