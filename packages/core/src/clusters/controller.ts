@@ -4,7 +4,7 @@ import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../api/kinds/machine.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
-import { hasFinalizer, isDeleting } from "../api/object.ts";
+import { hasFinalizer, isDeleting, type ResourceType } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { deleteDependants } from "../machines/pool.ts";
 import { awaitedMachines } from "../machines/tally.ts";
@@ -36,6 +36,17 @@ async function membersOf(pass: Pass, cluster: Cluster): Promise<ClusterMembers> 
     sets: await objects.select(MachineSet, byCluster, cluster.metadata),
     machines: await objects.select(Machine, byCluster, cluster.metadata),
   };
+}
+
+/** That no Machine is left lets the infrastructure go, and then the Cluster: too much to take from a watch. */
+async function remainingMembersOf(pass: Pass, cluster: Cluster): Promise<ClusterMembers> {
+  const members = await membersOf(pass, cluster);
+  const { infra, deployments, sets, machines } = members;
+  const waiting = deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object));
+  if (waiting) return members;
+  const types: ResourceType[] = [MachineDeployment, MachineSet, Machine];
+  for (const type of types) await pass.objects.fetchAll(type, { namespace: cluster.metadata.namespace });
+  return membersOf(pass, cluster);
 }
 
 /** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
@@ -92,7 +103,7 @@ export class ClusterController implements Controller<Cluster> {
 
   async #delete(pass: Pass, cluster: Cluster): Promise<Outcome> {
     if (!hasFinalizer(cluster, Finalizer.cluster)) return done;
-    const members = await membersOf(pass, cluster);
+    const members = await remainingMembersOf(pass, cluster);
     const waitingFor = await dismantle(pass, cluster, members);
     if (waitingFor) return this.#report(pass, cluster, members, waitingFor);
     await pass.objects.release(Cluster, cluster, Finalizer.cluster);

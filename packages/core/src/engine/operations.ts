@@ -10,6 +10,7 @@ import { clusterNameOf } from "../api/kinds/core.ts";
 import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { NodePool, pauseEndOf } from "../api/kinds/hosted/node-pool.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { Machine } from "../api/kinds/machine.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
 import { CONTROL_PLANE_API, Finalizer, Label } from "../api/names.ts";
 import {
@@ -140,8 +141,9 @@ export async function deleteObject(store: Store, { kind, object, pause }: Target
   if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}: end the pause first`);
   if (sameKind(kind, Namespace))
     throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
-  // A Cluster that no manager has seen yet would go at once, and leave its pools and infrastructure behind.
-  const finalizers = sameKind(kind, Cluster) ? withFinalizer(object, Finalizer.cluster) : undefined;
+  // A Cluster or Machine that no manager has seen yet would go at once, and leave its parts behind.
+  const finalizer = sameKind(kind, Cluster) ? Finalizer.cluster : sameKind(kind, Machine) && Finalizer.machine;
+  const finalizers = finalizer && withFinalizer(object, finalizer);
   if (finalizers) {
     await store.patch(kind, object.metadata, {
       metadata: { finalizers, resourceVersion: object.metadata.resourceVersion },

@@ -4,7 +4,7 @@ import { randomInt } from "node:crypto";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
-import type { Machine } from "../api/kinds/machine.ts";
+import { Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../api/kinds/pool.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../api/names.ts";
 import {
@@ -18,6 +18,7 @@ import {
   labelOf,
   type OwnerReference,
   type ResourceType,
+  sameKind,
 } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import { matchesSelector } from "../api/selector.ts";
@@ -113,8 +114,13 @@ export async function deleteDependants<T extends KubeObject>(
   type: ResourceType<T>,
   dependants: readonly T[],
 ) {
-  if (!hasFinalizer(owner, Finalizer.orphan))
-    await inParallel(dependants, (object) => pass.objects.delete(type, object));
+  if (hasFinalizer(owner, Finalizer.orphan)) return;
+  await inParallel(dependants, async (object) => {
+    // A Machine that its controller has not seen yet would go at once, and leave its parts behind.
+    const finalizers = sameKind(type, Machine) && withFinalizer(object, Finalizer.machine);
+    const held = finalizers ? await pass.objects.patch(type, object, { metadata: { finalizers } }) : object;
+    await pass.objects.delete(type, held);
+  });
 }
 
 /** Makes the Cluster an owner of a template, so that it moves and goes with it. Returns why it cannot be used. */

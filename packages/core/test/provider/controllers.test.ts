@@ -41,6 +41,7 @@ function carelessCloud() {
     ...driver,
     account: cloud.account,
     idempotent: false,
+    steady: true,
     settleMs: 20_000,
     pollMs: 500,
     observe: async () => (cloud.hidden ? [] : cloud.instances.filter((instance) => instance.identity === identity)),

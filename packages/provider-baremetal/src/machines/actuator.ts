@@ -102,6 +102,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
   return {
     account: `the namespace ${object.metadata.namespace}`,
     idempotent: true,
+    steady: true,
     // Longer than a write whose reply was lost can take to land, or a watch to show it.
     settleMs: 10_000,
     pollMs: POLL_MS,

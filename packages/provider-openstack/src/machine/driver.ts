@@ -66,6 +66,8 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     ...cloud.timing,
     account: cloud.account,
     idempotent: false,
+    // A known server is asked for by its ID, which Nova answers from its database.
+    steady: true,
     launchRate: { perSecond: 5, burst: 10 },
     observe: async () => (await findServers(cloud, identity, knownID)).map(asInstance),
 

@@ -1,5 +1,5 @@
 import { acceptance, conditionOf, flag, no, yes } from "../../api/conditions.ts";
-import { applyMergePatch, valueAt } from "../../api/json.ts";
+import { applyMergePatch } from "../../api/json.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
@@ -16,7 +16,7 @@ import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue
 import { adoptOrphans, catchUp, claimPool, clusterObstacle, controlled, deleteDependants } from "../pool.ts";
 import { allMachines, awaitedMachines, countsOf, isAvailable, scaling } from "../tally.ts";
 import { boundsOf, type Member } from "./rollout.ts";
-import { planSets, revisionOf, type SetChange } from "./sets.ts";
+import { inTurn, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
 
 async function membersOf({ objects }: Pass, deployment: MachineDeployment): Promise<Member[]> {
   const sets = await controlled(objects, MachineSet, deployment);
@@ -39,7 +39,7 @@ async function onlyShrink(pass: Pass, deployment: MachineDeployment): Promise<vo
   if (validateSpec(MachineDeployment, deployment).value === undefined) return;
   const held = { ...deployment, spec: { ...deployment.spec, paused: true } };
   for (const change of planSets(held, await membersOf(pass, deployment), pass.clock.now())) {
-    const replicas = Number(valueAt(change, ["patch", "spec", "replicas"]));
+    const replicas = sizeAfter(change);
     if (replicas < desiredReplicas(change.set))
       await pass.objects.patch(MachineSet, change.set, { spec: { replicas } });
   }
@@ -90,7 +90,7 @@ export class MachineDeploymentController implements Controller<MachineDeployment
       await catchUp(pass, MachineSet, deployment);
       members = await membersOf(pass, deployment);
     }
-    for (const change of planSets(deployment, members, clock.now())) await carryOut(pass, change);
+    for (const change of inTurn(planSets(deployment, members, clock.now()), members)) await carryOut(pass, change);
 
     const revision = Math.max(...(await controlled(objects, MachineSet, deployment)).map(revisionOf), 1);
     return objects.patch(MachineDeployment, deployment, {

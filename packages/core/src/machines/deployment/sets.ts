@@ -1,9 +1,10 @@
 // What a deployment's MachineSets should say. Pure.
 
-import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty } from "../../api/json.ts";
+import { isTrue } from "../../api/conditions.ts";
+import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty, valueAt } from "../../api/json.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
-import { machineLabels, selectorOf } from "../../api/kinds/pool.ts";
+import { desiredReplicas, machineLabels, selectorOf } from "../../api/kinds/pool.ts";
 import { Annotation, Finalizer, Label, MAX_LABEL_LENGTH } from "../../api/names.ts";
 import {
   annotationOf,
@@ -133,5 +134,26 @@ export function planSets(deployment: MachineDeployment, members: readonly Member
     const inherited = isCurrent && (member === matching || !existing) ? following(deployment, set) : undefined;
     const patches = [{ spec: mergePatchBetween(leaving(set.spec), leaving(deployment.spec)) }, sized, inherited];
     return [{ do: isCurrent && !existing ? "create" : "update", set, patch: combinePatches(...patches) }];
+  });
+}
+
+/** Not a number for a set that is deleted. */
+export const sizeAfter = (change: SetChange) => Number(valueAt(change, ["patch", "spec", "replicas"]));
+
+/**
+ * A set may go on creating Machines for its old size until its controller has seen the new one. Only then is the
+ * room that it gave up free, so until then no other set grows.
+ */
+export function inTurn(changes: readonly SetChange[], members: readonly Member[]): SetChange[] {
+  const shrinking = new Set(changes.flatMap((one) => (sizeAfter(one) < desiredReplicas(one.set) ? [one.set] : [])));
+  const filling = members.filter(({ set, machines }) => {
+    const unseen = set.status?.observedGeneration !== set.metadata.generation && !isTrue(set, "Paused");
+    return unseen || (shrinking.has(set) && machines.length < desiredReplicas(set));
+  });
+  return changes.map((change) => {
+    const replicas = desiredReplicas(change.set);
+    const waits =
+      change.do !== "delete" && sizeAfter(change) > replicas && filling.some(({ set }) => set !== change.set);
+    return waits ? { ...change, patch: combinePatches(change.patch, { spec: { replicas } }) } : change;
   });
 }

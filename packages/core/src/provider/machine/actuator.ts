@@ -55,6 +55,11 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
   account: string;
   /** Repeating `create` with the same identity and inputs cannot make a second instance. */
   idempotent: boolean;
+  /**
+   * An instance that `observe` has shown is shown, and can be deleted, until it is gone. Without this, a young
+   * instance that disappears during its deletion counts as gone only after the settling time.
+   */
+  steady?: boolean;
   /** Shared by all machines of the account. */
   launchRate?: Rate;
 

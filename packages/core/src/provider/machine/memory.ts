@@ -20,6 +20,8 @@ export interface Memory {
   identity: string;
   account?: string;
   sighting?: Sighting;
+  /** The recorded time of the last create, and when this process first knew of it, by its own clock. */
+  lastCreate?: { sentAt: string; knownSince: number };
   missingSince?: number;
   deleteSent: Knowledge["deleteSent"];
   /** The circumstances under which the driver's `ensure` last finished. */

@@ -35,6 +35,8 @@ export interface SessionParts {
 }
 
 const BOOTSTRAP_RECHECK_MS = 5_000;
+/** Between two managers. Beyond about this much, clouds refuse their signatures and tokens too. */
+const MOST_CLOCK_SKEW_MS = 300_000;
 
 export class Session {
   /** Always the latest version that this pass has written. */
@@ -54,6 +56,7 @@ export class Session {
     if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
       return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
     }
+    const sentBy = record?.sentAt === undefined ? -Infinity : this.#latestTimeOf(record.sentAt);
     // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
     const mayExist = providerID !== undefined || (driver.idempotent ? record?.sentAt : record) !== undefined;
     const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
@@ -61,7 +64,7 @@ export class Session {
     if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
 
     memory.missingSince = providerID !== undefined && !own ? (memory.missingSince ?? sighting.at) : undefined;
-    const inDoubt = record?.sentAt !== undefined && sighting.at < Date.parse(record.sentAt) + driver.settleMs;
+    const inDoubt = sighting.at < sentBy + driver.settleMs;
     const step = nextStep({
       deleting: isDeleting(this.object),
       identity: memory.identity,
@@ -122,7 +125,7 @@ export class Session {
     const { driver, memory } = this.#parts;
     if (instance?.identity !== undefined && belongsTo(instance.identity, this.object))
       memory.identity = instance.identity;
-    await this.#record({ account: instance && driver.account, sentAt: this.#time });
+    await this.#record({ account: instance && driver.account, sentAt: this.#stamp() });
     return wait(0);
   }
 
@@ -167,14 +170,14 @@ export class Session {
   async #create(inputs: unknown, bootstrap: BootstrapData, earlierInDoubt: string | undefined): Promise<Instance> {
     const { driver, memory, limits } = this.#parts;
     const { account } = driver;
-    await this.#record({ account, inputs, sentAt: this.#time });
+    await this.#record({ account, inputs, sentAt: this.#stamp() });
     memory.sighting = undefined;
     try {
       return { ...(await driver.create(inputs, bootstrap)), identity: memory.identity };
     } catch (error) {
       const { reason } = asProviderError(error);
       if (reason === "Throttled") limits.of(driver)?.drain();
-      await this.#record({ account, inputs, sentAt: reason === "Transient" ? this.#time : earlierInDoubt });
+      await this.#record({ account, inputs, sentAt: reason === "Transient" ? this.#stamp() : earlierInDoubt });
       throw error;
     }
   }
@@ -182,7 +185,7 @@ export class Session {
   async #publish({ providerID, spec }: Instance): Promise<Outcome> {
     const { pass, kind, driver, memory } = this.#parts;
     // However long the create took, the cloud has its whole settling time from here to show the instance.
-    const record = { ...launchRecordOf(this.object), account: driver.account, sentAt: this.#time };
+    const record = { ...launchRecordOf(this.object), account: driver.account, sentAt: this.#stamp() };
     this.object = await pass.objects.patch(asInfraKind(kind), this.object, {
       metadata: { annotations: recordAnnotations(memory.identity, record) },
       spec: { ...spec, providerID },
@@ -224,7 +227,7 @@ export class Session {
     await Promise.all(providerIDs.map((id) => driver.delete(id)));
     const ending = (instance: Instance) => providerIDs.includes(instance.providerID);
     if (providerID !== undefined && providerIDs.includes(providerID)) {
-      memory.deleteSent = sighting.instances.some(ending) ? "seen" : "unseen";
+      memory.deleteSent = driver.steady && sighting.instances.some(ending) ? "seen" : "unseen";
     }
     const instances = sighting.instances.map((one): Instance => (ending(one) ? { ...one, state: "terminating" } : one));
     memory.sighting = { instances, at: this.#now, until: this.#beat(driver.pollMs) };
@@ -257,7 +260,17 @@ export class Session {
     return this.#parts.pass.clock.now();
   }
 
-  get #time(): string {
-    return new Date(this.#now).toISOString();
+  /** The present, for the record. */
+  #stamp(): string {
+    const now = this.#now;
+    this.#parts.memory.lastCreate = { sentAt: new Date(now).toISOString(), knownSince: now };
+    return this.#parts.memory.lastCreate.sentAt;
+  }
+
+  /** Another manager may have recorded the time, by a clock that is not ours. */
+  #latestTimeOf(sentAt: string): number {
+    const { memory } = this.#parts;
+    if (memory.lastCreate?.sentAt !== sentAt) memory.lastCreate = { sentAt, knownSince: this.#now };
+    return Math.min(memory.lastCreate.knownSince, Date.parse(sentAt) + MOST_CLOCK_SKEW_MS);
   }
 }

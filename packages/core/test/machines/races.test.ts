@@ -1,0 +1,110 @@
+// Races, each reduced to its one schedule.
+
+import { once } from "node:events";
+import * as core from "@ironherd/core";
+import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
+import { expect, test } from "vitest";
+import {
+  cluster,
+  fastClock,
+  handWritten,
+  intercepted,
+  newFleet,
+  pool,
+  runningFleet,
+  simulatedWith,
+} from "../support/fleet.ts";
+
+/** The same store, whose watches of one kind say nothing. */
+const deafTo = (store, kind) =>
+  intercepted(store, {
+    async *watch(watch, type, options) {
+      if (type.kind === kind) await once(options.signal, "abort");
+      else yield* watch(type, options);
+    },
+  });
+
+test("a set that is still creating Machines gives up no room to the next", async () => {
+  const fleet = await newFleet();
+  const gate = {};
+  gate.promise = new Promise((resolve) => (gate.resolve = resolve));
+  let held = 0;
+  const store = intercepted(fleet.store, {
+    async create(create, type, draft, options) {
+      if (type.kind === "Machine" && draft.spec.version === "v1.34.0" && ++held) await gate.promise;
+      return create(type, draft, options);
+    },
+  });
+  const rollout = { strategy: { type: "RollingUpdate", rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } } };
+  await fleet.apply(...cluster(), pool(3, { rollout }));
+  fleet.manage({ store });
+  await expect.poll(() => held).toBe(3);
+
+  await fleet.apply(pool(3, { rollout, machine: { version: "v1.35.0" } }));
+  const sizes = async () =>
+    Object.fromEntries(
+      (await fleet.list(core.MachineSet)).map(({ spec }) => [spec.template.spec.version, spec.replicas]),
+    );
+  await expect.poll(async () => (await fleet.get(core.MachineDeployment, "pool")).status.observedGeneration).toBe(2);
+  expect(await sizes()).toEqual({ "v1.34.0": 2, "v1.35.0": 0 });
+  gate.resolve();
+  expect((await fleet.settled()).map(({ spec }) => spec.version)).toEqual(Array(3).fill("v1.35.0"));
+});
+
+test("a Machine that no manager has seen takes its InfraMachine with it", async () => {
+  const fleet = await newFleet();
+  await fleet.apply(...cluster(), ...handWritten("one"));
+  const target = await core.findObject(fleet.store, core.Machine, { namespace: "default", name: "one" });
+  expect(await core.deleteObject(fleet.store, target)).toBe(true);
+  fleet.manage();
+  await expect.poll(() => fleet.list(SimulatedMachine)).toEqual([]);
+});
+
+test("a cluster does not go before a Machine that the watch has yet to bring", async () => {
+  const fleet = await newFleet();
+  await fleet.apply(...cluster());
+  fleet.manage({ store: deafTo(fleet.store, "Machine") });
+  await fleet.settled();
+  await fleet.apply(...handWritten("late"));
+  await fleet.delete(core.Cluster, "demo");
+  await expect.poll(() => fleet.list(SimulatedCluster)).toEqual([]);
+  expect([await fleet.machines(), await fleet.list(SimulatedMachine)]).toEqual([[], []]);
+});
+
+test("an instance that a stale request failed to delete, and a stale search then missed, is not taken for gone", async () => {
+  const cloud = { stale: false, missed: 0 };
+  const provider = simulatedWith((driver) => ({
+    ...driver,
+    settleMs: 1e9,
+    observe: async () => (cloud.stale && ++cloud.missed ? [] : driver.observe()),
+    delete: async (id) => (cloud.missed > 0 ? driver.delete(id) : void (cloud.stale = true)),
+  }));
+  const fleet = await runningFleet(handWritten("one"), { providers: [provider] });
+  await fleet.delete(core.Machine, "one");
+  await expect.poll(async () => cloud.missed > 1 || (await fleet.machines()).length === 0).toBe(true);
+  cloud.stale = false;
+  expect(await fleet.machines()).toHaveLength(1);
+  await expect.poll(fleet.instances).toEqual([]);
+});
+
+test("a manager whose clock is ahead waits out the whole settling time of another's create", async () => {
+  const cloud = { creates: 0, searches: 0 };
+  const provider = simulatedWith((driver) => ({
+    ...driver,
+    idempotent: false,
+    settleMs: 120_000,
+    observe: async () => (cloud.searches++, []),
+    create: async () => Promise.reject(new Error(`reply ${++cloud.creates} was lost`)),
+  }));
+  const clock = fastClock(1);
+  const fleet = await newFleet({ providers: [provider], clock });
+  await fleet.apply(...cluster(), ...handWritten("one"));
+  const first = fleet.manage();
+  await expect.poll(() => cloud.creates).toBe(1);
+  await first.stop();
+
+  cloud.searches = 0;
+  fleet.manage({ clock: { ...clock, now: () => clock.now() + 240_000 } });
+  await expect.poll(() => cloud.searches).toBeGreaterThan(1);
+  expect(cloud.creates).toBe(1);
+});
