@@ -8,7 +8,7 @@ export async function interruptibly<T>(work: (signal: AbortSignal) => Promise<T>
     // npm passes on the terminal's Ctrl-C, so one key press can arrive twice.
     if (controller.signal.aborted && performance.now() - firstAt > 500) process.exit(128 + constants.signals[name]);
     firstAt ||= performance.now();
-    controller.abort();
+    controller.abort(new Error("interrupted"));
   };
   process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
   try {

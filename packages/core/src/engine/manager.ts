@@ -68,6 +68,7 @@ export function startManager(options: ManagerOptions): Manager {
         log,
         leaseSeconds,
         onWaiting,
+        admitted: engine !== undefined,
         signal: stopping.signal,
       });
       if (!leadership && rival) throw rival;

@@ -25,6 +25,8 @@ export interface ElectionOptions {
   leaseSeconds?: number;
   /** The whole store unless set. The embedded store has one manager in any case. */
   share?: Share;
+  /** The store has let this process in before, so a refusal is waited out: its credentials may be about to rotate. */
+  admitted?: boolean;
   /** Called after each attempt that did not win the lease. */
   onWaiting?: () => void;
 }
@@ -66,21 +68,29 @@ class LeaseCandidate {
 
   async acquire(): Promise<Leadership | undefined> {
     const { clock, log, signal } = this.#options;
+    let { admitted } = this.#options;
     for (; !signal.aborted; await sleep(clock, backoff(1, Math.min(this.#retryMs, 1_000), Infinity), signal)) {
       const askedAt = clock.now();
       try {
-        if ((await this.#isAlone(signal)) && (await this.#claim(signal))) {
-          // Of two that claim overlapping shares at once, at least one sees the other here.
-          if (await this.#isAlone(signal)) return this.#hold(askedAt);
-          await this.#vacate(signal);
-        }
+        // A connection that has gone silent would otherwise hold up the election for over a minute.
+        const won = await withTimeout(clock, this.#seconds * 1_000, signal, (limit) => this.#stand(limit));
+        if (won) return this.#hold(askedAt);
+        admitted = true;
       } catch (error) {
-        if (isStoreError(error, "Forbidden", "Unauthorized")) throw error;
+        if (!admitted && isStoreError(error, "Forbidden", "Unauthorized")) throw error;
         if (!signal.aborted) log.warn({}, `cannot ask for the lease: ${messageOf(error)}`);
       }
       this.#options.onWaiting?.();
     }
     return undefined;
+  }
+
+  async #stand(signal: AbortSignal): Promise<boolean> {
+    if (!(await this.#isAlone(signal)) || !(await this.#claim(signal))) return false;
+    // Of two that claim overlapping shares at once, at least one sees the other here.
+    if (await this.#isAlone(signal)) return true;
+    await this.#vacate(signal);
+    return false;
   }
 
   #hasLapsed({ metadata: { name, resourceVersion }, spec }: Lease): boolean {

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { ConfigMap, openStore } from "@ironherd/core";
 import { expect, onTestFinished, test } from "vitest";
+import { Lease } from "../../src/api/kinds/builtin.ts";
 import { scratchFolder } from "../support/fleet.ts";
 
 const REF = { namespace: "default", name: "a" };
@@ -81,4 +82,23 @@ test("a watch that the server calls too old fails as expired, after the events b
   const watch = store.watch(ConfigMap, { resourceVersion: "1" });
   expect((await watch.next()).value).toEqual({ type: "applied", object: events[0].object });
   await expect(watch.next()).rejects.toMatchObject({ reason: "Expired" });
+});
+
+test("a watch whose event has no end is given up, and a reply that is not JSON is not quoted", async () => {
+  const { store } = await storeBehind((response, { url }) =>
+    response.end(url.includes("watch") ? Buffer.alloc(65 * 2 ** 20, " ") : "canary"),
+  );
+  await expect(store.watch(ConfigMap, { resourceVersion: "1" }).next()).rejects.toThrow("more than 64 MiB");
+  await expect(store.get(ConfigMap, REF)).rejects.toThrow(/: its reply is not JSON$/);
+});
+
+test("a lease is renewed while every connection waits for an answer", async () => {
+  const { store } = await storeBehind((response, { url }) => url.includes("/leases/") && response.end(FOUND));
+  let answered = 0;
+  for (let count = 0; count < 40; count++) void store.get(ConfigMap, REF).catch(() => answered++);
+  expect([await store.get(Lease, REF), await store.patch(Lease, REF, {})]).toEqual([
+    { metadata: REF },
+    { metadata: REF },
+  ]);
+  expect(answered).toBe(0);
 });

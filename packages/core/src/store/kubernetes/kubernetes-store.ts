@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { Fields } from "../../api/json.ts";
+import { Lease } from "../../api/kinds/builtin.ts";
 import { Pod } from "../../api/kinds/workload.ts";
 import {
   apiVersionOf,
@@ -29,7 +30,13 @@ import type {
 } from "../store.ts";
 import type { ApiServer } from "./api-server.ts";
 import { CHANNEL_PROTOCOL, forwardedStream } from "./port-forward.ts";
-import { failureOf, Transport } from "./transport.ts";
+import { failureOf, OversizedReply, Transport } from "./transport.ts";
+
+/** So many objects of the largest size that etcd takes fit into one reply. */
+const SHORT_PAGE = 25;
+
+/** On a slow server, a leader's own backlog would otherwise cost it the lease, again and again. */
+const isUrgent = (type: ResourceType) => sameKind(type, Lease);
 
 const groupPath = (group: string) => (group ? `/apis/${encodeURIComponent(group)}` : "/api");
 
@@ -112,11 +119,22 @@ export class KubernetesStore implements Store {
   }
 
   async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: CallOptions = {}) {
-    const found = await this.#find<T>(pathOf(type, ref), options);
+    const found = await this.#find<T>(pathOf(type, ref), options, isUrgent(type));
     return found && slim<T>(found);
   }
 
   async list<T extends KubeObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<Page<T>> {
+    try {
+      return await this.#page(type, options);
+    } catch (error) {
+      // A page of large Secrets can pass the limit, where a shorter one does not.
+      const { limit = 0 } = options;
+      if (!(error instanceof OversizedReply) || limit <= SHORT_PAGE) throw error;
+      return this.#page(type, { ...options, limit: SHORT_PAGE });
+    }
+  }
+
+  async #page<T extends KubeObject>(type: ResourceType<T>, options: ListOptions): Promise<Page<T>> {
     const { items, metadata } = (await this.#transport.call({
       method: "GET",
       path: pathOf(type, { namespace: options.namespace }),
@@ -169,7 +187,14 @@ export class KubernetesStore implements Store {
     const path = pathOf(type, ref, options.subresource);
     const { signal } = options;
     return slim<T>(
-      await this.#transport.call({ method: "PATCH", path, query: writeQuery(options), body: patch, signal }),
+      await this.#transport.call({
+        method: "PATCH",
+        path,
+        query: writeQuery(options),
+        body: patch,
+        signal,
+        urgent: isUrgent(type),
+      }),
     );
   }
 
@@ -199,8 +224,10 @@ export class KubernetesStore implements Store {
     return this.#transport.close();
   }
 
-  async #find<T>(path: string, { signal }: CallOptions): Promise<T | undefined> {
-    return (await this.#transport.call({ method: "GET", path, signal }).catch(ignoring("NotFound"))) as T | undefined;
+  async #find<T>(path: string, { signal }: CallOptions, urgent = false): Promise<T | undefined> {
+    return (await this.#transport.call({ method: "GET", path, signal, urgent }).catch(ignoring("NotFound"))) as
+      | T
+      | undefined;
   }
 
   async #served(group: string, version: string, options: CallOptions) {

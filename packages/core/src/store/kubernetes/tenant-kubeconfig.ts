@@ -1,9 +1,9 @@
 // A kubeconfig from a Secret is a tenant's data: it must never make the manager run a command or read a file.
 
-import { parseDocument } from "yaml";
 import * as z from "zod";
-import { InputError } from "../../api/errors.ts";
+import { InputError, messageOf } from "../../api/errors.ts";
 import { withoutNulls } from "../../api/json.ts";
+import { parseYamlDocument } from "../../api/yaml.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
 
 const pem = z
@@ -32,12 +32,17 @@ const kubeconfig = z.object({
 
 const REFUSED = ["exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "certificate-authority"];
 
+function read(text: string): unknown {
+  try {
+    return withoutNulls(parseYamlDocument(text, "1.2"));
+  } catch (error) {
+    throw new InputError(`it is not a kubeconfig: ${messageOf(error)}`);
+  }
+}
+
 /** No message quotes the text, which holds keys. */
 function parse(text: string) {
-  const document = parseDocument(text, { merge: true });
-  const [error] = document.errors;
-  if (error) throw new InputError(`it is not valid YAML (line ${error.linePos?.[0].line})`);
-  const parsed = kubeconfig.safeParse(withoutNulls(document.toJS()));
+  const parsed = kubeconfig.safeParse(read(text));
   if (parsed.success) return parsed.data;
   const field = parsed.error.issues[0]?.path.join(".");
   throw new InputError(`it is not a kubeconfig${field ? `: ${field} is missing or malformed` : ""}`);

@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { Agent, type Dispatcher, ProxyAgent, WebSocket } from "undici";
 import { messageOf } from "../../api/errors.ts";
 import { digest, isFields, valueAt } from "../../api/json.ts";
+import { Limit, MIB, readAtMost } from "../../api/limits.ts";
 import { StoreError, type StoreFailure } from "../errors.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
 
@@ -23,6 +24,8 @@ export interface Request {
   signal?: AbortSignal;
   /** Fail at once where the server asks to come back later. */
   impatient?: boolean;
+  /** Do not queue behind other calls. */
+  urgent?: boolean;
 }
 
 const FAILURES: Record<number, StoreFailure> = {
@@ -47,11 +50,35 @@ export function failureOf(code: number, status: unknown): StoreError {
   return new StoreError(reason === "AlreadyExists" ? reason : (FAILURES[code] ?? "Unavailable"), detail);
 }
 
+/** Whether the server acted is unknown, as after any reply that was not read to its end. */
+export class OversizedReply extends StoreError {
+  constructor() {
+    super("Unavailable", `the API server sent a reply of more than ${Limit.replyBytes / MIB} MiB`);
+  }
+}
+
+async function jsonOf(body: Readable): Promise<unknown> {
+  const bytes = await readAtMost(body, Limit.replyBytes);
+  if (!bytes) throw new OversizedReply();
+  return parseJson(bytes.toString());
+}
+
+/** The parser's own message quotes the text, which may be a Secret. */
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error("its reply is not JSON");
+  }
+}
+
 async function* linesOf(stream: Readable): AsyncGenerator<string> {
   let partial = "";
   stream.setEncoding("utf8");
   for await (const chunk of stream) {
-    const lines = (partial + String(chunk)).split("\n");
+    const lines = String(chunk).split("\n");
+    lines[0] = partial + lines[0];
+    if (lines[0].length > Limit.replyBytes) throw new OversizedReply();
     partial = lines.pop() ?? "";
     yield* lines.filter(Boolean);
   }
@@ -80,7 +107,7 @@ export class Transport {
 
   async call(request: Request): Promise<unknown> {
     try {
-      return await (await this.#send(request, "calls")).json();
+      return await jsonOf(await this.#send(request, "calls"));
     } catch (error) {
       throw this.#explain(error, request);
     }
@@ -88,7 +115,7 @@ export class Transport {
 
   async *stream(request: Request): AsyncGenerator {
     try {
-      for await (const line of linesOf(await this.#send(request, "streams"))) yield JSON.parse(line);
+      for await (const line of linesOf(await this.#send(request, "streams"))) yield parseJson(line);
     } catch (error) {
       throw this.#explain(error, request);
     }
@@ -113,20 +140,20 @@ export class Transport {
       const { statusCode, headers, body } = await this.#sendOnce(request, pool);
       if (statusCode < 300) return body;
       if (statusCode === 401) this.#credentials = undefined;
-      const failure = failureOf(statusCode, await body.json().catch(() => undefined));
+      const failure = failureOf(statusCode, await jsonOf(body).catch(() => undefined));
       const pauseSeconds = statusCode === 429 && !request.impatient ? Number(headers["retry-after"]) : Number.NaN;
       if (!(pauseSeconds <= LONGEST_PAUSE_SECONDS) || attempt === MOST_ATTEMPTS) throw failure;
       await setTimeout(pauseSeconds * 1_000, undefined, { signal: request.signal });
     }
   }
 
-  async #sendOnce({ method, path, query = {}, body, signal }: Request, pool: "calls" | "streams") {
+  async #sendOnce({ method, path, query = {}, body, signal, urgent }: Request, pool: "calls" | "streams") {
     const credentials = await this.#currentCredentials();
     const given = Object.entries(query).flatMap(([key, value]) =>
       value ? [[key, String(value)] as [string, string]] : [],
     );
     const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "";
-    return this.#poolsFor(credentials)[pool].request({
+    return this.#poolsFor(credentials)[urgent ? "streams" : pool].request({
       origin: this.#url.origin,
       path: this.#url.pathname.replace(/\/$/, "") + path + search,
       method,
