@@ -3,8 +3,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { decodeText, InputError, messageOf } from "@ironherd/core";
-import { parse } from "yaml";
+import { decodeText, InputError, messageOf, parseYamlDocument } from "@ironherd/core";
 
 export interface Config {
   providers: string[];
@@ -12,10 +11,8 @@ export interface Config {
 }
 
 function parseConfig(file: string): Config {
-  const { providers, withoutProviders, ...others } = (parse(decodeText(readFileSync(file))) ?? {}) as Record<
-    string,
-    unknown
-  >;
+  const document = parseYamlDocument(decodeText(readFileSync(file)), "1.2") ?? {};
+  const { providers, withoutProviders, ...others } = document as Record<string, unknown>;
   const [stray] = Object.keys(others);
   if (stray !== undefined) throw new Error("it must be a mapping with only the keys providers and withoutProviders");
   const names = (list: unknown, key: string) => {

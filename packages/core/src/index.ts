@@ -50,6 +50,7 @@ export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
 export { refusalOf } from "./api/validate.ts";
+export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
 
 // Stores
 export { isStoreError, StoreError, type StoreFailure } from "./store/errors.ts";

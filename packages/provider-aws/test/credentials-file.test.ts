@@ -123,3 +123,7 @@ test.for([
 ])("%j is refused with its cause", ([text, message]) => {
   expect(() => read(text)).toThrow(message);
 });
+
+test("a header that is a Secret's worth of spaces is refused like any other", () => {
+  expect(() => read(`[${" ".repeat(2 ** 20)}x`)).toThrow("line 1 is not [name]");
+});

@@ -110,6 +110,24 @@ needs("moto")("credentials", () => {
     await expect.poll(() => account.get(Secret, "aws")).toBeUndefined();
   });
 
+  test("that have expired hold a deletion up by name, until new ones finish it", async () => {
+    const keys = (id) => secret("aws", { credentials: file(id, "aws_session_token = canary-session") });
+    const account = await pool(FILE_REF, [keys("ASIAOLD")], { speed: 40 });
+    account.manage();
+    await account.settled("provisioned");
+    const expired = { code: "RequestExpired", status: 400, message: "Request has expired." };
+    const relents = ["DescribeInstances", "TerminateInstances"].map((action) => account.aws.fail(action, expired));
+    await account.delete(Cluster, "demo");
+    await expect.poll(() => account.verdict()).toMatchObject({ status: "Unknown", reason: "Unauthorized" });
+    expect(await account.live()).toHaveLength(1);
+
+    await account.apply(keys("ASIANEW"));
+    await expect.poll(() => account.aws.calls.at(-1).accessKeyId).toBe("ASIANEW");
+    for (const relent of relents) relent();
+    await expect.poll(() => account.list(AWSMachine)).toEqual([]);
+    expect(await account.live()).toEqual([]);
+  });
+
   test("that lead to another account make nothing there, and nothing counts as gone", async () => {
     const account = await open({ speed: 40 });
     const { moto } = account;

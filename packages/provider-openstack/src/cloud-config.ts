@@ -6,7 +6,7 @@ import type { Auth, Named } from "./client/clouds-yaml.ts";
 import { credentialsIn } from "./client/credentials.ts";
 
 const CA_FILE = "cloud-ca.crt";
-const SECRET_SETTING = /^\s*((?:trustee-)?password|application-credential-secret)\s*=/im;
+const SECRET_SETTING = /^[ \t]*((?:trustee-)?password|application-credential-secret)\s*=/im;
 
 type Settings = Record<string, string | undefined>;
 

@@ -65,6 +65,10 @@ test.for([
   [cloud(["username: me", "password: !hunter2"]), "line 6"],
   [cloud(["username: me", "password: [hunter2]"]), "needs text as password"],
   [cloud(["username: me", 'password: "hunter2']), "not valid YAML"],
+  [
+    Array.from({ length: 30 }, (_, n) => `a${n}: &a${n} {<<: [${n ? `*a${n - 1}, *a${n - 1}` : ""}]}`).join("\n"),
+    "1000 times",
+  ],
   ["", "it has: none"],
 ])("a refusal names its cause and quotes no secret: %#", ([text, cause]) => {
   expect(() => read(text)).toThrow(cause);

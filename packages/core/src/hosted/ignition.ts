@@ -24,8 +24,10 @@ export type IgnitionConfig = z.infer<typeof config>;
 export function parseIgnition(bytes: Buffer, secret: string): IgnitionConfig {
   try {
     return config.parse(JSON.parse(decodeText(bytes)));
-  } catch {
-    throw new Obstacle(`The key "value" of the Secret ${secret} must be JSON with an ignition.version of 3`);
+  } catch (error) {
+    const field = error instanceof z.ZodError && error.issues[0]?.path.join(".");
+    const cause = field ? `${field} is missing or malformed` : "it is not a JSON object";
+    throw new Obstacle(`The key "value" of the Secret ${secret} must be JSON with an ignition.version of 3: ${cause}`);
   }
 }
 

@@ -1,22 +1,13 @@
 // Turns files into objects that remember where each of their fields was written.
 
-import { readdir, readFile, stat } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseAllDocuments,
-  type Tags,
-} from "yaml";
 import { codeOf, InputError, messageOf } from "../api/errors.ts";
 import { isFields, type Path, withoutNulls } from "../api/json.ts";
+import { Limit, MIB, readAtMost } from "../api/limits.ts";
 import { decodeText } from "../api/text.ts";
+import { parseYaml } from "../api/yaml.ts";
 
 export interface Source {
   /** For messages. */
@@ -32,12 +23,15 @@ export interface Finding {
 
 export const formatFinding = ({ file, line, message }: Finding) => `${file}${line ? `:${line}` : ""}: ${message}`;
 
+const MOST_SHOWN = 100;
+
 /** Every mistake in the input at once. Nothing has been written. */
 export class ManifestError extends InputError {
   readonly findings: readonly Finding[];
 
   constructor(findings: readonly Finding[]) {
-    super(findings.map(formatFinding).join("\n"));
+    const more = findings.length > MOST_SHOWN ? [`and ${findings.length - MOST_SHOWN} more`] : [];
+    super([...findings.slice(0, MOST_SHOWN).map(formatFinding), ...more].join("\n"));
     this.findings = findings;
   }
 }
@@ -49,12 +43,9 @@ export interface SourceObject {
   lineOf: (path: Path) => number;
 }
 
-const MAX_FILE_BYTES = 32 * 2 ** 20;
-const MAX_ALIAS_USES = 1_000;
-
-function decode(name: string, bytes: Buffer): Source {
-  if (bytes.length > MAX_FILE_BYTES)
-    throw new InputError(`${name} is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB: split it`);
+async function read(name: string, stream: NodeJS.ReadableStream): Promise<Source> {
+  const bytes = await readAtMost(stream, Limit.fileBytes);
+  if (!bytes) throw new InputError(`${name} is larger than ${Limit.fileBytes / MIB} MiB: split it`);
   return { name, text: decodeText(bytes, name) };
 }
 
@@ -73,8 +64,8 @@ export async function readSources(
   const sources: Source[] = [];
   for (const path of new Set(paths)) {
     try {
-      if (path === "-") sources.push(decode("<stdin>", await buffer(stdin)));
-      else for (const file of await filesAt(path)) sources.push(decode(file, await readFile(file)));
+      if (path === "-") sources.push(await read("<stdin>", stdin));
+      else for (const file of await filesAt(path)) sources.push(await read(file, createReadStream(file)));
     } catch (error) {
       if (!codeOf(error)) throw error;
       throw new InputError(
@@ -83,26 +74,6 @@ export async function readSources(
     }
   }
   return sources;
-}
-
-/** kubectl reads YAML 1.1 (`yes`, `0644`, `<<`), but leaves dates and `1:30` as text. */
-const asKubectlReads = (tags: Tags): Tags =>
-  tags.filter(
-    (tag) =>
-      typeof tag === "string" || (tag.format !== "TIME" && /:(map|seq|str|null|bool|int|float|merge)$/.test(tag.tag)),
-  );
-
-function offsetOf(document: Document, path: Path): number {
-  let node: unknown = document.contents;
-  let offset = document.contents?.range?.[0] ?? 0;
-  for (const step of path) {
-    if (isAlias(node)) node = node.resolve(document);
-    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
-    node = isSeq(node) ? node.items[Number(step)] : pair?.value;
-    const written = pair?.key ?? node;
-    if (isNode(written)) offset = written.range?.[0] ?? offset;
-  }
-  return offset;
 }
 
 /** A `List`, as `kubectl get -o yaml` prints it, stands for its items. */
@@ -115,43 +86,11 @@ function expand(object: SourceObject): SourceObject[] {
   );
 }
 
-/** Some of the parser's messages end by quoting the text, which may be a secret. */
-const withoutQuotation = (message: string) => message.replace(/:\s.*$/s, "");
-
-function firstError({ errors, warnings }: Document) {
-  const [error] = [...errors, ...warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
-  if (!error) return undefined;
-  // A line that is indented too far reads as the end of a key that began on the line before.
-  const runOn = errors.find(({ code, pos }) => code === "MULTILINE_IMPLICIT_KEY" && pos[0] === error.pos[0]);
-  return runOn
-    ? {
-        offset: runOn.pos[1],
-        message: "This line is indented wrongly, or the one before lacks a colon and a plain space",
-      }
-    : { offset: error.pos[0], message: error.message };
-}
-
 export function parseSource({ name: file, text }: Source, findings: Finding[]): SourceObject[] {
-  const lineCounter = new LineCounter();
-  const options = {
-    version: "1.1",
-    customTags: asKubectlReads,
-    prettyErrors: false,
-    logLevel: "silent",
-    lineCounter,
-  } as const;
-  // YAML counts a lone carriage return as a line break, and the parser does not.
-  return parseAllDocuments(text.replaceAll(/\r(?!\n)/g, "\n"), options).flatMap((document) => {
-    const lineOf = (path: Path) => lineCounter.linePos(offsetOf(document, path)).line;
-    const error = firstError(document);
-    try {
-      if (error) throw new Error(error.message);
-      const value = withoutNulls(document.toJS({ maxAliasCount: MAX_ALIAS_USES }));
-      return value === null ? [] : expand({ file, value, lineOf });
-    } catch (failure) {
-      const line = error ? lineCounter.linePos(error.offset).line : lineOf([]);
-      findings.push({ file, line, message: `not valid YAML: ${withoutQuotation(messageOf(failure))}` });
-      return [];
-    }
+  return parseYaml(text).flatMap((document) => {
+    if ("value" in document)
+      return document.value === null ? [] : expand({ ...document, file, value: withoutNulls(document.value) });
+    findings.push({ file, line: document.line, message: document.problem });
+    return [];
   });
 }

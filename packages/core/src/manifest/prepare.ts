@@ -8,6 +8,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { namesItsCluster } from "../api/kinds/core.ts";
 import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { changedFacts, fixedFactsOf, Infrastructure } from "../api/kinds/infrastructure.ts";
+import { Limit } from "../api/limits.ts";
 import {
   type GroupKind,
   isDeleting,
@@ -31,7 +32,7 @@ import { type Store } from "../store/store.ts";
 import { writeMerged } from "./apply.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
-import { type Finding, ManifestError, parseSource, type Source } from "./documents.ts";
+import { type Finding, ManifestError, parseSource, type Source, type SourceObject } from "./documents.ts";
 import { merge } from "./merge.ts";
 
 export interface Change extends Declaration {
@@ -141,9 +142,20 @@ async function rehearse(changes: readonly Change[], { store, errors }: Reading):
 }
 
 function stopAtErrors({ errors }: Reading, sources: readonly Source[]): void {
-  const position = ({ file }: Finding) => sources.findIndex(({ name }) => name === file);
+  const positions = new Map(sources.map(({ name }, index) => [name, index]));
+  const position = ({ file }: Finding) => positions.get(file) ?? -1;
   if (errors.length > 0)
     throw new ManifestError(errors.toSorted((a, b) => position(a) - position(b) || (a.line ?? 0) - (b.line ?? 0)));
+}
+
+function objectsIn(sources: readonly Source[], { errors }: Reading): SourceObject[] {
+  let total = 0;
+  return sources.flatMap((source) => {
+    const objects = parseSource(source, errors);
+    if ((total += objects.length) > Limit.objectsPerApply)
+      throw new InputError(`the input declares more than ${Limit.objectsPerApply} objects: apply it in parts`);
+    return objects;
+  });
 }
 
 /** Throws a `ManifestError` with every mistake that it can find. */
@@ -151,7 +163,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   const { store, registry } = options;
   const reading: Reading = { ...options, errors: [], warnings: [] };
   const declarations: Declaration[] = [];
-  for (const object of sources.flatMap((source) => parseSource(source, reading.errors))) {
+  for (const object of objectsIn(sources, reading)) {
     const declaration = await readDeclaration(object, reading);
     if (declaration) declarations.push(declaration);
   }

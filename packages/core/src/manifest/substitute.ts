@@ -1,5 +1,7 @@
 // `${VAR}` as clusterctl's templates use it: replaced as text, before the YAML is read.
 
+import { LineCounter } from "yaml";
+import { Limit } from "../api/limits.ts";
 import { compareText } from "../api/object.ts";
 import type { Environment } from "../store/open.ts";
 import { type Finding, ManifestError, type Source } from "./documents.ts";
@@ -62,6 +64,13 @@ export interface Variable {
   default?: string;
 }
 
+function linesOf(text: string): LineCounter {
+  const lines = new LineCounter();
+  lines.addNewLine(0);
+  for (const { index } of text.matchAll(/\n/g)) lines.addNewLine(index + 1);
+  return lines;
+}
+
 class Expansion {
   readonly findings: Finding[] = [];
   /** The first use of a variable decides whether it is required. */
@@ -69,6 +78,8 @@ class Expansion {
   readonly #env: Environment;
   #source: Source = { name: "", text: "" };
   #at = 0;
+  #depth = 0;
+  #lines: LineCounter | undefined;
 
   constructor(env: Environment) {
     this.#env = env;
@@ -77,6 +88,7 @@ class Expansion {
   of(source: Source): Source {
     this.#source = source;
     this.#at = 0;
+    this.#lines = undefined;
     return { ...source, text: this.#text(/\$\$|\$\{/g) };
   }
 
@@ -100,7 +112,12 @@ class Expansion {
     if (!head || !name)
       return this.#report(start, '"${" is not followed by a variable; write "$${" for the text itself');
     this.#at += head.length;
+    if (++this.#depth > Limit.nesting) {
+      this.#report(start, `variables are nested more than ${Limit.nesting} levels deep`);
+      throw new ManifestError(this.findings);
+    }
     const operation = this.#text(/\$\$|\$\{|\}/g);
+    this.#depth--;
     if (this.#at > this.#source.text.length) return this.#report(start, `\${${name} is never closed`);
 
     const value = this.#env[name];
@@ -118,7 +135,8 @@ class Expansion {
 
   #report(offset: number, message: string): string {
     const { name: file, text } = this.#source;
-    this.findings.push({ file, line: text.slice(0, offset).split("\n").length, message });
+    this.#lines ??= linesOf(text);
+    this.findings.push({ file, line: this.#lines.linePos(offset).line, message });
     return "";
   }
 }

@@ -146,7 +146,7 @@ test("editing only the pool's own Ignition is planned as a roll, and reformattin
   const pretty = `\uFEFF${JSON.stringify(JSON.parse(ownIgnition("old").stringData.value), undefined, 2)}\r\n`;
   expect((await fleet.plan(secret("own", { value: pretty }))).totals.replace).toBe(0);
   expect((await fleet.plan(secret("own", { value: "#cloud-config" }))).notes).toEqual([
-    'NodePool default/workers will not change. The key "value" of the Secret own must be JSON with an ignition.version of 3',
+    'NodePool default/workers will not change. The key "value" of the Secret own must be JSON with an ignition.version of 3: it is not a JSON object',
   ]);
 });
 

@@ -141,7 +141,9 @@ describe("a mistake is named with its file, line and cause", () => {
       { length: 12 },
       (_, level) => `a${level + 1}: &a${level + 1} [${Array(9).fill(`*a${level}`).join()}]`,
     );
-    await expect(prepare(["a0: &a0 [x]", ...levels].join("\n"))).rejects.toThrow("Excessive alias count");
+    await expect(prepare(["a0: &a0 [x]", ...levels].join("\n"))).rejects.toThrow(
+      "aliases are used more than 1000 times",
+    );
   });
 });
 

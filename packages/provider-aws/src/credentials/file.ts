@@ -34,7 +34,8 @@ function parse(text: string, subject: string): Map<string, Profile> {
   const profileNamed = (name: string) => profiles.get(name) ?? profiles.set(name, new Map()).get(name)!;
   let current = "default";
   for (const [index, raw] of text.split(/\r\n?|\n/).entries()) {
-    const line = raw.trim();
+    // A long run of spaces would keep the patterns busy for hours.
+    const line = raw.trim().replaceAll(/\s+/g, " ");
     if (line === "" || /^[#;]/.test(line)) continue;
     const [header, setting] = [HEADER.exec(line), SETTING.exec(line)];
     if (header) profileNamed((current = header[2]!));

@@ -1,7 +1,6 @@
 // The files under a host's URL, made from the Secrets that its spec names.
 
-import { type Objects, Secret, secretBytes } from "@ironherd/core";
-import { parse } from "yaml";
+import { decodeText, type Objects, parseYamlDocument, Secret, secretBytes } from "@ironherd/core";
 import type { BareMetalHost } from "../api/host.ts";
 import { claimOn } from "../hosts/facts.ts";
 import { isoImage } from "./iso9660.ts";
@@ -32,10 +31,10 @@ async function readMapping(objects: Objects, host: BareMetalHost, field: Field):
   const bytes = await read(objects, host, field);
   if (!bytes) return undefined;
   try {
-    const value: unknown = parse(bytes.toString(), { logLevel: "error" }) ?? {};
-    if (typeof value === "object" && !Array.isArray(value)) return value as object;
+    const value = parseYamlDocument(decodeText(bytes), "1.2") ?? {};
+    if (typeof value === "object" && !Array.isArray(value)) return value;
   } catch {
-    // The parser's message would quote the Secret.
+    // Refused below.
   }
   throw new Error(`The Secret ${host.spec[field]?.name} must hold a YAML or JSON mapping`);
 }

@@ -1,7 +1,6 @@
 // What `kubeadm upgrade` would change in a cluster. Here Machines are replaced, so nothing else does it.
 
-import { ConfigMap, type ControlPlaneContext, type Objects } from "@ironherd/core";
-import { parse } from "yaml";
+import { ConfigMap, type ControlPlaneContext, type Objects, parseYamlDocument } from "@ironherd/core";
 import type { ControlPlaneSpec } from "../api/kinds.ts";
 import { isMapping } from "../api/prune.ts";
 import { withPrefix } from "../api/version.ts";
@@ -15,7 +14,7 @@ const SETTLED = ["clusterName", "controlPlaneEndpoint", "certificatesDir", "netw
 
 /** The stored value of a field with placeholders is what the first machine made of them, and nobody else can. */
 export function updatedConfiguration(stored: string, wanted: Record<string, unknown>): string {
-  const parsed: unknown = parse(stored, { version: "1.1" });
+  const parsed = parseYamlDocument(stored, "kubectl");
   const before = isMapping(parsed) ? parsed : {};
   const filledIn = Object.keys(wanted).filter(
     (field) => before.apiVersion === wanted.apiVersion && hasPlaceholders(toYaml(wanted[field])),

@@ -1,8 +1,7 @@
 // Reads one cloud of a clouds.yaml. It is a tenant's data: nothing in it names a file that is read or a command that
 // is run, and no error quotes it.
 
-import { ProviderError } from "@ironherd/core";
-import { parseDocument } from "yaml";
+import { messageOf, parseYamlDocument, ProviderError } from "@ironherd/core";
 
 export type Domain = { id: string } | { name: string };
 export type Named = { id: string } | { name: string; domain: Domain };
@@ -36,21 +35,11 @@ function decode(bytes: Buffer): string {
   return new TextDecoder(encoding).decode(bytes);
 }
 
-/** Every scalar but null stays text, so that the password 0123 is not the number 83. */
 function parse(bytes: Buffer): unknown {
-  const document = parseDocument(decode(bytes), {
-    schema: "failsafe",
-    customTags: ["null"],
-    merge: true,
-    logLevel: "error",
-  });
-  const [mistake] = [...document.errors, ...document.warnings];
-  if (mistake)
-    refuse(`is not valid YAML at line ${mistake.linePos?.[0].line} (${mistake.code}); put unusual values in quotes`);
   try {
-    return document.toJS();
-  } catch {
-    return refuse('has a broken alias; put a value that begins with "*" in quotes');
+    return parseYamlDocument(decode(bytes), "text");
+  } catch (error) {
+    return refuse(`cannot be read: ${messageOf(error)}; put unusual values in quotes`);
   }
 }
 
