@@ -7,6 +7,7 @@ const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const SUITES = {
   test: { include: ["packages/*/test/**/*.test.ts", "tools/test/labs/**/*.test.ts"] },
   e2e: { include: ["tools/test/e2e/**/*.test.ts"] },
+  promises: { include: ["tools/test/promises/**/*.test.ts"] },
   openstack: {
     include: ["tools/test/openstack/**/*.test.ts"],
     globalSetup: ["tools/src/services/global-setup.ts", "tools/src/openstack/global-setup.ts"],

@@ -6,7 +6,7 @@ import { holdings } from "./holdings.ts";
 import { PUBLIC_IMAGES } from "./images.ts";
 import { createInstanceProfile, createNetwork, type Network } from "./network.ts";
 
-const credentials = { accessKeyId: "testing", secretAccessKey: "testing" };
+const credentials = { accessKeyId: "testing", secretAccessKey: "moto-secret-canary" };
 
 const SERVICES = ["EC2", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2", "S3", "SECRETS_MANAGER", "SSM", "STS"];
 

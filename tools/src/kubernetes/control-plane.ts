@@ -1,34 +1,50 @@
 import { generateKeyPairSync } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import type { Daemon } from "../process/daemon.ts";
+import type { Daemon, DaemonSpec } from "../process/daemon.ts";
 import { onFreePort } from "../process/ports.ts";
 import type { Sandbox } from "../process/sandbox.ts";
 import { programPath } from "../services/locate.ts";
 import { auditPolicy } from "./audit.ts";
 import { issueTokens, tokenFile, type Endpoint } from "./users.ts";
 
-/** Resolves with the client URL. */
-export function startEtcd(sandbox: Sandbox): Promise<string> {
-  return onFreePort(async (port) => {
+export interface Server {
+  url: string;
+  /** Kills it as a crash would, and resolves once another has taken over its port and its data. */
+  restart: (meanwhile?: () => Promise<unknown>) => Promise<void>;
+}
+
+async function startServer(sandbox: Sandbox, url: string, spec: DaemonSpec): Promise<Server> {
+  let daemon = await sandbox.start(spec);
+  return {
+    url,
+    async restart(meanwhile) {
+      await daemon.stop();
+      await meanwhile?.();
+      daemon = await sandbox.start(spec);
+    },
+  };
+}
+
+export function startEtcd(sandbox: Sandbox, durable = false): Promise<Server> {
+  return onFreePort((port) => {
     const url = `http://127.0.0.1:${port}`;
-    await sandbox.start({
+    return startServer(sandbox, url, {
       program: programPath("kubernetes", "etcd"),
       args: [
         `--data-dir=${sandbox.path(`etcd-${port}`)}`,
         `--listen-client-urls=${url}`,
         `--advertise-client-urls=${url}`,
         "--listen-peer-urls=http://127.0.0.1:0",
-        "--unsafe-no-fsync",
+        ...(durable ? [] : ["--unsafe-no-fsync"]),
       ],
       // etcd 3.4 refuses to start on Arm without this.
       env: process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {},
       ready: /ready to serve client requests/,
     });
-    return url;
   });
 }
 
-export async function startApiServer(sandbox: Sandbox, etcdUrl: string, auditLog: string): Promise<Endpoint> {
+export async function startApiServer(sandbox: Sandbox, etcdUrl: string, auditLog: string): Promise<Endpoint & Server> {
   const tokens = issueTokens();
   const signingKey = await sandbox.write("service-accounts.key", newPrivateKey());
   const args = [
@@ -53,18 +69,17 @@ export async function startApiServer(sandbox: Sandbox, etcdUrl: string, auditLog
     // In megabytes: large enough that the log is never rotated.
     "--audit-log-maxsize=100000",
   ];
-  const url = await onFreePort(async (port) => {
-    await sandbox.start({
+  const server = await onFreePort((port) =>
+    startServer(sandbox, `https://127.0.0.1:${port}`, {
       program: programPath("kubernetes", "kube-apiserver"),
       args: [...args, `--secure-port=${port}`],
       // Trades memory for less time spent collecting garbage.
       env: { GOGC: "200" },
       ready: /Serving securely on/,
-    });
-    return `https://127.0.0.1:${port}`;
-  });
+    }),
+  );
   const certificateAuthority = await readFile(sandbox.path("certificates/apiserver.crt"), "utf8");
-  return { url, certificateAuthority, tokens };
+  return { ...server, certificateAuthority, tokens };
 }
 
 export function startGarbageCollector(sandbox: Sandbox, kubeconfig: string): Promise<Daemon> {

@@ -5,6 +5,7 @@ import { programPath } from "../services/locate.ts";
 import { requestsBy, type AuditedRequest } from "./audit.ts";
 import { adminClient, type ApiRequest } from "./client.ts";
 import { startApiServer, startEtcd, startGarbageCollector } from "./control-plane.ts";
+import { compact, customObjectsOf } from "./etcd.ts";
 import { installUpstreamCrd } from "./upstream-crds.ts";
 import { kubeconfigFor } from "./users.ts";
 
@@ -14,6 +15,8 @@ export interface KubernetesOptions {
    * 30 seconds, and at the end of `installUpstreamCrds`.
    */
   garbageCollector?: boolean;
+  /** etcd syncs each write, which it must for `restart` to lose none. */
+  durable?: boolean;
 }
 
 export interface KubernetesLab {
@@ -30,21 +33,31 @@ export interface KubernetesLab {
   requestsBy: (user: string) => Promise<AuditedRequest[]>;
   /** Takes file stems under `shared/upstream/crds`, and resolves once each kind is served. */
   installUpstreamCrds: (names: string[]) => Promise<void>;
+  /** Kills one of the two, runs `meanwhile`, and resolves once the API server is ready again. */
+  restart: (server: "apiServer" | "etcd", meanwhile?: () => Promise<unknown>) => Promise<void>;
+  /** Makes etcd forget its history. */
+  compact: () => Promise<void>;
+  /** Every Secret, Event and custom resource. */
+  contents: () => Promise<object[]>;
   stop: () => Promise<void>;
 }
 
+/** Those that this process has started and not yet stopped. */
+export const runningKubernetes = new Set<KubernetesLab>();
+
 /** Starts a private etcd and kube-apiserver on loopback. */
-export function startKubernetes({ garbageCollector }: KubernetesOptions = {}): Promise<KubernetesLab> {
+export function startKubernetes({ garbageCollector, durable }: KubernetesOptions = {}): Promise<KubernetesLab> {
   return inSandbox("kubernetes", async (sandbox) => {
     const auditLog = await sandbox.write("audit.log", "");
-    const endpoint = await startApiServer(sandbox, await startEtcd(sandbox), auditLog);
+    const etcd = await startEtcd(sandbox, durable);
+    const endpoint = await startApiServer(sandbox, etcd.url, auditLog);
     const kubeconfig = await sandbox.write("kubeconfig", kubeconfigFor(endpoint, "admin"));
     const kubectlFlags = [`--kubeconfig=${kubeconfig}`, `--cache-dir=${sandbox.path("kubectl-cache")}`];
     const request = adminClient(endpoint);
     await untilReady(request);
     let collector = garbageCollector ? await startGarbageCollector(sandbox, kubeconfig) : undefined;
 
-    return {
+    const lab: KubernetesLab = {
       url: endpoint.url,
       kubeconfig,
       kubeconfigFor: (user) => kubeconfigFor(endpoint, user),
@@ -57,9 +70,31 @@ export function startKubernetes({ garbageCollector }: KubernetesOptions = {}): P
         await collector.stop();
         collector = await startGarbageCollector(sandbox, kubeconfig);
       },
-      stop: () => sandbox.close(),
+      async restart(server, meanwhile) {
+        await (server === "etcd" ? etcd : endpoint).restart(meanwhile);
+        await untilReady(request);
+      },
+      compact: () => compact(etcd.url),
+      contents: () => contentsOf(request, etcd.url),
+      stop() {
+        runningKubernetes.delete(lab);
+        return sandbox.close();
+      },
     };
+    runningKubernetes.add(lab);
+    return lab;
   });
+}
+
+async function contentsOf(request: ApiRequest, etcdUrl: string): Promise<object[]> {
+  const { groups } = (await request<{ groups: { name: string }[] }>("GET", "/apis")).body;
+  const custom = groups.filter(({ name }) => name.includes(".") && !name.endsWith(".k8s.io"));
+  const builtIn = async (kind: string) => {
+    const { body } = await request<{ items: object[] }>("GET", `/api/v1/${kind.toLowerCase()}s`);
+    return body.items.map((item) => ({ kind, ...item }));
+  };
+  const lists = [builtIn("Secret"), builtIn("Event"), ...custom.map(({ name }) => customObjectsOf(etcdUrl, name))];
+  return (await Promise.all(lists)).flat();
 }
 
 async function untilReady(request: ApiRequest): Promise<void> {

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { repositoryFolder, whenThisProcessDies } from "@ironherd/tools";
 import { onTestFinished } from "vitest";
 import { stringify } from "yaml";
+import { Canaries } from "./canaries.ts";
 
 export const CLI = join(repositoryFolder, "packages/cli/bin/ironherd.js");
 
@@ -14,18 +15,24 @@ export const toYaml = (objects) =>
 
 /**
  * Someone with the built CLI, an empty home folder and none of the real user's settings.
- * What they start and write ends with the test.
+ * What they start and write ends with the test, which fails if a secret has leaked.
  */
 export function newUser({ env = {}, flags = [] as string[] } = {}) {
   const home = mkdtempSync(join(tmpdir(), "ironherd-user-"));
-  const started: { kill(): Promise<unknown> }[] = [];
+  const started = [];
+  const canaries = new Canaries();
   const environment = { PATH: process.env.PATH, HOME: home, AWS_EC2_METADATA_DISABLED: "true", ...env };
+  const leaks = async () => (started.length > 0 ? canaries.leaks(home, started) : []);
   onTestFinished(async () => {
     await Promise.all(started.map((command) => command.kill()));
-    rmSync(home, { recursive: true, force: true });
+    const found = await leaks().finally(() => rmSync(home, { recursive: true, force: true }));
+    if (found.length > 0) throw new Error(`A secret has leaked into\n${found.join("\n")}`);
   });
 
   function start(args: string[], options: { input?: string; env?: object } = {}) {
+    for (const [name, value] of Object.entries({ ...environment, ...options.env }))
+      if (!/^(PATH|HOME)$/.test(name)) canaries.learnValue(name, String(value));
+    canaries.learnFile(options.input ?? "");
     const child = spawn(process.execPath, [CLI, ...args, ...flags], {
       cwd: home,
       env: { ...environment, ...options.env },
@@ -37,6 +44,7 @@ export function newUser({ env = {}, flags = [] as string[] } = {}) {
       child[stream].setEncoding("utf8").on("data", (text) => (output[stream] += text));
     const ended = once(child, "close").then(([code]) => ({ code, ...output }));
     const command = {
+      args,
       output,
       ended,
       pid: child.pid,
@@ -66,7 +74,9 @@ export function newUser({ env = {}, flags = [] as string[] } = {}) {
       JSON.parse((await ironherd("get", kind, "-o", "json", ...more)).stdout).items,
     /** Saves text, or objects as YAML, and returns the file's path. */
     save(name: string, content: string | Buffer | object[]) {
-      writeFileSync(join(home, name), Array.isArray(content) ? toYaml(content) : content);
+      const saved = Array.isArray(content) ? toYaml(content) : content;
+      writeFileSync(join(home, name), saved);
+      if (saved.length < 2 ** 20) canaries.learnFile(saved.toString());
       return join(home, name);
     },
   };

@@ -1,0 +1,98 @@
+// What must hold at every step. Each check runs at the write or call that could break it.
+
+import { Annotation, Cluster, isDeleting, type KubeObject, type Machine, type Manager } from "@ironherd/core";
+import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
+import { type Cloud, isAlive, type Server } from "./cloud.ts";
+import { CLUSTER, POOL } from "./manifests.ts";
+import { PoolBounds } from "./pool-bounds.ts";
+import type { Process } from "./process.ts";
+import type { Edit, Site } from "./site.ts";
+import type { World } from "./world.ts";
+
+const identityOf = (object: KubeObject | undefined) => object?.metadata.annotations?.[Annotation.identity];
+
+const providerIDOf = (object: KubeObject | undefined) => (object as Machine | undefined)?.spec?.providerID;
+
+function isActive(site: Site): boolean {
+  const cluster = site.get(Cluster, CLUSTER);
+  return cluster !== undefined && !cluster.spec.paused;
+}
+
+export class Invariants {
+  readonly #world: World;
+  readonly #cloud: Cloud;
+  readonly #sites: readonly Site[];
+  readonly #bounds: PoolBounds;
+
+  constructor(world: World, cloud: Cloud, sites: readonly Site[]) {
+    this.#world = world;
+    this.#cloud = cloud;
+    this.#sites = sites;
+    this.#bounds = new PoolBounds(world, POOL);
+    cloud.onLaunch = (server) => this.#launched(server);
+    cloud.onTermination = (server) => this.#terminated(server);
+    for (const site of sites) site.onEdit = (edit) => this.#edited(edit);
+  }
+
+  acts(process: Process, site: Site, what: string, managers: ReadonlyMap<Process, Manager>): void {
+    const violate = (rival: string) =>
+      this.#world.violate("one active manager", `${process.name} ${what} while ${rival}`);
+    for (const [other, { role }] of managers)
+      if (other !== process && role === "leading") violate(`${other.name} leads`);
+    const elsewhere = this.#sites.find((other) => other !== site && isActive(other));
+    if (!what.startsWith("asked the cloud")) return;
+    if (elsewhere) violate(`the cluster runs in ${elsewhere.name}`);
+    if (site.phaseOfMove === "committed") violate("a move has given the cluster away");
+  }
+
+  #launched(server: Server): void {
+    const twin = this.#cloud.servers.find(
+      (other) => other !== server && other.name === server.name && !other.foreign && !other.overdue,
+    );
+    if (twin) {
+      const detail = `${server.name} has had ${twin.providerID}, and gets ${server.providerID}`;
+      this.#world.violate("no second instance", detail);
+    }
+    this.#checkLeaks();
+  }
+
+  #terminated({ providerID, name, identity, foreign }: Server): void {
+    const violate = (why: string) =>
+      this.#world.violate("nothing foreign deleted", `${providerID} was terminated, ${why}`);
+    if (foreign) return violate("and is somebody else's");
+    const objects = this.#sites.flatMap((site) => site.get(SimulatedMachine, name) ?? []);
+    const hasTwin = this.#cloud.servers.some((other) => other.identity === identity && other.providerID !== providerID);
+    const isWanted = (object: KubeObject) => providerIDOf(object) === providerID || (!hasTwin && !providerIDOf(object));
+    if (objects.some(isWanted) && !objects.some(isDeleting)) violate(`and ${name} still needs it`);
+  }
+
+  #edited(edit: Edit): void {
+    const { by, before, after } = edit;
+    const { kind, metadata } = (after ?? before)!;
+    const [was, is] = [providerIDOf(before), providerIDOf(after)];
+    if (after && was && was !== is)
+      this.#world.violate(
+        "no second instance",
+        `${by} changed the ID of ${kind} ${metadata.name} from ${was} to ${is}`,
+      );
+    if (kind === Cluster.kind && this.#sites.every(isActive))
+      this.#world.violate("one active manager", `${by} left the cluster unpaused in both stores`);
+    if (kind === SimulatedMachine.kind || kind === SimulatedCluster.kind) this.#checkLeaks();
+    this.#bounds.hear(edit);
+  }
+
+  #checkLeaks(): void {
+    const held = new Set(
+      this.#sites
+        .flatMap((site) => [...site.all(SimulatedMachine), ...site.all(SimulatedCluster)])
+        .filter(({ metadata }) => metadata.finalizers)
+        .map(identityOf),
+    );
+    const violate = (what: string) => this.#world.violate("nothing leaked", `no object holds ${what}`);
+    for (const server of this.#cloud.servers) {
+      if (isAlive(server) && !server.foreign && !server.overdue && !held.has(server.identity))
+        violate(`${server.providerID}, which was made for ${server.name}`);
+    }
+    for (const identity of this.#cloud.networks.keys()) if (!held.has(identity)) violate("the network");
+  }
+}

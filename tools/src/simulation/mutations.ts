@@ -1,0 +1,27 @@
+// Bugs that the simulation must catch. As a module hook, this puts one into the built code while Node loads it.
+
+import type { InitializeHook, LoadHook } from "node:module";
+
+interface Rewrite {
+  file: string;
+  from: string;
+  to: string;
+}
+
+export const MUTATIONS: Record<string, Rewrite> = {
+  "no-idempotency-key": { file: "simulation/provider.js", from: "key: identity", to: "key: undefined" },
+  "no-read-your-writes": { file: "runtime/mirror.js", from: "learn(object) {", to: "learn(object) { return;" },
+  "no-pause-in-move": { file: "move/standstill.js", from: "#pause(items) {", to: "#pause(items) { return false;" },
+};
+
+let rewrite: Rewrite | undefined;
+
+export const initialize: InitializeHook<string> = (name) => void (rewrite = MUTATIONS[name]);
+
+export const load: LoadHook = async (url, context, nextLoad) => {
+  const loaded = await nextLoad(url, context);
+  if (!rewrite || !url.endsWith(`/${rewrite.file}`)) return loaded;
+  const source = Buffer.from(loaded.source as Uint8Array).toString();
+  if (!source.includes(rewrite.from)) throw new Error(`${rewrite.file} no longer has "${rewrite.from}"`);
+  return { ...loaded, source: source.replace(rewrite.from, rewrite.to) };
+};

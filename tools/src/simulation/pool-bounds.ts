@@ -1,0 +1,111 @@
+import {
+  Annotation,
+  isDeleting,
+  isTrue,
+  type KubeObject,
+  Label,
+  Machine,
+  MachineDeployment,
+  MachineSet,
+} from "@ironherd/core";
+import type { Edit, Site } from "./site.ts";
+import type { World } from "./world.ts";
+
+export const USER = "user";
+
+const isAvailable = (machine: Machine) => isTrue(machine, "Available") && !isDeleting(machine);
+
+const inPool = (name: string) => (object: KubeObject) => object.metadata.labels?.[Label.deploymentName] === name;
+
+export const machinesOf = (site: Site, pool: string): Machine[] => site.all(Machine).filter(inPool(pool));
+
+/** The pool is what its user has declared, and its controller knows that. */
+export function isAtRest(site: Site, { metadata, spec, status }: MachineDeployment): boolean {
+  const [set, ...others] = site.all(MachineSet).filter(inPool(metadata.name));
+  const machines = machinesOf(site, metadata.name);
+  return (
+    !metadata.deletionTimestamp &&
+    status?.observedGeneration === metadata.generation &&
+    others.length === 0 &&
+    set?.spec.template.spec.version === spec.template.spec.version &&
+    set?.metadata.annotations?.[Annotation.rolloutAfter] === spec.rollout?.after &&
+    set?.status?.observedGeneration === set?.metadata.generation &&
+    set?.spec.replicas === spec.replicas &&
+    machines.length === spec.replicas &&
+    machines.every((machine) => isAvailable(machine) && machine.spec.version === spec.template.spec.version)
+  );
+}
+
+/**
+ * Holds one pool to its surge and its availability. A controller may act on any size that was declared since
+ * the pool was last at rest, as its watch may lag.
+ */
+export class PoolBounds {
+  readonly #world: World;
+  readonly #name: string;
+  #most = 0;
+  #leastAvailable = 0;
+  /** Nothing has been asked of it since it was at rest. */
+  #untouched = false;
+
+  constructor(world: World, name: string) {
+    this.#world = world;
+    this.#name = name;
+  }
+
+  hear(edit: Edit): void {
+    const { site, by, before, after } = edit;
+    const object = (after ?? before)!;
+    if (by === USER && after && isDeleting(after)) this.#excuse();
+    else if (by === USER && object.kind === MachineDeployment.kind && after) this.#allow(after as MachineDeployment);
+    else if (object.kind === Machine.kind && inPool(this.#name)(object)) this.#check(edit);
+
+    const pool = site.get(MachineDeployment, this.#name);
+    if (!pool || object.kind !== MachineDeployment.kind || !isAtRest(site, pool) || !this.#isSteady(site)) return;
+    this.#most = 0;
+    this.#leastAvailable = Infinity;
+    this.#allow(pool);
+    this.#untouched = true;
+  }
+
+  /** Neither on its way out, nor a copy that a move may yet discard. */
+  #isSteady(site: Site): boolean {
+    return site.everything().every(({ kind, metadata }) => {
+      return !metadata.annotations?.[Annotation.move] && !(kind === "Cluster" && metadata.deletionTimestamp);
+    });
+  }
+
+  #allow({ spec }: MachineDeployment): void {
+    const { maxSurge, maxUnavailable } = spec.rollout?.strategy?.rollingUpdate ?? {};
+    this.#most = Math.max(this.#most, spec.replicas! + Number(maxSurge));
+    this.#leastAvailable = Math.min(this.#leastAvailable, spec.replicas! - Number(maxUnavailable));
+    this.#untouched = false;
+  }
+
+  /** Availability has fallen for a reason that is not the rollout's. */
+  #excuse(): void {
+    this.#leastAvailable = 0;
+    this.#untouched = false;
+  }
+
+  #check({ site, by, ...versions }: Edit): void {
+    const { before, after } = versions as { before?: Machine; after?: Machine };
+    if (!after) return;
+    const { name, annotations, finalizers } = after.metadata;
+    const machines = machinesOf(site, this.#name);
+    const created = !before && !annotations?.[Annotation.move];
+    // A move takes the finalizers off what it erases.
+    const deleted = before && !isDeleting(before) && isDeleting(after) && finalizers && before.metadata.finalizers;
+    const violate = (detail: string) => this.#world.violate("rollout bounds", `${by} ${detail}`);
+
+    if ((created || deleted) && this.#untouched)
+      violate(`${created ? "created" : "deleted"} ${name} although nobody had asked for a change`);
+    if (created && machines.length > this.#most)
+      violate(`created ${name}, which makes ${machines.length} Machines where ${this.#most} are allowed`);
+    if (!before || !isAvailable(before) || isAvailable(after)) return;
+    const available = machines.filter(isAvailable).length;
+    if (!deleted) this.#excuse();
+    else if (available < this.#leastAvailable)
+      violate(`deleted ${name}, which leaves ${available} available where ${this.#leastAvailable} are needed`);
+  }
+}

@@ -1,0 +1,79 @@
+// The simulated provider's kinds, with drivers that go to the simulation's cloud and meet its faults.
+
+import { type Instance, type Provider, ProviderError, type Store } from "@ironherd/core";
+import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
+import { type Cloud, type Server, SETTLE_MS } from "./cloud.ts";
+import type { Process } from "./process.ts";
+import type { World } from "./world.ts";
+
+export interface ProviderParts {
+  world: World;
+  process: Process;
+  cloud: Cloud;
+  nodes: Store;
+  /** Hears of each call that would change something, as it is sent. */
+  onChange: (what: string) => void;
+}
+
+const ACCOUNT = { account: "the simulation's account", settleMs: SETTLE_MS, pollMs: 2_000 };
+
+const instanceOf = ({ providerID, identity, state }: Server): Instance => ({ providerID, identity, state });
+
+export function providerFor({ world: { weather }, process, cloud, nodes, onChange }: ProviderParts): Provider {
+  function ask<T>(signal: AbortSignal, work: (replyIsLost: boolean) => T): Promise<T> {
+    const effect = () => {
+      if (weather.strikes("cloudThrottling")) throw new ProviderError("Throttled", "the cloud is busy");
+      if (weather.strikes("cloudLostRequest")) throw new Error("the cloud cannot be reached");
+      const replyIsLost = weather.strikes("cloudLostReply");
+      const result = work(replyIsLost);
+      if (replyIsLost) throw new Error("the cloud's reply was lost");
+      return result;
+    };
+    return process.call({ signal, effect });
+  }
+
+  function change<T>(what: string, signal: AbortSignal, work: (replyIsLost: boolean) => T): Promise<T> {
+    if (process.alive && !signal.aborted) onChange(`asked the cloud to ${what}`);
+    process.note(`asks the cloud to ${what}`);
+    const reply = ask(signal, work);
+    if (process.alive && weather.strikes("crashAtCloud")) process.end("crashes");
+    return reply;
+  }
+
+  return {
+    ...simulatedProvider,
+    machine: {
+      kind: SimulatedMachine,
+      list: async () => [],
+      async connect({ identity, providerID, signal, object: { metadata } }) {
+        const { name } = metadata;
+        const isOurs = (server: Server) => server.identity === identity || server.providerID === providerID;
+        return {
+          ...ACCOUNT,
+          idempotent: cloud.hasKeys,
+          launchRate: { perSecond: 2, burst: 3 },
+          observe: () => ask(signal, () => cloud.search(isOurs).map(instanceOf)),
+          resolve: () => ask(signal, () => ({ image: "image-1" })),
+          create: () =>
+            change(`launch ${name}`, signal, (replyIsLost) =>
+              instanceOf(cloud.launch({ name, identity, key: identity, replyIsLost })),
+            ),
+          delete: (id) => change(`terminate ${id}`, signal, () => cloud.terminate(id)),
+        };
+      },
+    },
+    cluster: {
+      kind: SimulatedCluster,
+      openWorkload: async () => nodes,
+      connect: async ({ identity, signal }) => ({
+        ...ACCOUNT,
+        observe: () => ask(signal, () => (cloud.showsNetwork(identity) ? ["the network"] : [])),
+        async ensure() {
+          await change("make the network", signal, () => cloud.ensureNetwork(identity));
+          return { endpoint: { host: "demo.simulated.invalid", port: 6443 } };
+        },
+        delete: () => change("delete the network", signal, () => void cloud.networks.delete(identity)),
+      }),
+    },
+  };
+}

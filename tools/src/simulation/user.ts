@@ -1,0 +1,148 @@
+// What a person does to one cluster. Their edits always arrive; their moves meet the same faults as the managers.
+
+import {
+  abortMove,
+  Annotation,
+  Cluster,
+  deleteObject,
+  findObject,
+  isDeleting,
+  type KubeObject,
+  Machine,
+  MachineDeployment,
+  messageOf,
+  move,
+  type ResourceType,
+  Secret,
+} from "@ironherd/core";
+import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
+import { linkTo } from "./link.ts";
+import { engineParts, type Stage } from "./managers.ts";
+import { CLUSTER, clusterDraft, machineDraft, named, POOL, poolDraft } from "./manifests.ts";
+import { machinesOf, USER } from "./pool-bounds.ts";
+import { Process } from "./process.ts";
+import type { Site } from "./site.ts";
+
+const STRATEGIES = [
+  { maxSurge: 1, maxUnavailable: 0 },
+  { maxSurge: 0, maxUnavailable: 1 },
+  { maxSurge: 2, maxUnavailable: 1 },
+] as const;
+
+const hasMarksOfAMove = (site: Site) =>
+  site.everything().some(({ metadata }) => metadata.annotations?.[Annotation.move]);
+
+export class User {
+  /** Where the cluster is managed, and the other site. */
+  home: Site;
+  away: Site;
+  readonly #stage: Stage;
+  #serial = 0;
+
+  constructor(stage: Stage, home: Site, away: Site) {
+    this.#stage = stage;
+    this.home = home;
+    this.away = away;
+  }
+
+  async declareCluster(): Promise<void> {
+    const { random } = this.#stage.world;
+    await this.#create(Secret, { metadata: named("bootstrap"), data: { value: btoa("#cloud-config") } });
+    await this.#create(SimulatedMachineTemplate, { metadata: named("small"), spec: { template: { spec: {} } } });
+    await this.#create(SimulatedCluster, { metadata: named(CLUSTER), spec: {} });
+    await this.#create(Cluster, clusterDraft);
+    await this.#create(MachineDeployment, poolDraft(random.between(1, 3), random.pick(STRATEGIES)!));
+  }
+
+  scale(): Promise<void> {
+    return this.#edit(MachineDeployment, POOL, { replicas: this.#stage.world.random.between(0, 4) });
+  }
+
+  /** Among so few versions, a rollout is often turned back half-way. */
+  roll(): Promise<void> {
+    const version = `v1.34.${this.#stage.world.random.between(0, 2)}`;
+    return this.#edit(MachineDeployment, POOL, { template: { spec: { version } } });
+  }
+
+  pause(paused: boolean): Promise<void> {
+    return this.#edit(Cluster, CLUSTER, { paused: paused || null });
+  }
+
+  async deleteMachine(): Promise<void> {
+    const machine = this.#stage.world.random.pick(this.home.all(Machine));
+    if (machine) await this.#delete(Machine, machine.metadata.name);
+  }
+
+  /** Copies the YAML of a machine under a new name: one of the pool, or one from a stranger's cluster. */
+  async pasteCopy(): Promise<void> {
+    const { world, cloud } = this.#stage;
+    const name = `copy-${++this.#serial}`;
+    const original = world.random.pick(machinesOf(this.home, POOL).filter(({ spec }) => spec.providerID));
+    const source = original && this.home.get(SimulatedMachine, original.metadata.name);
+    const { annotations } = source?.metadata ?? {};
+    const draft = source
+      ? { metadata: { ...named(name), annotations }, spec: source.spec }
+      : { metadata: named(name), spec: { providerID: cloud.plantForeign(name, "a-stranger's-mark").providerID } };
+    await this.#create(SimulatedMachine, draft);
+    await this.#create(Machine, machineDraft(name));
+  }
+
+  deleteCluster(): Promise<void> {
+    return this.#delete(Cluster, CLUSTER);
+  }
+
+  /** Runs the command again, or with `--abort`, until no move is left half done. */
+  async move(): Promise<void> {
+    const { random, timeline } = this.#stage.world;
+    const { home: source, away: target } = this;
+    for (let aborting = false; ;) {
+      const finished = await this.#run(aborting ? abortMove : move, source, target);
+      await timeline.sleep(random.between(1, 4_000));
+      const phase = source.phaseOfMove;
+      const tidy = phase === undefined && !hasMarksOfAMove(source) && !hasMarksOfAMove(target);
+      if (tidy && (finished || random.chance(0.3))) break;
+      aborting = phase === undefined ? !tidy : phase === "aborting" || (phase === "copying" && random.chance(0.1));
+      if (tidy && !source.get(Cluster, CLUSTER)) break;
+    }
+    if (!source.get(Cluster, CLUSTER)) [this.home, this.away] = [target, source];
+  }
+
+  #run(command: typeof move | typeof abortMove, source: Site, target: Site): Promise<boolean> {
+    const { world } = this.#stage;
+    const process = new Process(world, `move-${++this.#serial}`);
+    process.note(`runs ${command.name} from ${source.name} to ${target.name}`);
+    return new Promise((resolve) => {
+      process.onEnd(() => resolve(false));
+      void command({
+        ...engineParts(this.#stage, process, source),
+        source: linkTo({ world, process, site: source }),
+        target: linkTo({ world, process, site: target }),
+        namespace: "default",
+        timeoutMs: 120_000,
+      })
+        .then(
+          () => resolve(true),
+          (error: unknown) => process.note(`fails: ${messageOf(error).replaceAll(/\n\s*/g, " ")}`),
+        )
+        .finally(() => process.end("exits"));
+    });
+  }
+
+  async #create(type: ResourceType, draft: { metadata: { name: string }; [field: string]: unknown }): Promise<void> {
+    await this.home.write<KubeObject>(USER, (store) => store.create(type, draft));
+  }
+
+  #delete(type: ResourceType, name: string): Promise<void> {
+    return this.home.write(USER, async (store) => {
+      const target = await findObject(store, type, named(name));
+      if (target && !isDeleting(target.object)) await deleteObject(store, target);
+      return undefined;
+    });
+  }
+
+  async #edit(type: ResourceType, name: string, spec: object): Promise<void> {
+    if (!this.home.get(type, name)) return;
+    this.#stage.world.timeline.note(USER, `sets ${JSON.stringify(spec)} in ${type.kind} ${name}`);
+    await this.home.write(USER, (store) => store.patch(type, named(name), { spec }));
+  }
+}

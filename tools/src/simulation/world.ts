@@ -1,0 +1,26 @@
+import type { Random } from "./random.ts";
+import type { Timeline } from "./timeline.ts";
+import type { Weather } from "./weather.ts";
+
+export type Invariant =
+  | "no second instance"
+  | "nothing leaked"
+  | "nothing foreign deleted"
+  | "one active manager"
+  | "rollout bounds"
+  | "convergence"
+  | "no unhandled error";
+
+export interface Violation {
+  invariant: Invariant;
+  detail: string;
+}
+
+/** What every part of one run shares. */
+export interface World {
+  random: Random;
+  timeline: Timeline;
+  weather: Weather;
+  /** Ends the run after this step. */
+  violate(invariant: Invariant, detail: string): void;
+}

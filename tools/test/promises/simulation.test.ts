@@ -1,0 +1,54 @@
+// Each run is a process of its own, since a simulation takes over its process's chance and timers.
+
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { repositoryFolder } from "@ironherd/tools";
+import { expect, test } from "vitest";
+import { FAULTS } from "../../src/simulation/weather.ts";
+
+const SEEDS = 200;
+const MAIN = join(repositoryFolder, "tools/dist/simulation/main.js");
+
+const simulate = (...args) =>
+  spawnSync(process.execPath, [MAIN, ...args.map(String)], { encoding: "utf8", maxBuffer: 2 ** 26 });
+
+function summaryOf(...args) {
+  const { stdout, stderr } = simulate("--json", ...args);
+  if (!stdout) throw new Error(stderr);
+  return JSON.parse(stdout);
+}
+
+test(
+  `${SEEDS} seeds break no invariant, and between them meet every fault, action and cloud`,
+  { timeout: 600_000 },
+  () => {
+    const { failures, seeds, seedsWithKeys, faults, actions } = summaryOf("--seeds", SEEDS);
+    expect(failures).toEqual([]);
+    expect(Object.keys(faults).sort()).toEqual(FAULTS.toSorted());
+    expect(Object.keys(actions)).toEqual(expect.arrayContaining(["scale", "roll", "deleteMachine", "pause", "move"]));
+    expect(Math.min(seedsWithKeys, seeds - seedsWithKeys)).toBeGreaterThan(SEEDS / 3);
+  },
+);
+
+test("a seed gives the same trace, down to names and UIDs, alone and after other seeds", () => {
+  const tracesOf = (...args) =>
+    simulate("--trace", ...args)
+      .stdout.replace(/.*\n$/, "")
+      .split(/^seed \d+\n/m)
+      .slice(1);
+  const [, , third, ...rest] = tracesOf("--from", 1, "--seeds", 6);
+  expect(tracesOf("--from", 3, "--seeds", 4)).toEqual([third, ...rest]);
+  expect(new Set([third, ...rest]).size).toBe(4);
+  expect(third).toMatch(/creates Machine pool-\w+-\w{5} in east \(\w{8},/);
+});
+
+test.for([
+  ["no-idempotency-key", /no second instance/],
+  ["no-read-your-writes", /rollout bounds/],
+  ["no-pause-in-move", /one active manager|rollout bounds|nothing leaked|convergence/],
+])("the bug %s is caught, and the command that is printed replays it", ([mutation, invariant]) => {
+  const { status, stderr } = simulate("--mutate", mutation, "--bail", "--seeds", SEEDS);
+  const [finding, command] = stderr.trim().split("\n").slice(-2);
+  expect([status, finding]).toEqual([1, expect.stringMatching(invariant)]);
+  expect(simulate(...command.split(" -- ")[1].split(" ")).stderr).toContain(finding);
+});
