@@ -47,8 +47,10 @@ test.for([
   ["no-read-your-writes", /rollout bounds/],
   ["no-pause-in-move", /one active manager|rollout bounds|nothing leaked|convergence/],
 ])("the bug %s is caught, and the command that is printed replays it", ([mutation, invariant]) => {
-  const { status, stderr } = simulate("--mutate", mutation, "--bail", "--seeds", SEEDS);
+  const { status, stderr } = simulate("--mutate", mutation, "--bail", "--seeds", 1_000);
   const [finding, command] = stderr.trim().split("\n").slice(-2);
   expect([status, finding]).toEqual([1, expect.stringMatching(invariant)]);
-  expect(simulate(...command.split(" -- ")[1].split(" ")).stderr).toContain(finding);
+  const replay = command.split(" -- ")[1].split(" ");
+  expect(simulate(...replay).stderr).toContain(finding);
+  expect(simulate(...replay.slice(0, replay.indexOf("--mutate"))).status).toBe(0);
 });
