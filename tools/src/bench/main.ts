@@ -1,6 +1,9 @@
-// `npm run bench` runs all and rewrites the manual's figures. `npm run bench -- NAME...` runs some, and only prints.
+// `npm run bench [-- NAME...]`. Once each benchmark has a result in `.lab/bench`, the manual's figures are rewritten.
 
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { type MotoLab, startMoto } from "../aws/moto.ts";
+import { repositoryFolder } from "../folders.ts";
 import { inSandbox, type Sandbox } from "../process/sandbox.ts";
 import { services } from "../services/catalog.ts";
 import { ensureServices } from "../services/ensure.ts";
@@ -53,12 +56,16 @@ if (unknown) throw new Error(`There is no benchmark "${unknown}", only ${Object.
 const [lacking] = await ensureServices({ wanted: [services.kubernetes, services.moto] });
 if (lacking) throw new Error(`${lacking.reason}. ${lacking.remedy}`);
 
-const figures: Figure[] = [];
+const folder = join(repositoryFolder, ".lab/bench");
+const fileOf = (name: string) => join(folder, `${name}.json`);
+mkdirSync(folder, { recursive: true });
 for (const [name, run] of Object.entries(BENCHMARKS)) {
   if (asked.length > 0 && !asked.includes(name)) continue;
   const stage = await inSandbox("bench", async (sandbox) => new Stage(sandbox));
   const results = await run(stage).finally(() => stage.close());
   console.log(`${name}\n${tableOf(results)}\n`);
-  figures.push(...results);
+  writeFileSync(fileOf(name), JSON.stringify(results));
 }
-if (asked.length === 0) await writeReport(figures);
+const files = Object.keys(BENCHMARKS).map(fileOf);
+if (files.every((file) => existsSync(file)))
+  await writeReport(files.flatMap((file) => JSON.parse(readFileSync(file, "utf8")) as Figure[]));

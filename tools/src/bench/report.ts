@@ -42,7 +42,7 @@ function chartOf(figures: readonly Figure[]): string {
 export async function writeReport(figures: readonly Figure[]): Promise<void> {
   const page = join(repositoryFolder, "docs/performance.md");
   const hardware = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}`;
-  const section = `<!-- measured -->\n\nOne run on ${hardware}, with every server on the same machine.\n\n${tableOf(figures)}\n\n<!-- end -->`;
+  const section = `<!-- measured -->\n\nOne run of each benchmark on ${hardware}, with every server on the same machine.\n\n${tableOf(figures)}\n\n<!-- end -->`;
   await writeFile(
     page,
     (await readFile(page, "utf8")).replace(/<!-- measured -->[^]*<!-- end -->/, () => section),

@@ -41,7 +41,7 @@ function commandsIn(text) {
   const lines = text
     .replaceAll("\\\n", " ")
     .split("\n")
-    .flatMap((line) => line.replace(/ #.*/, "").split(/ \| | && /));
+    .flatMap((line) => line.replace(/ #.*/, "").split(/ \|(?: |$)| && /));
   return lines.flatMap((line) => /^\s*(?:\w+=\S+ )*(?:npx )?ironherd (.*?)(?: >.*)?$/.exec(line)?.[1].trim() ?? []);
 }
 

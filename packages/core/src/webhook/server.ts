@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
@@ -68,6 +68,7 @@ export async function startWebhook(options: WebhookOptions): Promise<Webhook> {
   const server = createServer((request, response) => void handle(registry, request, response));
   await once(server.listen(port, host), "listening");
   const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
   const { signal } = stopping;
   let serving: Serving | undefined;
 

@@ -35,15 +35,18 @@ test("first-party providers beside the program load unasked, and nothing else do
 test.for([
   ["throws", 'throw new Error("no luck")', "cannot load the provider throws: no luck"],
   ["plain", "export default {}", "its default export is not the result of defineProvider()"],
-  ["absent", undefined, "cannot load the provider absent: Cannot find package"],
+  ["absent", undefined, "cannot load the provider absent: no such package is installed"],
 ])("a plugin that %s is named with the cause", async ([name, source, message]) => {
   const beside = scratchFolder();
   if (source) install(beside, name, source);
   await expect(loadProviders({ beside, workingDirectory: beside, named: [name] })).rejects.toThrow(message);
 });
 
+const twin = { ...simulatedProvider, name: "twin" };
+
 test.for([
-  [[simulatedProvider, { ...simulatedProvider, name: "twin" }], "both simulated and twin claim SimulatedCluster"],
+  [[simulatedProvider, { ...twin, platform: undefined }], "both simulated and twin claim SimulatedCluster"],
+  [[simulatedProvider, twin], "both simulated and twin claim the platform Simulated"],
   [[{ ...simulatedProvider, contractVersion: CONTRACT_VERSION + 1 }], "upgrade Ironherd"],
   [[{ ...simulatedProvider, kinds: [] }], "acts on SimulatedMachine but does not list it"],
 ])("the registry refuses what it could not run (%#)", ([providers, message]) => {
