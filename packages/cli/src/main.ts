@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { createProgram } from "./program.ts";
 
@@ -5,6 +6,11 @@ import { createProgram } from "./program.ts";
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
 });
+
+// The HTTP parser is WebAssembly. Optimising it takes 30 MiB, and gains nothing that can be measured.
+setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
+// Left alone, the heap grows to four times what is live before it is collected.
+setFlagsFromString("--heap-growing-percent=100");
 
 try {
   await createProgram().parseAsync();

@@ -50,6 +50,8 @@ const BENCHMARKS: Record<string, (stage: Stage) => Promise<Figure[]>> = {
   help: ({ home }) => startUp(home),
 };
 
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown) throw new Error(`There is no benchmark "${unknown}", only ${Object.keys(BENCHMARKS).join(", ")}`);

@@ -137,6 +137,9 @@ export async function moving(source: Site, target: Site): Promise<Figure[]> {
       go: go.seconds,
       target: "a third of Go's",
     }),
-    atMost("Its requests", ours.requests, go.requests * 0.4, "", { go: go.requests, target: "40% of Go's" }),
+    atMost("Its requests, discovery included", ours.requests, go.requests * 0.4, "", {
+      go: go.requests,
+      target: "40% of Go's",
+    }),
   ];
 }

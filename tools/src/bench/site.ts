@@ -72,8 +72,9 @@ export class Site {
 
   /** Returns a way to ask for the requests that the user has made since. */
   async auditFromNow(user = "manager"): Promise<() => Promise<AuditedRequest[]>> {
-    const { length } = await this.lab.requestsBy(user);
-    return async () => (await this.lab.requestsBy(user)).slice(length);
+    const requests = () => this.lab.requestsBy(user, { discovery: true });
+    const { length } = await requests();
+    return async () => (await requests()).slice(length);
   }
 
   /** Resolves with the objects that pass the test, the moment that there are this many. */

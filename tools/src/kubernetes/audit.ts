@@ -4,6 +4,7 @@ import { AUDITED_USERS } from "./users.ts";
 
 export interface AuditedRequest {
   verb: string;
+  /** Empty for a request of discovery. */
   resource: string;
   subresource?: string;
   namespace?: string;
@@ -32,11 +33,12 @@ export const auditPolicy = JSON.stringify({
  * The user's requests for resources, in order of arrival. A request is logged before it is served, but its
  * outcome may be logged after the client has the reply, so this waits for the outcomes that are still due.
  */
-export async function requestsBy(logPath: string, user: string): Promise<AuditedRequest[]> {
+export async function requestsBy(logPath: string, user: string, { discovery = false } = {}): Promise<AuditedRequest[]> {
   if (!AUDITED_USERS.includes(user)) throw new Error(`Only ${AUDITED_USERS.join(" and ")} are audited`);
-  const arrived = (await latestEvents(logPath, user)).length;
+  const events = async () => (await latestEvents(logPath, user)).filter(({ objectRef }) => discovery || objectRef);
+  const arrived = (await events()).length;
   return eventually(`the outcome of every request by ${user}`, async () => {
-    const requests = (await latestEvents(logPath, user)).slice(0, arrived).map(toRequest);
+    const requests = (await events()).slice(0, arrived).map(toRequest);
     return requests.every((request) => request !== undefined) && requests;
   });
 }
@@ -45,13 +47,13 @@ async function latestEvents(logPath: string, user: string): Promise<AuditEvent[]
   const wholeLines = (await readFile(logPath, "utf8")).split("\n").slice(0, -1);
   const events = wholeLines
     .map((line) => JSON.parse(line) as AuditEvent)
-    .filter((event) => event.user.username === user && event.objectRef);
+    .filter((event) => event.user.username === user);
   return [...new Map(events.map((event) => [event.auditID, event])).values()];
 }
 
 function toRequest({ verb, requestURI, objectRef, responseStatus }: AuditEvent): AuditedRequest | undefined {
-  if (!objectRef || !responseStatus) return undefined;
-  const { resource, subresource, namespace, name } = objectRef;
+  if (!responseStatus) return undefined;
+  const { resource, subresource, namespace, name } = objectRef ?? { resource: "" };
   const dryRun = /[?&]dryRun=/.test(requestURI);
   return { verb, resource, subresource, namespace, name, code: responseStatus.code, dryRun };
 }

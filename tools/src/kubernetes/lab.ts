@@ -30,7 +30,7 @@ export interface KubernetesLab {
   /** As admin. A PATCH is a merge patch. */
   request: ApiRequest;
   /** Every request for a resource that "manager" or "tenant" has made so far, from the audit log. */
-  requestsBy: (user: string) => Promise<AuditedRequest[]>;
+  requestsBy: (user: string, also?: { discovery: boolean }) => Promise<AuditedRequest[]>;
   /** Takes file stems under `shared/upstream/crds`, and resolves once each kind is served. */
   installUpstreamCrds: (names: string[]) => Promise<void>;
   /** Kills one of the two, runs `meanwhile`, and resolves once the API server is ready again. */
@@ -63,7 +63,7 @@ export function startKubernetes({ garbageCollector, durable }: KubernetesOptions
       kubeconfigFor: (user) => kubeconfigFor(endpoint, user),
       kubectl: (args, input) => run(programPath("kubernetes", "kubectl"), [...kubectlFlags, ...args], input),
       request,
-      requestsBy: (user) => requestsBy(auditLog, user),
+      requestsBy: (user, also) => requestsBy(auditLog, user, also),
       async installUpstreamCrds(names) {
         await Promise.all(names.map((name) => installUpstreamCrd(request, name)));
         if (!collector) return;

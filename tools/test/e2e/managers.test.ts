@@ -45,7 +45,8 @@ needs("kubernetes", "moto")("on real services", () => {
     demo.playKubelets();
     await demo.user.ironherd("rollout", "status", "machinedeployment/demo-workers");
     const joining = (await counts()) - before;
-    expect([joining > 200, joining <= 400], `${joining} writes`).toEqual([true, true]);
+    expect(joining).toBeGreaterThanOrEqual(200);
+    expect(joining).toBeLessThanOrEqual(400);
     await demo.workload.request("DELETE", "/api/v1/nodes");
   });
 

@@ -1,6 +1,6 @@
 // What a stranger gets: the packed tarballs, installed outside the workspace.
 
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { needs, programPath, repositoryFolder } from "@ironherd/tools";
@@ -23,7 +23,11 @@ test("the quickstart runs, and loads no cloud's client", async () => {
   const hooks = `export const resolve = (name, context, next) => /^(@aws-sdk|axios)/.test(name) ? Promise.reject(new Error("loaded " + name)) : next(name, context);`;
   const register = `import { register } from "node:module"; register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hooks)}`)});`;
   writeFileSync(join(project, "forbid.mjs"), register);
-  const env = { NODE_OPTIONS: "--import=./forbid.mjs" };
+  // Hooks see only `import`.
+  const onExit = `if (/@aws-sdk/.test(Object.keys(require.cache))) (console.error("required it"), (process.exitCode = 9))`;
+  writeFileSync(join(project, "forbid.cjs"), `process.on("exit", () => { ${onExit} });`);
+  const env = { NODE_OPTIONS: "--import=./forbid.mjs --require=./forbid.cjs" };
+  await expect(shell(project, ["node", "-e", "require('@aws-sdk/client-sts')"], env)).rejects.toThrow("required it");
   await expect(shell(project, ["node", "-e", "import('axios')"], env)).rejects.toThrow("loaded axios");
   expect(await ironherdIn(project, ["scale", "md/quickstart-workers", "--replicas=4", "--state=state"], env)).toContain(
     "scaled to 4",
@@ -36,8 +40,9 @@ test("the quickstart runs, and loads no cloud's client", async () => {
 test.for(readdirSync(join(repositoryFolder, "packages")))(
   "%s has a README and a licence, and passes publint and attw",
   async (name) => {
-    for (const file of ["README.md", "LICENSE"])
-      expect(existsSync(join(project, "node_modules/@ironherd", name, file)), file).toBe(true);
+    expect(readdirSync(join(project, "node_modules/@ironherd", name))).toEqual(
+      expect.arrayContaining(["README.md", "LICENSE"]),
+    );
     expect(await shell(scratch, [bin("publint"), "run", tarballs[name], "--strict"])).toContain("All good");
     // The CLI exports no code.
     const entryPoints =

@@ -32,7 +32,7 @@ function arbitraryOf(schema) {
 const asJson = (value) => JSON.parse(JSON.stringify(value));
 const convert = (object, version) =>
   asJson(convertObject(registry, object, `${object.apiVersion.split("/")[0]}/${version}`));
-const withoutNote = ({ metadata: { annotations: { [NOTE]: _, ...annotations } = {}, ...metadata }, ...rest }) => ({
+const withoutNote = ({ metadata: { annotations: { [NOTE]: _note, ...annotations } = {}, ...metadata }, ...rest }) => ({
   ...rest,
   metadata,
   annotations,

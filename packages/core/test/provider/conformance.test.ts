@@ -14,7 +14,7 @@ import { describe, expect, test } from "vitest";
 import { scratchFolder, simulated } from "../support/fleet.ts";
 
 /** A cloud with servers and disks and no idempotency key, and a driver for it that `fault` may change. */
-function subjectWith(fault = (..._) => ({}), more = (_) => ({})) {
+function subjectWith(fault = (..._args) => ({}), more = (_own) => ({})) {
   const cloud = { servers: new Map(), disks: new Set() };
   async function connect(context) {
     const { identity, providerID } = context;

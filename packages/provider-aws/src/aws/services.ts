@@ -1,5 +1,10 @@
 // The SDK's clients, each loaded when it is first called: together they cost seconds and hundreds of megabytes.
 
+import { createRequire } from "node:module";
+
+/** They are CommonJS, and `import()` would first scan megabytes for the names that they export. */
+const load = createRequire(import.meta.url);
+
 interface Sdks {
   ec2: typeof import("@aws-sdk/client-ec2");
   elb: typeof import("@aws-sdk/client-elastic-load-balancing");
@@ -12,14 +17,14 @@ interface Sdks {
 
 export type Service = keyof Sdks;
 
-export const SERVICES: Record<Service, { load(): Promise<unknown>; client: string }> = {
-  ec2: { load: () => import("@aws-sdk/client-ec2"), client: "EC2Client" },
-  elb: { load: () => import("@aws-sdk/client-elastic-load-balancing"), client: "ElasticLoadBalancingClient" },
-  elbv2: { load: () => import("@aws-sdk/client-elastic-load-balancing-v2"), client: "ElasticLoadBalancingV2Client" },
-  s3: { load: () => import("@aws-sdk/client-s3"), client: "S3Client" },
-  secretsmanager: { load: () => import("@aws-sdk/client-secrets-manager"), client: "SecretsManagerClient" },
-  ssm: { load: () => import("@aws-sdk/client-ssm"), client: "SSMClient" },
-  sts: { load: () => import("@aws-sdk/client-sts"), client: "STSClient" },
+export const SERVICES: Record<Service, { module: string; client: string }> = {
+  ec2: { module: "@aws-sdk/client-ec2", client: "EC2Client" },
+  elb: { module: "@aws-sdk/client-elastic-load-balancing", client: "ElasticLoadBalancingClient" },
+  elbv2: { module: "@aws-sdk/client-elastic-load-balancing-v2", client: "ElasticLoadBalancingV2Client" },
+  s3: { module: "@aws-sdk/client-s3", client: "S3Client" },
+  secretsmanager: { module: "@aws-sdk/client-secrets-manager", client: "SecretsManagerClient" },
+  ssm: { module: "@aws-sdk/client-ssm", client: "SSMClient" },
+  sts: { module: "@aws-sdk/client-sts", client: "STSClient" },
 };
 
 type ActionOf<Export> = Export extends `${infer Action}Command` ? Action : never;
@@ -61,7 +66,7 @@ interface SdkClient {
 }
 
 export async function openClient(service: Service, region: string, credentials: Credentials): Promise<Client> {
-  const sdk = (await SERVICES[service].load()) as Record<string, new (input: object) => object>;
+  const sdk = load(SERVICES[service].module) as Record<string, new (input: object) => object>;
   const client = new sdk[SERVICES[service].client]!({
     region,
     // The SDK writes notes into what it is given.
