@@ -68,7 +68,10 @@ needs("moto")("a managed cluster", () => {
   test(`is built once and deleted whole when its manager is killed after write ${first}, and every ${stride} after`, async () => {
     const account = await open(LONG_SETTLING);
     account.aws.lagListings(1);
-    const isFatal = every(stride, first, isWrite);
+    // A launch stores its data anew each time, so it could never get past a kill after each repetition.
+    const isNew = onceEach(() => true);
+    const latestCall = () => String(account.aws.calls.at(-1).params);
+    const isFatal = every(stride, first, (action) => isWrite(action) && isNew(action + latestCall()));
     let finish;
     const over = new Promise((resolve) => (finish = resolve));
     let kills = 0;

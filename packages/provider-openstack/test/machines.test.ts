@@ -236,7 +236,8 @@ test("a pool at rest costs one paged search and no write, and its template tells
   const searches = () => cloud.calls.filter(({ query }) => query.get("tags-any")?.split(",").length === 12);
   await poll(() => searches().filter(({ query }) => query.has("marker")).length).toBeGreaterThan(0);
   expect([cloud.count(/servers\/(?!detail)/), cloud.count(/^(POST|PUT|DELETE) (?!identity)/)]).toEqual([0, 0]);
-  expect(cloud.count(/ports/)).toBe(0);
+  // A new manager looks at the cluster's own ports, and not at each machine's.
+  expect(cloud.count(/ports/)).toBeLessThan(12);
 });
 
 test("machines run in a managed-by cluster that has no status and outlive it, and only cloud-init data is gzipped", async () => {
