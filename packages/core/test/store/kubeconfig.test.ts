@@ -80,3 +80,8 @@ test("the operator's may name a token file beside it, and follow an empty file i
   saved("rotated", "token", folder);
   expect((await meaningOf(server))[1]).toEqual(["Bearer rotated"]);
 });
+
+test("a token that YAML reads as a number is refused by name, and not sent in another spelling", () => {
+  const file = saved(stringify(kubeconfig()).replace("canary", "0123e4"));
+  expect(() => serverFromFiles([file])).toThrow("users[0].user.token is missing or malformed");
+});

@@ -16,10 +16,11 @@ const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 const readText = (file: string) => decodeText(readFileSync(file));
 
 function schemaIn(folder: string) {
-  const text = z.coerce.string().optional();
+  const text = z.string().optional();
+  // A name may be a bare number. In a token, digits that YAML has read as one could have changed.
+  const name = z.string().or(z.int().transform(String));
   const path = text.transform((file) => file && resolve(folder, file));
-  const named = <Shape extends z.ZodRawShape>(shape: Shape) =>
-    z.array(z.object({ name: z.coerce.string(), ...shape })).default([]);
+  const named = <Shape extends z.ZodRawShape>(shape: Shape) => z.array(z.object({ name, ...shape })).default([]);
   const cluster = z.object({
     server: text,
     "certificate-authority": path,
@@ -42,8 +43,8 @@ function schemaIn(folder: string) {
     "auth-provider": z.looseObject({}).optional(),
   });
   return z.object({
-    "current-context": text,
-    contexts: named({ context: z.object({ cluster: text, user: text, namespace: text }) }),
+    "current-context": name.optional(),
+    contexts: named({ context: z.object({ cluster: name, user: name, namespace: name }).partial() }),
     clusters: named({ cluster }),
     users: named({ user: user.optional() }),
   });
