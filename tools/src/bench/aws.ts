@@ -6,10 +6,11 @@ import { conditionOf, isTrue, Machine } from "@ironherd/core";
 import type { MotoLab } from "../aws/moto.ts";
 import { startStrictAws, type StrictAws } from "../aws/strict/proxy.ts";
 import { eventually } from "../eventually.ts";
+import { isWrite } from "../kubernetes/audit.ts";
 import { atMost, type Figure, GO } from "./figures.ts";
 import { ec2, poolIn } from "./fleets.ts";
 import { secondsSince } from "./program.ts";
-import { inLanes, isWrite, type Site } from "./site.ts";
+import { inLanes, type Site } from "./site.ts";
 
 export const POOL = 100;
 export const UNLIMITED = { IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000", IRONHERD_AWS_LAUNCH_BURST: "1000" };

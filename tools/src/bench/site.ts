@@ -10,8 +10,6 @@ import { ironherd, secondsSince } from "./program.ts";
 
 export const SIMULATED = ["--provider", "simulated"];
 
-export const isWrite = ({ verb }: AuditedRequest) => !["get", "list", "watch"].includes(verb);
-
 export async function inLanes<T>(items: readonly T[], work: (item: T) => Promise<unknown>, lanes = 16): Promise<void> {
   const queue = items.values();
   await Promise.all(

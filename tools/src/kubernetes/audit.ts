@@ -14,6 +14,8 @@ export interface AuditedRequest {
   dryRun: boolean;
 }
 
+export const isWrite = ({ verb }: AuditedRequest) => !["get", "list", "watch"].includes(verb);
+
 interface AuditEvent {
   auditID: string;
   verb: string;

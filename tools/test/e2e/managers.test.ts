@@ -4,9 +4,8 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { eventually, needs, repositoryFolder } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
+import { isWrite } from "../../src/kubernetes/audit.ts";
 import { sharedSite } from "../support/site.ts";
-
-const isWrite = ({ verb }) => !["get", "list", "watch"].includes(verb);
 
 needs("kubernetes", "moto")("on real services", () => {
   const newCluster = sharedSite();

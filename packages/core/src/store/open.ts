@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { InputError } from "../api/errors.ts";
 import type { EmbeddedOptions } from "./embedded/embedded-store.ts";
-import type { ApiServer } from "./kubernetes/api-server.ts";
+import { type ApiServer, SERVICE_ACCOUNT } from "./kubernetes/api-server.ts";
 import type { Store } from "./store.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -22,7 +22,6 @@ export interface StoreChoice {
 }
 
 const STORE_FILE = "ironherd.db";
-const SERVICE_ACCOUNT_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 const homeOf = (env: Environment) => env.HOME || homedir();
 
@@ -53,7 +52,7 @@ export function chooseStore(choice: StoreChoice, env: Environment): StoreAddress
   const kubeconfigs = kubeconfigsFor(choice, env);
   if (kubeconfigs.length > 0) return { home: "kubernetes", kubeconfigs, context };
   if (context !== undefined) throw new InputError(`--context ${context} was given, but there is no kubeconfig`);
-  if (env.KUBERNETES_SERVICE_HOST && existsSync(SERVICE_ACCOUNT_TOKEN)) return { home: "kubernetes", kubeconfigs };
+  if (env.KUBERNETES_SERVICE_HOST && existsSync(`${SERVICE_ACCOUNT}/token`)) return { home: "kubernetes", kubeconfigs };
   return { home: "embedded", directory: userStateDirectory(env) };
 }
 

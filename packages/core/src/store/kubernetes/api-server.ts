@@ -19,3 +19,6 @@ export interface ApiServer {
   /** Asked again from time to time and after a 401, so that credentials rotate without a restart. */
   credentials(): Promise<Credentials>;
 }
+
+/** Where a Pod finds its credentials. */
+export const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";

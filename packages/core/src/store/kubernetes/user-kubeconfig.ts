@@ -9,9 +9,7 @@ import { isFields, withoutNulls } from "../../api/json.ts";
 import { decodeText } from "../../api/text.ts";
 import { didYouMean } from "../../api/words.ts";
 import { parseYamlDocument } from "../../api/yaml.ts";
-import type { ApiServer, Credentials } from "./api-server.ts";
-
-const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+import { type ApiServer, type Credentials, SERVICE_ACCOUNT } from "./api-server.ts";
 
 const readText = (file: string) => decodeText(readFileSync(file));
 
