@@ -6,6 +6,8 @@ export const Limit = {
   fileBytes: 32 * MIB,
   /** Keys, values, punctuation and white space. The parser keeps some hundred bytes for each. */
   tokens: 4_000_000,
+  /** In text that may be a tenant's, as reading it holds up the manager. A MiB of real manifests has under half. */
+  tenantTokens: 300_000,
   /** The deepest CRDs in use have about 40 levels. */
   nesting: 100,
   aliasUses: 1_000,

@@ -66,17 +66,17 @@ const DIALECTS = {
 export type YamlDialect = keyof typeof DIALECTS;
 
 /** The lexer keeps nothing, so text that is too much for the parser is refused before it costs memory. */
-function assertFewTokens(text: string): void {
-  if (text.length < Limit.tokens / 2) return;
+export function assertFewTokens(text: string, most: number): void {
+  if (text.length < most / 2) return;
   const lexemes = new Lexer().lex(text);
   for (let count = 0; !lexemes.next().done; count++)
-    if (count > Limit.tokens) throw new Refusal(0, `more than ${Limit.tokens} YAML tokens: split it`);
+    if (count > most) throw new Refusal(0, `more than ${most} YAML tokens: split it`);
 }
 
-function* syntaxOf(text: string, lines: LineCounter) {
+function* syntaxOf(text: string, lines: LineCounter, mostTokens: number) {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  assertFewTokens(text);
+  assertFewTokens(text, mostTokens);
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
     // Besides the levels, it holds the document and a scalar.
@@ -186,7 +186,11 @@ function assertUniqueKeys({ items }: YAMLMap): void {
 }
 
 /** Each document's value, or what is wrong with it. */
-export function parseYaml(text: string, dialect: YamlDialect = "kubectl"): YamlDocument[] {
+export function parseYaml(
+  text: string,
+  dialect: YamlDialect = "kubectl",
+  mostTokens: number = Limit.tokens,
+): YamlDocument[] {
   const lines = new LineCounter();
   const composer = new Composer({ ...DIALECTS[dialect], logLevel: "silent", uniqueKeys: false });
   const lineAt = (offset: number) => lines.linePos(offset).line;
@@ -212,12 +216,17 @@ export function parseYaml(text: string, dialect: YamlDialect = "kubectl"): YamlD
   }
 
   const documents: YamlDocument[] = [];
+  // The parser makes an Error of each mistake, and their stacks would take twice as much memory as all the rest.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
   try {
     // YAML counts a lone carriage return as a line break, and the parser does not.
-    for (const document of composer.compose(syntaxOf(text.replaceAll(/\r(?!\n)/g, "\n"), lines)))
+    for (const document of composer.compose(syntaxOf(text.replaceAll(/\r(?!\n)/g, "\n"), lines, mostTokens)))
       documents.push(read(document));
   } catch (error) {
     documents.push(refused(error, 0));
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
   return documents;
 }
@@ -226,8 +235,13 @@ export function parseYaml(text: string, dialect: YamlDialect = "kubectl"): YamlD
  * For a file of settings, a tenant's included. Undefined where it is empty. It throws an `InputError` that goes on
  * from the file's name, as in "clouds.yaml cannot be used: ...".
  */
-export function parseYamlDocument(text: string, dialect: YamlDialect): unknown {
-  const [document, second] = parseYaml(text, dialect).filter((one) => !("value" in one) || one.value !== null);
+export function parseYamlDocument(
+  text: string,
+  dialect: YamlDialect,
+  mostTokens: number = Limit.tenantTokens,
+): unknown {
+  const documents = parseYaml(text, dialect, mostTokens);
+  const [document, second] = documents.filter((one) => !("value" in one) || one.value !== null);
   if (document && "problem" in document) throw new InputError(`line ${document.line}: ${document.problem}`);
   if (second) throw new InputError("it holds more than one YAML document");
   return document?.value;

@@ -4,6 +4,7 @@ import { Session } from "node:inspector/promises";
 import * as core from "@ironherd/core";
 import { describe, expect, test } from "vitest";
 import { parseYaml } from "../../src/api/yaml.ts";
+import { Resource } from "../../src/clusters/addons/resource.ts";
 import { cluster, handWritten, newFleet, pool, sourceOf } from "../support/fleet.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -37,6 +38,14 @@ test("an alias cannot contain itself, nor carry nesting past the limit", () => {
   const deep = (inner) => `${"[".repeat(60)}${inner}${"]".repeat(60)}`;
   expect(problemOf("a: &a [*a]")).toContain("An alias stands inside its own anchor");
   expect(problemOf(`a: &a ${deep("x")}\nb: ${deep("*a")}`)).toContain("nested more than 100");
+});
+
+test("the keys of an add-on share one limit on tokens, and it is parsed only once", async () => {
+  const source = (name) => ({ name, text: `kind: A\napiVersion: v1\nmetadata: {name: a}\n${"#\n".repeat(80_000)}` });
+  const within = new Resource([source("a")]);
+  expect(await within.manifests()).toHaveLength(1);
+  expect(await within.manifests()).toBe(await within.manifests());
+  await expect(new Resource([source("a"), source("b")]).manifests()).rejects.toThrow("more than 300000 YAML tokens");
 });
 
 test("a flood of mistakes is cut short in the message, and whole in the findings", async () => {

@@ -19,7 +19,7 @@ import { EVERYTHING, inNamespace } from "../../runtime/indexes.ts";
 import { conditionsOf } from "../../runtime/status.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { Workloads } from "../workloads.ts";
-import { deliver, hashOf, readResource } from "./resource.ts";
+import { deliver, readResource } from "./resource.ts";
 
 const RETRY_MS = 3_000;
 
@@ -95,13 +95,13 @@ export class AddonController implements Controller<Cluster> {
       const earlier = given.get(title);
       if (earlier?.applied && !overwrite) continue;
       try {
-        const sources = await readResource(pass.objects, kind, beside(set, name));
-        const hash = hashOf(sources);
+        const resource = await readResource(pass.objects, kind, beside(set, name));
+        const { hash } = resource;
         if (earlier?.applied && earlier.hash === hash) continue;
         if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
         // A change that fails halfway must not pass for applied when it is taken back.
         given.set(title, { kind, name, applied: false });
-        await deliver(sources, { store: workload.store, overwrite, signal: pass.signal });
+        await deliver(resource, { store: workload.store, overwrite, signal: pass.signal });
         given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(pass.clock.now()) });
       } catch (error) {
         failures.push(`${title}: ${messageOf(error)}`);

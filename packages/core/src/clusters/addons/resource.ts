@@ -5,7 +5,9 @@ import * as z from "zod";
 import { messageOf } from "../../api/errors.ts";
 import { ConfigMap, CustomResourceDefinition, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import type { ResourceRecord } from "../../api/kinds/cluster-resource-set.ts";
+import { Limit } from "../../api/limits.ts";
 import { compareText, type ObjectRef, titleOf, typeOf } from "../../api/object.ts";
+import { assertFewTokens } from "../../api/yaml.ts";
 import { type Finding, formatFinding, parseSource, type Source } from "../../manifest/documents.ts";
 import type { Objects } from "../../runtime/objects.ts";
 import { ignoring } from "../../store/errors.ts";
@@ -14,21 +16,39 @@ import type { Store } from "../../store/store.ts";
 /** Without it, whoever may write a ClusterResourceSet could send any Secret of the namespace to a cluster. */
 const SECRET_TYPE = "addons.cluster.x-k8s.io/resource-set";
 
-/** In order of key. */
-export async function readResource(objects: Objects, kind: ResourceRecord["kind"], ref: ObjectRef): Promise<Source[]> {
+/** One version of a ConfigMap or Secret. */
+export class Resource {
+  readonly hash: string;
+  readonly #sources: readonly Source[];
+  #parsed: Promise<Manifest[]> | undefined;
+
+  /** In order of key. */
+  constructor(sources: readonly Source[]) {
+    this.#sources = sources;
+    // As Cluster API computes it, so that taking over its bindings applies nothing again.
+    this.hash = `sha256:${sources.reduce((hash, { text }) => hash.update(text), createHash("sha256")).digest("hex")}`;
+  }
+
+  /** Parsed once, however often a delivery fails. */
+  manifests(): Promise<Manifest[]> {
+    return (this.#parsed ??= Promise.resolve(this.#sources).then(manifestsIn));
+  }
+}
+
+const resources = new WeakMap<object, Resource>();
+
+export async function readResource(objects: Objects, kind: ResourceRecord["kind"], ref: ObjectRef): Promise<Resource> {
   const isSecret = kind === "Secret";
   const found: (Secret & ConfigMap) | undefined = await objects.get(isSecret ? Secret : ConfigMap, ref);
   if (!found) throw new Error("it does not exist");
   if (isSecret && found.type !== SECRET_TYPE) throw new Error(`its type must be ${SECRET_TYPE}`);
   if (found.binaryData) throw new Error("its manifests must be under data, not binaryData");
-  return Object.entries(found.data ?? {})
-    .toSorted(([a], [b]) => compareText(a, b))
-    .map(([name, text]) => ({ name, text: isSecret ? Buffer.from(text, "base64").toString() : text }));
+  const sources = () =>
+    Object.entries(found.data ?? {})
+      .toSorted(([a], [b]) => compareText(a, b))
+      .map(([name, text]) => ({ name, text: isSecret ? Buffer.from(text, "base64").toString() : text }));
+  return resources.get(found) ?? resources.set(found, new Resource(sources())).get(found)!;
 }
-
-/** As Cluster API computes it, so that taking over its bindings applies nothing again. */
-export const hashOf = (sources: readonly Source[]) =>
-  `sha256:${sources.reduce((hash, { text }) => hash.update(text), createHash("sha256")).digest("hex")}`;
 
 const manifest = z.looseObject({
   apiVersion: z.string(),
@@ -41,6 +61,7 @@ type Manifest = z.infer<typeof manifest>;
 const isFoundation = ({ kind }: Manifest) => kind === Namespace.kind || kind === CustomResourceDefinition.kind;
 
 function manifestsIn(sources: readonly Source[]): Manifest[] {
+  assertFewTokens(sources.map(({ text }) => text).join("\n---\n"), Limit.tenantTokens);
   const findings: Finding[] = [];
   const manifests = sources
     .flatMap((source) => parseSource(source, findings))
@@ -74,9 +95,9 @@ async function deliverOne(written: Manifest, { store, overwrite, signal }: Deliv
 }
 
 /** Tries every object, as one that fails may be waiting for a later one, and then throws the first failure. */
-export async function deliver(sources: readonly Source[], delivery: Delivery): Promise<void> {
+export async function deliver(resource: Resource, delivery: Delivery): Promise<void> {
   const failures: string[] = [];
-  for (const object of manifestsIn(sources)) {
+  for (const object of await resource.manifests()) {
     await deliverOne(object, delivery).catch((error: unknown) =>
       failures.push(`${titleOf(object)}: ${messageOf(error)}`),
     );

@@ -6,6 +6,7 @@ import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import { InputError, messageOf } from "../../api/errors.ts";
 import { isFields, withoutNulls } from "../../api/json.ts";
+import { Limit } from "../../api/limits.ts";
 import { decodeText } from "../../api/text.ts";
 import { didYouMean } from "../../api/words.ts";
 import { parseYamlDocument } from "../../api/yaml.ts";
@@ -54,7 +55,7 @@ type User = Partial<NonNullable<Config["users"][number]["user"]>>;
 
 function readOne(file: string): Config {
   try {
-    const document = withoutNulls(parseYamlDocument(readText(file), "1.2")) ?? {};
+    const document = withoutNulls(parseYamlDocument(readText(file), "1.2", Limit.tokens)) ?? {};
     if (!isFields(document)) throw new Error("it is not a mapping");
     const { data, error } = schemaIn(dirname(file)).safeParse(document);
     if (data) return data;
