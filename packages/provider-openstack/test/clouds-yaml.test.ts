@@ -69,6 +69,8 @@ test.for([
     Array.from({ length: 30 }, (_, n) => `a${n}: &a${n} {<<: [${n ? `*a${n - 1}, *a${n - 1}` : ""}]}`).join("\n"),
     "1000 times",
   ],
+  [cloud(USER, `more: [${"a,".repeat(150_000)}]`), "more than 300000 YAML tokens"],
+  [Buffer.from(cloud(["username: me", "password: hunter2\u00e9"]), "latin1"), "save it as UTF-8"],
   ["", "it has: none"],
 ])("a refusal names its cause and quotes no secret: %#", ([text, cause]) => {
   expect(() => read(text)).toThrow(cause);

@@ -1,7 +1,7 @@
 // Reads one cloud of a clouds.yaml. It is a tenant's data: nothing in it names a file that is read or a command that
 // is run, and no error quotes it.
 
-import { messageOf, parseYamlDocument, ProviderError } from "@ironherd/core";
+import { decodeText, messageOf, parseYamlDocument, ProviderError } from "@ironherd/core";
 
 export type Domain = { id: string } | { name: string };
 export type Named = { id: string } | { name: string; domain: Domain };
@@ -30,14 +30,17 @@ function refuse(problem: string): never {
   throw new ProviderError("InvalidSpec", `clouds.yaml ${problem}`);
 }
 
-function decode(bytes: Buffer): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  return new TextDecoder(encoding).decode(bytes);
+function textOf(bytes: Buffer, name: string): string {
+  try {
+    return decodeText(bytes, name);
+  } catch (error) {
+    return refuse(`cannot be read: ${messageOf(error)}`);
+  }
 }
 
-function parse(bytes: Buffer): unknown {
+function parse(text: string): unknown {
   try {
-    return parseYamlDocument(decode(bytes), "text");
+    return parseYamlDocument(text, "text");
   } catch (error) {
     return refuse(`cannot be read: ${messageOf(error)}; put unusual values in quotes`);
   }
@@ -98,7 +101,7 @@ function webAddress(key: string, value: string | undefined): string {
 }
 
 export function parseCloudsYaml(file: Buffer, cloudName: string, cacertFile?: Buffer): Credentials {
-  const clouds = new Map(entriesOf(settingsOf(parse(file)).get("clouds")));
+  const clouds = new Map(entriesOf(settingsOf(parse(textOf(file, "it"))).get("clouds")));
   if (!clouds.has(cloudName))
     refuse(`has no cloud called ${cloudName}; it has: ${[...clouds.keys()].join(", ") || "none"}`);
   const cloud = settingsOf(clouds.get(cloudName));
@@ -111,7 +114,7 @@ export function parseCloudsYaml(file: Buffer, cloudName: string, cacertFile?: Bu
 
   const verify =
     !/^(false|no|off|0)$/i.test(read("verify") ?? "") && !/^(true|yes|on|1)$/i.test(read("insecure") ?? "");
-  const cacert = (cacertFile && decode(cacertFile).trim()) || undefined;
+  const cacert = (cacertFile && textOf(cacertFile, "the key cacert beside it").trim()) || undefined;
   if (cacert && !cacert.includes("-----BEGIN CERTIFICATE-----"))
     refuse("has a key cacert beside it that holds no PEM certificate");
   if (read("cacert") && verify && !cacert)
