@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
+import { Transform } from "node:stream";
 import { listenOnLoopback } from "./ports.ts";
 
 /** A TCP connection to a server on loopback that can fail as networks do. */
@@ -9,6 +10,8 @@ export interface Wire {
   silence(): number;
   /** While it is cut, every connection is reset. */
   cut(isCut: boolean): void;
+  /** Asked about each piece that a client sends. */
+  fate: () => "pass" | "stall" | "cut";
   stop(): Promise<void>;
 }
 
@@ -28,12 +31,20 @@ export async function startWire(toPort: number): Promise<Wire> {
         if (carrying.delete(near)) (socket === near ? far : near).destroySoon();
       });
     }
-    near.pipe(far).pipe(near);
+    const screen = new Transform({
+      transform(chunk, _encoding, next) {
+        const fate = wire.fate();
+        if (fate === "cut") near.destroy();
+        next(null, fate === "pass" ? chunk : undefined);
+      },
+    });
+    near.pipe(screen).pipe(far).pipe(near);
   });
   const reset = () => sockets.forEach((socket) => socket.destroy());
 
-  return {
+  const wire: Wire = {
     port: await listenOnLoopback(server),
+    fate: () => "pass",
     silence() {
       const count = carrying.size;
       for (const socket of [...carrying].flat()) socket.unpipe().pause();
@@ -49,4 +60,5 @@ export async function startWire(toPort: number): Promise<Wire> {
       await once(server.close(), "close");
     },
   };
+  return wire;
 }

@@ -1,7 +1,5 @@
-import { once } from "node:events";
-import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { needs, startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
+import { needs, startKubernetes, startMoto, startStrictAws, startWire } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { awsCluster, BRISK, instancesIn, playKubelets, providerIDOf } from "../support/aws.ts";
 import { startManager } from "../support/manager.ts";
@@ -28,30 +26,11 @@ async function poolAt(lab, namespace) {
   }));
 }
 
-/** A way to an API server on which the test can stall or cut the connections. */
 async function wireTo(lab) {
-  const { port } = new URL(lab.url);
-  const wire = { fate: () => "pass", kubeconfig: "" };
-  const server = createServer((client) => {
-    const upstream = connect(Number(port), "127.0.0.1");
-    for (const [socket, other] of [
-      [client, upstream],
-      [upstream, client],
-    ])
-      socket
-        .setNoDelay()
-        .on("error", () => {})
-        .on("close", () => other.destroy());
-    upstream.pipe(client);
-    client.on("data", (chunk) => {
-      if (wire.fate() === "pass") upstream.write(chunk);
-      else if (wire.fate() === "cut") client.destroy();
-    });
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => void server.close());
-  wire.kubeconfig = lab.kubeconfigFor("admin").replace(lab.url, `https://127.0.0.1:${server.address().port}`);
-  return wire;
+  const wire = await startWire(Number(new URL(lab.url).port));
+  onTestFinished(() => wire.stop());
+  const kubeconfig = lab.kubeconfigFor("admin").replace(lab.url, `https://127.0.0.1:${wire.port}`);
+  return Object.assign(wire, { kubeconfig });
 }
 
 needs("kubernetes", "moto")("moving a pool of EC2 instances", () => {
