@@ -27,6 +27,7 @@ import type { Registry } from "../provider/registry.ts";
 import { Cache } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
 import { type Controller, type Pass, startController } from "../runtime/controller.ts";
+import type { Leadership } from "../runtime/leader-election.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
 import type { Headcount, Metrics } from "../runtime/metrics.ts";
 import { Types } from "../runtime/types.ts";
@@ -109,12 +110,23 @@ function headcountOf(machines: readonly Machine[]): Headcount[] {
   return [...counts.values()];
 }
 
-/** The caller must hold the lease. `lost` aborts every call at once. */
-export function startEngine(options: EngineOptions, lost?: AbortSignal): Engine {
-  const { store, registry, clusters, namespace } = options;
+/** The same store, which looks at the lease before each call. */
+const fenced = (store: Store, checkLease: () => void): Store =>
+  new Proxy(store, {
+    get(_, name) {
+      const member: unknown = Reflect.get(store, name);
+      if (typeof member !== "function") return member;
+      return (...args: unknown[]): unknown => (checkLease(), member.apply(store, args));
+    },
+  });
+
+/** The caller must hold the lease. Losing it aborts every call at once. */
+export function startEngine(options: EngineOptions, leadership: Leadership): Engine {
+  const { registry, clusters, namespace } = options;
+  const store = fenced(options.store, leadership.check);
   const host = hostFor(options);
   const { clock, log } = host;
-  const { controller: calls, unlink } = childOf(lost);
+  const { controller: calls, unlink } = childOf(leadership.lost);
   setMaxListeners(0, calls.signal);
 
   // A cache of this term's own: its first lists hold all that the last leader wrote.
@@ -129,6 +141,7 @@ export function startEngine(options: EngineOptions, lost?: AbortSignal): Engine 
     watchFilter: options.watchFilter,
     metrics: options.metrics,
     signal: calls.signal,
+    checkLease: leadership.check,
   };
   const controllers = controllersFor(registry, host);
   const running = controllers.map((controller) => startController(controller, runtime));

@@ -75,10 +75,11 @@ export function startManager(options: ManagerOptions): Manager {
       if (!leadership) return;
       const { lost } = leadership;
       try {
-        engine = startEngine(options, lost);
+        engine = startEngine(options, leadership);
         role = "leading";
         log.info({}, "leading");
-        await Promise.race([stopRequested, once(lost, "abort")]);
+        // An election that took long enough has lost the lease already.
+        if (!lost.aborted) await Promise.race([stopRequested, once(lost, "abort")]);
         if (lost.aborted) log.error({}, `no longer leading: ${messageOf(lost.reason)}`);
         role = "starting";
         await engine.stop(lost.aborted || rival ? 0 : graceMs);

@@ -79,8 +79,13 @@ export class Standstill {
     this.#leaving.controller.abort();
     this.#leaving.unlink();
     await this.#election;
-    await this.#engine?.stop(GRACE_MS);
+    await this.#resign();
+  }
+
+  async #resign(): Promise<void> {
+    await this.#stopControllers();
     await this.#leadership?.release();
+    this.#leadership = undefined;
   }
 
   /** Returns what there is to wait for; nothing, where it has made a change and must look again. */
@@ -137,13 +142,18 @@ export class Standstill {
   }
 
   async #witness(): Promise<Witness> {
+    this.#leadership?.check();
+    if (this.#leadership?.lost.aborted) {
+      await this.#resign();
+      await this.#standForElection();
+    }
     if (this.#leadership && !this.#leadership.lost.aborted) return "nobody";
     return !this.#installed || (await isLeaseTaken(this.#site)) ? "ours" : "another's";
   }
 
   #runControllers(clusters: readonly Item[]): void {
     const scope = { store: this.#site.store, clusters: clusters.map(({ object }) => object.metadata) };
-    this.#engine ??= startEngine({ ...this.#options, ...scope }, this.#leadership?.lost);
+    if (this.#leadership) this.#engine ??= startEngine({ ...this.#options, ...scope }, this.#leadership);
   }
 
   async #stopControllers(): Promise<[]> {

@@ -34,6 +34,11 @@ export interface Pass {
   log: Logger;
   /** Aborted when the manager loses its lease or cannot wait any longer to stop. */
   signal: AbortSignal;
+  /**
+   * Aborts `signal` if the lease has run out. Call it between a wait and a change outside the store: a process that
+   * was frozen goes on with its work before its timers can tell it.
+   */
+  checkLease(): void;
   /** Gives this object another turn. */
   subscriber: Subscriber;
   event(occurrence: Occurrence): Promise<void>;
@@ -62,6 +67,7 @@ export interface Runtime {
   clock: Clock;
   log: Logger;
   signal: AbortSignal;
+  checkLease: () => void;
   /** Act on these clusters and no others. */
   clusters?: readonly ObjectRef[];
   /** Act on this namespace and no other. */
@@ -99,7 +105,7 @@ const isRoutine = (error: unknown, failures: number) =>
   failures < 5 && isStoreError(error, "Conflict", "AlreadyExists", "NotFound");
 
 export function startController<T extends KubeObject>(controller: Controller<T>, runtime: Runtime): RunningController {
-  const { cache, types, clock, signal, watchFilter, metrics } = runtime;
+  const { cache, types, clock, signal, checkLease, watchFilter, metrics } = runtime;
   const { name, type } = controller;
   const log = withFields(runtime.log, { controller: name });
   const recorder = { store: cache.store, clock, log, component: `ironherd-${name}`, signal };
@@ -129,7 +135,16 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
       metrics?.event(name, occurrence.type, occurrence.reason);
       return recordEvent(recorder, object, occurrence);
     };
-    const pass = { objects, log: withFields(log, { object: key }), event, types, clock, signal, subscriber };
+    const pass = {
+      objects,
+      log: withFields(log, { object: key }),
+      event,
+      types,
+      clock,
+      signal,
+      checkLease,
+      subscriber,
+    };
     const startedAt = clock.now();
     let outcome: Outcome | undefined;
     try {

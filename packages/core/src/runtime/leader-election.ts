@@ -12,6 +12,8 @@ import { heldLeases, leaseOf, MANAGER_LEASE, type Share } from "./shares.ts";
 export interface Leadership {
   /** Aborted before any other process can have become the leader. */
   lost: AbortSignal;
+  /** Aborts `lost` now if it is due, without waiting for a timer. */
+  check: () => void;
   release(): Promise<void>;
 }
 
@@ -39,7 +41,7 @@ export async function acquireLeadership(options: ElectionOptions): Promise<Leade
   if (!store.tryLock) return new LeaseCandidate(options).acquire();
   for (; !signal.aborted; await sleep(clock, LOCK_RETRY_MS, signal)) {
     const lock = store.tryLock(MANAGER_LEASE.name);
-    if (lock) return { lost: new AbortController().signal, release: async () => lock.release() };
+    if (lock) return { lost: new AbortController().signal, check() {}, release: async () => lock.release() };
     options.onWaiting?.();
   }
   return undefined;
@@ -137,12 +139,13 @@ class LeaseCandidate {
     const { clock } = this.#options;
     const ended = new AbortController();
     let renewedAt = acquiredAt;
+    const check = () => {
+      const overdue = clock.now() - renewedAt > (this.#seconds * 2_000) / 3;
+      if (overdue) ended.abort(new Error("the lease could not be renewed in time"));
+    };
     // Ticks, as one long timer would stand still while a laptop sleeps.
     const watchDeadline = async () => {
-      for (; !ended.signal.aborted; await sleep(clock, this.#retryMs / 10, ended.signal)) {
-        const overdue = clock.now() - renewedAt > (this.#seconds * 2_000) / 3;
-        if (overdue) ended.abort(new Error("the lease could not be renewed in time"));
-      }
+      for (; !ended.signal.aborted; await sleep(clock, this.#retryMs / 10, ended.signal)) check();
     };
     const renew = async () => {
       for (let ms = this.#retryMs; ;) {
@@ -158,6 +161,7 @@ class LeaseCandidate {
     const loops = Promise.all([watchDeadline(), renew()]);
     return {
       lost: ended.signal,
+      check,
       release: async () => {
         ended.abort(new Error("the lease was released"));
         await loops;

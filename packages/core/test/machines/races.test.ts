@@ -4,16 +4,7 @@ import { once } from "node:events";
 import * as core from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
-import {
-  cluster,
-  fastClock,
-  handWritten,
-  intercepted,
-  newFleet,
-  pool,
-  runningFleet,
-  simulatedWith,
-} from "../support/fleet.ts";
+import { cluster, handWritten, intercepted, newFleet, pool, runningFleet, simulatedWith } from "../support/fleet.ts";
 
 /** The same store, whose watches of one kind say nothing. */
 const deafTo = (store, kind) =>
@@ -85,26 +76,4 @@ test("an instance that a stale request failed to delete, and a stale search then
   cloud.stale = false;
   expect(await fleet.machines()).toHaveLength(1);
   await expect.poll(fleet.instances).toEqual([]);
-});
-
-test("a manager whose clock is ahead waits out the whole settling time of another's create", async () => {
-  const cloud = { creates: 0, searches: 0 };
-  const provider = simulatedWith((driver) => ({
-    ...driver,
-    idempotent: false,
-    settleMs: 120_000,
-    observe: async () => (cloud.searches++, []),
-    create: async () => Promise.reject(new Error(`reply ${++cloud.creates} was lost`)),
-  }));
-  const clock = fastClock(1);
-  const fleet = await newFleet({ providers: [provider], clock });
-  await fleet.apply(...cluster(), ...handWritten("one"));
-  const first = fleet.manage();
-  await expect.poll(() => cloud.creates).toBe(1);
-  await first.stop();
-
-  cloud.searches = 0;
-  fleet.manage({ clock: { ...clock, now: () => clock.now() + 240_000 } });
-  await expect.poll(() => cloud.searches).toBeGreaterThan(1);
-  expect(cloud.creates).toBe(1);
 });

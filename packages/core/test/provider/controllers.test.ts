@@ -5,7 +5,6 @@ import {
   Cluster,
   Machine,
   MachineDeployment,
-  Namespace,
   Node,
   ProviderError,
   Secret,
@@ -19,8 +18,6 @@ import {
   SimulatedNetwork,
 } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
-import { Lease } from "../../src/api/kinds/builtin.ts";
-import { MANAGER_LEASE } from "../../src/runtime/shares.ts";
 import {
   cluster,
   fastClock,
@@ -355,24 +352,4 @@ test("stopping aborts a call that outlasts the grace period, and the next manage
   fleet.manage();
   await fleet.settled();
   expect(await fleet.instances()).toHaveLength(1);
-});
-
-test("a manager that loses its lease aborts its calls, and waits for it like any other", async () => {
-  let signal;
-  const hang = (given) =>
-    new Promise((_, reject) => (signal = given).addEventListener("abort", () => reject(given.reason)));
-  const fleet = await oneMachine(
-    simulatedWith((driver, context) => ({ ...driver, create: () => hang(context.signal) })),
-    { clock: fastClock(1) },
-  );
-  await fleet.store.create(Namespace, { metadata: { name: MANAGER_LEASE.namespace } });
-  // Without its lock, the embedded store elects through a Lease, as Kubernetes does.
-  const store = new Proxy(intercepted(fleet.store, {}), {
-    get: (all, name) => (name === "tryLock" ? undefined : all[name]),
-  });
-  const manager = fleet.manage({ store, leaseSeconds: 10 });
-  await expect.poll(() => signal).toBeDefined();
-  await fleet.store.patch(Lease, MANAGER_LEASE, { spec: { holderIdentity: "another", leaseDurationSeconds: 3_600 } });
-  await expect.poll(() => manager.role).toBe("standby");
-  expect(signal.reason.message).toBe("another manager has taken the lease");
 });

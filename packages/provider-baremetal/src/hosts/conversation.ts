@@ -44,6 +44,7 @@ export class Conversation {
     this.findings.poweredOn = power !== "off";
     await this.#note({ [HostAnnotation.cipherSuite]: bmc.cipherSuite });
     const step = nextStep(this.host, power);
+    this.#pass.checkLease();
     await this.#take(step, bmc);
     return step.do === "rest";
   }
@@ -92,6 +93,7 @@ export class Conversation {
     const alreadyAsked = (this.#memory.commanded?.to ?? "on") !== "on";
     const to = wanted === "shutdown" && alreadyAsked ? "off" : wanted;
     if (this.#ageOfCommand(to) < POWER_PATIENCE_MS) return;
+    this.#pass.checkLease();
     await bmc.setPower(to);
     this.#memory.commanded = { to, at: this.#pass.clock.now() };
     this.#pass.log.info({}, `Power: ${to}`);

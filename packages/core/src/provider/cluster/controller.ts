@@ -19,6 +19,7 @@ import { identityOf, newIdentity } from "../identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
 import { wrongAccount } from "../launch-record.ts";
 import { RESTING_POLL_MS, retryPeriod } from "../polling.ts";
+import { RecordedTimes } from "../recorded-times.ts";
 import type { ClusterActuator, ClusterDriver } from "./actuator.ts";
 import { Turn } from "./turn.ts";
 
@@ -28,8 +29,9 @@ const DRIFT_CHECK_MS = 600_000;
 interface Memory {
   /** No call before this time, unless the object's UID or generation has changed. */
   quiet?: { until: number; declared: string };
-  /** The last time at which something may have been created. A restart has to assume that it was just now. */
+  /** The last time that it was built before it was provisioned. A restart has to assume that it was just now. */
   buildingAt: number;
+  times: RecordedTimes;
   failures: number;
   waiting?: { message: string | undefined; since: number };
 }
@@ -48,7 +50,7 @@ async function take(
     return [{ ready: wrongAccount(rightfulAccount, driver.account), alarming: true }, RESTING_POLL_MS];
 
   const report = isDeleting(object)
-    ? await turn.tearDown(clock.now() >= memory.buildingAt + driver.settleMs)
+    ? await turn.tearDown(memory.buildingAt)
     : await turn.build().finally(() => {
         if (!isProvisioned(object)) memory.buildingAt = clock.now();
       });
@@ -108,6 +110,7 @@ export class InfraClusterController implements Controller<ContractObject> {
     const key = keyOf(object.metadata);
     const memory = this.#memories.get(key) ?? {
       buildingAt: isProvisioned(object) ? -Infinity : clock.now(),
+      times: new RecordedTimes(clock),
       failures: 0,
     };
     this.#memories.set(key, memory);
@@ -123,7 +126,7 @@ export class InfraClusterController implements Controller<ContractObject> {
         const identity = identityOf(object) ?? newIdentity(object);
         const context = { host: this.#host, identity, object, cluster, objects, log, signal };
         const driver = await this.#actuator.connect(context);
-        turn = new Turn({ pass, kind: this.#actuator.kind, object, identity, driver });
+        turn = new Turn({ pass, kind: this.#actuator.kind, object, identity, driver, times: memory.times });
         return take(turn, driver, memory, clock);
       });
       memory.failures = 0;

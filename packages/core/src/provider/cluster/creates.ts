@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import type { Clock } from "../../runtime/clock.ts";
 import { asProviderError } from "../errors.ts";
+import type { RecordedTimes } from "../recorded-times.ts";
 
 /** For clouds whose searches lag behind their creates. A key names one thing of the cluster: "vpc", "nat/zone-a". */
 export interface Creates {
@@ -29,6 +30,7 @@ type Entry = z.infer<typeof stored>["creates"][string];
 
 interface Bookkeeping {
   clock: Clock;
+  times: RecordedTimes;
   settleMs: number;
   /** Writes `ledger.stored` to the object. */
   save(): Promise<void>;
@@ -41,7 +43,7 @@ export class Ledger implements Creates {
   constructor(inputs: unknown, books: Bookkeeping) {
     this.#books = books;
     const entries = Object.entries(inputs === undefined ? {} : stored.parse(inputs).creates);
-    this.#entries = new Map(entries.filter(([, entry]) => entry.token !== undefined || this.#isRecent(entry)));
+    this.#entries = new Map(entries.filter(([key, entry]) => entry.token !== undefined || this.#isRecent(key, entry)));
   }
 
   get stored(): z.infer<typeof stored> | undefined {
@@ -50,12 +52,12 @@ export class Ledger implements Creates {
 
   /** An empty search is proof. */
   get settled(): boolean {
-    return ![...this.#entries.values()].some((entry) => this.#isRecent(entry));
+    return ![...this.#entries].some(([key, entry]) => this.#isRecent(key, entry));
   }
 
   async send<T extends object>(key: string, create: (token: string) => Promise<T>): Promise<T | undefined> {
     const earlier = this.#entries.get(key);
-    if (earlier && this.#isRecent(earlier)) return undefined;
+    if (earlier && this.#isRecent(key, earlier)) return undefined;
     const token = earlier?.token ?? randomUUID();
     this.#note(key, token);
     await this.#books.save();
@@ -84,10 +86,11 @@ export class Ledger implements Creates {
   }
 
   #note(key: string, token?: string): void {
-    this.#entries.set(key, { at: new Date(this.#books.clock.now()).toISOString(), token });
+    this.#entries.set(key, { at: this.#books.times.stamp(key), token });
   }
 
-  #isRecent({ at }: Entry): boolean {
-    return this.#books.clock.now() < Date.parse(at) + this.#books.settleMs;
+  #isRecent(key: string, { at }: Entry): boolean {
+    const { clock, times, settleMs } = this.#books;
+    return times.latest(key, at) + settleMs > clock.now();
   }
 }

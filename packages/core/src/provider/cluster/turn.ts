@@ -9,6 +9,7 @@ import { someOf } from "../../api/words.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { asInfraKind, type InfraReport } from "../infra-status.ts";
 import { launchRecordOf, writeRecord } from "../launch-record.ts";
+import type { RecordedTimes } from "../recorded-times.ts";
 import type { ClusterDriver, ClusterProgress } from "./actuator.ts";
 import { Ledger } from "./creates.ts";
 
@@ -18,14 +19,21 @@ interface TurnParts {
   object: ContractObject;
   identity: string;
   driver: ClusterDriver;
+  times: RecordedTimes;
 }
+
+/** No key of a driver's is empty. */
+const BUILDING = "";
 
 export class Turn {
   /** Always the latest version that this turn has written. */
   object: ContractObject;
   readonly #parts: TurnParts;
   readonly #ledger: Ledger;
-  /** When the account first held, or may have held, something of the cluster's. */
+  /**
+   * With a driver that records its creates: when the account first held, or may have held, something of the
+   * cluster's. With any other: when its building ended.
+   */
   #sentAt: string | undefined;
 
   constructor(parts: TurnParts) {
@@ -35,6 +43,7 @@ export class Turn {
     this.#sentAt = record?.sentAt;
     this.#ledger = new Ledger(record?.inputs, {
       clock: parts.pass.clock,
+      times: parts.times,
       settleMs: parts.driver.settleMs,
       save: () => this.#record({ inUse: true }),
     });
@@ -50,19 +59,22 @@ export class Turn {
   }
 
   async build(): Promise<InfraReport> {
-    const { kind, driver } = this.#parts;
+    const { kind, driver, times } = this.#parts;
     const progress = await this.#recording(async () => {
       const made = await driver.ensure(validateSpec(kind, this.object).value, this.#ledger);
-      if (made.waitingFor === undefined) this.#ledger.complete();
+      if (made.waitingFor !== undefined) return made;
+      this.#ledger.complete();
+      this.#sentAt ??= times.stamp(BUILDING);
       return made;
     });
     return this.#publish(progress);
   }
 
-  /** Undefined once nothing is left. `settled` is the engine's own guess, for a driver that records no creates. */
-  async tearDown(settled: boolean): Promise<InfraReport | undefined> {
-    const { driver } = this.#parts;
-    const proof = driver.recordsCreates ? this.#ledger.settled : settled;
+  /** Undefined once nothing is left. `buildingAt` is the last time that an unfinished building may have gone on. */
+  async tearDown(buildingAt: number): Promise<InfraReport | undefined> {
+    const { pass, driver, times } = this.#parts;
+    const builtAt = Math.max(buildingAt, times.latest(BUILDING, this.#sentAt));
+    const proof = driver.recordsCreates ? this.#ledger.settled : pass.clock.now() >= builtAt + driver.settleMs;
     const remaining = await driver.observe(this.#ledger);
     if (remaining.length === 0)
       return proof ? undefined : { ready: no("Deleting", "Waiting until a search can prove that nothing is left") };
@@ -86,6 +98,7 @@ export class Turn {
     if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(pass.clock.now()).toISOString();
     const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#ledger.stored };
     this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, identity, record);
+    pass.checkLease();
   }
 
   async #publish({ waitingFor, endpoint, failureDomains = [], ...progress }: ClusterProgress): Promise<InfraReport> {

@@ -15,6 +15,7 @@ import { identityOf, isCopy, newIdentity } from "../identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
 import { launchRecordOf } from "../launch-record.ts";
 import { nextBeat, retryPeriod } from "../polling.ts";
+import { RecordedTimes } from "../recorded-times.ts";
 import type { Registry } from "../registry.ts";
 import { standInFor } from "../stand-in.ts";
 import type { MachineActuator } from "./actuator.ts";
@@ -176,7 +177,15 @@ export class InfraMachineController implements Controller<ContractObject> {
     const key = keyOf(object.metadata);
     const kept = this.#memories.get(key);
     const memory: Memory =
-      kept?.uid === uid ? kept : { uid, identity: newIdentity(object), deleteSent: "no", failures: 0 };
+      kept?.uid === uid
+        ? kept
+        : {
+            uid,
+            identity: newIdentity(object),
+            times: new RecordedTimes(this.#host.clock),
+            deleteSent: "no",
+            failures: 0,
+          };
     memory.identity = identityOf(object) ?? memory.identity;
     this.#memories.set(key, memory);
     return memory;

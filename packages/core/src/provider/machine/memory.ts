@@ -1,5 +1,6 @@
 import type { Clock } from "../../runtime/clock.ts";
 import { type Rate, Turnstile } from "../../runtime/turnstile.ts";
+import type { RecordedTimes } from "../recorded-times.ts";
 import type { Instance } from "./actuator.ts";
 import type { Knowledge } from "./next-step.ts";
 
@@ -20,8 +21,7 @@ export interface Memory {
   identity: string;
   account?: string;
   sighting?: Sighting;
-  /** The recorded time of the last create, and when this process first knew of it, by its own clock. */
-  lastCreate?: { sentAt: string; knownSince: number };
+  times: RecordedTimes;
   missingSince?: number;
   deleteSent: Knowledge["deleteSent"];
   /** The circumstances under which the driver's `ensure` last finished. */

@@ -35,8 +35,6 @@ export interface SessionParts {
 }
 
 const BOOTSTRAP_RECHECK_MS = 5_000;
-/** Between two managers. Beyond about this much, clouds refuse their signatures and tokens too. */
-const MOST_CLOCK_SKEW_MS = 300_000;
 
 export class Session {
   /** Always the latest version that this pass has written. */
@@ -56,7 +54,7 @@ export class Session {
     if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
       return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
     }
-    const sentBy = record?.sentAt === undefined ? -Infinity : this.#latestTimeOf(record.sentAt);
+    const sentBy = memory.times.latest("create", record?.sentAt);
     // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
     const mayExist = providerID !== undefined || (driver.idempotent ? record?.sentAt : record) !== undefined;
     const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
@@ -80,7 +78,8 @@ export class Session {
   }
 
   async #take(step: Exclude<Step, { do: "create" }>, sighting: Sighting): Promise<Outcome> {
-    const { driver, providerID = "" } = this.#parts;
+    const { pass, driver, providerID = "" } = this.#parts;
+    pass.checkLease();
     switch (step.do) {
       case "publish":
         return this.#publish(step.instance);
@@ -250,6 +249,7 @@ export class Session {
   async #record(record: LaunchRecord): Promise<void> {
     const { pass, kind, memory } = this.#parts;
     this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, memory.identity, record);
+    pass.checkLease();
   }
 
   #beat(periodMs: number, after = this.#now): number {
@@ -260,17 +260,7 @@ export class Session {
     return this.#parts.pass.clock.now();
   }
 
-  /** The present, for the record. */
   #stamp(): string {
-    const now = this.#now;
-    this.#parts.memory.lastCreate = { sentAt: new Date(now).toISOString(), knownSince: now };
-    return this.#parts.memory.lastCreate.sentAt;
-  }
-
-  /** Another manager may have recorded the time, by a clock that is not ours. */
-  #latestTimeOf(sentAt: string): number {
-    const { memory } = this.#parts;
-    if (memory.lastCreate?.sentAt !== sentAt) memory.lastCreate = { sentAt, knownSince: this.#now };
-    return Math.min(memory.lastCreate.knownSince, Date.parse(sentAt) + MOST_CLOCK_SKEW_MS);
+    return this.#parts.memory.times.stamp("create");
   }
 }
