@@ -1,6 +1,8 @@
-// A cloud whose searches lag, with or without an idempotency key. It also plays its instances' kubelets.
+// A cloud whose searches lag, with or without an idempotency key.
 
-import { type Instance, Node, ProviderError } from "@ironherd/core";
+import { type Instance, ProviderError } from "@ironherd/core";
+import { Kubelets } from "./kubelets.ts";
+import { Networks } from "./networks.ts";
 import { SLOWEST_CALL_MS } from "./process.ts";
 import type { Site } from "./site.ts";
 import type { World } from "./world.ts";
@@ -21,6 +23,8 @@ export interface Server {
   overdue: boolean;
   /** Somebody else's. */
   foreign: boolean;
+  /** It ended without any manager's asking. */
+  lost?: boolean;
 }
 
 export const isAlive = ({ state }: Server) => state === "pending" || state === "running";
@@ -28,18 +32,19 @@ export const isAlive = ({ state }: Server) => state === "pending" || state === "
 export class Cloud {
   readonly hasKeys: boolean;
   readonly servers: Server[] = [];
-  /** When each settles, by identity. */
-  readonly networks = new Map<string, number>();
+  readonly networks: Networks;
+  readonly kubelets: Kubelets;
   onLaunch: (server: Server) => void = () => {};
   onTermination: (server: Server) => void = () => {};
   readonly #world: World;
-  readonly #nodes: Site;
   readonly #byKey = new Map<string, Server>();
 
-  constructor(world: World, nodes: Site, hasKeys: boolean) {
+  constructor(world: World, nodes: Site) {
+    const times = { now: () => world.timeline.now, settlingTime: () => this.#settlingTime() };
     this.#world = world;
-    this.#nodes = nodes;
-    this.hasKeys = hasKeys;
+    this.hasKeys = world.random.chance(0.5);
+    this.networks = new Networks(times, world.random.chance(0.5));
+    this.kubelets = new Kubelets(world, nodes);
   }
 
   launch(request: { name: string; identity: string; key: string | undefined; replyIsLost: boolean }): Server {
@@ -79,12 +84,11 @@ export class Cloud {
     timeline.after(random.between(1, 3_000), () => this.#become(server, "terminated"));
   }
 
-  ensureNetwork(identity: string): void {
-    if (!this.networks.has(identity)) this.networks.set(identity, this.#settlingTime());
-  }
-
-  showsNetwork(identity: string): boolean {
-    return this.#world.timeline.now >= (this.networks.get(identity) ?? Infinity);
+  /** Its host has died. */
+  lose(server: Server): void {
+    server.lost = true;
+    this.#become(server, "terminated");
+    this.kubelets.fail(server.providerID, Infinity);
   }
 
   #settlingTime(): number {
@@ -111,13 +115,7 @@ export class Cloud {
 
   #boot(server: Server): void {
     if (server.state !== "pending") return;
-    const { providerID } = server;
     this.#become(server, "running");
-    const node = {
-      metadata: { name: providerID.split("/").at(-1)! },
-      spec: { providerID },
-      status: { conditions: [{ type: "Ready", status: "True" as const, reason: "KubeletReady" }] },
-    };
-    void this.#nodes.write("kubelet", (store) => store.create(Node, node));
+    this.kubelets.join(server.providerID);
   }
 }

@@ -1,9 +1,9 @@
 // What must hold at every step. Each check runs at the write or call that could break it.
 
-import { Annotation, Cluster, isDeleting, type KubeObject, type Machine, type Manager } from "@ironherd/core";
+import { Annotation, Cluster, conditionOf, isDeleting, type KubeObject, Machine, type Manager } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
-import { CLUSTER, POOL } from "./manifests.ts";
+import { CLUSTER, POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { PoolBounds } from "./pool-bounds.ts";
 import type { Process } from "./process.ts";
 import type { Edit, Site } from "./site.ts";
@@ -12,6 +12,12 @@ import type { World } from "./world.ts";
 const identityOf = (object: KubeObject | undefined) => object?.metadata.annotations?.[Annotation.identity];
 
 const providerIDOf = (object: KubeObject | undefined) => (object as Machine | undefined)?.spec?.providerID;
+
+const isToBeRepaired = (object: KubeObject | undefined) =>
+  object?.kind === Machine.kind && conditionOf(object as Machine, "OwnerRemediated")?.status === "False";
+
+/** How long a manager that was frozen may take to notice that it no longer leads. */
+const WAKING_MS = 1_000;
 
 function isActive(site: Site): boolean {
   const cluster = site.get(Cluster, CLUSTER);
@@ -28,17 +34,22 @@ export class Invariants {
     this.#world = world;
     this.#cloud = cloud;
     this.#sites = sites;
-    this.#bounds = new PoolBounds(world, POOL);
+    this.#bounds = new PoolBounds(world, POOL, (machine) => this.#deservesRepair(machine));
     cloud.onLaunch = (server) => this.#launched(server);
     cloud.onTermination = (server) => this.#terminated(server);
+    cloud.networks.onCreate = () => {
+      if (cloud.networks.all.size > 1) world.violate("no second instance", "the cluster gets a second network");
+      this.#checkLeaks();
+    };
     for (const site of sites) site.onEdit = (edit) => this.#edited(edit);
   }
 
   acts(process: Process, site: Site, what: string, managers: ReadonlyMap<Process, Manager>): void {
     const violate = (rival: string) =>
       this.#world.violate("one active manager", `${process.name} ${what} while ${rival}`);
+    const isAwake = ({ frozenUntil }: Process) => this.#world.timeline.now > frozenUntil + WAKING_MS;
     for (const [other, { role }] of managers)
-      if (other !== process && role === "leading") violate(`${other.name} leads`);
+      if (other !== process && role === "leading" && isAwake(other)) violate(`${other.name} leads`);
     const elsewhere = this.#sites.find((other) => other !== site && isActive(other));
     if (!what.startsWith("asked the cloud")) return;
     if (elsewhere) violate(`the cluster runs in ${elsewhere.name}`);
@@ -75,10 +86,22 @@ export class Invariants {
         "no second instance",
         `${by} changed the ID of ${kind} ${metadata.name} from ${was} to ${is}`,
       );
+    if (isToBeRepaired(after) && !this.#deservesRepair(after as Machine))
+      this.#world.violate("no needless repair", `${by} marked Machine ${metadata.name} to be replaced`);
     if (kind === Cluster.kind && this.#sites.every(isActive))
       this.#world.violate("one active manager", `${by} left the cluster unpaused in both stores`);
     if (kind === SimulatedMachine.kind || kind === SimulatedCluster.kind) this.#checkLeaks();
     this.#bounds.hear(edit);
+  }
+
+  #deservesRepair({ metadata }: Machine): boolean {
+    const { kubelets, servers } = this.#cloud;
+    // A Node's clock says since when it has been failing, so a manager's that is ahead shortens the timeout.
+    const leastMs = this.#world.weather.faults.has("clockSkew") ? 0 : UNREADY_SECONDS * 1_000;
+    return servers.some(
+      ({ name, providerID, lost }) =>
+        name === metadata.name && (lost || (kubelets.longestOutageMs(providerID) ?? -1) >= leastMs),
+    );
   }
 
   #checkLeaks(): void {
@@ -93,6 +116,6 @@ export class Invariants {
       if (isAlive(server) && !server.foreign && !server.overdue && !held.has(server.identity))
         violate(`${server.providerID}, which was made for ${server.name}`);
     }
-    for (const identity of this.#cloud.networks.keys()) if (!held.has(identity)) violate("the network");
+    for (const { identity } of this.#cloud.networks.all) if (!held.has(identity)) violate("the network");
   }
 }

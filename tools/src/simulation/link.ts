@@ -37,7 +37,7 @@ function doze(process: Process, ms: number, signal: AbortSignal | undefined, bel
       cancel();
       bells?.delete(wake);
       signal?.removeEventListener("abort", wake);
-      if (process.alive) resolve();
+      process.hear(resolve);
     };
     const cancel = process.clock.after(ms, wake);
     bells?.add(wake);

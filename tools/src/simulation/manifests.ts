@@ -23,6 +23,17 @@ export const machineDraft = (name: string) => ({
   spec: { ...machineSpec, infrastructureRef: referenceTo(SimulatedMachine, name) },
 });
 
+export const UNREADY_SECONDS = 15;
+
+export const healthCheckDraft = {
+  metadata: named("health"),
+  spec: {
+    clusterName: CLUSTER,
+    selector: {},
+    checks: { unhealthyNodeConditions: [{ type: "Ready", status: "False", timeoutSeconds: UNREADY_SECONDS }] },
+  },
+};
+
 export const poolDraft = (replicas: number, rollingUpdate: { maxSurge: number; maxUnavailable: number }) => ({
   metadata: named(POOL),
   spec: {

@@ -43,14 +43,16 @@ export function isAtRest(site: Site, { metadata, spec, status }: MachineDeployme
 export class PoolBounds {
   readonly #world: World;
   readonly #name: string;
+  readonly #deservesRepair: (machine: Machine) => boolean;
   #most = 0;
   #leastAvailable = 0;
   /** Nothing has been asked of it since it was at rest. */
   #untouched = false;
 
-  constructor(world: World, name: string) {
+  constructor(world: World, name: string, deservesRepair: (machine: Machine) => boolean) {
     this.#world = world;
     this.#name = name;
+    this.#deservesRepair = deservesRepair;
   }
 
   hear(edit: Edit): void {
@@ -98,6 +100,7 @@ export class PoolBounds {
     const deleted = before && !isDeleting(before) && isDeleting(after) && finalizers && before.metadata.finalizers;
     const violate = (detail: string) => this.#world.violate("rollout bounds", `${by} ${detail}`);
 
+    if (deleted && this.#deservesRepair(after)) return this.#excuse();
     if ((created || deleted) && this.#untouched)
       violate(`${created ? "created" : "deleted"} ${name} although nobody had asked for a change`);
     if (created && machines.length > this.#most)

@@ -4,6 +4,9 @@ import type { World } from "./world.ts";
 /** Either way, so two clocks differ by less than the five minutes that the engine allows for. */
 const MOST_SKEW_MS = 120_000;
 export const SLOWEST_CALL_MS = 2_000;
+const LONGEST_FREEZE_MS = 70_000;
+/** After a freeze, timers come this much later than the replies that have been waiting. */
+const TIMER_DELAY_MS = 100;
 
 export interface Call<T> {
   signal: AbortSignal | undefined;
@@ -21,6 +24,8 @@ export class Process {
   alive = true;
   /** Until then it reaches no store, while the cloud still answers it. */
   cutOffUntil = 0;
+  /** Until then none of its code runs, as after Ctrl-Z. */
+  frozenUntil = 0;
   readonly #world: World;
   readonly #lastRites: (() => void)[] = [];
 
@@ -33,7 +38,7 @@ export class Process {
     this.name = name;
     this.clock = {
       now: () => timeline.now + skewMs,
-      after: (ms, callback) => timeline.after(ms, () => this.alive && callback()),
+      after: (ms, callback) => this.#after(ms, callback, TIMER_DELAY_MS),
     };
     this.log = { debug() {}, info: note, warn: note, error: note };
     this.note(`starts, with its clock ${skewMs} ms ahead`);
@@ -53,6 +58,12 @@ export class Process {
     for (const action of this.#lastRites.splice(0)) action();
   }
 
+  /** Something reaches it from outside. */
+  hear(action: () => void): void {
+    if (this.#world.timeline.now < this.frozenUntil) this.#after(0, action, 0);
+    else if (this.alive) action();
+  }
+
   /** A request and its reply. What has been sent takes effect even if its sender gives up or dies. */
   call<T>({ signal, effect, local }: Call<T>): Promise<T> {
     const { timeline } = this.#world;
@@ -62,9 +73,12 @@ export class Process {
       const giveUp = () => reject(signal?.reason);
       signal?.addEventListener("abort", giveUp);
       const reply = (deliver: () => void) =>
-        this.clock.after(this.#latency(), () => {
-          signal?.removeEventListener("abort", giveUp);
-          if (this.#survives()) deliver();
+        timeline.after(this.#latency(), () => {
+          this.#mayFreeze();
+          this.hear(() => {
+            signal?.removeEventListener("abort", giveUp);
+            if (this.#survives()) deliver();
+          });
         });
       const serve = async () => {
         try {
@@ -79,6 +93,25 @@ export class Process {
         if (!local || (this.alive && !signal?.aborted)) void serve();
       });
     });
+  }
+
+  #after(ms: number, action: () => void, delayMs: number): () => void {
+    const { timeline } = this.#world;
+    const run = () => {
+      const frozenMs = this.frozenUntil + delayMs - timeline.now;
+      if (frozenMs > 0) cancel = timeline.after(frozenMs, run);
+      else if (this.alive) action();
+    };
+    let cancel = timeline.after(ms, run);
+    return () => cancel();
+  }
+
+  #mayFreeze(): void {
+    const { random, timeline, weather } = this.#world;
+    if (!this.alive || timeline.now < this.frozenUntil || !weather.strikes("freeze")) return;
+    const ms = random.between(1, LONGEST_FREEZE_MS);
+    this.frozenUntil = timeline.now + ms;
+    this.note(`freezes for ${ms} ms`);
   }
 
   #survives(): boolean {

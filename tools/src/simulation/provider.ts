@@ -16,6 +16,7 @@ export interface ProviderParts {
 }
 
 const ACCOUNT = { account: "the simulation's account", settleMs: SETTLE_MS, pollMs: 2_000 };
+const ENDPOINT = { host: "demo.simulated.invalid", port: 6443 };
 
 const instanceOf = ({ providerID, identity, state }: Server): Instance => ({ providerID, identity, state });
 
@@ -65,15 +66,23 @@ export function providerFor({ world: { weather }, process, cloud, nodes, onChang
     cluster: {
       kind: SimulatedCluster,
       openWorkload: async () => nodes,
-      connect: async ({ identity, signal }) => ({
-        ...ACCOUNT,
-        observe: () => ask(signal, () => (cloud.showsNetwork(identity) ? ["the network"] : [])),
-        async ensure() {
-          await change("make the network", signal, () => cloud.ensureNetwork(identity));
-          return { endpoint: { host: "demo.simulated.invalid", port: 6443 } };
-        },
-        delete: () => change("delete the network", signal, () => void cloud.networks.delete(identity)),
-      }),
+      async connect({ identity, signal }) {
+        const { networks } = cloud;
+        const search = () => ask(signal, () => networks.search(identity));
+        const create = () => change("make the network", signal, () => networks.create(identity));
+        return {
+          ...ACCOUNT,
+          recordsCreates: networks.repeatable,
+          observe: async () => (await search()).map(() => "the network"),
+          async ensure(_spec, creates) {
+            const network = networks.repeatable
+              ? ((await search())[0] ?? (await creates.send("network", create)))
+              : await create();
+            return network ? { endpoint: ENDPOINT } : { waitingFor: "the network to show" };
+          },
+          delete: () => change("delete the network", signal, () => networks.delete(identity)),
+        };
+      },
     },
   };
 }

@@ -37,7 +37,7 @@ async function prepare(world: World, opened: Store[]) {
   const east = await openSite(world, "east", random.chance(0.4), opened);
   const west = await openSite(world, "west", random.chance(0.4), opened);
   const nodes = await openSite(world, "workload", true, opened);
-  const cloud = new Cloud(world, nodes, random.chance(0.5));
+  const cloud = new Cloud(world, nodes);
   const invariants = new Invariants(world, cloud, [east, west]);
   const stage: Stage = {
     world,

@@ -1,10 +1,10 @@
 // The course of one run: a cluster is declared, used under faults, left to come to rest, and deleted.
 
-import { Cluster, isDeleting, Machine, MachineDeployment } from "@ironherd/core";
+import { Cluster, isDeleting, Machine, MachineDeployment, MachineHealthCheck } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { isAlive } from "./cloud.ts";
 import type { Managers, Stage } from "./managers.ts";
-import { POOL } from "./manifests.ts";
+import { POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { isAtRest, machinesOf } from "./pool-bounds.ts";
 import type { Site } from "./site.ts";
 import type { User } from "./user.ts";
@@ -42,6 +42,15 @@ function restartManager({ world, user, managersAt }: Cast): void {
   else process?.end("crashes");
 }
 
+/** Only where a health check would replace it does a machine fail for good. */
+function breakMachine({ world: { random }, cloud, user }: Cast): void {
+  const server = random.pick(cloud.servers.filter(({ state, foreign }) => state === "running" && !foreign));
+  if (!server) return;
+  const forGood = user.home.all(MachineHealthCheck).length > 0 && random.chance(0.5);
+  if (forGood && random.chance(0.5)) cloud.lose(server);
+  else cloud.kubelets.fail(server.providerID, forGood ? Infinity : random.between(1, 2 * UNREADY_SECONDS * 1_000));
+}
+
 const ACTIONS = {
   scale: ({ user }) => user.scale(),
   roll: ({ user }) => user.roll(),
@@ -49,6 +58,7 @@ const ACTIONS = {
   pasteCopy: ({ user }) => user.pasteCopy(),
   pause: pauseAWhile,
   move: moveAway,
+  breakMachine,
   restartManager,
 } satisfies Record<string, (cast: Cast) => Promise<void> | void>;
 
@@ -63,6 +73,8 @@ const MENU = [
   "pasteCopy",
   "pause",
   "move",
+  "breakMachine",
+  "breakMachine",
   "restartManager",
 ] as const;
 
@@ -109,13 +121,14 @@ export class Story {
     await user.declareCluster();
     managersAt(user.home).scale(random.chance(0.4) ? 2 : 1);
 
-    for (let left = random.between(2, 5); left > 0; left--) {
+    const thinksBetterOfIt = random.chance(0.1);
+    for (let left = thinksBetterOfIt ? 0 : random.between(2, 5); left > 0; left--) {
       await this.#linger();
       const action = random.pick(MENU);
       this.actions.push(action);
       await ACTIONS[action](this.#cast);
     }
-    const deletesInTheStorm = random.chance(0.4);
+    const deletesInTheStorm = thinksBetterOfIt || random.chance(0.4);
     await this.#linger();
     if (!deletesInTheStorm) {
       this.#calm();

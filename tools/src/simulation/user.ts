@@ -10,6 +10,7 @@ import {
   type KubeObject,
   Machine,
   MachineDeployment,
+  MachineHealthCheck,
   messageOf,
   move,
   type ResourceType,
@@ -18,7 +19,7 @@ import {
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { linkTo } from "./link.ts";
 import { engineParts, type Stage } from "./managers.ts";
-import { CLUSTER, clusterDraft, machineDraft, named, POOL, poolDraft } from "./manifests.ts";
+import { CLUSTER, clusterDraft, healthCheckDraft, machineDraft, named, POOL, poolDraft } from "./manifests.ts";
 import { machinesOf, USER } from "./pool-bounds.ts";
 import { Process } from "./process.ts";
 import type { Site } from "./site.ts";
@@ -52,6 +53,7 @@ export class User {
     await this.#create(SimulatedCluster, { metadata: named(CLUSTER), spec: {} });
     await this.#create(Cluster, clusterDraft);
     await this.#create(MachineDeployment, poolDraft(random.between(1, 3), random.pick(STRATEGIES)!));
+    if (random.chance(0.6)) await this.#create(MachineHealthCheck, healthCheckDraft);
   }
 
   scale(): Promise<void> {

@@ -4,6 +4,7 @@ import type { Random } from "./random.ts";
 const RATES = {
   crash: 0.003,
   crashAtCloud: 0.15,
+  freeze: 0.001,
   partition: 0.001,
   slowCall: 0.02,
   lostRequest: 0.015,

@@ -6,6 +6,7 @@ export type Invariant =
   | "no second instance"
   | "nothing leaked"
   | "nothing foreign deleted"
+  | "no needless repair"
   | "one active manager"
   | "rollout bounds"
   | "convergence"
