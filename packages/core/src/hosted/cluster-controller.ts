@@ -5,7 +5,7 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { ExternalInfraCluster, HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
-import { annotationOf, hasFinalizer, isDeleting, keyOf } from "../api/object.ts";
+import { hasFinalizer, isDeleting, keyOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import type { Registry } from "../provider/registry.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
@@ -16,18 +16,22 @@ import { done, type Outcome } from "../runtime/work-queue.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
 import { clusterFor, hostedPauseOf, infraFor, readOwnCluster } from "./cluster.ts";
 import { keepCopies } from "./copies.ts";
-import { assertDerived, catchingUp, derivedMeta, keep, Obstacle, readerOf, sweep, wordsOf } from "./derived.ts";
-
-/** A tenant must not gain a foothold in another's namespace by choosing a name. Its owner consents by annotation. */
-async function isOwnNamespace({ objects }: Pass, hosted: HostedCluster): Promise<boolean | undefined> {
-  const namespace = await objects.get(Namespace, { name: targetOf(hosted.metadata).namespace });
-  return namespace && annotationOf(namespace, Annotation.hostedCluster) === keyOf(hosted.metadata);
-}
+import {
+  assertDerived,
+  catchingUp,
+  derivedMeta,
+  isOwnNamespace,
+  keep,
+  Obstacle,
+  readerOf,
+  sweep,
+  wordsOf,
+} from "./derived.ts";
 
 async function claimNamespace(pass: Pass, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
   const { namespace: name } = targetOf(hosted.metadata);
   const annotations = { [Annotation.hostedCluster]: keyOf(hosted.metadata) };
-  const ours = await isOwnNamespace(pass, hosted);
+  const ours = await isOwnNamespace(pass.objects, hosted.metadata);
   if (ours) return;
   if (ours === undefined) return void (await pass.objects.create(Namespace, { metadata: { name, annotations } }));
   const namespace = await pass.objects.get(Namespace, { name });
@@ -101,7 +105,7 @@ export class HostedClusterController implements Controller<HostedCluster> {
       const awaited = cluster ? conditionOf(cluster, "Deleting")?.message : `Waiting for NodePool ${names} to go`;
       return this.#report(pass, hosted, cluster, [], awaited || "Waiting for its Cluster to go");
     }
-    if (await isOwnNamespace(pass, hosted))
+    if (await isOwnNamespace(objects, hosted.metadata))
       for (const type of [ExternalInfraCluster, ConfigMap, Secret])
         await sweep(objects, type, derivedMeta(hosted.metadata, ""));
     await objects.release(HostedCluster, hosted, Finalizer.hosted);

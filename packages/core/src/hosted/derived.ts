@@ -2,16 +2,18 @@
 
 import { hasTag, TaggedError } from "../api/errors.ts";
 import { type Fields, mergePatchBetween, valueAt } from "../api/json.ts";
-import { Secret, secretBytes } from "../api/kinds/builtin.ts";
+import { Namespace, Secret, secretBytes } from "../api/kinds/builtin.ts";
 import { targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
-import { Label } from "../api/names.ts";
+import { Annotation, Label } from "../api/names.ts";
 import {
+  annotationOf,
   beside,
   type Draft,
   type DraftMeta,
   type GroupKind,
   isDeleting,
   type KubeObject,
+  keyOf,
   labelOf,
   type ObjectRef,
   type ResourceType,
@@ -56,6 +58,15 @@ export const derivedMeta = (hosted: ObjectRef, name: string, labels: StringMap =
   name,
   labels: { [Label.clusterName]: hosted.name, [Label.hostedCluster]: hosted.name, ...labels },
 });
+
+/**
+ * A tenant must not gain a foothold in another's namespace by choosing a name. Its owner consents by annotation.
+ * Undefined where the target namespace does not exist.
+ */
+export async function isOwnNamespace(objects: Objects, hosted: ObjectRef): Promise<boolean | undefined> {
+  const namespace = await objects.get(Namespace, { name: targetOf(hosted).namespace });
+  return namespace && annotationOf(namespace, Annotation.hostedCluster) === keyOf(hosted);
+}
 
 export function assertDerived(present: KubeObject, wanted: { metadata: DraftMeta }): void {
   if ([Label.hostedCluster, Label.nodePool].some((label) => labelOf(present, label) !== labelOf(wanted, label)))

@@ -27,7 +27,7 @@ import { acknowledgePause, StatusPacer } from "../runtime/status.ts";
 import { done, type Outcome, wait } from "../runtime/work-queue.ts";
 import { readCloudFacts } from "./cloud-config/cluster.ts";
 import { hostedPauseOf, readOwnCluster } from "./cluster.ts";
-import { assertDerived, keep, Obstacle, readerOf, wordsOf } from "./derived.ts";
+import { assertDerived, isOwnNamespace, keep, Obstacle, readerOf, wordsOf } from "./derived.ts";
 import { keepParts, partNamesOf, sweepParts } from "./pool-parts.ts";
 import { type PoolFindings, poolStatus } from "./pool-status.ts";
 import { deploymentPatch, designPool, healthCheckFor, poolMeta } from "./pool.ts";
@@ -143,11 +143,11 @@ export class NodePoolController implements Controller<NodePool> {
     this.#swept.set(keyOf(pool.metadata), inUse.join());
   }
 
-  /** Without a Cluster of its own, nothing in the target namespace is provably this pool's. */
+  /** Where neither the Cluster nor the namespace is its HostedCluster's, nothing there is provably this pool's. */
   async #delete(pass: Pass, pool: NodePool, cluster: Cluster | undefined): Promise<Outcome> {
     if (!hasFinalizer(pool, Finalizer.hosted)) return done;
     const { objects } = pass;
-    if (cluster) {
+    if (cluster || (await isOwnNamespace(objects, beside(pool, pool.spec.clusterName)))) {
       const ref = poolMeta(pool);
       const found = ownedIf(
         pool,

@@ -2,9 +2,10 @@
 
 import { once } from "node:events";
 import * as core from "@ironherd/core";
-import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
+import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { cluster, handWritten, intercepted, newFleet, pool, runningFleet, simulatedWith } from "../support/fleet.ts";
+import { hostedCluster, hostedFleet, hostedSecrets, nodePool } from "../support/hosted.ts";
 
 /** The same store, whose watches of one kind say nothing. */
 const deafTo = (store, kind) =>
@@ -60,6 +61,23 @@ test("a cluster does not go before a Machine that the watch has yet to bring", a
   await fleet.delete(core.Cluster, "demo");
   await expect.poll(() => fleet.list(SimulatedCluster)).toEqual([]);
   expect([await fleet.machines(), await fleet.list(SimulatedMachine)]).toEqual([[], []]);
+});
+
+test("a pool that is still being made when its HostedCluster is deleted leaves nothing for the next of that name", async () => {
+  const fleet = await hostedFleet();
+  const store = intercepted(fleet.store, {
+    async create(create, type, draft, options) {
+      if (type.kind === "MachineDeployment") {
+        await fleet.delete(core.HostedCluster, "demo");
+        await expect.poll(() => fleet.list(core.Cluster)).toEqual([]);
+      }
+      return create(type, draft, options);
+    },
+  });
+  await fleet.apply(...hostedSecrets(), hostedCluster(), nodePool());
+  fleet.manage({ store });
+  await expect.poll(() => fleet.list(core.HostedCluster)).toEqual([]);
+  for (const type of [core.MachineDeployment, SimulatedMachineTemplate]) expect(await fleet.list(type)).toEqual([]);
 });
 
 test("an instance that a stale request failed to delete, and a stale search then missed, is not taken for gone", async () => {
