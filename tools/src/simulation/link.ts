@@ -48,7 +48,7 @@ function doze(process: Process, ms: number, signal: AbortSignal | undefined, bel
 async function* watch<T extends KubeObject>(
   ends: Ends,
   type: ResourceType<T>,
-  { name, resourceVersion, timeoutSeconds = 3_600, signal }: WatchOptions,
+  { namespace, name, resourceVersion, timeoutSeconds = 3_600, signal }: WatchOptions,
 ): AsyncGenerator<WatchEvent<T>> {
   const { world, process, site } = ends;
   const { random, timeline, weather } = world;
@@ -58,6 +58,8 @@ async function* watch<T extends KubeObject>(
   });
   const { changes, watchers } = site.historyOf(type);
   const lagMs = random.between(1, weather.strikes("laggingWatch") ? LONGEST_LAG_MS : 20);
+  const isInScope = ({ metadata }: KubeObject) =>
+    (name ?? metadata.name) === metadata.name && (namespace ?? metadata.namespace) === metadata.namespace;
   const endsAt = timeline.now + timeoutSeconds * 1_000;
 
   for (let next = changes.findLastIndex(({ revision }) => revision <= Number(resourceVersion)) + 1; ;) {
@@ -65,7 +67,7 @@ async function* watch<T extends KubeObject>(
     const change = changes[next];
     if (timeline.now >= endsAt) return;
     if (!change) await doze(process, endsAt - timeline.now, signal, watchers);
-    else if (name !== undefined && change.object.metadata.name !== name) next++;
+    else if (!isInScope(change.object)) next++;
     else if (timeline.now < change.at + lagMs) await doze(process, change.at + lagMs - timeline.now, signal);
     else if (weather.strikes("droppedWatch")) throw new StoreError("Unavailable", "the watch was cut off");
     else if (timeline.now < process.cutOffUntil || weather.strikes("silentWatch")) await doze(process, 1e9, signal);

@@ -35,7 +35,7 @@ const { first, count, mutate, trace, bail, json } = readOptions();
 if (mutate) register("./mutations.js", import.meta.url, { data: mutate });
 const { simulate } = await import("./simulate.ts");
 
-const totals = { seeds: 0, seedsWithKeys: 0, steps: 0, instances: 0 };
+const totals = { seeds: 0, seedsWithKeys: 0, hostedSeeds: 0, steps: 0, instances: 0 };
 const actions: Record<string, number> = {};
 const faults: Record<string, number> = {};
 const failures: ({ seed: number } & Run["violation"])[] = [];
@@ -44,6 +44,7 @@ const traces = createHash("sha256");
 function tally(run: Run): void {
   totals.seeds++;
   totals.seedsWithKeys += Number(run.cloudHasKeys);
+  totals.hostedSeeds += Number(run.hosted);
   totals.steps += run.steps;
   totals.instances += run.instances;
   for (const action of run.actions) actions[action] = (actions[action] ?? 0) + 1;

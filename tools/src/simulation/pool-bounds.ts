@@ -8,6 +8,7 @@ import {
   MachineDeployment,
   MachineSet,
 } from "@ironherd/core";
+import type { Style } from "./manifests.ts";
 import type { Edit, Site } from "./site.ts";
 import type { World } from "./world.ts";
 
@@ -20,11 +21,19 @@ const inPool = (name: string) => (object: KubeObject) => object.metadata.labels?
 export const machinesOf = (site: Site, pool: string): Machine[] => site.all(Machine).filter(inPool(pool));
 
 /** The pool is what its user has declared, and its controller knows that. */
-export function isAtRest(site: Site, { metadata, spec, status }: MachineDeployment): boolean {
+export function isAtRest(site: Site, style: Style, name: string): boolean {
+  const pool = site.get(style.pool, name) as MachineDeployment | undefined;
+  const deployment = site.get(MachineDeployment, name);
+  if (!pool || !deployment || isDeleting(pool) || pool.status?.observedGeneration !== pool.metadata.generation)
+    return false;
+  const { metadata, spec, status } = deployment;
+  const { replicas, version } = style.wishOf(pool);
   const [set, ...others] = site.all(MachineSet).filter(inPool(metadata.name));
   const machines = machinesOf(site, metadata.name);
   return (
     !metadata.deletionTimestamp &&
+    spec.replicas === replicas &&
+    spec.template.spec.version === version &&
     status?.observedGeneration === metadata.generation &&
     others.length === 0 &&
     set?.spec.template.spec.version === spec.template.spec.version &&
@@ -57,30 +66,30 @@ export class PoolBounds {
 
   hear(edit: Edit): void {
     const { site, by, before, after } = edit;
+    const { style } = this.#world;
     const object = (after ?? before)!;
     if (by === USER && after && isDeleting(after)) this.#excuse();
-    else if (by === USER && object.kind === MachineDeployment.kind && after) this.#allow(after as MachineDeployment);
+    else if (by === USER && object.kind === style.pool.kind && after) this.#allow(after);
     else if (object.kind === Machine.kind && inPool(this.#name)(object)) this.#check(edit);
 
-    const pool = site.get(MachineDeployment, this.#name);
-    if (!pool || object.kind !== MachineDeployment.kind || !isAtRest(site, pool) || !this.#isSteady(site)) return;
+    if (object.kind !== style.pool.kind || !isAtRest(site, style, this.#name) || !this.#isSteady(site)) return;
     this.#most = 0;
     this.#leastAvailable = Infinity;
-    this.#allow(pool);
+    this.#allow(object);
     this.#untouched = true;
   }
 
   /** Neither on its way out, nor a copy that a move may yet discard. */
   #isSteady(site: Site): boolean {
     return site.everything().every(({ kind, metadata }) => {
-      return !metadata.annotations?.[Annotation.move] && !(kind === "Cluster" && metadata.deletionTimestamp);
+      return !metadata.annotations?.[Annotation.move] && !(kind.endsWith("Cluster") && metadata.deletionTimestamp);
     });
   }
 
-  #allow({ spec }: MachineDeployment): void {
-    const { maxSurge, maxUnavailable } = spec.rollout?.strategy?.rollingUpdate ?? {};
-    this.#most = Math.max(this.#most, spec.replicas! + Number(maxSurge));
-    this.#leastAvailable = Math.min(this.#leastAvailable, spec.replicas! - Number(maxUnavailable));
+  #allow(pool: KubeObject): void {
+    const { replicas, maxSurge, maxUnavailable } = this.#world.style.wishOf(pool);
+    this.#most = Math.max(this.#most, replicas + maxSurge);
+    this.#leastAvailable = Math.min(this.#leastAvailable, replicas - maxUnavailable);
     this.#untouched = false;
   }
 

@@ -3,6 +3,7 @@
 import { type Instance, type Provider, ProviderError, type Store } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { type Cloud, type Server, SETTLE_MS } from "./cloud.ts";
+import { ENDPOINT } from "./manifests.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
@@ -16,7 +17,6 @@ export interface ProviderParts {
 }
 
 const ACCOUNT = { account: "the simulation's account", settleMs: SETTLE_MS, pollMs: 2_000 };
-const ENDPOINT = { host: "demo.simulated.invalid", port: 6443 };
 
 const instanceOf = ({ providerID, identity, state }: Server): Instance => ({ providerID, identity, state });
 

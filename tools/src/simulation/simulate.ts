@@ -1,12 +1,14 @@
 import { setImmediate } from "node:timers/promises";
 import { messageOf, Namespace, openEmbeddedStore, type Store } from "@ironherd/core";
+import type { Action } from "./actions.ts";
 import { governed } from "./ambient.ts";
 import { Cloud } from "./cloud.ts";
 import { Invariants } from "./invariants.ts";
 import { Managers, type Stage } from "./managers.ts";
+import { HOSTED, PLAIN } from "./manifests.ts";
 import { Random } from "./random.ts";
 import { Site } from "./site.ts";
-import { type Action, Story } from "./story.ts";
+import { Story } from "./story.ts";
 import { Timeline } from "./timeline.ts";
 import { User } from "./user.ts";
 import { Weather } from "./weather.ts";
@@ -17,6 +19,7 @@ export interface Run {
   trace: readonly string[];
   steps: number;
   cloudHasKeys: boolean;
+  hosted: boolean;
   instances: number;
   actions: readonly Action[];
   faults: Weather["struck"];
@@ -61,6 +64,7 @@ export async function simulate(seed: number): Promise<Run> {
     random,
     timeline,
     weather,
+    style: random.chance(0.3) ? HOSTED : PLAIN,
     violate(invariant, detail) {
       timeline.note("VIOLATION", `${invariant}: ${detail}`);
       violation ??= { invariant, detail };
@@ -89,6 +93,7 @@ export async function simulate(seed: number): Promise<Run> {
     trace: timeline.trace,
     steps: timeline.steps,
     cloudHasKeys: cloud.hasKeys,
+    hosted: world.style === HOSTED,
     instances: cloud.servers.length,
     actions: story.actions,
     faults: weather.struck,

@@ -49,7 +49,7 @@ export class Site {
   }
 
   get<T extends KubeObject>(type: ResourceType<T>, name: string): T | undefined {
-    return this.historyOf(type).objects.get(name) as T | undefined;
+    return this.all(type).find(({ metadata }) => metadata.name === name);
   }
 
   /** Of an unfinished move away from here. */
@@ -87,14 +87,15 @@ export class Site {
 
   #enter(by: string, type: Change["type"], object: KubeObject): void {
     const { timeline } = this.#world;
-    const { name, uid, resourceVersion } = object.metadata;
+    const { namespace, name, uid, resourceVersion } = object.metadata;
+    const key = `${namespace}/${name}`;
     const { objects, changes, watchers } = this.historyOf(object);
-    const before = objects.get(name);
+    const before = objects.get(key);
     const after = type === "applied" ? object : undefined;
     this.revision = Number(resourceVersion);
     changes.push({ at: timeline.now, revision: this.revision, type, object });
-    if (after) objects.set(name, after);
-    else objects.delete(name);
+    if (after) objects.set(key, after);
+    else objects.delete(key);
 
     const verb = !after
       ? "removes"

@@ -9,17 +9,15 @@ import {
   isDeleting,
   type KubeObject,
   Machine,
-  MachineDeployment,
   MachineHealthCheck,
   messageOf,
   move,
   type ResourceType,
-  Secret,
 } from "@ironherd/core";
-import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
+import { SimulatedMachine } from "@ironherd/core/testing";
 import { linkTo } from "./link.ts";
 import { engineParts, type Stage } from "./managers.ts";
-import { CLUSTER, clusterDraft, healthCheckDraft, machineDraft, named, POOL, poolDraft } from "./manifests.ts";
+import { CLUSTER, type Draft, healthCheckDraft, machineDraft, POOL } from "./manifests.ts";
 import { machinesOf, USER } from "./pool-bounds.ts";
 import { Process } from "./process.ts";
 import type { Site } from "./site.ts";
@@ -47,23 +45,34 @@ export class User {
   }
 
   async declareCluster(): Promise<void> {
-    const { random } = this.#stage.world;
-    await this.#create(Secret, { metadata: named("bootstrap"), data: { value: btoa("#cloud-config") } });
-    await this.#create(SimulatedMachineTemplate, { metadata: named("small"), spec: { template: { spec: {} } } });
-    await this.#create(SimulatedCluster, { metadata: named(CLUSTER), spec: {} });
-    await this.#create(Cluster, clusterDraft);
-    await this.#create(MachineDeployment, poolDraft(random.between(1, 3), random.pick(STRATEGIES)!));
-    if (random.chance(0.6)) await this.#create(MachineHealthCheck, healthCheckDraft);
+    const { random, style } = this.#stage.world;
+    for (const [type, draft] of style.foundation) await this.#create(type, draft);
+    await this.declarePool();
+    if (random.chance(0.6)) await this.#create(MachineHealthCheck, healthCheckDraft(style.namespace));
   }
 
-  scale(): Promise<void> {
-    return this.#edit(MachineDeployment, POOL, { replicas: this.#stage.world.random.between(0, 4) });
+  declarePool(): Promise<void> {
+    const { random, style } = this.#stage.world;
+    return this.#create(style.pool, style.poolDraft(random.between(1, 3), random.pick(STRATEGIES)!));
+  }
+
+  deletePool(): Promise<void> {
+    return this.#delete(this.#stage.world.style.pool, POOL);
+  }
+
+  scale(replicas = this.#stage.world.random.between(0, 4)): Promise<void> {
+    return this.#edit(this.#stage.world.style.pool, POOL, { replicas });
   }
 
   /** Among so few versions, a rollout is often turned back half-way. */
   roll(): Promise<void> {
-    const version = `v1.34.${this.#stage.world.random.between(0, 2)}`;
-    return this.#edit(MachineDeployment, POOL, { template: { spec: { version } } });
+    const { random, style } = this.#stage.world;
+    return this.#edit(style.pool, POOL, style.withVersion(`v1.34.${random.between(0, 2)}`));
+  }
+
+  async markToGo({ metadata }: Machine): Promise<void> {
+    const patch = { metadata: { annotations: { [Annotation.deleteMachine]: "yes" } } };
+    await this.home.write(USER, (store) => store.patch(Machine, metadata, patch));
   }
 
   pause(paused: boolean): Promise<void> {
@@ -78,24 +87,29 @@ export class User {
   /** Copies the YAML of a machine under a new name: one of the pool, or one from a stranger's cluster. */
   async pasteCopy(): Promise<void> {
     const { world, cloud } = this.#stage;
+    if (!this.home.get(Cluster, CLUSTER)) return;
+    const { namespace } = world.style;
     const name = `copy-${++this.#serial}`;
     const original = world.random.pick(machinesOf(this.home, POOL).filter(({ spec }) => spec.providerID));
     const source = original && this.home.get(SimulatedMachine, original.metadata.name);
     const { annotations } = source?.metadata ?? {};
     const draft = source
-      ? { metadata: { ...named(name), annotations }, spec: source.spec }
-      : { metadata: named(name), spec: { providerID: cloud.plantForeign(name, "a-stranger's-mark").providerID } };
+      ? { metadata: { namespace, name, annotations }, spec: source.spec }
+      : {
+          metadata: { namespace, name },
+          spec: { providerID: cloud.plantForeign(name, "a-stranger's-mark").providerID },
+        };
     await this.#create(SimulatedMachine, draft);
-    await this.#create(Machine, machineDraft(name));
+    await this.#create(Machine, machineDraft(namespace, name));
   }
 
   deleteCluster(): Promise<void> {
-    return this.#delete(Cluster, CLUSTER);
+    return this.#delete(this.#stage.world.style.root, CLUSTER);
   }
 
   /** Runs the command again, or with `--abort`, until no move is left half done. */
   async move(): Promise<void> {
-    const { random, timeline } = this.#stage.world;
+    const { random, timeline, style } = this.#stage.world;
     const { home: source, away: target } = this;
     for (let aborting = false; ;) {
       const finished = await this.#run(aborting ? abortMove : move, source, target);
@@ -104,9 +118,9 @@ export class User {
       const tidy = phase === undefined && !hasMarksOfAMove(source) && !hasMarksOfAMove(target);
       if (tidy && (finished || random.chance(0.3))) break;
       aborting = phase === undefined ? !tidy : phase === "aborting" || (phase === "copying" && random.chance(0.1));
-      if (tidy && !source.get(Cluster, CLUSTER)) break;
+      if (tidy && !source.get(style.root, CLUSTER)) break;
     }
-    if (!source.get(Cluster, CLUSTER)) [this.home, this.away] = [target, source];
+    if (!source.get(style.root, CLUSTER)) [this.home, this.away] = [target, source];
   }
 
   #run(command: typeof move | typeof abortMove, source: Site, target: Site): Promise<boolean> {
@@ -130,21 +144,23 @@ export class User {
     });
   }
 
-  async #create(type: ResourceType, draft: { metadata: { name: string }; [field: string]: unknown }): Promise<void> {
+  async #create(type: ResourceType, draft: Draft): Promise<void> {
     await this.home.write<KubeObject>(USER, (store) => store.create(type, draft));
   }
 
   #delete(type: ResourceType, name: string): Promise<void> {
     return this.home.write(USER, async (store) => {
-      const target = await findObject(store, type, named(name));
+      const present = this.home.get(type, name);
+      const target = present && (await findObject(store, type, present.metadata));
       if (target && !isDeleting(target.object)) await deleteObject(store, target);
       return undefined;
     });
   }
 
   async #edit(type: ResourceType, name: string, spec: object): Promise<void> {
-    if (!this.home.get(type, name)) return;
+    const present = this.home.get(type, name);
+    if (!present) return;
     this.#stage.world.timeline.note(USER, `sets ${JSON.stringify(spec)} in ${type.kind} ${name}`);
-    await this.home.write(USER, (store) => store.patch(type, named(name), { spec }));
+    await this.home.write(USER, (store) => store.patch(type, present.metadata, { spec }));
   }
 }

@@ -1,3 +1,4 @@
+import type { Style } from "./manifests.ts";
 import type { Random } from "./random.ts";
 import type { Timeline } from "./timeline.ts";
 import type { Weather } from "./weather.ts";
@@ -7,6 +8,7 @@ export type Invariant =
   | "nothing leaked"
   | "nothing foreign deleted"
   | "no needless repair"
+  | "the marked Machine goes"
   | "one active manager"
   | "rollout bounds"
   | "convergence"
@@ -22,6 +24,7 @@ export interface World {
   random: Random;
   timeline: Timeline;
   weather: Weather;
+  style: Style;
   /** Ends the run after this step. */
   violate(invariant: Invariant, detail: string): void;
 }

@@ -4,6 +4,7 @@ import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { repositoryFolder } from "@ironherd/tools";
 import { expect, test } from "vitest";
+import { ACTIONS } from "../../src/simulation/actions.ts";
 import { FAULTS } from "../../src/simulation/weather.ts";
 
 const SEEDS = 200;
@@ -22,10 +23,11 @@ test(
   `${SEEDS} seeds break no invariant, and between them meet every fault, action and cloud`,
   { timeout: 600_000 },
   () => {
-    const { failures, seeds, seedsWithKeys, faults, actions } = summaryOf("--seeds", SEEDS);
+    const { failures, seeds, seedsWithKeys, hostedSeeds, faults, actions } = summaryOf("--seeds", SEEDS);
     expect(failures).toEqual([]);
     expect(Object.keys(faults).sort()).toEqual(FAULTS.toSorted());
-    expect(Object.keys(actions)).toEqual(expect.arrayContaining(["scale", "roll", "deleteMachine", "pause", "move"]));
+    expect(Object.keys(actions).sort()).toEqual(Object.keys(ACTIONS).sort());
+    expect(Math.min(hostedSeeds, seeds - hostedSeeds)).toBeGreaterThan(SEEDS / 5);
     expect(Math.min(seedsWithKeys, seeds - seedsWithKeys)).toBeGreaterThan(SEEDS / 3);
   },
 );
