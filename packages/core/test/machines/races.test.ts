@@ -65,12 +65,13 @@ test("a cluster does not go before a Machine that the watch has yet to bring", a
 
 test("a pool that is still being made when its HostedCluster is deleted leaves nothing for the next of that name", async () => {
   const fleet = await hostedFleet();
+  async function deleteCluster() {
+    await fleet.delete(core.HostedCluster, "demo");
+    await expect.poll(() => fleet.list(core.Cluster)).toEqual([]);
+  }
   const store = intercepted(fleet.store, {
     async create(create, type, draft, options) {
-      if (type.kind === "MachineDeployment") {
-        await fleet.delete(core.HostedCluster, "demo");
-        await expect.poll(() => fleet.list(core.Cluster)).toEqual([]);
-      }
+      if (type.kind === "MachineDeployment") await deleteCluster();
       return create(type, draft, options);
     },
   });

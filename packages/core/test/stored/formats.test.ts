@@ -1,22 +1,28 @@
-// Each fixture was written by the code that introduced its format. None may ever be changed or removed.
+// Each fixture was written by the commit beside its name. None may ever be changed or removed.
 //
 //   store-1                 42077a4  the embedded store, and beside it the objects that it held
 //   launches-1              ad26cc9  a manager killed with one launch done, one unanswered and one never received
 //   move-1-*, backup-1      47a6645  a move cut off before and after its commit, and a backup
+//   creates-1               408f452  a cluster with one create answered and one not
+//   hosted-1                408f452  a HostedCluster with a NodePool of two, and all that was derived from them
+//   conversion-1            408f452  an object as it was written in v1beta1, and as it was stored
 
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import * as core from "@ironherd/core";
-import { SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
+import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { FORMAT_VERSION as MOVE_FORMAT } from "../../src/move/formats.ts";
 import { FORMAT_VERSION as STORE_FORMAT } from "../../src/store/embedded/tables.ts";
 import { contents, essence, names, newStore, registry } from "../move/world.ts";
 import { cluster, namesOf, newFleet, scratchFolder, sourceOf } from "../support/fleet.ts";
+import { linesOf, plant } from "../support/stored.ts";
 
 const FIXTURES = join(import.meta.dirname, "fixtures");
 const readJson = (name) => JSON.parse(readFileSync(join(FIXTURES, name), "utf8"));
+const objectsIn = (name) => linesOf(new URL(`fixtures/${name}.jsonl`, import.meta.url));
+const timing = { account: "account-1", settleMs: 0, pollMs: 50 };
 const named = (name) => ({ namespace: "default", name });
 
 async function opened(fixture) {
@@ -61,7 +67,6 @@ test("embedded store 1 opens whole, with its history, owners and finalizers", as
 test("launch records 1 are taken up where they were left, and no machine is replaced", async () => {
   const instances = readJson("launches-1.json");
   const creates = [];
-  const timing = { account: "account-1", settleMs: 0, pollMs: 50 };
   const connect = async ({ identity }) => ({
     ...timing,
     idempotent: true,
@@ -90,6 +95,51 @@ test("launch records 1 are taken up where they were left, and no machine is repl
   expect(await identities()).toEqual(before.ids);
   expect(namesOf(machines)).toEqual(namesOf(before.machines));
   expect(namesOf(await fleet.list(core.MachineSet))).toEqual(namesOf(before.sets));
+});
+
+test("a cluster's creates 1 are taken up with the token of the one that had no answer", async () => {
+  const tokens = [];
+  const connect = async () => ({
+    ...timing,
+    recordsCreates: true,
+    async ensure(_, creates) {
+      if (creates.pending("gateway")) await creates.send("gateway", async (token) => ({ id: tokens.push(token) }));
+      return {};
+    },
+  });
+  const fleet = await newFleet({ providers: [{ ...simulatedProvider, cluster: { kind: SimulatedCluster, connect } }] });
+  await plant(fleet, objectsIn("creates-1"));
+  fleet.manage();
+  await expect.poll(async () => (await fleet.condition(SimulatedCluster, "demo", "Ready")).status).toBe("True");
+  expect(tokens).toEqual(["a9cf3bec-8d2b-4c9b-a782-fba0d51d77bb"]);
+});
+
+test("a hosted cluster 1 derives the same objects, and no machine is replaced", async () => {
+  const objects = objectsIn("hosted-1");
+  const connect = async ({ identity, providerID }) => ({
+    ...timing,
+    idempotent: true,
+    observe: async () => (providerID ? [{ providerID, identity, state: "running" }] : []),
+  });
+  const fleet = await newFleet({ providers: [{ ...simulatedProvider, machine: { kind: SimulatedMachine, connect } }] });
+  await plant(fleet, objects);
+  await fleet.settled("provisioned");
+  await fleet.quiet();
+
+  const { types } = await fleet.store.catalog();
+  const kept = types.filter(({ kind }) => !["Event", "Namespace"].includes(kind));
+  const gist = (list) =>
+    list
+      .filter(({ kind }) => kind !== "Namespace")
+      .map(({ kind, metadata, spec }) => [`${kind} ${metadata.namespace}/${metadata.name}`, spec]);
+  const now = (await Promise.all(kept.map(fleet.list))).flat();
+  expect(Object.fromEntries(gist(now))).toEqual(Object.fromEntries(gist(objects)));
+  expect(now.filter(core.isDeleting)).toEqual([]);
+});
+
+test("a conversion note 1 gives back the object as it was written", () => {
+  const [written, stored] = objectsIn("conversion-1");
+  expect(core.convertObject(registry, stored, written.apiVersion).spec).toEqual(written.spec);
 });
 
 /** The cluster of the fixtures, running and with no trace of a move. */
