@@ -1,7 +1,7 @@
 import { ConfigMap, isTrue, Machine, move, Node, Secret } from "@ironherd/core";
 import { BareMetalHost } from "@ironherd/provider-baremetal";
 import { expect, test } from "vitest";
-import { intercepted } from "../../core/test/support/fleet.ts";
+import { deafTo, intercepted } from "../../core/test/support/fleet.ts";
 import { cluster, hostsOf, machine, pool } from "./support/objects.ts";
 import { newSite, redfish, SERVING } from "./support/site.ts";
 
@@ -56,6 +56,18 @@ test("M3, B3: a move keeps hosts' status, touches no BMC, and changes the UID bu
   await target.delete(Machine, "one");
   await target.gone(Machine, "one");
   expect(lab.servers.map(({ power }) => power)).toEqual(["Off", "Off"]);
+});
+
+test("a host that the target's watch has yet to bring is not taken for lost", async () => {
+  const { source, target, claimed } = await twoSites();
+  target.manage({ store: deafTo(target.store, BareMetalHost.kind) });
+  await target.quiet();
+  await moveAll(source, target);
+  await target.after(15_000);
+  expect(await target.condition(Machine, "one", "InfrastructureReady")).toMatchObject({ status: "True" });
+  await target.delete(Machine, "one");
+  await target.gone(Machine, "one");
+  expect((await target.host(claimed.metadata.name)).spec.consumerRef).toBeUndefined();
 });
 
 test("hosts that are declared again at the source are held, until they move back", async () => {

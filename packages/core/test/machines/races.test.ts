@@ -1,20 +1,19 @@
 // Races, each reduced to its one schedule.
 
-import { once } from "node:events";
 import * as core from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
-import { cluster, handWritten, intercepted, newFleet, pool, runningFleet, simulatedWith } from "../support/fleet.ts";
+import {
+  cluster,
+  deafTo,
+  handWritten,
+  intercepted,
+  newFleet,
+  pool,
+  runningFleet,
+  simulatedWith,
+} from "../support/fleet.ts";
 import { hostedCluster, hostedFleet, hostedSecrets, nodePool } from "../support/hosted.ts";
-
-/** The same store, whose watches of one kind say nothing. */
-const deafTo = (store, kind) =>
-  intercepted(store, {
-    async *watch(watch, type, options) {
-      if (type.kind === kind) await once(options.signal, "abort");
-      else yield* watch(type, options);
-    },
-  });
 
 test("a set that is still creating Machines gives up no room to the next", async () => {
   const fleet = await newFleet();

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -92,6 +93,15 @@ export const intercepted = (target, replacements) =>
     get(_, name) {
       const original = typeof target[name] === "function" ? target[name].bind(target) : target[name];
       return Object.hasOwn(replacements, name) ? (...args) => replacements[name](original, ...args) : original;
+    },
+  });
+
+/** The same store, whose watches of one kind say nothing. */
+export const deafTo = (store, kind) =>
+  intercepted(store, {
+    async *watch(watch, type, options) {
+      if (type.kind === kind) await once(options.signal, "abort");
+      else yield* watch(type, options);
     },
   });
 

@@ -64,6 +64,17 @@ async function hostsOf({ objects, object, providerID }: Context): Promise<Map<st
   return new Map(hosts.map((host) => [claimOn(host)?.providerID ?? inherited ?? providerIDFor(host, name), host]));
 }
 
+/** A machine whose host is gone gets replaced, and that is too much to take from a watch that may lag. */
+async function confirmedHostsOf(context: Context): Promise<Map<string, BareMetalHost>> {
+  const { objects, object, providerID } = context;
+  const { namespace } = object.metadata;
+  const cached = await hostsOf(context);
+  if (cached.size > 0 || providerID === undefined) return cached;
+  const [, name] = /^metal3:\/\/[^/]+\/([^/]+)\/[^/]+$/.exec(providerID) ?? [];
+  await (name ? objects.fetch(BareMetalHost, { namespace, name }) : objects.fetchAll(BareMetalHost, { namespace }));
+  return hostsOf(context);
+}
+
 /** The engine waits in silence for an instance to end, and a person should hear why one does not. */
 function assertNotStuck(host: BareMetalHost): void {
   const why = isPausedItself(host) || isTrue(host, "Paused") ? "it is paused" : host.status?.errorMessage;
@@ -108,7 +119,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
     pollMs: POLL_MS,
 
     async observe() {
-      const hosts = [...(await hostsOf(context))];
+      const hosts = [...(await confirmedHostsOf(context))];
       if (isDeleting(object)) for (const [, host] of hosts) assertNotStuck(host);
       return hosts.map(([providerID, host]) => instanceOf(host, providerID));
     },
