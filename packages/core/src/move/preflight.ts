@@ -98,7 +98,8 @@ async function rehearse(target: Target, item: Item): Promise<string[]> {
   } catch (error) {
     if (absent && isStoreError(error, "AlreadyExists", "NotFound")) return [];
     if (!isStoreError(error, "Invalid", "Forbidden", "Unavailable")) throw error;
-    return [`${store.location} would refuse ${titleOf(item.object)}: ${messageOf(error)}`];
+    const verdict = error.reason === "Unavailable" ? "cannot say whether it would take" : "would refuse";
+    return [`${store.location} ${verdict} ${titleOf(item.object)}: ${messageOf(error)}`];
   }
 }
 
