@@ -1,7 +1,7 @@
 // Everything here is public, and stays working in every later release.
 
 // Kinds and objects
-export { type Condition, conditionOf, isTrue } from "./api/conditions.ts";
+export { type Condition, conditionOf, isTrue, type Verdict, type Verdicts } from "./api/conditions.ts";
 export { type ContractObject, type Endpoint, isExternallyManaged } from "./api/contract.ts";
 export {
   type Conversion,
@@ -19,7 +19,7 @@ export { crdOf } from "./api/crd.ts";
 export { describeDifference, type Difference, differences } from "./api/differences.ts";
 export { parseDuration } from "./api/duration.ts";
 export { InputError, isInputError, messageOf } from "./api/errors.ts";
-export { digest } from "./api/json.ts";
+export { digest, type Fields, type Path } from "./api/json.ts";
 export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
@@ -38,13 +38,17 @@ export {
   controlledBy,
   createdAt,
   type Draft,
+  type DraftMeta,
   type GroupKind,
   isDeleting,
   type KubeObject,
   type Manifest,
   type ObjectMeta,
   type ObjectRef,
+  type OwnerReference,
+  type Resource,
   type ResourceType,
+  type StringMap,
 } from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { decodeText } from "./api/text.ts";
@@ -63,7 +67,19 @@ export {
   type StoreChoice,
   storeExists,
 } from "./store/open.ts";
-export { listAll, type ListOptions, type Page, type Store, type WatchEvent } from "./store/store.ts";
+export {
+  type CallOptions,
+  type Catalog,
+  type DeleteOptions,
+  listAll,
+  type ListOptions,
+  type Page,
+  type PatchOptions,
+  type Store,
+  type WatchEvent,
+  type WatchOptions,
+  type WriteOptions,
+} from "./store/store.ts";
 
 // Writing a provider
 export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./provider/bootstrap/actuator.ts";
@@ -89,7 +105,7 @@ export type {
   ForecastInput,
   MachineChange,
 } from "./provider/control-plane/contract.ts";
-export { defineControlPlane } from "./provider/control-plane/kind.ts";
+export { type ControlPlane, defineControlPlane } from "./provider/control-plane/kind.ts";
 export type { Check, Demand, DoctorContext, Patient } from "./provider/doctor.ts";
 export { isProviderError, ProviderError, type ProviderFailure } from "./provider/errors.ts";
 export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./provider/kinds.ts";
@@ -113,11 +129,12 @@ export {
 } from "./provider/platform.ts";
 export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./provider/provider.ts";
 export type { Counterpart } from "./provider/upstream.ts";
-export type { Workload } from "./provider/workload.ts";
+export type { Connected, Workload } from "./provider/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
 export { follow, type FeedEvent } from "./runtime/follow.ts";
 export { type Clock, systemClock, withTimeout } from "./runtime/clock.ts";
 export type { Controller, Pass } from "./runtime/controller.ts";
+export type { Occurrence } from "./runtime/events.ts";
 export type { Logger } from "./runtime/logger.ts";
 export type { Index } from "./runtime/mirror.ts";
 export type { Objects } from "./runtime/objects.ts";
@@ -127,6 +144,7 @@ export { done, type Outcome, wait } from "./runtime/work-queue.ts";
 
 // Running the engine
 export { converge, type Convergence, type ConvergeOptions, type Progress } from "./engine/converge.ts";
+export type { EngineOptions } from "./engine/engine.ts";
 export { assertInstalled } from "./engine/installation.ts";
 export { type Manager, type ManagerOptions, startManager } from "./engine/manager.ts";
 export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./engine/operations.ts";

@@ -23,6 +23,7 @@ export class Objects {
   readonly #signal: AbortSignal | undefined;
   readonly #subscriber: Subscriber | undefined;
 
+  /** @internal */
   constructor(cache: Cache, signal?: AbortSignal, subscriber?: Subscriber) {
     this.#cache = cache;
     this.#signal = signal;

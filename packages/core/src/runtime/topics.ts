@@ -3,7 +3,7 @@ import { equal } from "../api/json.ts";
 /** Whoever read something and wants to hear when it changes. */
 export class Subscriber {
   readonly wake: () => void;
-  /** The most objects that one of its reads has returned. */
+  /** The most objects that one of its reads has returned. @internal */
   breadth = 0;
   #cancels: (() => void)[] = [];
 
@@ -11,10 +11,12 @@ export class Subscriber {
     this.wake = wake;
   }
 
+  /** @internal */
   onClear(cancel: () => void): void {
     this.#cancels.push(cancel);
   }
 
+  /** @internal */
   clear(): void {
     for (const cancel of this.#cancels) cancel();
     this.#cancels = [];

@@ -16,6 +16,7 @@ export class Types {
   readonly #answers = new Map<string, Promise<ResourceType | undefined>>();
   readonly #missedAt = new Map<string, number>();
 
+  /** @internal */
   constructor(store: Store, clock: Clock, known: readonly ResourceType[]) {
     this.#store = store;
     this.#clock = clock;
