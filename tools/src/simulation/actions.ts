@@ -1,6 +1,7 @@
 // What may happen to a cluster, beside faults.
 
 import { MachineDeployment, MachineHealthCheck } from "@ironherd/core";
+import { isOfControlPlane } from "./control-plane.ts";
 import { type Cast, unrest } from "./expectations.ts";
 import { POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { machinesOf } from "./pool-bounds.ts";
@@ -34,7 +35,8 @@ function restartManager({ world, user, managersAt }: Cast): void {
 function breakMachine({ world: { random }, cloud, user }: Cast): void {
   const server = random.pick(cloud.servers.filter(({ state, foreign }) => state === "running" && !foreign));
   if (!server) return;
-  const forGood = user.home.all(MachineHealthCheck).length > 0 && random.chance(0.5);
+  const replaceable = user.home.all(MachineHealthCheck).length > 0 && !isOfControlPlane(server.name);
+  const forGood = replaceable && random.chance(0.5);
   if (forGood && random.chance(0.5)) cloud.lose(server);
   else cloud.kubelets.fail(server.providerID, forGood ? Infinity : random.between(1, 2 * UNREADY_SECONDS * 1_000));
 }
@@ -65,6 +67,7 @@ async function replacePool({ world, user }: Cast): Promise<void> {
 export const ACTIONS = {
   scale: ({ user }) => user.scale(),
   roll: ({ user }) => user.roll(),
+  changeControlPlane: ({ user }) => user.changeControlPlane(),
   deleteMachine: ({ user }) => user.deleteMachine(),
   pasteCopy: ({ user }) => user.pasteCopy(),
   pause: pauseAWhile,

@@ -23,6 +23,8 @@ export interface Server {
   overdue: boolean;
   /** Somebody else's. */
   foreign: boolean;
+  /** It runs `kubeadm init`. */
+  founds?: boolean;
   /** It ended without any manager's asking. */
   lost?: boolean;
 }
@@ -47,16 +49,23 @@ export class Cloud {
     this.kubelets = new Kubelets(world, nodes);
   }
 
-  launch(request: { name: string; identity: string; key: string | undefined; replyIsLost: boolean }): Server {
+  launch(request: {
+    name: string;
+    identity: string;
+    key: string | undefined;
+    userData: Buffer;
+    replyIsLost: boolean;
+  }): Server {
     const { random, timeline, weather } = this.#world;
-    const { name, identity, key, replyIsLost } = request;
+    const { name, identity, key, userData, replyIsLost } = request;
     const earlier = this.hasKeys && key !== undefined ? this.#byKey.get(key) : undefined;
     if (earlier) return earlier;
     if (weather.strikes("noCapacity")) throw new ProviderError("NoCapacity", "the zone is full");
 
     const overdue = !this.hasKeys && replyIsLost && weather.strikes("overdueSearch");
     const settledAt = overdue ? timeline.now + 2 * SETTLE_MS : this.#settlingTime();
-    const server = this.#add({ name, identity, state: "pending", settledAt, overdue, foreign: false });
+    const founds = userData.includes("kubeadm init");
+    const server = this.#add({ name, identity, state: "pending", settledAt, overdue, founds, foreign: false });
     if (key !== undefined) this.#byKey.set(key, server);
     this.onLaunch(server);
     timeline.after(random.between(1, 4_000), () => this.#boot(server));

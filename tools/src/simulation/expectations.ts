@@ -10,7 +10,9 @@ import {
   type ResourceType,
 } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
+import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { isAlive } from "./cloud.ts";
+import { controlPlaneOf, isControlPlaneAtRest } from "./control-plane.ts";
 import type { Managers, Stage } from "./managers.ts";
 import { POOL } from "./manifests.ts";
 import { isAtRest, machinesOf } from "./pool-bounds.ts";
@@ -24,15 +26,17 @@ export interface Cast extends Stage {
 
 export function unrest({ world, cloud, user: { home } }: Cast): string | undefined {
   if (!isAtRest(home, world.style, POOL)) return "the pool is not as declared";
+  if (!isControlPlaneAtRest(home)) return "the control plane is not as declared";
   if (home.all(Machine).some(isDeleting)) return "a Machine is still being deleted";
   const names = new Set(home.all(Machine).map(({ metadata }) => metadata.name));
   // An instance that showed itself only after its Machine had gone is for `orphans` to find.
   const running = cloud.servers.filter((one) => isAlive(one) && !one.foreign && (!one.overdue || names.has(one.name)));
-  const [found, wanted] = [running, machinesOf(home, POOL).map(({ spec }) => spec)].map((list) =>
-    list
-      .map(({ providerID = "" }) => providerID)
-      .toSorted()
-      .join(),
+  const [found, wanted] = [running, [...machinesOf(home, POOL), ...controlPlaneOf(home)].map(({ spec }) => spec)].map(
+    (list) =>
+      list
+        .map(({ providerID = "" }) => providerID)
+        .toSorted()
+        .join(),
   );
   return found === wanted ? undefined : `the cloud runs ${found}, and the Machines name ${wanted}`;
 }
@@ -43,6 +47,8 @@ export function remains({ cloud, user }: Cast): string | undefined {
     Cluster,
     ExternalInfraCluster,
     SimulatedCluster,
+    KubeadmControlPlane,
+    KubeadmConfig,
     MachineDeployment,
     Machine,
     SimulatedMachine,

@@ -3,6 +3,7 @@
 import { Annotation, Cluster, conditionOf, isDeleting, type KubeObject, Machine, type Manager } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
+import { ControlPlaneBounds } from "./control-plane.ts";
 import { CLUSTER, POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { PoolBounds } from "./pool-bounds.ts";
 import type { Process } from "./process.ts";
@@ -29,12 +30,14 @@ export class Invariants {
   readonly #cloud: Cloud;
   readonly #sites: readonly Site[];
   readonly #bounds: PoolBounds;
+  readonly #controlPlane: ControlPlaneBounds;
 
   constructor(world: World, cloud: Cloud, sites: readonly Site[]) {
     this.#world = world;
     this.#cloud = cloud;
     this.#sites = sites;
     this.#bounds = new PoolBounds(world, POOL, (machine) => this.#deservesRepair(machine));
+    this.#controlPlane = new ControlPlaneBounds(world, cloud);
     cloud.onLaunch = (server) => this.#launched(server);
     cloud.onTermination = (server) => this.#terminated(server);
     cloud.networks.onCreate = () => {
@@ -57,17 +60,21 @@ export class Invariants {
   }
 
   #launched(server: Server): void {
-    const twin = this.#cloud.servers.find(
-      (other) => other !== server && other.name === server.name && !other.foreign && !other.overdue,
-    );
+    const isPublished = this.#sites.some((site) => providerIDOf(site.get(SimulatedMachine, server.name)));
+    // One that was lost before any manager had seen it has left nothing to find.
+    const counts = ({ foreign, overdue, lost }: Server) => !foreign && !overdue && (!lost || isPublished);
+    const twin = this.#cloud.servers.find((other) => other !== server && other.name === server.name && counts(other));
     if (twin) {
       const detail = `${server.name} has had ${twin.providerID}, and gets ${server.providerID}`;
       this.#world.violate("no second instance", detail);
     }
+    this.#controlPlane.launched(server);
     this.#checkLeaks();
   }
 
-  #terminated({ providerID, name, identity, foreign }: Server): void {
+  #terminated(server: Server): void {
+    const { providerID, name, identity, foreign } = server;
+    this.#controlPlane.terminated(server);
     const violate = (why: string) =>
       this.#world.violate("nothing foreign deleted", `${providerID} was terminated, ${why}`);
     if (foreign) return violate("and is somebody else's");
@@ -92,6 +99,7 @@ export class Invariants {
       this.#world.violate("one active manager", `${by} left the cluster unpaused in both stores`);
     if (kind === SimulatedMachine.kind || kind === SimulatedCluster.kind) this.#checkLeaks();
     this.#bounds.hear(edit);
+    this.#controlPlane.hear(edit);
   }
 
   #deservesRepair({ metadata }: Machine): boolean {

@@ -1,11 +1,16 @@
 // A site as one process reaches it: late, out of order and not always.
 
-import { type KubeObject, type ResourceType, type Store, StoreError, type WatchEvent } from "@ironherd/core";
+import {
+  type KubeObject,
+  type ResourceType,
+  type Store,
+  StoreError,
+  type WatchEvent,
+  type WatchOptions,
+} from "@ironherd/core";
 import type { Process } from "./process.ts";
 import type { Site } from "./site.ts";
 import type { World } from "./world.ts";
-
-type WatchOptions = Parameters<Store["watch"]>[1];
 
 interface Ends {
   world: World;

@@ -35,7 +35,8 @@ const { first, count, mutate, trace, bail, json } = readOptions();
 if (mutate) register("./mutations.js", import.meta.url, { data: mutate });
 const { simulate } = await import("./simulate.ts");
 
-const totals = { seeds: 0, seedsWithKeys: 0, hostedSeeds: 0, steps: 0, instances: 0 };
+const totals = { seeds: 0, seedsWithKeys: 0, steps: 0, instances: 0 };
+const styles: Record<string, number> = {};
 const actions: Record<string, number> = {};
 const faults: Record<string, number> = {};
 const failures: ({ seed: number } & Run["violation"])[] = [];
@@ -44,7 +45,7 @@ const traces = createHash("sha256");
 function tally(run: Run): void {
   totals.seeds++;
   totals.seedsWithKeys += Number(run.cloudHasKeys);
-  totals.hostedSeeds += Number(run.hosted);
+  styles[run.style] = (styles[run.style] ?? 0) + 1;
   totals.steps += run.steps;
   totals.instances += run.instances;
   for (const action of run.actions) actions[action] = (actions[action] ?? 0) + 1;
@@ -68,7 +69,7 @@ const { user, system } = process.cpuUsage();
 const cpuSeconds = Math.round((user + system) / 1e6);
 console.log(
   json
-    ? JSON.stringify({ ...totals, actions, faults, failures, cpuSeconds, traces: traces.digest("hex") })
+    ? JSON.stringify({ ...totals, styles, actions, faults, failures, cpuSeconds, traces: traces.digest("hex") })
     : `${totals.seeds} seeds, ${failures.length} failed: ${totals.steps} steps, ${sum(actions)} actions, ` +
         `${sum(faults)} faults and ${totals.instances} instances in ${cpuSeconds} s of CPU`,
 );

@@ -1,5 +1,7 @@
 import { type Manager, Registry, startManager } from "@ironherd/core";
+import kubeadm from "@ironherd/provider-kubeadm";
 import type { Cloud } from "./cloud.ts";
+import { KUBEADM } from "./control-plane.ts";
 import { linkTo } from "./link.ts";
 import { Process } from "./process.ts";
 import { providerFor } from "./provider.ts";
@@ -19,7 +21,13 @@ export interface Stage {
 export function engineParts({ world, cloud, nodes, onAct }: Stage, process: Process, site: Site) {
   const onChange = (what: string) => onAct(process, site, what);
   const provider = providerFor({ world, process, cloud, onChange, nodes: linkTo({ world, process, site: nodes }) });
-  return { registry: new Registry([provider]), clock: process.clock, log: process.log, env: {}, stateDirectory: "" };
+  return {
+    registry: new Registry(world.style === KUBEADM ? [provider, kubeadm] : [provider]),
+    clock: process.clock,
+    log: process.log,
+    env: {},
+    stateDirectory: "",
+  };
 }
 
 /** Keeps so many managers running at a site, as a Deployment would. */

@@ -1,4 +1,4 @@
-// The two ways to declare a cluster with one pool.
+// Ways to declare a cluster with one pool.
 
 import {
   Annotation,
@@ -8,6 +8,7 @@ import {
   MachineDeployment,
   Namespace,
   NodePool,
+  type ObjectMeta,
   type ResourceType,
   Secret,
 } from "@ironherd/core";
@@ -15,6 +16,7 @@ import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@i
 
 export const CLUSTER = "demo";
 export const POOL = "pool";
+export const VERSION = "v1.34.0";
 export const UNREADY_SECONDS = 15;
 export const ENDPOINT = { host: "demo.simulated.invalid", port: 6443 };
 
@@ -24,11 +26,12 @@ export interface Strategy {
 }
 
 export interface Draft {
-  metadata: { namespace?: string; name: string; annotations?: Record<string, string> };
+  metadata: Pick<ObjectMeta, "namespace" | "name" | "labels" | "annotations">;
   [field: string]: unknown;
 }
 
 export interface Style {
+  name: string;
   /** Where its Machines are. */
   namespace: string;
   /** The kinds that its user moves or deletes, and scales. */
@@ -42,14 +45,27 @@ export interface Style {
   wishOf(pool: KubeObject): Strategy & { replicas: number; version: string | undefined };
 }
 
-const named = (name: string) => ({ namespace: "default", name });
+export const named = (name: string) => ({ namespace: "default", name });
 
-const referenceTo = ({ group, kind }: ResourceType, name: string) => ({ apiGroup: group, kind, name });
+export const referenceTo = ({ group, kind }: ResourceType, name: string) => ({ apiGroup: group, kind, name });
 
-const version = "v1.34.0";
-const machineSpec = { clusterName: CLUSTER, version, bootstrap: { dataSecretName: "bootstrap" } };
+const machineSpec = { clusterName: CLUSTER, version: VERSION, bootstrap: { dataSecretName: "bootstrap" } };
 
-export const PLAIN: Style = {
+interface Variation {
+  name: string;
+  controlPlaneRef?: object;
+  bootstrap?: object;
+  more?: Style["foundation"];
+}
+
+/** A Cluster and a MachineDeployment. */
+export const plainStyle = ({
+  name,
+  controlPlaneRef,
+  bootstrap = machineSpec.bootstrap,
+  more = [],
+}: Variation): Style => ({
+  name,
   namespace: "default",
   root: Cluster,
   pool: MachineDeployment,
@@ -57,7 +73,14 @@ export const PLAIN: Style = {
     [Secret, { metadata: named("bootstrap"), data: { value: btoa("#cloud-config") } }],
     [SimulatedMachineTemplate, { metadata: named("small"), spec: { template: { spec: {} } } }],
     [SimulatedCluster, { metadata: named(CLUSTER), spec: {} }],
-    [Cluster, { metadata: named(CLUSTER), spec: { infrastructureRef: referenceTo(SimulatedCluster, CLUSTER) } }],
+    [
+      Cluster,
+      {
+        metadata: named(CLUSTER),
+        spec: { infrastructureRef: referenceTo(SimulatedCluster, CLUSTER), controlPlaneRef },
+      },
+    ],
+    ...more,
   ],
   poolDraft: (replicas, rollingUpdate) => ({
     metadata: named(POOL),
@@ -65,21 +88,26 @@ export const PLAIN: Style = {
       clusterName: CLUSTER,
       replicas,
       rollout: { strategy: { type: "RollingUpdate", rollingUpdate } },
-      template: { spec: { ...machineSpec, infrastructureRef: referenceTo(SimulatedMachineTemplate, "small") } },
+      template: {
+        spec: { ...machineSpec, bootstrap, infrastructureRef: referenceTo(SimulatedMachineTemplate, "small") },
+      },
     },
   }),
-  withVersion: (wanted) => ({ template: { spec: { version: wanted } } }),
+  withVersion: (version) => ({ template: { spec: { version } } }),
   wishOf(pool) {
     const { replicas = 0, rollout, template } = (pool as MachineDeployment).spec;
     return { ...(rollout?.strategy?.rollingUpdate as Strategy), replicas, version: template.spec.version };
   },
-};
+});
+
+export const PLAIN = plainStyle({ name: "plain" });
 
 const TARGET = `default-${CLUSTER}`;
 const platform = { type: "Simulated" };
 const ignitionEndpoint = { url: "https://ignition.simulated.invalid" };
 
 export const HOSTED: Style = {
+  name: "hosted",
   namespace: TARGET,
   root: HostedCluster,
   pool: NodePool,
@@ -89,12 +117,12 @@ export const HOSTED: Style = {
   ],
   poolDraft: (replicas, rollingUpdate) => ({
     metadata: named(POOL),
-    spec: { clusterName: CLUSTER, replicas, platform, version, management: { replace: { rollingUpdate } } },
+    spec: { clusterName: CLUSTER, replicas, platform, version: VERSION, management: { replace: { rollingUpdate } } },
   }),
-  withVersion: (wanted) => ({ version: wanted }),
+  withVersion: (version) => ({ version }),
   wishOf(pool) {
-    const { replicas = 0, management, version: wanted } = (pool as NodePool).spec;
-    return { ...(management?.replace?.rollingUpdate as Strategy), replicas, version: wanted };
+    const { replicas = 0, management, version } = (pool as NodePool).spec;
+    return { ...(management?.replace?.rollingUpdate as Strategy), replicas, version };
   },
 };
 

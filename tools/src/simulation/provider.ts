@@ -55,9 +55,9 @@ export function providerFor({ world: { weather }, process, cloud, nodes, onChang
           launchRate: { perSecond: 2, burst: 3 },
           observe: () => ask(signal, () => cloud.search(isOurs).map(instanceOf)),
           resolve: () => ask(signal, () => ({ image: "image-1" })),
-          create: () =>
+          create: (_inputs, { value: userData }) =>
             change(`launch ${name}`, signal, (replyIsLost) =>
-              instanceOf(cloud.launch({ name, identity, key: identity, replyIsLost })),
+              instanceOf(cloud.launch({ name, identity, key: identity, userData, replyIsLost })),
             ),
           delete: (id) => change(`terminate ${id}`, signal, () => cloud.terminate(id)),
         };

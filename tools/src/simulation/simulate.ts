@@ -3,6 +3,7 @@ import { messageOf, Namespace, openEmbeddedStore, type Store } from "@ironherd/c
 import type { Action } from "./actions.ts";
 import { governed } from "./ambient.ts";
 import { Cloud } from "./cloud.ts";
+import { KUBEADM } from "./control-plane.ts";
 import { Invariants } from "./invariants.ts";
 import { Managers, type Stage } from "./managers.ts";
 import { HOSTED, PLAIN } from "./manifests.ts";
@@ -19,7 +20,7 @@ export interface Run {
   trace: readonly string[];
   steps: number;
   cloudHasKeys: boolean;
-  hosted: boolean;
+  style: string;
   instances: number;
   actions: readonly Action[];
   faults: Weather["struck"];
@@ -64,7 +65,7 @@ export async function simulate(seed: number): Promise<Run> {
     random,
     timeline,
     weather,
-    style: random.chance(0.3) ? HOSTED : PLAIN,
+    style: random.pick([PLAIN, PLAIN, HOSTED, KUBEADM]),
     violate(invariant, detail) {
       timeline.note("VIOLATION", `${invariant}: ${detail}`);
       violation ??= { invariant, detail };
@@ -93,7 +94,7 @@ export async function simulate(seed: number): Promise<Run> {
     trace: timeline.trace,
     steps: timeline.steps,
     cloudHasKeys: cloud.hasKeys,
-    hosted: world.style === HOSTED,
+    style: world.style.name,
     instances: cloud.servers.length,
     actions: story.actions,
     faults: weather.struck,

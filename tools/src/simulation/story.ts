@@ -1,6 +1,7 @@
 // The course of one run: a cluster is declared, used under faults, left to come to rest, and deleted.
 
 import { type Action, ACTIONS, MENU } from "./actions.ts";
+import { KUBEADM } from "./control-plane.ts";
 import { type Cast, remains, unrest } from "./expectations.ts";
 
 /** Faults stop then at the latest, so that a move that they keep cutting off gets to its end. */
@@ -26,7 +27,7 @@ export class Story {
     const thinksBetterOfIt = random.chance(0.1);
     for (let left = thinksBetterOfIt ? 0 : random.between(2, 5); left > 0; left--) {
       await this.#linger();
-      const action = random.pick(MENU);
+      const action = world.style === KUBEADM && random.chance(0.35) ? "changeControlPlane" : random.pick(MENU);
       this.actions.push(action);
       await ACTIONS[action](this.#cast);
     }

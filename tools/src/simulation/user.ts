@@ -15,6 +15,8 @@ import {
   type ResourceType,
 } from "@ironherd/core";
 import { SimulatedMachine } from "@ironherd/core/testing";
+import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
+import { CONTROL_PLANE } from "./control-plane.ts";
 import { linkTo } from "./link.ts";
 import { engineParts, type Stage } from "./managers.ts";
 import { CLUSTER, type Draft, healthCheckDraft, machineDraft, POOL } from "./manifests.ts";
@@ -68,6 +70,12 @@ export class User {
   roll(): Promise<void> {
     const { random, style } = this.#stage.world;
     return this.#edit(style.pool, POOL, style.withVersion(`v1.34.${random.between(0, 2)}`));
+  }
+
+  changeControlPlane(): Promise<void> {
+    const { random } = this.#stage.world;
+    const spec = random.pick<object>([{ replicas: 1 }, { replicas: 3 }, { version: `v1.34.${random.between(0, 2)}` }]);
+    return this.#edit(KubeadmControlPlane, CONTROL_PLANE, spec);
   }
 
   async markToGo({ metadata }: Machine): Promise<void> {

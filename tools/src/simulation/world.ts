@@ -10,6 +10,7 @@ export type Invariant =
   | "no needless repair"
   | "the marked Machine goes"
   | "one active manager"
+  | "one control plane"
   | "rollout bounds"
   | "convergence"
   | "no unhandled error";

@@ -23,11 +23,11 @@ test(
   `${SEEDS} seeds break no invariant, and between them meet every fault, action and cloud`,
   { timeout: 600_000 },
   () => {
-    const { failures, seeds, seedsWithKeys, hostedSeeds, faults, actions } = summaryOf("--seeds", SEEDS);
+    const { failures, seeds, seedsWithKeys, styles, faults, actions } = summaryOf("--seeds", SEEDS);
     expect(failures).toEqual([]);
     expect(Object.keys(faults).sort()).toEqual(FAULTS.toSorted());
     expect(Object.keys(actions).sort()).toEqual(Object.keys(ACTIONS).sort());
-    expect(Math.min(hostedSeeds, seeds - hostedSeeds)).toBeGreaterThan(SEEDS / 5);
+    expect(Object.keys(styles).sort()).toEqual(["hosted", "kubeadm", "plain"]);
     expect(Math.min(seedsWithKeys, seeds - seedsWithKeys)).toBeGreaterThan(SEEDS / 3);
   },
 );

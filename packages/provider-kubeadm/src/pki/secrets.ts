@@ -65,7 +65,6 @@ export async function ensureKeyPairs(
   settings: ClusterConfiguration,
   now: number,
 ) {
-  const { newAuthority, newSigningKeys } = await import("@ironherd/core/pki");
   const { encryptionAlgorithm: algorithm, caCertificateValidityPeriodDays: days = 3_650 } = settings;
   for (const purpose of ["ca", "proxy", "sa", ...(settings.etcd?.external ? [] : (["etcd"] as const))] as const) {
     const existing = await objects.get(Secret, secretRef(cluster, purpose));
@@ -73,6 +72,7 @@ export async function ensureKeyPairs(
       throw new Error(`The Secret ${existing.metadata.name} belongs to an earlier Cluster of this name: delete it`);
     }
     if (existing) continue;
+    const { newAuthority, newSigningKeys } = await import("@ironherd/core/pki");
     const { certificate, key } = await (purpose === "sa"
       ? newSigningKeys(algorithm)
       : newAuthority(AUTHORITIES[purpose], { now, days, algorithm }));
