@@ -1,4 +1,5 @@
 import provider, { OpenStackCluster } from "@ironherd/provider-openstack";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { infra } from "../../../tools/test/support/openstack.ts";
 
@@ -33,6 +34,19 @@ test("cloud.conf is made from clouds.yaml, and only its copy in a Secret has the
     auth: { auth_url, application_credential_id: "id", application_credential_secret: "s" },
   });
   expect(secretFiles["cloud.conf"]).toMatch(/application-credential-id = "id"\napplication-credential-secret = "s"\n$/);
+});
+
+test("any password stays one quoted value of cloud.conf", async () => {
+  const unit = fc.constantFrom('"', "\\", "\n", "n", ";", "#", "[Global]", " = ", "tls-insecure", "$&");
+  for (const password of fc.sample(fc.string({ unit, minLength: 1 }), { seed: 1, numRuns: 200 })) {
+    const { secretFiles } = await render({ ...BY_PASSWORD, auth: { ...BY_PASSWORD.auth, password } });
+    // For these characters, the quoting of cloud.conf is JSON's.
+    const lines = secretFiles["cloud.conf"].trim().split("\n").slice(1);
+    const settings = lines
+      .map((line) => /^([\w-]+) = (.*)$/.exec(line))
+      .map(([, key, value]) => [key, JSON.parse(value)]);
+    expect([settings.length, Object.fromEntries(settings).password]).toEqual([8, password]);
+  }
 });
 
 test.each([
