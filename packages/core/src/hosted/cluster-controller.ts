@@ -41,14 +41,17 @@ async function claimNamespace(pass: Pass, hosted: HostedCluster, cluster: Cluste
   throw new Obstacle(`The namespace ${name} exists. To use it for this cluster, give it the annotation "${consent}"`);
 }
 
+/** The Cluster is made before all else in its namespace, since a move finds the rest through it. */
 async function keepCluster({ objects }: Pass, hosted: HostedCluster): Promise<Cluster> {
-  const draft = clusterFor(hosted);
-  const present = await objects.get(Cluster, draft.metadata);
-  if (present) assertDerived(present, draft);
-  if (present && isDeleting(present)) return present;
-  await keep(objects, ExternalInfraCluster, infraFor(hosted), ["spec"]);
-  if (!present)
-    return objects.create(Cluster, { ...draft, metadata: { ...draft.metadata, finalizers: [Finalizer.cluster] } });
+  const [draft, infra] = [clusterFor(hosted), infraFor(hosted)];
+  const namesake = await objects.get(ExternalInfraCluster, infra.metadata);
+  if (namesake) assertDerived(namesake, infra);
+  const present =
+    (await objects.get(Cluster, draft.metadata)) ??
+    (await objects.create(Cluster, { ...draft, metadata: { ...draft.metadata, finalizers: [Finalizer.cluster] } }));
+  assertDerived(present, draft);
+  if (isDeleting(present)) return present;
+  await keep(objects, ExternalInfraCluster, infra, ["spec"]);
   const withdrawn = { metadata: { annotations: { [Annotation.cloudConfig]: null } } };
   return objects.patch(
     Cluster,
@@ -81,8 +84,8 @@ export class HostedClusterController implements Controller<HostedCluster> {
     if (refusal) return this.#report(pass, hosted, cluster, [refusal]);
     try {
       await claimNamespace(pass, hosted, cluster);
-      const problems = await keepCopies(pass, hosted, this.#platformOf(hosted));
-      return await this.#report(pass, hosted, await keepCluster(pass, hosted), problems);
+      const kept = await keepCluster(pass, hosted);
+      return await this.#report(pass, hosted, kept, await keepCopies(pass, hosted, this.#platformOf(hosted)));
     } catch (error) {
       return this.#report(pass, hosted, cluster, [wordsOf(error)]);
     }

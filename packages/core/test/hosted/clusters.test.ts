@@ -175,6 +175,21 @@ test("it moves with its target namespace, and GitOps at the source cannot bring 
   expect(await target.settled()).toHaveLength(3);
 });
 
+test.for(["Cluster", "ExternalInfraCluster", "Secret"])(
+  "one whose manager died before making its first %s moves whole",
+  async (kind) => {
+    const [source, target] = [await hostedFleet(), await hostedFleet()];
+    await source.apply(...hostedSecrets(), hostedCluster());
+    const create = (write, type, ...rest) =>
+      type.kind === kind ? Promise.reject(new Error("killed")) : write(type, ...rest);
+    const manager = source.manage({ store: intercepted(source.store, { create }) });
+    await expect.poll(() => source.errors).toContain("killed");
+    await manager.stop();
+    await core.move({ source: source.store, target: target.store, registry: source.registry, namespace: "default" });
+    for (const type of [...source.registry.kinds, Secret]) expect(await source.list(type)).toEqual([]);
+  },
+);
+
 test("a move that is cut off at any write is finished by running it again", async () => {
   const { source, target, options, ids, before } = await movable();
   target.manage();
