@@ -3,7 +3,7 @@ import { newAuthority } from "@ironherd/core/pki";
 import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { handWritten, namesOf } from "../../core/test/support/fleet.ts";
+import { handWritten, namesOf, simulatedWith } from "../../core/test/support/fleet.ts";
 import { controlPlane, filesIn, kubeadmCluster, kubeadmFleet, secret, workers } from "./support/fleet.ts";
 
 const quick = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };
@@ -160,6 +160,36 @@ test("the only Machine, once deleted, stays until another has joined", async () 
   const after = await fleet.settled();
   expect(namesOf(after)).not.toEqual(namesOf(fleet.before));
   expect(await fleet.data()).toEqual([expect.stringContaining("kubeadm join")]);
+});
+
+test("a first Machine that joins only after it has been let go does not count as the cluster's start", async () => {
+  const cloud = { late: undefined, deletes: false };
+  const infrastructure = simulatedWith((driver) => ({
+    ...driver,
+    create: cloud.late
+      ? driver.create
+      : () => ((cloud.late = () => driver.create()), Promise.reject(new Error("timeout"))),
+    idempotent: false,
+    settleMs: 1e9,
+    steady: true,
+    delete: async (id) => cloud.deletes && driver.delete(id),
+  }));
+  const fleet = await kubeadmFleet({ infrastructure });
+  await fleet.apply(...kubeadmCluster(cp({ replicas: 1 }).spec));
+  fleet.manage();
+  await expect.poll(() => cloud.late).toBeDefined();
+  const [{ metadata }] = await fleet.machines();
+  await fleet.delete(Machine, metadata.name);
+  const reason = async () => (await fleet.condition(Machine, metadata.name, "Deleting")).reason;
+  await expect.poll(reason).toBe("WaitingForInfrastructureDeletion");
+  await cloud.late();
+  await expect.poll(async () => (await fleet.get(Machine, metadata.name)).status.nodeRef).toBeDefined();
+  await fleet.quiet();
+
+  expect((await fleet.get(KubeadmControlPlane, "cp")).status.initialization).toBeUndefined();
+  cloud.deletes = true;
+  expect(namesOf(await fleet.settled())).not.toContain(metadata.name);
+  expect(await fleet.data()).toEqual([expect.stringContaining("kubeadm init")]);
 });
 
 test("a restore without status and owners starts no second cluster, and a stranger's Machine stops all change", async () => {

@@ -9,7 +9,7 @@ import type { Replica } from "./next-step.ts";
 export const HOOK = `${Annotation.preTerminateHook}/kcp-cleanup`;
 
 /** Ours is the last hook: the others may still need the Node, which stops working once it has left etcd. */
-function departureOf(machine: Machine): Replica["departure"] {
+export function departureOf(machine: Machine): Replica["departure"] {
   if (!isDeleting(machine)) return undefined;
   const hooks = Object.keys(machine.metadata.annotations ?? {}).filter((key) =>
     key.startsWith(Annotation.preTerminateHook),

@@ -13,6 +13,7 @@ import {
 import { type KeyPair, readKeyPair } from "../pki/secrets.ts";
 import { type EtcdCall, etcdCaller, surveyEtcd } from "./etcd.ts";
 import type { Etcd } from "./next-step.ts";
+import { departureOf } from "./replicas.ts";
 import { KUBEADM_CONFIG, Pod, SYSTEM } from "./workload-kinds.ts";
 
 const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -27,6 +28,8 @@ export async function isInitialized(context: ControlPlaneContext): Promise<boole
   const { object, cluster, machines, workload } = context;
   if (object.status?.initialization?.controlPlaneInitialized || cluster.controlPlaneInitialized) return true;
   if (machines.length > 1) return true;
+  // It was let go because it had not started the cluster. What it has started since goes with it.
+  if (machines[0] && departureOf(machines[0]) === "released") return false;
   if (isSimulated(context)) return machines.some(({ status }) => status?.nodeRef);
   return workload.state === "connected" && (await workload.objects.fetch(ConfigMap, KUBEADM_CONFIG)) !== undefined;
 }
