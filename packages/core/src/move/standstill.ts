@@ -57,12 +57,15 @@ export class Standstill {
     const { clock = systemClock, signal, timeoutMs = Infinity, onProgress } = this.#options;
     const deadline = clock.now() + timeoutMs;
     if (!this.#election) await this.#standForElection();
-    for (let pollMs = FIRST_POLL_MS, changes = 0, first = true; ; first = false) {
+    for (let pollMs = FIRST_POLL_MS, changes = 0, depth = manner; ;) {
       // Asked before looking: what is read after the lease was won holds all that the last manager wrote.
       const witness = await this.#witness();
-      const look = await this.#survey.look(first ? manner : "briefly");
+      const look = await this.#survey.look(depth);
       const waitingFor = await this.#step(look, witness);
-      if (waitingFor === "at rest") return look;
+      if (waitingFor === "at rest" && depth === manner) return look;
+      // A brief look will do for waiting, and the last is as thorough as was asked.
+      depth = waitingFor === "at rest" ? manner : "briefly";
+      if (waitingFor === "at rest") continue;
       changes = waitingFor.length === 0 ? changes + 1 : 0;
       if (changes > MOST_CHANGES)
         throw new NotAtRest("something keeps ending the pause: suspend GitOps for these clusters");

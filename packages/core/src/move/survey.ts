@@ -2,7 +2,7 @@
 
 import { messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
-import { CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";
+import { ConfigMap, CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { IRONHERD_API } from "../api/names.ts";
@@ -92,7 +92,9 @@ export class Survey {
     if (vital) throw new Error(`${store.location} does not answer for ${vital}`);
     for (const name of crds ? silent : [...silent, CustomResourceDefinition.kind]) this.#unread.add(name);
 
-    for (const type of [...types, ...(crds?.items.flatMap((crd) => typeIn(crd, this.#registry)) ?? [])]) {
+    // The embedded store lists only the kinds that it has held, and a manager may be about to make the first of one.
+    const unborn = store.home === "embedded" ? [Secret, ConfigMap, ...this.#registry.kinds] : [];
+    for (const type of [...unborn, ...types, ...(crds?.items.flatMap((crd) => typeIn(crd, this.#registry)) ?? [])]) {
       if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
       // The embedded store has no CRDs to carry the mark, and only a move brings such kinds there.
       const stranger = store.home === "embedded" && !isBuiltIn(type) && !this.#registry.kind(type);

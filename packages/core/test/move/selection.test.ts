@@ -8,6 +8,7 @@ import {
   essence,
   INFRA,
   MOVE,
+  intercepted,
   names,
   plantCluster,
   plantHost,
@@ -274,5 +275,20 @@ test("M3: a host has its status before its pause ends, and a paused cluster stay
     [true, undefined],
     [true, "provisioned"],
     [false, "provisioned"],
+  ]);
+});
+
+test("the first object of its kind, made just before the pause, travels too", async () => {
+  const { source, target, move } = await twoStores();
+  await plantCluster(source, "demo", { machines: 0 });
+  let made;
+  const racing = intercepted(source, async ({ kind }, write) => {
+    if (kind === "Cluster") await (made ??= put(source, CAPI, "Machine", "first", { spec: { clusterName: "demo" } }));
+    return write();
+  });
+  await move({ source: racing });
+  expect([await names(source), await names(target)]).toEqual([
+    ["ConfigMap/ironherd-moved-demo"],
+    expect.arrayContaining(["Machine/first"]),
   ]);
 });
