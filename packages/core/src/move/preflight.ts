@@ -88,7 +88,8 @@ async function missingKinds(target: Target, items: readonly Item[]): Promise<str
 async function rehearse(target: Target, item: Item): Promise<string[]> {
   const { store, call } = target.site;
   const { namespace } = item.object.metadata;
-  const absent = namespace && !(await store.get(Namespace, { name: namespace }, call).catch(() => true));
+  const isAbsent = async (name: string) => !(await store.get(Namespace, { name }, call));
+  const absent = namespace && (await isAbsent(namespace).catch(ignoring("Forbidden")));
   const staged = patched(portable(item), { metadata: { namespace: absent ? store.defaultNamespace : namespace } });
   const { object } = patched(staged, holding(staged, { move: "rehearsal", role: "arriving" }));
   try {
