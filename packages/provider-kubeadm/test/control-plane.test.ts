@@ -1,9 +1,9 @@
-import { Annotation, Cluster, Machine, Secret } from "@ironherd/core";
+import { Annotation, Cluster, Machine, move, Secret } from "@ironherd/core";
 import { newAuthority } from "@ironherd/core/pki";
 import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { handWritten, namesOf, simulatedWith } from "../../core/test/support/fleet.ts";
+import { deafTo, handWritten, namesOf, simulatedWith } from "../../core/test/support/fleet.ts";
 import { controlPlane, filesIn, kubeadmCluster, kubeadmFleet, secret, workers } from "./support/fleet.ts";
 
 const quick = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };
@@ -212,6 +212,18 @@ test("a restore without status and owners starts no second cluster, and a strang
     "Machine stranger is part of the control plane, but does not belong to this",
   );
   expect(await fleet.machines()).toHaveLength(4);
+});
+
+test("a control plane that is deleted before the target's watch has brought its Machines takes them with it", async () => {
+  const [source, target] = [await running({ replicas: 1 }), await kubeadmFleet()];
+  target.manage({ store: deafTo(target.store, "Machine") });
+  await target.quiet();
+  await source.patch(Cluster, "demo", { spec: { paused: true } });
+  await move({ source: source.store, target: target.store, registry: source.registry, namespace: "default" });
+  await target.delete(KubeadmControlPlane, "cp");
+  await target.patch(Cluster, "demo", { spec: { paused: null } });
+  await expect.poll(() => target.list(KubeadmControlPlane)).toEqual([]);
+  expect([await target.machines(), await source.instances()]).toEqual([[], []]);
 });
 
 test("deleting the control plane alone waits for the workers", async () => {

@@ -14,7 +14,7 @@ import { withFinalizer } from "../runtime/objects.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../runtime/status.ts";
 import { done, type Outcome } from "../runtime/work-queue.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
-import { clusterFor, hostedPauseOf, infraFor, readOwnCluster } from "./cluster.ts";
+import { clusterFor, fetchOwnCluster, hostedPauseOf, infraFor, readOwnCluster } from "./cluster.ts";
 import { keepCopies } from "./copies.ts";
 import {
   assertDerived,
@@ -95,7 +95,8 @@ export class HostedClusterController implements Controller<HostedCluster> {
   async #delete(pass: Pass, hosted: HostedCluster, cached: Cluster | undefined): Promise<Outcome> {
     if (!hasFinalizer(hosted, Finalizer.hosted)) return done;
     const { objects } = pass;
-    const cluster = cached ?? (await readOwnCluster((_, ref) => objects.fetch(Cluster, ref) as never, hosted));
+    const cluster = cached ?? (await fetchOwnCluster(objects, hosted.metadata));
+    if (cluster) await claimNamespace(pass, hosted, cluster);
     // The Cluster goes first, so that its Machines are not drained.
     if (cluster) await objects.delete(Cluster, cluster);
     const pools = await objects.select(NodePool, byCluster, hosted.metadata);

@@ -9,10 +9,11 @@ import {
   targetOf,
 } from "../api/kinds/hosted/hosted-cluster.ts";
 import { Annotation, Label } from "../api/names.ts";
-import { type Draft, type DraftMeta, keyOf, type KubeObject } from "../api/object.ts";
+import { type Draft, type DraftMeta, keyOf, type KubeObject, type ObjectRef } from "../api/object.ts";
 import { departureOf, tombstoneOf } from "../api/tombstone.ts";
 import { picking } from "../machines/propagation.ts";
 import { pauseOf } from "../provider/context.ts";
+import type { Objects } from "../runtime/objects.ts";
 import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
 import { derivedMeta, type Read } from "./derived.ts";
 
@@ -43,11 +44,17 @@ export function clusterFor({ metadata, spec: { controlPlaneEndpoint, cloudConfig
 }
 
 /** Undefined also where the Cluster in that place is someone else's. */
-export async function readOwnCluster(read: Read, hosted: HostedCluster): Promise<Cluster | undefined> {
-  const cluster = await read<Cluster>(Cluster, targetOf(hosted.metadata));
+function ifOwn(cluster: Cluster | undefined, hosted: ObjectRef): Cluster | undefined {
   const maker = cluster && hostedClusterOf(cluster);
-  return maker && keyOf(maker) === keyOf(hosted.metadata) ? cluster : undefined;
+  return maker && keyOf(maker) === keyOf(hosted) ? cluster : undefined;
 }
+
+export const readOwnCluster = async (read: Read, { metadata }: HostedCluster) =>
+  ifOwn(await read<Cluster>(Cluster, targetOf(metadata)), metadata);
+
+/** For a deletion, which would leave machines behind if it took a watch's word that there is none. */
+export const fetchOwnCluster = async (objects: Objects, hosted: ObjectRef) =>
+  ifOwn(await objects.fetch(Cluster, targetOf(hosted)), hosted);
 
 /** Why nothing may be done for a HostedCluster or one of its pools now, if there is a reason. */
 export async function hostedPauseOf(

@@ -26,7 +26,7 @@ import { withFinalizer } from "../runtime/objects.ts";
 import { acknowledgePause, StatusPacer } from "../runtime/status.ts";
 import { done, type Outcome, wait } from "../runtime/work-queue.ts";
 import { readCloudFacts } from "./cloud-config/cluster.ts";
-import { hostedPauseOf, readOwnCluster } from "./cluster.ts";
+import { fetchOwnCluster, hostedPauseOf, readOwnCluster } from "./cluster.ts";
 import { assertDerived, isOwnNamespace, keep, Obstacle, readerOf, wordsOf } from "./derived.ts";
 import { keepParts, partNamesOf, sweepParts } from "./pool-parts.ts";
 import { type PoolFindings, poolStatus } from "./pool-status.ts";
@@ -144,10 +144,12 @@ export class NodePoolController implements Controller<NodePool> {
   }
 
   /** Where neither the Cluster nor the namespace is its HostedCluster's, nothing there is provably this pool's. */
-  async #delete(pass: Pass, pool: NodePool, cluster: Cluster | undefined): Promise<Outcome> {
+  async #delete(pass: Pass, pool: NodePool, cached: Cluster | undefined): Promise<Outcome> {
     if (!hasFinalizer(pool, Finalizer.hosted)) return done;
     const { objects } = pass;
-    if (cluster || (await isOwnNamespace(objects, beside(pool, pool.spec.clusterName)))) {
+    const hosted = beside(pool, pool.spec.clusterName);
+    const cluster = cached ?? (await fetchOwnCluster(objects, hosted));
+    if (cluster || (await isOwnNamespace(objects, hosted))) {
       const ref = poolMeta(pool);
       const found = ownedIf(
         pool,

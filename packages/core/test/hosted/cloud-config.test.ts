@@ -8,6 +8,7 @@ import { Event } from "../../src/api/kinds/builtin.ts";
 import { cloudFlags } from "../../src/hosted/cloud-config/flags.ts";
 import { cluster, namesOf, newFleet, pool, runningFleet, sourceOf } from "../support/fleet.ts";
 import { hostedCluster, nodePool, runningHosted, secret } from "../support/hosted.ts";
+import { AS_SAVED } from "../support/saved.ts";
 
 const configMap = (data, metadata = {}, more = {}) => ({
   apiVersion: "v1",
@@ -159,6 +160,14 @@ describe("of an Infrastructure", () => {
       .toEqual(["ironherd-kube-cloud-config: The platform cannot be changed: set it back to None"]);
   });
 
+  test.for(AS_SAVED)("reads the same %s", async ([, save]) => {
+    const binaryData = { config: save("[Global]\nregion = Zürich\n").toString("base64") };
+    const objects = [infrastructure(named), source(undefined, { binaryData })];
+    const { data } = await core.renderKubeCloudConfig([sourceOf(objects)], new core.Registry());
+    const lines = data["cloud.conf"].split(/ *\r?\n/).filter((line) => /^[^#]/.test(line));
+    expect(lines).toEqual(["[Global]", "region = Zürich"]);
+  });
+
   test("the controller is opt-in", async () => {
     await expect((await newFleet()).apply(infrastructure(named))).rejects.toThrow('needs "--provider cloud-config"');
   });
@@ -167,6 +176,7 @@ describe("of an Infrastructure", () => {
     [[source({ config: "x" })], 'no Infrastructure named "cluster"'],
     [[infrastructure(named)], "The ConfigMap openshift-config/conf does not exist"],
     [[infrastructure(named), source({ config: "x", "cloud.conf": "y" })], "would be overwritten"],
+    [[infrastructure(named), source(undefined, { binaryData: { config: btoa("Zürich") } })], "save it as UTF-8"],
     [[infrastructure({ name: 5 })], "spec.cloudConfig.name must be text"],
   ])("offline, bad input is named: %#", async (objects, message) => {
     await expect(core.renderKubeCloudConfig([sourceOf(objects)], new core.Registry())).rejects.toThrow(message);

@@ -11,7 +11,7 @@ import {
 } from "@ironherd/core";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { expect, onTestFinished, test } from "vitest";
-import { cluster, intercepted, namesOf, pool, scratchFolder, simulatedWith } from "../support/fleet.ts";
+import { cluster, deafTo, intercepted, namesOf, pool, scratchFolder, simulatedWith } from "../support/fleet.ts";
 import {
   hostedCluster,
   hostedFleet,
@@ -173,6 +173,16 @@ test("it moves with its target namespace, and GitOps at the source cannot bring 
 
   await target.apply(nodePool({ replicas: 3 }));
   expect(await target.settled()).toHaveLength(3);
+});
+
+test("a pool that is deleted before the target's watch has brought its Cluster takes its machines with it", async () => {
+  const { target, options } = await movable();
+  target.manage({ store: deafTo(target.store, "Cluster") });
+  await target.quiet();
+  await core.move(options);
+  await target.delete(NodePool, "workers");
+  await expect.poll(() => target.list(NodePool)).toEqual([]);
+  expect(await target.machines()).toEqual([]);
 });
 
 test.for(["Cluster", "ExternalInfraCluster", "Secret"])(

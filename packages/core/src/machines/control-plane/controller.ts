@@ -160,6 +160,8 @@ export class ControlPlaneController implements Controller<ControlPlane> {
   async #dissolve(pass: Pass, object: ControlPlane, cluster: ClusterFacts | undefined): Promise<Outcome> {
     const { objects } = pass;
     const machines = () => controlled(objects, Machine, object);
+    // Nobody would take the hook off a Machine that outlived this.
+    if ((await machines()).length === 0) await catchUp(pass, Machine, object);
     if ((await machines()).length === 0) {
       await objects.release(this.type, object, this.#actuator.finalizer);
       return done;
