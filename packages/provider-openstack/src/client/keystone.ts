@@ -2,7 +2,7 @@
 
 import { ProviderError } from "@ironherd/core";
 import type { Auth, Credentials } from "./clouds-yaml.ts";
-import { failure, type Transport } from "./http.ts";
+import { complaintIn, failure, type Transport } from "./http.ts";
 
 /** Each service's catalog types, and how its URL becomes the root of its API, whatever prefix it has. */
 const SERVICES = {
@@ -73,6 +73,12 @@ export async function signIn(transport: Transport, credentials: Credentials, sig
     { method: "POST", url: `${authURL}/auth/tokens`, body: { auth: requestFor(auth) } },
     signal,
   );
+  // An application credential that has been deleted is "not found".
+  if (reply.status === 404 && /application credential/i.test(complaintIn(reply) ?? ""))
+    throw new ProviderError(
+      "Unauthorized",
+      `Keystone at ${authURL} no longer has the application credential in clouds.yaml`,
+    );
   if (reply.status === 401)
     throw new ProviderError(
       "Unauthorized",
