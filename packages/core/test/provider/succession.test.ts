@@ -72,6 +72,26 @@ test("a clock that is ahead waits out the whole settling time of another's netwo
   expect(cloud.creates).toBe(1);
 });
 
+test("a search that began within the settling time is no proof, however late its answer comes", async () => {
+  const cloud = { creates: 0, searches: 0, isLate: false };
+  const clock = leaping();
+  const provider = withNetwork({
+    recordsCreates: true,
+    async ensure(_, creates) {
+      if (cloud.isLate) return { waitingFor: "the test to end" };
+      if (++cloud.searches === 2) clock.leap(120_000);
+      await creates.send("network", async () => ({ id: ++cloud.creates }));
+      cloud.isLate = cloud.searches === 2;
+      return { waitingFor: "the network to show" };
+    },
+  });
+  const fleet = await newFleet({ providers: [provider], clock });
+  await fleet.apply(...cluster());
+  fleet.manage();
+  await expect.poll(() => cloud.isLate).toBe(true);
+  expect(cloud.creates).toBe(1);
+});
+
 test("a cluster that another manager has only just built is not let go on an empty search", async () => {
   const cloud = { searches: 0 };
   const provider = withNetwork({

@@ -2,7 +2,6 @@
 
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
-import type { Clock } from "../../runtime/clock.ts";
 import { asProviderError } from "../errors.ts";
 import type { RecordedTimes } from "../recorded-times.ts";
 
@@ -29,7 +28,8 @@ const stored = z.object({
 type Entry = z.infer<typeof stored>["creates"][string];
 
 interface Bookkeeping {
-  clock: Clock;
+  /** Before the turn's first search. One that began within the settling time proves nothing, however late it ends. */
+  startedAt: number;
   times: RecordedTimes;
   settleMs: number;
   /** Writes `ledger.stored` to the object. */
@@ -90,7 +90,7 @@ export class Ledger implements Creates {
   }
 
   #isRecent(key: string, { at }: Entry): boolean {
-    const { clock, times, settleMs } = this.#books;
-    return times.latest(key, at) + settleMs > clock.now();
+    const { startedAt, times, settleMs } = this.#books;
+    return times.latest(key, at) + settleMs > startedAt;
   }
 }

@@ -42,7 +42,7 @@ export class Turn {
     this.#parts = parts;
     this.#sentAt = record?.sentAt;
     this.#ledger = new Ledger(record?.inputs, {
-      clock: parts.pass.clock,
+      startedAt: parts.pass.clock.now(),
       times: parts.times,
       settleMs: parts.driver.settleMs,
       save: () => this.#record({ inUse: true }),
