@@ -28,6 +28,9 @@ import {
   wordsOf,
 } from "./derived.ts";
 
+const isCurrent = async ({ objects }: Pass, { metadata }: HostedCluster) =>
+  (await objects.fetch(HostedCluster, metadata))?.metadata.resourceVersion === metadata.resourceVersion;
+
 async function claimNamespace(pass: Pass, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
   const { namespace: name } = targetOf(hosted.metadata);
   const annotations = { [Annotation.hostedCluster]: keyOf(hosted.metadata) };
@@ -73,6 +76,8 @@ export class HostedClusterController implements Controller<HostedCluster> {
   async reconcile(declared: HostedCluster, pass: Pass): Promise<Outcome> {
     const read = readerOf(pass);
     const cluster = await readOwnCluster(read, declared);
+    // A move takes the Cluster first, and a watch that lags would have it made again. What is fetched wakes us.
+    if (!cluster && !(await isCurrent(pass, declared))) return done;
     const pause = await hostedPauseOf(read, declared, declared, cluster);
     if (pause) return acknowledgePause(pass, HostedCluster, declared, pause);
     if (isDeleting(declared)) return this.#delete(pass, declared, cluster);

@@ -175,6 +175,16 @@ test("it moves with its target namespace, and GitOps at the source cannot bring 
   expect(await target.settled()).toHaveLength(3);
 });
 
+test("a source whose watches lag behind the move does not make the Cluster again", async () => {
+  const { source, options } = await movable();
+  await source.stop();
+  source.manage({ store: deafTo(source.store, "HostedCluster", "ConfigMap") });
+  await source.quiet();
+  await core.move(options);
+  await source.quiet();
+  expect(await source.list(Cluster)).toEqual([]);
+});
+
 test("a pool that is deleted before the target's watch has brought its Cluster takes its machines with it", async () => {
   const { target, options } = await movable();
   target.manage({ store: deafTo(target.store, "Cluster") });

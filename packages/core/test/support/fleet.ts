@@ -96,11 +96,11 @@ export const intercepted = (target, replacements) =>
     },
   });
 
-/** The same store, whose watches of one kind say nothing. */
-export const deafTo = (store, kind) =>
+/** The same store, whose watches of these kinds say nothing. */
+export const deafTo = (store, ...kinds) =>
   intercepted(store, {
     async *watch(watch, type, options) {
-      if (type.kind === kind) await once(options.signal, "abort");
+      if (kinds.includes(type.kind)) await once(options.signal, "abort");
       else yield* watch(type, options);
     },
   });
@@ -184,6 +184,8 @@ export async function newFleet({
       closers.push(() => started.stop());
       return started;
     },
+
+    stop: () => manager.stop(),
 
     /** Returns the Machines once the cluster is as declared. */
     async settled(stage = "ready") {
