@@ -3,16 +3,15 @@ import type { ContractObject } from "../api/contract.ts";
 import { nonEmpty } from "../api/json.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { ExternalInfraCluster } from "../api/kinds/hosted/hosted-cluster.ts";
-import { Machine } from "../api/kinds/machine.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
-import { beside, isDeleting } from "../api/object.ts";
+import { isDeleting } from "../api/object.ts";
 import { awaitedMachines } from "../machines/tally.ts";
 import { pauseOf, readCluster } from "../provider/context.ts";
 import { identityOf, newIdentity } from "../provider/identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../provider/infra-status.ts";
 import type { Registry } from "../provider/registry.ts";
+import { machinesLeftOn } from "../runtime/catch-up.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
-import { byCluster } from "../runtime/indexes.ts";
 import { withFinalizer } from "../runtime/objects.ts";
 import { done } from "../runtime/work-queue.ts";
 
@@ -28,7 +27,7 @@ export function externalInfraController(registry: Registry): Controller<External
     const pause = pauseOf(infra, await readCluster(objects, infra, clusterName));
     if (pause) return report(pass, infra, { pause });
     if (isDeleting(infra)) {
-      const machines = await objects.select(Machine, byCluster, beside(infra, clusterName ?? ""));
+      const machines = await machinesLeftOn(pass, infra);
       if (machines.length > 0) return report(pass, infra, { ready: no("Deleting", awaitedMachines(machines)) });
       await objects.release(ExternalInfraCluster, infra, Finalizer.hosted);
       return done;

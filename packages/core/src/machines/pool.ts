@@ -1,17 +1,15 @@
 // What the MachineSet and MachineDeployment controllers do alike.
 
 import { randomInt } from "node:crypto";
-import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../api/kinds/pool.ts";
-import { Annotation, Finalizer, Label, nameAsLabel } from "../api/names.ts";
+import { Finalizer, Label, nameAsLabel } from "../api/names.ts";
 import {
   beside,
   controlledBy,
   controllerOf,
-  hasAnnotation,
   hasFinalizer,
   isDeleting,
   type KubeObject,
@@ -24,6 +22,7 @@ import type { TypedReference } from "../api/schema.ts";
 import { matchesSelector } from "../api/selector.ts";
 import type { ClusterFacts } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
+import { stillThere } from "../runtime/catch-up.ts";
 import type { Pass } from "../runtime/controller.ts";
 import { byOwner } from "../runtime/indexes.ts";
 import type { Index } from "../runtime/mirror.ts";
@@ -68,15 +67,8 @@ export async function controlled<T extends KubeObject>(objects: Objects, type: R
   return owned.filter((object) => controllerOf(object)?.uid === owner.metadata.uid);
 }
 
-/**
- * A move creates a pool's dependants after the pool, and the watch on them may still be behind when the pause
- * ends. So before a pool or control plane that has moved creates anything, the store itself is asked.
- */
-export async function catchUp({ objects }: Pass, type: ResourceType, owner: KubeObject): Promise<void> {
-  if (!hasAnnotation(owner, Annotation.createdAt)) return;
-  const selector = { matchLabels: { [Label.clusterName]: clusterNameOf(owner) ?? "" } };
-  await objects.fetchAll(type, { namespace: owner.metadata.namespace, selector });
-}
+export const stillControlled = <T extends KubeObject>(pass: Pass, type: ResourceType<T>, owner: KubeObject) =>
+  stillThere(pass, type, owner, () => controlled(pass.objects, type, owner));
 
 const orphansByPool: Index<KubeObject> = (object) =>
   controllerOf(object) ? [] : [labelOf(object, object.kind === "Machine" ? Label.setName : Label.deploymentName)];

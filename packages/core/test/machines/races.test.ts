@@ -62,6 +62,16 @@ test("a cluster does not go before a Machine that the watch has yet to bring", a
   expect([await fleet.machines(), await fleet.list(SimulatedMachine)]).toEqual([[], []]);
 });
 
+test("infrastructure that has moved does not go before a Machine that the watch has yet to bring", async () => {
+  const [source, target] = [await runningFleet(handWritten("one")), await newFleet()];
+  target.manage({ store: deafTo(target.store, "Machine") });
+  await target.quiet();
+  await core.move({ source: source.store, target: target.store, registry: source.registry, namespace: "default" });
+  await target.delete(SimulatedCluster, "demo");
+  const said = async () => (await target.condition(SimulatedCluster, "demo", "Ready"))?.message;
+  await expect.poll(said).toBe("Waiting for 1 Machine to go");
+});
+
 test("a pool that is still being made when its HostedCluster is deleted leaves nothing for the next of that name", async () => {
   const fleet = await hostedFleet();
   async function deleteCluster() {

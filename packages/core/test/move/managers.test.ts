@@ -1,6 +1,5 @@
 // Moves while controllers run, with the simulated provider.
 
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -17,6 +16,7 @@ import {
   startManager,
 } from "../../src/index.ts";
 import { simulatedProvider } from "../../src/testing/index.ts";
+import { deafTo } from "../support/fleet.ts";
 import { change, contents, names, newFolder, put, remove, secret, twoStores } from "./world.ts";
 
 const text = readFileSync(new URL("../../../../examples/quickstart.yaml", import.meta.url), "utf8");
@@ -174,15 +174,8 @@ test("a cluster that is created again at the source is held, and says where it l
 test.each(["Machine", "MachineSet"])("a target whose watch on %ss lags makes no second set", async (kind) => {
   const { source, target, cloud, manage, move } = await world();
   const machines = await machinesIn(source);
-  const lagging = new Proxy(target, {
-    get(_, member) {
-      if (member === "watch")
-        return (type, options) => (type.kind === kind ? silence(options) : target.watch(type, options));
-      return typeof target[member] === "function" ? target[member].bind(target) : target[member];
-    },
-  });
   await renameSet(source);
-  const manager = await manage(lagging);
+  const manager = await manage(deafTo(target, kind));
   await move();
   await change(target, POOL, { spec: { replicas: 4 } });
   await expect.poll(() => cloud.writes.length > 0 && manager.idle).toBe(true);
@@ -190,10 +183,21 @@ test.each(["Machine", "MachineSet"])("a target whose watch on %ss lags makes no 
   expect((await names(target)).filter((key) => key.startsWith("MachineSet/"))).toEqual(["MachineSet/legacy"]);
 });
 
-async function* silence({ signal }) {
-  await once(signal, "abort");
-  yield* [];
-}
+test.each(["Machine", "MachineSet"])(
+  "a deleted pool waits for its Machines where the watch on %ss lags",
+  async (kind) => {
+    const { source, target, cloud, manage, move } = await world();
+    await manage(deafTo(target, kind));
+    await change(source, "Cluster/quickstart", { spec: { paused: true } });
+    await move();
+    const held = (cloud.gate = gate());
+    onTestFinished(held.open);
+    await remove(target, POOL);
+    await change(target, "Cluster/quickstart", { spec: { paused: null } });
+    const said = async () => JSON.stringify((await contents(target))[POOL]?.status.conditions ?? "it has gone");
+    await expect.poll(said).toMatch(/Waiting for \d Machines to go/);
+  },
+);
 
 /** As another manager would have named it, so that a second set would not run into the first one's name. */
 async function renameSet(store) {

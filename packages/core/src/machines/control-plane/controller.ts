@@ -22,12 +22,13 @@ import type { ControlPlaneActuator, ControlPlaneContext } from "../../provider/c
 import type { ControlPlane } from "../../provider/control-plane/kind.ts";
 import type { Registry } from "../../provider/registry.ts";
 import type { Reach } from "../../provider/workload.ts";
+import { catchUp } from "../../runtime/catch-up.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/mirror.ts";
 import { withFinalizer } from "../../runtime/objects.ts";
 import { acknowledgePause, conditionsOf } from "../../runtime/status.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import { catchUp, claimTemplate, controlled, deleteDependants, randomSuffix, withOwner } from "../pool.ts";
+import { claimTemplate, controlled, deleteDependants, randomSuffix, stillControlled, withOwner } from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { awaitedMachines } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
@@ -160,9 +161,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
   async #dissolve(pass: Pass, object: ControlPlane, cluster: ClusterFacts | undefined): Promise<Outcome> {
     const { objects } = pass;
     const machines = () => controlled(objects, Machine, object);
-    // Nobody would take the hook off a Machine that outlived this.
-    if ((await machines()).length === 0) await catchUp(pass, Machine, object);
-    if ((await machines()).length === 0) {
+    if ((await stillControlled(pass, Machine, object)).length === 0) {
       await objects.release(this.type, object, this.#actuator.finalizer);
       return done;
     }

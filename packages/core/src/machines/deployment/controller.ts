@@ -10,10 +10,11 @@ import { formatSelector } from "../../api/selector.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
 import { pauseOf, readCluster } from "../../provider/context.ts";
+import { catchUp } from "../../runtime/catch-up.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
-import { adoptOrphans, catchUp, claimPool, clusterObstacle, controlled, deleteDependants } from "../pool.ts";
+import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants, stillControlled } from "../pool.ts";
 import { allMachines, awaitedMachines, countsOf, isAvailable, scaling } from "../tally.ts";
 import { boundsOf, type Member } from "./rollout.ts";
 import { inTurn, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
@@ -99,7 +100,7 @@ export class MachineDeploymentController implements Controller<MachineDeployment
   }
 
   async #dissolve(pass: Pass, deployment: MachineDeployment): Promise<Outcome> {
-    const sets = await controlled(pass.objects, MachineSet, deployment);
+    const sets = await stillControlled(pass, MachineSet, deployment);
     await deleteDependants(pass, deployment, MachineSet, sets);
     if (sets.length > 0) return this.#report(pass, deployment);
     await pass.objects.release(MachineDeployment, deployment, Finalizer.machineDeployment);

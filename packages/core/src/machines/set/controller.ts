@@ -12,19 +12,20 @@ import { refusalOf } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
 import { type ClusterFacts, pauseOf, readCluster } from "../../provider/context.ts";
 import type { Registry } from "../../provider/registry.ts";
+import { catchUp } from "../../runtime/catch-up.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
 import {
   adoptOrphans,
-  catchUp,
   claimPool,
   claimTemplate,
   clusterObstacle,
   controlled,
   deleteDependants,
   randomSuffix,
+  stillControlled,
 } from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
@@ -141,7 +142,7 @@ export class MachineSetController implements Controller<MachineSet> {
   }
 
   async #dissolve(pass: Pass, set: MachineSet): Promise<Outcome> {
-    const machines = await controlled(pass.objects, Machine, set);
+    const machines = await stillControlled(pass, Machine, set);
     await deleteDependants(pass, set, Machine, machines);
     if (machines.length > 0) return this.#report(pass, set, undefined);
     await pass.objects.release(MachineSet, set, Finalizer.machineSet);

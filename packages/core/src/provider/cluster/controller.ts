@@ -3,14 +3,13 @@
 import { no, unknown } from "../../api/conditions.ts";
 import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
-import { Machine } from "../../api/kinds/machine.ts";
 import { infrastructureFinalizer } from "../../api/names.ts";
-import { beside, hasFinalizer, isDeleting, keyOf } from "../../api/object.ts";
+import { hasFinalizer, isDeleting, keyOf } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
+import { machinesLeftOn } from "../../runtime/catch-up.ts";
 import { type Clock, withTimeout } from "../../runtime/clock.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
-import { byCluster } from "../../runtime/indexes.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { type ClusterFacts, type Host, pauseOf, readCluster } from "../context.ts";
@@ -87,7 +86,7 @@ export class InfraClusterController implements Controller<ContractObject> {
     if (pause) return this.#rest(pass, object, { pause });
 
     if (deleting) {
-      const machines = await pass.objects.select(Machine, byCluster, beside(object, clusterName ?? ""));
+      const machines = await machinesLeftOn(pass, object);
       if (machines.length > 0) {
         return this.#rest(pass, object, {
           ready: no("Deleting", `Waiting for ${count(machines.length, "Machine")} to go`),
