@@ -11,8 +11,11 @@ async function moveAway({ world: { random, timeline }, user, managersAt }: Cast)
   managersAt(target).scale(1);
   // As from a laptop, where the move has to run the controllers itself.
   if (random.chance(0.3)) managersAt(source).scale(0);
-  if (random.chance(0.3)) timeline.after(random.between(1, 1_500), () => void user.scale());
-  await user.move();
+  // An autoscaler knows nothing of the move, and may pick its worst moment.
+  const scaleWithin = (ms: number) =>
+    random.chance(0.3) && timeline.after(random.between(1, ms), () => void user.scale());
+  scaleWithin(1_500);
+  await user.move(() => scaleWithin(5));
   if (user.home === source) managersAt(source).scale(1);
 }
 

@@ -116,11 +116,11 @@ export class User {
   }
 
   /** Runs the command again, or with `--abort`, until no move is left half done. */
-  async move(): Promise<void> {
+  async move(onCommit: () => void): Promise<void> {
     const { random, timeline, style } = this.#stage.world;
     const { home: source, away: target } = this;
     for (let aborting = false; ;) {
-      const finished = await this.#run(aborting ? abortMove : move, source, target);
+      const finished = await this.#run(aborting ? abortMove : move, source, target, onCommit);
       await timeline.sleep(random.between(1, 4_000));
       const phase = source.phaseOfMove;
       const tidy = phase === undefined && !hasMarksOfAMove(source) && !hasMarksOfAMove(target);
@@ -131,7 +131,7 @@ export class User {
     if (!source.get(style.root, CLUSTER)) [this.home, this.away] = [target, source];
   }
 
-  #run(command: typeof move | typeof abortMove, source: Site, target: Site): Promise<boolean> {
+  #run(command: typeof move | typeof abortMove, source: Site, target: Site, onCommit: () => void): Promise<boolean> {
     const { world } = this.#stage;
     const process = new Process(world, `move-${++this.#serial}`);
     process.note(`runs ${command.name} from ${source.name} to ${target.name}`);
@@ -143,6 +143,7 @@ export class User {
         target: linkTo({ world, process, site: target }),
         namespace: "default",
         timeoutMs: 120_000,
+        onProgress: ({ step }) => step === "commit" && onCommit(),
       })
         .then(
           () => resolve(true),
