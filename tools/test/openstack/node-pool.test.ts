@@ -6,6 +6,7 @@ import { credentials, openStackFleet } from "../support/openstack.ts";
 
 test.runIf(labFolder)(
   "on a real OpenStack: a NodePool gets its ports, a new flavor replaces its server, and the networks stay",
+  { timeout: 600_000 },
   async () => {
     const [{ api, cloudsYaml, calls }, fleet] = await Promise.all([
       labProject(),
