@@ -5,8 +5,8 @@ import { installKubernetesRelease, installMotoRelease } from "./releases.ts";
 
 export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "bmc" | "moto" | "linters";
 
-export interface Service {
-  name: ServiceName;
+export interface Service<Name extends string = ServiceName> {
+  name: Name;
   programs: string[];
   /** None where it comes from Debian. */
   condaPackages: string[];

@@ -9,7 +9,7 @@ import { findOnPath, isExecutable } from "./locate.ts";
  * Installs under a unique name, then links `<lab>/<service>` to it in one atomic step, so an interrupted or
  * concurrent install is never seen. It is linked because conda and Python environments cannot be moved.
  */
-export async function install(service: Service, lab: string): Promise<void> {
+export async function install(service: Service<string>, lab: string): Promise<void> {
   await mkdir(lab, { recursive: true });
   const prefix = join(lab, `${service.name}-${randomUUID().slice(0, 8)}`);
   const link = `${prefix}.link`;
@@ -25,7 +25,7 @@ export async function install(service: Service, lab: string): Promise<void> {
   }
 }
 
-async function populate(service: Service, prefix: string): Promise<void> {
+async function populate(service: Service<string>, prefix: string): Promise<void> {
   const conda = ["micromamba", "mamba", "conda"].map(findOnPath).find(Boolean);
   if (!conda || service.condaPackages.length === 0) return service.installRelease(prefix);
   const channel = ["-c", "conda-forge", "--override-channels"];
