@@ -10,8 +10,12 @@ ROOT = sys.argv[1] if len(sys.argv) > 1 else "/"
 METADATA = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://169.254.169.254").rstrip("/")
 ENDPOINT = os.environ.get("AWS_ENDPOINT_URL", SETTINGS["endpoint"]).rstrip("/")
 CONFIG = os.path.join(ROOT, "etc/cloud/cloud.cfg.d/99_ironherd.cfg")
-SCRIPT = os.path.join(ROOT, "var/lib/cloud/instance/scripts/ironherd")
-DONE = os.path.join(ROOT, "var/lib/cloud/instance/ironherd-fetched")
+# Not through the link "instance": image-builder's Ubuntu images run boothooks before cloud-init has made it.
+INSTANCE = os.path.join(ROOT, "var/lib/cloud/instances", os.environ["INSTANCE_ID"])
+SCRIPT = os.path.join(INSTANCE, "scripts/ironherd")
+DONE = os.path.join(INSTANCE, "ironherd-fetched")
+# Those images want a template here, and make a world-readable copy of it. So it is an empty one.
+TEMPLATE = os.path.join(ROOT, "etc/secret-userdata.txt")
 PATIENCE_SECONDS = 600
 
 
@@ -83,4 +87,5 @@ if not os.path.exists(DONE):
         write(SCRIPT, data, 0o700)
     else:
         write(CONFIG, data, 0o600)
+    write(TEMPLATE, b"## template: jinja\n#cloud-config\n{}\n", 0o600)
     write(DONE, b"", 0o600)

@@ -1,21 +1,23 @@
 import { execFile } from "node:child_process";
-import { createHash, createHmac, randomBytes } from "node:crypto";
-import { once } from "node:events";
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { findOrphans, Machine } from "@ironherd/core";
 import { AWSMachine } from "@ironherd/provider-aws";
-import { askMotoInJson, cloudInitConfigUnder, needs, sendToMoto, validateIgnition } from "@ironherd/tools";
-import { SignatureV4 } from "@smithy/signature-v4";
+import {
+  askMotoInJson,
+  cloudInitConfigUnder,
+  needs,
+  readAsCloudInit,
+  sendToMoto,
+  startInstanceServices,
+  validateIgnition,
+} from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { awsCluster, bootstrapDataBehind } from "../../../tools/test/support/aws.ts";
 import { scratchFolder } from "../../core/test/support/fleet.ts";
 import { added, sharedAccount } from "./support/account.ts";
-
-const ROLE = { accessKeyId: "ASIANODE", secretAccessKey: "node/5ecret", sessionToken: "node-token" };
 
 /** Random, so that gzip cannot make it smaller than this. */
 const cloudConfig = (bytes) =>
@@ -25,49 +27,6 @@ const IGNITION = JSON.stringify({
   ignition: { version: "3.2.0" },
   passwd: { users: [{ name: "canary".repeat(3_000) }] },
 });
-
-class Sha256 {
-  constructor(key?) {
-    const hash = key ? createHmac("sha256", key) : createHash("sha256");
-    Object.assign(this, { update: (data) => hash.update(data), digest: async () => hash.digest() });
-  }
-}
-
-/** moto checks no signature, so the SDK's signer is the judge. */
-async function isSigned({ method, url: path, headers }, body) {
-  const [, region, service, names] = /\/([^/]+)\/([^/]+)\/aws4_request, SignedHeaders=([^,]+)/.exec(
-    headers.authorization,
-  );
-  const signer = new SignatureV4({ credentials: ROLE, region, service, sha256: Sha256, applyChecksum: false });
-  const signed = Object.fromEntries(names.split(";").map((name) => [name, headers[name]]));
-  const signingDate = new Date(headers["x-amz-date"].replace(/(....)(..)(..)T(..)(..)/, "$1-$2-$3T$4:$5:"));
-  const again = await signer.sign({ method, path, headers: signed, body }, { signingDate });
-  return again.headers.authorization === headers.authorization;
-}
-
-/** On loopback: a metadata service that demands IMDSv2 and has no role at first, and a way to moto. */
-async function surroundingsOfInstance(moto) {
-  let asked = 0;
-  async function answer(request) {
-    const { method, url, headers } = request;
-    const body = await buffer(request);
-    if (url === "/" && (await isSigned(request, body))) {
-      const kept = ["authorization", "content-type", "x-amz-target"].map((name) => [name, headers[name]]);
-      return (await fetch(moto.url, { method, body, headers: kept })).text();
-    }
-    if (method === "PUT" && url === "/latest/api/token") return "session";
-    if (headers["x-aws-ec2-metadata-token"] !== "session" || ++asked === 1) return undefined;
-    const keys = { AccessKeyId: ROLE.accessKeyId, SecretAccessKey: ROLE.secretAccessKey, Token: ROLE.sessionToken };
-    return { "": "nodes", nodes: JSON.stringify(keys) }[url.replace("/latest/meta-data/iam/security-credentials/", "")];
-  }
-  const server = createServer((request, response) => {
-    void answer(request).then((text) => response.writeHead(text ? 200 : 403).end(text));
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => void server.close());
-  const url = `http://127.0.0.1:${server.address().port}`;
-  return { PATH: process.env.PATH, AWS_ENDPOINT_URL: url, AWS_EC2_METADATA_SERVICE_ENDPOINT: url };
-}
 
 needs("moto", "validators")("bootstrap data", () => {
   const open = sharedAccount();
@@ -88,11 +47,26 @@ needs("moto", "validators")("bootstrap data", () => {
     };
   }
 
-  /** As cloud-init runs a boothook, but with the file system's root in a scratch folder. */
-  async function boot(account, root = scratchFolder()) {
+  /**
+   * As cloud-init runs a boothook, but with the file system's root in a scratch folder. It links the instance's folder
+   * before that, except on image-builder's Ubuntu images, which also put a "#" before the hook's last character.
+   */
+  async function boot(account, { root = scratchFolder(), boothooksFirst = false } = {}) {
+    const [link, instance] = ["instance", "instances/i-0a1b"].map((path) => join(root, "var/lib/cloud", path));
+    function relink() {
+      rmSync(link, { force: true });
+      symlinkSync(instance, link);
+    }
+    const services = await startInstanceServices(account.moto);
+    onTestFinished(services.stop);
+    const script = account.userData().replace(/^#cloud-boothook\s*/, "");
     const hook = join(root, "hook");
-    writeFileSync(hook, account.userData().replace(/^#cloud-boothook\s*/, ""), { mode: 0o700 });
-    await promisify(execFile)(hook, [root], { env: await surroundingsOfInstance(account.moto), timeout: 60_000 });
+    writeFileSync(hook, boothooksFirst ? script.replace(/.$/s, "#$&") : script, { mode: 0o700 });
+    mkdirSync(instance, { recursive: true });
+    if (!boothooksFirst) relink();
+    const env = { PATH: process.env.PATH, INSTANCE_ID: "i-0a1b", ...services.env };
+    await promisify(execFile)(hook, [root], { env, timeout: 60_000 });
+    if (boothooksFirst) relink();
     return root;
   }
 
@@ -121,7 +95,7 @@ needs("moto", "validators")("bootstrap data", () => {
       await expect.poll(note).toBeDefined();
       expect(await account.added()).toEqual({ Instances: 1, Volumes: 1 });
       // A reboot asks for nothing, and neither does a new manager.
-      await boot(account, root);
+      await boot(account, { root });
       await manager.stop();
       const calm = account.aws.calls.length;
       account.manage();
@@ -131,13 +105,29 @@ needs("moto", "validators")("bootstrap data", () => {
     },
   );
 
+  test.for([
+    ["#cloud-config\nruncmd: [join canary]\n", "etc/cloud/cloud.cfg.d/99_ironherd.cfg"],
+    ["#!/bin/sh\necho canary\n", "var/lib/cloud/instance/scripts/ironherd"],
+  ])(
+    "is fetched on images that run boothooks first, and stays out of what they publish (%#)",
+    async ([value, path]) => {
+      const account = await pool({ value });
+      await account.settled("provisioned");
+      const root = await boot(account, { boothooksFirst: true });
+      expect(readFileSync(join(root, path), "utf8")).toBe(value);
+      const template = readFileSync(join(root, "etc/secret-userdata.txt"), "utf8");
+      expect(template).toMatch(/^## template: jinja\n#cloud-config\n/);
+      expect([template.includes("canary"), (await readAsCloudInit(template)).config]).toEqual([false, {}]);
+    },
+  );
+
   test("that is a script is left for cloud-init to run, and shows among the orphans once its machine is forgotten", async () => {
     const account = await pool({ value: "#!/bin/sh\necho canary\n" });
     const manager = account.manage();
     const [{ metadata }] = await account.settled("provisioned");
     const root = await boot(account);
     expect(statSync(join(root, "var/lib/cloud/instance/scripts/ironherd")).mode & 0o777).toBe(0o700);
-    expect(existsSync(join(root, "etc"))).toBe(false);
+    expect(existsSync(join(root, "etc/cloud"))).toBe(false);
 
     await manager.stop();
     const { annotations } = (await account.get(AWSMachine, metadata.name)).metadata;
