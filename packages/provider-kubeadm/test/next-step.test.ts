@@ -24,12 +24,21 @@ function situation(machines, { spare = [], ...rest } = {}) {
 }
 
 const inWords = (step) =>
-  [step.do, step.reason, step.failureDomain, step.replica?.name, step.member?.id, step.to?.id]
+  [
+    step.do,
+    step.reason,
+    step.failureDomain,
+    step.replica?.name,
+    step.member?.id,
+    step.to?.id,
+    step.release && `and release ${step.release.name}`,
+  ]
     .filter(Boolean)
     .join(" ");
 
 const [old, due, sick] = [{ outdated: true }, { departure: "due" }, { sick: true }];
 const joining = { node: undefined, member: false, problem: "has not joined yet" };
+const unseen = { problem: "cannot be seen" };
 const ghost = { id: "ghost", name: "", problem: "does not answer" };
 const NO_QUORUM = "etcd would have 1 healthy of 2 members, which is no quorum";
 
@@ -77,13 +86,25 @@ test.each([
   ],
   ["waits for the drain", { a: {}, b: { departure: "draining" }, c: {} }, {}, "wait Waiting for Machine b to go"],
   ["hands leadership to one that stays", { a: due, b: {}, c: old }, {}, "moveLeader b"],
-  ["then removes the member", { a: {}, b: due, c: {} }, {}, "removeMember b"],
-  ["then lets the Machine go", { a: {}, b: { ...due, member: false }, c: {} }, {}, "release b"],
+  ["then removes the member and lets the Machine go", { a: {}, b: due, c: {} }, {}, "removeMember b and release b"],
+  ["lets go of one whose member is gone", { a: {}, b: { ...due, member: false }, c: {} }, {}, "release b"],
+  [
+    "does so even if the others are seen through its API server, which has no etcd",
+    { a: unseen, b: { ...due, member: false }, c: unseen },
+    {},
+    "release b",
+  ],
+  [
+    "keeps a member while no other Machine is seen to be healthy",
+    { a: unseen, b: due, c: unseen },
+    {},
+    "wait Machine b is kept, as no other Machine is healthy",
+  ],
   [
     "removes the member of one that never got a Node",
     { a: {}, b: {}, c: { ...joining, ...due } },
     { spare: [ghost] },
-    "removeMember ghost",
+    "removeMember ghost and release c",
   ],
   [
     "keeps a deleted Machine that quorum needs",

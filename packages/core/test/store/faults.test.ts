@@ -60,6 +60,26 @@ test.for([
   expect(requests).toHaveLength(1);
 });
 
+test.for([
+  ["answers with a timeout", (response) => response.writeHead(504).end("{}")],
+  ["does not answer", (_, giveUp) => giveUp.abort(new Error("no answer"))],
+])("once an API server behind a balancer %s, no connection to it is used again", async ([, fail]) => {
+  const [pinned, held, giveUp] = [new Set(), [], new AbortController()];
+  const { store } = await storeBehind((response, { socket }) => {
+    if (pinned.has(socket)) return fail(response, giveUp);
+    if (pinned.size === 3) return response.end(FOUND);
+    // Its last good answers are given together, so that each has a connection of its own.
+    pinned.add(socket);
+    if (held.push(response) === 3) for (const one of held) one.end(FOUND);
+  });
+  const askAll = () => Promise.all([ConfigMap, ConfigMap, Lease].map((type) => store.get(type, REF)));
+  await askAll();
+  // A connection is free again a moment after its reply.
+  await new Promise(setImmediate);
+  await expect(store.get(ConfigMap, REF, { signal: giveUp.signal })).rejects.toThrow(/504|no answer/);
+  expect(await askAll()).toHaveLength(3);
+});
+
 test("a token that was replaced in the kubeconfig is used after the old one is refused", async () => {
   const { store, setToken } = await storeBehind((response, { headers }) =>
     headers.authorization === "Bearer new" ? response.end(FOUND) : response.writeHead(401).end("{}"),

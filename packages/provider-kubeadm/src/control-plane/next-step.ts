@@ -50,7 +50,8 @@ export type Step =
   | { do: "create"; failureDomain: string | undefined }
   | { do: "delete" | "repair" | "release"; replica: Replica }
   | { do: "moveLeader"; from: Member; to: Member }
-  | { do: "removeMember"; member: Member; through: Member }
+  /** Without its member, a Machine's API server hangs its clients. So `release` follows without another look. */
+  | { do: "removeMember"; member: Member; through: Member; release?: Replica }
   | { do: "wait"; reason: string }
   | { do: "nothing" };
 
@@ -98,13 +99,17 @@ function quorumRisk(members: readonly Member[]): string | undefined {
     : `etcd would have ${sound} healthy of ${voters.length} members, which is no quorum`;
 }
 
+/** Its API server can serve nobody, and may be the very reason why the others look unwell. */
+const hasLeftEtcd = (situation: Situation, replica: Replica) =>
+  membersOf(situation).length > 0 && unclaimed(situation).length === 0 && !memberOf(situation, replica);
+
 /** Why the cluster cannot do without this Machine. */
 function riskOfLosing(situation: Situation, replica: Replica): string | undefined {
   const { etcd, initialized, replicas } = situation;
   if (!initialized) return undefined;
   const others = replicas.filter((other) => other !== replica && other.departure !== "released");
   if (others.length === 0) return "it is the only one";
-  if (others.every(({ problem }) => problem)) return "no other Machine is healthy";
+  if (others.every(({ problem }) => problem) && !hasLeftEtcd(situation, replica)) return "no other Machine is healthy";
   if (etcd === "elsewhere") return undefined;
   if ("unknown" in etcd) return `etcd's quorum cannot be confirmed: ${etcd.unknown}`;
   return quorumRisk(etcd.members.filter((member) => member !== memberOf(situation, replica)));
@@ -153,14 +158,14 @@ function repair(situation: Situation, sick: Replica[]): Step {
 }
 
 /** The heir is one that will stay, so that a rollout costs one election and not one for each Machine. */
-function expel(situation: Situation, member: Member): Step {
+function expel(situation: Situation, member: Member, release?: Replica): Step {
   const isLasting = ({ name }: Member) =>
     situation.replicas.some(({ node, outdated, departure }) => node === name && !outdated && !departure);
   const others = membersOf(situation).filter((other) => other !== member && isSound(other));
   const heir = others.findLast(isLasting) ?? others[0];
   if (!heir) return waitFor(`${titleOf(member)} has no healthy peer`);
   if (member.leader) return { do: "moveLeader", from: member, to: heir };
-  return { do: "removeMember", member, through: others.find(({ leader }) => leader) ?? heir };
+  return { do: "removeMember", member, through: others.find(({ leader }) => leader) ?? heir, release };
 }
 
 /** Its server is terminated only once it has left etcd, and only if the rest can do without it. */
@@ -172,7 +177,7 @@ function seeOff(situation: Situation, leaving: Replica[]): Step {
   const replica = due.find((candidate) => !riskOfLosing(situation, candidate));
   if (replica) {
     const member = memberOf(situation, replica);
-    return member ? expel(situation, member) : { do: "release", replica };
+    return member ? expel(situation, member, replica) : { do: "release", replica };
   }
   // Someone has deleted them all. The last keeps the cluster alive until a new one has joined it.
   if (situation.replicas.length === 1 && !complaint(situation)) return grow(situation);

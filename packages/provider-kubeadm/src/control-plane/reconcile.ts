@@ -138,7 +138,16 @@ async function advance(situation: Situation, spec: ControlPlaneSpec, context: Co
   if (step.do === "nothing")
     return { againInMs: unavailability(situation) ? LOOK_AGAIN_MS.waiting : LOOK_AGAIN_MS.settled };
   if (step.do === "wait") return { waitingFor: step.reason, againInMs: LOOK_AGAIN_MS.waiting };
-  await context.event({ type: "Normal", reason: EVENT_REASONS[step.do], message: await act(step, spec, context) });
+  const actions: Action[] = [step];
+  if (step.do === "removeMember" && step.release) actions.push({ do: "release", replica: step.release });
+  // The events wait, since in a cluster that manages itself they may go to the API server that has just lost its etcd.
+  const events = [];
+  try {
+    for (const action of actions)
+      events.push({ reason: EVENT_REASONS[action.do], message: await act(action, spec, context) });
+  } finally {
+    for (const event of events) await context.event({ type: "Normal", ...event });
+  }
   return { againInMs: LOOK_AGAIN_MS.acted };
 }
 

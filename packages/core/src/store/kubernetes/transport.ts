@@ -15,6 +15,8 @@ const MOST_ATTEMPTS = 6;
 const LONGEST_PAUSE_SECONDS = 10;
 /** Tokens and certificates in files are replaced while we run. */
 const CREDENTIALS_MAX_AGE_MS = 30_000;
+/** A watch on an API server that has lost its etcd reports neither changes nor an error. */
+const CONNECTIONS_MAX_AGE_MS = 300_000;
 
 export interface Request {
   method: "GET" | "POST" | "PATCH" | "DELETE";
@@ -86,12 +88,17 @@ async function* linesOf(stream: Readable): AsyncGenerator<string> {
 
 interface Pools {
   fingerprint: string;
+  /** When new ones take their place. Whatever is under way on them may still finish. */
+  expiresAt: number;
   calls: Dispatcher;
   /** Unbounded, since a watch keeps its connection and must not starve calls. */
   streams: Dispatcher;
 }
 
-/** JSON over kept-alive connections to one API server. */
+/**
+ * JSON over kept-alive connections to one address. A balancer there keeps each connection on the same API server, even
+ * one that has lost its etcd or its power, so after a failure all of them are made anew.
+ */
 export class Transport {
   readonly #server: ApiServer;
   readonly #url: URL;
@@ -153,7 +160,8 @@ export class Transport {
       value ? [[key, String(value)] as [string, string]] : [],
     );
     const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "";
-    return this.#poolsFor(credentials)[urgent ? "streams" : pool].request({
+    const pools = this.#poolsFor(credentials);
+    const reply = pools[urgent ? "streams" : pool].request({
       origin: this.#url.origin,
       path: this.#url.pathname.replace(/\/$/, "") + path + search,
       method,
@@ -168,6 +176,12 @@ export class Transport {
       headersTimeout: REPLY_TIMEOUT_MS,
       bodyTimeout: pool === "streams" ? 0 : REPLY_TIMEOUT_MS,
     });
+    const failed = await reply.then(
+      ({ statusCode }) => statusCode >= 500,
+      () => true,
+    );
+    if (failed) pools.expiresAt = 0;
+    return reply;
   }
 
   #currentCredentials(): Promise<Credentials> {
@@ -186,14 +200,15 @@ export class Transport {
     if (this.#closed) throw new Error("the connection is closed");
     const fingerprint = this.#fingerprints.get(credentials) ?? digest(credentials.tls, 32);
     this.#fingerprints.set(credentials, fingerprint);
-    if (this.#pools?.fingerprint === fingerprint) return this.#pools;
+    const now = performance.now();
+    if (this.#pools?.fingerprint === fingerprint && now < this.#pools.expiresAt) return this.#pools;
 
     for (const old of [this.#pools?.calls, this.#pools?.streams]) old?.close().catch(() => {});
     const tls = { ...credentials.tls, timeout: CONNECT_TIMEOUT_MS };
     const { proxyUrl: uri } = this.#server;
     const open = (connections?: number) =>
       uri ? new ProxyAgent({ uri, requestTls: tls, connections }) : new Agent({ connect: tls, connections });
-    this.#pools = { fingerprint, calls: open(CONNECTIONS), streams: open() };
+    this.#pools = { fingerprint, expiresAt: now + CONNECTIONS_MAX_AGE_MS, calls: open(CONNECTIONS), streams: open() };
     return this.#pools;
   }
 
