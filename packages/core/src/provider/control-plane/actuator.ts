@@ -16,6 +16,8 @@ export interface NewMachine {
   annotations?: StringMap;
   /** The Machine names an object of this kind and of its own name, which the provider then creates. */
   bootstrap: GroupKind;
+  /** In place of the control plane's own, while that is refused. */
+  spec?: ControlPlane["spec"];
 }
 
 export interface ControlPlaneContext extends Context {
@@ -30,6 +32,8 @@ export interface ControlPlaneContext extends Context {
   workload: Exclude<Workload, { state: "connecting" }>;
   /** Why no Machine may be created now, if there is a reason. Then none should be deleted to make room. */
   obstacle: string | undefined;
+  /** The same for a Machine that is made from another spec, which the provider has validated. */
+  obstacleFor?: (spec: ControlPlane["spec"]) => Promise<string | undefined>;
   clock: Clock;
   /** As in a bootstrap provider's context. */
   cloud: () => Promise<CloudFacts | undefined>;
@@ -47,6 +51,8 @@ export interface ControlPlaneReport {
   unavailable?: string;
   /** Why each Machine that has to be replaced has to, by name. */
   outdated: ReadonlyMap<string, string>;
+  /** Why the spec, though valid by itself, cannot be applied to the Machines that exist. */
+  refusal?: string;
   /** What the next step waits for. */
   waitingFor?: string;
   /** When to look again even though nothing that was read has changed. */
