@@ -92,7 +92,16 @@ export type {
   MarkedResource,
 } from "./provider/cluster/actuator.ts";
 export type { Creates } from "./provider/cluster/creates.ts";
-export { type ClusterFacts, type Context, type Host, pauseOf, readCluster, type Timing } from "./provider/context.ts";
+export type { Hold } from "./api/hold.ts";
+export {
+  type ClusterFacts,
+  type Context,
+  holdOf,
+  type Host,
+  pauseOf,
+  readCluster,
+  type Timing,
+} from "./provider/context.ts";
 export type {
   ControlPlaneActuator,
   ControlPlaneContext,
@@ -138,7 +147,7 @@ export type { Occurrence } from "./runtime/events.ts";
 export type { Logger } from "./runtime/logger.ts";
 export type { Index } from "./runtime/mirror.ts";
 export type { Objects } from "./runtime/objects.ts";
-export { conditionsOf } from "./runtime/status.ts";
+export { conditionsOf, pausedVerdict } from "./runtime/status.ts";
 export type { Rate } from "./runtime/turnstile.ts";
 export { done, type Outcome, wait } from "./runtime/work-queue.ts";
 

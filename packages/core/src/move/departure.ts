@@ -124,7 +124,7 @@ export class Departure {
 
   /** Runs `work` under the journal. A wait that times out is undone, so that it leaves no cluster paused. */
   async holdingStill<T>(journal: Journal, work: (still: Standstill) => Promise<T>, undo: () => Promise<unknown>) {
-    const still = new Standstill(this.site, this.survey, journal.record.id, this.#options);
+    const still = new Standstill(this.site, this.survey, journal.holder, this.#options);
     try {
       return await work(still);
     } catch (error) {

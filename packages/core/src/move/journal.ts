@@ -7,6 +7,7 @@ import { messageOf } from "../api/errors.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { ignoring } from "../store/errors.ts";
 import { decode, encode } from "./formats.ts";
+import type { Holder } from "./marks.ts";
 import type { Site } from "./site.ts";
 
 export const JOURNAL_NAME = "ironherd-move";
@@ -84,6 +85,12 @@ export class Journal {
 
   get record(): JournalRecord {
     return this.#record;
+  }
+
+  /** For the marks that this run makes. */
+  get holder(): Holder {
+    const { id, job, peer } = this.#record;
+    return { move: id, job, peer: peer.location, namespace: this.#stored.metadata.namespace };
   }
 
   /** Also proves that all that was read before it was read while the journal was this run's. */

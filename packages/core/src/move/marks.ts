@@ -16,9 +16,16 @@ const schema = z.object({
   pause: z.enum(["added", "flipped"]).optional(),
   /** A digest of what it was copied from. */
   of: z.string().optional(),
+  /** For messages: "move", "backup", "restore" or "copy", the other end, and the command's namespace. */
+  job: z.string().optional(),
+  peer: z.string().optional(),
+  namespace: z.string().optional(),
 });
 
 export type Mark = z.infer<typeof schema>;
+
+/** The command that makes a mark. */
+export type Holder = Pick<Mark, "move" | "job" | "peer" | "namespace">;
 
 export function markOf({ object }: Item): Mark | undefined {
   const text = annotationOf(object, Annotation.move);

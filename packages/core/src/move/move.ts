@@ -23,6 +23,7 @@ import { clustersOf, describePlan, takenBy } from "./plan.ts";
 import { ambientCredentials, assertDistinct, checkTarget, olderProviders, refuseFor, unattended } from "./preflight.ts";
 import { letGo } from "./release.ts";
 import { Site } from "./site.ts";
+import { standbyAmong } from "./standby.ts";
 import type { Standstill } from "./standstill.ts";
 import type { Look } from "./survey.ts";
 import { MOST_ROUNDS, Target } from "./target.ts";
@@ -43,8 +44,16 @@ function onlyCopies(source: Departure, look: Look, copies: readonly Item[]): str
     );
 }
 
+/** Its hold would not travel, and the target would act beside the original. */
+const standbys = (look: Look) =>
+  takenBy(look)
+    .filter(isRoot)
+    .filter(standbyAmong(look.items))
+    .map(({ object }) => `${titleOf(object)} is a standby: end that hold with --activate before you move it`);
+
 async function preflight(source: Departure, target: Target, look: Look, { namespace, registry }: Options) {
   await source.check(look, ["patch", "delete"]);
+  refuseFor(standbys(look));
   const present = await checkTarget(target, look.entries);
   const leftovers = [...present.values()].filter((item) => target.brought(item));
   const theirs = await Journal.find(target.site, namespace);
@@ -58,13 +67,14 @@ async function preflight(source: Departure, target: Target, look: Look, { namesp
 }
 
 /** Copies until a round finds both sides as the last one left them. */
-async function copy(still: Standstill, target: Target, journal: Journal): Promise<Look> {
+async function copy(still: Standstill, target: Target, journal: Journal, from: string): Promise<Look> {
+  const holder = { ...journal.holder, peer: from };
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const look = await still.reach(round === 0 ? "briefly" : "thoroughly");
     await target.expect(look.entries);
     const present = await target.read();
     await journal.write({ places: target.places });
-    if ((await target.receive(look.entries, present, journal.record.id)) && round > 0) return look;
+    if ((await target.receive(look.entries, present, holder)) && round > 0) return look;
   }
   throw new Error("the source keeps changing although it is paused: stop whatever writes to it, such as GitOps");
 }
@@ -147,7 +157,9 @@ export async function move(options: Options): Promise<MoveReport> {
 
   const journal = await source.takeJournal(command);
   const transact = async (still: Standstill) => {
-    const last = committed ? look : await commit(await copy(still, target, journal), journal, options);
+    const last = committed
+      ? look
+      : await commit(await copy(still, target, journal, source.identity.location), journal, options);
     await finish(source, target, journal, last, options);
     return committed ? report : { ...report, clusters: clustersOf(last), objects: describePlan(last) };
   };
@@ -178,6 +190,7 @@ export async function previewMove(options: SourceOptions): Promise<MoveReport> {
   if (source.journal) throw new Error(source.journal.obstacle);
   const look = await source.survey.look("thoroughly");
   await source.check(look, ["patch", "delete"]);
+  refuseFor(standbys(look));
   const report = source.report(look, ambientCredentials(look.entries, options.registry));
   options.onPlan?.(report);
   return report;

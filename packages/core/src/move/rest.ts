@@ -15,7 +15,7 @@ import { launchRecordOf } from "../provider/launch-record.ts";
 import type { Registry } from "../provider/registry.ts";
 import { isDrivenHost } from "./hosts.ts";
 import { Clusterctl, isActive, isCluster, isHosted, type Item } from "./item.ts";
-import { isPaused, unmarked } from "./marks.ts";
+import { isPaused, markOf, unmarked } from "./marks.ts";
 
 /** Whose word is needed that nothing is in flight. */
 export type Witness = "nobody" | "ours" | "another's";
@@ -28,12 +28,13 @@ const about = (items: readonly Item[], reasonOf: (item: Item) => string | false 
 
 /** Tells whether one of these is paused, by itself or with its Cluster. */
 function pausedAmong(items: readonly Item[]) {
+  const isHeld = (item: Item) => isPaused(item) || markOf(item) !== undefined;
   const clusters = new Set(
     items
-      .filter((item) => (isCluster(item) || isHosted(item)) && isPaused(item))
+      .filter((item) => (isCluster(item) || isHosted(item)) && isHeld(item))
       .flatMap(({ object }) => [object.metadata, hostedClusterOf(object) ?? []].flat().map(keyOf)),
   );
-  return (item: Item) => isPaused(item) || clusters.has(keyOf(beside(item.object, clusterNameOf(item.object) ?? "")));
+  return (item: Item) => isHeld(item) || clusters.has(keyOf(beside(item.object, clusterNameOf(item.object) ?? "")));
 }
 
 function pausedByUser(items: readonly Item[]) {

@@ -11,13 +11,14 @@ import { openEmbeddedStore } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
 import { readBackup } from "./directory.ts";
 import { graphOf } from "./graph.ts";
-import { isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
+import { idOf, isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
 import { Journal } from "./journal.ts";
 import { liftingFor, marking, markOf } from "./marks.ts";
 import type { MoveOptions, MoveReport, Undone } from "./options.ts";
 import { clustersOf, describePlan, type Entry, gapsIn, type Plan, planMove } from "./plan.ts";
 import { ambientCredentials, checkTarget, missingJournalRights, refuseFor, unattended } from "./preflight.ts";
 import { Site } from "./site.ts";
+import { dropRecords, recordStandby, standbyRecords } from "./standby.ts";
 import { MOST_ROUNDS, Target } from "./target.ts";
 
 interface Options extends MoveOptions {
@@ -79,7 +80,7 @@ async function differencesFromCloud({ entries }: Plan, options: Options): Promis
     await stage.receive(
       entries.filter((_, index) => served[index]),
       new Map(),
-      "stage",
+      { move: "stage" },
     );
     const { orphans, unchecked } = await compareWithCloud(
       { ...options, store, namespace: undefined },
@@ -116,9 +117,13 @@ export async function restore(options: Options): Promise<MoveReport> {
   const { id } = command;
   earlier?.assertResumable(command);
   refuseFor([...(await buried(target, plan)), ...(await missingJournalRights(target.site, namespace))]);
-  const marks = [...(await target.read()).values()].map(markOf);
+  const found = await target.read();
+  const marks = [...found.values()].map(markOf);
+  const recorded = (await standbyRecords(target.site, entries)).some(({ data }) => data?.move === id);
   const complete =
-    earlier?.record.phase === "committed" || marks.some((mark) => mark?.move === id && mark.role === "restored");
+    earlier?.record.phase === "committed" ||
+    marks.some((mark) => mark?.move === id && mark.role === "restored") ||
+    (!earlier && recorded && entries.some((entry) => isRoot(entry) && found.has(idOf(entry.object))));
   if (!complete) await checkTarget(target, entries);
 
   const warnings = [...gapsIn(plan), ...ambientCredentials(entries, options.registry)];
@@ -137,12 +142,14 @@ export async function restore(options: Options): Promise<MoveReport> {
   await ensureNamespace(options.target, namespace, target.site.call);
   const journal = (await earlier?.write()) ?? (await Journal.begin(target.site, namespace, command));
   try {
+    if (!complete) await recordStandby(target.site, entries, journal.holder);
     // The second round verifies the first.
-    for (let round = 1; !complete && !(await target.receive(entries, await target.read(), id)); round++)
+    for (let round = 1; !complete && !(await target.receive(entries, await target.read(), journal.holder)); round++)
       if (round === MOST_ROUNDS) throw new Error("what is restored keeps disappearing from the target");
     await journal.write({ phase: "committed" });
     const present = [...(await target.read()).values()];
     await (options.activate ? target.resume(present, id) : keepPaused(target, present, id));
+    if (options.activate) await dropRecords(target.site, await standbyRecords(target.site, entries));
     await journal.close();
     return report;
   } catch (error) {
@@ -152,13 +159,17 @@ export async function restore(options: Options): Promise<MoveReport> {
 
 /** Removes what an interrupted restore has created. */
 export async function abortRestore(options: Options): Promise<Undone> {
-  const { command, journal, target } = await open(options);
+  const { plan, command, journal, target } = await open(options);
   if (!journal) return { found: false, warnings: [] };
   journal.assertAbortable("restore");
   if (journal.record.id !== command.id) throw new Error(journal.obstacle);
   const copies = [...(await target.read()).values()].filter((item) => target.brought(item));
   await journal.write({ phase: "aborting" });
   await target.discard(copies);
+  // A cluster that was a standby before this run stays one.
+  const present = await target.read();
+  const gone = plan.entries.filter(({ object }) => !present.has(idOf(object)));
+  await dropRecords(target.site, await standbyRecords(target.site, gone));
   await journal.close();
   return { found: true, warnings: [] };
 }

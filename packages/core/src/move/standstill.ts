@@ -8,11 +8,12 @@ import { acquireLeadership, type Leadership } from "../runtime/leader-election.t
 import { silentLogger } from "../runtime/logger.ts";
 import { isCluster, isHosted, type Item, needsOwnPause } from "./item.ts";
 import { isLeaseTaken } from "./managers.ts";
-import { holding, isPaused, liftingFor, markOf, unmarked } from "./marks.ts";
+import { type Holder, holding, isPaused, liftingFor, markOf, unmarked } from "./marks.ts";
 import type { MoveOptions } from "./options.ts";
 import { takenBy } from "./plan.ts";
 import { blocking, stillWaking, unacknowledged, unfinished, type Witness } from "./rest.ts";
 import type { Site } from "./site.ts";
+import { standbyAmong } from "./standby.ts";
 import type { Look, Survey } from "./survey.ts";
 
 const FIRST_POLL_MS = 50;
@@ -37,18 +38,18 @@ export class Standstill {
   readonly #site: Site;
   readonly #survey: Survey;
   readonly #options: MoveOptions;
-  readonly #move: string;
+  readonly #holder: Holder;
   readonly #leaving;
   #installed: string | undefined;
   #election: Promise<unknown> | undefined;
   #leadership: Leadership | undefined;
   #engine: Engine | undefined;
 
-  constructor(site: Site, survey: Survey, move: string, options: MoveOptions) {
+  constructor(site: Site, survey: Survey, holder: Holder, options: MoveOptions) {
     this.#site = site;
     this.#survey = survey;
     this.#options = options;
-    this.#move = move;
+    this.#holder = holder;
     this.#leaving = childOf(options.signal);
   }
 
@@ -94,7 +95,9 @@ export class Standstill {
   /** Returns what there is to wait for; nothing, where it has made a change and must look again. */
   async #step(look: Look, witness: Witness): Promise<string[] | "at rest"> {
     const { registry } = this.#options;
-    const taken = takenBy(look);
+    const isStandby = standbyAmong(look.items);
+    // Nothing acts on a standby, whatever its pause says.
+    const taken = takenBy(look).filter((entry) => !isStandby(entry));
     const work = unfinished(taken, registry);
     const held = taken.some((item) => markOf(item)?.role === "leaving");
     const silent = unacknowledged(taken, registry, witness);
@@ -120,7 +123,7 @@ export class Standstill {
   async #pause(items: readonly Item[]): Promise<boolean> {
     const running = items.filter((item) => !isPaused(item));
     const hold = (item: Item) =>
-      isPaused(item) ? undefined : holding(unmarked(item), { move: this.#move, role: "leaving" });
+      isPaused(item) ? undefined : holding(unmarked(item), { ...this.#holder, role: "leaving" });
     await this.#site.each("pause", [running], (item) => this.#site.amend(item, hold));
     return running.length > 0;
   }

@@ -18,7 +18,7 @@ import type { Registry } from "../provider/registry.ts";
 import { isStoreError } from "../store/errors.ts";
 import { ownersFirst } from "./graph.ts";
 import { contentOf, idOf, isActive, isBuiltIn, isCluster, type Item } from "./item.ts";
-import { annotating, holding, isPaused, liftingFor, markOf, patched, unmarked } from "./marks.ts";
+import { annotating, type Holder, holding, isPaused, liftingFor, markOf, patched, unmarked } from "./marks.ts";
 import type { Place, Site } from "./site.ts";
 import { keyOfPlace } from "./survey.ts";
 
@@ -117,7 +117,8 @@ export class Target {
    * Makes the target hold exactly these, given what it holds now. True if it did already: so a round that
    * follows another verifies it.
    */
-  async receive(items: readonly Item[], present: ReadonlyMap<string, Item>, move: string): Promise<boolean> {
+  async receive(items: readonly Item[], present: ReadonlyMap<string, Item>, holder: Holder): Promise<boolean> {
+    const { move } = holder;
     const travelling = new Set(items.map(({ object }) => object.metadata.uid));
     const ownersOf = ({ object }: Item) => object.metadata.ownerReferences?.filter(({ uid }) => travelling.has(uid));
     const digestOf = (item: Item) => digest([portable(item).object, item.object.metadata.uid, ownersOf(item)], 16);
@@ -140,7 +141,7 @@ export class Target {
       const id = idOf(item.object);
       const owners = ownersOf(item)?.map((owner) => ({ ...owner, uid: uids.get(owner.uid) }));
       const bare = patched(portable(item), { metadata: { ownerReferences: nonEmpty(owners) } });
-      const { object: draft } = patched(bare, holding(bare, { move, role: "arriving", of: digests.get(id) }));
+      const { object: draft } = patched(bare, holding(bare, { ...holder, role: "arriving", of: digests.get(id) }));
       whole &&= kept.has(id);
       uids.set(item.object.metadata.uid, (await this.#place(item, draft, kept.get(id))).metadata.uid);
     });
@@ -169,7 +170,9 @@ export class Target {
     const type = await this.typeFor(item.type);
     if (!type) throw new Error(`${store.location} does not serve ${title} as ${item.object.apiVersion}`);
     const status = isBuiltIn(type) ? undefined : item.object.status;
-    const expected = { ...draft, status: lastingStatus({ ...draft, status }) };
+    // The mark of an earlier run may word its holder differently.
+    const sent = present ? patched({ type, object: draft }, annotating({ [Annotation.move]: null })).object : draft;
+    const expected = { ...sent, status: lastingStatus({ ...sent, status }) };
     const lossIn = (object: Unstructured) => firstLoss(expected, { ...object, status: lastingStatus(object) });
     try {
       const call = { ...this.site.call, strict: true };

@@ -1,8 +1,8 @@
+import { type Hold, markedHoldOf, readHolds } from "../api/hold.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { Annotation } from "../api/names.ts";
 import { beside, type DraftMeta, hasAnnotation, isDeleting, ownedBy } from "../api/object.ts";
-import { departureOf, tombstoneOf } from "../api/tombstone.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Objects } from "../runtime/objects.ts";
@@ -35,6 +35,11 @@ export function createHost(parts: Omit<Host, "once">): Host & { close(): Promise
   return host;
 }
 
+function markOn(cluster: Cluster): { marked?: Hold } {
+  const marked = markedHoldOf(`Cluster ${cluster.metadata.name}`, cluster);
+  return marked ? { marked } : {};
+}
+
 /** What the parts of a cluster know of it. Its counts are left out, so that they wake nobody. */
 export const clusterFacts = (cluster: Cluster) => ({
   name: cluster.metadata.name,
@@ -46,11 +51,14 @@ export const clusterFacts = (cluster: Cluster) => ({
   deleting: isDeleting(cluster),
   infrastructureProvisioned: cluster.status?.initialization?.infrastructureProvisioned ?? false,
   controlPlaneInitialized: cluster.status?.initialization?.controlPlaneInitialized ?? false,
+  ...markOn(cluster),
 });
 
 export type ClusterFacts = ReturnType<typeof clusterFacts> & {
   /** Where a cluster of this name has moved to. What stands in its place here is held. */
   departure?: string;
+  /** It was restored or copied, and has not been activated. */
+  standby?: Hold;
 };
 
 export async function readCluster(
@@ -60,18 +68,27 @@ export async function readCluster(
 ): Promise<ClusterFacts | undefined> {
   if (name === undefined) return undefined;
   const facts = await objects.view(Cluster, beside(member, name), clusterFacts);
-  const tombstone = facts && (await objects.get(ConfigMap, tombstoneOf(facts)));
-  return tombstone ? { ...facts, departure: departureOf(facts, tombstone) } : facts;
+  return facts && { ...facts, ...(await readHolds((ref) => objects.get(ConfigMap, ref), facts)) };
 }
 
-/** Why nothing may be done to an object now, if there is a reason. */
-export function pauseOf(
-  object: { metadata: DraftMeta },
-  cluster: Pick<ClusterFacts, "name" | "spec" | "departure"> | undefined,
-) {
-  if (cluster?.departure) return cluster.departure;
-  if (cluster?.spec.paused) return `Cluster ${cluster.name} is paused`;
-  return hasAnnotation(object, Annotation.paused) ? `It has the annotation ${Annotation.paused}` : undefined;
+type HoldFacts = Pick<ClusterFacts, "name" | "spec" | "departure" | "marked" | "standby">;
+
+/** Why nothing may be done to an object now, if there is a reason. Ours come first, since each sets a pause too. */
+export function holdOf(object: { metadata: DraftMeta }, cluster: HoldFacts | undefined): Hold | undefined {
+  if (cluster?.departure) return { reason: "Moved", message: cluster.departure };
+  const ours = cluster?.marked ?? cluster?.standby ?? markedHoldOf("It", object);
+  if (ours) return ours;
+  if (cluster?.spec.paused) {
+    const message = `Cluster ${cluster.name} is paused: end the pause first, by setting its spec.paused to false`;
+    return { reason: "Paused", message };
+  }
+  if (!hasAnnotation(object, Annotation.paused)) return undefined;
+  return { reason: "Paused", message: `It has the annotation ${Annotation.paused}: remove that to end the pause` };
+}
+
+/** The message of `holdOf`. */
+export function pauseOf(object: { metadata: DraftMeta }, cluster: HoldFacts | undefined): string | undefined {
+  return holdOf(object, cluster)?.message;
 }
 
 /** What every call of an actuator is given. */

@@ -1,4 +1,5 @@
-import { type Condition, flag, type Verdicts, withVerdicts } from "../api/conditions.ts";
+import { type Condition, flag, type Verdicts, withVerdicts, yes } from "../api/conditions.ts";
+import type { Hold } from "../api/hold.ts";
 import { equal } from "../api/json.ts";
 import { keyOf, type KubeObject, type ResourceType } from "../api/object.ts";
 import type { Pass } from "./controller.ts";
@@ -18,14 +19,20 @@ export const conditionsOf = (pass: Pick<Pass, "clock">, object: Reporting, verdi
 
 export const NOT_PAUSED = flag("Paused", false);
 
+/** The Paused condition. A mere message counts as the user's pause. */
+export function pausedVerdict(hold: Hold | string | undefined) {
+  if (hold === undefined) return NOT_PAUSED;
+  return typeof hold === "string" ? yes("Paused", hold) : yes(hold.reason, hold.message);
+}
+
 /** The one write to a paused object. Since passes never overlap, it also says that nothing is in flight. */
 export async function acknowledgePause<T extends Reporting>(
   pass: Pass,
   type: ResourceType<T>,
   object: T,
-  reason: string,
+  hold: Hold | string,
 ) {
-  const conditions = conditionsOf(pass, object, { Paused: flag("Paused", true, reason) });
+  const conditions = conditionsOf(pass, object, { Paused: pausedVerdict(hold) });
   await pass.objects.setStatus(type, object, { ...object.status, conditions });
   return done;
 }

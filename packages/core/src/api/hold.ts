@@ -1,0 +1,86 @@
+// Why nothing may be done to an object: who holds it, and what ends that. Pure.
+
+import * as z from "zod";
+import type { ConfigMap } from "./kinds/builtin.ts";
+import { Annotation } from "./names.ts";
+import { annotationOf, type DraftMeta, type ObjectRef } from "./object.ts";
+import { departureOf, tombstoneOf } from "./tombstone.ts";
+
+export interface Hold {
+  /** That of the Paused condition. "Paused" is the user's own pause. */
+  reason: "Paused" | "Backup" | "Move" | "Restore" | "Standby" | "Moved";
+  /** Names the holder and the remedy. */
+  message: string;
+}
+
+/** It ends when the command that made it does, so it is worth waiting for. */
+export const isTemporary = ({ reason }: Hold) => ["Backup", "Move", "Restore"].includes(reason);
+
+/** Holds a restored or copied cluster. It is a ConfigMap so that no write to the Cluster can remove it. */
+export const standbyRecordOf = ({ namespace, name }: ObjectRef): ObjectRef => ({
+  namespace,
+  name: `${name}-ironherd-standby`,
+});
+
+const command = (flag: string, { namespace = "default" }: { namespace?: string }) =>
+  `"ironherd move ${flag}${namespace === "default" ? "" : ` -n ${namespace}`}"`;
+
+/** What the annotation `ironherd.io/move` and a standby record say of the command that wrote them. */
+const holder = z
+  .object({
+    role: z.string().optional(),
+    job: z.string().optional(),
+    /** Where the objects go to or come from. */
+    peer: z.string().optional(),
+    /** The namespace that the command is given, which for a hosted cluster's parts is not their own. */
+    namespace: z.string().optional(),
+  })
+  .catch({});
+
+type Holder = z.infer<typeof holder>;
+
+function standby(subject: string, { job, peer, ...place }: Holder): Hold {
+  const origin = job === "copy" ? `copied from ${peer}` : `restored from ${peer ?? "a backup"}`;
+  return {
+    reason: "Standby",
+    message:
+      `${subject} is a standby, ${origin}. Only ${command("--activate", place)} ends this hold: ` +
+      "run it once no other manager has these machines",
+  };
+}
+
+function unfinished(subject: string, { role, job, peer, ...place }: Holder): Hold {
+  const leaving = role === "leaving";
+  const what = job ? `${job} ${leaving ? "to" : "from"} ${peer}` : `${leaving ? "backup" : "restore"} or move`;
+  const undo = leaving ? `run ${command("--abort", place)}` : "add --abort";
+  return {
+    reason: job === "backup" ? "Backup" : job === "restore" ? "Restore" : "Move",
+    message:
+      `${subject} is held by an unfinished ${what}. ` +
+      `If that "ironherd move" has stopped, run it again to finish it, or ${undo} to undo it`,
+  };
+}
+
+/** A mark holds whatever has become of the pause that came with it, and even if it cannot be read. */
+export function markedHoldOf(subject: string, object: { metadata: DraftMeta }): Hold | undefined {
+  const text = annotationOf(object, Annotation.move);
+  if (text === undefined) return undefined;
+  try {
+    const mark = { namespace: object.metadata.namespace, ...holder.parse(JSON.parse(text)) };
+    return mark.role === "restored" ? standby(subject, mark) : unfinished(subject, mark);
+  } catch {
+    return { reason: "Move", message: `${subject} is held by its annotation ${Annotation.move}, which is damaged` };
+  }
+}
+
+/** What the ConfigMaps beside a Cluster or HostedCluster say of it. */
+export async function readHolds(
+  read: (ref: ObjectRef) => Promise<ConfigMap | undefined>,
+  cluster: ObjectRef,
+): Promise<{ departure?: string; standby?: Hold }> {
+  const [tombstone, record] = await Promise.all([read(tombstoneOf(cluster)), read(standbyRecordOf(cluster))]);
+  return {
+    ...(tombstone && { departure: departureOf(cluster, tombstone) }),
+    ...(record && { standby: standby(`Cluster ${cluster.name}`, holder.parse(record.data)) }),
+  };
+}
