@@ -42,6 +42,7 @@ export default defineProvider({
   },
   cluster: {
     kind: AWSCluster,
+    recordedFields: ["network.vpc.id", "network.subnets"],
     connect: async (context) => (await clusters()).connect(context),
     list: async (context) => (await marked()).listMarked(context),
   },

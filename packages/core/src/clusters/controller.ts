@@ -10,6 +10,7 @@ import { deleteDependants } from "../machines/pool.ts";
 import { awaitedMachines } from "../machines/tally.ts";
 import { pauseOf, readCluster } from "../provider/context.ts";
 import { identityOf, newIdentity } from "../provider/identity.ts";
+import { recover } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
 import { byCluster } from "../runtime/indexes.ts";
@@ -79,9 +80,10 @@ export class ClusterController implements Controller<Cluster> {
     this.#workloads = workloads;
   }
 
-  async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
-    const pause = pauseOf(cluster, await readCluster(pass.objects, cluster, cluster.metadata.name));
-    if (pause) return acknowledgePause(pass, Cluster, cluster, pause);
+  async reconcile(stored: Cluster, pass: Pass): Promise<Outcome> {
+    const pause = pauseOf(stored, await readCluster(pass.objects, stored, stored.metadata.name));
+    if (pause) return acknowledgePause(pass, Cluster, stored, pause);
+    const cluster = await recover(pass.objects, Cluster, stored);
     if (isDeleting(cluster)) return this.#delete(pass, cluster);
 
     const claimed = await pass.objects.patch(Cluster, cluster, {

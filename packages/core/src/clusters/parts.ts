@@ -17,6 +17,7 @@ import {
   type ResourceType,
 } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
+import { recover } from "../provider/recovery.ts";
 import type { Pass } from "../runtime/controller.ts";
 import { typeOfReferenced } from "../runtime/references.ts";
 
@@ -96,7 +97,8 @@ export async function removePart(pass: Pass, owner: KubeObject, part: Part | und
   if (!part?.type) return true;
   const { type, ref } = part;
   const { object } = part.missing ? partOf(owner, part, await pass.objects.fetch(type, beside(owner, ref.name))) : part;
-  if (object) await pass.objects.delete(type, object);
+  // Without its finalizer it would go at once, and leave its resources behind.
+  if (object) await pass.objects.delete(type, await recover(pass.objects, type, object));
   return !object;
 }
 

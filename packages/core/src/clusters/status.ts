@@ -25,9 +25,10 @@ import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../api/kinds/machine-set.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
-import { Annotation } from "../api/names.ts";
+import { Annotation, Finalizer, Label } from "../api/names.ts";
 import { byName, controllerOf, isDeleting, type KubeObject } from "../api/object.ts";
 import { allMachines, countsOf, isAvailable, scaling } from "../machines/tally.ts";
+import { type Essentials, withRecoveryCopy } from "../provider/recovery.ts";
 import { NOT_PAUSED } from "../runtime/status.ts";
 import { type Part, readinessOf, titleOfPart } from "./parts.ts";
 import type { Workload } from "./workloads.ts";
@@ -108,6 +109,12 @@ function phaseOf(cluster: Cluster, provisioned: boolean): string {
   return cluster.spec.infrastructureRef || cluster.spec.controlPlaneRef ? "Provisioning" : "Pending";
 }
 
+const ESSENTIALS: Essentials = {
+  annotations: [Annotation.identity, Annotation.hostedCluster],
+  labels: [Label.hostedCluster],
+  finalizers: [Finalizer.cluster],
+};
+
 export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: number): Status {
   const { infra, machines, deleting } = findings;
   const { controlPlaneMachines, workers, desiredControlPlane, desiredWorkers } = groupsOf(findings);
@@ -144,6 +151,7 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     Paused: NOT_PAUSED,
     Deleting: flag("Deleting", deleting !== undefined, deleting),
   };
+  const stamp = { now, generation: cluster.metadata.generation };
   return {
     ...cluster.status,
     observedGeneration: cluster.metadata.generation,
@@ -152,6 +160,6 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     failureDomains: infra?.object ? nonEmpty(failureDomainsOf(infra.object)) : cluster.status?.failureDomains,
     controlPlane: { ...countsOf(controlPlaneMachines), desiredReplicas: desiredControlPlane },
     workers: { ...countsOf(workers), desiredReplicas: desiredWorkers },
-    conditions: withVerdicts(cluster.status?.conditions, verdicts, { now, generation: cluster.metadata.generation }),
+    conditions: withRecoveryCopy(withVerdicts(cluster.status?.conditions, verdicts, stamp), cluster, ESSENTIALS, stamp),
   };
 }

@@ -4,6 +4,7 @@ import { Annotation, infrastructureFinalizer } from "../api/names.ts";
 import { annotationOf, type KubeObject, type ResourceType } from "../api/object.ts";
 import { type Objects, withFinalizer } from "../runtime/objects.ts";
 import { identityOf } from "./identity.ts";
+import { recovered } from "./recovery.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const launchRecord = z.object({
@@ -19,7 +20,7 @@ export type LaunchRecord = z.infer<typeof launchRecord>;
 
 /** Throws for a record that cannot be read: "never launched" would be a dangerous guess. */
 export function launchRecordOf(object: KubeObject): LaunchRecord | undefined {
-  const text = annotationOf(object, Annotation.launch);
+  const text = annotationOf(recovered(object), Annotation.launch);
   if (text === undefined || !identityOf(object)) return undefined;
   try {
     return launchRecord.parse(JSON.parse(text));

@@ -59,6 +59,12 @@ export interface MarkedResource {
 export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
   kind: Kind<Spec>;
 
+  /**
+   * Fields of the spec, by dotted path, in which `ensure` records IDs. Once the object is provisioned, the engine
+   * puts back any of them that a write removes.
+   */
+  recordedFields?: readonly string[];
+
   /** Called on every pass, so keep clients in `host.once`. */
   connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
 

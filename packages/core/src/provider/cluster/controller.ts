@@ -15,10 +15,11 @@ import { isStoreError } from "../../store/errors.ts";
 import { type ClusterFacts, type Host, pauseOf, readCluster } from "../context.ts";
 import { asProviderError } from "../errors.ts";
 import { identityOf, newIdentity } from "../identity.ts";
-import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
+import { asInfraKind, type InfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
 import { wrongAccount } from "../launch-record.ts";
 import { RESTING_POLL_MS, retryPeriod } from "../polling.ts";
 import { RecordedTimes } from "../recorded-times.ts";
+import { recover, recovered } from "../recovery.ts";
 import type { ClusterActuator, ClusterDriver } from "./actuator.ts";
 import { Turn } from "./turn.ts";
 
@@ -26,7 +27,7 @@ const PASS_TIMEOUT_MS = 300_000;
 const DRIFT_CHECK_MS = 600_000;
 
 interface Memory {
-  /** No call before this time, unless the object's UID or generation has changed. */
+  /** No call before this time, unless the object's UID or generation has changed, or its status is gone. */
   quiet?: { until: number; declared: string };
   /** The last time that it was built before it was provisioned. A restart has to assume that it was just now. */
   buildingAt: number;
@@ -35,7 +36,8 @@ interface Memory {
   waiting?: { message: string | undefined; since: number };
 }
 
-const declaredOf = ({ metadata }: ContractObject) => `${metadata.uid}/${metadata.generation}`;
+const declaredOf = ({ metadata, status }: ContractObject) =>
+  `${metadata.uid}/${metadata.generation}/${status?.conditions?.length}`;
 
 /** What a turn came to, and when the next is due. There is no report once a deletion is complete. */
 async function take(
@@ -63,28 +65,29 @@ async function take(
 
 export class InfraClusterController implements Controller<ContractObject> {
   readonly name: string;
-  readonly type;
+  readonly type: InfraKind;
   readonly #actuator: ClusterActuator;
   readonly #host: Host;
   readonly #memories = new Map<string, Memory>();
 
   constructor(actuator: ClusterActuator, host: Host) {
     this.name = actuator.kind.kind.toLowerCase();
-    this.type = asInfraKind(actuator.kind);
+    const recordedFields = ["controlPlaneEndpoint", ...(actuator.recordedFields ?? [])];
+    this.type = { ...asInfraKind(actuator.kind), recordedFields };
     this.#actuator = actuator;
     this.#host = host;
   }
 
-  async reconcile(object: ContractObject, pass: Pass): Promise<Outcome> {
-    const deleting = isDeleting(object);
-    if (deleting && !hasFinalizer(object, this.#finalizer)) return done;
-    if (isExternallyManaged(object)) return deleting ? this.#release(pass, object) : done;
+  async reconcile(stored: ContractObject, pass: Pass): Promise<Outcome> {
+    const deleting = isDeleting(stored);
+    if (deleting && !hasFinalizer(stored, this.#finalizer)) return done;
+    if (isExternallyManaged(stored)) return deleting ? this.#release(pass, stored) : done;
 
-    const clusterName = clusterNameOf(object);
-    const cluster = await readCluster(pass.objects, object, clusterName);
-    const pause = pauseOf(object, cluster);
-    if (pause) return this.#rest(pass, object, { pause });
+    const cluster = await readCluster(pass.objects, stored, clusterNameOf(recovered(stored)));
+    const pause = pauseOf(stored, cluster);
+    if (pause) return this.#rest(pass, stored, { pause });
 
+    const object = await recover(pass.objects, this.type, stored);
     if (deleting) {
       const machines = await machinesLeftOn(pass, object);
       if (machines.length > 0) {
@@ -125,7 +128,15 @@ export class InfraClusterController implements Controller<ContractObject> {
         const identity = identityOf(object) ?? newIdentity(object);
         const context = { host: this.#host, identity, object, cluster, objects, log, signal };
         const driver = await this.#actuator.connect(context);
-        turn = new Turn({ pass, kind: this.#actuator.kind, object, identity, driver, times: memory.times });
+        turn = new Turn({
+          pass,
+          kind: this.#actuator.kind,
+          type: this.type,
+          object,
+          identity,
+          driver,
+          times: memory.times,
+        });
         return take(turn, driver, memory, clock);
       });
       memory.failures = 0;

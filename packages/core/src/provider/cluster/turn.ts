@@ -7,7 +7,7 @@ import type { Kind } from "../../api/kind.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { someOf } from "../../api/words.ts";
 import type { Pass } from "../../runtime/controller.ts";
-import { asInfraKind, type InfraReport } from "../infra-status.ts";
+import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../infra-status.ts";
 import { launchRecordOf, writeRecord } from "../launch-record.ts";
 import type { RecordedTimes } from "../recorded-times.ts";
 import type { ClusterDriver, ClusterProgress } from "./actuator.ts";
@@ -16,6 +16,7 @@ import { Ledger } from "./creates.ts";
 interface TurnParts {
   pass: Pass;
   kind: Kind;
+  type: InfraKind;
   object: ContractObject;
   identity: string;
   driver: ClusterDriver;
@@ -94,17 +95,18 @@ export class Turn {
   }
 
   async #record({ inUse }: { inUse: boolean }): Promise<void> {
-    const { pass, kind, identity, driver } = this.#parts;
+    const { pass, type, identity, driver } = this.#parts;
     if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(pass.clock.now()).toISOString();
     const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#ledger.stored };
-    this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, identity, record);
+    this.object = await writeRecord(pass.objects, type, this.object, identity, record);
+    this.object = await saveRecoveryCopy(pass, type, this.object);
     pass.checkLease();
   }
 
   async #publish({ waitingFor, endpoint, failureDomains = [], ...progress }: ClusterProgress): Promise<InfraReport> {
-    const { pass, kind } = this.#parts;
+    const { pass, kind, type } = this.#parts;
     const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(this.object) ?? endpoint };
-    this.object = await pass.objects.patch(asInfraKind(kind), this.object, { spec });
+    this.object = await pass.objects.patch(type, this.object, { spec });
     // A merge patch drops only the keys that it names.
     const byName = {
       ...Object.fromEntries(failureDomainsOf(this.object).map(({ name }) => [name, null])),

@@ -13,9 +13,10 @@ import type { Host } from "../context.ts";
 import { asProviderError } from "../errors.ts";
 import { identityOf, isCopy, newIdentity } from "../identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
-import { launchRecordOf } from "../launch-record.ts";
+import { launchRecordOf, writeRecord } from "../launch-record.ts";
 import { nextBeat, retryPeriod } from "../polling.ts";
 import { RecordedTimes } from "../recorded-times.ts";
+import { recover } from "../recovery.ts";
 import type { Registry } from "../registry.ts";
 import { standInFor } from "../stand-in.ts";
 import type { MachineActuator } from "./actuator.ts";
@@ -40,6 +41,8 @@ export class InfraMachineController implements Controller<ContractObject> {
   readonly #host: Host;
   readonly #limits: LaunchLimits;
   readonly #memories = new Map<string, Memory>();
+  /** Of an object that was created since then, this process knows every launch. */
+  #watchingSince: number;
 
   constructor(actuator: MachineActuator, registry: Registry, host: Host) {
     this.name = actuator.kind.kind.toLowerCase();
@@ -48,27 +51,32 @@ export class InfraMachineController implements Controller<ContractObject> {
     this.#registry = registry;
     this.#host = host;
     this.#limits = new LaunchLimits(host.clock);
+    this.#watchingSince = host.clock.now();
   }
 
-  async reconcile(object: ContractObject, pass: Pass): Promise<Outcome> {
-    const deleting = isDeleting(object);
+  async reconcile(stored: ContractObject, pass: Pass): Promise<Outcome> {
+    const deleting = isDeleting(stored);
     const finalizer = infrastructureFinalizer(this.type.kind);
-    if (deleting && !hasFinalizer(object, finalizer)) return done;
+    if (deleting && !hasFinalizer(stored, finalizer)) return done;
 
-    const found = await readSurroundings(pass, object);
+    const found = await readSurroundings(pass, stored);
     const surroundings = { ...found, infraCluster: standInFor(this.#registry, found.infraCluster) };
     const { owner, pause } = surroundings;
     if (pause) {
       // Another manager may act before the pause ends, so nothing known now can be relied on then.
-      this.forget(keyOf(object.metadata));
-      return this.#rest(pass, object, { pause });
+      this.forget(keyOf(stored.metadata));
+      this.#watchingSince = pass.clock.now();
+      return this.#rest(pass, stored, { pause });
     }
 
+    const object = await this.#recover(pass, stored);
     const known = object.spec?.providerID || owner?.providerID;
     const inherited = known === undefined && this.#begunElsewhere(object);
     const providerID = inherited ? await this.#actuator.inheritedID?.(object, pass.objects) : known;
     const borrowed = providerID !== undefined && (await this.#borrows(pass, object, providerID));
-    const touchedCloud = inherited || providerID !== undefined || launchRecordOf(object) !== undefined;
+    // The finalizer comes in one write with the record, so alone it says that a record was lost.
+    const claimed = hasFinalizer(object, finalizer) && !isCopy(object);
+    const touchedCloud = claimed || providerID !== undefined || launchRecordOf(object) !== undefined;
     if (deleting && (borrowed || !touchedCloud)) {
       await pass.objects.release(this.type, object, finalizer);
       return done;
@@ -79,7 +87,8 @@ export class InfraMachineController implements Controller<ContractObject> {
     if (obstacle && !touchedCloud)
       return this.#rest(pass, object, obstacle === "told elsewhere" ? undefined : { ready: obstacle });
     const launch = obstacle ? { obstacle } : { dataSecretName: owner?.dataSecretName ?? "" };
-    return this.#askCloud(pass, object, surroundings, { providerID, launch });
+    const searchFirst = claimed || Date.parse(object.metadata.creationTimestamp) <= this.#watchingSince;
+    return this.#askCloud(pass, object, surroundings, { providerID, launch, searchFirst });
   }
 
   forget(key: string): void {
@@ -89,6 +98,14 @@ export class InfraMachineController implements Controller<ContractObject> {
 
   close(): void {
     this.#limits.close();
+  }
+
+  async #recover({ objects }: Pass, stored: ContractObject): Promise<ContractObject> {
+    const object = await recover(objects, this.type, stored);
+    const memory = this.#memoryOf(object);
+    const record = launchRecordOf(object) ?? memory.record;
+    const intact = launchRecordOf(object) && hasFinalizer(object, infrastructureFinalizer(this.type.kind));
+    return record && !intact ? writeRecord(objects, this.type, object, memory.identity, record) : object;
   }
 
   /** Our own finalizer comes in one write with the inputs of a launch. */
@@ -192,4 +209,4 @@ export class InfraMachineController implements Controller<ContractObject> {
   }
 }
 
-type Intent = Pick<SessionParts, "providerID" | "launch">;
+type Intent = Pick<SessionParts, "providerID" | "launch" | "searchFirst">;

@@ -1,5 +1,6 @@
 import type { Clock } from "../../runtime/clock.ts";
 import { type Rate, Turnstile } from "../../runtime/turnstile.ts";
+import type { LaunchRecord } from "../launch-record.ts";
 import type { RecordedTimes } from "../recorded-times.ts";
 import type { Instance } from "./actuator.ts";
 import type { Knowledge } from "./next-step.ts";
@@ -19,6 +20,8 @@ export interface Memory {
   uid: string;
   /** Until it is written with the first record. */
   identity: string;
+  /** The last record that this process wrote. An ordinary launch has no copy in the status until it is over. */
+  record?: LaunchRecord;
   account?: string;
   sighting?: Sighting;
   times: RecordedTimes;

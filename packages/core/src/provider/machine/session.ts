@@ -8,12 +8,14 @@ import { infrastructureFinalizer } from "../../api/names.ts";
 import { isDeleting, keyOf } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import type { Pass } from "../../runtime/controller.ts";
+import { withFinalizer } from "../../runtime/objects.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { asProviderError } from "../errors.ts";
 import { belongsTo } from "../identity.ts";
-import { asInfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
+import { asInfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../infra-status.ts";
 import { type LaunchRecord, launchRecordOf, recordAnnotations, writeRecord, wrongAccount } from "../launch-record.ts";
 import { nextBeat, RESTING_POLL_MS } from "../polling.ts";
+import { dropRecoveryCopy, recoveryCopyOf } from "../recovery.ts";
 import type { BootstrapData, Instance, MachineDriver } from "./actuator.ts";
 import type { LaunchLimits, Memory, Sighting } from "./memory.ts";
 import { nextStep, type Step } from "./next-step.ts";
@@ -32,6 +34,8 @@ export interface SessionParts {
   surroundings: unknown;
   /** The Secret to launch with, or what stands in the way. */
   launch: { dataSecretName: string } | { obstacle: Verdict | "told elsewhere" };
+  /** The lack of a record does not prove that nothing was launched. */
+  searchFirst: boolean;
 }
 
 const BOOTSTRAP_RECHECK_MS = 5_000;
@@ -47,7 +51,7 @@ export class Session {
   }
 
   async run(): Promise<Outcome> {
-    const { driver, memory, providerID } = this.#parts;
+    const { driver, memory, providerID, searchFirst } = this.#parts;
     const record = launchRecordOf(this.object);
     memory.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
     const leftTraces = record?.sentAt !== undefined || driver.prepare !== undefined;
@@ -56,7 +60,8 @@ export class Session {
     }
     const sentBy = memory.times.latest("create", record?.sentAt);
     // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
-    const mayExist = providerID !== undefined || (driver.idempotent ? record?.sentAt : record) !== undefined;
+    const maybeSent = record ? !driver.idempotent || record.sentAt !== undefined : searchFirst;
+    const mayExist = providerID !== undefined || maybeSent;
     const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
     const own = sighting.instances.find((instance) => instance.providerID === providerID);
     if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
@@ -121,9 +126,11 @@ export class Session {
 
   /** The object came with a provider ID and no record: another manager made it, or its annotations were lost. */
   async #adopt(instance: Instance | undefined): Promise<Outcome> {
-    const { driver, memory } = this.#parts;
-    if (instance?.identity !== undefined && belongsTo(instance.identity, this.object))
+    const { pass, kind, driver, memory } = this.#parts;
+    if (instance?.identity !== undefined && belongsTo(instance.identity, this.object)) {
+      this.object = await dropRecoveryCopy(pass.objects, asInfraKind(kind), this.object);
       memory.identity = instance.identity;
+    }
     await this.#record({ account: instance && driver.account, sentAt: this.#stamp() });
     return wait(0);
   }
@@ -186,9 +193,13 @@ export class Session {
     // However long the create took, the cloud has its whole settling time from here to show the instance.
     const record = { ...launchRecordOf(this.object), account: driver.account, sentAt: this.#stamp() };
     this.object = await pass.objects.patch(asInfraKind(kind), this.object, {
-      metadata: { annotations: recordAnnotations(memory.identity, record) },
+      metadata: {
+        annotations: recordAnnotations(memory.identity, record),
+        finalizers: withFinalizer(this.object, infrastructureFinalizer(kind.kind)),
+      },
       spec: { ...spec, providerID },
     });
+    memory.record = record;
     return wait(0);
   }
 
@@ -249,6 +260,9 @@ export class Session {
   async #record(record: LaunchRecord): Promise<void> {
     const { pass, kind, memory } = this.#parts;
     this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, memory.identity, record);
+    memory.record = record;
+    // A copy that is out of date could say that nothing was sent.
+    if (recoveryCopyOf(this.object)) this.object = await saveRecoveryCopy(pass, asInfraKind(kind), this.object);
     pass.checkLease();
   }
 

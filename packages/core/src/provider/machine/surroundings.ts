@@ -11,6 +11,7 @@ import { refusalOf } from "../../api/validate.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { readReferenced } from "../../runtime/references.ts";
 import { pauseOf, readCluster } from "../context.ts";
+import { recovered } from "../recovery.ts";
 import type { Registry } from "../registry.ts";
 import type { BootstrapData, MachineFacts } from "./actuator.ts";
 
@@ -35,10 +36,10 @@ export async function readSurroundings(pass: Pass, object: ContractObject) {
   const reference = ownerOf(object, Machine);
   const named = reference && (await pass.objects.view(Machine, beside(object, reference.name), ownerView));
   const owner = named?.uid === reference?.uid ? named : undefined;
-  const cluster = await readCluster(pass.objects, object, owner?.clusterName ?? clusterNameOf(object));
+  const cluster = await readCluster(pass.objects, object, owner?.clusterName ?? clusterNameOf(recovered(object)));
   const infraCluster = await readReferenced<ContractObject>(pass, object, cluster?.spec.infrastructureRef);
   const pause = pauseOf(object, cluster) ?? (owner?.paused ? `Machine ${owner.facts.name} is paused` : undefined);
-  return { owner, cluster, infraCluster, pause };
+  return { owner, cluster, infraCluster: infraCluster && recovered(infraCluster), pause };
 }
 
 export type Surroundings = Awaited<ReturnType<typeof readSurroundings>>;
