@@ -8,7 +8,6 @@ import { desiredReplicas, selectorOf } from "../api/kinds/pool.ts";
 import { Finalizer, Label, nameAsLabel } from "../api/names.ts";
 import {
   beside,
-  controlledBy,
   controllerOf,
   hasFinalizer,
   isDeleting,
@@ -29,6 +28,8 @@ import type { Index } from "../runtime/mirror.ts";
 import { type Objects, withFinalizer } from "../runtime/objects.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { typeOfReferenced } from "../runtime/references.ts";
+import { adoptedBy } from "./adoption.ts";
+import { claimedAs } from "./restore.ts";
 
 type PoolObject = MachineSet | MachineDeployment;
 
@@ -55,7 +56,7 @@ export const claimPool = <T extends PoolObject>(
   finalizer: string,
 ) =>
   pass.objects.patch(type, pool, {
-    metadata: cluster && joining(pool, cluster, finalizer),
+    metadata: cluster && { ...joining(pool, cluster, finalizer), annotations: claimedAs(pool) },
     spec: { replicas: desiredReplicas(pool) },
   });
 
@@ -94,9 +95,7 @@ export async function adoptOrphans<T extends Machine | MachineSet>(
   const poolType: ResourceType = pool.kind === MachineSet.kind ? MachineSet : MachineDeployment;
   const live = await pass.objects.fetch(poolType, pool.metadata);
   if (live?.metadata.uid !== pool.metadata.uid || isDeleting(live)) return;
-  await inParallel(ours, (orphan) =>
-    pass.objects.patch(type, orphan, { metadata: { ownerReferences: withOwner(orphan, controlledBy(pool)) } }),
-  );
+  await inParallel(ours, (orphan) => pass.objects.patch(type, orphan, { metadata: adoptedBy(pool, orphan) }));
 }
 
 /** Deletes what a deleted object owns, unless the user asked to keep that (`--cascade=orphan`). */

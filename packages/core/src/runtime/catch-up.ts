@@ -1,16 +1,16 @@
-// A move creates an object's dependants after the object, and the watch on them may still be behind when the pause
-// ends. So before an object that has moved creates any, or goes for want of them, the store itself is asked.
+// A move or a restore, by whatever tool, creates an owner's dependants behind the manager's back, and the watch on them
+// may lag. So before an owner creates any, or goes for want of them, the store itself is asked.
 
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { Annotation, Label } from "../api/names.ts";
-import { beside, hasAnnotation, type KubeObject, type ResourceType } from "../api/object.ts";
+import { Label } from "../api/names.ts";
+import { beside, type KubeObject, type ResourceType, type StringMap } from "../api/object.ts";
 import type { Pass } from "./controller.ts";
 import { byCluster } from "./indexes.ts";
 
-export async function catchUp({ objects }: Pass, type: ResourceType, owner: KubeObject): Promise<void> {
-  if (!hasAnnotation(owner, Annotation.createdAt)) return;
-  const selector = { matchLabels: { [Label.clusterName]: clusterNameOf(owner) ?? "" } };
+/** Brings the cache up to date on those of the owner's cluster, or only on those with these labels. */
+export async function catchUp({ objects }: Pass, type: ResourceType, owner: KubeObject, labels?: StringMap) {
+  const selector = { matchLabels: labels ?? { [Label.clusterName]: clusterNameOf(owner) ?? "" } };
   await objects.fetchAll(type, { namespace: owner.metadata.namespace, selector });
 }
 

@@ -6,7 +6,7 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
 import {
-  controlledBy,
+  annotationOf,
   controllerOf,
   hasFinalizer,
   isDeleting,
@@ -22,19 +22,23 @@ import type { ControlPlaneActuator, ControlPlaneContext } from "../../provider/c
 import type { ControlPlane } from "../../provider/control-plane/kind.ts";
 import type { Registry } from "../../provider/registry.ts";
 import type { Reach } from "../../provider/workload.ts";
-import { catchUp } from "../../runtime/catch-up.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/mirror.ts";
 import { withFinalizer } from "../../runtime/objects.ts";
 import { acknowledgePause, conditionsOf } from "../../runtime/status.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import { claimTemplate, controlled, deleteDependants, randomSuffix, stillControlled, withOwner } from "../pool.ts";
+import { adoptedBy, completeAdoptions, isPendingAdoption } from "../adoption.ts";
+import { claimTemplate, controlled, deleteDependants, randomSuffix, stillControlled } from "../pool.ts";
 import { propagate } from "../propagation.ts";
+import { claimedAs, machineArrivals, RestoreWaits } from "../restore.ts";
 import { awaitedMachines } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
 import { type Findings, marksOf, newMachine, summaryOf, templateOf, verdictsOf } from "./machines.ts";
 
 const WORKERS_RECHECK_MS = 5_000;
+
+/** The identity of the Cluster that the control plane has started. It outlasts the status, which a restore drops. */
+const INITIALIZED = "ironherd.io/initialized";
 
 const controlPlanesByCluster: Index<Machine> = (machine) => (isControlPlane(machine) ? [machine.spec.clusterName] : []);
 
@@ -50,6 +54,17 @@ async function workersOf({ objects }: Pass, { namespace, name }: ClusterFacts): 
   return members.filter((machine) => !isControlPlane(machine));
 }
 
+function infrastructureObstacle(cluster: ClusterFacts): string | undefined {
+  if (!cluster.infrastructureProvisioned) return "Waiting for the cluster's infrastructure";
+  return endpointOf(cluster) ? undefined : `Cluster ${cluster.name} has no spec.controlPlaneEndpoint`;
+}
+
+/** A control plane that is too large may not choose a Machine to delete until it knows which of them run. */
+function pendingAdoption(machines: readonly Machine[], desired: number): string | undefined {
+  const pending = machines.length > desired ? machines.find(isPendingAdoption) : undefined;
+  return pending && `Waiting for the instance of the restored Machine ${pending.metadata.name}`;
+}
+
 export class ControlPlaneController implements Controller<ControlPlane> {
   readonly name: string;
   readonly type: ResourceType<ControlPlane>;
@@ -58,6 +73,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
   readonly #registry: Registry;
   readonly #reach: Reach;
   readonly #host: Host;
+  readonly #restores = new RestoreWaits();
 
   constructor(actuator: ControlPlaneActuator, registry: Registry, reach: Reach, host: Host) {
     this.name = actuator.kind.kind.toLowerCase();
@@ -81,24 +97,42 @@ export class ControlPlaneController implements Controller<ControlPlane> {
     if (!cluster)
       return this.#report(pass, stored, { refusal, waitingFor: "No Cluster names this as its control plane" });
 
-    // `/scale` cannot be read without `spec.replicas`, so that one default is written.
-    const object = await pass.objects.patch(this.type, stored, {
-      metadata: { finalizers: withFinalizer(stored, this.#actuator.finalizer) },
-      spec: { replicas: stored.spec.replicas ?? 1 },
-    });
-    const { length: seen } = await controlled(pass.objects, Machine, object);
-    if (seen < (object.spec.replicas ?? 1)) await catchUp(pass, Machine, object);
-    const stranger = await this.#claimMachines(pass, object, cluster);
-    if (stranger) return this.#report(pass, object, { refusal, waitingFor: stranger });
-    const context = await this.#contextFor(pass, object, cluster, refusal);
+    const { objects } = pass;
+    const claimed = await this.#claim(pass, stored, cluster);
+    const stranger = await this.#claimMachines(pass, claimed, cluster);
+    if (stranger) return this.#report(pass, claimed, { refusal, waitingFor: stranger });
+
+    const desired = claimed.spec.replicas ?? 1;
+    await completeAdoptions(objects, await controlled(objects, Machine, claimed), desired);
+    const machines = await controlled(objects, Machine, claimed);
+    const restore = await this.#restores.check(pass, this.type, claimed, machineArrivals(machines, desired));
+    const held = restore.waitingFor ?? pendingAdoption(machines, desired);
+    const context = await this.#contextFor(pass, restore.owner, cluster, { machines, refusal, held });
     if (!context) return done;
     const report = await this.#actuator.reconcile(spec, context);
-    return this.#report(pass, context.object, { ...report, refusal });
+    const annotations = { [INITIALIZED]: report.initialized ? cluster.identity : undefined };
+    const object = await objects.patch(this.type, context.object, { metadata: { annotations } });
+    return this.#report(pass, object, { ...report, refusal: refusal ?? report.refusal });
+  }
+
+  forget(key: string): void {
+    this.#restores.forget(key);
+  }
+
+  async #claim({ objects }: Pass, stored: ControlPlane, cluster: ClusterFacts): Promise<ControlPlane> {
+    // `/scale` cannot be read without `spec.replicas`, so that one default is written.
+    const object = await objects.patch(this.type, stored, {
+      metadata: { finalizers: withFinalizer(stored, this.#actuator.finalizer), annotations: claimedAs(stored) },
+      spec: { replicas: stored.spec.replicas ?? 1 },
+    });
+    if (!cluster.identity || annotationOf(object, INITIALIZED) !== cluster.identity) return object;
+    const initialization = { controlPlaneInitialized: true };
+    return objects.setStatus(this.type, object, { ...object.status, initialization });
   }
 
   /** Takes back what a restore orphaned, and updates in place. Names a control-plane Machine that is not ours. */
   async #claimMachines(pass: Pass, object: ControlPlane, cluster: ClusterFacts): Promise<string | undefined> {
-    // After a move the watch may not have brought them all yet, and a Machine too few would be made up for.
+    // After a move or a restore the watch may lag, and a Machine too few would be made up for.
     const selector = { matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }] };
     await pass.objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
     for (const machine of await pass.objects.select(Machine, controlPlanesByCluster, cluster)) {
@@ -108,11 +142,13 @@ export class ControlPlaneController implements Controller<ControlPlane> {
         return `Machine ${machine.metadata.name} is part of the control plane, but does not belong to this ${object.kind}`;
       }
       const { labels, annotations } = propagate(machine, marksOf(object, cluster.name));
+      const adoption = orphan ? adoptedBy(object, machine) : undefined;
+      const hook = { [this.#actuator.hook]: isDeleting(machine) ? undefined : "" };
       await pass.objects.patch(Machine, machine, {
         metadata: {
           labels,
-          annotations: { ...annotations, [this.#actuator.hook]: isDeleting(machine) ? undefined : "" },
-          ownerReferences: withOwner(machine, controlledBy(object)),
+          annotations: { ...annotations, ...adoption?.annotations, ...hook },
+          ownerReferences: adoption?.ownerReferences,
         },
         spec: inPlacePatch(machine.spec, templateOf(object, cluster.name)),
       });
@@ -120,17 +156,27 @@ export class ControlPlaneController implements Controller<ControlPlane> {
     return undefined;
   }
 
-  async #obstacle(pass: Pass, object: ControlPlane, cluster: ClusterFacts): Promise<string | undefined> {
-    if (!cluster.infrastructureProvisioned) return "Waiting for the cluster's infrastructure";
-    if (!endpointOf(cluster)) return `Cluster ${cluster.name} has no spec.controlPlaneEndpoint`;
-    return claimTemplate(pass, this.#registry, cluster, object, object.spec.machineTemplate.spec.infrastructureRef);
-  }
-
   /** Undefined while it is too early to tell whether the cluster answers. */
-  async #contextFor(pass: Pass, object: ControlPlane, cluster: ClusterFacts, refusal: string | undefined) {
+  async #contextFor(
+    pass: Pass,
+    object: ControlPlane,
+    cluster: ClusterFacts,
+    { machines, refusal, held }: { machines: Machine[]; refusal?: string; held?: string },
+  ) {
     const { objects, log, signal, clock } = pass;
     const workload = this.#reach.workloadOf(pass, cluster);
     if (workload.state === "connecting") return undefined;
+    const obstacleFor = async (spec: ControlPlane["spec"]) => {
+      // First, so that the template goes with the Cluster even if no Machine is ever made from it.
+      const unusable = await claimTemplate(
+        pass,
+        this.#registry,
+        cluster,
+        object,
+        spec.machineTemplate.spec.infrastructureRef,
+      );
+      return held ?? infrastructureObstacle(cluster) ?? unusable;
+    };
     const context: ControlPlaneContext = {
       host: this.#host,
       objects,
@@ -141,13 +187,15 @@ export class ControlPlaneController implements Controller<ControlPlane> {
       cluster,
       workload,
       cloud: () => this.#reach.cloudOf(pass, cluster),
-      machines: (await controlled(objects, Machine, object)).toSorted(oldestFirst),
+      machines: machines.toSorted(oldestFirst),
       workers: () => workersOf(pass, cluster),
       failureDomains: (await objects.view(Cluster, cluster, domainsOf)) ?? [],
-      obstacle: refusal ?? (await this.#obstacle(pass, object, cluster)),
+      obstacle: refusal ?? (await obstacleFor(object.spec)),
+      obstacleFor,
       createMachine: (own) => {
         const annotations = { ...own.annotations, [this.#actuator.hook]: "" };
-        return objects.create(Machine, newMachine(object, cluster.name, randomSuffix(), { ...own, annotations }));
+        const owner = { ...object, spec: own.spec ?? object.spec };
+        return objects.create(Machine, newMachine(owner, cluster.name, randomSuffix(), { ...own, annotations }));
       },
       record: async (status) => {
         context.object = await objects.setStatus(this.type, context.object, { ...context.object.status, ...status });

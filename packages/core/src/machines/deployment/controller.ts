@@ -15,6 +15,7 @@ import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
 import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants, stillControlled } from "../pool.ts";
+import { type Arrivals, isRestored, RestoreWaits } from "../restore.ts";
 import { allMachines, awaitedMachines, countsOf, isAvailable, scaling } from "../tally.ts";
 import { boundsOf, type Member } from "./rollout.ts";
 import { inTurn, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
@@ -23,6 +24,16 @@ async function membersOf({ objects }: Pass, deployment: MachineDeployment): Prom
   const sets = await controlled(objects, MachineSet, deployment);
   return Promise.all(sets.map(async (set) => ({ set, machines: await controlled(objects, Machine, set) })));
 }
+
+/** Its newest set must be there, and enough of the others to make up its size. */
+function setArrivals(deployment: MachineDeployment, members: readonly Member[]): Arrivals {
+  const revision = Number(annotationOf(deployment, Annotation.revision)) || 0;
+  const size = members.reduce((total, { set }) => total + desiredReplicas(set), 0);
+  const complete = members.some(({ set }) => revisionOf(set) >= revision) && size >= desiredReplicas(deployment);
+  return { count: members.length, missing: complete ? undefined : "waits for its MachineSets" };
+}
+
+const adds = (change: SetChange) => change.do === "create" || sizeAfter(change) > desiredReplicas(change.set);
 
 async function carryOut(pass: Pass, change: SetChange): Promise<void> {
   const { objects } = pass;
@@ -51,6 +62,7 @@ export class MachineDeploymentController implements Controller<MachineDeployment
   readonly type = MachineDeployment;
   readonly restMs = 100;
   readonly #pacer = new StatusPacer();
+  readonly #restores = new RestoreWaits();
 
   async reconcile(stored: MachineDeployment, pass: Pass): Promise<Outcome> {
     const cluster = await readCluster(pass.objects, stored, stored.spec.clusterName);
@@ -67,30 +79,37 @@ export class MachineDeploymentController implements Controller<MachineDeployment
     }
 
     await adoptOrphans(pass, MachineSet, deployment);
+    const arrivals = setArrivals(deployment, await membersOf(pass, deployment));
+    const { owner, waitingFor } = await this.#restores.check(pass, MachineDeployment, deployment, arrivals);
+    if (waitingFor) return this.#report(pass, owner, waitingFor);
     const restart = waitUntil(Date.parse(deployment.spec.rollout?.after ?? ""), pass.clock.now());
-    const reported = await this.#report(pass, await this.#steer(pass, deployment));
+    const reported = await this.#report(pass, await this.#steer(pass, owner));
     return soonest(reported, restart);
   }
 
   forget(key: string): void {
     this.#pacer.forget(key);
+    this.#restores.forget(key);
   }
 
   async #steer(pass: Pass, deployment: MachineDeployment): Promise<MachineDeployment> {
     const { objects, clock } = pass;
+    const labels = { [Label.deploymentName]: nameAsLabel(deployment.metadata.name) };
     let members = await membersOf(pass, deployment);
     const lowered = ({ set }: Member) =>
       Number(annotationOf(set, Annotation.desiredReplicas)) > desiredReplicas(deployment);
     if (members.length > 1 && members.some(lowered)) {
       // Which set shrinks depends on the autoscaler's marks, and the watch may not have brought them yet.
-      const selector = { matchLabels: { [Label.deploymentName]: nameAsLabel(deployment.metadata.name) } };
-      await objects.fetchAll(Machine, { namespace: deployment.metadata.namespace, selector });
+      await catchUp(pass, Machine, deployment, labels);
       members = await membersOf(pass, deployment);
     }
-    if (planSets(deployment, members, clock.now()).some((change) => change.do === "create")) {
-      await catchUp(pass, MachineSet, deployment);
+    if (planSets(deployment, members, clock.now()).some(adds)) {
+      await catchUp(pass, MachineSet, deployment, labels);
+      await adoptOrphans(pass, MachineSet, deployment);
       members = await membersOf(pass, deployment);
     }
+    // A set that still waits for restored Machines looks emptier than it is.
+    if (members.some(({ set }) => !isDeleting(set) && isRestored(set))) return deployment;
     for (const change of inTurn(planSets(deployment, members, clock.now()), members)) await carryOut(pass, change);
 
     const revision = Math.max(...(await controlled(objects, MachineSet, deployment)).map(revisionOf), 1);

@@ -5,8 +5,9 @@ import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation } from "../../api/names.ts";
-import { annotationOf, isDeleting, oldestFirst } from "../../api/object.ts";
+import { annotationOf, hasAnnotation, isDeleting, oldestFirst } from "../../api/object.ts";
 import { resolveCount } from "../../api/schema.ts";
+import { ADOPTED } from "../adoption.ts";
 import { deletionOrder, isMarked } from "../set/scale.ts";
 import { isAvailable } from "../tally.ts";
 import { outdatedBy, setFacts } from "../template.ts";
@@ -34,11 +35,16 @@ export function boundsOf(deployment: MachineDeployment) {
   return { replicas, most: replicas + surge, leastAvailable: Math.max(0, replicas - unavailable) };
 }
 
-/** The set that is as the deployment wants. Of several, the one that costs the fewest replacements. */
+const wasAdopted = ({ set }: Member) => Number(hasAnnotation(set, ADOPTED));
+
+/** The set that is as the deployment wants. Of several, the one that costs the fewest replacements, or a restored one. */
 export function currentMember(deployment: MachineDeployment, members: readonly Member[], now: number) {
   return members
     .filter(({ set }) => !isDeleting(set) && outdatedBy(setFacts(set), deployment.spec, now).length === 0)
-    .toSorted((a, b) => desiredReplicas(b.set) - desiredReplicas(a.set) || oldestFirst(a.set, b.set))[0];
+    .toSorted(
+      (a, b) =>
+        desiredReplicas(b.set) - desiredReplicas(a.set) || wasAdopted(b) - wasAdopted(a) || oldestFirst(a.set, b.set),
+    )[0];
 }
 
 /** One set while its size is being decided. It knows which Machines a smaller size would cost. */

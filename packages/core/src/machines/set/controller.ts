@@ -17,6 +17,7 @@ import type { Controller, Pass } from "../../runtime/controller.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
+import { completeAdoptions } from "../adoption.ts";
 import {
   adoptOrphans,
   claimPool,
@@ -28,6 +29,7 @@ import {
   stillControlled,
 } from "../pool.ts";
 import { propagate } from "../propagation.ts";
+import { machineArrivals, RestoreWaits } from "../restore.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
 import { machineMarks, newMachine, placements, repairs, scaleSet, spreads } from "./scale.ts";
@@ -36,6 +38,9 @@ import { machineMarks, newMachine, placements, repairs, scaleSet, spreads } from
 const MOST_PER_PASS = 100;
 
 const domainNames = (cluster: Cluster) => cluster.status?.failureDomains?.map(({ name }) => name) ?? [];
+
+const catchUpOnMachines = (pass: Pass, set: MachineSet) =>
+  catchUp(pass, Machine, set, { [Label.setName]: nameAsLabel(set.metadata.name) });
 
 function mostInRepair(deployment: MachineDeployment): number | undefined {
   const most = deployment.spec.remediation?.maxInFlight;
@@ -48,6 +53,7 @@ export class MachineSetController implements Controller<MachineSet> {
   readonly restMs = 100;
   readonly #registry: Registry;
   readonly #pacer = new StatusPacer();
+  readonly #restores = new RestoreWaits();
   /** The generation of its set that each version of a Machine agrees with, which spares a large set most of its work. */
   readonly #checked = new WeakMap<Machine, number | undefined>();
 
@@ -61,11 +67,15 @@ export class MachineSetController implements Controller<MachineSet> {
     if (pause) return acknowledgePause(pass, MachineSet, stored, pause);
     if (isDeleting(stored)) return this.#dissolve(pass, stored);
 
-    const set = await claimPool(pass, MachineSet, stored, cluster, Finalizer.machineSet);
-    if (!cluster || cluster.deleting) return this.#report(pass, set, clusterObstacle(set, cluster));
-    const refusal = refusalOf(MachineSet, set);
-    if (!refusal) await adoptOrphans(pass, Machine, set);
-    const obstacle = refusal ?? (await this.#checkTemplates(pass, set, cluster));
+    const claimed = await claimPool(pass, MachineSet, stored, cluster, Finalizer.machineSet);
+    if (!cluster || cluster.deleting) return this.#report(pass, claimed, clusterObstacle(claimed, cluster));
+    const refusal = refusalOf(MachineSet, claimed);
+    if (!refusal) await adoptOrphans(pass, Machine, claimed);
+    const machines = await controlled(pass.objects, Machine, claimed);
+    const arrivals = machineArrivals(machines, desiredReplicas(claimed));
+    const { owner: set, waitingFor } = await this.#restores.check(pass, MachineSet, claimed, arrivals);
+    await completeAdoptions(pass.objects, machines, desiredReplicas(set));
+    const obstacle = refusal ?? (await this.#checkTemplates(pass, set, cluster)) ?? waitingFor;
     await this.#shrink(pass, set);
     // A Machine that could not be replaced is better left as it is.
     if (!obstacle) await this.#repair(pass, set);
@@ -75,6 +85,7 @@ export class MachineSetController implements Controller<MachineSet> {
 
   forget(key: string): void {
     this.#pacer.forget(key);
+    this.#restores.forget(key);
   }
 
   async #checkTemplates(pass: Pass, set: MachineSet, cluster: ClusterFacts): Promise<string | undefined> {
@@ -91,8 +102,7 @@ export class MachineSetController implements Controller<MachineSet> {
     const victims = async () => scaleSet(set, await controlled(objects, Machine, set)).remove;
     if ((await victims()).length === 0) return;
     // The autoscaler marks a Machine and then lowers the count, and the watch on Machines may be the slower.
-    const selector = { matchLabels: { [Label.setName]: nameAsLabel(set.metadata.name) } };
-    await objects.fetchAll(Machine, { namespace: set.metadata.namespace, selector });
+    await catchUpOnMachines(pass, set);
 
     const leaving = (await victims()).slice(0, MOST_PER_PASS);
     await inParallel(leaving, (machine) => objects.delete(Machine, machine));
@@ -127,11 +137,13 @@ export class MachineSetController implements Controller<MachineSet> {
   /** Returns what stands in the way, if anything does. */
   async #grow(pass: Pass, set: MachineSet, cluster: ClusterFacts): Promise<string | undefined> {
     const { objects } = pass;
-    if (scaleSet(set, await controlled(objects, Machine, set)).create > 0) await catchUp(pass, Machine, set);
+    if (scaleSet(set, await controlled(objects, Machine, set)).create === 0) return undefined;
+    if (spreads(set) && !cluster.infrastructureProvisioned) return "the cluster's failure domains are not known yet";
+    await catchUpOnMachines(pass, set);
+    await adoptOrphans(pass, Machine, set);
     const machines = await controlled(objects, Machine, set);
     const wanted = Math.min(scaleSet(set, machines).create, MOST_PER_PASS);
     if (wanted === 0) return undefined;
-    if (spreads(set) && !cluster.infrastructureProvisioned) return "the cluster's failure domains are not known yet";
 
     const domains = spreads(set) ? await objects.view(Cluster, cluster, domainNames) : undefined;
     await inParallel(placements(domains ?? [], machines, wanted), (domain) =>

@@ -18,6 +18,7 @@ import {
   oldestFirst,
 } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
+import { isPendingAdoption } from "../adoption.ts";
 import { handDown, type Marks } from "../propagation.ts";
 import { inPlaceFields, versionOf } from "../template.ts";
 
@@ -63,15 +64,13 @@ export function deletionOrder(set: MachineSet, machines: readonly Machine[]): Ma
 
 /** A Machine that is being deleted keeps its place until it is gone, so a set never exceeds its size. */
 export function scaleSet(set: MachineSet, machines: readonly Machine[]): { create: number; remove: Machine[] } {
-  const surplus = machines.length - desiredReplicas(set);
-  if (surplus > 0)
-    return {
-      create: 0,
-      remove: deletionOrder(set, machines)
-        .slice(0, surplus)
-        .filter((machine) => !isDeleting(machine)),
-    };
-  return { create: hasAnnotation(set, Annotation.disableMachineCreate) ? 0 : Math.abs(surplus), remove: [] };
+  const desired = desiredReplicas(set);
+  if (machines.length <= desired)
+    return { create: hasAnnotation(set, Annotation.disableMachineCreate) ? 0 : desired - machines.length, remove: [] };
+  const undecided = new Set(machines.filter(isPendingAdoption).slice(0, desired));
+  const counted = machines.filter((machine) => !undecided.has(machine));
+  const surplus = deletionOrder(set, counted).slice(0, Math.max(0, counted.length - desired));
+  return { create: 0, remove: surplus.filter((machine) => !isDeleting(machine)) };
 }
 
 /** Marked by a health check for its owner to replace. */

@@ -1,0 +1,42 @@
+// What goes with a Cluster only because the Cluster owns it.
+
+import { valueAt } from "../api/json.ts";
+import type { Cluster } from "../api/kinds/cluster.ts";
+import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
+import { Finalizer } from "../api/names.ts";
+import { beside, hasFinalizer, type KubeObject, ownedBy, type ResourceType } from "../api/object.ts";
+import { reference } from "../api/schema.ts";
+import type { Pass } from "../runtime/controller.ts";
+import { byCluster } from "../runtime/indexes.ts";
+import { typeOfReferenced } from "../runtime/references.ts";
+import { withOwner } from "./pool.ts";
+
+const TEMPLATE_PATHS = [
+  ["spec", "template", "spec", "infrastructureRef"],
+  ["spec", "template", "spec", "bootstrap", "configRef"],
+  ["spec", "machineTemplate", "spec", "infrastructureRef"],
+];
+
+/**
+ * Makes a Cluster that is being deleted an owner of its health checks, and of the templates of its pools and control
+ * plane. Their own controllers may not have come that far.
+ */
+export async function claimLeftovers(pass: Pass, cluster: Cluster, users: readonly KubeObject[]): Promise<void> {
+  if (hasFinalizer(cluster, Finalizer.orphan)) return;
+  const { objects, types } = pass;
+  const claim = (type: ResourceType, object: KubeObject) =>
+    objects.patch(type, object, { metadata: { ownerReferences: withOwner(object, ownedBy(cluster)) } });
+
+  const refs = users.flatMap((user) =>
+    TEMPLATE_PATHS.flatMap((path) => reference.safeParse(valueAt(user, path)).data ?? []),
+  );
+  for (const ref of refs.filter(({ kind }) => kind.endsWith("Template"))) {
+    const type = await typeOfReferenced(pass, ref);
+    const at = beside(cluster, ref.name);
+    const template = type && ((await objects.get(type, at)) ?? (await objects.fetch(type, at)));
+    if (template) await claim(type, template);
+  }
+  if (!(await types.resolve(MachineHealthCheck))) return;
+  for (const check of await objects.select(MachineHealthCheck, byCluster, cluster.metadata))
+    await claim(MachineHealthCheck, check);
+}

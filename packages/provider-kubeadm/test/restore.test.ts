@@ -1,0 +1,63 @@
+import { Cluster } from "@ironherd/core";
+import { SimulatedMachineTemplate, simulatedProvider } from "@ironherd/core/testing";
+import kubeadm, { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
+import { expect, test } from "vitest";
+import { fastClock, namesOf } from "../../core/test/support/fleet.ts";
+import { emptyTarget, saveAll, splitByKind } from "../../core/test/support/restore.ts";
+import { kubeadmCluster, kubeadmFleet } from "./support/fleet.ts";
+
+const kubeadmConfigSpec = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };
+
+async function backedUp(replicas, options = {}) {
+  const source = await kubeadmFleet();
+  await source.apply(...kubeadmCluster({ replicas, kubeadmConfigSpec }));
+  const names = namesOf(await source.settled());
+  const [machines, rest] = splitByKind(await saveAll(source), "Machine");
+  const target = await emptyTarget(source, { providers: [kubeadm], ...options });
+  target.start();
+  return { source, names, machines, rest, target };
+}
+
+test("F2: a control plane that is restored before its Machines launches and terminates nothing", async () => {
+  const { names, machines, rest, target } = await backedUp(3);
+  await target.restore([...rest, ...machines]);
+  expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
+});
+
+test("F2: a restored control plane never starts a second cluster, however late its Machine is", async () => {
+  const { names, machines, rest, target } = await backedUp(1, { clock: fastClock(100) });
+  await target.restore(rest);
+  const said = async () => (await target.condition(KubeadmControlPlane, "cp", "ScalingUp"))?.message;
+  await expect.poll(said, { timeout: 20_000 }).toContain("a new one would start an empty cluster");
+  await target.restore(machines);
+  expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
+});
+
+test("F2: a control plane gives up the Machine that it made for one that came very late", async () => {
+  const { names, machines, rest, target } = await backedUp(3, { clock: fastClock(50) });
+  await target.restore([...rest, ...machines.slice(1)]);
+  await target.settled();
+  await target.restore(machines.slice(0, 1));
+  await expect.poll(async () => namesOf(await target.machines()), { timeout: 20_000 }).toEqual(names);
+});
+
+const neverReady = {
+  ...simulatedProvider,
+  cluster: {
+    ...simulatedProvider.cluster,
+    connect: async (context) => ({
+      ...(await simulatedProvider.cluster.connect(context)),
+      ensure: async () => ({ waitingFor: "a quota" }),
+    }),
+  },
+};
+
+test("F14: a cluster whose infrastructure never became ready takes its control plane's template with it", async () => {
+  const fleet = await kubeadmFleet({ infrastructure: neverReady });
+  await fleet.apply(...kubeadmCluster());
+  fleet.manage();
+  await expect.poll(() => fleet.condition(KubeadmControlPlane, "cp", "ScalingUp")).toBeDefined();
+  await fleet.delete(Cluster, "demo");
+  await expect.poll(() => fleet.list(Cluster)).toEqual([]);
+  expect(await fleet.list(SimulatedMachineTemplate)).toEqual([]);
+});
