@@ -50,6 +50,8 @@ export function waiter({ wait, timeout, output }: WaitOptions) {
     if (result === "reached") return trees;
 
     note("");
+    if (result === "held")
+      throw new Error(["stopped waiting, since no controller here may act:", ...pending].join("\n  "));
     const reasons = [
       ...pending.slice(0, MOST_REASONS),
       ...(pending.length > MOST_REASONS ? [`and ${pending.length - MOST_REASONS} more`] : []),

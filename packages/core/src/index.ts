@@ -62,7 +62,6 @@ export {
   chooseStore,
   type Environment,
   openEmbeddedStore,
-  openStore,
   type StoreAddress,
   type StoreChoice,
   storeExists,
@@ -179,9 +178,11 @@ export { cloudConfigProvider, renderKubeCloudConfig } from "./hosted/cloud-confi
 export { generateHostedCluster, type HostedValues } from "./hosted/generate.ts";
 
 // Moving, backing up and restoring
+export { activate } from "./move/activate.ts";
 export { abortBackup, backUp } from "./move/backup.ts";
+export { openStore } from "./move/copied.ts";
 export { departureOfHost } from "./move/hosts.ts";
-export { abortMove, move, previewMove } from "./move/move.ts";
+export { abortAtSource, abortMove, move, previewMove } from "./move/move.ts";
 export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./move/options.ts";
 export { abortRestore, restore } from "./move/restore.ts";
 

@@ -1,9 +1,11 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import {
+  abortAtSource,
   abortBackup,
   abortMove,
   abortRestore,
+  activate as activateStandbys,
   backUp,
   InputError,
   move,
@@ -30,6 +32,7 @@ interface Options extends GlobalOptions {
   dryRun?: boolean;
   abort?: boolean;
   activate?: boolean;
+  allowIncomplete?: boolean;
   timeout: string;
 }
 
@@ -88,17 +91,29 @@ async function toFolder(source: Session, directory: string, { abort }: Options, 
 async function fromFolder(
   target: Session,
   directory: string,
-  { abort, activate }: Options,
+  { abort, activate, allowIncomplete }: Options,
   common: Common,
 ): Promise<Outcome> {
   note(`Source: the folder ${resolve(directory)}\nTarget: ${target.location}`);
-  const ends = () => ({ ...target.engine, target: target.store, directory, activate });
+  const ends = () => ({ ...target.engine, target: target.store, directory, activate, allowIncomplete });
   if (abort) return abortRestore({ ...common, ...ends() });
   const report = await writingTo(target, common, (given) => restore({ ...given, ...ends() }));
   const sequel = activate
     ? "and activated"
-    : "and paused.\nOnce you are sure that no other manager has the same machines, run this again with --activate.";
+    : "as a standby.\nOnce you are sure that no other manager has the same machines, run this again with --activate.";
   return { report, summary: `${nameClusters(report)} restored to ${target.location}, ${sequel}` };
+}
+
+async function activating(standby: Session, common: Common): Promise<Outcome> {
+  note(`Target: ${standby.location}`);
+  const { engine, store: target, namespace } = standby;
+  const report = await activateStandbys({ ...common, ...engine, target, namespace });
+  return { report, summary: `${nameClusters(report)} activated in ${standby.location}` };
+}
+
+function aborting(source: Session, common: Common): Promise<Outcome> {
+  note(`Source: ${source.location}`);
+  return abortAtSource({ ...common, ...source.engine, namespace: source.namespace, source: source.store });
 }
 
 function run(options: Options, common: Common): Promise<Outcome> {
@@ -107,9 +122,15 @@ function run(options: Options, common: Common): Promise<Outcome> {
   if (toDirectory === "" || fromDirectory === "") throw new InputError("a backup needs a folder");
   if (fromDirectory !== undefined)
     return Session.with(to ?? from, (target) => fromFolder(target, fromDirectory, options, common));
-  if (options.activate) throw new InputError("--activate goes with --from-directory");
+  if (options.allowIncomplete) throw new InputError("--allow-incomplete goes with --from-directory");
+  if (options.activate && (to ?? toDirectory) !== undefined)
+    throw new InputError(
+      "--activate goes with --from-directory, or by itself with the standby's --state or --kubeconfig",
+    );
+  if (options.activate) return Session.with(from, (standby) => activating(standby, common));
   if (toDirectory !== undefined) return Session.with(from, (source) => toFolder(source, toDirectory, options, common));
   if (to) return Session.with(from, (source) => Session.with(to, (target) => between(source, target, options, common)));
+  if (options.abort) return Session.with(from, (source) => aborting(source, common));
   if (!options.dryRun) throw new InputError("say where to: --to-kubeconfig, --to-state or --to-directory");
   return Session.with(from, (source) => withoutTarget(source, common));
 }

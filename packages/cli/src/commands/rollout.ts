@@ -20,12 +20,13 @@ export default async function rollout(
     const title = `${kind}/${metadata.name}`;
     if (action !== "status") {
       await steerRollout(session.store, target, action);
+      if (target.pause) note(`No machine changes yet. ${target.pause}.`);
       return tell(`${title} ${DONE[action]}${action === "pause" ? "" : '; "rollout status" sees it through'}`);
     }
 
     if (!target.kind.scalable || kind === "MachineSet" || !target.cluster)
       throw new InputError(`a ${kind} has no rollout`);
-    if (target.pause) throw new Error(`${title} is not rolling out. ${target.pause}`);
+    if (target.hold?.reason === "Paused") throw new Error(`${title} is not rolling out. ${target.pause}`);
     const [tree] = await waitFor(session, [target.cluster], { stage: "ready", pool: { kind, name: metadata.name } });
     const held = tree?.children.find((child) => child.kind === kind && child.name === metadata.name)?.reason;
     if (held) throw new Error(`${title} has not rolled out: ${held}`);

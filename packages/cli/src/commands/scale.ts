@@ -15,8 +15,8 @@ export default async function scale(options: Options, first: string, second?: st
     const target = await session.find(first, second);
     const { kind, metadata } = await scalePool(session.store, target, options.replicas);
     teller(options)(`${kind}/${metadata.name} scaled to ${options.replicas}`);
-    if (target.pause) note(`${target.pause}, so no machine changes until the pause ends.`);
-    else if (target.cluster)
+    if (target.pause) note(`No machine changes yet. ${target.pause}.`);
+    if (target.cluster && target.hold?.reason !== "Paused")
       await waitFor(session, [target.cluster], { stage: options.waitFor, pool: { kind, name: metadata.name } });
   });
 }

@@ -13,8 +13,9 @@ export function addMove(program: Command): void {
     .addOption(
       new Option("--to-directory <folder>", "write a backup").conflicts([...toStore, "toState", "fromDirectory"]),
     )
-    .option("--from-directory <folder>", "restore a backup; its clusters stay paused")
-    .option("--activate", "with --from-directory: list how the backup differs from the cloud, then end the pause")
+    .option("--from-directory <folder>", "restore a backup; its clusters are standbys until --activate")
+    .option("--activate", "list how a restored or copied cluster differs from the cloud, then end its hold")
+    .option("--allow-incomplete", "with --from-directory: restore a backup that lacks files; machines may leak")
     .option("--cluster <name>", "only this cluster, and not the whole namespace; repeatable", repeatable)
     .option("--dry-run", "check everything and print the plan, but change nothing")
     .addOption(new Option("--abort", "undo a run that was interrupted").conflicts(["dryRun", "activate"]))
@@ -28,6 +29,7 @@ export function addMove(program: Command): void {
         "move --state .ironherd --to-kubeconfig demo.kubeconfig",
         "move --to-directory backup",
         "move --from-directory backup --to-kubeconfig new.kubeconfig --activate",
+        "move --abort",
       ),
     )
     .action(running(() => import("../commands/move.ts")));

@@ -71,6 +71,8 @@ export const Annotation = {
   move: "ironherd.io/move",
   /** On a Cluster in a backup: the format, and whether the user had paused it. */
   backup: "ironherd.io/backup",
+  /** On the embedded store's namespace `default`: the file in which the store was last opened. */
+  storeFile: "ironherd.io/store-file",
   /** The credentials Secrets that the object keeps from being deleted. */
   holds: "ironherd.io/holds",
   /** On a target namespace and its Cluster: the HostedCluster that they are for, as `namespace/name`. */

@@ -1,8 +1,9 @@
 // Waits for clusters to come to rest, and does the work itself where nobody else is there to do it.
 
+import { type Hold, isTemporary } from "../api/hold.ts";
 import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
-import { type Goal, pendingWork } from "../report/progress.ts";
+import { type Goal, imposedHoldOf, pendingWork } from "../report/progress.ts";
 import { type ClusterSnapshot, type Observer, observing } from "../report/snapshot.ts";
 import { sleep, systemClock } from "../runtime/clock.ts";
 import { ignoring } from "../store/errors.ts";
@@ -27,7 +28,8 @@ export interface ConvergeOptions extends ManagerOptions {
 }
 
 export interface Convergence extends Progress {
-  result: "reached" | "timedOut" | "aborted";
+  /** "held": all that is still pending is a standby, or has moved away. */
+  result: "reached" | "held" | "timedOut" | "aborted";
 }
 
 const TICK_MS = 100;
@@ -38,40 +40,62 @@ const FINISH_MS = 15_000;
 const tickFor = ({ clusters }: Progress) =>
   Math.max(TICK_MS, clusters.reduce((total, { machines }) => total + machines.length, 0) / 2);
 
-async function look(observer: Observer, { clusters: refs, until }: ConvergeOptions): Promise<Progress> {
-  const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
-  const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
-  if ("gone" in until) {
-    const present = await observer.get(typeOf(until.gone), until.gone.metadata);
-    return {
-      clusters,
-      pending: present?.metadata.uid === until.gone.metadata.uid ? [`${titleOf(present)} still exists`] : [],
-    };
-  }
-  const missing = refs.filter((_, index) => !snapshots[index]).map(({ name }) => `Cluster ${name} does not exist`);
-  return { clusters, pending: [...missing, ...clusters.flatMap((snapshot) => pendingWork(snapshot, until))] };
+interface Look extends Progress {
+  /** Those of `pending` that no controller can do anything about. */
+  holds: Hold[];
 }
 
-async function watch(observer: Observer, options: ConvergeOptions, worker: Manager | string): Promise<Convergence> {
+async function look(observer: Observer, { clusters: refs, until }: ConvergeOptions): Promise<Look> {
+  const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
+  const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
+  const holds = clusters.flatMap((snapshot) => imposedHoldOf(snapshot) ?? []);
+  if ("gone" in until) {
+    const present = await observer.get(typeOf(until.gone), until.gone.metadata);
+    if (present?.metadata.uid !== until.gone.metadata.uid) return { clusters, holds: [], pending: [] };
+    return { clusters, holds, pending: [holds[0]?.message ?? `${titleOf(present)} still exists`] };
+  }
+  const missing: string[] = [];
+  for (const ref of refs.filter((_, index) => !snapshots[index])) {
+    const { departure } = await observer.holds(ref);
+    if (departure) holds.push({ reason: "Moved", message: departure });
+    missing.push(departure ?? `Cluster ${ref.name} does not exist`);
+  }
+  return { clusters, holds, pending: [...missing, ...clusters.flatMap((snapshot) => pendingWork(snapshot, until))] };
+}
+
+/** `worker` names the installed manager, or starts one of our own. */
+async function watch(observer: Observer, options: ConvergeOptions, worker: string | (() => Manager)) {
   const { clock = systemClock, signal, timeoutMs = Infinity } = options;
   const deadline = clock.now() + timeoutMs;
-  const manager = typeof worker === "string" ? undefined : worker;
-  let progress = await look(observer, options);
-  for (let reachedAt = Infinity; ; await sleep(clock, tickFor(progress), signal)) {
-    if (manager?.role === "stopped") await manager.stopped;
-    // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
-    const rested = !manager || manager.role === "standby" || manager.idle;
-    if (observer.takeChange()) progress = await look(observer, options);
-    const standby = manager?.role === "standby" ? "another process that holds the lease" : undefined;
-    progress = { ...progress, otherManager: typeof worker === "string" ? worker : standby };
-    options.onProgress?.(progress);
+  let manager: Manager | undefined;
+  let seen = await look(observer, options);
+  try {
+    for (let endedAt = Infinity; ; await sleep(clock, tickFor(seen), signal)) {
+      if (seen.holds.some(isTemporary) && seen.holds.length === seen.pending.length) {
+        // A backup or move may need the lease for clusters that this manager leaves out.
+        await manager?.stop();
+        manager = undefined;
+      } else if (typeof worker !== "string") manager ??= worker();
+      if (manager?.role === "stopped") await manager.stopped;
+      // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
+      const rested = typeof worker === "string" || manager?.role === "standby" || manager?.idle;
+      if (observer.takeChange()) seen = await look(observer, options);
+      const { holds, ...found } = seen;
+      const standby = manager?.role === "standby" ? "another process that holds the lease" : undefined;
+      const progress = { ...found, otherManager: typeof worker === "string" ? worker : standby };
+      const ending = (result: Convergence["result"]): Convergence => ({ ...progress, result });
+      options.onProgress?.(progress);
 
-    const now = clock.now();
-    reachedAt = progress.pending.length === 0 ? Math.min(reachedAt, now) : Infinity;
-    if (now >= reachedAt && (rested || now >= Math.min(reachedAt + FINISH_MS, deadline)))
-      return { ...progress, result: "reached" };
-    if (signal?.aborted) return { ...progress, result: "aborted" };
-    if (now >= deadline) return { ...progress, result: "timedOut" };
+      const now = clock.now();
+      const lasting = holds.filter((hold) => !isTemporary(hold)).length;
+      endedAt = progress.pending.length === lasting ? Math.min(endedAt, now) : Infinity;
+      if (now >= endedAt && (rested || now >= Math.min(endedAt + FINISH_MS, deadline)))
+        return ending(lasting > 0 ? "held" : "reached");
+      if (signal?.aborted) return ending("aborted");
+      if (now >= deadline) return ending("timedOut");
+    }
+  } finally {
+    await manager?.stop();
   }
 }
 
@@ -85,12 +109,8 @@ async function withTargets({ store, clusters }: ConvergeOptions): Promise<Object
 
 /** Where a manager is installed it only watches. Otherwise it runs the controllers, under the lease, for these clusters alone. */
 export async function converge(options: ConvergeOptions): Promise<Convergence> {
-  const worker =
-    (await findInstalledManager(options.store, options)) ??
-    startManager({ ...options, clusters: await withTargets(options) });
-  try {
-    return await observing(options, (observer) => watch(observer, options, worker));
-  } finally {
-    if (typeof worker !== "string") await worker.stop();
-  }
+  const installed = await findInstalledManager(options.store, options);
+  const clusters = installed ? [] : await withTargets(options);
+  const worker = installed ?? (() => startManager({ ...options, clusters }));
+  return observing(options, (observer) => watch(observer, options, worker));
 }

@@ -26,6 +26,7 @@ import { listAll } from "../store/store.ts";
 import { type EngineOptions, hostFor } from "./engine.ts";
 import { foreseenStore } from "./foresight.ts";
 import { checkFields } from "./gaps.ts";
+import { checkHolds, checkJournals } from "./holds.ts";
 import { checkInstallation } from "./installation.ts";
 
 export interface DoctorOptions extends Omit<EngineOptions, "clusters"> {
@@ -97,6 +98,7 @@ async function withHosted(observer: Observer, registry: Registry, { changes, clu
 export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
   const { registry, namespace, prepared, clock = systemClock } = options;
   for (const check of await checkInstallation(options.store, registry)) onCheck(check);
+  for (const check of await checkJournals(options.store, namespace)) onCheck(check);
 
   const changes = prepared ? await observing(options, (observer) => withHosted(observer, registry, prepared)) : [];
   const store = foreseenStore(options.store, changes, clock.now());
@@ -105,6 +107,7 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
   await observing({ ...options, store }, async (observer) => {
     const refs = prepared?.clusters ?? (await listAll(store, Cluster, { namespace })).items.map((one) => one.metadata);
     const snapshots = (await Promise.all(refs.map((ref) => observer.snapshot(ref)))).filter((one) => one !== undefined);
+    for (const check of snapshots.flatMap(checkHolds)) onCheck(check);
 
     for (const provider of registry.providers) {
       const { controller } = childOf(undefined);

@@ -1,6 +1,7 @@
 // Single changes that a person asks for by name.
 
 import { InputError } from "../api/errors.ts";
+import { type Hold, readHolds } from "../api/hold.ts";
 import { jsonSchemaOf } from "../api/json-schema.ts";
 import { applyMergePatch, formatPath } from "../api/json.ts";
 import { ageColumn, type Kind } from "../api/kind.ts";
@@ -27,9 +28,10 @@ import {
 import { formatProblem, validateSpec } from "../api/validate.ts";
 import { didYouMean } from "../api/words.ts";
 import { poolMeta } from "../hosted/pool.ts";
-import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { clusterFacts, holdOf } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
 import { withFinalizer } from "../runtime/objects.ts";
+import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { assertInstalled } from "./installation.ts";
 
@@ -69,6 +71,8 @@ export interface Target {
   cluster: ObjectRef | undefined;
   /** Why no controller will act on it now, if there is a reason. */
   pause: string | undefined;
+  /** The same, with its holder. */
+  hold?: Hold;
 }
 
 /** Undefined where there is no such object. Throws where the store does not even serve the kind. */
@@ -79,7 +83,9 @@ export async function findObject(store: Store, kind: NamedKind, ref: ObjectRef):
   const cluster = name === undefined ? undefined : beside(object, name);
   const hosted = sameKind(kind, HostedCluster) || sameKind(kind, NodePool);
   const found = cluster && (await store.get(Cluster, hosted ? targetOf(cluster) : cluster));
-  return { kind, object, cluster, pause: pauseOf(object, found && clusterFacts(found)) };
+  const holds = cluster && (await readHolds((map) => store.get(ConfigMap, map).catch(ignoring("Forbidden")), cluster));
+  const hold = holdOf(object, cluster && { name: cluster.name, spec: {}, ...(found && clusterFacts(found)), ...holds });
+  return { kind, object, cluster, pause: hold?.message, hold };
 }
 
 export async function scalePool(store: Store, { kind, object }: Target, replicas: number): Promise<KubeObject> {
@@ -138,7 +144,7 @@ export async function steerRollout(
  * A paused object is refused: it would be deleted whenever someone ends the pause.
  */
 export async function deleteObject(store: Store, { kind, object, pause }: Target): Promise<boolean> {
-  if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}: end the pause first`);
+  if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}`);
   if (sameKind(kind, Namespace))
     throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
   // A Cluster or Machine that no manager has seen yet would go at once, and leave its parts behind.

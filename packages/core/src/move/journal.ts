@@ -61,7 +61,7 @@ export class Journal {
   #stored: ConfigMap;
   #record: JournalRecord;
 
-  private constructor(site: Site, stored: ConfigMap) {
+  constructor(site: Site, stored: ConfigMap) {
     const subject = `the ConfigMap ${stored.metadata.namespace}/${JOURNAL_NAME} in ${site.store.location}`;
     this.#site = site;
     this.#stored = stored;

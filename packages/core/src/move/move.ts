@@ -24,7 +24,7 @@ import { ambientCredentials, assertDistinct, checkTarget, olderProviders, refuse
 import { letGo } from "./release.ts";
 import { Site } from "./site.ts";
 import { standbyAmong } from "./standby.ts";
-import type { Standstill } from "./standstill.ts";
+import { type Standstill, wake } from "./standstill.ts";
 import type { Look } from "./survey.ts";
 import { MOST_ROUNDS, Target } from "./target.ts";
 
@@ -182,6 +182,22 @@ export async function abortMove(options: Options): Promise<Undone> {
   const elsewhere = peer && peer.id !== journal.record.peer.id;
   const note = `the move was to another store, where paused copies may remain: ${journal.record.peer.location}`;
   return { found, warnings: [...(await undo(source, target, journal)), ...(elsewhere ? [note] : [])] };
+}
+
+/** Frees the source of a backup or an uncommitted move, and of marks that have lost their journal. */
+export async function abortAtSource(options: SourceOptions): Promise<Undone> {
+  const source = await Departure.open({ ...options, clusters: undefined });
+  const { job, peer } = source.journal?.record ?? {};
+  source.journal?.assertAbortable(job === "move" ? "move" : "backup");
+  const isHeld = ({ entries }: Look) => entries.some((item) => markOf(item)?.role === "leaving");
+  if (!source.journal && !isHeld(await source.survey.look("thoroughly"))) return { found: false, warnings: [] };
+
+  const journal = await source.takeJournal({ job: "backup", peer: { id: "folder", location: "an unknown folder" } });
+  // Marks that another tool has restored here have another origin.
+  await wake(source.site, (await source.wake(journal)).entries, "");
+  await journal.close();
+  const copies = `paused copies may remain in ${peer?.location}: --abort with that target removes them`;
+  return { found: true, warnings: job === "move" ? [copies] : [] };
 }
 
 /** The plan of a move whose target is not known yet. */

@@ -5,10 +5,9 @@ import { InputError } from "../api/errors.ts";
 import { digest } from "../api/json.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { departureOf, tombstoneOf } from "../api/tombstone.ts";
-import { compareWithCloud } from "../engine/orphans.ts";
 import { ensureNamespace } from "../manifest/apply.ts";
-import { openEmbeddedStore } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
+import { differencesFromCloud } from "./activate.ts";
 import { readBackup } from "./directory.ts";
 import { graphOf } from "./graph.ts";
 import { idOf, isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
@@ -71,32 +70,6 @@ async function buried({ site: { store, call } }: Target, { entries }: Plan): Pro
   return (await Promise.all(found)).flat();
 }
 
-/** The backup is put into a store in memory, so that a dry run can ask too. */
-async function differencesFromCloud({ entries }: Plan, options: Options): Promise<string[]> {
-  const store = await openEmbeddedStore();
-  try {
-    const stage = new Target(new Site(store, { signal: options.signal }), options.registry, "stage");
-    const served = await Promise.all(entries.map(({ type }) => stage.typeFor(type)));
-    await stage.receive(
-      entries.filter((_, index) => served[index]),
-      new Map(),
-      { move: "stage" },
-    );
-    const { orphans, unchecked } = await compareWithCloud(
-      { ...options, store, namespace: undefined },
-      { strangers: false },
-    );
-    return [
-      ...orphans.map(({ kind, name, problem }) =>
-        kind === "Machine" ? `Machine ${name} ${problem}` : `${kind} ${name} has no Machine in the backup`,
-      ),
-      ...unchecked.map((what) => `not compared: ${what}`),
-    ];
-  } finally {
-    await store.close();
-  }
-}
-
 /** Only what keeps the whole at rest stays paused, and marked so that it can be activated. */
 async function keepPaused({ site }: Target, items: readonly Item[], id: string): Promise<void> {
   const arrived = items.filter((item) => markOf(item)?.move === id);
@@ -134,7 +107,7 @@ export async function restore(options: Options): Promise<MoveReport> {
       ? [...warnings, ...(await unattended(target.site, entries, options.registry))]
       : warnings,
     resumed: earlier !== undefined,
-    differences: options.activate ? await differencesFromCloud(plan, options) : undefined,
+    differences: options.activate ? await differencesFromCloud(entries, options) : undefined,
   };
   options.onPlan?.(report);
   if (options.dryRun) return report;

@@ -15,11 +15,14 @@ import type { Site } from "./site.ts";
 
 const clustersAmong = (items: readonly Item[]) => items.filter((item) => isCluster(item) || isHosted(item));
 
+/** The namespace in which its user knows it. */
+export const homeNamespaceOf = ({ object }: Item) => (hostedClusterOf(object) ?? object.metadata).namespace;
+
 export async function recordStandby({ store, call }: Site, items: readonly Item[], holder: Holder): Promise<void> {
-  for (const { object } of clustersAmong(items)) {
-    const { namespace = store.defaultNamespace } = hostedClusterOf(object) ?? object.metadata;
-    const metadata = standbyRecordOf(object.metadata);
-    const data = { version: String(FORMAT_VERSION), ...holder, namespace };
+  for (const item of clustersAmong(items)) {
+    const namespace = homeNamespaceOf(item) ?? store.defaultNamespace;
+    const metadata = standbyRecordOf(item.object.metadata);
+    const data = { version: String(FORMAT_VERSION), cluster: item.object.metadata.name, ...holder, namespace };
     await ensureNamespace(store, metadata.namespace ?? namespace, call);
     await store.create(ConfigMap, { metadata, data }, call).catch(ignoring("AlreadyExists"));
   }

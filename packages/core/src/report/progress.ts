@@ -2,17 +2,19 @@
 
 import { conditionOf, isFalse, isTrue } from "../api/conditions.ts";
 import type { ContractObject } from "../api/contract.ts";
+import type { Hold } from "../api/hold.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
 import { isDeleting, type KubeObject } from "../api/object.ts";
 import { count } from "../api/words.ts";
 import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
-import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { holdOf } from "../provider/context.ts";
+import { InstanceReason } from "../provider/machine/verdicts.ts";
 import { hostedLacks, isHeld, isUnseen, nodePoolLacks, UNSEEN } from "./hosted.ts";
-import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+import { type ClusterSnapshot, factsOf, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
 export interface Goal {
-  /** "provisioned": every Machine has its provider ID. "ready": every Node is Ready. */
+  /** "provisioned": every Machine has an instance that is not known to be gone. "ready": every Node is Ready. */
   stage: "provisioned" | "ready";
   /** One pool, and not the whole cluster. */
   pool?: { kind: string; name: string };
@@ -21,11 +23,16 @@ export interface Goal {
 const about = (object: KubeObject, reason: string | undefined) =>
   reason === undefined ? [] : [`${object.kind} ${object.metadata.name}: ${reason}`];
 
+/** Why a Machine that has had an instance has none: the cloud has lost it, or its InfraMachine was deleted. */
+const GONE = new Set<string | undefined>([InstanceReason.lost, "DoesNotExist"]);
+
 function machineLacks(machine: Machine, { stage }: Goal): string | undefined {
   const reason = conditionOf(machine, isDeleting(machine) ? "Deleting" : "Ready")?.message || UNSEEN;
   if (isDeleting(machine)) return reason;
   if (stage === "ready") return isTrue(machine, "Ready") ? undefined : reason;
-  return machine.spec.providerID ? undefined : reason;
+  if (!machine.spec.providerID) return reason;
+  const infrastructure = conditionOf(machine, "InfrastructureReady");
+  return GONE.has(infrastructure?.reason) ? infrastructure?.message || reason : undefined;
 }
 
 function poolLacks({ pool, sets, machines }: PoolSnapshot, goal: Goal): string | undefined {
@@ -72,12 +79,20 @@ function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot,
   return awaitsControlPlane ? conditionOf(cluster, "ControlPlaneAvailable")?.message : undefined;
 }
 
-/** What is paused will not change, so nobody waits for it. */
+/** A hold on the whole cluster that the user has not asked for. */
+export function imposedHoldOf(snapshot: ClusterSnapshot): Hold | undefined {
+  const hold = holdOf(snapshot.hosted?.cluster ?? snapshot.cluster, factsOf(snapshot));
+  return hold?.reason === "Paused" ? undefined : hold;
+}
+
+/** What the user has paused will not change, so nobody waits for it. */
 export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const { cluster } = snapshot;
   const controlPlane = snapshot.controlPlane ?? cluster;
-  const facts = clusterFacts(cluster);
-  const active = (object: KubeObject) => pauseOf(object, facts) === undefined;
+  const imposed = imposedHoldOf(snapshot);
+  if (imposed) return [imposed.message];
+  const facts = factsOf(snapshot);
+  const active = (object: KubeObject) => holdOf(object, facts)?.reason !== "Paused";
   const { pools, loose } = poolsOf(snapshot);
   // A NodePool's MachineDeployment has its name.
   const kinds = goal.pool?.kind === "NodePool" ? ["NodePool", "MachineDeployment"] : [goal.pool?.kind];

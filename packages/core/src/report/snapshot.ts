@@ -1,4 +1,6 @@
 import type { ContractObject } from "../api/contract.ts";
+import { readHolds } from "../api/hold.ts";
+import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
@@ -17,6 +19,7 @@ import {
   type ResourceType,
 } from "../api/object.ts";
 import { clusterFor, readOwnCluster } from "../hosted/cluster.ts";
+import { type ClusterFacts, clusterFacts } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
 import { Cache } from "../runtime/cache.ts";
 import { type Clock, systemClock } from "../runtime/clock.ts";
@@ -39,7 +42,11 @@ export interface ClusterSnapshot {
   machines: Machine[];
   /** Where it was asked for by the name of its HostedCluster. */
   hosted?: HostedSnapshot;
+  /** What the ConfigMaps beside the cluster say of it. */
+  holds?: Pick<ClusterFacts, "departure" | "standby">;
 }
+
+export const factsOf = ({ cluster, holds }: ClusterSnapshot): ClusterFacts => ({ ...clusterFacts(cluster), ...holds });
 
 export interface HostedSnapshot {
   cluster: HostedCluster;
@@ -86,8 +93,17 @@ export class Observer implements Reader {
     return cluster && { cluster, pools: (await this.objects.select(NodePool, byCluster, ref)).toSorted(byName) };
   }
 
+  holds(cluster: ObjectRef) {
+    return readHolds((ref) => this.objects.get(ConfigMap, ref).catch(ignoring("Forbidden")), cluster);
+  }
+
   /** Of the Cluster or the HostedCluster of this name. */
   async snapshot(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
+    const [snapshot, holds] = await Promise.all([this.#find(ref), this.holds(ref)]);
+    return snapshot && { ...snapshot, holds };
+  }
+
+  async #find(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
     const cluster = await this.objects.get(Cluster, ref);
     if (cluster) return this.#snapshotOf(cluster);
     const hosted = await this.hosted(ref);

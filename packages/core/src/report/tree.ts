@@ -8,11 +8,11 @@ import { isDeleting, type KubeObject } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import { count } from "../api/words.ts";
 import { rolloutHeldUntil } from "../machines/deployment/rollout.ts";
-import { clusterFacts, type ClusterFacts, pauseOf } from "../provider/context.ts";
+import { type ClusterFacts, pauseOf } from "../provider/context.ts";
 import { isExternalInfra } from "../provider/stand-in.ts";
 import { hostedLacks, isHeld, nodePoolLacks } from "./hosted.ts";
 import { controlPlaneBusiness } from "./progress.ts";
-import { type ClusterSnapshot, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+import { type ClusterSnapshot, factsOf, poolsOf, type PoolSnapshot } from "./snapshot.ts";
 
 export interface TreeNode {
   kind: string;
@@ -96,7 +96,7 @@ function partNode(
 function plainTree(snapshot: ClusterSnapshot): TreeNode {
   const { cluster, infra } = snapshot;
   const { infrastructureRef, controlPlaneRef } = cluster.spec;
-  const facts = clusterFacts(cluster);
+  const facts = factsOf(snapshot);
   const { pools, loose } = poolsOf(snapshot);
   const nodesOf = (machines: Machine[]) => machines.map((machine) => machineNode(machine, facts));
   const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
@@ -142,11 +142,11 @@ function renamed(
   return own.state === "ready" ? { ...own, state: node.state } : own;
 }
 
-export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
+function wholeTree(snapshot: ClusterSnapshot): TreeNode {
   const tree = plainTree(snapshot);
   if (!snapshot.hosted) return tree;
   const { cluster, pools } = snapshot.hosted;
-  const facts = clusterFacts(snapshot.cluster);
+  const facts = factsOf(snapshot);
   const madeFor = (pool: KubeObject) => (node: TreeNode) =>
     node.kind === "MachineDeployment" && node.name === pool.metadata.name;
   const poolNodes = pools.map((pool) => {
@@ -162,4 +162,16 @@ export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
   });
   const others = tree.children.filter((node) => !pools.some((pool) => madeFor(pool)(node)));
   return renamed({ ...tree, children: [...others, ...poolNodes] }, cluster, facts, hostedLacks(cluster));
+}
+
+const without = (reason: string | undefined, node: TreeNode): TreeNode => ({
+  ...node,
+  reason: node.reason === reason ? undefined : node.reason,
+  children: node.children.map((child) => without(reason, child)),
+});
+
+/** A hold on the whole cluster is explained once, at the root. */
+export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
+  const tree = wholeTree(snapshot);
+  return tree.state === "paused" ? { ...without(tree.reason, tree), reason: tree.reason } : tree;
 }

@@ -67,12 +67,14 @@ async function openKubernetesStore(server: ApiServer): Promise<Store> {
   return new KubernetesStore(server);
 }
 
-/** False for an embedded store that opening would create. */
-export const storeExists = (address: StoreAddress) =>
-  address.home === "kubernetes" || existsSync(join(address.directory, STORE_FILE));
+export const fileOf = ({ directory }: { directory: string }) => join(directory, STORE_FILE);
 
-export async function openStore(address: StoreAddress): Promise<Store> {
-  if (address.home === "embedded") return openEmbeddedStore(join(address.directory, STORE_FILE));
+/** False for an embedded store that opening would create. */
+export const storeExists = (address: StoreAddress) => address.home === "kubernetes" || existsSync(fileOf(address));
+
+/** Commands use `openStore`, which also notices a copied state folder. */
+export async function openHome(address: StoreAddress): Promise<Store> {
+  if (address.home === "embedded") return openEmbeddedStore(fileOf(address));
   const { serverFromFiles, serverInCluster } = await import("./kubernetes/user-kubeconfig.ts");
   const { kubeconfigs, context } = address;
   return openKubernetesStore(kubeconfigs.length > 0 ? serverFromFiles(kubeconfigs, context) : serverInCluster());
