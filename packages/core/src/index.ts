@@ -91,6 +91,7 @@ export type {
   MarkedResource,
 } from "./provider/cluster/actuator.ts";
 export type { Creates } from "./provider/cluster/creates.ts";
+export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./provider/recovery.ts";
 export type { Hold } from "./api/hold.ts";
 export {
   type ClusterFacts,
