@@ -4,7 +4,7 @@ import { messageOf } from "../api/errors.ts";
 import { Lease } from "../api/kinds/builtin.ts";
 import type { DraftMeta } from "../api/object.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
-import { pinnedTo, type Store } from "../store/store.ts";
+import { type Lock, pinnedTo, type Store } from "../store/store.ts";
 import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
 import type { Logger } from "./logger.ts";
 import { heldLeases, leaseOf, MANAGER_LEASE, type Share } from "./shares.ts";
@@ -41,10 +41,28 @@ export async function acquireLeadership(options: ElectionOptions): Promise<Leade
   if (!store.tryLock) return new LeaseCandidate(options).acquire();
   for (; !signal.aborted; await sleep(clock, LOCK_RETRY_MS, signal)) {
     const lock = store.tryLock(MANAGER_LEASE.name);
-    if (lock) return { lost: new AbortController().signal, check() {}, release: async () => lock.release() };
+    if (lock) return holdLock(lock, clock);
     options.onWaiting?.();
   }
   return undefined;
+}
+
+function holdLock(lock: Lock, clock: Clock): Leadership {
+  const { lost = new AbortController().signal } = lock;
+  const check = () => lock.check?.();
+  // Cloud calls in flight must end too, although they do not pass through the store.
+  const watch = async () => {
+    for (; lock.check && !lost.aborted; await sleep(clock, LOCK_RETRY_MS, lost)) check();
+  };
+  const watching = watch();
+  return {
+    lost,
+    check,
+    async release() {
+      lock.release();
+      await watching;
+    },
+  };
 }
 
 const VACANT = { spec: { holderIdentity: null } };

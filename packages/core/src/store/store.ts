@@ -66,6 +66,9 @@ export interface Catalog {
 }
 
 export interface Lock {
+  /** For a lock that can be taken away: aborted once `check` has found that another process could hold it. */
+  lost?: AbortSignal;
+  check?(): void;
   release(): void;
 }
 

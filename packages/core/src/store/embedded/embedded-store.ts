@@ -20,7 +20,8 @@ import type {
 } from "../store.ts";
 import { Doorbell, type News, topicOf } from "./doorbell.ts";
 import { GroupCommit } from "./group-commit.ts";
-import { IN_MEMORY, tryLockFile } from "./sqlite.ts";
+import { tryLockFile } from "./lock-file.ts";
+import { fileIdOf, IN_MEMORY } from "./sqlite.ts";
 import { Tables } from "./tables.ts";
 import * as writes from "./writes.ts";
 
@@ -53,6 +54,8 @@ export class EmbeddedStore implements Store {
   readonly #commits: GroupCommit | undefined;
   readonly #now: () => number;
   readonly #locksInMemory = new Set<string>();
+  readonly #lockFiles = new Set<Required<Lock>>();
+  readonly #isInPlace: () => boolean;
   #closed = false;
 
   /** Without a file, the store lives in memory. */
@@ -62,6 +65,8 @@ export class EmbeddedStore implements Store {
     this.#now = now;
     const seed = (tables: Tables) => void writes.create(tables, Namespace, { metadata: { name: "default" } }, now());
     this.#tables = this.#explained(() => new Tables(file, history, seed));
+    const id = fileIdOf(file);
+    this.#isInPlace = () => fileIdOf(file) === id;
     const onDisk = this.directory !== undefined;
     this.#doorbell = new Doorbell(
       this.#transact("read", {}, () => this.#tables.head()),
@@ -137,7 +142,7 @@ export class EmbeddedStore implements Store {
 
   tryLock(name: string): Lock | undefined {
     const { directory } = this;
-    if (directory !== undefined) return this.#explained(() => tryLockFile(join(directory, `${name}.lock`)));
+    if (directory !== undefined) return this.#explained(() => this.#tryLockFile(join(directory, `${name}.lock`)));
     if (this.#locksInMemory.has(name)) return undefined;
     this.#locksInMemory.add(name);
     return { release: () => void this.#locksInMemory.delete(name) };
@@ -150,9 +155,31 @@ export class EmbeddedStore implements Store {
     this.#tables.close();
   }
 
+  #tryLockFile(file: string): Lock | undefined {
+    // A lock at the old path would not exclude a process that opens the store at its new one.
+    if (!this.#isInPlace()) throw new Error("it was moved or removed while it was open");
+    const lock = tryLockFile(file);
+    if (!lock) return undefined;
+    try {
+      // Waits for a write that began while an earlier holder still had its lock.
+      this.#transact("rehearse", {}, () => {});
+    } catch (error) {
+      lock.release();
+      throw error;
+    }
+    this.#lockFiles.add(lock);
+    lock.lost.addEventListener("abort", () => this.#lockFiles.delete(lock));
+    return lock;
+  }
+
   async #write<T>({ dryRun, signal }: WriteOptions, work: () => T): Promise<T> {
     if (dryRun) return this.#transact("rehearse", { signal }, work);
-    const queued = this.#commits?.add(() => (signal?.throwIfAborted(), this.#explained(work)));
+    const queued = this.#commits?.add(() => {
+      // Inside the transaction, so that a manager that has lost its lock writes nothing after its successor has read.
+      for (const lock of this.#lockFiles) lock.check();
+      signal?.throwIfAborted();
+      return this.#explained(work);
+    });
     const result = queued ? await queued : this.#transact("write", { signal }, work);
     this.#doorbell.ring();
     return result;
