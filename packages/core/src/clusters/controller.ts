@@ -6,9 +6,10 @@ import { isControlPlane, Machine } from "../api/kinds/machine.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
 import { hasFinalizer, isDeleting, type ResourceType } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
+import { claimLeftovers } from "../machines/leftovers.ts";
 import { deleteDependants } from "../machines/pool.ts";
 import { awaitedMachines } from "../machines/tally.ts";
-import { pauseOf, readCluster } from "../provider/context.ts";
+import { holdOf, readCluster } from "../provider/context.ts";
 import { identityOf, newIdentity } from "../provider/identity.ts";
 import { recover } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -53,6 +54,11 @@ async function remainingMembersOf(pass: Pass, cluster: Cluster): Promise<Cluster
 /** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
 async function dismantle(pass: Pass, cluster: Cluster, members: ClusterMembers): Promise<string | undefined> {
   const { infra, controlPlane, deployments, sets, machines } = members;
+  await claimLeftovers(pass, cluster, [
+    ...deployments,
+    ...sets,
+    ...(controlPlane?.object ? [controlPlane.object] : []),
+  ]);
   const workers = machines.filter((machine) => !isControlPlane(machine));
   await deleteDependants(pass, cluster, MachineDeployment, deployments);
   await deleteDependants(pass, cluster, MachineSet, sets.filter(standsAlone));
@@ -81,7 +87,7 @@ export class ClusterController implements Controller<Cluster> {
   }
 
   async reconcile(stored: Cluster, pass: Pass): Promise<Outcome> {
-    const pause = pauseOf(stored, await readCluster(pass.objects, stored, stored.metadata.name));
+    const pause = holdOf(stored, await readCluster(pass.objects, stored, stored.metadata.name));
     if (pause) return acknowledgePause(pass, Cluster, stored, pause);
     const cluster = await recover(pass.objects, Cluster, stored);
     if (isDeleting(cluster)) return this.#delete(pass, cluster);

@@ -28,6 +28,7 @@ import { desiredReplicas } from "../api/kinds/pool.ts";
 import { Annotation, Finalizer, Label } from "../api/names.ts";
 import { byName, controllerOf, isDeleting, type KubeObject } from "../api/object.ts";
 import { allMachines, countsOf, isAvailable, scaling } from "../machines/tally.ts";
+import { MANAGED_ELSEWHERE } from "../provider/cluster/managed-by.ts";
 import { type Essentials, withRecoveryCopy } from "../provider/recovery.ts";
 import { NOT_PAUSED } from "../runtime/status.ts";
 import { type Part, readinessOf, titleOfPart } from "./parts.ts";
@@ -147,6 +148,7 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     WorkerMachinesReady: allMachines(workers, "Ready"),
     WorkerMachinesUpToDate: allMachines(workers, "UpToDate"),
     ...scaling(machines, desiredControlPlane + desiredWorkers),
+    ...(infra?.object && isExternallyManaged(infra.object) && { [MANAGED_ELSEWHERE]: yes("ManagedBy") }),
     SpecAccepted: acceptance(findings.refusal),
     Paused: NOT_PAUSED,
     Deleting: flag("Deleting", deleting !== undefined, deleting),

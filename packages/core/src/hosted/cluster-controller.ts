@@ -7,6 +7,8 @@ import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
 import { hasFinalizer, isDeleting, keyOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
+import { claimedAs, RestoreWaits } from "../machines/restore.ts";
+import { recover } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
 import { byCluster } from "../runtime/indexes.ts";
@@ -14,7 +16,7 @@ import { withFinalizer } from "../runtime/objects.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../runtime/status.ts";
 import { done, type Outcome } from "../runtime/work-queue.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
-import { clusterFor, fetchOwnCluster, hostedPauseOf, infraFor, readOwnCluster } from "./cluster.ts";
+import { clusterFor, fetchOwnCluster, hostedHoldOf, infraFor, readOwnCluster } from "./cluster.ts";
 import { keepCopies } from "./copies.ts";
 import {
   assertDerived,
@@ -68,6 +70,7 @@ export class HostedClusterController implements Controller<HostedCluster> {
   readonly type = HostedCluster;
   readonly restMs = 100;
   readonly #registry: Registry;
+  readonly #restores = new RestoreWaits();
 
   constructor(registry: Registry) {
     this.#registry = registry;
@@ -78,13 +81,17 @@ export class HostedClusterController implements Controller<HostedCluster> {
     const cluster = await readOwnCluster(read, declared);
     // A move takes the Cluster first, and a watch that lags would have it made again. What is fetched wakes us.
     if (!cluster && !(await isCurrent(pass, declared))) return done;
-    const pause = await hostedPauseOf(read, declared, declared, cluster);
+    const pause = await hostedHoldOf(read, declared, declared, cluster);
     if (pause) return acknowledgePause(pass, HostedCluster, declared, pause);
     if (isDeleting(declared)) return this.#delete(pass, declared, cluster);
 
-    const hosted = await pass.objects.patch(HostedCluster, declared, {
-      metadata: { finalizers: withFinalizer(declared, Finalizer.hosted) },
+    const claimed = await pass.objects.patch(HostedCluster, declared, {
+      metadata: { finalizers: withFinalizer(declared, Finalizer.hosted), annotations: claimedAs(declared) },
     });
+    const count = [cluster, await read(ExternalInfraCluster, targetOf(claimed.metadata))].filter(Boolean).length;
+    const arrivals = { count, missing: count < 2 ? "waits for its Cluster and ExternalInfraCluster" : undefined };
+    const { owner: hosted, waitingFor } = await this.#restores.check(pass, HostedCluster, claimed, arrivals);
+    if (waitingFor) return this.#report(pass, hosted, cluster, [waitingFor]);
     const refusal = this.#registry.refusalOf(hosted);
     if (refusal) return this.#report(pass, hosted, cluster, [refusal]);
     try {
@@ -96,6 +103,10 @@ export class HostedClusterController implements Controller<HostedCluster> {
     }
   }
 
+  forget(key: string): void {
+    this.#restores.forget(key);
+  }
+
   /** Machines first and credentials last. The namespace stays, as others may keep things in it. */
   async #delete(pass: Pass, hosted: HostedCluster, cached: Cluster | undefined): Promise<Outcome> {
     if (!hasFinalizer(hosted, Finalizer.hosted)) return done;
@@ -103,9 +114,12 @@ export class HostedClusterController implements Controller<HostedCluster> {
     const cluster = cached ?? (await fetchOwnCluster(objects, hosted.metadata));
     if (cluster) await claimNamespace(pass, hosted, cluster);
     // The Cluster goes first, so that its Machines are not drained.
-    if (cluster) await objects.delete(Cluster, cluster);
+    if (cluster) await objects.delete(Cluster, await recover(objects, Cluster, cluster));
     const pools = await objects.select(NodePool, byCluster, hosted.metadata);
-    for (const pool of pools) await objects.delete(NodePool, pool);
+    for (const pool of pools) {
+      const finalizers = withFinalizer(pool, Finalizer.hosted);
+      await objects.delete(NodePool, await objects.patch(NodePool, pool, { metadata: { finalizers } }));
+    }
 
     if (cluster || pools.length > 0) {
       // Credentials that have expired must be replaceable until the end.

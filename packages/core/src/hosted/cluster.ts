@@ -1,5 +1,6 @@
 // What a HostedCluster stands for, and where it stands. Pure but for `read`.
 
+import { readHolds } from "../api/hold.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import {
@@ -10,9 +11,9 @@ import {
 } from "../api/kinds/hosted/hosted-cluster.ts";
 import { Annotation, Label } from "../api/names.ts";
 import { type Draft, type DraftMeta, keyOf, type KubeObject, type ObjectRef } from "../api/object.ts";
-import { departureOf, tombstoneOf } from "../api/tombstone.ts";
 import { picking } from "../machines/propagation.ts";
-import { pauseOf } from "../provider/context.ts";
+import { clusterFacts, holdOf } from "../provider/context.ts";
+import { recovered } from "../provider/recovery.ts";
 import type { Objects } from "../runtime/objects.ts";
 import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
 import { derivedMeta, type Read } from "./derived.ts";
@@ -45,7 +46,7 @@ export function clusterFor({ metadata, spec: { controlPlaneEndpoint, cloudConfig
 
 /** Undefined also where the Cluster in that place is someone else's. */
 function ifOwn(cluster: Cluster | undefined, hosted: ObjectRef): Cluster | undefined {
-  const maker = cluster && hostedClusterOf(cluster);
+  const maker = cluster && hostedClusterOf(recovered(cluster));
   return maker && keyOf(maker) === keyOf(hosted) ? cluster : undefined;
 }
 
@@ -57,17 +58,15 @@ export const fetchOwnCluster = async (objects: Objects, hosted: ObjectRef) =>
   ifOwn(await objects.fetch(Cluster, targetOf(hosted)), hosted);
 
 /** Why nothing may be done for a HostedCluster or one of its pools now, if there is a reason. */
-export async function hostedPauseOf(
+export async function hostedHoldOf(
   read: Read,
   object: KubeObject,
   hosted: HostedCluster,
   cluster: Cluster | undefined,
 ) {
-  const tombstone = await read<ConfigMap>(ConfigMap, tombstoneOf(hosted.metadata));
-  const facts = {
-    name: hosted.metadata.name,
-    spec: cluster?.spec ?? {},
-    departure: tombstone && departureOf(hosted.metadata, tombstone),
-  };
-  return pauseOf(object, facts) ?? (pauseOf(hosted, undefined) && `HostedCluster ${facts.name} is paused`);
+  const { name } = hosted.metadata;
+  const holds = await readHolds((ref) => read<ConfigMap>(ConfigMap, ref), hosted.metadata);
+  const own = holdOf(object, { spec: {}, ...(cluster && clusterFacts(cluster)), name, ...holds });
+  const above = holdOf(hosted, undefined);
+  return own ?? (above && { ...above, message: above.message.replace(/^It\b/, `HostedCluster ${name}`) });
 }

@@ -20,6 +20,7 @@ import {
   type StringMap,
   titleOf,
 } from "../api/object.ts";
+import { recovered } from "../provider/recovery.ts";
 import type { Objects } from "../runtime/objects.ts";
 import { type Reader, readReferenced } from "../runtime/references.ts";
 
@@ -69,7 +70,9 @@ export async function isOwnNamespace(objects: Objects, hosted: ObjectRef): Promi
 }
 
 export function assertDerived(present: KubeObject, wanted: { metadata: DraftMeta }): void {
-  if ([Label.hostedCluster, Label.nodePool].some((label) => labelOf(present, label) !== labelOf(wanted, label)))
+  if (
+    [Label.hostedCluster, Label.nodePool].some((label) => labelOf(recovered(present), label) !== labelOf(wanted, label))
+  )
     throw new Obstacle(`${titleOf(present)} exists and is someone else's: remove it, or choose another name`);
 }
 

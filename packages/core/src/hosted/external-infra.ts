@@ -6,9 +6,10 @@ import { ExternalInfraCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
 import { isDeleting } from "../api/object.ts";
 import { awaitedMachines } from "../machines/tally.ts";
-import { pauseOf, readCluster } from "../provider/context.ts";
+import { holdOf, readCluster } from "../provider/context.ts";
 import { identityOf, newIdentity } from "../provider/identity.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../provider/infra-status.ts";
+import { recovered } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
 import { machinesLeftOn } from "../runtime/catch-up.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
@@ -23,11 +24,11 @@ export function externalInfraController(registry: Registry): Controller<External
 
   async function reconcile(infra: ExternalInfraCluster, pass: Pass) {
     const { objects } = pass;
-    const clusterName = clusterNameOf(infra);
-    const pause = pauseOf(infra, await readCluster(objects, infra, clusterName));
+    const clusterName = clusterNameOf(recovered(infra));
+    const pause = holdOf(infra, await readCluster(objects, infra, clusterName));
     if (pause) return report(pass, infra, { pause });
     if (isDeleting(infra)) {
-      const machines = await machinesLeftOn(pass, infra);
+      const machines = await machinesLeftOn(pass, recovered(infra));
       if (machines.length > 0) return report(pass, infra, { ready: no("Deleting", awaitedMachines(machines)) });
       await objects.release(ExternalInfraCluster, infra, Finalizer.hosted);
       return done;

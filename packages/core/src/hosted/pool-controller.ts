@@ -1,5 +1,5 @@
 import { conditionOf, isFalse } from "../api/conditions.ts";
-import { applyMergePatch, combinePatches } from "../api/json.ts";
+import { applyMergePatch, combinePatches, valueAt } from "../api/json.ts";
 import type { Cluster } from "../api/kinds/cluster.ts";
 import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { NodePool, pauseEndOf } from "../api/kinds/hosted/node-pool.ts";
@@ -19,14 +19,15 @@ import {
   ownedBy,
 } from "../api/object.ts";
 import { controlled, withOwner } from "../machines/pool.ts";
-import { pauseOf } from "../provider/context.ts";
+import { claimedAs, RestoreWaits } from "../machines/restore.ts";
+import { holdOf } from "../provider/context.ts";
 import type { Registry } from "../provider/registry.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
 import { withFinalizer } from "../runtime/objects.ts";
 import { acknowledgePause, StatusPacer } from "../runtime/status.ts";
 import { done, type Outcome, wait } from "../runtime/work-queue.ts";
 import { readCloudFacts } from "./cloud-config/cluster.ts";
-import { fetchOwnCluster, hostedPauseOf, readOwnCluster } from "./cluster.ts";
+import { fetchOwnCluster, hostedHoldOf, readOwnCluster } from "./cluster.ts";
 import { assertDerived, isOwnNamespace, keep, Obstacle, readerOf, wordsOf } from "./derived.ts";
 import { keepParts, partNamesOf, sweepParts } from "./pool-parts.ts";
 import { type PoolFindings, poolStatus } from "./pool-status.ts";
@@ -35,8 +36,12 @@ import { deploymentPatch, designPool, healthCheckFor, poolMeta } from "./pool.ts
 /** The value of the pause annotation where `pausedUntil` has set it, and so may take it away. */
 const HELD = "NodePool";
 
+/** A MachineDeployment's selector has the label too, and keeps it when a write strips the labels. */
+const poolNameOn = (object: KubeObject) =>
+  labelOf(object, Label.nodePool) ?? valueAt(object, ["spec", "selector", "matchLabels", Label.nodePool]);
+
 const ownedIf = <T extends KubeObject>(pool: NodePool, object: T | undefined) =>
-  object && labelOf(object, Label.nodePool) === pool.metadata.name ? object : undefined;
+  object && poolNameOn(object) === pool.metadata.name ? object : undefined;
 
 const holding = (deployment: MachineDeployment, held: boolean) => {
   const present = annotationOf(deployment, Annotation.paused);
@@ -56,6 +61,7 @@ export class NodePoolController implements Controller<NodePool> {
   readonly restMs = 100;
   readonly #registry: Registry;
   readonly #pacer = new StatusPacer();
+  readonly #restores = new RestoreWaits();
   /** The parts that were in use at each pool's last sweep. */
   readonly #swept = new Map<string, string>();
 
@@ -68,7 +74,7 @@ export class NodePoolController implements Controller<NodePool> {
     const read = readerOf(pass);
     const hosted = await objects.get(HostedCluster, beside(declared, declared.spec.clusterName));
     const cluster = hosted && (await readOwnCluster(read, hosted));
-    const pause = hosted ? await hostedPauseOf(read, declared, hosted, cluster) : pauseOf(declared, undefined);
+    const pause = hosted ? await hostedHoldOf(read, declared, hosted, cluster) : holdOf(declared, undefined);
     if (pause) return acknowledgePause(pass, NodePool, declared, pause);
     if (isDeleting(declared)) return this.#delete(pass, declared, cluster);
     if (!hosted || isDeleting(hosted))
@@ -79,6 +85,7 @@ export class NodePoolController implements Controller<NodePool> {
     const pool = await objects.patch(NodePool, declared, {
       metadata: {
         finalizers: withFinalizer(declared, Finalizer.hosted),
+        annotations: claimedAs(declared),
         ownerReferences: withOwner(declared, ownedBy(hosted)),
       },
     });
@@ -89,12 +96,17 @@ export class NodePoolController implements Controller<NodePool> {
       const outcome = await this.#report(pass, pool, cluster);
       return outcome.kind === "wait" || heldForMs === Infinity ? outcome : wait(heldForMs);
     }
-    const obstacle = await this.#build(pass, pool, hosted, cluster).then(() => undefined, wordsOf);
-    return this.#report(pass, pool, cluster, { obstacle });
+    const arrivals = deployment
+      ? { count: 1, missing: undefined }
+      : { count: 0, missing: "waits for its MachineDeployment" };
+    const { owner, waitingFor } = await this.#restores.check(pass, NodePool, pool, arrivals);
+    const obstacle = waitingFor ?? (await this.#build(pass, owner, hosted, cluster).then(() => undefined, wordsOf));
+    return this.#report(pass, owner, cluster, { obstacle });
   }
 
   forget(key: string): void {
     this.#pacer.forget(key);
+    this.#restores.forget(key);
     this.#swept.delete(key);
   }
 
@@ -111,7 +123,7 @@ export class NodePoolController implements Controller<NodePool> {
     if ((hosted.status?.observedGeneration ?? 0) < (hosted.metadata.generation ?? 0))
       throw new Obstacle(`Waiting for HostedCluster ${hosted.metadata.name}`);
     const present = await objects.get(MachineDeployment, poolMeta(pool));
-    if (present) assertDerived(present, { metadata: poolMeta(pool) });
+    if (present && !ownedIf(pool, present)) assertDerived(present, { metadata: poolMeta(pool) });
     if (present && isDeleting(present)) return;
 
     await keepParts({
@@ -157,7 +169,9 @@ export class NodePoolController implements Controller<NodePool> {
       );
       await keepHealthCheck(pass, pool, false);
       if (found) {
-        await objects.delete(MachineDeployment, await objects.patch(MachineDeployment, found, holding(found, false)));
+        const finalizers = withFinalizer(found, Finalizer.machineDeployment);
+        const patch = combinePatches(holding(found, false), { metadata: { finalizers } });
+        await objects.delete(MachineDeployment, await objects.patch(MachineDeployment, found, patch));
         const deleting = conditionOf(found, "Deleting")?.message || "Waiting for its Machines to go";
         return this.#report(pass, pool, cluster, { deleting });
       }

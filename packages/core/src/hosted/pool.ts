@@ -150,7 +150,7 @@ export function deploymentPatch(pool: NodePool, design: Design, present: Machine
   // `rollout restart` on the MachineDeployment is the way to replace a pool's machines as they are.
   const rollout = nonEmpty({ ...wanted.rollout, after: present?.spec.rollout?.after });
   return combinePatches(
-    { metadata: present ? undefined : { ...metadata, finalizers: [Finalizer.machineDeployment] } },
+    { metadata: present ? { labels: metadata.labels } : { ...metadata, finalizers: [Finalizer.machineDeployment] } },
     { metadata: propagate(present ?? { metadata }, { annotations }) },
     { spec: mergePatchBetween(present?.spec, { ...wanted, rollout }) },
   );

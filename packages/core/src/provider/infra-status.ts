@@ -1,11 +1,13 @@
-import { acceptance, conditionOf, flag, type Stamp, type Verdict, withVerdicts } from "../api/conditions.ts";
+import { acceptance, conditionOf, type Stamp, type Verdict, withVerdicts } from "../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../api/contract.ts";
+import type { Hold } from "../api/hold.ts";
 import { applyMergePatch, type Fields } from "../api/json.ts";
 import type { Kind } from "../api/kind.ts";
 import { Annotation, Finalizer, infrastructureFinalizer, Label } from "../api/names.ts";
 import type { ResourceType } from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
 import type { Pass } from "../runtime/controller.ts";
+import { pausedVerdict } from "../runtime/status.ts";
 import { identityOf } from "./identity.ts";
 import { recovered, recoveryCopyOf, withRecoveryCopy } from "./recovery.ts";
 
@@ -21,7 +23,7 @@ export const asInfraKind = (kind: Kind) => kind as unknown as InfraKind;
 export interface InfraReport {
   /** Left as it is when absent. */
   ready?: Verdict;
-  pause?: string;
+  pause?: Hold;
   fields?: Fields;
   /** A person should hear of it. */
   alarming?: boolean;
@@ -63,7 +65,7 @@ export async function reportInfra(pass: Pass, kind: InfraKind, object: ContractO
   const stamp = stampFor(pass, kind, object);
   const verdicts = {
     ...(ready && { Ready: ready }),
-    Paused: flag("Paused", pause !== undefined, pause),
+    Paused: pausedVerdict(pause),
     SpecAccepted: acceptance(refusalOf(kind as Kind, object)),
   };
 

@@ -8,7 +8,7 @@ import { Machine } from "../../api/kinds/machine.ts";
 import { Finalizer } from "../../api/names.ts";
 import { beside, hasFinalizer, isDeleting, keyOf, ownerOf } from "../../api/object.ts";
 import type { Workload, Workloads } from "../../clusters/workloads.ts";
-import { type ClusterFacts, pauseOf, readCluster } from "../../provider/context.ts";
+import { type ClusterFacts, holdOf, readCluster } from "../../provider/context.ts";
 import type { Registry } from "../../provider/registry.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../runtime/status.ts";
@@ -73,7 +73,7 @@ export class MachineController implements Controller<Machine> {
     const deleting = isDeleting(stored);
     if (deleting && !hasFinalizer(stored, Finalizer.machine)) return done;
     const cluster = await readCluster(objects, stored, stored.spec.clusterName);
-    const pause = pauseOf(stored, cluster);
+    const pause = holdOf(stored, cluster);
     if (pause) return acknowledgePause(pass, Machine, stored, pause);
     if (!cluster && !deleting) return this.#awaitCluster(pass, stored);
 

@@ -9,6 +9,7 @@ import { claimPart, cloneOf, type Part, readPart } from "../../clusters/parts.ts
 import type { Pass } from "../../runtime/controller.ts";
 import { readReferenced } from "../../runtime/references.ts";
 import { handDown, inherited, propagate } from "../propagation.ts";
+import { awaitsRestoredParts } from "../restore.ts";
 
 export interface MachineParts {
   infra: Part;
@@ -38,7 +39,10 @@ async function ensurePart(
   const part = await readPart(pass, machine, ref);
   if (isDeleting(machine)) return part;
   // A machine that has had an instance is never given another.
-  if (part.missing && templateName && !machine.spec.providerID) return clone(pass, machine, part, templateName);
+  if (part.missing && templateName && !machine.spec.providerID) {
+    if (!awaitsRestoredParts(pass, machine)) return clone(pass, machine, part, templateName);
+    return { ...part, absence: `${part.absence}. This Machine was restored, and waits five minutes for it` };
+  }
   const fromPool = annotationOf(machine, Annotation.propagated) !== undefined;
   const marks = fromPool && part.object ? propagate(part.object, inherited(machine)) : undefined;
   return claimPart(pass, machine, machine.spec.clusterName, part, marks);

@@ -5,7 +5,7 @@ import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { CLUSTER_SECRET, Label } from "../../api/names.ts";
-import { beside, controlledBy, controllerOf, isDeleting } from "../../api/object.ts";
+import { beside, controlledBy, controllerOf, isDeleting, labelOf } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../runtime/status.ts";
@@ -31,6 +31,17 @@ function secretFor(config: ContractObject, cluster: ClusterFacts, { value, forma
   return { metadata, type: CLUSTER_SECRET, data: Object.fromEntries(entries) };
 }
 
+/** Takes back a Secret that has lost its owner, as in a restore, so that it goes with its Machine. */
+async function fetchSecret(
+  { objects, cluster }: Pick<BootstrapContext, "objects" | "cluster">,
+  config: ContractObject,
+) {
+  const secret = await objects.fetch(Secret, config.metadata);
+  const isData = secret?.type === CLUSTER_SECRET && secretBytes(secret, "format") !== undefined;
+  if (!isData || controllerOf(secret) || labelOf(secret, Label.clusterName) !== cluster.name) return secret;
+  return objects.patch(Secret, secret, { metadata: { ownerReferences: [controlledBy(config)] } });
+}
+
 export class BootstrapController implements Controller<ContractObject> {
   readonly name: string;
   readonly type: InfraKind;
@@ -54,7 +65,11 @@ export class BootstrapController implements Controller<ContractObject> {
 
     // The Machine's spec remembers where a restore has lost the status.
     const handedOver = dataSecretOf(config) !== undefined || owner.dataSecretName === config.metadata.name;
-    if (owner.facts.joined && handedOver) return this.#report(pass, config, yes("Ready"));
+    if (owner.facts.joined && handedOver) {
+      // A config without a status has been restored, and so has its Secret.
+      if (dataSecretOf(config) === undefined) await fetchSecret({ objects: pass.objects, cluster }, config);
+      return this.#report(pass, config, yes("Ready"));
+    }
     const refusal = handedOver ? undefined : refusalOf(this.#actuator.kind, config);
     if (refusal) return this.#report(pass, config, no("InvalidSpec", refusal));
 
@@ -76,7 +91,7 @@ export class BootstrapController implements Controller<ContractObject> {
   }
 
   async #provide(config: ContractObject, context: BootstrapContext, handedOver: boolean) {
-    const stored = await context.objects.fetch(Secret, config.metadata);
+    const stored = await fetchSecret(context, config);
     const secret = handedOver ? stored : await this.#ensureSecret(config, context, stored);
     if (secret && "waitingFor" in secret) return secret;
     const credential = secretBytes(secret, "credential")?.toString();

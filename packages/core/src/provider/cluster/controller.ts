@@ -1,7 +1,8 @@
 // Drives any cluster actuator.
 
-import { no, unknown } from "../../api/conditions.ts";
+import { conditionOf, no, unknown } from "../../api/conditions.ts";
 import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
+import { nonEmpty } from "../../api/json.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
 import { infrastructureFinalizer } from "../../api/names.ts";
 import { hasFinalizer, isDeleting, keyOf } from "../../api/object.ts";
@@ -12,7 +13,7 @@ import { type Clock, withTimeout } from "../../runtime/clock.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { isStoreError } from "../../store/errors.ts";
-import { type ClusterFacts, type Host, pauseOf, readCluster } from "../context.ts";
+import { type ClusterFacts, holdOf, type Host, readCluster } from "../context.ts";
 import { asProviderError } from "../errors.ts";
 import { identityOf, newIdentity } from "../identity.ts";
 import { asInfraKind, type InfraKind, type InfraReport, reportInfra } from "../infra-status.ts";
@@ -21,6 +22,7 @@ import { RESTING_POLL_MS, retryPeriod } from "../polling.ts";
 import { RecordedTimes } from "../recorded-times.ts";
 import { recover, recovered } from "../recovery.ts";
 import type { ClusterActuator, ClusterDriver } from "./actuator.ts";
+import { hasLostManagedBy, MANAGED_BY_REMOVED } from "./managed-by.ts";
 import { Turn } from "./turn.ts";
 
 const PASS_TIMEOUT_MS = 300_000;
@@ -81,10 +83,10 @@ export class InfraClusterController implements Controller<ContractObject> {
   async reconcile(stored: ContractObject, pass: Pass): Promise<Outcome> {
     const deleting = isDeleting(stored);
     if (deleting && !hasFinalizer(stored, this.#finalizer)) return done;
-    if (isExternallyManaged(stored)) return deleting ? this.#release(pass, stored) : done;
+    if (isExternallyManaged(stored)) return deleting ? this.#release(pass, stored) : this.#leaveAlone(pass, stored);
 
     const cluster = await readCluster(pass.objects, stored, clusterNameOf(recovered(stored)));
-    const pause = pauseOf(stored, cluster);
+    const pause = holdOf(stored, cluster);
     if (pause) return this.#rest(pass, stored, { pause });
 
     const object = await recover(pass.objects, this.type, stored);
@@ -97,6 +99,8 @@ export class InfraClusterController implements Controller<ContractObject> {
       }
     } else {
       if (!cluster?.identity || cluster.spec.infrastructureRef?.name !== object.metadata.name) return done;
+      if (await hasLostManagedBy(pass.objects, cluster, object))
+        return this.#rest(pass, object, { ready: MANAGED_BY_REMOVED, alarming: true });
       const refusal = refusalOf(this.#actuator.kind, object);
       if (refusal) return this.#rest(pass, object, { ready: no("InvalidSpec", refusal), alarming: true });
     }
@@ -158,6 +162,14 @@ export class InfraClusterController implements Controller<ContractObject> {
     const memory = this.#memories.get(keyOf(object.metadata));
     if (memory) memory.quiet = undefined;
     await reportInfra(pass, this.type, object, report);
+    return done;
+  }
+
+  /** The status is its author's, so all that is written is the end of our own hold. */
+  async #leaveAlone(pass: Pass, object: ContractObject): Promise<Outcome> {
+    if (conditionOf(object, "Ready")?.reason !== MANAGED_BY_REMOVED.reason) return done;
+    const conditions = object.status?.conditions?.filter(({ type }) => type !== "Ready" && type !== "Paused");
+    await pass.objects.setStatus(this.type, object, { ...object.status, conditions: nonEmpty(conditions) });
     return done;
   }
 

@@ -2,6 +2,7 @@
 
 import { no, type Verdict } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
+import type { Hold } from "../../api/hold.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
@@ -10,7 +11,8 @@ import { beside, hasAnnotation, isDeleting, type KubeObject, ownerOf } from "../
 import { refusalOf } from "../../api/validate.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { readReferenced } from "../../runtime/references.ts";
-import { pauseOf, readCluster } from "../context.ts";
+import { hasLostManagedBy } from "../cluster/managed-by.ts";
+import { type ClusterFacts, holdOf, readCluster } from "../context.ts";
 import { recovered } from "../recovery.ts";
 import type { Registry } from "../registry.ts";
 import type { BootstrapData, MachineFacts } from "./actuator.ts";
@@ -32,14 +34,24 @@ const ownerView = (machine: Machine) => ({
   } satisfies MachineFacts,
 });
 
+const ownersPause = (name: string): Hold => ({ reason: "Paused", message: `Machine ${name} is paused` });
+
+/** As it was before any write stripped it, since machines are launched and kept by what it says. */
+async function readInfraCluster(pass: Pass, cluster: ClusterFacts): Promise<ContractObject | undefined> {
+  const stored = await readReferenced<ContractObject>(pass, { metadata: cluster }, cluster.spec.infrastructureRef);
+  if (!stored || !(await hasLostManagedBy(pass.objects, cluster, stored))) return stored && recovered(stored);
+  const annotations = { ...stored.metadata.annotations, [Annotation.managedBy]: "" };
+  return { ...stored, metadata: { ...stored.metadata, annotations } };
+}
+
 export async function readSurroundings(pass: Pass, object: ContractObject) {
   const reference = ownerOf(object, Machine);
   const named = reference && (await pass.objects.view(Machine, beside(object, reference.name), ownerView));
   const owner = named?.uid === reference?.uid ? named : undefined;
   const cluster = await readCluster(pass.objects, object, owner?.clusterName ?? clusterNameOf(recovered(object)));
-  const infraCluster = await readReferenced<ContractObject>(pass, object, cluster?.spec.infrastructureRef);
-  const pause = pauseOf(object, cluster) ?? (owner?.paused ? `Machine ${owner.facts.name} is paused` : undefined);
-  return { owner, cluster, infraCluster: infraCluster && recovered(infraCluster), pause };
+  const infraCluster = cluster && (await readInfraCluster(pass, cluster));
+  const pause = holdOf(object, cluster) ?? (owner?.paused ? ownersPause(owner.facts.name) : undefined);
+  return { owner, cluster, infraCluster, pause };
 }
 
 export type Surroundings = Awaited<ReturnType<typeof readSurroundings>>;
