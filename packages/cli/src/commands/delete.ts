@@ -17,7 +17,7 @@ export default async function remove(
     const title = `${object.kind}/${object.metadata.name}`;
     if (!options.yes) await confirm(`Delete ${title}${cluster ? " and every machine that it has" : ""}?`);
 
-    const held = await deleteObject(session.store, target);
+    const held = await deleteObject(session.store, target, session.registry);
     if (held) await waitFor(session, cluster ? [cluster] : [], { gone: object });
     teller(options)(`${title} ${held && !options.wait ? "is being deleted" : "deleted"}`);
   });

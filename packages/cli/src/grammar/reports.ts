@@ -19,7 +19,9 @@ export function addReports(program: Command): void {
   program
     .command("orphans")
     .description("report cloud resources without objects, Machines without instances and Nodes without Machines")
-    .addHelpText("after", examples("orphans -o json"))
+    .option("-f, --filename <path...>", "also search the accounts that these manifests name")
+    .option("--substitute", "replace ${VAR} with values from the environment")
+    .addHelpText("after", examples("orphans -o json", "orphans -f deleted-cluster.yaml"))
     .action(running(() => import("../commands/orphans.ts")));
 
   program

@@ -22,6 +22,8 @@ export const Label = {
   /** On what was made for a HostedCluster or NodePool: its name. */
   hostedCluster: "ironherd.io/hosted-cluster",
   nodePool: "ironherd.io/node-pool",
+  /** On a Secret with the finalizer of this name, since no list can select by finalizer. */
+  credentials: "ironherd.io/credentials",
 } as const;
 
 export const MANAGED_BY_IRONHERD = "ironherd";
@@ -69,7 +71,7 @@ export const Annotation = {
   propagated: "ironherd.io/propagated",
   /** What an unfinished move has done to the object, so that it can be undone. */
   move: "ironherd.io/move",
-  /** On a Cluster in a backup: the format, and whether the user had paused it. */
+  /** On a Cluster in a backup: the format, whether the user had paused it, and what was saved. */
   backup: "ironherd.io/backup",
   /** On the embedded store's namespace `default`: the file in which the store was last opened. */
   storeFile: "ironherd.io/store-file",

@@ -3,18 +3,13 @@
 import { kindOfClone, type TemplateObject } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
 import { valueAt } from "../api/json.ts";
-import { Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
-import { targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { isControlPlane, type Machine } from "../api/kinds/machine.ts";
 import { desiredReplicas } from "../api/kinds/pool.ts";
 import { beside, typeOf } from "../api/object.ts";
 import { reference, type TypedReference } from "../api/schema.ts";
 import { validateSpec } from "../api/validate.ts";
-import { credentialsCopyName } from "../hosted/copies.ts";
 import type { Prepared } from "../manifest/prepare.ts";
-import { Future, type Outlook } from "../plan/future.ts";
-import { foreseeHosted } from "../plan/hosted.ts";
 import { clusterFacts } from "../provider/context.ts";
 import type { Check, Demand, Patient } from "../provider/doctor.ts";
 import type { Provider } from "../provider/provider.ts";
@@ -24,7 +19,7 @@ import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../repo
 import { childOf, systemClock } from "../runtime/clock.ts";
 import { listAll } from "../store/store.ts";
 import { type EngineOptions, hostFor } from "./engine.ts";
-import { foreseenStore } from "./foresight.ts";
+import { storeWith } from "./foresight.ts";
 import { checkFields } from "./gaps.ts";
 import { checkHolds, checkJournals } from "./holds.ts";
 import { checkInstallation } from "./installation.ts";
@@ -81,27 +76,13 @@ async function patientsOf(observer: Observer, registry: Registry, provider: Prov
   return patients;
 }
 
-/** With what HostedClusters will make, their credentials included. */
-async function withHosted(observer: Observer, registry: Registry, { changes, clusters }: Prepared): Promise<Outlook[]> {
-  const future = new Future(observer, changes);
-  const all: Outlook[] = [...changes, ...(await foreseeHosted(future, registry, clusters)).changes];
-  for (const ref of clusters) {
-    const source = (await future.hosted(ref))?.cluster.spec.credentials;
-    const secret = source && (await future.get<Secret>(Secret, { ...ref, name: source.name }));
-    const metadata = { ...targetOf(ref), name: credentialsCopyName(ref.name) };
-    if (secret) all.push({ type: Secret, before: undefined, after: { ...secret, metadata } });
-  }
-  return all;
-}
-
 /** Changes nothing. Each check is told as soon as it has been made. */
 export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
   const { registry, namespace, prepared, clock = systemClock } = options;
   for (const check of await checkInstallation(options.store, registry)) onCheck(check);
   for (const check of await checkJournals(options.store, namespace)) onCheck(check);
 
-  const changes = prepared ? await observing(options, (observer) => withHosted(observer, registry, prepared)) : [];
-  const store = foreseenStore(options.store, changes, clock.now());
+  const store = await storeWith(options, prepared);
   for (const check of await checkFields(store, registry, namespace)) onCheck(check);
   const host = hostFor(options);
   await observing({ ...options, store }, async (observer) => {

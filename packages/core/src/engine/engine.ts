@@ -20,6 +20,7 @@ import { BootstrapController } from "../provider/bootstrap/controller.ts";
 import { InfraClusterController } from "../provider/cluster/controller.ts";
 import { createHost, type Host } from "../provider/context.ts";
 import { isActuator } from "../provider/control-plane/actuator.ts";
+import { startReleaseQueue } from "../provider/credentials-release.ts";
 import { credentialsControllers } from "../provider/credentials.ts";
 import { capacityControllers } from "../provider/machine/capacity.ts";
 import { InfraMachineController } from "../provider/machine/controller.ts";
@@ -93,7 +94,6 @@ function controllersFor(registry: Registry, host: Host): Controller[] {
         : []),
       ...(provider.controllers?.(host, registry) ?? []),
     ]),
-    ...credentialsControllers(registry),
   ];
 }
 
@@ -143,12 +143,16 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
     signal: calls.signal,
     checkLease: leadership.check,
   };
-  const controllers = controllersFor(registry, host);
+  const releases = startReleaseQueue(registry, runtime);
+  const controllers = [
+    ...controllersFor(registry, host),
+    ...credentialsControllers(registry, (secret) => releases.add(secret)),
+  ];
   const running = controllers.map((controller) => startController(controller, runtime));
 
   return {
     get idle() {
-      return running.every(({ idle }) => idle);
+      return releases.idle && running.every(({ idle }) => idle);
     },
     headcount: () =>
       headcountOf(running[controllers.findIndex(({ type }) => type === Machine)]!.objects() as Machine[]),
@@ -158,7 +162,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
         cache.stop();
       };
       const cancel = clock.after(graceMs, abort);
-      await Promise.all(running.map((controller) => controller.stop()));
+      await Promise.all([...running, releases].map((controller) => controller.stop()));
       cancel();
       abort();
       unlink();

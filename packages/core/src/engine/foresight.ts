@@ -1,14 +1,22 @@
 import { once } from "node:events";
+import { Secret } from "../api/kinds/builtin.ts";
+import { targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { asStored, byName, keyOf, type KubeObject, type ResourceType, sameKind } from "../api/object.ts";
 import { matchesSelector } from "../api/selector.ts";
-import type { Change } from "../manifest/prepare.ts";
+import { credentialsCopyName } from "../hosted/copies.ts";
+import type { Change, Prepared } from "../manifest/prepare.ts";
+import { Future, type Outlook } from "../plan/future.ts";
+import { foreseeHosted } from "../plan/hosted.ts";
+import type { Registry } from "../provider/registry.ts";
+import { type Observer, type ObserverOptions, observing } from "../report/snapshot.ts";
+import { systemClock } from "../runtime/clock.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type ListOptions, type Store } from "../store/store.ts";
 
 const refuse = () => Promise.reject(new Error("nothing may be changed here"));
 
 /** The store as it would be with these changes. It cannot be written, and it stands still. */
-export function foreseenStore(store: Store, changes: readonly Pick<Change, "type" | "after">[], now: number): Store {
+function foreseenStore(store: Store, changes: readonly Pick<Change, "type" | "after">[], now: number): Store {
   const declared = <T extends KubeObject>(type: ResourceType<T>, { namespace, name, selector }: ListOptions) =>
     changes
       .filter((change) => sameKind(change.type, type))
@@ -37,4 +45,24 @@ export function foreseenStore(store: Store, changes: readonly Pick<Change, "type
     delete: refuse,
     close: async () => {},
   };
+}
+
+/** With what HostedClusters will make, their credentials included. */
+async function withHosted(observer: Observer, registry: Registry, { changes, clusters }: Prepared): Promise<Outlook[]> {
+  const future = new Future(observer, changes);
+  const all: Outlook[] = [...changes, ...(await foreseeHosted(future, registry, clusters)).changes];
+  for (const ref of clusters) {
+    const source = (await future.hosted(ref))?.cluster.spec.credentials;
+    const secret = source && (await future.get<Secret>(Secret, { ...ref, name: source.name }));
+    const metadata = { ...targetOf(ref), name: credentialsCopyName(ref.name) };
+    if (secret) all.push({ type: Secret, before: undefined, after: { ...secret, metadata } });
+  }
+  return all;
+}
+
+/** The store with these manifests laid over it, and with all that follows from them. */
+export async function storeWith(options: ObserverOptions, prepared: Prepared | undefined): Promise<Store> {
+  const { store, registry, clock = systemClock } = options;
+  const changes = prepared ? await observing(options, (observer) => withHosted(observer, registry, prepared)) : [];
+  return foreseenStore(store, changes, clock.now());
 }

@@ -17,6 +17,9 @@ import { CONTROL_PLANE_API, Finalizer, Label } from "../api/names.ts";
 import {
   beside,
   controllerOf,
+  hasFinalizer,
+  isDeleting,
+  keyOf,
   type KubeObject,
   labelOf,
   type ObjectRef,
@@ -29,8 +32,9 @@ import { formatProblem, validateSpec } from "../api/validate.ts";
 import { didYouMean } from "../api/words.ts";
 import { poolMeta } from "../hosted/pool.ts";
 import { clusterFacts, holdOf } from "../provider/context.ts";
+import { releaseIfUnused } from "../provider/credentials-release.ts";
+import { recovered } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
-import { withFinalizer } from "../runtime/objects.ts";
 import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { assertInstalled } from "./installation.ts";
@@ -79,7 +83,7 @@ export interface Target {
 export async function findObject(store: Store, kind: NamedKind, ref: ObjectRef): Promise<Target | undefined> {
   const object = await store.get(kind, ref);
   if (!object) return void (await assertInstalled(store, [kind]));
-  const name = kind.group && kind.namespaced ? clusterNameOf(object) : undefined;
+  const name = kind.group && kind.namespaced ? clusterNameOf(recovered(object)) : undefined;
   const cluster = name === undefined ? undefined : beside(object, name);
   const hosted = sameKind(kind, HostedCluster) || sameKind(kind, NodePool);
   const found = cluster && (await store.get(Cluster, hosted ? targetOf(cluster) : cluster));
@@ -139,18 +143,31 @@ export async function steerRollout(
   return store.patch(kind, object.metadata, { spec: ROLLOUT_PATCHES[action](now) });
 }
 
+const OWN_FINALIZERS: [ResourceType, string][] = [
+  [Cluster, Finalizer.cluster],
+  [Machine, Finalizer.machine],
+  [HostedCluster, Finalizer.hosted],
+  [NodePool, Finalizer.hosted],
+];
+
 /**
  * Begins the deletion, and tells whether a controller has work to do before the object is gone.
  * A paused object is refused: it would be deleted whenever someone ends the pause.
+ * With a registry, a credentials Secret whose users have all gone is released.
  */
-export async function deleteObject(store: Store, { kind, object, pause }: Target): Promise<boolean> {
+export async function deleteObject(
+  store: Store,
+  { kind, object, pause }: Target,
+  registry?: Registry,
+): Promise<boolean> {
   if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}`);
   if (sameKind(kind, Namespace))
     throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
-  // A Cluster or Machine that no manager has seen yet would go at once, and leave its parts behind.
-  const finalizer = sameKind(kind, Cluster) ? Finalizer.cluster : sameKind(kind, Machine) && Finalizer.machine;
-  const finalizers = finalizer && withFinalizer(object, finalizer);
-  if (finalizers) {
+  if (registry && sameKind(kind, Secret)) await releaseIfUnused(store, registry, keyOf(object.metadata));
+  // One that no manager has seen since it was created or replaced would go at once, and leave its parts behind.
+  const own = OWN_FINALIZERS.filter(([type]) => sameKind(kind, type)).map(([, name]) => name);
+  const finalizers = [...new Set([...(recovered(object).metadata.finalizers ?? []), ...own])];
+  if (!isDeleting(object) && !finalizers.every((name) => hasFinalizer(object, name))) {
     await store.patch(kind, object.metadata, {
       metadata: { finalizers, resourceVersion: object.metadata.resourceVersion },
     });

@@ -10,14 +10,21 @@ import { Annotation } from "../api/names.ts";
 import { annotationOf, titleOf, typeOf, type Unstructured } from "../api/object.ts";
 import { type Finding, ManifestError, parseSource, readSources } from "../manifest/documents.ts";
 import { inParallel } from "../runtime/parallel.ts";
+import { type Backup, type Contents, contents, contentsOf } from "./completeness.ts";
 import { decode, encode } from "./formats.ts";
+import type { Vertex } from "./graph.ts";
 import { idOf, isCluster, type Item } from "./item.ts";
 import { annotating, patched, pauseFieldOf, unmarked } from "./marks.ts";
 
 const LONGEST_FILE_NAME = 240;
 
-/** `spec.paused` as the user had it. */
-const note = z.object({ paused: z.boolean().optional() });
+/** `paused` is `spec.paused` as the user had it. */
+const note = z.object({ paused: z.boolean().optional(), contents: contents.optional() });
+
+function noteOn({ object }: Item) {
+  const text = annotationOf(object, Annotation.backup);
+  return text === undefined ? undefined : decode(note, text, `the backup of ${titleOf(object)}`);
+}
 
 const storedObject = z.looseObject({
   apiVersion: z.string(),
@@ -26,10 +33,12 @@ const storedObject = z.looseObject({
 });
 
 /** A Cluster is saved paused, or its controllers would act while clusterctl is still restoring its parts. */
-function packed(held: Item): Unstructured {
+function packed(held: Vertex, contentsFor: (cluster: Vertex) => Contents): Unstructured {
   const item = unmarked(held);
   if (!isCluster(item)) return item.object;
-  const noted = annotating({ [Annotation.backup]: encode({ paused: pauseFieldOf(item) }) });
+  const noted = annotating({
+    [Annotation.backup]: encode({ paused: pauseFieldOf(item), contents: contentsFor(held) }),
+  });
   return patched(item, { ...noted, spec: { paused: true } }).object;
 }
 
@@ -38,8 +47,7 @@ function unpacked(item: Item, ours: boolean): Item {
   const { object } = item;
   if (!ours && object.kind === "ClusterClass") return patched(item, annotating({ [Annotation.paused]: null }));
   if (!isCluster(item)) return item;
-  const text = annotationOf(object, Annotation.backup);
-  const { paused = null } = text === undefined ? {} : decode(note, text, `the backup of ${titleOf(object)}`);
+  const { paused = null } = noteOn(item) ?? {};
   return patched(item, { ...annotating({ [Annotation.backup]: null }), spec: { paused } });
 }
 
@@ -74,9 +82,10 @@ async function writeDurably(file: string, text: string): Promise<void> {
 }
 
 /** The folder appears by one rename, so it is complete or absent. */
-export async function writeBackup(directory: string, items: readonly Item[]): Promise<void> {
+export async function writeBackup(directory: string, items: readonly Vertex[]): Promise<void> {
   const draft = join(dirname(directory), `.${basename(directory)}.ironherd-partial`);
-  const objects = items.map(packed);
+  const contentsFor = contentsOf(items);
+  const objects = items.map((item) => packed(item, contentsFor));
   const names = fileNames(objects);
   try {
     await rm(draft, { recursive: true, force: true });
@@ -98,8 +107,7 @@ function itemOf(object: Unstructured): Item {
   return { type: { ...builtin<Unstructured>(group, kind, traits), version }, object };
 }
 
-/** The objects as their user had them. */
-export async function readBackup(directory: string): Promise<Item[]> {
+export async function readBackup(directory: string): Promise<Backup> {
   const findings: Finding[] = [];
   const objects = new Map<string, Unstructured>();
   for (const { file, value } of (await readSources([directory])).flatMap((source) => parseSource(source, findings))) {
@@ -115,5 +123,13 @@ export async function readBackup(directory: string): Promise<Item[]> {
   if (findings.length > 0) throw new ManifestError(findings);
   const items = [...objects.values()].map(itemOf);
   const ours = items.some(({ object }) => annotationOf(object, Annotation.backup) !== undefined);
-  return items.map((item) => unpacked(item, ours));
+  const noted = items.filter(isCluster).flatMap((item) => {
+    const saved = noteOn(item)?.contents;
+    return saved?.uid === item.object.metadata.uid ? [[idOf(item.object), saved] as const] : [];
+  });
+  return {
+    items: items.map((item) => unpacked(item, ours)),
+    writer: ours ? "ironherd" : "clusterctl",
+    contents: new Map(noted),
+  };
 }

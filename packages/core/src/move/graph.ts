@@ -7,6 +7,7 @@ import { HostedCluster, hostedClusterOf } from "../api/kinds/hosted/hosted-clust
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { CLUSTER_API } from "../api/names.ts";
 import { sameKind } from "../api/object.ts";
+import { recovered } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
 import { isCluster, isHosted, type Item } from "./item.ts";
 import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
@@ -27,7 +28,7 @@ const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-clien
 const HOSTED = { group: HostedCluster.group, kind: HostedCluster.kind };
 
 function softHolders(item: Item): Link[] {
-  const { type, object } = item;
+  const [type, object] = [item.type, recovered(item.object)];
   const maker = isCluster(item) ? hostedClusterOf(object) : undefined;
   if (isCluster(item) || isHosted(item)) return maker ? [{ ...HOSTED, ...maker, declared: true }] : [];
   if (sameKind(type, NodePool)) return [{ ...HOSTED, name: clusterNameOf(object) ?? "" }];

@@ -88,7 +88,7 @@ async function commit(look: Look, journal: Journal, { onProgress }: Options): Pr
 }
 
 async function finish(source: Departure, target: Target, journal: Journal, look: Look, options: Options) {
-  const { namespace, clock = systemClock } = options;
+  const { clock = systemClock } = options;
   const { record } = journal;
   const present = await target.read();
   const taken = new Set(record.taken);
@@ -97,7 +97,7 @@ async function finish(source: Departure, target: Target, journal: Journal, look:
     const titles = someOf(lost.map(({ object }) => titleOf(object)));
     throw new Error(`the target no longer has ${titles}, so the source keeps its own: create them there again`);
   }
-  await letGo(source.site, namespace, look.items, record, clock.now());
+  await letGo(source.site, options, look.items, record, clock.now());
 
   const { store, call } = target.site;
   const returned = [...present.values()].filter(

@@ -14,6 +14,8 @@ export interface Link {
   namespace?: string;
   /** Certain to be a reference, and allowed to leave its namespace. */
   declared?: boolean;
+  /** What it names may rightly not exist yet. */
+  mayComeLater?: boolean;
 }
 
 const SECRET_FIELD = /(secret(Ref|KeyRef|Name)?|credentials(Ref|Name)|^identityRef|(^user|^meta|network)Data(Name)?)$/i;
@@ -61,12 +63,18 @@ function hostLinks(object: Unstructured): Link[] {
   return key ? [{ group: "metal3.io", kind: "BareMetalHost", ...refOf(key) }] : [];
 }
 
-export const linksOf = (object: Unstructured, registry: Registry): Link[] => [
-  ...registry.referencesOf(object).map((reference) => ({ ...reference, declared: true })),
-  ...classLinks(object),
-  ...hostLinks(object),
-  ...customaryLinks("spec", object.spec),
-];
+export function linksOf(object: Unstructured, registry: Registry): Link[] {
+  const declared = registry.referencesOf(object).map((reference) => ({ ...reference, declared: true }));
+  // A provider knows the namespace that its field leaves out.
+  const isNews = (guess: Link) =>
+    guess.namespace !== undefined || !declared.some(({ kind, name }) => kind === guess.kind && name === guess.name);
+  return [
+    ...declared,
+    ...classLinks(object),
+    ...hostLinks(object),
+    ...customaryLinks("spec", object.spec).filter(isNews),
+  ];
+}
 
 /** A tenant must not be able to have another namespace's Secret carried off by naming it. */
 export const mayLeaveNamespace = (from: Unstructured, link: Link) => link.declared || !from.metadata.namespace;

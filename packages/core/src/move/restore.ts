@@ -5,9 +5,11 @@ import { InputError } from "../api/errors.ts";
 import { digest } from "../api/json.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { departureOf, tombstoneOf } from "../api/tombstone.ts";
+import { someOf } from "../api/words.ts";
 import { ensureNamespace } from "../manifest/apply.ts";
 import type { Store } from "../store/store.ts";
 import { differencesFromCloud } from "./activate.ts";
+import { lostFrom } from "./completeness.ts";
 import { readBackup } from "./directory.ts";
 import { graphOf } from "./graph.ts";
 import { idOf, isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
@@ -25,7 +27,11 @@ interface Options extends MoveOptions {
   directory: string;
   /** End the pause. Only for a cluster that no other manager has any longer. */
   activate?: boolean;
+  /** Restore although files are missing. What they stood for may be launched again, or never deleted. */
+  allowIncomplete?: boolean;
 }
+
+const MOST_NAMED = 20;
 
 function planRestore(items: Item[], namespace: string, { clusters, registry }: Options): Plan {
   if (!clusters) {
@@ -45,7 +51,8 @@ function planRestore(items: Item[], namespace: string, { clusters, registry }: O
 
 async function open(options: Options) {
   const location = resolve(options.directory);
-  const items = await readBackup(location);
+  const backup = await readBackup(location);
+  const { items } = backup;
   const namespaced = [...items.filter(isRoot), ...items].find(({ type }) => type.namespaced);
   const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
   const plan = planRestore(items, namespace, options);
@@ -59,7 +66,7 @@ async function open(options: Options) {
   const command = { job: "restore", id, peer: { id, location }, asked: options.clusters } as const;
   const target = new Target(site, options.registry, id);
   await target.expect(plan.entries);
-  return { plan, namespace, command, journal, target };
+  return { backup, plan, namespace, command, journal, target };
 }
 
 async function buried({ site: { store, call } }: Target, { entries }: Plan): Promise<string[]> {
@@ -85,9 +92,16 @@ async function keepPaused({ site }: Target, items: readonly Item[], id: string):
 
 /** Creates what a backup holds, or finishes doing so. Its clusters stay paused unless `activate` is set. */
 export async function restore(options: Options): Promise<MoveReport> {
-  const { plan, namespace, command, journal: earlier, target } = await open(options);
+  const { backup, plan, namespace, command, journal: earlier, target } = await open(options);
   const { entries } = plan;
   const { id } = command;
+  const lost = lostFrom(backup, entries);
+  if (lost.length > 0 && !options.allowIncomplete) {
+    throw new InputError(
+      `the backup in ${command.peer.location} is incomplete: it lacks ${someOf(lost, MOST_NAMED)}.\n` +
+        '  Nothing was changed. Find the missing files, or add --allow-incomplete and see what leaks with "ironherd orphans".',
+    );
+  }
   earlier?.assertResumable(command);
   refuseFor([...(await buried(target, plan)), ...(await missingJournalRights(target.site, namespace))]);
   const found = await target.read();
@@ -99,7 +113,11 @@ export async function restore(options: Options): Promise<MoveReport> {
     (!earlier && recorded && entries.some((entry) => isRoot(entry) && found.has(idOf(entry.object))));
   if (!complete) await checkTarget(target, entries);
 
-  const warnings = [...gapsIn(plan), ...ambientCredentials(entries, options.registry)];
+  const warnings = [
+    ...lost.map((what) => `the backup lacks ${what}`),
+    ...gapsIn(plan),
+    ...ambientCredentials(entries, options.registry),
+  ];
   const report: MoveReport = {
     clusters: clustersOf(plan),
     objects: complete ? [] : describePlan(plan),

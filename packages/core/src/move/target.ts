@@ -3,7 +3,7 @@
 import { isExternallyManaged } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
 import { digest, equal, formatPath, isFields, nonEmpty, type Path, valueAt } from "../api/json.ts";
-import { Annotation, Finalizer } from "../api/names.ts";
+import { Annotation, Finalizer, Label } from "../api/names.ts";
 import {
   annotationOf,
   type Draft,
@@ -14,6 +14,7 @@ import {
   type Unstructured,
 } from "../api/object.ts";
 import { ensureNamespace } from "../manifest/apply.ts";
+import { recovered } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
 import { isStoreError } from "../store/errors.ts";
 import { ownersFirst } from "./graph.ts";
@@ -28,7 +29,9 @@ export const MOST_ROUNDS = 6;
 /** The object as it travels: without what only its old store or its old manager could make sense of. */
 export function portable(item: Item): Item {
   const { object } = unmarked(item);
-  const { name, namespace, labels, finalizers, creationTimestamp } = object.metadata;
+  const { name, namespace, finalizers, creationTimestamp } = object.metadata;
+  const { [Label.credentials]: held, ...others } = object.metadata.labels ?? {};
+  const labels = held === undefined ? object.metadata.labels : nonEmpty(others);
   const createdAt = annotationOf(object, Annotation.createdAt) ?? creationTimestamp;
   // A manager of ours takes its hold on credentials again, and any other would never release it.
   const kept = nonEmpty(finalizers?.filter((finalizer) => finalizer !== Finalizer.credentials));
@@ -59,7 +62,7 @@ function lastingStatus({ status }: Unstructured): unknown {
 export function clashOf(coming: Item, present: Item): string | undefined {
   if (isDeleting(present.object)) return "is being deleted there";
   if (markOf(present)?.role === "arriving") return "is being brought there by another move";
-  const identity = ({ object }: Item) => annotationOf(object, Annotation.identity);
+  const identity = ({ object }: Item) => annotationOf(recovered(object), Annotation.identity);
   const same = equal(contentOf(unmarked(coming).object), contentOf(present.object));
   if (!same || identity(coming) !== identity(present)) return "exists there, and is different";
   if (!isActive(coming) || isExternallyManaged(coming.object)) return undefined;

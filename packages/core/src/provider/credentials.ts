@@ -5,31 +5,15 @@
 import { nonEmpty } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
-import { ExternalInfraCluster } from "../api/kinds/hosted/hosted-cluster.ts";
-import { Annotation, Finalizer } from "../api/names.ts";
-import {
-  annotationOf,
-  hasFinalizer,
-  isDeleting,
-  keyOf,
-  type KubeObject,
-  refOf,
-  type ResourceType,
-  sameKind,
-} from "../api/object.ts";
+import { Annotation, Finalizer, Label } from "../api/names.ts";
+import { hasFinalizer, isDeleting, keyOf, type KubeObject, refOf, type ResourceType, sameKind } from "../api/object.ts";
 import type { Controller, Pass } from "../runtime/controller.ts";
 import { withFinalizer } from "../runtime/objects.ts";
 import { done, type Outcome } from "../runtime/work-queue.ts";
 import { ignoring } from "../store/errors.ts";
 import { pauseOf, readCluster } from "./context.ts";
+import { heldBy, isFinished, released, userKindsOf } from "./credentials-release.ts";
 import type { Registry } from "./registry.ts";
-
-/** The keys of the Secrets that an object holds. */
-export const heldBy = (object: KubeObject) => annotationOf(object, Annotation.holds)?.split(",") ?? [];
-
-/** Its controllers have let it go, so it will call no cloud again. */
-const isFinished = (object: KubeObject) =>
-  isDeleting(object) && (object.metadata.finalizers ?? []).every((name) => name === Finalizer.credentials);
 
 class CredentialsController implements Controller {
   readonly name: string;
@@ -37,27 +21,41 @@ class CredentialsController implements Controller {
   readonly takesSpares: boolean;
   readonly #users: readonly ResourceType[];
   readonly #registry: Registry;
+  readonly #recheck: (secret: string) => void;
+  /** What each user held when it was last seen. */
+  readonly #held = new Map<string, string[]>();
 
-  constructor(type: ResourceType, users: readonly ResourceType[], registry: Registry) {
+  constructor(type: ResourceType, registry: Registry, recheck: (secret: string) => void) {
     this.name = `${type.kind.toLowerCase()}-credentials`;
     this.type = type;
     this.takesSpares = registry.providerOf(type)?.move?.holders?.some((kind) => kind === type) ?? false;
-    this.#users = users;
+    this.#users = userKindsOf(registry);
+    this.#recheck = recheck;
     this.#registry = registry;
   }
 
   async reconcile(user: KubeObject, pass: Pass): Promise<Outcome> {
     const { objects } = pass;
+    const own = keyOf(user.metadata);
+    const before = this.#held.get(own) ?? [];
+    this.#held.set(own, [...new Set([...before, ...heldBy(user)])]);
     if (pauseOf(user, await readCluster(objects, user, clusterNameOf(user)))) return done;
     if (isFinished(user)) {
-      for (const key of heldBy(user)) await this.#letGo(pass, user, key);
+      for (const key of this.#held.get(own) ?? []) await this.#letGo(pass, user, key);
+      this.#held.delete(own);
       await objects.release(this.type, user, Finalizer.credentials);
     } else if (!isDeleting(user)) {
       const needed = [...new Set(await this.#secretsOf(pass, user))].toSorted();
-      for (const key of heldBy(user)) if (!needed.includes(key)) await this.#letGo(pass, user, key);
+      for (const key of this.#held.get(own) ?? []) if (!needed.includes(key)) await this.#letGo(pass, user, key);
+      this.#held.set(own, needed);
       await this.#hold(pass, user, needed);
     }
     return done;
+  }
+
+  forget(user: string): void {
+    for (const secret of this.#held.get(user) ?? []) this.#recheck(secret);
+    this.#held.delete(user);
   }
 
   /** Named by the object itself, or by an identity that it names, which may in turn name another. */
@@ -83,8 +81,11 @@ class CredentialsController implements Controller {
     await objects.patch(this.type, user, { metadata: { finalizers, annotations } });
     for (const key of keys) {
       const secret = await objects.get(Secret, refOf(key));
-      if (secret)
-        await objects.patch(Secret, secret, { metadata: { finalizers: withFinalizer(secret, Finalizer.credentials) } });
+      if (!secret) continue;
+      const labels = { [Label.credentials]: "" };
+      await objects.patch(Secret, secret, {
+        metadata: { labels, finalizers: withFinalizer(secret, Finalizer.credentials) },
+      });
     }
   }
 
@@ -99,16 +100,10 @@ class CredentialsController implements Controller {
       const others = users.filter((user) => user.metadata.uid !== leaving.metadata.uid && !isFinished(user));
       if (others.some((user) => heldBy(user).includes(key))) return;
     }
-    await objects.release(Secret, secret, Finalizer.credentials);
+    await objects.patch(Secret, secret, { metadata: released(secret) });
   }
 }
 
-/** One for each kind that calls a cloud and whose provider declares references. */
-export function credentialsControllers(registry: Registry): Controller[] {
-  const users = registry.providers
-    .filter(({ move }) => move?.references !== undefined)
-    .flatMap(({ cluster, machine, move }) => [cluster?.kind, machine?.kind, ...(move?.holders ?? [])])
-    .filter((kind) => kind !== undefined);
-  const all = [...users, ExternalInfraCluster];
-  return all.map((type) => new CredentialsController(type, all, registry));
-}
+/** `recheck` is given each Secret whose user went without letting go of it. */
+export const credentialsControllers = (registry: Registry, recheck: (secret: string) => void): Controller[] =>
+  userKindsOf(registry).map((type) => new CredentialsController(type, registry, recheck));
