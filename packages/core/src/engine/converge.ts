@@ -2,7 +2,7 @@
 
 import { type Hold, isTemporary } from "../api/hold.ts";
 import { HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
-import { type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
+import { isDeleting, keyOf, type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
 import { type Goal, imposedHoldOf, pendingWork } from "../report/progress.ts";
 import { type ClusterSnapshot, type Observer, observing } from "../report/snapshot.ts";
 import { sleep, systemClock } from "../runtime/clock.ts";
@@ -45,7 +45,12 @@ interface Look extends Progress {
   holds: Hold[];
 }
 
-async function look(observer: Observer, { clusters: refs, until }: ConvergeOptions): Promise<Look> {
+/** `leaving` gathers the keys of the clusters that were seen being deleted, whose absence is then no fault. */
+async function look(
+  observer: Observer,
+  { clusters: refs, until }: ConvergeOptions,
+  leaving: Set<string>,
+): Promise<Look> {
   const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
   const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
   const holds = clusters.flatMap((snapshot) => imposedHoldOf(snapshot) ?? []);
@@ -55,7 +60,9 @@ async function look(observer: Observer, { clusters: refs, until }: ConvergeOptio
     return { clusters, holds, pending: [holds[0]?.message ?? `${titleOf(present)} still exists`] };
   }
   const missing: string[] = [];
-  for (const ref of refs.filter((_, index) => !snapshots[index])) {
+  for (const { cluster } of clusters.map((snapshot) => snapshot.hosted ?? snapshot))
+    if (isDeleting(cluster)) leaving.add(keyOf(cluster.metadata));
+  for (const ref of refs.filter((one, index) => !snapshots[index] && !leaving.has(keyOf(one)))) {
     const { departure } = await observer.holds(ref);
     if (departure) holds.push({ reason: "Moved", message: departure });
     missing.push(departure ?? `Cluster ${ref.name} does not exist`);
@@ -68,7 +75,8 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
   const { clock = systemClock, signal, timeoutMs = Infinity } = options;
   const deadline = clock.now() + timeoutMs;
   let manager: Manager | undefined;
-  let seen = await look(observer, options);
+  const leaving = new Set<string>();
+  let seen = await look(observer, options, leaving);
   try {
     for (let endedAt = Infinity; ; await sleep(clock, tickFor(seen), signal)) {
       if (seen.holds.some(isTemporary) && seen.holds.length === seen.pending.length) {
@@ -79,7 +87,7 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
       if (manager?.role === "stopped") await manager.stopped;
       // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
       const rested = typeof worker === "string" || manager?.role === "standby" || manager?.idle;
-      if (observer.takeChange()) seen = await look(observer, options);
+      if (observer.takeChange()) seen = await look(observer, options, leaving);
       const { holds, ...found } = seen;
       const standby = manager?.role === "standby" ? "another process that holds the lease" : undefined;
       const progress = { ...found, otherManager: typeof worker === "string" ? worker : standby };

@@ -104,8 +104,12 @@ export async function scalePool(store: Store, { kind, object }: Target, replicas
     throw new InputError(`${titleOf(object)} would be set back by its owner: scale machinedeployment/${owner.name}`);
   }
   const scaled = applyMergePatch(object, { spec: { replicas } }) as KubeObject;
-  const problems = "spec" in kind ? validateSpec(kind as Kind, scaled).problems : [];
-  const problem = problems.find(({ path }) => formatPath(path) === "spec.replicas");
+  const problemsOf = (one: KubeObject) => ("spec" in kind ? validateSpec(kind as Kind, one).problems : []);
+  // What was wrong before must not keep a pool from being scaled.
+  const known = new Set(problemsOf(object).map(formatProblem));
+  const problem = problemsOf(scaled).find(
+    (found) => formatPath(found.path) === "spec.replicas" || (!found.warning && !known.has(formatProblem(found))),
+  );
   if (problem) throw new InputError(`${titleOf(object)}: ${formatProblem(problem)}`);
   return store.patch(kind, object.metadata, { spec: { replicas } });
 }

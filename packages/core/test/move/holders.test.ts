@@ -62,7 +62,9 @@ test.for([
 ])("F9: the hold $reason is named by conditions, describe, doctor and delete", async ({ reason, says, doctor }) => {
   const fleet = await HOLDERS[reason](await runningFleet([pool(1)]));
   const message = expect.stringMatching(says);
-  await expect.poll(() => fleet.condition(core.Cluster, "demo", "Paused")).toMatchObject({ status: "True", message });
+  await expect
+    .poll(() => fleet.condition(core.Cluster, "demo", "Paused"))
+    .toMatchObject({ status: "True", reason, message });
   expect(core.clusterTree(await core.readSnapshot(fleet, DEMO))).toMatchObject({ state: "paused", reason: message });
   expect(await checksOf(fleet)).toContainEqual({ subject: "Cluster default/demo", result: doctor, message });
   const target = await core.findObject(fleet.store, core.MachineDeployment, { ...DEMO, name: "pool" });
@@ -139,6 +141,13 @@ test("F11: a Machine whose instance is gone is not provisioned", async () => {
   const stop = new AbortController();
   const onProgress = ({ pending }) => pending.some((why) => why.includes("no longer exists")) && stop.abort();
   expect((await waitFor(fleet, { signal: stop.signal, onProgress })).result).toBe("aborted");
+});
+
+test("a wait for a Cluster that is being deleted ends when it is gone", async () => {
+  const fleet = await runningFleet([pool(1)]);
+  await fleet.stop();
+  await fleet.delete(core.Cluster, "demo");
+  expect(await waitFor(fleet)).toMatchObject({ result: "reached", clusters: [] });
 });
 
 test("a standby is backed up as it is, and not moved", async () => {
