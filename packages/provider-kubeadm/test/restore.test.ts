@@ -1,10 +1,11 @@
-import { Cluster } from "@ironherd/core";
+import { Cluster, Machine, MachineHealthCheck } from "@ironherd/core";
 import { SimulatedMachineTemplate, simulatedProvider } from "@ironherd/core/testing";
-import kubeadm, { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
+import kubeadm, { KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
-import { fastClock, namesOf } from "../../core/test/support/fleet.ts";
+import { strip } from "../../core/test/support/careless.ts";
+import { fastClock, healthCheck, namesOf } from "../../core/test/support/fleet.ts";
 import { emptyTarget, saveAll, splitByKind } from "../../core/test/support/restore.ts";
-import { kubeadmCluster, kubeadmFleet } from "./support/fleet.ts";
+import { kubeadmCluster, kubeadmFleet, workers } from "./support/fleet.ts";
 
 const kubeadmConfigSpec = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };
 
@@ -60,4 +61,36 @@ test("F14: a cluster whose infrastructure never became ready takes its control p
   await fleet.delete(Cluster, "demo");
   await expect.poll(() => fleet.list(Cluster)).toEqual([]);
   expect(await fleet.list(SimulatedMachineTemplate)).toEqual([]);
+});
+
+test("F14: a cluster that no manager has seen takes its templates and health checks with it", async () => {
+  const fleet = await kubeadmFleet();
+  await fleet.apply(...kubeadmCluster(), ...workers(), healthCheck());
+  await fleet.patch(Cluster, "demo", { metadata: { finalizers: ["cluster.cluster.x-k8s.io"] } });
+  await fleet.delete(Cluster, "demo");
+  fleet.manage();
+  await expect.poll(() => fleet.list(Cluster)).toEqual([]);
+  for (const type of [SimulatedMachineTemplate, KubeadmConfigTemplate, MachineHealthCheck, KubeadmControlPlane])
+    expect([type.kind, await fleet.list(type)]).toEqual([type.kind, []]);
+});
+
+test("a control-plane Machine that loses its labels gets them back, and is not made up for", async () => {
+  const fleet = await kubeadmFleet();
+  await fleet.apply(...kubeadmCluster({ kubeadmConfigSpec }));
+  const [{ metadata }] = await fleet.settled();
+  await strip(fleet.store, Machine, metadata.name, "labels");
+  await fleet.quiet();
+  expect((await fleet.machines()).map((machine) => machine.metadata.labels)).toEqual([metadata.labels]);
+});
+
+test("a control plane that loses its finalizer as its cluster is deleted still lets its Machines go", async () => {
+  const fleet = await kubeadmFleet();
+  await fleet.apply(...kubeadmCluster({ kubeadmConfigSpec }));
+  await fleet.settled();
+  await fleet.stop();
+  await strip(fleet.store, KubeadmControlPlane, "cp", "finalizers");
+  await fleet.delete(Cluster, "demo");
+  fleet.manage();
+  await expect.poll(() => fleet.list(Cluster)).toEqual([]);
+  expect(await fleet.instances()).toEqual([]);
 });

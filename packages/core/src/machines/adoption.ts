@@ -4,7 +4,15 @@
 import { conditionOf, isTrue } from "../api/conditions.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import { Annotation } from "../api/names.ts";
-import { annotationOf, controlledBy, hasAnnotation, isDeleting, type KubeObject, oldestFirst } from "../api/object.ts";
+import {
+  annotationOf,
+  controlledBy,
+  controllerOf,
+  hasAnnotation,
+  isDeleting,
+  type KubeObject,
+  oldestFirst,
+} from "../api/object.ts";
 import { InstanceReason } from "../provider/machine/verdicts.ts";
 import type { Objects } from "../runtime/objects.ts";
 import { inParallel } from "../runtime/parallel.ts";
@@ -12,11 +20,20 @@ import { inParallel } from "../runtime/parallel.ts";
 /** On what an owner took back and did not make. On a Machine it is "pending" until its instance has been looked for. */
 export const ADOPTED = "ironherd.io/adopted";
 
-/** The metadata patch by which an owner takes back an object that has no controller. */
+/** It has no controller, or had an earlier object of this owner's name. */
+export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
+  const controller = controllerOf(object);
+  if (!controller) return true;
+  return (
+    controller.kind === owner.kind && controller.name === owner.metadata.name && controller.uid !== owner.metadata.uid
+  );
+}
+
+/** The metadata patch by which an owner takes back an orphan. */
 export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => ({
   annotations: { [ADOPTED]: kind === Machine.kind ? "pending" : "true" },
   ownerReferences: [
-    ...(metadata.ownerReferences ?? []).filter(({ uid }) => uid !== owner.metadata.uid),
+    ...(metadata.ownerReferences ?? []).filter(({ uid, controller }) => !controller && uid !== owner.metadata.uid),
     controlledBy(owner),
   ],
 });

@@ -15,7 +15,6 @@ import {
   labelOf,
   type OwnerReference,
   type ResourceType,
-  sameKind,
 } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import { matchesSelector } from "../api/selector.ts";
@@ -28,7 +27,7 @@ import type { Index } from "../runtime/mirror.ts";
 import { type Objects, withFinalizer } from "../runtime/objects.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { typeOfReferenced } from "../runtime/references.ts";
-import { adoptedBy } from "./adoption.ts";
+import { adoptedBy, isOrphanOf } from "./adoption.ts";
 import { claimedAs } from "./restore.ts";
 
 type PoolObject = MachineSet | MachineDeployment;
@@ -71,8 +70,9 @@ export async function controlled<T extends KubeObject>(objects: Objects, type: R
 export const stillControlled = <T extends KubeObject>(pass: Pass, type: ResourceType<T>, owner: KubeObject) =>
   stillThere(pass, type, owner, () => controlled(pass.objects, type, owner));
 
-const orphansByPool: Index<KubeObject> = (object) =>
-  controllerOf(object) ? [] : [labelOf(object, object.kind === "Machine" ? Label.setName : Label.deploymentName)];
+const byPoolLabel: Index<KubeObject> = (object) => [
+  labelOf(object, object.kind === "Machine" ? Label.setName : Label.deploymentName),
+];
 
 /**
  * Takes back what lost its owner, as in a restore. Only what is labelled with the pool's own name qualifies:
@@ -83,9 +83,10 @@ export async function adoptOrphans<T extends Machine | MachineSet>(
   type: ResourceType<T>,
   pool: PoolObject,
 ) {
-  const orphans = await pass.objects.select(type, orphansByPool, beside(pool, nameAsLabel(pool.metadata.name)));
-  const ours = orphans.filter(
+  const labelled = await pass.objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
+  const ours = labelled.filter(
     (orphan) =>
+      isOrphanOf(pool, orphan) &&
       !isDeleting(orphan) &&
       orphan.spec.clusterName === pool.spec.clusterName &&
       matchesSelector(selectorOf(pool), orphan.metadata.labels),
@@ -106,12 +107,20 @@ export async function deleteDependants<T extends KubeObject>(
   dependants: readonly T[],
 ) {
   if (hasFinalizer(owner, Finalizer.orphan)) return;
-  await inParallel(dependants, async (object) => {
-    // A Machine that its controller has not seen yet would go at once, and leave its parts behind.
-    const finalizers = sameKind(type, Machine) && withFinalizer(object, Finalizer.machine);
-    const held = finalizers ? await pass.objects.patch(type, object, { metadata: { finalizers } }) : object;
-    await pass.objects.delete(type, held);
-  });
+  await inParallel(dependants, (object) => deleteInOrder(pass.objects, type, object));
+}
+
+const FINALIZERS: Partial<Record<string, string>> = {
+  [Machine.kind]: Finalizer.machine,
+  [MachineSet.kind]: Finalizer.machineSet,
+  [MachineDeployment.kind]: Finalizer.machineDeployment,
+};
+
+/** An object that its controller has not seen yet, or that was stripped of its finalizer, would go at once. */
+export async function deleteInOrder<T extends KubeObject>(objects: Objects, type: ResourceType<T>, object: T) {
+  const finalizer = FINALIZERS[type.kind];
+  const finalizers = finalizer && withFinalizer(object, finalizer);
+  await objects.delete(type, finalizers ? await objects.patch(type, object, { metadata: { finalizers } }) : object);
 }
 
 /** Makes the Cluster an owner of a template, so that it moves and goes with it. Returns why it cannot be used. */

@@ -87,14 +87,12 @@ export class RestoreWaits {
 }
 
 /**
- * A Machine that was saved before it had a provider ID may have an instance that only its saved InfraMachine knows of.
- * So a Machine that has lost its owner waits for its parts before it makes them. The wait counts from a time that
- * the store's clock gave, and allows for ours being ahead.
+ * Whether an object that came without its owner is so new that a restore may still bring what belongs to it, such as
+ * the InfraMachine that alone knows a Machine's instance. The store's clock gave its age, and ours may be ahead.
  */
-export function awaitsRestoredParts({ clock, subscriber }: Pass, machine: KubeObject): boolean {
-  if (controllerOf(machine) && !hasAnnotation(machine, ADOPTED)) return false;
-  const leftMs =
-    Date.parse(machine.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - clock.now();
+export function awaitsRestoredParts({ clock, subscriber }: Pass, object: KubeObject): boolean {
+  if (controllerOf(object) && !hasAnnotation(object, ADOPTED)) return false;
+  const leftMs = Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - clock.now();
   if (leftMs > 0) subscriber.onClear(clock.after(leftMs, subscriber.wake));
   return leftMs > 0;
 }

@@ -4,6 +4,7 @@ import * as core from "@ironherd/core";
 import { SimulatedInstance, simulatedProvider } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { deafTo, fastClock, handWritten, namesOf, pool, runningFleet } from "../support/fleet.ts";
+import { hostedCluster, nodePool, runningHosted, TARGET } from "../support/hosted.ts";
 import { emptyTarget, saveAll, splitByKind } from "../support/restore.ts";
 
 const { Machine, MachineDeployment, MachineSet } = core;
@@ -87,6 +88,41 @@ test("F2: a pool that replaces only on deletion keeps the outdated Machines that
   await target.restore(last("Machine")(await saveAll(source)));
   await expect.poll(async () => (await target.get(MachineDeployment, "pool")).status.readyReplicas).toBe(2);
   expect([namesOf(await target.machines()), target.calls]).toEqual([names, []]);
+});
+
+/** As a backup has it that was taken before the Machine had heard of its instance. */
+const unlaunched = ({ type, draft }) =>
+  type.kind === "Machine"
+    ? { type, draft: { ...draft, spec: { ...draft.spec, providerID: undefined } } }
+    : { type, draft };
+
+test("F2: a Machine that was saved in the middle of its launch waits for its InfraMachine", async () => {
+  const { names, saved, target } = await backedUp(pool(1));
+  target.start();
+  await target.restore(last("SimulatedMachine")(saved).map(unlaunched));
+  expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
+});
+
+test("F2: a scale-down that was saved half done waits for the InfraMachine, and leaves no instance", async () => {
+  const { source, saved, target } = await backedUp(pool(1, { kind: "MachineSet" }));
+  splitByKind(saved, "MachineSet")[0][0].draft.spec.replicas = 0;
+  target.start();
+  await target.restore(last("SimulatedMachine")(saved));
+  await expect.poll(source.instances).toEqual([]);
+});
+
+test("F2: a hosted cluster that is restored before what was derived from it derives nothing anew", async () => {
+  const source = await runningHosted([hostedCluster(), nodePool({ replicas: 1 })]);
+  const names = namesOf(await source.machines());
+  const namespace = await source.store.get(core.Namespace, { name: TARGET });
+  const saved = splitByKind(await saveAll(source), "HostedCluster", "NodePool", "Secret").flat();
+  const target = await emptyTarget(source);
+  await target.store.create(core.Namespace, namespace);
+  target.start();
+  await target.restore(saved);
+  expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
+  const identity = ([{ metadata }]) => metadata.annotations[core.Annotation.identity];
+  expect(identity(await target.list(core.Cluster))).toBe(identity(await source.list(core.Cluster)));
 });
 
 test("the saved YAML of a pool, under another name, does not wait for Machines", async () => {

@@ -20,6 +20,7 @@ import { count } from "../../api/words.ts";
 import { type ClusterFacts, type Host, pauseOf, readCluster } from "../../provider/context.ts";
 import type { ControlPlaneActuator, ControlPlaneContext } from "../../provider/control-plane/actuator.ts";
 import type { ControlPlane } from "../../provider/control-plane/kind.ts";
+import { recovered, withRecoveryCopy } from "../../provider/recovery.ts";
 import type { Registry } from "../../provider/registry.ts";
 import type { Reach } from "../../provider/workload.ts";
 import type { Controller, Pass } from "../../runtime/controller.ts";
@@ -27,7 +28,7 @@ import type { Index } from "../../runtime/mirror.ts";
 import { withFinalizer } from "../../runtime/objects.ts";
 import { acknowledgePause, conditionsOf } from "../../runtime/status.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import { adoptedBy, completeAdoptions, isPendingAdoption } from "../adoption.ts";
+import { adoptedBy, completeAdoptions, isOrphanOf, isPendingAdoption } from "../adoption.ts";
 import { claimTemplate, controlled, deleteDependants, randomSuffix, stillControlled } from "../pool.ts";
 import { propagate } from "../propagation.ts";
 import { claimedAs, machineArrivals, RestoreWaits } from "../restore.ts";
@@ -135,9 +136,10 @@ export class ControlPlaneController implements Controller<ControlPlane> {
     // After a move or a restore the watch may lag, and a Machine too few would be made up for.
     const selector = { matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }] };
     await pass.objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
-    for (const machine of await pass.objects.select(Machine, controlPlanesByCluster, cluster)) {
+    const labelled = await pass.objects.select(Machine, controlPlanesByCluster, cluster);
+    for (const machine of new Set([...(await controlled(pass.objects, Machine, object)), ...labelled])) {
       const { name, uid } = object.metadata;
-      const orphan = !controllerOf(machine) && labelOf(machine, Label.controlPlaneName) === nameAsLabel(name);
+      const orphan = isOrphanOf(object, machine) && labelOf(machine, Label.controlPlaneName) === nameAsLabel(name);
       if (!orphan && controllerOf(machine)?.uid !== uid) {
         return `Machine ${machine.metadata.name} is part of the control plane, but does not belong to this ${object.kind}`;
       }
@@ -147,6 +149,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
       await pass.objects.patch(Machine, machine, {
         metadata: {
           labels,
+          finalizers: withFinalizer(machine, Finalizer.machine),
           annotations: { ...annotations, ...adoption?.annotations, ...hook },
           ownerReferences: adoption?.ownerReferences,
         },
@@ -238,10 +241,13 @@ export class ControlPlaneController implements Controller<ControlPlane> {
       await objects.setStatus(Machine, machine, { ...machine.status, conditions });
     }
     const machines = await controlled(objects, Machine, object);
+    const conditions = conditionsOf(pass, object, verdictsOf(object, machines, findings));
+    const stamp = { now: pass.clock.now(), generation: object.metadata.generation };
     await objects.setStatus(this.type, object, {
       ...object.status,
       ...summaryOf(object, machines, findings),
-      conditions: conditionsOf(pass, object, verdictsOf(object, machines, findings)),
+      // Without its finalizer it would go with the Cluster before it has taken its hook off the Machines.
+      conditions: withRecoveryCopy(conditions, recovered(object), { finalizers: [this.#actuator.finalizer] }, stamp),
     });
     return againInMs === undefined ? done : wait(againInMs);
   }

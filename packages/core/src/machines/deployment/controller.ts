@@ -15,7 +15,7 @@ import type { Controller, Pass } from "../../runtime/controller.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
 import { adoptOrphans, claimPool, clusterObstacle, controlled, deleteDependants, stillControlled } from "../pool.ts";
-import { type Arrivals, isRestored, RestoreWaits } from "../restore.ts";
+import { type Arrivals, awaitsRestoredParts, isRestored, RestoreWaits } from "../restore.ts";
 import { allMachines, awaitedMachines, countsOf, isAvailable, scaling } from "../tally.ts";
 import { boundsOf, type Member } from "./rollout.ts";
 import { inTurn, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
@@ -37,6 +37,8 @@ const adds = (change: SetChange) => change.do === "create" || sizeAfter(change) 
 
 async function carryOut(pass: Pass, change: SetChange): Promise<void> {
   const { objects } = pass;
+  // An empty set that was restored may yet get the Machines that it had still to delete.
+  if (change.do === "delete" && awaitsRestoredParts(pass, change.set)) return;
   if (change.do === "delete") return objects.delete(MachineSet, change.set);
   if (change.do === "update") return void (await objects.patch(MachineSet, change.set, change.patch));
 

@@ -17,7 +17,7 @@ import type { Controller, Pass } from "../../runtime/controller.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../runtime/status.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
-import { completeAdoptions } from "../adoption.ts";
+import { completeAdoptions, isPendingAdoption } from "../adoption.ts";
 import {
   adoptOrphans,
   claimPool,
@@ -25,14 +25,15 @@ import {
   clusterObstacle,
   controlled,
   deleteDependants,
+  deleteInOrder,
   randomSuffix,
   stillControlled,
 } from "../pool.ts";
 import { propagate } from "../propagation.ts";
-import { machineArrivals, RestoreWaits } from "../restore.ts";
+import { awaitsRestoredParts, machineArrivals, RestoreWaits } from "../restore.ts";
 import { allMachines, awaitedMachines, countsOf, scaling } from "../tally.ts";
 import { inPlacePatch } from "../template.ts";
-import { machineMarks, newMachine, placements, repairs, scaleSet, spreads } from "./scale.ts";
+import { machineMarks, newMachine, placements, repairs, scaleSet, spreads, templatesOf } from "./scale.ts";
 
 /** A pass writes no more than this before it looks at the set again, which may have changed its mind. */
 const MOST_PER_PASS = 100;
@@ -99,13 +100,15 @@ export class MachineSetController implements Controller<MachineSet> {
 
   async #shrink(pass: Pass, set: MachineSet): Promise<void> {
     const { objects } = pass;
-    const victims = async () => scaleSet(set, await controlled(objects, Machine, set)).remove;
+    // A restored Machine that went before its InfraMachine came would leave its instance behind.
+    const mayGo = (machine: Machine) => !isPendingAdoption(machine) || !awaitsRestoredParts(pass, machine);
+    const victims = async () => scaleSet(set, await controlled(objects, Machine, set)).remove.filter(mayGo);
     if ((await victims()).length === 0) return;
     // The autoscaler marks a Machine and then lowers the count, and the watch on Machines may be the slower.
     await catchUpOnMachines(pass, set);
 
     const leaving = (await victims()).slice(0, MOST_PER_PASS);
-    await inParallel(leaving, (machine) => objects.delete(Machine, machine));
+    await inParallel(leaving, (machine) => deleteInOrder(objects, Machine, machine));
     const message = `Deleting ${someOf(leaving.map(({ metadata }) => metadata.name))}`;
     if (leaving.length > 0) await pass.event({ type: "Normal", reason: "ScaledDown", message });
   }
@@ -115,7 +118,7 @@ export class MachineSetController implements Controller<MachineSet> {
     const deployment = ownerOf(set, MachineDeployment);
     const most = deployment && (await objects.view(MachineDeployment, beside(set, deployment.name), mostInRepair));
     for (const machine of repairs(await controlled(objects, Machine, set), most ?? Number.MAX_SAFE_INTEGER)) {
-      await objects.delete(Machine, machine);
+      await deleteInOrder(objects, Machine, machine);
       const message = `Replacing ${machine.metadata.name}. ${conditionOf(machine, "HealthCheckSucceeded")?.message}`;
       await pass.event({ type: "Normal", reason: "Repairing", message });
     }
@@ -129,7 +132,10 @@ export class MachineSetController implements Controller<MachineSet> {
       (machine) => this.#checked.get(machine) !== generation,
     );
     await inParallel(unchecked, async (machine) => {
-      const patch = { metadata: propagate(machine, marks), spec: inPlacePatch(machine.spec, set.spec.template.spec) };
+      const { labels, annotations } = propagate(machine, marks);
+      const templates = machine.spec.providerID ? {} : { ...templatesOf(set), ...machine.metadata.annotations };
+      const metadata = { labels, annotations: { ...templates, ...annotations } };
+      const patch = { metadata, spec: inPlacePatch(machine.spec, set.spec.template.spec) };
       this.#checked.set(await objects.patch(Machine, machine, patch), generation);
     });
   }

@@ -16,6 +16,7 @@ import {
   hasAnnotation,
   isDeleting,
   oldestFirst,
+  type StringMap,
 } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { isPendingAdoption } from "../adoption.ts";
@@ -107,6 +108,15 @@ export const machineMarks = (set: MachineSet): Marks => ({
   annotations: set.spec.template.metadata?.annotations,
 });
 
+/** The annotations from which a Machine's controller knows how to make its parts. */
+export function templatesOf({ spec }: MachineSet): StringMap {
+  const { infrastructureRef, bootstrap } = spec.template.spec;
+  return {
+    [Annotation.infrastructureTemplate]: infrastructureRef.name,
+    ...(bootstrap.configRef && { [Annotation.bootstrapTemplate]: bootstrap.configRef.name }),
+  };
+}
+
 /** One write makes a whole Machine: it names its templates, and its own controller makes its parts from them. */
 export function newMachine(set: MachineSet, suffix: string, failureDomain?: string): Draft<Machine> {
   const template = set.spec.template.spec;
@@ -114,8 +124,6 @@ export function newMachine(set: MachineSet, suffix: string, failureDomain?: stri
   const name = machineName(set, suffix);
   const cloneOf = ({ apiGroup, kind }: TypedReference) => ({ apiGroup, kind: kindOfClone(kind), name });
   const { labels, annotations } = handDown(machineMarks(set));
-  annotations[Annotation.infrastructureTemplate] = template.infrastructureRef.name;
-  if (configRef) annotations[Annotation.bootstrapTemplate] = configRef.name;
 
   const spec: MachineSpec = {
     ...inPlaceFields(template),
@@ -126,5 +134,8 @@ export function newMachine(set: MachineSet, suffix: string, failureDomain?: stri
     bootstrap: configRef ? { configRef: cloneOf(configRef) } : { dataSecretName },
   };
   const ownership = { finalizers: [Finalizer.machine], ownerReferences: [controlledBy(set)] };
-  return { metadata: { ...beside(set, name), labels, annotations, ...ownership }, spec };
+  return {
+    metadata: { ...beside(set, name), labels, annotations: { ...annotations, ...templatesOf(set) }, ...ownership },
+    spec,
+  };
 }

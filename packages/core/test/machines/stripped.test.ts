@@ -1,0 +1,56 @@
+// Pools whose Machines have lost metadata or status to a careless write.
+
+import { Annotation, isDeleting, Machine, MachineSet } from "@ironherd/core";
+import { expect, test } from "vitest";
+import { diagnose } from "../../src/machines/health/diagnosis.ts";
+import { strip } from "../support/careless.ts";
+import { cluster, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
+
+const set = (replicas, more = {}) => pool(replicas, { kind: "MachineSet", ...more });
+
+test("a scale-down puts a Machine's finalizer back before it deletes the Machine", async () => {
+  const fleet = await runningFleet([set(1)]);
+  const [name] = namesOf(await fleet.machines());
+  // Paused, so that its own controller does not get there first.
+  await fleet.annotate(Machine, name, { [Annotation.paused]: "" });
+  await strip(fleet.store, Machine, name, "finalizers");
+  await fleet.apply(set(0));
+  await expect.poll(async () => (await fleet.get(MachineSet, "pool")).status.observedGeneration).toBe(2);
+  expect((await fleet.machines()).map(isDeleting)).toEqual([true]);
+});
+
+test("a Machine that loses its annotations before it has its parts still gets them", async () => {
+  const fleet = await newFleet();
+  await fleet.apply(...cluster(), set(1, { marks: { annotations: { [Annotation.paused]: "" } } }));
+  fleet.manage();
+  await expect.poll(fleet.machines).toHaveLength(1);
+  await fleet.stop();
+  const names = namesOf(await fleet.machines());
+  await strip(fleet.store, Machine, names[0], "annotations");
+  await fleet.apply(set(1));
+  fleet.manage();
+  expect(namesOf(await fleet.settled())).toEqual(names);
+});
+
+test("a set takes back a Machine of an earlier set of its name", async () => {
+  const fleet = await runningFleet([set(1)]);
+  await fleet.stop();
+  const [{ metadata }] = await fleet.machines();
+  const ownerReferences = metadata.ownerReferences.map((owner) => ({ ...owner, uid: "an-earlier-uid" }));
+  await fleet.patch(Machine, metadata.name, { metadata: { ownerReferences } });
+  fleet.manage();
+  await fleet.quiet();
+  expect((await fleet.machines()).map((machine) => machine.metadata.ownerReferences)).toEqual([
+    metadata.ownerReferences,
+  ]);
+});
+
+test("an old Machine that has lost its status is not taken for one whose Node never came", () => {
+  const machine = {
+    metadata: { name: "old", creationTimestamp: new Date(0).toISOString() },
+    spec: { providerID: "simulated:///old" },
+  };
+  const longAfter = { now: 3_600_000, infrastructureAt: 0, controlPlaneAt: 0, blindAt: 0, watchingSince: 0 };
+  const seen = { ...machine, status: { conditions: [{ type: "InfrastructureReady", status: "True" }] } };
+  expect([machine, seen].map((one) => diagnose(one, undefined, longAfter).is)).toEqual(["unproven", "unhealthy"]);
+});
