@@ -96,17 +96,16 @@ export class MachineDeploymentController implements Controller<MachineDeployment
 
   async #steer(pass: Pass, deployment: MachineDeployment): Promise<MachineDeployment> {
     const { objects, clock } = pass;
-    const labels = { [Label.deploymentName]: nameAsLabel(deployment.metadata.name) };
     let members = await membersOf(pass, deployment);
     const lowered = ({ set }: Member) =>
       Number(annotationOf(set, Annotation.desiredReplicas)) > desiredReplicas(deployment);
     if (members.length > 1 && members.some(lowered)) {
       // Which set shrinks depends on the autoscaler's marks, and the watch may not have brought them yet.
-      await catchUp(pass, Machine, deployment, labels);
+      await catchUp(pass, Machine, deployment, { [Label.deploymentName]: nameAsLabel(deployment.metadata.name) });
       members = await membersOf(pass, deployment);
     }
     if (planSets(deployment, members, clock.now()).some(adds)) {
-      await catchUp(pass, MachineSet, deployment, labels);
+      await catchUp(pass, MachineSet, deployment);
       await adoptOrphans(pass, MachineSet, deployment);
       members = await membersOf(pass, deployment);
     }

@@ -40,9 +40,6 @@ const MOST_PER_PASS = 100;
 
 const domainNames = (cluster: Cluster) => cluster.status?.failureDomains?.map(({ name }) => name) ?? [];
 
-const catchUpOnMachines = (pass: Pass, set: MachineSet) =>
-  catchUp(pass, Machine, set, { [Label.setName]: nameAsLabel(set.metadata.name) });
-
 function mostInRepair(deployment: MachineDeployment): number | undefined {
   const most = deployment.spec.remediation?.maxInFlight;
   return most === undefined ? undefined : resolveCount(most, desiredReplicas(deployment), Math.ceil);
@@ -105,7 +102,7 @@ export class MachineSetController implements Controller<MachineSet> {
     const victims = async () => scaleSet(set, await controlled(objects, Machine, set)).remove.filter(mayGo);
     if ((await victims()).length === 0) return;
     // The autoscaler marks a Machine and then lowers the count, and the watch on Machines may be the slower.
-    await catchUpOnMachines(pass, set);
+    await catchUp(pass, Machine, set, { [Label.setName]: nameAsLabel(set.metadata.name) });
 
     const leaving = (await victims()).slice(0, MOST_PER_PASS);
     await inParallel(leaving, (machine) => deleteInOrder(objects, Machine, machine));
@@ -145,7 +142,7 @@ export class MachineSetController implements Controller<MachineSet> {
     const { objects } = pass;
     if (scaleSet(set, await controlled(objects, Machine, set)).create === 0) return undefined;
     if (spreads(set) && !cluster.infrastructureProvisioned) return "the cluster's failure domains are not known yet";
-    await catchUpOnMachines(pass, set);
+    await catchUp(pass, Machine, set);
     await adoptOrphans(pass, Machine, set);
     const machines = await controlled(objects, Machine, set);
     const wanted = Math.min(scaleSet(set, machines).create, MOST_PER_PASS);
