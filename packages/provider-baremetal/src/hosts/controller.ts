@@ -7,6 +7,8 @@ import {
   departureOfHost,
   digest,
   done,
+  type Hold,
+  holdOf,
   type Host,
   isDeleting,
   isProviderError,
@@ -14,7 +16,6 @@ import {
   messageOf,
   type Outcome,
   type Pass,
-  pauseOf,
   ProviderError,
   readCluster,
   systemClock,
@@ -30,6 +31,7 @@ import { Conversation, type Recollection } from "./conversation.ts";
 import { consumerOf, hasNote, isPausedItself, noting } from "./facts.ts";
 import { nextStep, phaseFor } from "./next-step.ts";
 import { bearsOurMarks, finalizersFor, handOver, isOursToDrive, take } from "./ownership.ts";
+import { recoveredHost, recoverHost, withCopy } from "./recovery.ts";
 import { type Findings, pausedStatus, statusOf } from "./status.ts";
 import { assertNoTwin } from "./twins.ts";
 
@@ -74,25 +76,27 @@ export class HostController implements Controller<BareMetalHost> {
   async reconcile(stored: BareMetalHost, pass: Pass): Promise<Outcome> {
     const { objects } = pass;
     if (!stored.spec) return done;
-    const ours = await isOursToDrive(stored, objects, this.#manager);
-    if (!ours && !bearsOurMarks(stored)) return this.#leave(stored);
+    const whole = recoveredHost(stored);
+    const ours = await isOursToDrive(whole, objects, this.#manager);
+    if (!ours && !bearsOurMarks(whole)) return this.#leave(stored);
 
     const known = this.#memories.get(keyOf(stored))?.uid === stored.metadata.uid;
     const departure = known ? undefined : await departureOfHost(objects, stored.metadata);
-    const pause = departure ?? (await this.#pauseOf(pass, stored));
+    const pause = departure ? { reason: "Moved" as const, message: departure } : await this.#holdOf(pass, whole);
     if (pause) {
       // Another manager may act before the pause ends, so nothing known now can be relied on then.
       this.#memories.delete(keyOf(stored));
       await this.#acknowledge(pass, stored, pause);
       return departure ? wait(RESTING_POLL_MS) : done;
     }
-    if (!ours) return handOver(pass, stored).then(() => this.#leave(stored));
+    const intact = await recoverHost(objects, stored);
+    if (!ours) return handOver(pass, intact).then(() => this.#leave(stored));
 
     if (!known) this.#memories.set(keyOf(stored), { uid: stored.metadata.uid, failures: 0 });
-    const host = await this.#advance(pass, await take(pass, stored));
+    const host = await this.#advance(pass, await take(pass, intact));
     if (!host) return done;
     // Before any call, so that a move knows to wait for our word.
-    const reported = await objects.setStatus(BareMetalHost, host, statusOf(pass, host, {}));
+    const reported = await objects.setStatus(BareMetalHost, host, withCopy(pass, host, statusOf(pass, host, {})));
     return hasNote(host, HostAnnotation.detached) ? this.#leave(host) : this.#drive(pass, reported);
   }
 
@@ -110,12 +114,12 @@ export class HostController implements Controller<BareMetalHost> {
     return done;
   }
 
-  async #pauseOf({ objects }: Pass, host: BareMetalHost): Promise<string | undefined> {
-    if (isPausedItself(host)) return `It has the annotation ${HostAnnotation.paused}`;
-    return pauseOf(host, await readCluster(objects, host, clusterNameOf(host)));
+  async #holdOf({ objects }: Pass, host: BareMetalHost): Promise<Hold | string | undefined> {
+    const hold = holdOf(host, await readCluster(objects, host, clusterNameOf(host)));
+    return hold ?? (isPausedItself(host) ? `It has the annotation ${HostAnnotation.paused}` : undefined);
   }
 
-  async #acknowledge(pass: Pass, host: BareMetalHost, pause: string): Promise<void> {
+  async #acknowledge(pass: Pass, host: BareMetalHost, pause: Hold | string): Promise<void> {
     // Its own status is on its way.
     if (!host.status && hasNote(host, Annotation.move)) return;
     const status = pausedStatus(pass, host, pause);
@@ -178,7 +182,9 @@ export class HostController implements Controller<BareMetalHost> {
   /** On the latest version, as the host may have been claimed or edited while its BMC was answering. */
   async #report(pass: Pass, spokenTo: BareMetalHost, findings: Findings): Promise<void> {
     const host = (await pass.objects.get(BareMetalHost, spokenTo.metadata)) ?? spokenTo;
-    const status = statusOf(pass, host, findings);
+    const whole = recoveredHost(host);
+    const found = statusOf(pass, whole, findings);
+    const status = isPausedItself(whole) ? found : withCopy(pass, whole, found);
     await pass.objects.setStatus(BareMetalHost, host, status).catch((error: unknown) => {
       // What was found is lost, so it must be found again.
       const memory = this.#memories.get(keyOf(host));

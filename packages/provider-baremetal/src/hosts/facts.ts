@@ -4,6 +4,7 @@ import { type Address, digest, type Index } from "@ironherd/core";
 import * as z from "zod";
 import type { BareMetalHost, HostSpec } from "../api/host.ts";
 import { FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
+import { recoveredHost } from "./recovery.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const claim = z.looseObject({
@@ -40,7 +41,8 @@ export const phaseOf = (host: BareMetalHost): Phase | undefined =>
     : undefined;
 
 /** The Metal3Machine beside it that holds it. This, and nothing on a machine, says whose a host is. */
-export function consumerOf({ metadata, spec }: BareMetalHost): string | undefined {
+export function consumerOf(host: BareMetalHost): string | undefined {
+  const { metadata, spec } = recoveredHost(host);
   // Metal3's own CRD lets a host have no spec.
   const { kind, name, namespace } = (spec as HostSpec | undefined)?.consumerRef ?? {};
   return kind === "Metal3Machine" && (namespace || metadata.namespace) === metadata.namespace ? name : undefined;
@@ -49,7 +51,7 @@ export function consumerOf({ metadata, spec }: BareMetalHost): string | undefine
 /** Undefined also for a claim that Metal3's own provider made, and for a note that its `consumerRef` contradicts. */
 export function claimOn(host: BareMetalHost): Claim | undefined {
   try {
-    const found = claim.parse(JSON.parse(noteOn(host, HostAnnotation.claim) ?? ""));
+    const found = claim.parse(JSON.parse(noteOn(recoveredHost(host), HostAnnotation.claim) ?? ""));
     return found.machine === consumerOf(host) ? found : undefined;
   } catch {
     return undefined;

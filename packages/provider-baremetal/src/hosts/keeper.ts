@@ -5,6 +5,7 @@ import { BareMetalHost } from "../api/host.ts";
 import { Metal3Machine } from "../api/machine.ts";
 import { HostAnnotation, MachineAnnotation } from "../api/names.ts";
 import { claimOn, isPausedItself, noting } from "./facts.ts";
+import { recoveredHost } from "./recovery.ts";
 import { isNeedlessReboot } from "./repair.ts";
 
 export const claimKeeper: Controller<BareMetalHost> = {
@@ -13,7 +14,7 @@ export const claimKeeper: Controller<BareMetalHost> = {
   async reconcile(host, { objects }) {
     const claim = claimOn(host);
     if (!claim || claim.releasing || isPausedItself(host)) return done;
-    const cluster = await readCluster(objects, host, clusterNameOf(host));
+    const cluster = await readCluster(objects, host, clusterNameOf(recoveredHost(host)));
     const { namespace, name } = host.metadata;
     const machine = await objects.get(Metal3Machine, { namespace, name: claim.machine });
     if (!machine || isDeleting(machine) || pauseOf(host, cluster) || pauseOf(machine, cluster)) return done;

@@ -1,6 +1,14 @@
 // A driven host's status, in the form that Metal3's CRD accepts. It is only a report: no step rests on it. Pure.
 
-import { conditionsOf, isDeleting, type Pass, type ProviderError, refusalOf } from "@ironherd/core";
+import {
+  conditionsOf,
+  type Hold,
+  isDeleting,
+  type Pass,
+  pausedVerdict,
+  type ProviderError,
+  refusalOf,
+} from "@ironherd/core";
 import { BareMetalHost, type Hardware } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { awaitsData, beyondTheDriver, hasImage, hasNote, isLiveIso, phaseOf } from "./facts.ts";
@@ -109,7 +117,7 @@ export function statusOf(pass: Pass, host: BareMetalHost, findings: Findings): S
 }
 
 /** Nothing but the condition changes. */
-export function pausedStatus(pass: Pass, host: BareMetalHost, reason: string): Status {
-  const conditions = conditionsOf(pass, host, { Paused: verdict(true, "Paused", reason) });
+export function pausedStatus(pass: Pass, host: BareMetalHost, hold: Hold | string): Status {
+  const conditions = conditionsOf(pass, host, { Paused: pausedVerdict(hold) });
   return { ...(host.status ?? statusOf(pass, host, {})), conditions };
 }

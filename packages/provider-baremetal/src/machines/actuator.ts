@@ -17,6 +17,7 @@ import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { removeSecret } from "../data/secrets.ts";
 import { ALL, byConsumer, claimOn, everyHost, hasImage, isDriven, isPausedItself, phaseOf } from "../hosts/facts.ts";
+import { recoveredHost, recoverHost } from "../hosts/recovery.ts";
 import type { Wish } from "./choice.ts";
 import { claimHost, type Context, dataSecretNames, findHost, marksFor, providerIDFor, wishOf } from "./claim.ts";
 import { isVacant, unclaim, wipe } from "./release.ts";
@@ -59,7 +60,8 @@ const instanceOf = (host: BareMetalHost, providerID: string): Instance => ({
 /** By provider ID. One that exists is never worked out again: it may be of an older form, which holds a UID. */
 async function hostsOf({ objects, object, providerID }: Context): Promise<Map<string, BareMetalHost>> {
   const { name } = object.metadata;
-  const hosts = await objects.select(BareMetalHost, byConsumer, object.metadata);
+  const stored = await objects.select(BareMetalHost, byConsumer, object.metadata);
+  const hosts = await Promise.all(stored.map((host) => recoverHost(objects, host)));
   const inherited = hosts.length === 1 ? providerID : undefined;
   return new Map(hosts.map((host) => [claimOn(host)?.providerID ?? inherited ?? providerIDFor(host, name), host]));
 }
@@ -158,7 +160,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
 
 export async function list({ objects, cluster, infraCluster }: FleetContext, of?: { anyCluster: boolean }) {
   const hosts = await objects.select(BareMetalHost, everyHost, { ...infraCluster.metadata, name: ALL });
-  return hosts.flatMap((host) => {
+  return hosts.map(recoveredHost).flatMap((host) => {
     const claim = claimOn(host);
     return claim && (of?.anyCluster || clusterNameOf(host) === cluster?.name)
       ? [instanceOf(host, claim.providerID)]

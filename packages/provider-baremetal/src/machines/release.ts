@@ -1,7 +1,7 @@
 // A release takes two writes. The first takes away all that the host could boot or read. The second ends the claim,
 // once the host has stopped.
 
-import { Label } from "@ironherd/core";
+import { dropRecoveryCopy, Label } from "@ironherd/core";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { hasNote, isDriven, phaseOf } from "../hosts/facts.ts";
@@ -38,7 +38,7 @@ export async function wipe(context: Context, host: BareMetalHost): Promise<void>
 }
 
 export async function unclaim({ objects }: Context, host: BareMetalHost): Promise<void> {
-  await objects.patch(BareMetalHost, host, {
+  await objects.patch(BareMetalHost, await dropRecoveryCopy(objects, BareMetalHost, host), {
     metadata: {
       labels: { [Label.clusterName]: null },
       annotations: { [HostAnnotation.claim]: null, [HostAnnotation.boot]: null },

@@ -1,0 +1,42 @@
+// A host's claim is in its own metadata and spec, so replacing it with its manifest would make it look free.
+
+import { type Essentials, Label, type Objects, type Pass, recover, recovered, withRecoveryCopy } from "@ironherd/core";
+import { BareMetalHost } from "../api/host.ts";
+import { DRIVER_FINALIZER, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
+
+const MARKS = [HostAnnotation.driver, HostAnnotation.paused, HostAnnotation.claim];
+
+const OF_ANY_HOST: Essentials = {
+  annotations: [...MARKS, HostAnnotation.boot],
+  finalizers: [DRIVER_FINALIZER],
+};
+
+const OF_A_CLAIMED_HOST: Essentials = {
+  ...OF_ANY_HOST,
+  labels: [Label.clusterName],
+  fields: ["consumerRef", "image", "customDeploy", "userData", "metaData", "networkData", "automatedCleaningMode"],
+};
+
+const marksOn = ({ metadata, spec }: BareMetalHost) =>
+  [...MARKS.map((key) => metadata.annotations?.[key]), metadata.labels?.[Label.clusterName], spec?.consumerRef].filter(
+    (mark) => mark !== undefined,
+  ).length;
+
+/** A release takes the image and the phase away on purpose, so their absence alone is no loss. */
+const isStripped = (host: BareMetalHost) =>
+  !host.metadata.finalizers?.includes(OPERATOR_FINALIZER) && marksOn(recovered(host)) > marksOn(host);
+
+/** For reading only. */
+export const recoveredHost = (host: BareMetalHost) => (isStripped(host) ? recovered(host) : host);
+
+export const recoverHost = async (objects: Objects, host: BareMetalHost) =>
+  isStripped(host) ? recover(objects, BareMetalHost, host) : host;
+
+type Status = NonNullable<BareMetalHost["status"]>;
+
+/** Only for a host that the built-in driver is driving. Any other's status, and any other pause, is not ours. */
+export function withCopy({ clock }: Pass, host: BareMetalHost, status: Status): Status {
+  const essentials = host.spec.consumerRef?.kind === "Metal3Machine" ? OF_A_CLAIMED_HOST : OF_ANY_HOST;
+  const stamp = { now: clock.now(), generation: host.metadata.generation };
+  return { ...status, conditions: withRecoveryCopy(status.conditions, host, essentials, stamp) };
+}
