@@ -2,6 +2,7 @@ import { Cluster, findOrphans, Machine } from "@ironherd/core";
 import { AWSCluster, AWSMachine } from "@ironherd/provider-aws";
 import { askMoto, needs } from "@ironherd/tools";
 import { expect, test } from "vitest";
+import { replace } from "../../core/test/support/careless.ts";
 import { added, by, managedCluster, sharedAccount, tagList, tagsOf, zones } from "./support/account.ts";
 
 const OWNED = "sigs.k8s.io/cluster-api-provider-aws/cluster/demo";
@@ -295,6 +296,13 @@ needs("moto")("an AWSCluster", () => {
     expect(adopted.filter((line) => line.includes(OWNED) && !line.includes(IDENTITY))).toEqual([]);
     expect(account.sent("AddTags").map((params) => params.get("ResourceArns.member.1"))).toEqual(
       expect.arrayContaining([LoadBalancerArn, targets]),
+    );
+
+    // The manifest that the cluster was first made from has no IDs.
+    await replace(account.store, AWSCluster, managedCluster().infra);
+    await expect.poll(async () => (await account.infra()).spec.network?.vpc.id).toBe(VpcId);
+    expect((await account.infra()).spec.network.subnets).toMatchObject(
+      subnets.map(({ resourceID }) => ({ resourceID })),
     );
     await account.destroy();
     expect(await moto.holdings()).toEqual(before);

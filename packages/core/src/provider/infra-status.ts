@@ -75,7 +75,9 @@ export async function reportInfra(pass: Pass, kind: InfraKind, object: ContractO
     status.ready = ready && ready.status !== "Unknown" ? ready.status === "True" : (status.ready ?? false);
   else if (ready?.status === "True") status.initialization = { provisioned: true };
 
-  const written = await pass.objects.setStatus(kind, object, withCopy(pass, kind, object, status));
+  // A move checks that the status of a paused object stays as it arrived.
+  const frozen = pause !== undefined && recoveryCopyOf(object) !== undefined;
+  const written = await pass.objects.setStatus(kind, object, frozen ? status : withCopy(pass, kind, object, status));
   if (report.alarming && ready && conditionOf(object, "Ready")?.reason !== ready.reason) {
     await pass.event({ type: "Warning", reason: ready.reason, message: ready.message });
   }

@@ -87,10 +87,15 @@ function lossOf(object: KubeObject): Fields | undefined {
   return nonEmpty(combinePatches({ metadata }, ...fields));
 }
 
+const views = new WeakMap<KubeObject, KubeObject>();
+
 /** The object as `recover` would leave it. For reading only: a write must start from the stored object. */
 export function recovered<T extends KubeObject>(object: T): T {
-  const loss = lossOf(object);
-  return loss ? (applyMergePatch(object, loss) as T) : object;
+  if (!views.has(object)) {
+    const loss = lossOf(object);
+    views.set(object, loss ? (applyMergePatch(object, loss) as T) : object);
+  }
+  return views.get(object) as T;
 }
 
 /** Writes back what the object has lost. Not for a paused one: a move takes its finalizers off on purpose. */

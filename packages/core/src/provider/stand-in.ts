@@ -4,6 +4,7 @@ import { type ContractObject, isProvisioned } from "../api/contract.ts";
 import { ExternalInfraCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { Annotation } from "../api/names.ts";
 import { apiVersionOf, sameKind, typeOf } from "../api/object.ts";
+import { recovered } from "./recovery.ts";
 import type { Registry } from "./registry.ts";
 
 const standIns = new WeakMap<ContractObject, ContractObject>();
@@ -32,6 +33,6 @@ export const isExternalInfra = (object: ContractObject): object is ExternalInfra
 /** Any other InfraCluster, and one whose settings cannot be read, stands for itself. */
 export function standInFor(registry: Registry, infra: ContractObject | undefined): ContractObject | undefined {
   if (!infra || !isExternalInfra(infra)) return infra;
-  if (!standIns.has(infra)) standIns.set(infra, translate(registry, infra) ?? infra);
+  if (!standIns.has(infra)) standIns.set(infra, translate(registry, recovered(infra)) ?? infra);
   return standIns.get(infra);
 }

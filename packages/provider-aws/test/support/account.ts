@@ -49,12 +49,12 @@ export function sharedAccount() {
   beforeAll(async () => void (moto = await startMoto()));
   afterAll(() => moto?.stop());
 
-  return async ({ speed = 4, env = {} } = {}) => {
+  return async ({ speed = 4, env = {}, store = undefined } = {}) => {
     const aws = await startStrictAws(moto);
     onTestFinished(() => (vi.unstubAllEnvs(), aws.stop()));
     const settings = { ...aws.env, ...BRISK, IRONHERD_AWS_CALLS_PER_SECOND: "1000", ...env };
     for (const [name, value] of Object.entries(settings)) vi.stubEnv(name, value);
-    const fleet = await newFleet({ providers: [provider], clock: fastClock(speed) });
+    const fleet = await newFleet({ providers: [provider], clock: fastClock(speed), store });
     const infra = (namespace = "default") => fleet.store.get(AWSCluster, { namespace, name: "demo" });
     const ready = async (namespace?) => conditionOf(await infra(namespace), "Ready");
     return {

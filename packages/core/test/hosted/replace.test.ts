@@ -1,0 +1,27 @@
+import { Cluster, ExternalInfraCluster, HostedCluster, MachineDeployment, NodePool } from "@ironherd/core";
+import { expect, test } from "vitest";
+import { replace } from "../support/careless.ts";
+import { namesOf } from "../support/fleet.ts";
+import { hostedCluster, nodePool, runningHosted, TARGET } from "../support/hosted.ts";
+
+test("F1: a hosted cluster whose objects have lost their marks keeps its machines, and leaves none behind", async () => {
+  const fleet = await runningHosted();
+  const instances = namesOf(await fleet.instances());
+  await fleet.quiet();
+  await fleet.stop();
+  await replace(fleet.store, HostedCluster, hostedCluster());
+  await replace(fleet.store, NodePool, nodePool());
+  for (const type of [Cluster, ExternalInfraCluster, MachineDeployment]) {
+    const [{ metadata, spec }] = await fleet.listTarget(type);
+    await replace(fleet.store, type, { metadata: { namespace: TARGET, name: metadata.name }, spec });
+  }
+  fleet.manage();
+  await fleet.quiet();
+  expect((await fleet.condition(HostedCluster, "demo", "ValidConfiguration")).message).toBe("");
+  await fleet.settled();
+  expect(namesOf(await fleet.instances())).toEqual(instances);
+
+  await fleet.delete(HostedCluster, "demo");
+  await expect.poll(() => fleet.get(HostedCluster, "demo")).toBeUndefined();
+  expect([await fleet.instances(), await fleet.listTarget(Cluster)]).toEqual([[], []]);
+});
