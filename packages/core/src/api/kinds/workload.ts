@@ -1,4 +1,4 @@
-// What a drain reads in a workload cluster.
+// What drains and add-ons read in a workload cluster.
 
 import type { KubeObject } from "../object.ts";
 import { builtin } from "./builtin.ts";
@@ -8,6 +8,8 @@ export interface Pod extends KubeObject {
   status?: { phase?: string };
 }
 export const Pod = builtin<Pod>("", "Pod", { hasStatus: true });
+
+export const Service = builtin("", "Service");
 
 export const DaemonSet = builtin("apps", "DaemonSet");
 

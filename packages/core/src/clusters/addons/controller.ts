@@ -19,7 +19,7 @@ import { EVERYTHING, inNamespace } from "../../runtime/indexes.ts";
 import { conditionsOf } from "../../runtime/status.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { Workloads } from "../workloads.ts";
-import { deliver, readResource } from "./resource.ts";
+import { assertApiService, deliver, readResource } from "./resource.ts";
 
 const RETRY_MS = 3_000;
 
@@ -99,6 +99,7 @@ export class AddonController implements Controller<Cluster> {
         const { hash } = resource;
         if (earlier?.applied && earlier.hash === hash) continue;
         if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
+        await assertApiService(workload.store, pass.signal);
         // A change that fails halfway must not pass for applied when it is taken back.
         given.set(title, { kind, name, applied: false });
         await deliver(resource, { store: workload.store, overwrite, signal: pass.signal });

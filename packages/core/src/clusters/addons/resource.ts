@@ -5,6 +5,7 @@ import * as z from "zod";
 import { messageOf } from "../../api/errors.ts";
 import { ConfigMap, CustomResourceDefinition, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import type { ResourceRecord } from "../../api/kinds/cluster-resource-set.ts";
+import { Service } from "../../api/kinds/workload.ts";
 import { Limit } from "../../api/limits.ts";
 import { compareText, type ObjectRef, titleOf, typeOf } from "../../api/object.ts";
 import { assertFewTokens } from "../../api/yaml.ts";
@@ -74,6 +75,18 @@ function manifestsIn(sources: readonly Source[]): Manifest[] {
     );
   if (findings[0]) throw new Error(formatFinding(findings[0]));
   return manifests.toSorted((a, b) => Number(isFoundation(b)) - Number(isFoundation(a)));
+}
+
+/**
+ * An API server answers before it has made its own Service, and until then an add-on's could take that address.
+ * A simulated cluster has no Services, and a user who may not read them cannot tell.
+ */
+export async function assertApiService(store: Store, signal: AbortSignal): Promise<void> {
+  if (store.home !== "kubernetes") return;
+  const missing = await store
+    .get(Service, { namespace: "default", name: "kubernetes" }, { signal })
+    .then((service) => !service, ignoring("Forbidden"));
+  if (missing) throw new Error("waiting for the API server to create the Service default/kubernetes");
 }
 
 interface Delivery {
