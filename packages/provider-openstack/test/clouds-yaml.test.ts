@@ -55,7 +55,6 @@ test("the Secret's cacert stands in for a path, and an empty one is none", () =>
 });
 
 test.for([
-  [cloud(USER, "cacert: /etc/ssl/ca.pem"), "no file is ever read"],
   [cloud(USER, "cert: /etc/ssl/me.pem"), "names a file as cert"],
   [cloud(USER, "key: /etc/ssl/me.key"), "names a file as key"],
   [cloud(USER, "auth_type: v3oidcpassword"), "auth_type v3oidcpassword"],

@@ -20,9 +20,16 @@ export interface Credentials {
   verify: boolean;
   /** PEM. */
   cacert?: string;
+  /** What the file asks for that is not done. */
+  warning?: string;
   /** By service type, in place of the catalog's. */
   endpoints: Record<string, string>;
 }
+
+export const CACERT_REMEDY =
+  "If the cloud has an authority of its own, put that certificate under the Secret's key cacert";
+
+const UNREAD_CACERT = `clouds.yaml names a file as cacert, which is never read, so the system's authorities are used. ${CACERT_REMEDY}`;
 
 type Settings = Map<string, unknown>;
 
@@ -117,8 +124,6 @@ export function parseCloudsYaml(file: Buffer, cloudName: string, cacertFile?: Bu
   const cacert = (cacertFile && textOf(cacertFile, "the key cacert beside it").trim()) || undefined;
   if (cacert && !cacert.includes("-----BEGIN CERTIFICATE-----"))
     refuse("has a key cacert beside it that holds no PEM certificate");
-  if (read("cacert") && verify && !cacert)
-    refuse("names a file as cacert, and no file is ever read: put the certificate under the Secret's key cacert");
   for (const key of ["cert", "key"])
     if (settings.has(key)) refuse(`names a file as ${key}: client certificates are not implemented`);
   if (settings.has("trust_id")) refuse("has a trust_id, which is not implemented; use an application credential");
@@ -132,6 +137,7 @@ export function parseCloudsYaml(file: Buffer, cloudName: string, cacertFile?: Bu
     interface: (read("interface", "endpoint_type") ?? "public").replace(/URL$/, ""),
     verify,
     cacert,
+    warning: read("cacert") && verify && !cacert ? UNREAD_CACERT : undefined,
     endpoints: Object.fromEntries(
       overrides.map((key) => [key.replace("_endpoint_override", "").replaceAll("_", "-"), webAddress(key, read(key))]),
     ),

@@ -4,7 +4,7 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { type Clock, messageOf, ProviderError, type ProviderFailure, withTimeout } from "@ironherd/core";
 import axios from "axios";
-import type { Credentials } from "./clouds-yaml.ts";
+import { CACERT_REMEDY, type Credentials } from "./clouds-yaml.ts";
 
 export interface Request {
   method: "GET" | "POST" | "PUT" | "DELETE";
@@ -24,6 +24,9 @@ const TIMEOUT_MS = 60_000;
 const MAX_REPLY_BYTES = 16 * 2 ** 20;
 /** Idle sockets are closed before Apache's five seconds, as a create on a dead one would be in doubt. */
 const POOL = { keepAlive: true, timeout: 3_000, maxSockets: 16 };
+
+/** OpenSSL's codes for a chain that leads to no trusted authority. */
+const UNTRUSTED = /SELF_SIGNED_CERT|UNABLE_TO_(GET_ISSUER_CERT|VERIFY_LEAF_SIGNATURE)/;
 
 export class Transport {
   readonly #clock: Clock;
@@ -59,9 +62,10 @@ export class Transport {
           subjectToken: reply.headers["x-subject-token"] as string | undefined,
         };
       } catch (error) {
+        const remedy = axios.isAxiosError(error) && UNTRUSTED.test(error.code ?? "") ? `. ${CACERT_REMEDY}` : "";
         throw new ProviderError(
           "Transient",
-          `No answer from ${new URL(url).host}: ${messageOf(signal.aborted ? signal.reason : error)}`,
+          `No answer from ${new URL(url).host}: ${messageOf(signal.aborted ? signal.reason : error)}${remedy}`,
         );
       }
     });

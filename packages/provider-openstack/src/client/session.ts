@@ -100,6 +100,7 @@ export function sessions(host: Host) {
   return (credentials: Credentials) => {
     const [key, now] = [digest(credentials, 64), host.clock.now()];
     for (const [other, { usedAt }] of open) if (now > usedAt + UNUSED_MS) open.delete(other);
+    if (credentials.warning && !open.has(key)) host.log.warn({ authURL: credentials.authURL }, credentials.warning);
     const session = open.get(key) ?? new Session(credentials, host);
     session.usedAt = now;
     open.set(key, session);
