@@ -113,7 +113,7 @@ test("an unsafe change is held with its reason, and touches no Machine", async (
       "etcd cannot change between local and external",
     ],
   ]) {
-    await fleet.apply(cp({ replicas: 1, ...spec }));
+    await fleet.patch(KubeadmControlPlane, "cp", { spec: { version: "v1.34.0", ...spec } });
     await says(fleet, "RollingOut").toContain(reason);
   }
   expect(namesOf(await fleet.machines())).toEqual(namesOf(fleet.before));

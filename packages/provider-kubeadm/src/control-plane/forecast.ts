@@ -26,7 +26,7 @@ function rehearse(start: Omit<Situation, "initialized" | "etcd">) {
     else if (step.do === "delete") {
       removed.push(step.replica);
       replicas = replicas.filter((replica) => replica !== step.replica);
-    } else return { created, removed, peak, held: step.do === "wait" ? step.reason : undefined };
+    } else return { created, removed, peak };
   }
 }
 
@@ -47,12 +47,16 @@ function inPlaceChanges(
 export async function forecast({ controlPlane, machines: all, now }: ForecastInput): Promise<Forecast> {
   const spec = KubeadmControlPlane.spec.parse(controlPlane.spec);
   const machines = all.filter((machine) => !isDeleting(machine)).toSorted((a, b) => createdAt(a) - createdAt(b));
-  const { created, removed, peak, held } = rehearse({
+  const refusal = incompatibility(spec, all);
+  const { created, removed, peak } = rehearse({
     desired: spec.replicas,
     maxSurge: maxSurgeOf(spec),
-    replicas: machines.map((machine) => ({ ...replicaOf(spec, machine, now), sick: false })),
+    replicas: machines.map((machine) => ({
+      ...replicaOf(spec, machine, now),
+      sick: false,
+      ...(refusal && { outdated: false }),
+    })),
     failureDomains: [...new Set(machines.flatMap((machine) => machine.spec.failureDomain ?? []))],
-    obstacle: incompatibility(spec, all),
   });
   // Where it shrinks while it rolls, the first to go are those that nothing replaces.
   const replaced = removed
@@ -75,6 +79,6 @@ export async function forecast({ controlPlane, machines: all, now }: ForecastInp
     create: created - replaced.length,
     changes: [...changes.values()],
     peak,
-    notes: held ? [`no Machine will come or go: ${held}`] : [],
+    notes: refusal ? [`the Machines stay as they were made: ${refusal}`] : [],
   };
 }

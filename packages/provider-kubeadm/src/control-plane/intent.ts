@@ -84,23 +84,31 @@ export function outdatedBy(spec: ControlPlaneSpec, machine: Machine, now: number
 /** How many minor versions a kubelet may be behind its API server. */
 const KUBELET_LAG = 3;
 
+const minorIn = (spec: ControlPlaneSpec, machine: Machine) => minorOf(machine.spec.version ?? spec.version);
+
 /** Why no Machine may be made from this spec beside those that exist. */
-export function incompatibility(
-  spec: ControlPlaneSpec,
-  machines: readonly Machine[],
-  workers: readonly Machine[] = [],
-) {
+export function incompatibility(spec: ControlPlaneSpec, machines: readonly Machine[]): string | undefined {
   if (machines.some(({ metadata }) => (metadata.annotations?.[ETCD] ?? etcdOf(spec)) !== etcdOf(spec))) {
     return "etcd cannot change between local and external: its data would be left behind";
   }
   const wanted = minorOf(spec.version);
-  const minorAt = (machine: Machine) => minorOf(machine.spec.version ?? spec.version);
   // Going by the oldest lets an upgrade that is only half done be taken back.
-  const oldest = Math.min(...machines.map(minorAt));
+  const oldest = Math.min(...machines.map((machine) => minorIn(spec, machine)));
   if (machines.length > 0 && wanted < oldest) return `v1.${oldest} cannot go back to ${spec.version}`;
   if (wanted > oldest + 1)
     return `v1.${oldest} cannot go straight to ${spec.version}: upgrade to v1.${oldest + 1} first`;
-  const laggard = workers.find((worker) => wanted - minorAt(worker) > KUBELET_LAG);
+  return undefined;
+}
+
+/** Why an upgrade has to wait for the workers. */
+export async function workerLag(
+  spec: ControlPlaneSpec,
+  machines: readonly Machine[],
+  workers: () => Promise<Machine[]>,
+) {
+  const lagOf = (machine: Machine) => minorOf(spec.version) - minorIn(spec, machine);
+  if (!machines.some((machine) => lagOf(machine) > 0)) return undefined;
+  const laggard = (await workers()).find((worker) => lagOf(worker) > KUBELET_LAG);
   return (
     laggard &&
     `Machine ${laggard.metadata.name} is too old for ${spec.version}: upgrade it from ${laggard.spec.version} first`

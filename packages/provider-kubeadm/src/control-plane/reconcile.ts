@@ -11,14 +11,21 @@ import {
   Label,
   Machine,
   messageOf,
+  refusalOf,
 } from "@ironherd/core";
-import { type ControlPlaneSpec, hasExternalEtcd, KubeadmConfig, maxSurgeOf } from "../api/kinds.ts";
+import {
+  type ControlPlaneSpec,
+  hasExternalEtcd,
+  KubeadmConfig,
+  KubeadmControlPlane,
+  maxSurgeOf,
+} from "../api/kinds.ts";
 import { prune } from "../api/prune.ts";
-import { minorOf } from "../api/version.ts";
 import { moveLeader, removeMember } from "./etcd.ts";
-import { CONFIG_DIGESTS, incompatibility, outdatedBy, recordOf } from "./intent.ts";
+import { CONFIG_DIGESTS, incompatibility, outdatedBy, recordOf, workerLag } from "./intent.ts";
 import { nextStep, type Situation, type Step, unavailability } from "./next-step.ts";
 import { HOOK, nextRepair, type Repair, replicaOf } from "./replicas.ts";
+import { runningSpec } from "./running.ts";
 import { connectToEtcd, etcdOf, isInitialized, isSimulated, problemOf } from "./survey.ts";
 import { prepareForJoin, updateAddons } from "./upgrade.ts";
 
@@ -59,18 +66,36 @@ async function completeMachine(
   return objects.patch(Machine, machine, { metadata: { annotations } });
 }
 
-async function look(spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<Situation> {
+/** What this pass goes by. */
+interface Course {
+  spec: ControlPlaneSpec;
+  /** Why the declared spec is not applied. Then Machines are repaired, and none is replaced for being outdated. */
+  held?: string;
+  /** The part of that which only an edit to the spec can end. */
+  refusal?: string;
+  obstacle?: string;
+}
+
+async function courseOf(declared: ControlPlaneSpec, context: ControlPlaneContext): Promise<Course> {
+  const { object, machines, workers, obstacle } = context;
+  const refusal = refusalOf(KubeadmControlPlane, object) ?? incompatibility(declared, machines);
+  const held = refusal ?? (await workerLag(declared, machines, workers));
+  const running = held === undefined ? undefined : await runningSpec(context);
+  if (!running) return { spec: declared, held, refusal, obstacle: obstacle ?? held };
+  return { spec: running, held, refusal, obstacle: await context.obstacleFor(running) };
+}
+
+async function look({ spec, held, obstacle }: Course, context: ControlPlaneContext): Promise<Situation> {
   const { machines, clock } = context;
   const initialized = await isInitialized(context);
-  const upgrading = machines.some((machine) => minorOf(machine.spec.version ?? spec.version) < minorOf(spec.version));
-  const conflict = incompatibility(spec, machines, upgrading ? await context.workers() : []);
   const replicas = machines.map(async (machine) => ({
     ...replicaOf(spec, machine, clock.now()),
+    ...(held !== undefined && { outdated: false }),
     problem: await problemOf(context, machine),
     repairHeld: nextRepair(spec, lastRepair(context), machine, clock.now()).held,
   }));
   // A spec that conflicts with the Machines is no proof that they run no etcd.
-  const elsewhere = !initialized || isSimulated(context) || (hasExternalEtcd(spec) && !conflict);
+  const elsewhere = !initialized || isSimulated(context) || (hasExternalEtcd(spec) && !incompatibility(spec, machines));
   return {
     desired: spec.replicas,
     maxSurge: maxSurgeOf(spec),
@@ -78,7 +103,7 @@ async function look(spec: ControlPlaneSpec, context: ControlPlaneContext): Promi
     replicas: await Promise.all(replicas),
     etcd: elsewhere ? "elsewhere" : await etcdOf(context),
     failureDomains: context.failureDomains,
-    obstacle: context.obstacle ?? conflict,
+    obstacle,
   };
 }
 
@@ -95,6 +120,7 @@ async function act(step: Action, spec: ControlPlaneSpec, context: ControlPlaneCo
       failureDomain: step.failureDomain,
       annotations,
       bootstrap: KubeadmConfig,
+      spec,
     });
     await completeMachine(spec, context, machine);
     return `Created Machine ${machine.metadata.name}`;
@@ -128,15 +154,15 @@ const EVENT_REASONS = {
   removeMember: "EtcdMemberRemoved",
 };
 
-async function advance(situation: Situation, spec: ControlPlaneSpec, context: ControlPlaneContext) {
+async function advance(situation: Situation, { spec, held }: Course, context: ControlPlaneContext) {
   const workload = realCluster(context);
   const step = nextStep(situation);
   // In the very pass that reports the end of a rollout, since a command that waits for that stops the engine.
-  if (workload && step.do === "nothing" && !situation.obstacle) {
+  if (workload && step.do === "nothing" && !situation.obstacle && !held) {
     await updateAddons(workload, spec, context);
   }
   if (step.do === "nothing")
-    return { againInMs: unavailability(situation) ? LOOK_AGAIN_MS.waiting : LOOK_AGAIN_MS.settled };
+    return { waitingFor: held, againInMs: unavailability(situation) ? LOOK_AGAIN_MS.waiting : LOOK_AGAIN_MS.settled };
   if (step.do === "wait") return { waitingFor: step.reason, againInMs: LOOK_AGAIN_MS.waiting };
   const actions: Action[] = [step];
   if (step.do === "removeMember" && step.release) actions.push({ do: "release", replica: step.release });
@@ -152,12 +178,13 @@ async function advance(situation: Situation, spec: ControlPlaneSpec, context: Co
 }
 
 export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<ControlPlaneReport> {
+  const course = await courseOf(spec, context);
   for (const [index, machine] of context.machines.entries()) {
-    if (!isDeleting(machine) && !context.obstacle)
-      context.machines[index] = await completeMachine(spec, context, machine);
+    if (!isDeleting(machine) && !course.obstacle)
+      context.machines[index] = await completeMachine(course.spec, context, machine);
   }
-  const situation = await look(spec, context);
-  const progress = await advance(situation, spec, context).catch((error: unknown) => {
+  const situation = await look(course, context);
+  const progress = await advance(situation, course, context).catch((error: unknown) => {
     if (context.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
     return { waitingFor: messageOf(error), againInMs: LOOK_AGAIN_MS.waiting };
   });
@@ -168,7 +195,8 @@ export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneCon
   return {
     ...progress,
     initialized: situation.initialized,
-    unavailable: unavailability(situation),
+    refusal: course.refusal,
+    unavailable: unavailability(situation) ?? course.refusal,
     outdated: new Map(outdated),
   };
 }

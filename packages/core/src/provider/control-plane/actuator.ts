@@ -33,7 +33,7 @@ export interface ControlPlaneContext extends Context {
   /** Why no Machine may be created now, if there is a reason. Then none should be deleted to make room. */
   obstacle: string | undefined;
   /** The same for a Machine that is made from another spec, which the provider has validated. */
-  obstacleFor?: (spec: ControlPlane["spec"]) => Promise<string | undefined>;
+  obstacleFor: (spec: ControlPlane["spec"]) => Promise<string | undefined>;
   clock: Clock;
   /** As in a bootstrap provider's context. */
   cloud: () => Promise<CloudFacts | undefined>;
