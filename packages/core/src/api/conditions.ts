@@ -14,7 +14,8 @@ const condition = z.object({
 
 export const conditions = z
   .array(condition)
-  .meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] });
+  // Without a bound, the API server reckons a CEL rule that reads them too costly.
+  .meta({ maxItems: 256, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] });
 
 export type Condition = z.infer<typeof condition>;
 

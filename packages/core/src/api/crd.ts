@@ -1,9 +1,11 @@
 import { type Conversion, pathBefore } from "./conversion.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
+import { nonEmpty } from "./json.ts";
 import type { Column, Kind } from "./kind.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "./names.ts";
 import type { Manifest } from "./object.ts";
 import { UNSUPPORTED } from "./schema.ts";
+import { celHas, celRuleOf, fieldsReadBy } from "./transitions.ts";
 
 /**
  * The API server wants a "structural" schema. Unknown fields are kept, so that they can be reported
@@ -25,13 +27,8 @@ function structural(schema: JsonSchema): JsonSchema {
 }
 
 function immutabilityRule(field: string) {
-  const present = (root: string) =>
-    field
-      .split(".")
-      .map((_, index, steps) => `has(${root}.${steps.slice(0, index + 1).join(".")})`)
-      .join(" && ");
   return {
-    rule: `!(${present("oldSelf")}) || (${present("self")} && self.${field} == oldSelf.${field})`,
+    rule: `!${celHas(`oldSelf.${field}`)} || (${celHas(`self.${field}`)} && self.${field} == oldSelf.${field})`,
     message: `${field} cannot be changed`,
   };
 }
@@ -48,6 +45,7 @@ function rootSchema(kind: Kind): JsonSchema {
     type: "object",
     description: kind.description,
     required: ["spec"],
+    "x-kubernetes-validations": nonEmpty(kind.transitions?.map(celRuleOf)),
     properties: {
       apiVersion: { type: "string" },
       kind: { type: "string" },
@@ -93,15 +91,17 @@ function loosened(schema: JsonSchema, path: string, changed: (path: string) => b
 }
 
 function earlierSchema(kind: Kind, conversion: Conversion): JsonSchema {
-  const stays = (field: string) => pathBefore(["spec", ...field.split(".")], conversion).join(".") === `spec.${field}`;
-  const fixed = (kind.immutable ?? []).filter(stays);
+  const stays = (field: string) => pathBefore(field.split("."), conversion).join(".") === field;
+  const fixed = (kind.immutable ?? []).filter((field) => stays(`spec.${field}`));
+  const transitions = (kind.transitions ?? []).filter((transition) => fieldsReadBy(transition).every(stays));
+  const read = [...fixed.map((field) => `spec.${field}`), ...transitions.flatMap(fieldsReadBy)];
   const changed = (path: string) =>
     conversion.some(
       ({ from, to = from, convert }) => from === path && (convert?.revert !== undefined || to !== from),
-    ) && !fixed.some((field) => `spec.${field}.`.startsWith(`${path}.`));
+    ) && !read.some((field) => `${field}.`.startsWith(`${path}.`));
   const schema = loosened(rootSchema(kind), "", changed);
   if (fixed.length > 0) schema.properties!.spec!["x-kubernetes-validations"] = fixed.map(immutabilityRule);
-  return schema;
+  return { ...schema, "x-kubernetes-validations": nonEmpty(transitions.map(celRuleOf)) };
 }
 
 function versionOf(kind: Kind, name: string, conversion?: Conversion) {

@@ -2,6 +2,7 @@ import type * as z from "zod";
 import type { Conversion } from "./conversion.ts";
 import type { Path } from "./json.ts";
 import type { DraftMeta, GroupKind, KubeObject, Resource, ResourceType } from "./object.ts";
+import type { Transition } from "./transitions.ts";
 
 /** Something wrong with one field. */
 export interface Problem {
@@ -30,6 +31,8 @@ export interface Reference extends GroupKind {
   path: Path;
   /** Something else may create it later, so its absence is a wait and not a mistake. */
   mayComeLater?: boolean;
+  /** What `up` and `plan` say of that object's contents. Each continues a sentence that begins with the field. */
+  warnings?: (target: { metadata: DraftMeta }) => string[];
 }
 
 /** The generation of Cluster API's provider contract whose status fields a kind uses. */
@@ -50,6 +53,8 @@ export interface KindDefinition<Spec extends z.ZodType, Status extends z.ZodType
   contract?: ContractVersion;
   /** Fields of the spec, by dotted path, that cannot change or be removed once they are set. */
   immutable?: readonly string[];
+  /** Further edits that are refused. */
+  transitions?: readonly Transition[];
   /** How manifests of earlier versions become this one, by version. */
   convertsFrom?: Readonly<Record<string, Conversion>>;
   /** Rules that span fields. Runs once the spec has the right types. */

@@ -16,6 +16,7 @@ import {
 import { ignoring, isStoreError } from "../store/errors.ts";
 import { type CallOptions, pinnedTo, type Store, type WriteOptions } from "../store/store.ts";
 import type { Declaration } from "./declaration.ts";
+import { isGoing } from "./deleting.ts";
 import { merge } from "./merge.ts";
 
 export interface Applied extends ObjectRef {
@@ -40,12 +41,15 @@ export async function writeMerged(
 
 async function applyOne(
   store: Store,
-  { type, manifest, status }: Declaration,
+  change: Declaration & { before?: KubeObject },
   options: CallOptions,
 ): Promise<Applied["result"]> {
+  const { type, manifest, status } = change;
   for (let attempt = 1; ; attempt++) {
     try {
       const live = await store.get(type, manifest.metadata, options);
+      // Its deletion has ended since the input was checked.
+      if (isGoing(change) && live?.metadata.uid !== change.before?.metadata.uid) return "unchanged";
       let written = await writeMerged(store, type, live, merge(live, manifest), options);
       const present = valueAt(written, ["status"]);
       if (status !== undefined && !equal(present, applyMergePatch(present, status))) {
@@ -54,6 +58,7 @@ async function applyOne(
       if (!live) return "created";
       return written.metadata.resourceVersion === live.metadata.resourceVersion ? "unchanged" : "configured";
     } catch (error) {
+      if (isGoing(change) && isStoreError(error, "NotFound")) return "unchanged";
       // A running manager writes to the same objects.
       if (attempt === MOST_ATTEMPTS || !isStoreError(error, "Conflict", "AlreadyExists")) throw error;
     }

@@ -5,7 +5,7 @@ import { applyMergePatch, equal, isFields, nonEmpty, valueAt } from "../api/json
 import { Secret } from "../api/kinds/builtin.ts";
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Annotation } from "../api/names.ts";
-import { annotationOf, type KubeObject, type Manifest, sameKind, typeOf } from "../api/object.ts";
+import { annotationOf, isDeleting, type KubeObject, type Manifest, sameKind, typeOf } from "../api/object.ts";
 
 /** Once they exist they are the engine's or the autoscaler's, and losing one would cost machines. */
 const NEVER_REMOVED = new Set([
@@ -61,6 +61,16 @@ function recordOf(manifest: Manifest): string {
   return JSON.stringify({ ...manifest, data: Object.fromEntries(Object.keys(data).map((key) => [key, ""])) });
 }
 
+const CONTROLLERS_FINALIZER = /(^|\.)(cluster\.x-k8s|ironherd|metal3)\.io(\/|$)/;
+
+/** A finalizer that only the manifest has put there would hold a deletion for ever. */
+function keptFinalizers(live: KubeObject, last: unknown): string[] {
+  const declared = isDeleting(live) ? [valueAt(last, ["metadata", "finalizers"])].flat() : [];
+  return (live.metadata.finalizers ?? []).filter(
+    (name) => !declared.includes(name) || CONTROLLERS_FINALIZER.test(name),
+  );
+}
+
 /** The object as it will be after the manifest is applied to it. */
 export function merge(live: KubeObject | undefined, manifest: Manifest): Manifest {
   const last = live && lastApplied(live);
@@ -69,12 +79,13 @@ export function merge(live: KubeObject | undefined, manifest: Manifest): Manifes
   const handedOver = sameKind(typeOf(manifest), NodePool) && valueAt(manifest, ["spec", "autoScaling"]);
   const kept = merged && handedOver ? applyMergePatch(merged, { spec: { replicas: null } }) : merged;
   const spec = withFilledLists(manifest.spec, valueAt(last, ["spec"]), valueAt(live, ["spec"]));
-  const { finalizers = [], ownerReferences = [] } = live?.metadata ?? {};
+  const { ownerReferences = [] } = live?.metadata ?? {};
+  const finalizers = live ? keptFinalizers(live, last) : [];
   const owners = [...ownerReferences, ...(manifest.metadata.ownerReferences ?? [])];
   const metadata = {
     ...manifest.metadata,
     annotations: { ...manifest.metadata.annotations, [Annotation.lastApplied]: recordOf(manifest) },
-    finalizers: nonEmpty([...new Set([...finalizers, ...(manifest.metadata.finalizers ?? [])])]),
+    finalizers: nonEmpty([...new Set([...finalizers, ...(manifest.metadata.finalizers ?? [])])]) ?? null,
     ownerReferences: nonEmpty([...new Map(owners.map((owner) => [owner.uid, owner])).values()]),
   };
   return applyMergePatch(kept, { ...manifest, metadata, spec }) as Manifest;

@@ -11,7 +11,6 @@ import { changedFacts, fixedFactsOf, Infrastructure } from "../api/kinds/infrast
 import { Limit } from "../api/limits.ts";
 import {
   type GroupKind,
-  isDeleting,
   keyOf,
   type KubeObject,
   type Manifest,
@@ -21,7 +20,6 @@ import {
   sameKind,
 } from "../api/object.ts";
 import { departureOf, tombstoneOf } from "../api/tombstone.ts";
-import { immutableChanges } from "../api/validate.ts";
 import { assertInstalled } from "../engine/installation.ts";
 import type { Registry } from "../provider/registry.ts";
 import { systemClock } from "../runtime/clock.ts";
@@ -32,7 +30,9 @@ import { type Store } from "../store/store.ts";
 import { writeMerged } from "./apply.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
+import { deletionFindings, isGoing } from "./deleting.ts";
 import { type Finding, ManifestError, parseSource, type Source, type SourceObject } from "./documents.ts";
+import { editProblems } from "./edits.ts";
 import { merge } from "./merge.ts";
 
 export interface Change extends Declaration {
@@ -86,7 +86,11 @@ async function checkReferences(
     const type = await types.resolve(reference);
     const ref =
       type?.namespaced === false ? { name } : { namespace: reference.namespace ?? manifest.metadata.namespace, name };
-    if (declared.has(idOf(reference, ref)) || (type && (await reading.store.get(type, ref)))) continue;
+    const target = declared.get(idOf(reference, ref))?.manifest ?? (type && (await reading.store.get(type, ref)));
+    if (target) {
+      reading.warnings.push(...(reference.warnings?.(target) ?? []).map((message) => remark({ path, message })));
+      continue;
+    }
     const message = `names ${kind} ${keyOf(ref)}, which is in neither the input nor the store`;
     reading[mayComeLater ? "warnings" : "errors"].push(remark({ path, message }));
   }
@@ -105,9 +109,6 @@ async function changeOf(declaration: Declaration, { store, registry, errors }: R
   const { type, manifest, remark } = declaration;
   const before = await store.get(type, manifest.metadata);
   const after = merge(before, manifest);
-  const kind = registry.kind(type);
-  if (before && isDeleting(before))
-    errors.push(remark({ path: [], message: "is being deleted; wait until it is gone" }));
   const cluster = namesItsCluster(type) ? manifest.metadata : undefined;
   const tombstone = cluster && (await store.get(ConfigMap, tombstoneOf(cluster)).catch(ignoring("Forbidden")));
   if (tombstone)
@@ -117,7 +118,7 @@ async function changeOf(declaration: Declaration, { store, registry, errors }: R
     errors.push(remark({ path: ["metadata", "name"], message: `is taken by a ${other.kind}` }));
   if (before && sameKind(type, Infrastructure) && declaration.status)
     errors.push(...factChanges(before, declaration.status).map(remark));
-  if (before && kind) errors.push(...immutableChanges(kind, before, after).map(remark));
+  if (before) errors.push(...editProblems(registry, before, after).map(remark));
   return { ...declaration, before, after };
 }
 
@@ -175,7 +176,10 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
 
   const types = new Types(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
   const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
-  await inParallel(declarations, (declaration) => checkReferences(declaration, declared, types, reading));
+  reading.errors.push(...deletionFindings(changes));
+  // What an object named may have gone before it.
+  const staying = changes.filter((change) => !isGoing(change));
+  await inParallel(staying, (change) => checkReferences(change, declared, types, reading));
   stopAtErrors(reading, sources);
   if (store.home === "kubernetes" && !options.readOnly) await rehearse(changes, reading);
   stopAtErrors(reading, sources);

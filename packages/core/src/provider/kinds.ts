@@ -6,6 +6,7 @@ import type { Conversion } from "../api/conversion.ts";
 import { ageColumn, type Column, conditionColumn, defineKind, type Kind, type KindDefinition } from "../api/kind.ts";
 import { INFRASTRUCTURE_API } from "../api/names.ts";
 import { address, endpoint, failureDomain, templateMetadata, text } from "../api/schema.ts";
+import { type Guard, type Transition, wasAccepted, wasSet } from "../api/transitions.ts";
 
 type InfraDefinition<Spec extends z.ZodType> = Omit<KindDefinition<Spec, z.ZodType>, "group" | "status"> & {
   group?: string;
@@ -17,6 +18,9 @@ export const clusterColumn: Column = {
   name: "Cluster",
   jsonPath: ".metadata.labels.cluster\\.x-k8s\\.io/cluster-name",
 };
+
+const only = (guard: Guard, transitions: readonly Transition[] = []): Transition[] =>
+  transitions.map((transition) => ({ ...transition, when: [...(transition.when ?? []), guard] }));
 
 function defineInfraKind<Spec extends z.ZodObject>(
   definition: InfraDefinition<Spec>,
@@ -31,17 +35,25 @@ function defineInfraKind<Spec extends z.ZodObject>(
     ...definition,
     group,
     contract,
+    transitions: only(wasAccepted, definition.transitions),
     spec: definition.spec.safeExtend(fields.spec as never) as z.ZodObject as Spec,
     status: z.object({ ...readiness, conditions: conditions.optional(), ...fields.status, ...definition.status }),
     columns: [clusterColumn, conditionColumn("Ready", "Ready"), ...columns, ageColumn],
   });
 }
 
+const READ_AT_LAUNCH = "cannot be changed, as the instance exists: replace the Machine";
+
+/** Its `transitions` hold once it has a provider ID, so that a launch that fails can be put right. */
 export const defineInfraMachine = <Spec extends z.ZodObject>(definition: InfraDefinition<Spec>) =>
   defineInfraKind(
     {
       ...definition,
       immutable: ["providerID", ...(definition.immutable ?? [])],
+      transitions: only(wasSet("spec.providerID"), definition.transitions).map((transition) => ({
+        message: READ_AT_LAUNCH,
+        ...transition,
+      })),
       columns: [...(definition.columns ?? []), { name: "Provider ID", jsonPath: ".spec.providerID" }],
     },
     {

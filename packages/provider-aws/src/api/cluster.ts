@@ -7,7 +7,7 @@ import {
 } from "@ironherd/core";
 import * as z from "zod";
 import { type GroupRole, imageLookup, keyName, name, optionalText, region, tags } from "./fields.ts";
-import { identityRef } from "./identities.ts";
+import { DEFAULT_IDENTITY, identityRef } from "./identities.ts";
 import { blocks, ingressRules, isInRegularZone, network, subnetIDOf } from "./network.ts";
 
 const healthCheck = z.object({
@@ -139,6 +139,26 @@ function* balancerProblems({ controlPlaneLoadBalancer: balancer = {} }: AWSClust
   }
 }
 
+type Stored = { spec: AWSClusterSpec };
+
+/** Upstream's webhook writes this identity into a spec that names none. */
+const wasNotTheManager = {
+  cel: `oldSelf.spec.identityRef.kind != '${DEFAULT_IDENTITY.kind}'`,
+  test: ({ spec }: Stored) => spec.identityRef?.kind !== DEFAULT_IDENTITY.kind,
+};
+
+const celBalancerType = (root: string) =>
+  `(has(${root}.spec.controlPlaneLoadBalancer) && has(${root}.spec.controlPlaneLoadBalancer.loadBalancerType) ? ${root}.spec.controlPlaneLoadBalancer.loadBalancerType : '')`;
+
+/** Without a type, a balancer that exists stays as it is. So leaving the type out, or spelling it out, changes nothing. */
+const otherBalancerType = {
+  cel: `'disabled' in [${celBalancerType("oldSelf")}, ${celBalancerType("self")}] || !('' in [${celBalancerType("oldSelf")}, ${celBalancerType("self")}])`,
+  test(before: Stored, after: Stored) {
+    const types = [before, after].map(({ spec }) => spec.controlPlaneLoadBalancer?.loadBalancerType);
+    return types.includes("disabled") || !types.includes(undefined);
+  },
+};
+
 export const AWSCluster = defineInfraCluster({
   version: "v1beta2",
   contract: "v1beta1",
@@ -148,6 +168,17 @@ export const AWSCluster = defineInfraCluster({
   spec: clusterSpec,
   status: { networkStatus: z.unknown().optional(), bastion: z.unknown().optional() },
   immutable: ["region", "s3Bucket.name"],
+  // The IDs that the engine fills in may be dropped, as it finds them again.
+  transitions: [
+    { field: "controlPlaneEndpoint.host", edits: ["change"], default: "" },
+    { field: "controlPlaneEndpoint.port", edits: ["change"], default: 0 },
+    { field: "network.vpc.id", edits: ["change"] },
+    { field: "identityRef", edits: ["remove"], when: [wasNotTheManager], message: "cannot be removed" },
+    { field: "controlPlaneLoadBalancer.name" },
+    { field: "controlPlaneLoadBalancer.scheme", default: "internet-facing" },
+    { field: "controlPlaneLoadBalancer.targetGroupIPType", edits: ["change"] },
+    { field: "controlPlaneLoadBalancer.loadBalancerType", when: [otherBalancerType] },
+  ],
   columns: [
     { name: "Region", jsonPath: ".spec.region" },
     { name: "VPC", jsonPath: ".spec.network.vpc.id" },

@@ -132,6 +132,20 @@ function* problemsOf(spec: AWSMachineSpec): Generator<Problem> {
     if (!deviceName) yield { path: ["spec", "nonRootVolumes", index, "deviceName"], message: "is required" };
 }
 
+/** Changed in place, or written by a manager after the launch. */
+const EDITABLE = ["additionalTags", "additionalSecurityGroups", "securityGroupOverrides", "instanceID"];
+/** Only some of their own fields are fixed. */
+const PARTLY_FIXED = { cloudInit: "insecureSkipSecretsManager", privateDnsName: "hostnameType" };
+/** They must be removable. */
+const REFUSED = ["cpuOptions", "dynamicHostAllocation", "elasticIpPool"];
+
+const fixedAtLaunch = [
+  ...Object.keys(machineSpec.shape).filter(
+    (field) => ![...EDITABLE, ...REFUSED].includes(field) && !(field in PARTLY_FIXED),
+  ),
+  ...Object.entries(PARTLY_FIXED).map((path) => path.join(".")),
+];
+
 export const AWSMachine = defineInfraMachine({
   version: "v1beta2",
   contract: "v1beta1",
@@ -140,6 +154,7 @@ export const AWSMachine = defineInfraMachine({
   description: "The EC2 instance of one Machine. All but its tags and security groups is read at launch.",
   spec: machineSpec,
   status: { instanceState: z.string().optional(), interruptible: z.boolean().optional() },
+  transitions: fixedAtLaunch.map((field) => ({ field })),
   columns: [{ name: "State", jsonPath: ".status.instanceState" }],
   check: ({ spec }) => [...problemsOf(spec)],
 });

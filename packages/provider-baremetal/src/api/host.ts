@@ -104,6 +104,13 @@ function driverProblems({ [HostAnnotation.driver]: driver }: Record<string, stri
   return driver === undefined || DRIVERS.includes(driver) ? [] : [{ path, message: `must be ${DRIVERS.join(" or ")}` }];
 }
 
+/** Until its BMC has answered, and while it does not, the edit may be the correction. */
+const isAttached = {
+  cel: "has(oldSelf.status) && has(oldSelf.status.operationalStatus) && oldSelf.status.operationalStatus == 'OK' && has(oldSelf.status.provisioning) && has(oldSelf.status.provisioning.state) && oldSelf.status.provisioning.state != 'registering'",
+  test: ({ status: seen }: { status?: z.infer<typeof status> }) =>
+    seen?.operationalStatus === "OK" && (seen.provisioning?.state ?? "registering") !== "registering",
+};
+
 export const BareMetalHost = defineKind({
   group: "metal3.io",
   version: "v1alpha1",
@@ -112,6 +119,13 @@ export const BareMetalHost = defineKind({
   description: "A physical server, and the way to its BMC.",
   spec,
   status,
+  transitions: ["bmc.address", "bootMACAddress"].map((field) => ({
+    field,
+    edits: ["change", "remove"],
+    default: "",
+    when: [isAttached],
+    message: `cannot be changed while the host is registered: give it the annotation ${HostAnnotation.detached} first`,
+  })),
   columns: [
     { name: "State", jsonPath: ".status.provisioning.state" },
     { name: "Consumer", jsonPath: ".spec.consumerRef.name" },

@@ -2,6 +2,7 @@
 
 import type { Problem } from "@ironherd/core";
 import type { ConfigSpec } from "./config.ts";
+import { jinjaFaults, notJinja } from "./jinja.ts";
 import { readsV1beta4 } from "./version.ts";
 
 type Path = Problem["path"];
@@ -47,12 +48,38 @@ function ignitionProblems(spec: ConfigSpec): Problem[] {
   ];
 }
 
+/** In the order in which they stand in the user data. A file with an encoding is not rendered. */
+function cloudInitProblems({
+  bootCommands,
+  files,
+  preKubeadmCommands,
+  postKubeadmCommands,
+  ...rest
+}: ConfigSpec): Problem[] {
+  const { clusterConfiguration, initConfiguration, joinConfiguration, ...last } = rest;
+  const texts = leaves({
+    bootCommands,
+    files: files?.map((file) => (file.encoding ? { path: file.path } : file)),
+    clusterConfiguration,
+    initConfiguration,
+    joinConfiguration,
+    preKubeadmCommands,
+    postKubeadmCommands,
+    ...last,
+  });
+  return jinjaFaults(texts.map(([, value]) => String(value))).map((fault) => ({
+    path: texts[fault.index]![0],
+    message: notJinja(fault),
+    warning: true,
+  }));
+}
+
 export function configProblems(spec: ConfigSpec): Problem[] {
   const paths = spec.files?.map(({ path }) => path) ?? [];
   const repeated = paths.flatMap((path, index) => (paths.indexOf(path) < index ? [index] : []));
   return [
     ...repeated.map((index) => ({ path: ["files", index, "path"], message: "is that of an earlier file" })),
-    ...(spec.format === "ignition" ? ignitionProblems(spec) : []),
+    ...(spec.format === "ignition" ? ignitionProblems(spec) : cloudInitProblems(spec)),
   ];
 }
 

@@ -89,12 +89,14 @@ export const configSpec = z.object({
 export type ConfigSpec = z.infer<typeof configSpec>;
 export type User = z.infer<typeof user>;
 
-/** Each Secret that the spec reads, with the field that names it. */
-export const secretsOf = ({ files = [], users = [] }: ConfigSpec) => [
-  ...files.flatMap(({ contentFrom }, index) =>
-    contentFrom ? [{ ...contentFrom.secret, path: ["files", index, "contentFrom"] }] : [],
+/** Each Secret that the spec reads, with the field that names it, and whether cloud-init renders its text. */
+export const secretsOf = ({ files = [], users = [], format }: ConfigSpec) => [
+  ...files.flatMap(({ contentFrom, encoding }, index) =>
+    contentFrom
+      ? [{ ...contentFrom.secret, path: ["files", index, "contentFrom"], rendered: !encoding && format !== "ignition" }]
+      : [],
   ),
   ...users.flatMap(({ passwdFrom }, index) =>
-    passwdFrom ? [{ ...passwdFrom.secret, path: ["users", index, "passwdFrom"] }] : [],
+    passwdFrom ? [{ ...passwdFrom.secret, path: ["users", index, "passwdFrom"], rendered: false }] : [],
   ),
 ];

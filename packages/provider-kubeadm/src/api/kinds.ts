@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import {
   defineBootstrapConfig,
   defineControlPlane,
@@ -7,11 +8,15 @@ import {
   type ObjectOf,
   type Problem,
   type Reference,
+  type Secret,
+  secretBytes,
 } from "@ironherd/core";
 import * as z from "zod";
 import { configProblems, under, versionProblems } from "./checks.ts";
 import { configSpec, secretsOf } from "./config.ts";
+import { jinjaFaults, notJinja } from "./jinja.ts";
 import { seconds } from "./kubeadm.ts";
+import { transitions } from "./transitions.ts";
 import { configFromV1beta1 } from "./v1beta1.ts";
 import { isSupported, SUPPORTED } from "./version.ts";
 
@@ -71,6 +76,7 @@ export const KubeadmControlPlane = defineControlPlane({
   immutable: ["controlPlaneEndpoint", "certificatesDir"].map(
     (field) => `kubeadmConfigSpec.clusterConfiguration.${field}`,
   ),
+  transitions,
   check: ({ spec }): Problem[] => controlPlaneProblems(spec),
   convertsFrom: {
     v1beta1: [
@@ -127,16 +133,23 @@ const CONFIG_PATHS: Record<string, string[]> = {
   [KubeadmControlPlane.kind]: ["spec", "kubeadmConfigSpec"],
 };
 
+/** Bytes that are not text travel encoded. */
+const jinjaWarnings = (content: Buffer | undefined) =>
+  content && isUtf8(content) ? jinjaFaults([content.toString()]).map(notJinja) : [];
+
 export function referencesOf(object: Manifest): Reference[] {
   const at = CONFIG_PATHS[object.kind] ?? [];
   const written = at.reduce<unknown>((value, key) => (value as Record<string, unknown> | undefined)?.[key], object);
-  const secrets = secretsOf(configSpec.safeParse(written).data ?? {}).map(({ name, path }): Reference => ({
-    group: "",
-    kind: "Secret",
-    name,
-    path: [...at, ...path],
-    mayComeLater: true,
-  }));
+  const secrets = secretsOf(configSpec.safeParse(written).data ?? {}).map(
+    ({ name, key, path, rendered }): Reference => ({
+      group: "",
+      kind: "Secret",
+      name,
+      path: [...at, ...path],
+      mayComeLater: true,
+      warnings: rendered ? (secret) => jinjaWarnings(secretBytes(secret as Secret, key)) : undefined,
+    }),
+  );
   const template = KubeadmControlPlane.spec.safeParse(object.spec).data?.machineTemplate.spec.infrastructureRef;
   if (!template) return secrets;
   const path = ["spec", "machineTemplate", "spec", "infrastructureRef"];

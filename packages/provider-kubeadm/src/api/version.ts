@@ -4,7 +4,7 @@ export const minorOf = (version: string) => Number(/^v?1\.(\d+)\./.exec(version)
 export const withPrefix = (version: string) => version.replace(/^v?/, "v");
 
 /** Before it, each version had a kubelet ConfigMap of its own. */
-const OLDEST_MINOR = 24;
+export const OLDEST_MINOR = 24;
 
 export const isSupported = (version: string) => minorOf(version) >= OLDEST_MINOR;
 export const SUPPORTED = `v1.${OLDEST_MINOR} or later`;

@@ -12,6 +12,7 @@ import {
 import * as z from "zod";
 import { invert, inverted, machineConversion, machineSpec } from "./machine.ts";
 import { address, cidr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";
+import { clusterTransitions } from "./transitions.ts";
 
 const port = z.int().min(0).max(65_535);
 const count = z.int().min(0).optional();
@@ -182,6 +183,7 @@ export const OpenStackCluster = defineInfraCluster({
   spec: clusterSpec,
   status: status.shape,
   immutable: ["identityRef.region"],
+  transitions: clusterTransitions,
   columns: [
     { name: "Network", jsonPath: ".status.network.id" },
     { name: "Endpoint", jsonPath: ".spec.controlPlaneEndpoint.host" },

@@ -8,6 +8,7 @@ import {
 } from "@ironherd/core";
 import * as z from "zod";
 import { address, byIdOr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";
+import { portsTransition } from "./transitions.ts";
 
 const volume = z.object({
   type: text.optional(),
@@ -118,6 +119,12 @@ export const OpenStackMachine = defineInfraMachine({
   description: "The Nova server of one Machine. Its settings are read at launch.",
   spec: machineSpec,
   status: { instanceID: z.string().optional(), instanceState: z.string().optional() },
+  transitions: [
+    ...Object.keys(machineSpec.omit({ identityRef: true, ports: true, floatingIPPoolRef: true }).shape).map(
+      (field) => ({ field }),
+    ),
+    portsTransition,
+  ],
   columns: [{ name: "State", jsonPath: ".status.instanceState" }],
   convertsFrom: { v1beta1: machineConversion("spec") },
 });

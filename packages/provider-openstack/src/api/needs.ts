@@ -1,4 +1,5 @@
-import { Annotation, type Manifest, type Reference, Secret } from "@ironherd/core";
+import { Annotation, type Manifest, type Reference, Secret, secretBytes } from "@ironherd/core";
+import { parseCloudsYaml } from "../client/clouds-yaml.ts";
 import type { Launch } from "../machine/launch.ts";
 import { OpenStackClusterIdentity } from "./cluster.ts";
 import type { IdentityRef } from "./references.ts";
@@ -19,6 +20,17 @@ function heldByLaunch({ annotations }: Manifest["metadata"]): IdentityRef | unde
   }
 }
 
+function warningsAbout(secret: Secret, cloudName = ""): string[] {
+  const file = secretBytes(secret, "clouds.yaml");
+  try {
+    const warning = file && parseCloudsYaml(file, cloudName, secretBytes(secret, "cacert")).warning;
+    return warning ? [`names a Secret whose ${warning}`] : [];
+  } catch {
+    // The object's own condition tells of credentials that cannot be used.
+    return [];
+  }
+}
+
 /** The credentials that an object names, which are checked by `up`, carried by a move and held until it is gone. */
 export function referencesOf({ kind, metadata, spec }: Manifest): Reference[] {
   const { identityRef: own, secretRef, template } = (spec ?? {}) as Referring;
@@ -26,8 +38,9 @@ export function referencesOf({ kind, metadata, spec }: Manifest): Reference[] {
     const { namespace, name } = secretRef ?? {};
     return name ? [{ group: Secret.group, kind: Secret.kind, namespace, name, path: ["spec", "secretRef"] }] : [];
   }
-  const { type, name } = own ?? template?.spec?.identityRef ?? heldByLaunch(metadata) ?? {};
+  const { type, name, cloudName } = own ?? template?.spec?.identityRef ?? heldByLaunch(metadata) ?? {};
   const target = type === "ClusterIdentity" ? OpenStackClusterIdentity : Secret;
   const path = template ? ["spec", "template", "spec", "identityRef"] : ["spec", "identityRef"];
-  return name ? [{ group: target.group, kind: target.kind, name, path }] : [];
+  const warnings = target === Secret ? (secret: object) => warningsAbout(secret as Secret, cloudName) : undefined;
+  return name ? [{ group: target.group, kind: target.kind, name, path, warnings }] : [];
 }

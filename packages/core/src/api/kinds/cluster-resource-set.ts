@@ -7,12 +7,24 @@ import { ADDONS_API } from "../names.ts";
 import type { StringMap } from "../object.ts";
 import { objectName } from "../schema.ts";
 import { type LabelSelector, labelSelector, matchesSelector } from "../selector.ts";
+import type { Guard } from "../transitions.ts";
 import { clusterName } from "./machine.ts";
 
 const resource = z.object({ kind: z.enum(["ConfigMap", "Secret"]), name: objectName });
 
 const isEmpty = ({ matchLabels, matchExpressions }: LabelSelector) =>
   !nonEmpty(matchLabels) && !nonEmpty(matchExpressions);
+
+const hadEntries = (field: string) =>
+  `has(oldSelf.spec.clusterSelector.${field}) && size(oldSelf.spec.clusterSelector.${field}) > 0`;
+
+/** An empty one has chosen no cluster, so it can be put right. */
+const hadSelector: Guard = {
+  cel: `${hadEntries("matchLabels")} || ${hadEntries("matchExpressions")}`,
+  test: ({ spec }: { spec: { clusterSelector?: LabelSelector } }) => !isEmpty(spec.clusterSelector ?? {}),
+};
+
+const MAKE_ANOTHER = "cannot be changed: delete the set and apply it again, which removes nothing from any cluster";
 
 export const ClusterResourceSet = defineKind({
   group: ADDONS_API,
@@ -28,6 +40,10 @@ export const ClusterResourceSet = defineKind({
       .describe("Reconcile applies a resource again whenever its content changes."),
   }),
   status: z.object({ observedGeneration: z.int().optional(), conditions: conditions.optional() }),
+  transitions: [
+    { field: "strategy", default: "ApplyOnce", message: MAKE_ANOTHER },
+    { field: "clusterSelector", when: [hadSelector], message: MAKE_ANOTHER },
+  ],
   check: ({ spec }) =>
     isEmpty(spec.clusterSelector) ? [{ path: ["spec", "clusterSelector"], message: "must not be empty" }] : [],
   columns: [conditionColumn("Applied", "ResourcesApplied"), ageColumn],
@@ -58,6 +74,7 @@ export const ClusterResourceSetBinding = defineKind({
       .array(z.object({ clusterResourceSetName: objectName, resources: z.array(resourceRecord).optional() }))
       .optional(),
   }),
+  immutable: ["clusterName"],
   columns: [{ name: "Cluster", jsonPath: ".spec.clusterName" }, ageColumn],
   convertsFrom: { v1beta1: [] },
 });

@@ -5,6 +5,7 @@ import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } fr
 import { Annotation, CLUSTER_API, MAX_LABEL_LENGTH } from "../names.ts";
 import { annotationOf, type DraftMeta } from "../object.ts";
 import { endpoint, failureDomain, gates, int32, port, reference, text, unsupported } from "../schema.ts";
+import { wasAccepted } from "../transitions.ts";
 
 const ranges = z.object({ cidrBlocks: z.array(text).max(100) });
 
@@ -60,6 +61,7 @@ export const Cluster = defineKind({
     workers: groupCounts.optional(),
   }),
   immutable: ["infrastructureRef.kind", "infrastructureRef.name"],
+  transitions: [{ field: "controlPlaneRef", edits: ["remove"], when: [wasAccepted], message: "cannot be removed" }],
   check: ({ metadata }) =>
     metadata.name.length > MAX_LABEL_LENGTH
       ? [{ path: ["metadata", "name"], message: `must fit in a label: at most ${MAX_LABEL_LENGTH} characters` }]

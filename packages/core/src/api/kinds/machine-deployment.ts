@@ -4,7 +4,15 @@ import { isFields, nonEmpty } from "../json.ts";
 import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { CLUSTER_API } from "../names.ts";
 import { intOrPercent, time } from "../schema.ts";
-import { poolColumns, poolFromV1beta1, poolProblems, poolSpec, poolStatus, versionColumn } from "./pool.ts";
+import {
+  poolColumns,
+  poolFromV1beta1,
+  poolProblems,
+  poolSpec,
+  poolStatus,
+  poolTransitions,
+  versionColumn,
+} from "./pool.ts";
 
 const strategy = z.object({
   type: z.enum(["RollingUpdate", "OnDelete"]).optional(),
@@ -41,6 +49,7 @@ export const MachineDeployment = defineKind({
   status: poolStatus.extend({ phase: z.string().optional() }),
   scalable: true,
   immutable: ["clusterName"],
+  transitions: poolTransitions,
   check: (object) => poolProblems({ ...object, kind: "MachineDeployment" }),
   columns: [
     { name: "Cluster", jsonPath: ".spec.clusterName" },

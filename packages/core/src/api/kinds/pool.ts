@@ -9,6 +9,7 @@ import { Annotation, Label, nameAsLabel } from "../names.ts";
 import { annotationOf, type DraftMeta, type StringMap } from "../object.ts";
 import { natural, objectName, templateMetadata, text } from "../schema.ts";
 import { type LabelSelector, labelSelector, matchesSelector } from "../selector.ts";
+import type { Transition } from "../transitions.ts";
 import { replicaCounts } from "./cluster.ts";
 import { clusterName, machineSpec, machineSpecFromV1beta1, machineSpecProblems } from "./machine.ts";
 
@@ -112,6 +113,10 @@ export function poolProblems(pool: Pool): Problem[] {
   }
   return [...problems, ...namingProblems((random) => machineName(pool, random))];
 }
+
+export const poolTransitions: Transition[] = [
+  { field: "template.spec.clusterName", inUse: "spec.clusterName", message: "must equal spec.clusterName" },
+];
 
 export const poolColumns: Column[] = [
   countColumn("Desired", ".spec.replicas"),

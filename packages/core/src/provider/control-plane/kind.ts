@@ -81,7 +81,7 @@ type WithContract<Own extends z.ZodRawShape> = z.ZodObject<typeof contractSpec.s
 
 type Definition<Own extends z.ZodRawShape> = Pick<
   KindDefinition<WithContract<Own>, z.ZodType>,
-  "version" | "kind" | "description" | "shortNames" | "immutable" | "convertsFrom" | "check"
+  "version" | "kind" | "description" | "shortNames" | "immutable" | "transitions" | "convertsFrom" | "check"
 > & {
   group?: string;
   /** The provider's own fields, beside `replicas`, `version`, `machineTemplate` and `machineNaming`. */

@@ -1,0 +1,59 @@
+import { Machine } from "@ironherd/core";
+import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
+import { expect, test } from "vitest";
+import { namesOf, simulated } from "../../core/test/support/fleet.ts";
+import { controlPlane, kubeadmCluster, kubeadmFleet } from "./support/fleet.ts";
+
+const spec = { replicas: 3, kubeadmConfigSpec: { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } } };
+
+async function running() {
+  const fleet = await kubeadmFleet();
+  await fleet.apply(
+    ...kubeadmCluster(spec),
+    simulated("SimulatedMachineTemplate", "newer", { template: { spec: {} } }),
+  );
+  return { ...fleet, before: await fleet.settled() };
+}
+
+const upgrade = (version) => ({
+  version,
+  kubeadmConfigSpec: { preKubeadmCommands: ["install-newer"] },
+  machineTemplate: { spec: { infrastructureRef: { name: "newer" } } },
+});
+
+test.for([
+  [upgrade("v1.36.0"), "cannot go straight to v1.36.0"],
+  [{ replicas: 2 }, "must be odd"],
+])("F8: under a refused spec, a lost Machine is replaced by one like the others: %#", async ([edit, reason]) => {
+  const fleet = await running();
+  await fleet.patch(KubeadmControlPlane, "cp", { spec: edit });
+  const [lost, ...kept] = namesOf(fleet.before);
+  await fleet.delete(Machine, lost);
+  const joined = async () => namesOf((await fleet.machines()).filter(({ status }) => status?.nodeRef));
+  await expect.poll(async () => (await joined()).filter((name) => name !== lost), { timeout: 20_000 }).toHaveLength(3);
+  await fleet.quiet();
+
+  const machines = await fleet.machines();
+  expect(namesOf(machines)).toEqual(expect.arrayContaining(kept));
+  expect(machines).toMatchObject(Array(3).fill({ spec: { version: "v1.34.0" } }));
+  expect(JSON.stringify([machines.map(({ metadata }) => metadata), await fleet.list(KubeadmConfig)])).not.toContain(
+    "newer",
+  );
+  for (const type of ["SpecAccepted", "Available"]) {
+    const condition = await fleet.condition(KubeadmControlPlane, "cp", type);
+    expect(condition).toMatchObject({ status: "False", message: expect.stringContaining(reason) });
+  }
+
+  await fleet.patch(KubeadmControlPlane, "cp", {
+    spec: { kubeadmConfigSpec: { preKubeadmCommands: null } },
+  });
+  await fleet.apply(controlPlane(spec));
+  expect(namesOf(await fleet.settled())).toEqual(namesOf(machines));
+});
+
+test("F8: up and plan refuse to skip a minor version", async () => {
+  const fleet = await kubeadmFleet();
+  await fleet.apply(...kubeadmCluster(spec));
+  for (const command of [fleet.plan, fleet.apply])
+    await expect(command(controlPlane({ ...spec, version: "v1.36.0" }))).rejects.toThrow("cannot skip a minor version");
+});
