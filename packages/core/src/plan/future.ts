@@ -54,12 +54,12 @@ export class Future {
   async snapshot(named: ObjectRef): Promise<ClusterSnapshot | undefined> {
     const ref = (await this.hosted(named)) ? targetOf(named) : named;
     const [cluster, present] = await Promise.all([this.get<Cluster>(Cluster, ref), this.#observer.snapshot(named)]);
-    const { deployments = [], sets = [], machines = [] } = present ?? {};
+    const { deployments = [], sets = [], machines = [], holds } = present ?? {};
     const pools = {
       deployments: this.#overlay(MachineDeployment, ref, deployments),
       sets: this.#overlay(MachineSet, ref, sets),
     };
-    return cluster && { cluster, infra: undefined, controlPlane: undefined, machines, ...pools };
+    return cluster && { cluster, infra: undefined, controlPlane: undefined, machines, holds, ...pools };
   }
 
   changesIn(kind: GroupKind, cluster: ObjectRef): Outlook[] {

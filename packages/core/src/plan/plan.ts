@@ -18,10 +18,17 @@ import {
 import { someOf } from "../api/words.ts";
 import { inPlaceFields, intentOf } from "../machines/template.ts";
 import type { Prepared } from "../manifest/prepare.ts";
-import { clusterFacts, pauseOf } from "../provider/context.ts";
+import { pauseOf } from "../provider/context.ts";
 import type { Forecast, MachineChange } from "../provider/control-plane/contract.ts";
 import type { Registry } from "../provider/registry.ts";
-import { byController, type ClusterSnapshot, type ObserverOptions, observing, poolsOf } from "../report/snapshot.ts";
+import {
+  byController,
+  type ClusterSnapshot,
+  factsOf,
+  type ObserverOptions,
+  observing,
+  poolsOf,
+} from "../report/snapshot.ts";
 import { Future, type Outlook } from "./future.ts";
 import { foreseeHosted, rollingTemplates } from "./hosted.ts";
 import { forecastDeployment, forecastSet } from "./pools.ts";
@@ -101,7 +108,7 @@ function poolProspects(snapshot: ClusterSnapshot, registry: Registry, now: numbe
 }
 
 async function planCluster(future: Future, registry: Registry, snapshot: ClusterSnapshot): Promise<PoolPlan[]> {
-  const cluster = clusterFacts(snapshot.cluster);
+  const cluster = factsOf(snapshot);
   const prospects: Prospect[] = [
     ...(await controlPlaneProspects(future, registry, snapshot)),
     ...future
