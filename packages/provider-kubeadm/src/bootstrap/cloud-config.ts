@@ -45,6 +45,9 @@ function diskEntries({ partitions = [], filesystems = [] }: NonNullable<Boot["di
 const withoutComments = (text: string) =>
   text.replaceAll(/\{%-?\s*raw\b.*?\bendraw\s*-?%\}|\{#/gs, (found) => (found === "{#" ? "{{ '{#' }}" : found));
 
+/** cloud-init drops the line break after a tag, which would join the next command to one that ends in a raw block. */
+const withLineBreaks = (text: string) => text.replaceAll(/\{%-?\s*endraw\s*%\}\n/g, "$&\n");
+
 export function cloudConfig(boot: Boot): string {
   const configPath = CONFIG_PATHS[boot.action];
   const { preKubeadmCommands = [], postKubeadmCommands = [] } = boot;
@@ -60,6 +63,6 @@ export function cloudConfig(boot: Boot): string {
     }),
   );
   return hasPlaceholders(body)
-    ? `## template: jinja\n#cloud-config\n${withoutComments(body)}`
+    ? `## template: jinja\n#cloud-config\n${withLineBreaks(withoutComments(body))}`
     : `#cloud-config\n${body}`;
 }
