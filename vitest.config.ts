@@ -12,6 +12,8 @@ const SUITES = {
     include: ["tools/test/openstack/**/*.test.ts"],
     globalSetup: ["tools/src/services/global-setup.ts", "tools/src/openstack/global-setup.ts"],
   },
+  // One file at a time, since each fills the lab and expects to leave it empty.
+  clusters: { include: ["tools/test/clusters/**/*.test.ts"], globalSetup: [], fileParallelism: false },
   release: { include: ["tools/test/release/**/*.test.ts"] },
 };
 

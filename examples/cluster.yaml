@@ -166,5 +166,7 @@ data:
       namespace: default
     spec:
       minAvailable: 2
+      # Otherwise the Pods of a Node that has died hold up its drain for five minutes.
+      unhealthyPodEvictionPolicy: AlwaysAllow
       selector:
         matchLabels: {app: hello}

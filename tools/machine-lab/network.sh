@@ -49,5 +49,6 @@ run() {
   started
   exec nsenter --net="/proc/$NETWORK/ns/net" unshare --mount \
     sh -c 'mount --bind "$0" /etc/resolv.conf && exec "$@"' "$ROOT/etc/resolv.conf" \
-    env -u http_proxy -u https_proxy -u HTTP_PROXY -u HTTPS_PROXY MACHINE_LAB_URL=http://$NET.1:$SERVICE_PORT "$@"
+    env -u http_proxy -u https_proxy -u HTTP_PROXY -u HTTPS_PROXY MACHINE_LAB_URL=http://$NET.1:$SERVICE_PORT \
+    KUBECONFIG="$LAB/kubeconfig" PATH="$ROOT/opt/kubernetes/$(tail -1 "$SYSTEM/versions"):$PATH" "$@"
 }

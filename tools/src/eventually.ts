@@ -1,14 +1,13 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { messageOf } from "./message-of.ts";
 
-const POLL_INTERVAL_MS = 25;
 const UNANSWERED = Symbol("unanswered");
 
 /** Polls until `check` gives something other than `undefined` or `false`. Throwing means "not yet". */
 export async function eventually<T>(
   what: string,
   check: () => Promise<T | undefined | false> | T | undefined | false,
-  { timeoutMs = 60_000 }: { timeoutMs?: number } = {},
+  { timeoutMs = 60_000, intervalMs = 25 }: { timeoutMs?: number; intervalMs?: number } = {},
 ): Promise<T> {
   const finished = new AbortController();
   const deadline = pause(timeoutMs, UNANSWERED, { signal: finished.signal }).catch(() => UNANSWERED);
@@ -20,7 +19,7 @@ export async function eventually<T>(
     } catch (error) {
       lastError = error;
     }
-    return pause(POLL_INTERVAL_MS, undefined);
+    return pause(intervalMs, undefined);
   };
 
   // Each attempt races the deadline, so a check that hangs still fails under its own name.

@@ -1,4 +1,5 @@
 export { askMoto, askMotoInJson, sendToMoto } from "./aws/direct.ts";
+export { startInstanceServices } from "./aws/instance-services.ts";
 export { startMoto, type MotoLab } from "./aws/moto.ts";
 export type { Network, Subnet } from "./aws/network.ts";
 export type { Failure, Hold } from "./aws/strict/faults.ts";
@@ -28,3 +29,9 @@ export { type IpmiLab, startIpmi } from "./baremetal/ipmi.ts";
 export { readConfigDrive, readNoCloud, redfishtool, withSushy } from "./baremetal/judges.ts";
 export type { Boot, Server } from "./baremetal/redfish/server.ts";
 export { type RedfishLab, type RedfishOptions, startRedfish } from "./baremetal/redfish/simulator.ts";
+export { kubectlOfLab, VERSIONS } from "./machine-lab/install.ts";
+export { BRIDGE_ADDRESS, LAB_PROVIDER, listBalancers, listMachines, machineLab } from "./machine-lab/lab.ts";
+export { addManagerImage } from "./machine-lab/manager-image.ts";
+export { bridgeAws } from "./machine-lab/bridges/aws.ts";
+export { bridgeBareMetal } from "./machine-lab/bridges/baremetal.ts";
+export { addExternalNetwork, bridgeOpenStack } from "./machine-lab/bridges/openstack.ts";

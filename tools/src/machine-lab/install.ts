@@ -9,15 +9,18 @@ import { SCRIPT } from "./lab.ts";
 /** What machines can run: the second is one minor version after the first. */
 export const VERSIONS = ["v1.33.4", "v1.34.3"] as const;
 
+const folderOf = (version: string) => join(labFolder, `kubernetes-${version}`, "bin");
+
+export const kubectlOfLab = () => join(folderOf(VERSIONS[1]), "kubectl");
+
 async function programsOf(version: string): Promise<string> {
-  const name = `kubernetes-${version}`;
-  const folder = join(labFolder, name, "bin");
+  const folder = folderOf(version);
   if (isExecutable(join(folder, "kubeadm"))) return folder;
   console.error(`Installing Kubernetes ${version} into .lab/. This happens once.`);
   const number = version.slice(1);
   await install(
     {
-      name,
+      name: `kubernetes-${version}`,
       programs: ["kubeadm", "kubelet", "kubectl", "coredns"],
       condaPackages: [`kubernetes-server=${number}`, `kubernetes-client=${number}`, "coredns"],
       installRelease: () => Promise.reject(new Error("The machine lab needs micromamba, mamba or conda on PATH")),

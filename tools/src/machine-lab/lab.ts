@@ -9,6 +9,9 @@ import type { Balancer, LabMachine } from "./provider/client.ts";
 
 export const SCRIPT = join(repositoryFolder, "tools/scripts/machine-lab");
 
+/** For `--provider`. */
+export const LAB_PROVIDER = "@ironherd/tools/lab-provider";
+
 /** Where machines reach this computer. */
 export const BRIDGE_ADDRESS = "10.77.0.1";
 

@@ -29,11 +29,13 @@ export function labObstacle(): string | undefined {
   return "The OpenStack lab is not installed. On Debian 12, run `sudo tools/scripts/openstack-lab install`.";
 }
 
+export const installOpenStackLab = () => script("install");
+
 /** Installs and starts a lab, unless the variable names one. It ends with this process at the latest. */
 export async function startOpenStackLab(): Promise<{ folder: string; stop(): Promise<void> }> {
   const running = process.env[LAB_VARIABLE];
   if (running) return { folder: running, stop: async () => {} };
-  await script("install");
+  await installOpenStackLab();
   const folder = mkdtempSync(join(tmpdir(), "ironherd-openstack-"));
   const callOff = whenThisProcessDies(SCRIPT, "down", folder);
   await script("up", folder);
