@@ -26,7 +26,7 @@ async function bringUp(): Promise<void> {
   console.log(`\n$ kubectl get nodes,pods\n${await machineLab("run", "kubectl", "get", "nodes,pods")}`);
   console.log(`\n$ curl ${url}\n${answer}`);
   console.log(`
-The cluster is on a network of its own. To reach it, as root:
+The cluster is on a network of its own. To reach it, put "${lab} run" before a command, as root:
   ${lab} run kubectl get pods --all-namespaces
   ${lab} run curl ${url}
   ${lab} run npx ironherd scale md/demo-workers --replicas 2 ${flags.join(" ")}`);

@@ -35,7 +35,7 @@ export const listMachines = async (): Promise<LabMachine[]> =>
 export const listBalancers = async (): Promise<Balancer[]> =>
   (await rowsOf("balancers")).map(([name = "", endpoint = "", ...members]) => ({ name, endpoint, members }));
 
-/** By path, from the root of a machine's disk. */
+/** By path, from the root of a machine's disk. Only root can read them. */
 export type Files = Record<string, string | Buffer>;
 
 export interface MachineRequest {
@@ -52,7 +52,7 @@ export const createMachine = ({ name, version, files = {}, tags = {} }: MachineR
     await mkdir(disk);
     for (const [path, content] of Object.entries(files)) {
       await mkdir(dirname(join(disk, path)), { recursive: true });
-      await writeFile(join(disk, path), content);
+      await writeFile(join(disk, path), content, { mode: 0o600 });
     }
     await machineLab("create", name, version, disk, ...Object.entries(tags).map((tag) => tag.join("=")));
     await sandbox.close();

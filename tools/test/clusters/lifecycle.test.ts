@@ -16,6 +16,7 @@ import {
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import {
+  emptyLab,
   etcdMembers,
   explainFailure,
   isReady,
@@ -117,7 +118,7 @@ async function watchReadyPods() {
 
 describe("a cluster of real machines", { timeout: 20 * MINUTES }, () => {
   beforeAll(async () => void (image = await addManagerImage()), 10 * MINUTES);
-  afterAll(() => rmSync(folder, { recursive: true }));
+  afterAll(() => emptyLab().finally(() => rmSync(folder, { recursive: true })));
   let failed = false;
   beforeEach((context) => {
     context.skip(failed, "an earlier step has failed");

@@ -16,12 +16,12 @@ import {
   startStrictAws,
   VERSIONS,
 } from "@ironherd/tools";
-import { afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { hostsOf, ISO } from "../../../packages/provider-baremetal/test/support/objects.ts";
 import * as aws from "../support/aws.ts";
 import * as openstack from "../support/openstack-lab.ts";
-import { explainFailure, isReady, kubectlFor, MINUTES, patiently } from "../support/real-cluster.ts";
+import { emptyLab, explainFailure, isReady, kubectlFor, MINUTES, patiently } from "../support/real-cluster.ts";
 import { newUser } from "../support/user.ts";
 
 const VERSION = VERSIONS[1];
@@ -54,10 +54,8 @@ const cloudInitOn = (machine) => machineLab("exec", machine, "cloud-init", "stat
 const expectEmptyLab = async () => expect([await listMachines(), await listBalancers()]).toEqual([[], []]);
 
 describe("a control-plane machine and a worker boot, join and run a Pod", { timeout: 15 * MINUTES }, () => {
-  afterEach(async () => {
-    for (const { name } of await listMachines()) await machineLab("destroy", name);
-    for (const { name } of await listBalancers()) await machineLab("unbalance", name);
-  });
+  // Asked for first, so that it comes after a bridge has stopped.
+  beforeEach(() => onTestFinished(emptyLab));
 
   test.for([
     ["plain user data", { cloudInit: { insecureSkipSecretsManager: true } }],

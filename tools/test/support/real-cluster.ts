@@ -1,7 +1,7 @@
 // Looks at a cluster of the machine lab from outside the product: with kubectl, and on its machines.
 
 import { join } from "node:path";
-import { eventually, kubectlOfLab, listMachines, machineLab } from "@ironherd/tools";
+import { eventually, kubectlOfLab, listBalancers, listMachines, machineLab } from "@ironherd/tools";
 import { onTestFinished } from "vitest";
 import { run } from "../../src/process/run.ts";
 
@@ -58,4 +58,9 @@ export function explainFailure() {
     for (const { name, on } of await listMachines())
       console.log(`--- ${name}\n${on ? await machineLab("exec", name, "sh", "-c", logs).catch(String) : "is off"}`);
   });
+}
+
+export async function emptyLab() {
+  for (const { name } of await listMachines()) await machineLab("destroy", name);
+  for (const { name } of await listBalancers()) await machineLab("unbalance", name);
 }
