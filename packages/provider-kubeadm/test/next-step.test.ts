@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { nextStep } from "../src/control-plane/next-step.ts";
+import { nextStep, unavailability } from "../src/control-plane/next-step.ts";
 import { nextRepair } from "../src/control-plane/replicas.ts";
 import { updatedConfiguration } from "../src/control-plane/upgrade.ts";
 
@@ -147,6 +147,12 @@ test.each([
 ])("%s", (_, machines, rest, expected) => {
   const words = inWords(nextStep(situation(machines, rest)));
   expect(words).toMatch(expected instanceof RegExp ? expected : new RegExp(`^${expected}$`));
+});
+
+test("a member that cannot be asked until its Node has registered does not count against availability", () => {
+  expect(unavailability(situation({ a: {}, b: joining }, { spare: [ghost] }))).toBeUndefined();
+  expect(unavailability(situation({ a: {}, b: { dead: true } }))).toMatch(/^Too few members/);
+  expect(unavailability(situation({ a: {} }, { spare: [ghost] }))).toMatch(/^Too few members/);
 });
 
 test("no step, in any state, leaves etcd without a healthy majority or lets a member's server go", () => {

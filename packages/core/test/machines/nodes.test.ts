@@ -174,6 +174,20 @@ test("hooks hold a deletion before the drain and before the instance goes", asyn
   expect([await fleet.node(), await fleet.instances()]).toEqual([undefined, []]);
 });
 
+test("a drained Machine's instance goes after its last hook, even if that has stopped the API server", async () => {
+  const hook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/leave-etcd";
+  let serving = true;
+  const list = (original, ...args) =>
+    serving ? original(...args) : Promise.reject(new StoreError("Unavailable", "etcd is gone"));
+  const providers = [simulatedWithWorkload({ list })];
+  const fleet = await linked(handWritten("one", { annotations: { [hook]: "" } }), { providers });
+  await fleet.delete(Machine, "one");
+  await expect.poll(() => fleet.says("Deleting")).toContain(hook);
+  serving = false;
+  await fleet.annotate(Machine, "one", { [hook]: null });
+  await expect.poll(fleet.instances, { timeout: 20_000 }).toEqual([]);
+});
+
 test("a volume that never detaches and a Node that cannot be deleted each hold a Machine until their timeout", async () => {
   const refuse = () => Promise.reject(new StoreError("Forbidden", "Nodes are precious"));
   const providers = [simulatedWithWorkload({ delete: refuse })];

@@ -220,5 +220,8 @@ export function unavailability(situation: Situation): string | undefined {
   if (replicas.every(({ problem }) => problem)) return complaint(situation) ?? LOST;
   if (etcd === "elsewhere") return undefined;
   if ("unknown" in etcd) return `etcd cannot be asked: ${etcd.unknown}`;
-  return quorumRisk(etcd.members) && "Too few members of etcd are healthy for a quorum";
+  // A member is reached through its Node, so nothing is known yet of one that is joining.
+  const joining = replicas.filter(({ node }) => !node).map((replica) => memberOf(situation, replica));
+  const known = etcd.members.filter((member) => !joining.includes(member));
+  return quorumRisk(known) && "Too few members of etcd are healthy for a quorum";
 }

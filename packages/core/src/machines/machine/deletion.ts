@@ -43,6 +43,7 @@ type Step = (departure: Departure) => Promise<Hold | undefined> | Hold | undefin
 
 const RETRY_MS = 3_000;
 const NODE_DELETION_SECONDS = 10;
+const AT_LAST_HOOK = "WaitingForPreTerminateHook";
 
 const hooks =
   (prefix: string, reason: string): Step =>
@@ -79,6 +80,8 @@ const onNode =
     const hasNode = link.state === "linked" || (link.state === "unreachable" && machine.status?.nodeRef);
     // When the whole cluster goes, there is nowhere for Pods to go.
     if (!hasNode || !cluster || cluster.deleting || hasAnnotation(machine, step.skippedBy)) return undefined;
+    // A finished step is not repeated: a hook may have stopped the Node's API server, by taking it out of etcd.
+    if (times[step.startTime] && conditionOf(machine, "Deleting")?.reason === AT_LAST_HOOK) return undefined;
 
     const now = pass.clock.now();
     const startedAt = Date.parse((times[step.startTime] ??= timestamp(now)));
@@ -137,7 +140,7 @@ const BEFORE_TERMINATION: Step[] = [
     startTime: "waitForNodeVolumeDetachStartTime",
     attempt: awaitDetachment,
   }),
-  hooks(Annotation.preTerminateHook, "WaitingForPreTerminateHook"),
+  hooks(Annotation.preTerminateHook, AT_LAST_HOOK),
 ];
 
 const TERMINATION_REASONS = [
