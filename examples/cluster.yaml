@@ -105,7 +105,7 @@ spec:
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown
-        timeoutSeconds: 20
+        timeoutSeconds: 30
 ---
 apiVersion: addons.cluster.x-k8s.io/v1beta2
 kind: ClusterResourceSet

@@ -27,3 +27,6 @@ jobs:
         with:
           init-shell: none
       - run: bash .ci/run
+        env:
+          # The machine lab needs cgroup v1, which these runners do not have.
+          WITHOUT_MACHINE_LAB: "1"

@@ -43,6 +43,8 @@ create() {
 discard() { # NAME
   local trash
   [[ -d $M ]] || return 0
+  # As when a cloud terminates an instance, its connections are closed.
+  end "$M/init.pid"
   off "$1"
   trash=$(mktemp -d "$LAB/trash.XXXXXX")
   mv "$M" "$trash"

@@ -48,17 +48,18 @@ on() { # NAME [ISO]
   record "$INIT" "$M/init.pid"
 }
 
+# The link goes first, so that the machine falls silent and closes no connection.
 off() {
   local group
+  if NETWORK=$(pid_of "$LAB/network.pid"); then
+    in_lab ip link delete "m$N" 2>/dev/null || true
+    in_lab ip route delete "$PODS.$N.0/24" 2>/dev/null || true
+  fi
   end "$M/init.pid"
   end "$M/console.pid"
   if [[ -f $M/cgroups ]]; then
     while read -r _ _ group; do await remove_cgroup "$group" || die "$group is still in use"; done <"$M/cgroups"
     rm "$M/cgroups"
-  fi
-  if NETWORK=$(pid_of "$LAB/network.pid"); then
-    in_lab ip link delete "m$N" 2>/dev/null || true
-    in_lab ip route delete "$PODS.$N.0/24" 2>/dev/null || true
   fi
 }
 

@@ -12,6 +12,9 @@ function obstacle() {
     return `it needs root. Run: sudo env "PATH=$PATH" npm run ${process.env.npm_lifecycle_event?.replace(/^pre/, "")}`;
   if (!succeeds("unshare --net --mount --pid --cgroup --fork true"))
     return "it needs namespaces of its own, which a container allows only if it is privileged";
+  // Under cgroup v2, a group that has processes cannot give controllers to the machines below it.
+  if (existsSync("/sys/fs/cgroup/cgroup.controllers"))
+    return "it needs cgroup v1. Boot this computer with systemd.unified_cgroup_hierarchy=0";
   if (!succeeds("command -v micromamba || command -v mamba || command -v conda"))
     return "it takes Kubernetes from conda-forge, so micromamba, mamba or conda must be on PATH";
   return undefined;
