@@ -105,7 +105,7 @@ spec:
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown
-        timeoutSeconds: 20
+        timeoutSeconds: 30
 ---
 apiVersion: addons.cluster.x-k8s.io/v1beta2
 kind: ClusterResourceSet
@@ -166,5 +166,7 @@ data:
       namespace: default
     spec:
       minAvailable: 2
+      # Otherwise the Pods of a Node that has died hold up its drain for five minutes.
+      unhealthyPodEvictionPolicy: AlwaysAllow
       selector:
         matchLabels: {app: hello}

@@ -9,6 +9,9 @@ import type { Balancer, LabMachine } from "./provider/client.ts";
 
 export const SCRIPT = join(repositoryFolder, "tools/scripts/machine-lab");
 
+/** For `--provider`. */
+export const LAB_PROVIDER = "@ironherd/tools/lab-provider";
+
 /** Where machines reach this computer. */
 export const BRIDGE_ADDRESS = "10.77.0.1";
 
@@ -32,7 +35,7 @@ export const listMachines = async (): Promise<LabMachine[]> =>
 export const listBalancers = async (): Promise<Balancer[]> =>
   (await rowsOf("balancers")).map(([name = "", endpoint = "", ...members]) => ({ name, endpoint, members }));
 
-/** By path, from the root of a machine's disk. */
+/** By path, from the root of a machine's disk. Only root can read them. */
 export type Files = Record<string, string | Buffer>;
 
 export interface MachineRequest {
@@ -49,7 +52,7 @@ export const createMachine = ({ name, version, files = {}, tags = {} }: MachineR
     await mkdir(disk);
     for (const [path, content] of Object.entries(files)) {
       await mkdir(dirname(join(disk, path)), { recursive: true });
-      await writeFile(join(disk, path), content);
+      await writeFile(join(disk, path), content, { mode: 0o600 });
     }
     await machineLab("create", name, version, disk, ...Object.entries(tags).map((tag) => tag.join("=")));
     await sandbox.close();
