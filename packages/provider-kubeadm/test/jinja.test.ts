@@ -95,6 +95,15 @@ needs("validators")("F15: beside cloud-init", () => {
     expect(config.runcmd[0]).toBe(CRICTL);
   });
 
+  test("a command or a file that ends in a tag stays apart from what follows it", async () => {
+    const files = [{ path: "/a", content: Buffer.from("x\n{% for i in [1] %}y{% endfor %}\n") }];
+    const preKubeadmCommands = ["{% if true %}one{% endif %}", "{% raw %}two{% endraw %}"];
+    const data = cloudConfig({ action: "join", files, users: [], kubeadmConfiguration: "", preKubeadmCommands });
+    const { runcmd, write_files } = (await readAsCloudInit(data, { a: 1 })).config;
+    expect(runcmd).toEqual(["one", "two", expect.stringMatching(/^kubeadm join/)]);
+    expect(write_files.map(({ content }) => content)).toEqual(["x\ny\n", ""]);
+  });
+
   test("it warns of no expression that Jinja parses, and of most others", async () => {
     const pieces = "a a n 1 1.5 's' . . , : = == - * | ( ) [ ] { } not in is if else and $ ~".split(" ");
     const expression = fc.array(fc.constantFrom(...pieces), { minLength: 1, maxLength: 6, size: "max" });

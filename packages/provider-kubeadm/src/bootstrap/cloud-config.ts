@@ -45,8 +45,8 @@ function diskEntries({ partitions = [], filesystems = [] }: NonNullable<Boot["di
 const withoutComments = (text: string) =>
   text.replaceAll(/\{%-?\s*raw\b.*?\bendraw\s*-?%\}|\{#/gs, (found) => (found === "{#" ? "{{ '{#' }}" : found));
 
-/** cloud-init drops the line break after a tag, which would join the next command to one that ends in a raw block. */
-const withLineBreaks = (text: string) => text.replaceAll(/\{%-?\s*endraw\s*%\}\n/g, "$&\n");
+/** cloud-init drops the line break after a tag. One that ends a raw block, a command or a file must stay. */
+const withLineBreaks = (text: string) => text.replaceAll(/^( *)\S(?:.*endraw\s*%\}\n|.*%\}\n(?!\1))/gm, "$&\n");
 
 export function cloudConfig(boot: Boot): string {
   const configPath = CONFIG_PATHS[boot.action];
