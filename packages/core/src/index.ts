@@ -53,6 +53,7 @@ export {
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
+export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { refusalOf } from "./api/validate.ts";
 export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
 

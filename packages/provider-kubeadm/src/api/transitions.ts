@@ -1,6 +1,6 @@
 // The edits to a KubeadmControlPlane that are refused.
 
-import type { Kind } from "@ironherd/core";
+import { celHas, type Kind } from "@ironherd/core";
 import { isSupported, minorOf, OLDEST_MINOR } from "./version.ts";
 
 /** As stored, so without defaults. */
@@ -14,13 +14,6 @@ interface Stored {
   status?: { version?: string };
 }
 
-/** CEL fails on an absent field, so every step to it is tested. */
-const has = (root: string, field: string) =>
-  `(${field
-    .split(".")
-    .map((_, index, steps) => `has(${root}.${steps.slice(0, index + 1).join(".")})`)
-    .join(" && ")})`;
-
 const CLUSTER = "kubeadmConfigSpec.clusterConfiguration";
 const EXTERNAL_ETCD = `spec.${CLUSTER}.etcd.external`;
 const MAX_SURGE = "spec.rollout.strategy.rollingUpdate.maxSurge";
@@ -32,7 +25,7 @@ const skipsFrom = (from: string) =>
 
 /** Going by the oldest Machine lets a version that was stored by mistake be taken back. */
 const skipsMinor = {
-  cel: `${has("oldSelf", "status.version")} ? ${skipsFrom("oldSelf.status.version")} : ${skipsFrom("oldSelf.spec.version")}`,
+  cel: `${celHas("oldSelf.status.version")} ? ${skipsFrom("oldSelf.status.version")} : ${skipsFrom("oldSelf.spec.version")}`,
   reads: ["status.version"],
   test(before: Stored, after: Stored) {
     const from = before.status?.version ?? before.spec.version;
@@ -41,14 +34,14 @@ const skipsMinor = {
 };
 
 const evenWithLocalEtcd = {
-  cel: `self.spec.replicas % 2 == 0 && !${has("self", EXTERNAL_ETCD)}`,
+  cel: `self.spec.replicas % 2 == 0 && !${celHas(`self.${EXTERNAL_ETCD}`)}`,
   reads: [EXTERNAL_ETCD],
   test: (_: Stored, { spec: { replicas = 1, kubeadmConfigSpec } }: Stored) =>
     replicas % 2 === 0 && !kubeadmConfigSpec?.clusterConfiguration?.etcd?.external,
 };
 
 const noRoomToRoll = {
-  cel: `${has("self", MAX_SURGE)} && string(self.${MAX_SURGE}) == '0' && (!has(self.spec.replicas) || self.spec.replicas < 3)`,
+  cel: `${celHas(`self.${MAX_SURGE}`)} && string(self.${MAX_SURGE}) == '0' && (!has(self.spec.replicas) || self.spec.replicas < 3)`,
   reads: [MAX_SURGE, "spec.replicas"],
   test: (_: Stored, { spec: { replicas = 1, rollout } }: Stored) =>
     String(rollout?.strategy?.rollingUpdate?.maxSurge) === "0" && replicas < 3,
@@ -56,7 +49,7 @@ const noRoomToRoll = {
 
 /** While a condition blames the stored spec, the edit may be the correction. */
 const wasAccepted = {
-  cel: `!(${has("oldSelf", "status.conditions")} && oldSelf.status.conditions.exists(c, has(c.type) && c.type == 'SpecAccepted'))`,
+  cel: `!(${celHas("oldSelf.status.conditions")} && oldSelf.status.conditions.exists(c, has(c.type) && c.type == 'SpecAccepted'))`,
   reads: ["status.conditions"],
   test: ({ status }: { status?: { conditions?: { type: string }[] } }) =>
     !status?.conditions?.some(({ type }) => type === "SpecAccepted"),
