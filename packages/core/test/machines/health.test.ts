@@ -36,6 +36,7 @@ const checks = { unhealthyNodeConditions: [{ type: "Ready", status: "False", tim
 
 const machine = ({ joined = true, conditions = [], born = 0, ...metadata } = {}) => ({
   metadata: { name: "m", creationTimestamp: time(born), ownerReferences: [{ controller: true }], ...metadata },
+  spec: {},
   status: { nodeRef: joined ? { name: "n" } : undefined, conditions },
 });
 
