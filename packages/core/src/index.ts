@@ -51,6 +51,7 @@ export {
   type StringMap,
 } from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
+export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
 export { refusalOf } from "./api/validate.ts";

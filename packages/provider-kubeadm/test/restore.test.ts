@@ -2,7 +2,7 @@ import { Cluster, Machine, MachineHealthCheck } from "@ironherd/core";
 import { SimulatedMachineTemplate, simulatedProvider } from "@ironherd/core/testing";
 import kubeadm, { KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
-import { strip } from "../../core/test/support/careless.ts";
+import { strip, stripStatus } from "../../core/test/support/careless.ts";
 import { fastClock, healthCheck, namesOf } from "../../core/test/support/fleet.ts";
 import { emptyTarget, saveAll, splitByKind } from "../../core/test/support/restore.ts";
 import { kubeadmCluster, kubeadmFleet, workers } from "./support/fleet.ts";
@@ -83,12 +83,16 @@ test("a control-plane Machine that loses its labels gets them back, and is not m
   expect((await fleet.machines()).map((machine) => machine.metadata.labels)).toEqual([metadata.labels]);
 });
 
-test("a control plane that loses its finalizer as its cluster is deleted still lets its Machines go", async () => {
+test.for([
+  ["finalizer", async () => {}],
+  ["finalizer and status", stripStatus],
+])("a cluster can be deleted whose control plane has just lost its %s", async ([, stripMore]) => {
   const fleet = await kubeadmFleet();
   await fleet.apply(...kubeadmCluster({ kubeadmConfigSpec }));
   await fleet.settled();
   await fleet.stop();
   await strip(fleet.store, KubeadmControlPlane, "cp", "finalizers");
+  await stripMore(fleet.store, KubeadmControlPlane, "cp");
   await fleet.delete(Cluster, "demo");
   fleet.manage();
   await expect.poll(() => fleet.list(Cluster)).toEqual([]);

@@ -59,6 +59,15 @@ export const Annotation = {
   bootstrapTemplate: "ironherd.io/bootstrap-template",
   /** The creation time in the first store of an object that has moved since. */
   createdAt: "ironherd.io/created-at",
+  /**
+   * On an owner: `<digest of namespace and name>/<UID>`, or `…/restored` while it waits for its children. Another UID
+   * shows a restore, and another digest copied YAML.
+   */
+  claimedAs: "ironherd.io/claimed-as",
+  /** On what an owner took back and did not make. On a Machine it is "pending" until its instance has been looked for. */
+  adopted: "ironherd.io/adopted",
+  /** On a control plane: the identity of the Cluster that it has started. It outlasts the status, which a restore drops. */
+  initialized: "ironherd.io/initialized",
   /** On a MachineSet: the `rollout.after` for which it was made. */
   rolloutAfter: "ironherd.io/rollout-after",
   /** Set to "true" on a pool without a failure domain, to spread it over those of its cluster. */

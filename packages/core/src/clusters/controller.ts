@@ -1,15 +1,17 @@
 import { endpointOf } from "../api/contract.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../api/kinds/machine.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
-import { hasFinalizer, isDeleting, type ResourceType } from "../api/object.ts";
+import { controllerOf, hasFinalizer, isDeleting, type KubeObject, type ResourceType } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { claimLeftovers } from "../machines/leftovers.ts";
 import { deleteDependants } from "../machines/pool.ts";
 import { awaitedMachines } from "../machines/tally.ts";
 import { holdOf, readCluster } from "../provider/context.ts";
+import { isActuator } from "../provider/control-plane/actuator.ts";
 import { identityOf, newIdentity } from "../provider/identity.ts";
 import { recover } from "../provider/recovery.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -46,13 +48,31 @@ async function remainingMembersOf(pass: Pass, cluster: Cluster): Promise<Cluster
   const { infra, deployments, sets, machines } = members;
   const waiting = deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object));
   if (waiting) return members;
-  const types: ResourceType[] = [MachineDeployment, MachineSet, Machine];
+  const types: ResourceType[] = [MachineDeployment, MachineSet, Machine, MachineHealthCheck];
   for (const type of types) await pass.objects.fetchAll(type, { namespace: cluster.metadata.namespace });
   return membersOf(pass, cluster);
 }
 
+/** An owner that was removed by force can leave a dependant that the embedded store never collects. */
+const lacksOwnerAmong =
+  (owners: readonly KubeObject[], { kind }: ResourceType) =>
+  (object: KubeObject) =>
+    standsAlone(object) || (controllerOf(object)?.kind === kind && owners.length === 0);
+
+/** A control plane that went without its finalizer has left its hook on its Machines, and nobody else takes it off. */
+function withoutControlPlaneHooks({ objects }: Pass, registry: Registry, machines: readonly Machine[]) {
+  const actuators = registry.providers.map(({ controlPlane }) => controlPlane).filter(isActuator);
+  const annotations = Object.fromEntries(actuators.map(({ hook }) => [hook, null]));
+  return Promise.all(machines.map((machine) => objects.patch(Machine, machine, { metadata: { annotations } })));
+}
+
 /** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
-async function dismantle(pass: Pass, cluster: Cluster, members: ClusterMembers): Promise<string | undefined> {
+async function dismantle(
+  pass: Pass,
+  registry: Registry,
+  cluster: Cluster,
+  members: ClusterMembers,
+): Promise<string | undefined> {
   const { infra, controlPlane, deployments, sets, machines } = members;
   await claimLeftovers(pass, cluster, [
     ...deployments,
@@ -61,14 +81,15 @@ async function dismantle(pass: Pass, cluster: Cluster, members: ClusterMembers):
   ]);
   const workers = machines.filter((machine) => !isControlPlane(machine));
   await deleteDependants(pass, cluster, MachineDeployment, deployments);
-  await deleteDependants(pass, cluster, MachineSet, sets.filter(standsAlone));
-  await deleteDependants(pass, cluster, Machine, workers.filter(standsAlone));
-  if (workers.length > 0) return awaitedMachines(workers);
   const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
+  await deleteDependants(pass, cluster, MachineSet, sets.filter(lacksOwnerAmong(deployments, MachineDeployment)));
+  await deleteDependants(pass, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
+  if (workers.length > 0) return awaitedMachines(workers);
   if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
 
   if (controlPlane && !(await removePart(pass, cluster, controlPlane))) return farewellOf(controlPlane);
-  await deleteDependants(pass, cluster, Machine, machines);
+  const released = controlPlane ? await withoutControlPlaneHooks(pass, registry, machines) : machines;
+  await deleteDependants(pass, cluster, Machine, released);
   if (machines.length > 0) return awaitedMachines(machines);
   return infra && !(await removePart(pass, cluster, infra)) ? farewellOf(infra) : undefined;
 }
@@ -112,7 +133,7 @@ export class ClusterController implements Controller<Cluster> {
   async #delete(pass: Pass, cluster: Cluster): Promise<Outcome> {
     if (!hasFinalizer(cluster, Finalizer.cluster)) return done;
     const members = await remainingMembersOf(pass, cluster);
-    const waitingFor = await dismantle(pass, cluster, members);
+    const waitingFor = await dismantle(pass, this.#registry, cluster, members);
     if (waitingFor) return this.#report(pass, cluster, members, waitingFor);
     await pass.objects.release(Cluster, cluster, Finalizer.cluster);
     return done;

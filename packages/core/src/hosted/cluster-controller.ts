@@ -4,6 +4,7 @@ import { ConfigMap, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { ExternalInfraCluster, HostedCluster, targetOf } from "../api/kinds/hosted/hosted-cluster.ts";
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
+import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
 import { Annotation, Finalizer } from "../api/names.ts";
 import { hasFinalizer, isDeleting, keyOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
@@ -63,6 +64,14 @@ async function keepCluster({ objects }: Pass, hosted: HostedCluster): Promise<Cl
     present,
     combinePatches(withdrawn, catchingUp(present, draft, []), { spec: draft.spec }),
   );
+}
+
+/** The user's own health checks go with the Cluster, unless none was ever made. */
+async function sweepNamespace({ objects }: Pass, hosted: HostedCluster): Promise<void> {
+  const like = derivedMeta(hosted.metadata, "");
+  for (const type of [ExternalInfraCluster, ConfigMap, Secret]) await sweep(objects, type, like);
+  for (const check of await objects.fetchAll(MachineHealthCheck, { namespace: like.namespace }))
+    if (check.spec.clusterName === hosted.metadata.name) await objects.delete(MachineHealthCheck, check);
 }
 
 export class HostedClusterController implements Controller<HostedCluster> {
@@ -128,9 +137,7 @@ export class HostedClusterController implements Controller<HostedCluster> {
       const awaited = cluster ? conditionOf(cluster, "Deleting")?.message : `Waiting for NodePool ${names} to go`;
       return this.#report(pass, hosted, cluster, [], awaited || "Waiting for its Cluster to go");
     }
-    if (await isOwnNamespace(objects, hosted.metadata))
-      for (const type of [ExternalInfraCluster, ConfigMap, Secret])
-        await sweep(objects, type, derivedMeta(hosted.metadata, ""));
+    if (await isOwnNamespace(objects, hosted.metadata)) await sweepNamespace(pass, hosted);
     await objects.release(HostedCluster, hosted, Finalizer.hosted);
     return done;
   }

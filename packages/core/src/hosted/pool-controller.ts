@@ -29,7 +29,7 @@ import { done, type Outcome, wait } from "../runtime/work-queue.ts";
 import { readCloudFacts } from "./cloud-config/cluster.ts";
 import { fetchOwnCluster, hostedHoldOf, readOwnCluster } from "./cluster.ts";
 import { assertDerived, isOwnNamespace, keep, Obstacle, readerOf, wordsOf } from "./derived.ts";
-import { keepParts, partNamesOf, sweepParts } from "./pool-parts.ts";
+import { keepParts, partNamesOf, relabelParts, sweepParts } from "./pool-parts.ts";
 import { type PoolFindings, poolStatus } from "./pool-status.ts";
 import { deploymentPatch, designPool, healthCheckFor, poolMeta } from "./pool.ts";
 
@@ -125,6 +125,7 @@ export class NodePoolController implements Controller<NodePool> {
     const present = await objects.get(MachineDeployment, poolMeta(pool));
     if (present && !ownedIf(pool, present)) assertDerived(present, { metadata: poolMeta(pool) });
     if (present && isDeleting(present)) return;
+    if (present) await relabelParts(pass, pool, present);
 
     await keepParts({
       pass,
@@ -169,6 +170,7 @@ export class NodePoolController implements Controller<NodePool> {
       );
       await keepHealthCheck(pass, pool, false);
       if (found) {
+        await relabelParts(pass, pool, found);
         const finalizers = withFinalizer(found, Finalizer.machineDeployment);
         const patch = combinePatches(holding(found, false), { metadata: { finalizers } });
         await objects.delete(MachineDeployment, await objects.patch(MachineDeployment, found, patch));

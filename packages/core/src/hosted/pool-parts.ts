@@ -4,10 +4,19 @@ import { valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import type { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import type { NodePool } from "../api/kinds/hosted/node-pool.ts";
+import type { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import type { MachineSpec } from "../api/kinds/machine.ts";
 import { CLUSTER_SECRET, Label, nameAsLabel } from "../api/names.ts";
-import { beside, keyOf, type KubeObject, type ResourceType, sameKind, type Unstructured } from "../api/object.ts";
+import {
+  beside,
+  keyOf,
+  type KubeObject,
+  labelOf,
+  type ResourceType,
+  sameKind,
+  type Unstructured,
+} from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import type { CloudFacts } from "../provider/platform.ts";
 import type { Registry } from "../provider/registry.ts";
@@ -74,6 +83,19 @@ export async function keepParts(parts: PoolParts): Promise<void> {
   if ("secret" in bootstrap) return keepUserData(parts, bootstrap.secret, bootstrap.own);
   await copySecretsOf(parts, bootstrap.source);
   await keepTemplate(parts, bootstrap.ref, valueAt(bootstrap.source, ["spec"]));
+}
+
+/** Puts back labels that a write has stripped. What the pool's own MachineDeployment names is the pool's. */
+export async function relabelParts(pass: Pass, pool: NodePool, { spec }: MachineDeployment): Promise<void> {
+  const { infrastructureRef, bootstrap } = spec.template.spec;
+  const data = bootstrap.configRef ?? { apiGroup: "", kind: Secret.kind, name: bootstrap.dataSecretName ?? "" };
+  for (const ref of [infrastructureRef, data]) {
+    const metadata = poolMeta(pool, ref.name);
+    const type = await typeOfReferenced(pass, ref);
+    const part = type && (await pass.objects.get(type, metadata));
+    if (part && labelOf(part, Label.nodePool) === undefined)
+      await pass.objects.patch(type, part, { metadata: { labels: metadata.labels } });
+  }
 }
 
 export const partNamesOf = ({ infrastructureRef, bootstrap }: MachineSpec) => [

@@ -17,9 +17,6 @@ import { InstanceReason } from "../provider/machine/verdicts.ts";
 import type { Objects } from "../runtime/objects.ts";
 import { inParallel } from "../runtime/parallel.ts";
 
-/** On what an owner took back and did not make. On a Machine it is "pending" until its instance has been looked for. */
-export const ADOPTED = "ironherd.io/adopted";
-
 /** It has no controller, or had an earlier object of this owner's name. */
 export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
   const controller = controllerOf(object);
@@ -31,7 +28,7 @@ export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
 
 /** The metadata patch by which an owner takes back an orphan. */
 export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => ({
-  annotations: { [ADOPTED]: kind === Machine.kind ? "pending" : "true" },
+  annotations: { [Annotation.adopted]: kind === Machine.kind ? "pending" : "true" },
   ownerReferences: [
     ...(metadata.ownerReferences ?? []).filter(({ uid, controller }) => !controller && uid !== owner.metadata.uid),
     controlledBy(owner),
@@ -40,7 +37,7 @@ export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => 
 
 /** Nothing is known of its instance yet, so no Machine is deleted on its account. */
 export const isPendingAdoption = (machine: Machine) =>
-  annotationOf(machine, ADOPTED) === "pending" && !isDeleting(machine);
+  annotationOf(machine, Annotation.adopted) === "pending" && !isDeleting(machine);
 
 const isRunning = (machine: Machine) => isTrue(machine, "InfrastructureReady");
 
@@ -59,7 +56,7 @@ function displacedBy(checked: readonly Machine[], machines: readonly Machine[], 
   );
   const arrivedAt = Math.max(...checked.map(creationOf));
   const substitutes = staying
-    .filter((machine) => !hasAnnotation(machine, ADOPTED) && creationOf(machine) <= arrivedAt)
+    .filter((machine) => !hasAnnotation(machine, Annotation.adopted) && creationOf(machine) <= arrivedAt)
     .toSorted((a, b) => oldestFirst(b, a));
   const candidates = [...staying.filter((machine) => checked.includes(machine) && isGone(machine)), ...substitutes];
   return candidates.slice(0, Math.max(0, Math.min(staying.length - desired, checked.length)));
@@ -73,7 +70,7 @@ export async function completeAdoptions(objects: Objects, machines: readonly Mac
   const annotate = (machine: Machine) => {
     const annotations = {
       [Annotation.deleteMachine]: displaced.includes(machine) ? "surplus after a restore" : undefined,
-      [ADOPTED]: checked.includes(machine) ? "true" : undefined,
+      [Annotation.adopted]: checked.includes(machine) ? "true" : undefined,
     };
     return objects.patch(Machine, machine, { metadata: { annotations } });
   };

@@ -23,20 +23,22 @@ const TEMPLATE_PATHS = [
  */
 export async function claimLeftovers(pass: Pass, cluster: Cluster, users: readonly KubeObject[]): Promise<void> {
   if (hasFinalizer(cluster, Finalizer.orphan)) return;
-  const { objects, types } = pass;
+  const { objects } = pass;
   const claim = (type: ResourceType, object: KubeObject) =>
     objects.patch(type, object, { metadata: { ownerReferences: withOwner(object, ownedBy(cluster)) } });
 
   const refs = users.flatMap((user) =>
     TEMPLATE_PATHS.flatMap((path) => reference.safeParse(valueAt(user, path)).data ?? []),
   );
-  for (const ref of refs.filter(({ kind }) => kind.endsWith("Template"))) {
+  const templates = new Map(
+    refs.filter(({ kind }) => kind.endsWith("Template")).map((ref) => [`${ref.kind} ${ref.name}`, ref]),
+  );
+  for (const ref of templates.values()) {
     const type = await typeOfReferenced(pass, ref);
-    const at = beside(cluster, ref.name);
-    const template = type && ((await objects.get(type, at)) ?? (await objects.fetch(type, at)));
+    // The pool that names it may be gone before a watch that lags has brought it.
+    const template = type && (await objects.fetch(type, beside(cluster, ref.name)));
     if (template) await claim(type, template);
   }
-  if (!(await types.resolve(MachineHealthCheck))) return;
   for (const check of await objects.select(MachineHealthCheck, byCluster, cluster.metadata))
     await claim(MachineHealthCheck, check);
 }

@@ -8,10 +8,7 @@ import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Annotation } from "../api/names.ts";
 import { annotationOf, controllerOf, hasAnnotation, keyOf, type KubeObject, type ResourceType } from "../api/object.ts";
 import type { Pass } from "../runtime/controller.ts";
-import { ADOPTED } from "./adoption.ts";
 
-/** `<digest of namespace and name>/<UID>`, or `…/restored` while the owner waits. The digest tells copied YAML apart. */
-export const CLAIMED_AS = "ironherd.io/claimed-as";
 const RESTORED = "restored";
 
 /** How long an owner waits for the next child. */
@@ -26,13 +23,13 @@ const markFor = (owner: Owner, value: string) => `${digest(keyOf(owner.metadata)
 function hasTracesOfAManager(owner: Owner): boolean {
   if (owner.kind === MachineDeployment.kind) return hasAnnotation(owner, Annotation.revision);
   // A deployment creates its sets with their finalizer.
-  if (owner.kind === MachineSet.kind && controllerOf(owner) && !hasAnnotation(owner, ADOPTED)) return false;
+  if (owner.kind === MachineSet.kind && controllerOf(owner) && !hasAnnotation(owner, Annotation.adopted)) return false;
   return owner.metadata.finalizers?.some((name) => /cluster\.x-k8s\.io|ironherd\.io/.test(name)) ?? false;
 }
 
 /** The owner had another UID before, and may still lack children that it had then. */
 export function isRestored(owner: Owner): boolean {
-  const mark = annotationOf(owner, CLAIMED_AS);
+  const mark = annotationOf(owner, Annotation.claimedAs);
   const hasStatus = owner.status?.observedGeneration !== undefined;
   if (mark === undefined) return !hasStatus && hasTracesOfAManager(owner);
   if (mark === markFor(owner, RESTORED)) return true;
@@ -43,7 +40,7 @@ export function isRestored(owner: Owner): boolean {
 
 /** For the patch that adds the owner's finalizer, which must come before its first child and its first status. */
 export const claimedAs = (owner: Owner) => ({
-  [CLAIMED_AS]: markFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
+  [Annotation.claimedAs]: markFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
 });
 
 export interface Arrivals {
@@ -75,7 +72,7 @@ export class RestoreWaits {
       const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_PATIENCE_MS)}`;
       return { owner, waitingFor: `${owner.kind} ${owner.metadata.name} was restored, and ${missing}. ${limit}` };
     }
-    const annotations = { [CLAIMED_AS]: markFor(owner, owner.metadata.uid) };
+    const annotations = { [Annotation.claimedAs]: markFor(owner, owner.metadata.uid) };
     const settled = await objects.patch(type, owner, { metadata: { annotations } });
     this.forget(key);
     return { owner: settled };
@@ -91,7 +88,7 @@ export class RestoreWaits {
  * the InfraMachine that alone knows a Machine's instance. The store's clock gave its age, and ours may be ahead.
  */
 export function awaitsRestoredParts({ clock, subscriber }: Pass, object: KubeObject): boolean {
-  if (controllerOf(object) && !hasAnnotation(object, ADOPTED)) return false;
+  if (controllerOf(object) && !hasAnnotation(object, Annotation.adopted)) return false;
   const leftMs = Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - clock.now();
   if (leftMs > 0) subscriber.onClear(clock.after(leftMs, subscriber.wake));
   return leftMs > 0;

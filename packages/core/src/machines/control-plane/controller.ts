@@ -38,9 +38,6 @@ import { type Findings, marksOf, newMachine, summaryOf, templateOf, verdictsOf }
 
 const WORKERS_RECHECK_MS = 5_000;
 
-/** The identity of the Cluster that the control plane has started. It outlasts the status, which a restore drops. */
-const INITIALIZED = "ironherd.io/initialized";
-
 const controlPlanesByCluster: Index<Machine> = (machine) => (isControlPlane(machine) ? [machine.spec.clusterName] : []);
 
 const domainsOf = (cluster: Cluster) =>
@@ -111,7 +108,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
     const context = await this.#contextFor(pass, restore.owner, cluster, { machines, refusal, held });
     if (!context) return done;
     const report = await this.#actuator.reconcile(spec, context);
-    const annotations = { [INITIALIZED]: report.initialized ? cluster.identity : undefined };
+    const annotations = { [Annotation.initialized]: report.initialized ? cluster.identity : undefined };
     const object = await objects.patch(this.type, context.object, { metadata: { annotations } });
     return this.#report(pass, object, { ...report, refusal: refusal ?? report.refusal });
   }
@@ -126,7 +123,7 @@ export class ControlPlaneController implements Controller<ControlPlane> {
       metadata: { finalizers: withFinalizer(stored, this.#actuator.finalizer), annotations: claimedAs(stored) },
       spec: { replicas: stored.spec.replicas ?? 1 },
     });
-    if (!cluster.identity || annotationOf(object, INITIALIZED) !== cluster.identity) return object;
+    if (!cluster.identity || annotationOf(object, Annotation.initialized) !== cluster.identity) return object;
     const initialization = { controlPlaneInitialized: true };
     return objects.setStatus(this.type, object, { ...object.status, initialization });
   }

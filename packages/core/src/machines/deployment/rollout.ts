@@ -7,7 +7,6 @@ import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, hasAnnotation, isDeleting, oldestFirst } from "../../api/object.ts";
 import { resolveCount } from "../../api/schema.ts";
-import { ADOPTED } from "../adoption.ts";
 import { deletionOrder, isMarked } from "../set/scale.ts";
 import { isAvailable } from "../tally.ts";
 import { outdatedBy, setFacts } from "../template.ts";
@@ -35,7 +34,7 @@ export function boundsOf(deployment: MachineDeployment) {
   return { replicas, most: replicas + surge, leastAvailable: Math.max(0, replicas - unavailable) };
 }
 
-const wasAdopted = ({ set }: Member) => Number(hasAnnotation(set, ADOPTED));
+const wasAdopted = ({ set }: Member) => Number(hasAnnotation(set, Annotation.adopted));
 
 /** The set that is as the deployment wants. Of several, the one that costs the fewest replacements, or a restored one. */
 export function currentMember(deployment: MachineDeployment, members: readonly Member[], now: number) {

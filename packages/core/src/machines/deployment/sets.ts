@@ -17,7 +17,6 @@ import {
   timestamp,
 } from "../../api/object.ts";
 import { picking, propagate } from "../propagation.ts";
-import { CLAIMED_AS } from "../restore.ts";
 import { dueRestart, inPlaceFields, intentOf } from "../template.ts";
 import { boundsOf, currentMember, type Member, replacesOnDelete, sizeSets } from "./rollout.ts";
 
@@ -70,7 +69,7 @@ const NOT_HANDED_DOWN: string[] = [
   Annotation.revision,
   Annotation.propagated,
   Annotation.createdAt,
-  CLAIMED_AS,
+  Annotation.claimedAs,
   Annotation.paused,
   Annotation.minSize,
   Annotation.maxSize,

@@ -1,10 +1,25 @@
-// Pools whose Machines have lost metadata or status to a careless write.
+// Pools under careless use: stripped of metadata or status, or deleted at an awkward moment.
 
-import { Annotation, isDeleting, Machine, MachineSet } from "@ironherd/core";
+import {
+  Annotation,
+  Cluster,
+  deleteObject,
+  findObject,
+  HostedCluster,
+  isDeleting,
+  Machine,
+  MachineHealthCheck,
+  MachineSet,
+  Namespace,
+  NodePool,
+  Secret,
+} from "@ironherd/core";
+import { SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { diagnose } from "../../src/machines/health/diagnosis.ts";
 import { strip } from "../support/careless.ts";
-import { cluster, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
+import { cluster, healthCheck, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
+import { hostedCluster, hostedFleet, hostedSecrets, nodePool, runningHosted, TARGET } from "../support/hosted.ts";
 
 const set = (replicas, more = {}) => pool(replicas, { kind: "MachineSet", ...more });
 
@@ -43,6 +58,40 @@ test("a set takes back a Machine of an earlier set of its name", async () => {
   expect((await fleet.machines()).map((machine) => machine.metadata.ownerReferences)).toEqual([
     metadata.ownerReferences,
   ]);
+});
+
+test("a cluster takes with it a Machine whose set is gone", async () => {
+  const fleet = await runningFleet([set(1)]);
+  await fleet.stop();
+  const [{ metadata }] = await fleet.machines();
+  const ownerReferences = metadata.ownerReferences.map((owner) => ({ ...owner, name: "gone", uid: "gone" }));
+  await fleet.patch(Machine, metadata.name, { metadata: { ownerReferences } });
+  await fleet.delete(Cluster, "demo");
+  fleet.manage();
+  await expect.poll(() => fleet.list(Cluster)).toEqual([]);
+  expect(await fleet.instances()).toEqual([]);
+});
+
+test("a NodePool whose template and user data lose their labels still scales", async () => {
+  const fleet = await runningHosted();
+  for (const type of [SimulatedMachineTemplate, Secret]) {
+    const { metadata } = (await fleet.listTarget(type)).find((part) => part.metadata.name.startsWith("workers-"));
+    await fleet.store.patch(type, metadata, { metadata: { labels: null } });
+  }
+  await fleet.apply(nodePool({ replicas: 3 }));
+  await expect.poll(fleet.machines).toHaveLength(3);
+});
+
+test("F14: a hosted cluster that is deleted before it has a Cluster takes its pools and health checks with it", async () => {
+  const fleet = await hostedFleet();
+  const annotations = { [Annotation.hostedCluster]: "default/demo" };
+  await fleet.store.create(Namespace, { metadata: { name: TARGET, annotations } });
+  await fleet.store.create(MachineHealthCheck, { ...healthCheck(), metadata: { namespace: TARGET, name: "check" } });
+  await fleet.apply(...hostedSecrets(), hostedCluster(), nodePool());
+  await deleteObject(fleet.store, await findObject(fleet.store, HostedCluster, { namespace: "default", name: "demo" }));
+  fleet.manage();
+  await expect.poll(() => fleet.list(HostedCluster)).toEqual([]);
+  expect([await fleet.list(NodePool), await fleet.list(MachineHealthCheck)]).toEqual([[], []]);
 });
 
 test("an old Machine that has lost its status is not taken for one whose Node never came", () => {
