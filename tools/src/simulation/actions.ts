@@ -1,8 +1,10 @@
 // What may happen to a cluster, beside faults.
 
 import { MachineDeployment, MachineHealthCheck } from "@ironherd/core";
+import { abandonBackup, abandonRestore, restoreByTool } from "./backups.ts";
+import { forceDelete, recreateCluster, recreateObject, replaceObjects, stripObjects } from "./careless.ts";
 import { isOfControlPlane } from "./control-plane.ts";
-import { type Cast, unrest } from "./expectations.ts";
+import { type Cast, hasEverBeenSick, unrest, until } from "./expectations.ts";
 import { POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { machinesOf } from "./pool-bounds.ts";
 
@@ -46,15 +48,14 @@ function breakMachine({ world: { random }, cloud, user }: Cast): void {
 
 /** As cluster-autoscaler does: it marks a Machine, and lowers the count at once. */
 async function removeOne(cast: Cast): Promise<void> {
-  const { world, cloud, user } = cast;
+  const { world, user } = cast;
   const before = machinesOf(user.home, POOL);
   const marked = world.random.pick(before);
   // A Machine that is sick may rightly go first.
-  const sick = cloud.servers.some(({ providerID }) => cloud.kubelets.longestOutageMs(providerID) !== undefined);
-  if (!marked || sick || unrest(cast)) return;
+  if (!marked || hasEverBeenSick(cast) || unrest(cast)) return;
   await user.markToGo(marked);
   await user.scale(before.length - 1);
-  while (unrest(cast)) await world.timeline.sleep(1_000);
+  await until(cast, unrest);
   if (machinesOf(user.home, POOL).some(({ metadata }) => metadata.name === marked.metadata.name))
     world.violate("the marked Machine goes", `another went in place of ${marked.metadata.name}`);
 }
@@ -79,9 +80,19 @@ export const ACTIONS = {
   removeOne,
   replacePool,
   restartManager,
+  replaceObjects: (cast) => replaceObjects(cast),
+  stripObjects: (cast) => stripObjects(cast),
+  recreateObject,
+  recreateCluster,
+  forceDelete,
+  restoreByTool,
+  abandonBackup,
+  abandonRestore,
 } satisfies Record<string, (cast: Cast) => Promise<void> | void>;
 
 export type Action = keyof typeof ACTIONS;
+
+export const isAction = (name: string): name is Action => Object.hasOwn(ACTIONS, name);
 
 export const MENU = [
   "scale",
@@ -98,4 +109,19 @@ export const MENU = [
   "breakMachine",
   "breakMachine",
   "restartManager",
+] as const;
+
+export const CARELESS_MENU = [
+  "replaceObjects",
+  "replaceObjects",
+  "stripObjects",
+  "stripObjects",
+  "stripObjects",
+  "recreateObject",
+  "recreateCluster",
+  "forceDelete",
+  "restoreByTool",
+  "restoreByTool",
+  "abandonBackup",
+  "abandonRestore",
 ] as const;

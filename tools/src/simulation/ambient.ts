@@ -1,8 +1,10 @@
-// The engine takes its time from a Clock, but chance and its turns in the event loop from Node itself.
+// The engine takes its time from a Clock, but chance, files and its turns in the event loop from Node itself.
 
 import crypto from "node:crypto";
+import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import os from "node:os";
+import { memoryDisk } from "./disk.ts";
 import type { Random } from "./random.ts";
 import type { Timeline } from "./timeline.ts";
 
@@ -19,7 +21,10 @@ function realTimer(): never {
 /** While `work` runs, this whole process draws its chance from the seed and its time from the timeline. */
 export async function governed<T>(random: Random, timeline: Timeline, work: () => Promise<T>): Promise<T> {
   const hex = (bytes: number) => random.bytes(bytes).toString("hex");
+  const disk = memoryDisk();
   const restorers = [
+    replace(fs.promises, disk.promises),
+    replace(fs, disk.streams),
     replace(Math, { random: () => random.next() }),
     replace(Date, { now: () => timeline.now }),
     replace(os, { hostname: () => "simulation" }),

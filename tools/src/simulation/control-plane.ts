@@ -5,8 +5,9 @@ import { newAuthority } from "@ironherd/core/pki";
 import { SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
+import type { Losses } from "./losses.ts";
 import { CLUSTER, type Draft, named, plainStyle, referenceTo, type Style, VERSION } from "./manifests.ts";
-import type { Edit, Site } from "./site.ts";
+import { type Edit, type Site, USER } from "./site.ts";
 import type { World } from "./world.ts";
 
 export const CONTROL_PLANE = "control";
@@ -53,11 +54,13 @@ export function isControlPlaneAtRest(site: Site): boolean {
 export class ControlPlaneBounds {
   readonly #world: World;
   readonly #cloud: Cloud;
+  readonly #losses: Losses;
   #mostDeclared = 0;
   #started = false;
   #doomed = false;
 
-  constructor(world: World, cloud: Cloud) {
+  constructor(world: World, cloud: Cloud, losses: Losses) {
+    this.#losses = losses;
     this.#world = world;
     this.#cloud = cloud;
   }
@@ -66,9 +69,12 @@ export class ControlPlaneBounds {
     if (after?.kind === KubeadmControlPlane.kind)
       this.#mostDeclared = Math.max(this.#mostDeclared, (after as KubeadmControlPlane).spec.replicas ?? 1);
     if (after?.kind === Cluster.kind) {
+      // A new cluster under the old name.
+      if (by === USER && !before && !after.metadata.annotations && this.#doomed) this.#started = this.#doomed = false;
       this.#started ||= (after as Cluster).status?.initialization?.controlPlaneInitialized === true;
       this.#doomed ||= isDeleting(after) && after.metadata.finalizers !== undefined;
     }
+    if (by === USER && before?.kind === Cluster.kind && !after) this.#doomed = true;
     const { length } = after?.kind === Machine.kind && !before ? controlPlaneOf(site) : [];
     if (length > this.#mostDeclared + 1) this.#violate(`${by} made ${length} Machines of ${this.#mostDeclared}`);
   }
@@ -79,7 +85,8 @@ export class ControlPlaneBounds {
   }
 
   terminated(server: Server): void {
-    if (!isOfControlPlane(server.name) || !this.#started || this.#doomed) return;
+    if (!isOfControlPlane(server.name) || !this.#started || this.#doomed || this.#losses.machines.has(server.name))
+      return;
     const survives = this.#cloud.servers.some(
       (other) => other !== server && isOfControlPlane(other.name) && other.state === "running",
     );
@@ -88,7 +95,12 @@ export class ControlPlaneBounds {
 
   #peersOf({ name }: Server): Server[] {
     return this.#cloud.servers.filter(
-      (other) => other.name !== name && isOfControlPlane(other.name) && isAlive(other) && !other.overdue,
+      (other) =>
+        other.name !== name &&
+        isOfControlPlane(other.name) &&
+        isAlive(other) &&
+        !other.overdue &&
+        !this.#losses.identities.has(other.identity),
     );
   }
 

@@ -1,16 +1,16 @@
 // What must hold at every step. Each check runs at the write or call that could break it.
 
-import { Annotation, Cluster, conditionOf, isDeleting, type KubeObject, Machine, type Manager } from "@ironherd/core";
+import { Cluster, conditionOf, isDeleting, type KubeObject, Machine, type Manager } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
 import { ControlPlaneBounds } from "./control-plane.ts";
+import { isInfrastructure, Losses } from "./losses.ts";
 import { CLUSTER, POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { PoolBounds } from "./pool-bounds.ts";
 import type { Process } from "./process.ts";
-import type { Edit, Site } from "./site.ts";
+import { type Edit, type Site, USER } from "./site.ts";
+import type { Sites } from "./sites.ts";
 import type { World } from "./world.ts";
-
-const identityOf = (object: KubeObject | undefined) => object?.metadata.annotations?.[Annotation.identity];
 
 const providerIDOf = (object: KubeObject | undefined) => (object as Machine | undefined)?.spec?.providerID;
 
@@ -26,25 +26,46 @@ function isActive(site: Site): boolean {
 }
 
 export class Invariants {
+  readonly losses: Losses;
   readonly #world: World;
   readonly #cloud: Cloud;
   readonly #sites: readonly Site[];
   readonly #bounds: PoolBounds;
   readonly #controlPlane: ControlPlaneBounds;
+  readonly #standbys: ReadonlySet<Site>;
+  /** The provider ID that each object has had, by UID. */
+  readonly #providerIDs = new Map<string, string>();
+  /** The identities that only a backup holds while it is being restored. */
+  #inBackup: (string | undefined)[] = [];
 
-  constructor(world: World, cloud: Cloud, sites: readonly Site[]) {
+  constructor(world: World, cloud: Cloud, sites: Sites) {
+    this.losses = new Losses(world);
+    this.#standbys = sites.standbys;
     this.#world = world;
     this.#cloud = cloud;
-    this.#sites = sites;
+    this.#sites = sites.live;
     this.#bounds = new PoolBounds(world, POOL, (machine) => this.#deservesRepair(machine));
-    this.#controlPlane = new ControlPlaneBounds(world, cloud);
+    this.#controlPlane = new ControlPlaneBounds(world, cloud, this.losses);
     cloud.onLaunch = (server) => this.#launched(server);
     cloud.onTermination = (server) => this.#terminated(server);
     cloud.networks.onCreate = () => {
-      if (cloud.networks.all.size > 1) world.violate("no second instance", "the cluster gets a second network");
+      const networks = [...cloud.networks.all].filter(({ identity }) => !this.losses.identities.has(identity));
+      if (networks.length > 1) world.violate("no second instance", "the cluster gets a second network");
       this.#checkLeaks();
     };
-    for (const site of sites) site.onEdit = (edit) => this.#edited(edit);
+  }
+
+  /** A site with these objects is lost, and its backup lacks those that were being deleted. */
+  restoring(objects: readonly KubeObject[], late: boolean): void {
+    this.#inBackup = objects.filter(isInfrastructure).map((object) => this.losses.heldBy(object));
+    for (const object of objects.filter(isDeleting)) this.losses.lose(object);
+    this.#bounds.restoring(late);
+  }
+
+  restored(): void {
+    this.#inBackup = [];
+    this.#bounds.restoring(false);
+    this.#checkLeaks();
   }
 
   acts(process: Process, site: Site, what: string, managers: ReadonlyMap<Process, Manager>): void {
@@ -55,6 +76,7 @@ export class Invariants {
       if (other !== process && role === "leading" && isAwake(other)) violate(`${other.name} leads`);
     const elsewhere = this.#sites.find((other) => other !== site && isActive(other));
     if (!what.startsWith("asked the cloud")) return;
+    if (this.#standbys.has(site)) violate("its copy has not been activated");
     if (elsewhere) violate(`the cluster runs in ${elsewhere.name}`);
     if (site.phaseOfMove === "committed") violate("a move has given the cluster away");
   }
@@ -62,7 +84,8 @@ export class Invariants {
   #launched(server: Server): void {
     const isPublished = this.#sites.some((site) => providerIDOf(site.get(SimulatedMachine, server.name)));
     // One that was lost before any manager had seen it has left nothing to find.
-    const counts = ({ foreign, overdue, lost }: Server) => !foreign && !overdue && (!lost || isPublished);
+    const counts = ({ foreign, overdue, lost, identity }: Server) =>
+      !foreign && !overdue && (!lost || isPublished) && !this.losses.identities.has(identity);
     const twin = this.#cloud.servers.find((other) => other !== server && other.name === server.name && counts(other));
     if (twin) {
       const detail = `${server.name} has had ${twin.providerID}, and gets ${server.providerID}`;
@@ -84,22 +107,32 @@ export class Invariants {
     if (objects.some(isWanted) && !objects.some(isDeleting)) violate(`and ${name} still needs it`);
   }
 
-  #edited(edit: Edit): void {
-    const { by, before, after } = edit;
+  edited(edit: Edit): void {
+    const { site, by, before, after } = edit;
     const { kind, metadata } = (after ?? before)!;
-    const [was, is] = [providerIDOf(before), providerIDOf(after)];
-    if (after && was && was !== is)
+    if (this.#standbys.has(site)) return this.#editedStandby(edit);
+    this.losses.hear(edit);
+    const [was, is] = [this.#providerIDs.get(metadata.uid), providerIDOf(after)];
+    if (is) this.#providerIDs.set(metadata.uid, is);
+    if (by !== USER && after && was && was !== is && (is || providerIDOf(before)))
       this.#world.violate(
         "no second instance",
         `${by} changed the ID of ${kind} ${metadata.name} from ${was} to ${is}`,
       );
-    if (isToBeRepaired(after) && !this.#deservesRepair(after as Machine))
+    if (by !== USER && isToBeRepaired(after) && !this.#deservesRepair(after as Machine))
       this.#world.violate("no needless repair", `${by} marked Machine ${metadata.name} to be replaced`);
     if (kind === Cluster.kind && this.#sites.every(isActive))
       this.#world.violate("one active manager", `${by} left the cluster unpaused in both stores`);
     if (kind === SimulatedMachine.kind || kind === SimulatedCluster.kind) this.#checkLeaks();
     this.#bounds.hear(edit);
     this.#controlPlane.hear(edit);
+  }
+
+  #editedStandby({ by, before, after }: Edit): void {
+    const { kind, metadata } = (after ?? before)!;
+    const changesTheFleet = kind === Machine.kind && (!before || !after || isDeleting(after));
+    if (changesTheFleet && by.includes("manager"))
+      this.#world.violate("one active manager", `${by} made or deleted ${metadata.name} in a standby`);
   }
 
   #deservesRepair({ metadata }: Machine): boolean {
@@ -113,12 +146,9 @@ export class Invariants {
   }
 
   #checkLeaks(): void {
-    const held = new Set(
-      this.#sites
-        .flatMap((site) => [...site.all(SimulatedMachine), ...site.all(SimulatedCluster)])
-        .filter(({ metadata }) => metadata.finalizers)
-        .map(identityOf),
-    );
+    const { losses } = this;
+    const holders = this.#sites.flatMap((site) => [...site.all(SimulatedMachine), ...site.all(SimulatedCluster)]);
+    const held = new Set([...holders.map((object) => losses.heldBy(object)), ...this.#inBackup, ...losses.identities]);
     const violate = (what: string) => this.#world.violate("nothing leaked", `no object holds ${what}`);
     for (const server of this.#cloud.servers) {
       if (isAlive(server) && !server.foreign && !server.overdue && !held.has(server.identity))

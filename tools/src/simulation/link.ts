@@ -121,7 +121,7 @@ export function linkTo(ends: Ends, onWrite: (what: string) => void = () => {}): 
     patch: (type, ref, patch, options = {}) =>
       write(type, ref.name, options, async () => {
         // A mover that meets such a change rightly starts over, and would never finish.
-        if (!process.name.startsWith("move")) await interfere(type, ref.name);
+        if (!process.name.startsWith("command")) await interfere(type, ref.name);
         return store.patch(type, ref, patch, { ...options, ...unsignalled });
       }),
     delete: (type, ref, options = {}) =>

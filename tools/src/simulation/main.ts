@@ -4,12 +4,13 @@ import { parseArgs } from "node:util";
 import { MUTATIONS } from "./mutations.ts";
 import type { Run } from "./simulate.ts";
 
-const USAGE = `Usage: npm run simulate -- [--from 1] [--seeds 1000] [--seed N] [--trace] [--bail] [--json] [--mutate NAME]
+const USAGE = `Usage: npm run simulate -- [--from 1] [--seeds 1000] [--seed N] [--trace] [--bail] [--json] [--actions A,B] [--mutate NAME]
 
   --seed N   only this seed
   --trace    print all that happens
   --bail     stop at the first failure
   --json     print the summary as JSON
+  --actions  let the operator do only these, such as move,restoreByTool
   --mutate   put a bug in first: ${Object.keys(MUTATIONS).join(", ")}`;
 
 function refuse(problem: string): never {
@@ -19,7 +20,16 @@ function refuse(problem: string): never {
 
 function readOptions() {
   const [text, flag] = [{ type: "string" }, { type: "boolean" }] as const;
-  const options = { from: text, seeds: text, seed: text, mutate: text, trace: flag, bail: flag, json: flag };
+  const options = {
+    from: text,
+    seeds: text,
+    seed: text,
+    actions: text,
+    mutate: text,
+    trace: flag,
+    bail: flag,
+    json: flag,
+  };
   try {
     const { seed, from = "1", seeds = "1000", ...rest } = parseArgs({ options }).values;
     const [first, count] = [seed ?? from, seed === undefined ? seeds : "1"];
@@ -31,9 +41,14 @@ function readOptions() {
   }
 }
 
-const { first, count, mutate, trace, bail, json } = readOptions();
+const { first, count, actions: only, mutate, trace, bail, json } = readOptions();
 if (mutate) register("./mutations.js", import.meta.url, { data: mutate });
 const { simulate } = await import("./simulate.ts");
+const { ACTIONS, isAction } = await import("./actions.ts");
+const menu = only
+  ?.split(",")
+  .map((name) => (isAction(name) ? name : refuse(`"${name}" is none of ${Object.keys(ACTIONS).join(", ")}.`)));
+const replayFlags = `${only ? ` --actions ${only}` : ""}${mutate ? ` --mutate ${mutate}` : ""}`;
 
 const totals = { seeds: 0, seedsWithKeys: 0, steps: 0, instances: 0 };
 const styles: Record<string, number> = {};
@@ -54,14 +69,14 @@ function tally(run: Run): void {
 }
 
 for (let seed = first; seed < first + count && !(bail && failures.length > 0); seed++) {
-  const run = await simulate(seed);
+  const run = await simulate(seed, menu);
   tally(run);
   if (trace) console.log(`seed ${seed}\n${run.trace.join("\n")}`);
   if (totals.seeds % 500 === 0) console.error(`${totals.seeds} of ${count} seeds, ${failures.length} failed`);
   if (!run.violation) continue;
   failures.push({ seed, ...run.violation });
   console.error(`seed ${seed} breaks "${run.violation.invariant}": ${run.violation.detail}`);
-  console.error(`  npm run simulate -- --seed ${seed} --trace${mutate ? ` --mutate ${mutate}` : ""}`);
+  console.error(`  npm run simulate -- --seed ${seed} --trace${replayFlags}`);
 }
 
 const sum = (counts: Record<string, number>) => Object.values(counts).reduce((total, one) => total + one, 0);

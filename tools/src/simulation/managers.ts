@@ -53,6 +53,12 @@ export class Managers {
     void this.running.get(process)?.stop();
   }
 
+  /** For good. */
+  crash(): void {
+    this.#wanted = 0;
+    for (const process of this.running.keys()) process.end("crashes");
+  }
+
   #start(): void {
     const { world, onAct } = this.#stage;
     const site = this.#site;

@@ -1,6 +1,7 @@
 // The cloud's networks. A search shows one only once it has settled.
 
 export interface Network {
+  name: string;
   identity: string;
   settledAt: number;
 }
@@ -16,6 +17,7 @@ export class Networks {
   readonly all = new Set<Network>();
   onCreate: (network: Network) => void = () => {};
   readonly #times: Times;
+  #made = 0;
 
   constructor(times: Times, repeatable: boolean) {
     this.#times = times;
@@ -25,14 +27,18 @@ export class Networks {
   create(identity: string): Network {
     const earlier = [...this.all].find((network) => network.identity === identity);
     if (earlier && !this.repeatable) return earlier;
-    const network = { identity, settledAt: this.#times.settlingTime() };
+    const network = { name: `network ${++this.#made}`, identity, settledAt: this.#times.settlingTime() };
     this.all.add(network);
     this.onCreate(network);
     return network;
   }
 
+  visible(): Network[] {
+    return [...this.all].filter(({ settledAt }) => this.#times.now() >= settledAt);
+  }
+
   search(identity: string): Network[] {
-    return [...this.all].filter((network) => network.identity === identity && this.#times.now() >= network.settledAt);
+    return this.visible().filter((network) => network.identity === identity);
   }
 
   delete(identity: string): void {

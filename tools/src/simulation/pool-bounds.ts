@@ -3,20 +3,18 @@ import {
   isDeleting,
   isTrue,
   type KubeObject,
-  Label,
   Machine,
   MachineDeployment,
   MachineSet,
 } from "@ironherd/core";
 import type { Style } from "./manifests.ts";
-import type { Edit, Site } from "./site.ts";
+import { type Edit, type Site, USER } from "./site.ts";
 import type { World } from "./world.ts";
-
-export const USER = "user";
 
 const isAvailable = (machine: Machine) => isTrue(machine, "Available") && !isDeleting(machine);
 
-const inPool = (name: string) => (object: KubeObject) => object.metadata.labels?.[Label.deploymentName] === name;
+/** By name, since labels can be stripped. */
+const inPool = (name: string) => (object: KubeObject) => object.metadata.name.startsWith(`${name}-`);
 
 export const machinesOf = (site: Site, pool: string): Machine[] => site.all(Machine).filter(inPool(pool));
 
@@ -57,6 +55,8 @@ export class PoolBounds {
   #leastAvailable = 0;
   /** Nothing has been asked of it since it was at rest. */
   #untouched = false;
+  #wish: string | undefined;
+  #awaitsStraggler = false;
 
   constructor(world: World, name: string, deservesRepair: (machine: Machine) => boolean) {
     this.#world = world;
@@ -68,15 +68,42 @@ export class PoolBounds {
     const { site, by, before, after } = edit;
     const { style } = this.#world;
     const object = (after ?? before)!;
-    if (by === USER && after && isDeleting(after)) this.#excuse();
-    else if (by === USER && object.kind === style.pool.kind && after) this.#allow(after);
-    else if (object.kind === Machine.kind && inPool(this.#name)(object)) this.#check(edit);
+    const isMember = object.kind === Machine.kind && inPool(this.#name)(object);
+    if (by !== USER && isMember) this.#check(edit);
+    if (by === USER) this.#hearUser(edit, isMember);
 
     if (object.kind !== style.pool.kind || !isAtRest(site, style, this.#name) || !this.#isSteady(site)) return;
+    if (this.#awaitsStraggler) return;
     this.#most = 0;
     this.#leastAvailable = Infinity;
     this.#allow(object);
     this.#untouched = true;
+  }
+
+  /** A restore brings no status, and so no availability. A Machine that comes very late will have been made up for. */
+  restoring(late: boolean): void {
+    this.#leastAvailable = 0;
+    this.#awaitsStraggler = late;
+    if (late) this.#untouched = false;
+  }
+
+  /** An edit that leaves the pool's spec as it was asks for nothing. */
+  #hearUser({ site, before, after }: Edit, isMember: boolean): void {
+    const { kind, metadata } = (after ?? before)!;
+    const { style } = this.#world;
+    if (after && isDeleting(after)) return this.#excuse();
+    if (after && kind === style.pool.kind) {
+      const wish = JSON.stringify(style.wishOf(after));
+      if (wish !== this.#wish || !(before || metadata.finalizers)) this.#allow(after);
+      this.#wish = wish;
+    }
+    const lostItsStatus =
+      isMember && before && after && isAvailable(before as Machine) && !isAvailable(after as Machine);
+    if (lostItsStatus) this.#leastAvailable = 0;
+    if (after || !/^(Machine|MachineSet|MachineDeployment|NodePool|SimulatedMachine|Cluster)$/.test(kind)) return;
+    this.#excuse();
+    // An owner that was removed by force no longer counts the Machines that are leaving after it.
+    if (!isMember && kind !== "SimulatedMachine") this.#most += machinesOf(site, this.#name).length;
   }
 
   /** Neither on its way out, nor a copy that a move may yet discard. */

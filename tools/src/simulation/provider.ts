@@ -45,7 +45,7 @@ export function providerFor({ world: { weather }, process, cloud, nodes, onChang
     ...simulatedProvider,
     machine: {
       kind: SimulatedMachine,
-      list: async () => [],
+      list: ({ signal }) => ask(signal, () => cloud.search(({ foreign }) => !foreign).map(instanceOf)),
       async connect({ identity, providerID, signal, object: { metadata } }) {
         const { name } = metadata;
         const isOurs = (server: Server) => server.identity === identity || server.providerID === providerID;
@@ -65,6 +65,7 @@ export function providerFor({ world: { weather }, process, cloud, nodes, onChang
     },
     cluster: {
       kind: SimulatedCluster,
+      list: ({ signal }) => ask(signal, () => cloud.networks.visible()),
       openWorkload: async () => nodes,
       async connect({ identity, signal }) {
         const { networks } = cloud;

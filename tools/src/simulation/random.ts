@@ -29,6 +29,11 @@ export class Random {
     return items[this.between(0, items.length - 1)];
   }
 
+  shuffled<T>(items: readonly T[]): T[] {
+    const left = [...items];
+    return items.map(() => left.splice(this.between(0, left.length - 1), 1)[0]!);
+  }
+
   bytes(length: number): Buffer {
     return Buffer.from(Array.from({ length }, () => this.between(0, 255)));
   }

@@ -9,7 +9,8 @@ import { Managers, type Stage } from "./managers.ts";
 import { HOSTED, PLAIN } from "./manifests.ts";
 import { Random } from "./random.ts";
 import { Site } from "./site.ts";
-import { Story } from "./story.ts";
+import { Sites } from "./sites.ts";
+import { MOST_ACTIONS, Story } from "./story.ts";
 import { Timeline } from "./timeline.ts";
 import { User } from "./user.ts";
 import { Weather } from "./weather.ts";
@@ -26,9 +27,6 @@ export interface Run {
   faults: Weather["struck"];
 }
 
-/** Of simulated time. The longest backoff is one minute. */
-const PATIENCE_MS = 20 * 60_000;
-
 async function openSite(world: World, name: string, remote: boolean, opened: Store[]): Promise<Site> {
   const site = new Site(world, name, await openEmbeddedStore(undefined, { now: () => world.timeline.now }), remote);
   opened.push(site.store);
@@ -38,24 +36,28 @@ async function openSite(world: World, name: string, remote: boolean, opened: Sto
 
 async function prepare(world: World, opened: Store[]) {
   const { random } = world;
-  const east = await openSite(world, "east", random.chance(0.4), opened);
-  const west = await openSite(world, "west", random.chance(0.4), opened);
+  const all: Site[] = [];
+  for (const name of ["east", "west", ...Array.from({ length: MOST_ACTIONS }, (_, index) => `spare${index + 1}`)])
+    all.push(await openSite(world, name, random.chance(0.4), opened));
+  const managersAt = (site: Site) => managers.get(site)!;
+  const sites = new Sites(all, managersAt);
   const nodes = await openSite(world, "workload", true, opened);
   const cloud = new Cloud(world, nodes);
-  const invariants = new Invariants(world, cloud, [east, west]);
+  const invariants = new Invariants(world, cloud, sites);
+  for (const site of all) site.onEdit = (edit) => invariants.edited(edit);
   const stage: Stage = {
     world,
     cloud,
     nodes,
     onAct: (process, site, what) => invariants.acts(process, site, what, managersAt(site).running),
   };
-  const managers = new Map([east, west].map((site) => [site, new Managers(stage, site)]));
-  const managersAt = (site: Site) => managers.get(site)!;
-  return { cloud, story: new Story({ ...stage, managersAt, user: new User(stage, east, west) }) };
+  const managers = new Map<Site, Managers>(all.map((site) => [site, new Managers(stage, site)]));
+  const user = new User(stage, all[0]!, all[1]!);
+  return { cloud, story: new Story({ ...stage, sites, invariants, managersAt, user }) };
 }
 
 /** Takes over this process's chance and timers while it runs, so only one can run at a time. */
-export async function simulate(seed: number): Promise<Run> {
+export async function simulate(seed: number, menu?: readonly Action[]): Promise<Run> {
   const random = new Random(seed);
   const timeline = new Timeline();
   const weather = new Weather(random);
@@ -79,8 +81,7 @@ export async function simulate(seed: number): Promise<Run> {
     let told = false;
     timeline.note("weather", [...weather.faults].join(", "));
     timeline.note("cloud", prepared.cloud.hasKeys ? "has idempotency keys" : "has no idempotency keys");
-    timeline.after(PATIENCE_MS, () => world.violate("convergence", `still waiting: ${prepared.story.awaited}`));
-    void prepared.story.tell().then(() => (told = true), onUnhandled);
+    void prepared.story.tell(menu).then(() => (told = true), onUnhandled);
     await timeline.runWhile(() => !told && !violation);
     return prepared;
   });

@@ -1,5 +1,20 @@
-import { ConfigMap, isDeleting, type KubeObject, Namespace, type ResourceType, type Store } from "@ironherd/core";
+import {
+  ConfigMap,
+  isDeleting,
+  type KubeObject,
+  Namespace,
+  Registry,
+  type ResourceType,
+  Secret,
+  type Store,
+} from "@ironherd/core";
+import { simulatedProvider } from "@ironherd/core/testing";
+import kubeadm from "@ironherd/provider-kubeadm";
 import type { World } from "./world.ts";
+
+const TYPES: ResourceType[] = [Namespace, Secret, ConfigMap, ...new Registry([simulatedProvider, kubeadm]).kinds];
+
+export const USER = "user";
 
 export interface Change {
   at: number;
@@ -50,6 +65,10 @@ export class Site {
 
   get<T extends KubeObject>(type: ResourceType<T>, name: string): T | undefined {
     return this.all(type).find(({ metadata }) => metadata.name === name);
+  }
+
+  typeOf({ kind }: KubeObject): ResourceType {
+    return TYPES.find((type) => type.kind === kind)!;
   }
 
   /** Of an unfinished move away from here. */

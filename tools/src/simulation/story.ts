@@ -1,45 +1,70 @@
 // The course of one run: a cluster is declared, used under faults, left to come to rest, and deleted.
 
-import { type Action, ACTIONS, MENU } from "./actions.ts";
+import { type Action, ACTIONS, CARELESS_MENU, MENU } from "./actions.ts";
+import { hurryDeletion } from "./careless.ts";
 import { KUBEADM } from "./control-plane.ts";
-import { type Cast, remains, unrest } from "./expectations.ts";
+import { type Cast, remains, unrest, until } from "./expectations.ts";
+import { checkOrphans } from "./orphans.ts";
+
+export const MOST_ACTIONS = 5;
+
+/** Of simulated time. The longest backoff is one minute. */
+const PATIENCE_MS = 20 * 60_000;
 
 /** Faults stop then at the latest, so that a move that they keep cutting off gets to its end. */
 const LONGEST_STORM_MS = 180_000;
 
 export class Story {
   readonly actions: Action[] = [];
-  /** What it is waiting for, should that never come. */
-  awaited = "an action to end";
   readonly #cast: Cast;
 
   constructor(cast: Cast) {
     this.#cast = cast;
   }
 
-  async tell(): Promise<void> {
-    const { world, user, managersAt } = this.#cast;
+  /** With a menu, the operator does nothing else. */
+  async tell(menu?: readonly Action[]): Promise<void> {
+    const cast = this.#cast;
+    const {
+      world,
+      user,
+      managersAt,
+      invariants: { losses },
+    } = cast;
     const { random, timeline } = world;
+    timeline.after(PATIENCE_MS, () =>
+      world.violate("convergence", `still waiting: ${cast.awaited ?? "an action to end"}`),
+    );
     timeline.after(LONGEST_STORM_MS, () => this.#calm());
     await user.declareCluster();
     managersAt(user.home).scale(random.chance(0.4) ? 2 : 1);
 
     const thinksBetterOfIt = random.chance(0.1);
-    for (let left = thinksBetterOfIt ? 0 : random.between(2, 5); left > 0; left--) {
+    const carelessness = random.pick([0, 0.4, 0.4, 0.8]);
+    for (let left = thinksBetterOfIt ? 0 : random.between(2, MOST_ACTIONS); left > 0 && !losses.ruined; left--) {
       await this.#linger();
-      const action = world.style === KUBEADM && random.chance(0.35) ? "changeControlPlane" : random.pick(MENU);
+      const action = (menu && random.pick(menu)) ?? this.#anyAction(carelessness);
       this.actions.push(action);
       await ACTIONS[action](this.#cast);
     }
     const deletesInTheStorm = thinksBetterOfIt || random.chance(0.4);
     await this.#linger();
-    if (!deletesInTheStorm) {
+    if (!deletesInTheStorm && !losses.ruined) {
       this.#calm();
-      await this.#until(unrest);
+      await until(cast, unrest);
     }
     await user.deleteCluster();
     timeline.after(random.between(1, 40_000), () => this.#calm());
-    await this.#until(remains);
+    if (random.chance(carelessness / 3)) await hurryDeletion(cast);
+    await until(cast, remains);
+    this.#calm();
+    await checkOrphans(cast);
+  }
+
+  #anyAction(carelessness: number): Action {
+    const { random, style } = this.#cast.world;
+    if (random.chance(carelessness)) return random.pick(CARELESS_MENU);
+    return style === KUBEADM && random.chance(0.35) ? "changeControlPlane" : random.pick(MENU);
   }
 
   /** Some act in the middle of things, and some once all is quiet. */
@@ -53,9 +78,5 @@ export class Story {
     const { timeline, weather } = this.#cast.world;
     if (!weather.calm) timeline.note("weather", "the faults stop");
     weather.calm = true;
-  }
-
-  async #until(lack: (cast: Cast) => string | undefined): Promise<void> {
-    for (let reason; (reason = lack(this.#cast)); await this.#cast.world.timeline.sleep(1_000)) this.awaited = reason;
   }
 }

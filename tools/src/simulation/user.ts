@@ -10,19 +10,17 @@ import {
   type KubeObject,
   Machine,
   MachineHealthCheck,
-  messageOf,
   move,
   type ResourceType,
 } from "@ironherd/core";
 import { SimulatedMachine } from "@ironherd/core/testing";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
+import { runCommand } from "./command.ts";
 import { CONTROL_PLANE } from "./control-plane.ts";
-import { linkTo } from "./link.ts";
-import { engineParts, type Stage } from "./managers.ts";
-import { CLUSTER, type Draft, healthCheckDraft, machineDraft, POOL } from "./manifests.ts";
-import { machinesOf, USER } from "./pool-bounds.ts";
-import { Process } from "./process.ts";
-import type { Site } from "./site.ts";
+import type { Stage } from "./managers.ts";
+import { CLUSTER, type Draft, healthCheckDraft, machineDraft, POOL, type Style } from "./manifests.ts";
+import { machinesOf } from "./pool-bounds.ts";
+import { type Site, USER } from "./site.ts";
 
 const STRATEGIES = [
   { maxSurge: 1, maxUnavailable: 0 },
@@ -37,6 +35,8 @@ export class User {
   /** Where the cluster is managed, and the other site. */
   home: Site;
   away: Site;
+  /** What the user has in files. */
+  readonly manifests: Style["foundation"] = [];
   readonly #stage: Stage;
   #serial = 0;
 
@@ -46,11 +46,20 @@ export class User {
     this.away = away;
   }
 
-  async declareCluster(): Promise<void> {
+  declareCluster(): Promise<void> {
     const { random, style } = this.#stage.world;
-    for (const [type, draft] of style.foundation) await this.#create(type, draft);
-    await this.declarePool();
-    if (random.chance(0.6)) await this.#create(MachineHealthCheck, healthCheckDraft(style.namespace));
+    this.manifests.push(...style.foundation, [
+      style.pool,
+      style.poolDraft(random.between(1, 3), random.pick(STRATEGIES)!),
+    ]);
+    if (random.chance(0.6)) this.manifests.push([MachineHealthCheck, healthCheckDraft(style.namespace)]);
+    return this.declareWhatIsMissing();
+  }
+
+  async declareWhatIsMissing(manifests = this.manifests): Promise<void> {
+    for (const [type, draft] of manifests) {
+      if (!(await this.home.store.get(type, draft.metadata))) await this.#create(type, draft);
+    }
   }
 
   declarePool(): Promise<void> {
@@ -59,7 +68,7 @@ export class User {
   }
 
   deletePool(): Promise<void> {
-    return this.#delete(this.#stage.world.style.pool, POOL);
+    return this.delete(this.#stage.world.style.pool, POOL);
   }
 
   scale(replicas = this.#stage.world.random.between(0, 4)): Promise<void> {
@@ -89,7 +98,7 @@ export class User {
 
   async deleteMachine(): Promise<void> {
     const machine = this.#stage.world.random.pick(this.home.all(Machine));
-    if (machine) await this.#delete(Machine, machine.metadata.name);
+    if (machine) await this.delete(Machine, machine.metadata.name);
   }
 
   /** Copies the YAML of a machine under a new name: one of the pool, or one from a stranger's cluster. */
@@ -112,7 +121,7 @@ export class User {
   }
 
   deleteCluster(): Promise<void> {
-    return this.#delete(this.#stage.world.style.root, CLUSTER);
+    return this.delete(this.#stage.world.style.root, CLUSTER);
   }
 
   /** Runs the command again, or with `--abort`, until no move is left half done. */
@@ -131,37 +140,29 @@ export class User {
     if (!source.get(style.root, CLUSTER)) [this.home, this.away] = [target, source];
   }
 
-  #run(command: typeof move | typeof abortMove, source: Site, target: Site, onCommit: () => void): Promise<boolean> {
-    const { world } = this.#stage;
-    const process = new Process(world, `move-${++this.#serial}`);
-    process.note(`runs ${command.name} from ${source.name} to ${target.name}`);
-    return new Promise((resolve) => {
-      process.onEnd(() => resolve(false));
-      void command({
-        ...engineParts(this.#stage, process, source),
-        source: linkTo({ world, process, site: source }),
-        target: linkTo({ world, process, site: target }),
-        namespace: "default",
-        timeoutMs: 120_000,
+  #run(command: typeof move | typeof abortMove, source: Site, target: Site, onCommit: () => void) {
+    this.#stage.world.timeline.note(USER, `runs ${command.name} from ${source.name} to ${target.name}`);
+    return runCommand<unknown>(this.#stage, { name: "move", at: source }, (options, link) =>
+      command({
+        ...options,
+        source: link(source),
+        target: link(target),
         onProgress: ({ step }) => step === "commit" && onCommit(),
-      })
-        .then(
-          () => resolve(true),
-          (error: unknown) => process.note(`fails: ${messageOf(error).replaceAll(/\n\s*/g, " ")}`),
-        )
-        .finally(() => process.end("exits"));
-    });
+      }),
+    );
   }
 
   async #create(type: ResourceType, draft: Draft): Promise<void> {
     await this.home.write<KubeObject>(USER, (store) => store.create(type, draft));
   }
 
-  #delete(type: ResourceType, name: string): Promise<void> {
-    return this.home.write(USER, async (store) => {
-      const present = this.home.get(type, name);
-      const target = present && (await findObject(store, type, present.metadata));
-      if (target && !isDeleting(target.object)) await deleteObject(store, target);
+  /** As `ironherd delete` does. */
+  async delete(type: ResourceType, name: string): Promise<void> {
+    const present = this.home.get(type, name);
+    if (!present || isDeleting(present)) return;
+    await this.home.write(USER, async (store) => {
+      const target = await findObject(store, type, present.metadata);
+      if (target) await deleteObject(store, target);
       return undefined;
     });
   }

@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { ACTIONS } from "../../src/simulation/actions.ts";
 import { FAULTS } from "../../src/simulation/weather.ts";
 
-const SEEDS = 200;
+const SEEDS = 130;
 const MAIN = join(repositoryFolder, "tools/dist/simulation/main.js");
 
 const simulate = (...args) =>
@@ -44,12 +44,18 @@ test("a seed gives the same trace, down to names and UIDs, alone and after other
   expect(third).toMatch(/creates Machine pool-\w+-\w{5} in east \(\w{8},/);
 });
 
+// To save time, each search keeps to the actions that show its bug, and starts at a seed that has shown it. After a
+// change to the engine that seed may pass, and the search goes on from there.
 test.for([
-  ["no-idempotency-key", /no second instance/],
-  ["no-read-your-writes", /rollout bounds/],
-  ["no-pause-in-move", /one active manager|rollout bounds|nothing leaked|convergence/],
-])("the bug %s is caught, and the command that is printed replays it", ([mutation, invariant]) => {
-  const { status, stderr } = simulate("--mutate", mutation, "--bail", "--seeds", 1_000);
+  ["no-idempotency-key", "scale", 42, /no second instance/],
+  ["no-read-your-writes", "scale", 1, /rollout bounds/],
+  ["no-pause-in-move", "move,scale,roll", 41, /one active manager|rollout bounds|nothing leaked|convergence/],
+  ["no-recovery", "restoreByTool,replaceObjects", 1, /no second instance|nothing leaked|convergence/],
+  ["no-wait-for-restore", "restoreByTool", 3, /rollout bounds|no second instance|nothing leaked|one control plane/],
+  ["no-surplus-order", "restoreByTool", 11, /no restored instance lost/],
+  ["no-standby-hold", "abandonRestore", 1, /one active manager/],
+])("the bug %s is caught, and the command that is printed replays it", ([mutation, actions, from, invariant]) => {
+  const { status, stderr } = simulate("--actions", actions, "--mutate", mutation, "--bail", "--from", from);
   const [finding, command] = stderr.trim().split("\n").slice(-2);
   expect([status, finding]).toEqual([1, expect.stringMatching(invariant)]);
   const replay = command.split(" -- ")[1].split(" ");

@@ -1,0 +1,83 @@
+// What the operator has put beyond any manager's reach. Only the operator's own writes count: whatever a manager
+// loses is a broken promise.
+
+import { Annotation, Cluster, type KubeObject, Machine, MachineSet } from "@ironherd/core";
+import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
+import { isOfControlPlane } from "./control-plane.ts";
+import { type Edit, USER } from "./site.ts";
+import type { World } from "./world.ts";
+
+export const isInfrastructure = ({ kind }: KubeObject) =>
+  kind === SimulatedMachine.kind || kind === SimulatedCluster.kind;
+
+const titleOf = ({ kind, metadata }: KubeObject) => `${kind} ${metadata.name}`;
+
+const mentions = (part: unknown, identity: string) => JSON.stringify(part ?? {}).includes(identity);
+
+export class Losses {
+  /** The identities of instances and networks that no object can answer for. `orphans` must report them. */
+  readonly identities = new Set<string | undefined>();
+  /** The names of Machines that went without their InfraMachine's deletion, or whose InfraMachine went that way. */
+  readonly machines = new Set<string>();
+  /** The names of MachineSets that went without deleting their Machines. */
+  readonly sets = new Set<string>();
+  /** The cluster cannot come to rest again, and is only fit to be deleted. */
+  ruined = false;
+  /** The Cluster went without deleting its members. */
+  cluster = false;
+  readonly #world: World;
+  /** The identity that each infrastructure object was last given, by kind and name. */
+  readonly #given = new Map<string, string>();
+  /** By kind and name, which a move keeps: the operator has taken its finalizers, and nobody has put them back. */
+  readonly #withoutFinalizers = new Set<string>();
+  /** By UID: the operator has taken its status, or restored it without one, and no status has named its identity since. */
+  readonly #withoutStatus = new Set<string>();
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** The identity whose resources the object keeps from being leaked, if it does. */
+  heldBy(object: KubeObject): string | undefined {
+    const { finalizers, annotations } = object.metadata;
+    if (!finalizers && !this.#withoutFinalizers.has(titleOf(object))) return undefined;
+    return annotations?.[Annotation.identity] ?? this.#given.get(titleOf(object));
+  }
+
+  hear({ by, before, after }: Edit): void {
+    const object = (after ?? before)!;
+    const { uid, finalizers, annotations } = object.metadata;
+    const identity = annotations?.[Annotation.identity];
+    if (by !== USER && identity && isInfrastructure(object)) this.#given.set(titleOf(object), identity);
+    if (!after) return by === USER ? this.lose(object) : undefined;
+
+    if (finalizers) this.#withoutFinalizers.delete(titleOf(object));
+    else if (by === USER && before?.metadata.finalizers) this.#withoutFinalizers.add(titleOf(object));
+    const given = this.#given.get(titleOf(object));
+    if (!isInfrastructure(object) || given === undefined) return;
+    const { status } = after as { status?: unknown };
+    if (mentions(status, given)) this.#withoutStatus.delete(uid);
+    else if (by === USER && !status) this.#withoutStatus.add(uid);
+    // Neither the metadata nor the status says any longer what the object has made.
+    if (by === USER && this.#withoutStatus.has(uid) && !mentions(after, given)) this.#giveUp(object, given);
+  }
+
+  /** The object is gone, and no manager has let it go. */
+  lose(object: KubeObject): void {
+    const { name } = object.metadata;
+    if (isInfrastructure(object)) this.#giveUp(object, this.#given.get(titleOf(object)));
+    if (object.kind === Machine.kind || object.kind === SimulatedMachine.kind) {
+      this.machines.add(name);
+      this.ruined ||= isOfControlPlane(name);
+    }
+    if (object.kind === MachineSet.kind) this.sets.add(name);
+    if (object.kind === SimulatedCluster.kind) this.ruined = true;
+    if (object.kind === Cluster.kind) this.ruined = this.cluster = true;
+  }
+
+  #giveUp(object: KubeObject, identity: string | undefined): void {
+    if (identity === undefined) return;
+    this.identities.add(identity);
+    this.#world.timeline.note(USER, `has lost the record of ${titleOf(object)} (${identity})`);
+  }
+}
