@@ -99,8 +99,7 @@ function deadlines(machine: Machine, node: Node | undefined, circumstances: Circ
 /** `node` is the one that the Machine's `nodeRef` names, if it exists. */
 export function diagnose(machine: Machine, node: Node | undefined, circumstances: Circumstances): Diagnosis {
   // Without a status, as after a restore, it would look like one whose Node never came.
-  const unseen = machine.spec.providerID && !conditionOf(machine, "InfrastructureReady");
-  if (isDeleting(machine) || unseen) return { is: "unproven" };
+  if (isDeleting(machine) || !machine.status) return { is: "unproven" };
   const [first] = deadlines(machine, node, circumstances).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
   if (!first) return { is: "healthy" };
   if (isExempt(machine) || cloudIsSilent(machine) || first.at === Infinity) return { is: "unproven" };
