@@ -54,7 +54,6 @@ export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
-export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { refusalOf } from "./api/validate.ts";
 export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
 
