@@ -89,7 +89,7 @@ describe("a control-plane machine and a worker boot, join and run a Pod", { time
     }
 
     // The secret is gone by now, so a machine must come back without it, and must not run kubeadm again.
-    const worker = nodes.find(({ spec }) => !spec.taints);
+    const [worker] = await kubectl.list("nodes", "-l", "!node-role.kubernetes.io/control-plane");
     const name = worker.spec.providerID.split("/").at(-1);
     for (const power of ["off", "on"]) await machineLab(power, name);
     expect(await cloudInitOn(name)).toContain("status: done");
