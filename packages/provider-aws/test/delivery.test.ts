@@ -16,6 +16,7 @@ import {
 } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { awsCluster, bootstrapDataBehind } from "../../../tools/test/support/aws.ts";
+import { stripStatus } from "../../core/test/support/careless.ts";
 import { scratchFolder } from "../../core/test/support/fleet.ts";
 import { added, sharedAccount } from "./support/account.ts";
 
@@ -168,6 +169,8 @@ needs("moto", "validators")("bootstrap data", () => {
       Name: `${secretPrefix}-0`,
       SecretString: "x",
     });
+    // Upstream's machines have neither our record nor its copy in the status.
+    await stripStatus(account.store, AWSMachine, metadata.name);
     await account.patch(AWSMachine, metadata.name, {
       metadata: { annotations: { "ironherd.io/launch": null } },
       spec: { cloudInit: { insecureSkipSecretsManager: null, secretPrefix, secretCount: 1 } },
