@@ -233,6 +233,8 @@ needs("kubernetes")("in a cluster", () => {
       "FAILED   Cluster: spec.novel is not a known field; in gaps/a, gaps/b",
       "FAILED   Cluster: spec.topology is not implemented by Ironherd; in gaps/a, gaps/b",
       expect.stringMatching(/^warning +MachinePool: no loaded provider has this kind.*gaps\/p$/),
+      expect.stringMatching(/^warning +Cluster gaps\/a: Cluster a is paused: /),
+      expect.stringMatching(/^warning +Cluster gaps\/b: Cluster b is paused: /),
     ]);
   });
 
