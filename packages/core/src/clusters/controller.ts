@@ -48,7 +48,8 @@ async function remainingMembersOf(pass: Pass, cluster: Cluster): Promise<Cluster
   const { infra, deployments, sets, machines } = members;
   const waiting = deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object));
   if (waiting) return members;
-  const types: ResourceType[] = [MachineDeployment, MachineSet, Machine, MachineHealthCheck];
+  const types: ResourceType[] = [MachineDeployment, MachineSet, Machine];
+  if (await pass.types.resolve(MachineHealthCheck)) types.push(MachineHealthCheck);
   for (const type of types) await pass.objects.fetchAll(type, { namespace: cluster.metadata.namespace });
   return membersOf(pass, cluster);
 }
