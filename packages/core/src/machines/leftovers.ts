@@ -39,6 +39,7 @@ export async function claimLeftovers(pass: Pass, cluster: Cluster, users: readon
     const template = type && (await objects.fetch(type, beside(cluster, ref.name)));
     if (template) await claim(type, template);
   }
+  if (!(await pass.types.resolve(MachineHealthCheck))) return;
   for (const check of await objects.select(MachineHealthCheck, byCluster, cluster.metadata))
     await claim(MachineHealthCheck, check);
 }

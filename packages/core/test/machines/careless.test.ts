@@ -13,12 +13,13 @@ import {
   Namespace,
   NodePool,
   Secret,
+  StoreError,
 } from "@ironherd/core";
 import { SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { diagnose } from "../../src/machines/health/diagnosis.ts";
 import { strip } from "../support/careless.ts";
-import { cluster, healthCheck, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
+import { cluster, healthCheck, intercepted, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
 import { hostedCluster, hostedFleet, hostedSecrets, nodePool, runningHosted, TARGET } from "../support/hosted.ts";
 
 const set = (replicas, more = {}) => pool(replicas, { kind: "MachineSet", ...more });
@@ -102,4 +103,23 @@ test("an old Machine that has lost its status is not taken for one whose Node ne
   const longAfter = { now: 3_600_000, infrastructureAt: 0, controlPlaneAt: 0, blindAt: 0, watchingSince: 0 };
   const seen = { ...machine, status: { conditions: [{ type: "InfrastructureReady", status: "True" }] } };
   expect([machine, seen].map((one) => diagnose(one, undefined, longAfter).is)).toEqual(["unproven", "unhealthy"]);
+});
+
+test("a cluster is deleted where only the CRDs of clusters, pools and Machines are installed", async () => {
+  const fleet = await runningFleet([pool(1)]);
+  await fleet.stop();
+  const isMissing = ({ kind }) => /HealthCheck|DrainRule|ResourceSet|Hosted|NodePool|ExternalInfra/.test(kind);
+  const refuse = (call, type, ...rest) => {
+    if (isMissing(type)) throw new StoreError("NotFound", `${type.kind} is not served`);
+    return call(type, ...rest);
+  };
+  const store = intercepted(fleet.store, {
+    discover: async (discover, kind) => (isMissing(kind) ? undefined : discover(kind)),
+    list: refuse,
+    watch: refuse,
+  });
+  await fleet.delete(Cluster, "demo");
+  fleet.manage({ store: new Proxy(store, { get: (_, name) => (name === "home" ? "kubernetes" : store[name]) }) });
+  await expect.poll(() => fleet.get(Cluster, "demo"), { timeout: 20_000 }).toBeUndefined();
+  expect(await fleet.instances()).toEqual([]);
 });
