@@ -19,7 +19,7 @@ export { crdOf } from "./api/crd.ts";
 export { describeDifference, type Difference, differences } from "./api/differences.ts";
 export { parseDuration } from "./api/duration.ts";
 export { InputError, isInputError, messageOf } from "./api/errors.ts";
-export { digest, type Fields, type Path } from "./api/json.ts";
+export { digest, type Fields, type Path, readJson } from "./api/json.ts";
 export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";

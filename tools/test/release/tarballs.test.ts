@@ -1,6 +1,6 @@
 // What a stranger gets: the packed tarballs, installed outside the workspace.
 
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { needs, programPath, repositoryFolder } from "@ironherd/tools";
@@ -109,6 +109,13 @@ test("the tutorial's provider is under 200 lines, passes the kit, and runs once 
   onTestFinished(() => rmSync(join(project, "config"), { recursive: true }));
   await ironherdIn(project, ["delete", "cluster", "demo", "--yes", "--state", ".ironherd"], cloud.env, folder);
   expect(cloud.servers.size).toBe(0);
+});
+
+test("the tutorial's provider, as it was first released, builds against this core and passes the kit", async () => {
+  const folder = join(scratch, "released");
+  cpSync(new URL("fixtures/released-provider", import.meta.url), folder, { recursive: true });
+  renameSync(join(folder, "package.json.template"), join(folder, "package.json"));
+  await buildAndTest(folder);
 });
 
 test("generate provider writes a package that builds and passes at once", async () => {

@@ -1,6 +1,7 @@
 // Why nothing may be done to an object: who holds it, and what ends that. Pure.
 
 import * as z from "zod";
+import { readJson } from "./json.ts";
 import type { ConfigMap } from "./kinds/builtin.ts";
 import { Annotation } from "./names.ts";
 import { annotationOf, type DraftMeta, type ObjectRef } from "./object.ts";
@@ -65,12 +66,11 @@ function unfinished(subject: string, { role, job, peer, ...place }: Holder): Hol
 export function markedHoldOf(subject: string, object: { metadata: DraftMeta }): Hold | undefined {
   const text = annotationOf(object, Annotation.move);
   if (text === undefined) return undefined;
-  try {
-    const mark = { namespace: object.metadata.namespace, ...holder.parse(JSON.parse(text)) };
-    return mark.role === "restored" ? standby(subject, mark) : unfinished(subject, mark);
-  } catch {
+  const stored = readJson(text, holder);
+  if (!stored)
     return { reason: "Move", message: `${subject} is held by its annotation ${Annotation.move}, which is damaged` };
-  }
+  const mark = { namespace: object.metadata.namespace, ...stored };
+  return mark.role === "restored" ? standby(subject, mark) : unfinished(subject, mark);
 }
 
 /** What the ConfigMaps beside a Cluster or HostedCluster say of it. */

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type * as z from "zod";
 
 export type Fields = Record<string, unknown>;
 export type Path = readonly (string | number)[];
@@ -83,3 +84,13 @@ const sortKeys = (_key: string, value: unknown) =>
 /** A hexadecimal digest that ignores key order. Stored names derive from it: it must never change. */
 export const digest = (value: unknown, length: number) =>
   createHash("sha256").update(JSON.stringify(value, sortKeys)).digest("hex").slice(0, length);
+
+/** Reads JSON that anyone may have edited, such as an annotation. Undefined if it is absent, malformed or of another shape. */
+export function readJson<T = unknown>(text: string | undefined, schema?: z.ZodType<T>): T | undefined {
+  try {
+    const value = JSON.parse(text ?? "") as T;
+    return schema ? schema.parse(value) : value;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,7 +1,7 @@
 // The three-way merge of `kubectl apply`: what the manifest says wins, what it has stopped saying is removed,
 // and what others have set stays. Pure.
 
-import { applyMergePatch, equal, isFields, nonEmpty, valueAt } from "../api/json.ts";
+import { applyMergePatch, equal, isFields, nonEmpty, readJson, valueAt } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
 import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Annotation } from "../api/names.ts";
@@ -46,14 +46,6 @@ function withFilledLists(declared: unknown, last: unknown, live: unknown): unkno
   return live.length === declared.length && live.every(asDeclared) ? live : declared;
 }
 
-function lastApplied(live: KubeObject): unknown {
-  try {
-    return JSON.parse(annotationOf(live, Annotation.lastApplied) ?? "{}");
-  } catch {
-    return {};
-  }
-}
-
 /** Only a record's keys matter, so a Secret's values are not copied into its annotation. */
 function recordOf(manifest: Manifest): string {
   const { data } = manifest;
@@ -73,7 +65,7 @@ function keptFinalizers(live: KubeObject, last: unknown): string[] {
 
 /** The object as it will be after the manifest is applied to it. */
 export function merge(live: KubeObject | undefined, manifest: Manifest): Manifest {
-  const last = live && lastApplied(live);
+  const last = live && (readJson(annotationOf(live, Annotation.lastApplied)) ?? {});
   const merged = live && withoutDropped(live, last, manifest, "");
   // A NodePool's autoscaler writes to its MachineDeployment, so the two fields only ever exclude each other.
   const handedOver = sameKind(typeOf(manifest), NodePool) && valueAt(manifest, ["spec", "autoScaling"]);

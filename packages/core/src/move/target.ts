@@ -181,6 +181,10 @@ export class Target {
       const call = { ...this.site.call, strict: true };
       const whole: Draft<Unstructured> = type.hasStatus ? draft : { ...draft, status };
       let object = present?.object ?? (await store.create(type, whole, call));
+      // Another client may have changed a label or an annotation of the copy since an earlier round made it.
+      const { labels, annotations } = sent.metadata;
+      if (present && firstLoss({ labels, annotations }, object.metadata))
+        object = await store.patch(type, object.metadata, { metadata: { labels, annotations } }, call);
       if (status !== undefined && (lossIn(object) || object.status === undefined)) {
         const subresource = type.hasStatus ? "status" : undefined;
         object = await store.patch(type, object.metadata, { status }, { ...call, subresource });

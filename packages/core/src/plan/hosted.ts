@@ -1,7 +1,7 @@
 // What HostedClusters and NodePools will make of a change, as changes of their own.
 
 import { differences } from "../api/differences.ts";
-import { applyMergePatch } from "../api/json.ts";
+import { applyMergePatch, readJson } from "../api/json.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { ExternalInfraCluster, type HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
 import { NodePool, pauseEndOf } from "../api/kinds/hosted/node-pool.ts";
@@ -40,9 +40,7 @@ const outlook = (type: ResourceType, before: KubeObject | undefined, patch: obje
 });
 
 function retold(plan: PoolPlan, pool: NodePool, { before, after }: Outlook): PoolPlan {
-  const [was, will] = [before, after].map(
-    (one) => JSON.parse((one && annotationOf(one, Annotation.poolIntent)) ?? "{}") as unknown,
-  );
+  const [was, will] = [before, after].map((one) => readJson(one && annotationOf(one, Annotation.poolIntent)) ?? {});
   const causes = differences(was, will, "spec");
   const changes = plan.changes.map((change) =>
     change.action === "replace" && causes.length > 0 ? { ...change, causes } : change,

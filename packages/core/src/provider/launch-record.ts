@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { unknown } from "../api/conditions.ts";
+import { readJson } from "../api/json.ts";
 import { Annotation, infrastructureFinalizer } from "../api/names.ts";
 import { annotationOf, type KubeObject, type ResourceType } from "../api/object.ts";
 import { type Objects, withFinalizer } from "../runtime/objects.ts";
@@ -22,11 +23,9 @@ export type LaunchRecord = z.infer<typeof launchRecord>;
 export function launchRecordOf(object: KubeObject): LaunchRecord | undefined {
   const text = annotationOf(recovered(object), Annotation.launch);
   if (text === undefined || !identityOf(object)) return undefined;
-  try {
-    return launchRecord.parse(JSON.parse(text));
-  } catch {
-    throw new Error(`The annotation ${Annotation.launch} has been damaged; restore it from a backup`);
-  }
+  const record = readJson(text, launchRecord);
+  if (!record) throw new Error(`The annotation ${Annotation.launch} has been damaged; restore it from a backup`);
+  return record;
 }
 
 export const recordAnnotations = (identity: string, record: LaunchRecord) => ({

@@ -4,7 +4,7 @@
 
 import * as z from "zod";
 import { type Condition, conditionOf, type HasConditions, type Stamp, withVerdicts, yes } from "../api/conditions.ts";
-import { applyMergePatch, combinePatches, type Fields, nest, nonEmpty, valueAt } from "../api/json.ts";
+import { applyMergePatch, combinePatches, type Fields, nest, nonEmpty, readJson, valueAt } from "../api/json.ts";
 import { Annotation } from "../api/names.ts";
 import {
   annotationOf,
@@ -47,19 +47,10 @@ type Copy = z.infer<typeof storedCopy>;
 
 const parsed = new WeakMap<Condition, Copy | undefined>();
 
-function parse(message = ""): Copy | undefined {
-  try {
-    return storedCopy.parse(JSON.parse(message));
-  } catch {
-    // The next write of the status replaces it.
-    return undefined;
-  }
-}
-
 export function recoveryCopyOf(object: KubeObject): Copy | undefined {
   const condition = conditionOf(object as HasConditions, RECOVERABLE);
   if (!condition) return undefined;
-  if (!parsed.has(condition)) parsed.set(condition, parse(condition.message));
+  if (!parsed.has(condition)) parsed.set(condition, readJson(condition.message, storedCopy));
   const copy = parsed.get(condition);
   return copy?.of === keyOf(object.metadata) ? copy : undefined;
 }

@@ -2,7 +2,9 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { messageOf } from "../api/errors.ts";
 import { Lease } from "../api/kinds/builtin.ts";
+import { Annotation } from "../api/names.ts";
 import type { DraftMeta } from "../api/object.ts";
+import { keyOf } from "../api/object.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
 import { type Lock, pinnedTo, type Store } from "../store/store.ts";
 import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
@@ -121,8 +123,12 @@ class LeaseCandidate {
 
   /** No other share that overlaps ours is held. A lapsed one is emptied, so that its holder cannot renew it. */
   async #isAlone(signal: AbortSignal): Promise<boolean> {
-    const { store, share = {} } = this.#options;
-    const held = await heldLeases(store, share, { signal });
+    const { store, share = {}, log } = this.#options;
+    const onUnreadable = ({ metadata }: Lease) => {
+      if (this.#seen.has(metadata.name)) return;
+      log.warn({}, `the Lease ${keyOf(metadata)} counts for the whole fleet: its ${Annotation.share} cannot be read`);
+    };
+    const held = await heldLeases(store, share, { signal, onUnreadable });
     const others = held.filter(({ metadata }) => metadata.name !== this.#lease.name);
     const lapsed = held.filter((lease) => this.#hasLapsed(lease) && others.includes(lease));
     const emptied = lapsed.map((lease) =>

@@ -1,6 +1,7 @@
 // Several managers can split a fleet. Each share has a lease of its own, and shares that overlap exclude each other.
 
-import { digest } from "../api/json.ts";
+import * as z from "zod";
+import { digest, readJson } from "../api/json.ts";
 import { Lease } from "../api/kinds/builtin.ts";
 import { Annotation } from "../api/names.ts";
 import { annotationOf, type DraftMeta } from "../api/object.ts";
@@ -24,17 +25,23 @@ export function leaseOf({ namespace, watchFilter }: Share): DraftMeta {
 
 const meet = (a: string | undefined, b: string | undefined) => (a ?? b) === (b ?? a);
 
-/** The leases that someone holds, or held when it died, for any part of this share. Its own is among them. */
-export async function heldLeases(store: Store, share: Share, options: CallOptions): Promise<Lease[]> {
-  const { items } = await store.list(Lease, { ...options, namespace: MANAGER_LEASE.namespace });
+const storedShare = z.object({ namespace: z.string().optional(), watchFilter: z.string().optional() });
+
+/**
+ * The Leases that someone holds, or held when it died, for any part of this share. Its own is among them.
+ * A Lease whose share cannot be read counts as covering everything.
+ */
+export async function heldLeases(
+  store: Store,
+  share: Share,
+  { onUnreadable, ...call }: CallOptions & { onUnreadable?: (lease: Lease) => void },
+): Promise<Lease[]> {
+  const { items } = await store.list(Lease, { ...call, namespace: MANAGER_LEASE.namespace });
   return items.filter((lease) => {
-    const note = lease.metadata.name === MANAGER_LEASE.name ? "{}" : annotationOf(lease, Annotation.share);
-    const other = note === undefined ? undefined : (JSON.parse(note) as Share);
-    return (
-      other &&
-      lease.spec?.holderIdentity &&
-      meet(share.namespace, other.namespace) &&
-      meet(share.watchFilter, other.watchFilter)
-    );
+    const text = lease.metadata.name === MANAGER_LEASE.name ? "{}" : annotationOf(lease, Annotation.share);
+    if (text === undefined || !lease.spec?.holderIdentity) return false;
+    const other = readJson(text, storedShare);
+    if (!other) onUnreadable?.(lease);
+    return meet(share.namespace, other?.namespace) && meet(share.watchFilter, other?.watchFilter);
   });
 }

@@ -2,7 +2,7 @@
 // was spelt. What they lose is noted in an annotation, so that no client changes an object by reading and writing it.
 
 import { convert, revert } from "../api/conversion.ts";
-import { applyMergePatch, equal, isFields, nest, nonEmpty, type Path, valueAt } from "../api/json.ts";
+import { applyMergePatch, equal, isFields, nest, nonEmpty, type Path, readJson, valueAt } from "../api/json.ts";
 import type { Kind } from "../api/kind.ts";
 import { Annotation } from "../api/names.ts";
 import { annotationOf, apiVersionOf, type Manifest, typeOf } from "../api/object.ts";
@@ -21,13 +21,9 @@ function lossesBetween(got: unknown, was: unknown, path: Path): Loss[] {
 }
 
 function lossesIn(text: string | undefined): Loss[] {
-  try {
-    const losses: unknown = JSON.parse(text ?? "[]");
-    const isOurs = ([path]: Loss) => Array.isArray(path) && path[0] === "spec";
-    return Array.isArray(losses) ? (losses as Loss[]).filter(isOurs) : [];
-  } catch {
-    return [];
-  }
+  const losses = readJson(text);
+  const isOurs = (loss: Loss) => valueAt(loss, [0, 0]) === "spec";
+  return Array.isArray(losses) ? (losses as Loss[]).filter(isOurs) : [];
 }
 
 /** A field that has been edited since the note was made keeps the edit. */

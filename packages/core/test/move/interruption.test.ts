@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { abortBackup, abortMove, abortRestore, backUp, move, restore } from "../../src/index.ts";
+import { abortBackup, abortMove, abortRestore, backUp, Cluster, move, restore } from "../../src/index.ts";
 import {
   CAPI,
   change,
@@ -213,6 +213,17 @@ test("M1: a target that rejects an object halfway is named, and the move can go 
     await sequel(stores.options);
     await (sequel === move ? expectMoved(stores) : expectUntouched(stores));
   }
+});
+
+test("a move finishes although another client has changed an annotation of a copy", async () => {
+  const stores = await twoStores();
+  const annotations = { "example.com/seen": "1" };
+  const { metadata } = await plantCluster(stores.source, "a", { cluster: { annotations } });
+  const target = failing(stores.target, ({ name }) => name === "a-0", "Invalid");
+  await expect(move({ ...stores.options, target })).rejects.toThrow("refused");
+  await stores.target.patch(Cluster, metadata, { metadata: { annotations: { "example.com/seen": "2" } } });
+  await stores.move();
+  expect((await stores.target.get(Cluster, metadata)).metadata.annotations).toMatchObject(annotations);
 });
 
 test("an abort frees the source although the target is gone, and tidies up when it is back", async () => {

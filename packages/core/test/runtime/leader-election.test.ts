@@ -14,6 +14,9 @@ async function election() {
   await real.create(Namespace, { metadata: { name: MANAGER_LEASE.namespace } });
   onTestFinished(() => real.close());
 
+  const warnings = [];
+  const log = { ...silentLogger, warn: (_, message) => warnings.push(message) };
+
   function candidate(skewMs = 0, share = {}) {
     const state = { cutOff: false, leadership: undefined, leads: () => state.leadership?.lost.aborted === false };
     const call =
@@ -23,12 +26,12 @@ async function election() {
     const store = { get: call("get"), list: call("list"), create: call("create"), patch: call("patch") };
     const ownClock = { now: () => clock.now() + skewMs, after: clock.after.bind(clock) };
     const signal = new AbortController().signal;
-    void acquireLeadership({ store, clock: ownClock, log: silentLogger, signal, share }).then(
+    void acquireLeadership({ store, clock: ownClock, log, signal, share }).then(
       (leadership) => (state.leadership = leadership),
     );
     return state;
   }
-  return { clock, real, candidate };
+  return { clock, real, candidate, warnings };
 }
 
 test.for([0, 3_600_000, -3_600_000])(
@@ -102,3 +105,19 @@ test("a share's leader that is cut off stops before the leader of the whole star
   for (let step = 0; step < 200 && !whole.leadership; step++) await clock.advance(100);
   expect([part.leads(), whole.leads()]).toEqual([false, true]);
 });
+
+test.for(["{", "[]", '{"namespace":7}'])(
+  "a Lease whose shard reads %s covers everything while it is held",
+  async (text) => {
+    const { clock, real, candidate, warnings } = await election();
+    const metadata = { ...MANAGER_LEASE, name: "ironherd-damaged", annotations: { "ironherd.io/share": text } };
+    await real.create(Lease, { metadata, spec: { holderIdentity: "another", leaseDurationSeconds: 600 } });
+    const ours = candidate(0, { namespace: "a" });
+    await clock.advance(60_000);
+    expect(ours.leads()).toBe(false);
+    expect(warnings).toEqual([expect.stringContaining("kube-system/ironherd-damaged")]);
+    await real.patch(Lease, metadata, { spec: { holderIdentity: null } });
+    await clock.advance(60_000);
+    expect(ours.leads()).toBe(true);
+  },
+);

@@ -1,12 +1,14 @@
 // A second `kubeadm init` would start a second cluster behind the same address. The right to run it is a ConfigMap,
 // spelt as Cluster API spells it, which only one create can win.
 
-import { type BootstrapContext, ConfigMap, Label, Machine } from "@ironherd/core";
+import { type BootstrapContext, ConfigMap, Label, Machine, readJson } from "@ironherd/core";
+import * as z from "zod";
 
 const KEY = "lock-information";
 
-const holderOf = (lock: ConfigMap | undefined) =>
-  (JSON.parse(lock?.data?.[KEY] ?? "{}") as { machineName?: string }).machineName;
+const lockRecord = z.object({ machineName: z.string() });
+
+const holderOf = (lock: ConfigMap | undefined) => readJson(lock?.data?.[KEY], lockRecord)?.machineName;
 
 /** Returns the Machine that starts the cluster. It is this one only if no other that still exists ever could. */
 export async function chooseFounder({ objects, cluster, machine }: BootstrapContext): Promise<string> {

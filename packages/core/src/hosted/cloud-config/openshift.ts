@@ -1,8 +1,10 @@
 // Keeps `openshift-config-managed/kube-cloud-config` in step with the Infrastructure named "cluster".
 
+import * as z from "zod";
 import { InputError } from "../../api/errors.ts";
+import { readJson } from "../../api/json.ts";
 import { ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
-import { changedFacts, type FixedFacts, fixedFactsOf, Infrastructure } from "../../api/kinds/infrastructure.ts";
+import { changedFacts, fixedFactsOf, Infrastructure } from "../../api/kinds/infrastructure.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, type Draft, isDeleting, keyOf, type Manifest, sameKind, typeOf } from "../../api/object.ts";
 import { formatProblem, validate } from "../../api/validate.ts";
@@ -30,9 +32,11 @@ async function resultFor(read: Read, registry: Registry, infrastructure: Pick<In
   return (data ?? binaryData) && ({ metadata: RESULT, data, binaryData } satisfies Draft<ConfigMap>);
 }
 
+const storedFacts = z.object({ platform: z.string().optional(), infrastructureName: z.string().optional() });
+
 /** OpenShift's CRD lets these change, so what was first seen is kept on the object. */
 async function holdFacts({ objects }: Pass, infrastructure: Infrastructure): Promise<void> {
-  const first = JSON.parse(annotationOf(infrastructure, Annotation.fixedFacts) ?? "{}") as FixedFacts;
+  const first = readJson(annotationOf(infrastructure, Annotation.fixedFacts), storedFacts) ?? {};
   const now = fixedFactsOf(infrastructure);
   const [changed] = changedFacts(first, now);
   if (changed) throw new Obstacle(`The ${changed} cannot be changed: set it back to ${first[changed]}`);
