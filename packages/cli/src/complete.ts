@@ -1,7 +1,7 @@
 import type { Command, Option } from "commander";
 
 async function kindNames(scalableOnly: boolean): Promise<string[]> {
-  const { loadRegistry } = await import("./session.ts");
+  const { loadRegistry } = await import("./context.ts");
   const { kinds } = await loadRegistry({}, "embedded");
   return kinds.filter(({ scalable }) => scalable ?? !scalableOnly).map(({ plural }) => plural);
 }

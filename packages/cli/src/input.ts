@@ -1,6 +1,6 @@
 import { formatFinding, type Prepared, prepareManifests, readSources, substitute } from "@ironherd/core";
+import type { GlobalOptions, Session } from "./context.ts";
 import { note } from "./output/data.ts";
-import type { GlobalOptions, Session } from "./session.ts";
 
 export interface InputOptions extends GlobalOptions {
   filename: string[];

@@ -7,10 +7,10 @@ import {
   parseDuration,
   type TreeNode,
 } from "@ironherd/core";
+import type { GlobalOptions, Session } from "./context.ts";
 import { isData, note, print, printData } from "./output/data.ts";
 import { progressDisplay } from "./output/progress.ts";
 import { renderTree } from "./output/tree.ts";
-import type { GlobalOptions, Session } from "./session.ts";
 import { interruptibly } from "./signals.ts";
 
 export interface WaitOptions extends GlobalOptions {

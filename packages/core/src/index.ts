@@ -25,9 +25,9 @@ export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/bui
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
 export { Cluster } from "./api/kinds/cluster.ts";
 export { clusterNameOf } from "./api/kinds/core.ts";
-export { ExternalInfraCluster, HostedCluster } from "./api/kinds/hosted/hosted-cluster.ts";
-export { NodePool } from "./api/kinds/hosted/node-pool.ts";
-export { Infrastructure } from "./api/kinds/infrastructure.ts";
+export { ExternalInfraCluster, HostedCluster } from "./modules/hosted/kinds/hosted-cluster.ts";
+export { NodePool } from "./modules/hosted/kinds/node-pool.ts";
+export { Infrastructure } from "./modules/hosted/kinds/infrastructure.ts";
 export { MachineDeployment } from "./api/kinds/machine-deployment.ts";
 export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
 export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
@@ -82,17 +82,11 @@ export {
 } from "./store/store.ts";
 
 // Writing a provider
-export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./provider/bootstrap/actuator.ts";
-export { defineBootstrapConfig } from "./provider/bootstrap/kind.ts";
-export type {
-  ClusterActuator,
-  ClusterContext,
-  ClusterDriver,
-  ClusterProgress,
-  MarkedResource,
-} from "./provider/cluster/actuator.ts";
-export type { Creates } from "./provider/cluster/creates.ts";
-export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./provider/recovery.ts";
+export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./sdk/bootstrap.ts";
+export { defineBootstrapConfig } from "./sdk/kinds/bootstrap.ts";
+export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress, MarkedResource } from "./sdk/cluster.ts";
+export type { Creates } from "./controllers/infra-cluster/creates.ts";
+export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./reconciler/recovery.ts";
 export type { Hold } from "./api/hold.ts";
 export {
   type ClusterFacts,
@@ -102,23 +96,13 @@ export {
   pauseOf,
   readCluster,
   type Timing,
-} from "./provider/context.ts";
-export type {
-  ControlPlaneActuator,
-  ControlPlaneContext,
-  ControlPlaneReport,
-  NewMachine,
-} from "./provider/control-plane/actuator.ts";
-export type {
-  ControlPlaneContract,
-  Forecast,
-  ForecastInput,
-  MachineChange,
-} from "./provider/control-plane/contract.ts";
-export { type ControlPlane, defineControlPlane } from "./provider/control-plane/kind.ts";
-export type { Check, Demand, DoctorContext, Patient } from "./provider/doctor.ts";
-export { isProviderError, ProviderError, type ProviderFailure } from "./provider/errors.ts";
-export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./provider/kinds.ts";
+} from "./sdk/context.ts";
+export type { ControlPlaneActuator, ControlPlaneContext, ControlPlaneReport, NewMachine } from "./sdk/control-plane.ts";
+export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./sdk/forecast.ts";
+export { type ControlPlane, defineControlPlane } from "./sdk/kinds/control-plane.ts";
+export type { Check, Demand, DoctorContext, Patient } from "./sdk/doctor.ts";
+export { isProviderError, ProviderError, type ProviderFailure } from "./sdk/errors.ts";
+export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./sdk/kinds/infrastructure.ts";
 export type {
   BootstrapData,
   Capacity,
@@ -128,7 +112,7 @@ export type {
   MachineContext,
   MachineDriver,
   MachineFacts,
-} from "./provider/machine/actuator.ts";
+} from "./sdk/machine.ts";
 export {
   type CloudConfig,
   type CloudConfigInput,
@@ -136,63 +120,69 @@ export {
   definePlatform,
   type Platform,
   type PoolFacts,
-} from "./provider/platform.ts";
-export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./provider/provider.ts";
-export type { Counterpart } from "./provider/upstream.ts";
-export type { Connected, Workload } from "./provider/workload.ts";
+} from "./sdk/platform.ts";
+export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./sdk/provider.ts";
+export type { Counterpart } from "./sdk/upstream.ts";
+export type { Connected, Workload } from "./sdk/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
 export { follow, type FeedEvent } from "./runtime/follow.ts";
 export { type Clock, systemClock, withTimeout } from "./runtime/clock.ts";
 export type { Controller, Pass } from "./runtime/controller.ts";
 export type { Occurrence } from "./runtime/events.ts";
 export type { Logger } from "./runtime/logger.ts";
-export type { Index } from "./runtime/mirror.ts";
-export type { Objects } from "./runtime/objects.ts";
-export { conditionsOf, pausedVerdict } from "./runtime/status.ts";
-export type { Rate } from "./runtime/turnstile.ts";
+export type { Index } from "./runtime/indexer.ts";
+export type { Objects } from "./runtime/client.ts";
+export { conditionsOf, pausedVerdict } from "./reconciler/status.ts";
+export type { Rate } from "./runtime/rate-limiter.ts";
 export { done, type Outcome, wait } from "./runtime/work-queue.ts";
 
 // Running the engine
-export { converge, type Convergence, type ConvergeOptions, type Progress } from "./engine/converge.ts";
-export type { EngineOptions } from "./engine/engine.ts";
-export { assertInstalled } from "./engine/installation.ts";
-export { type Manager, type ManagerOptions, startManager } from "./engine/manager.ts";
-export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./engine/operations.ts";
-export { loadProviders, type PluginSearch } from "./provider/plugins.ts";
-export { Registry } from "./provider/registry.ts";
+export { converge, type Convergence, type ConvergeOptions, type Progress } from "./ops/converge.ts";
+export type { EngineOptions } from "./manager/engine.ts";
+export { assertInstalled } from "./manager/installation.ts";
+export { type Manager, type ManagerOptions, startManager } from "./manager/manager.ts";
+export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./ops/operations.ts";
+export { loadProviders, type PluginSearch } from "./manager/plugins.ts";
+export { Registry } from "./sdk/registry.ts";
 
 // In a cluster
-export { install, installCrds, type Installed, type InstalledCrd, type InstallOptions } from "./install/install.ts";
-export { type Installation, installationManifests, SYSTEM_NAMESPACE } from "./install/manifests.ts";
+export {
+  install,
+  installCrds,
+  type Installed,
+  type InstalledCrd,
+  type InstallOptions,
+} from "./manager/install/install.ts";
+export { type Installation, installationManifests, SYSTEM_NAMESPACE } from "./manager/install/manifests.ts";
 export type { Headcount, Metrics } from "./runtime/metrics.ts";
-export { startWebhook, type Webhook, type WebhookOptions } from "./webhook/server.ts";
-export { convertObject } from "./webhook/versions.ts";
+export { startWebhook, type Webhook, type WebhookOptions } from "./manager/webhook/server.ts";
+export { convertObject } from "./manager/webhook/versions.ts";
 
 // Manifests
-export { type Applied, applyManifests } from "./manifest/apply.ts";
-export { type Finding, formatFinding, ManifestError, readSources, type Source } from "./manifest/documents.ts";
-export { generateCluster, readTemplate, type TemplateValues, templateVariables } from "./manifest/generate.ts";
-export { type Prepared, prepareManifests, type PrepareOptions } from "./manifest/prepare.ts";
-export { substitute, type Variable } from "./manifest/substitute.ts";
+export { type Applied, applyManifests } from "./ops/apply/apply.ts";
+export { type Finding, formatFinding, ManifestError, readSources, type Source } from "./api/manifest/documents.ts";
+export { generateCluster, readTemplate, type TemplateValues, templateVariables } from "./ops/generate.ts";
+export { type Prepared, prepareManifests, type PrepareOptions } from "./ops/apply/prepare.ts";
+export { substitute, type Variable } from "./api/manifest/substitute.ts";
 
 // Hosted clusters
-export { cloudConfigProvider, renderKubeCloudConfig } from "./hosted/cloud-config/openshift.ts";
-export { generateHostedCluster, type HostedValues } from "./hosted/generate.ts";
+export { cloudConfigProvider, renderKubeCloudConfig } from "./modules/hosted/cloud-config/openshift.ts";
+export { generateHostedCluster, type HostedValues } from "./modules/hosted/generate.ts";
 
 // Moving, backing up and restoring
-export { activate } from "./move/activate.ts";
-export { abortBackup, backUp } from "./move/backup.ts";
-export { openStore } from "./move/copied.ts";
-export { departureOfHost } from "./move/hosts.ts";
-export { abortAtSource, abortMove, move, previewMove } from "./move/move.ts";
-export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./move/options.ts";
-export { abortRestore, restore } from "./move/restore.ts";
+export { activate } from "./ops/move/activate.ts";
+export { abortBackup, backUp } from "./ops/move/backup.ts";
+export { openStore } from "./ops/move/copied.ts";
+export { departureOfHost } from "./ops/move/hosts.ts";
+export { abortAtSource, abortMove, move, previewMove } from "./ops/move/move.ts";
+export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./ops/move/options.ts";
+export { abortRestore, restore } from "./ops/move/restore.ts";
 
 // Reports
-export { type Plan, planManifests, type PoolPlan } from "./plan/plan.ts";
-export { type DoctorOptions, runDoctor } from "./engine/doctor.ts";
-export { findOrphans, type Orphan, type OrphanReport } from "./engine/orphans.ts";
-export type { Goal } from "./report/progress.ts";
-export { type ClusterSnapshot, readSnapshot } from "./report/snapshot.ts";
-export { cellOf } from "./report/table.ts";
-export { clusterTree, type TreeNode } from "./report/tree.ts";
+export { type Plan, planManifests, type PoolPlan } from "./ops/plan/plan.ts";
+export { type DoctorOptions, runDoctor } from "./ops/doctor/doctor.ts";
+export { findOrphans, type Orphan, type OrphanReport } from "./ops/orphans.ts";
+export type { Goal } from "./ops/describe/progress.ts";
+export { type ClusterSnapshot, readSnapshot } from "./ops/describe/snapshot.ts";
+export { cellOf } from "./ops/describe/table.ts";
+export { clusterTree, type TreeNode } from "./ops/describe/tree.ts";

@@ -4,9 +4,9 @@ import { type Check, type DoctorContext, messageOf, type Patient } from "@ironhe
 import { type StoredCluster, storedCluster } from "./api/cluster.ts";
 import { type AWSMachineSpec, lacksRole, ROLE_REMEDY } from "./api/machine.ts";
 import { subnetIDOf } from "./api/network.ts";
+import { type Aws, filter } from "./aws/client.ts";
 import { invalid } from "./aws/errors.ts";
 import { imageWithID, instanceType, isArm } from "./aws/images.ts";
-import { type Aws, filter } from "./aws/session.ts";
 import { connectFleet } from "./machine/fleet.ts";
 import { lookUpImage } from "./machine/resolve.ts";
 

@@ -1,7 +1,7 @@
 // Everything in an account and region that carries an identity, for `orphans`. Machines' instances are listed apart.
 
 import type { FleetContext, MarkedResource } from "@ironherd/core";
-import { type Aws, filter, findInstances } from "./aws/session.ts";
+import { type Aws, filter, findInstances } from "./aws/client.ts";
 import { idOf, listBalancers, readTags } from "./cluster/balancers.ts";
 import { type KindOf, KINDS } from "./cluster/inventory.ts";
 import { connectFleet } from "./machine/fleet.ts";

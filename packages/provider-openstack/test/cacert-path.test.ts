@@ -6,8 +6,8 @@ import openstack from "@ironherd/provider-openstack";
 import { startFakeOpenStack } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { INFRA, newFleet, scratchFolder, sourceOf } from "../../core/test/support/fleet.ts";
+import { sessions } from "../src/client/client.ts";
 import { parseCloudsYaml } from "../src/client/clouds-yaml.ts";
-import { sessions } from "../src/client/session.ts";
 
 async function signIn(cacert, options?) {
   const fake = await startFakeOpenStack(options);

@@ -3,10 +3,10 @@ import { inspect } from "node:util";
 import { startFakeOpenStack } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { fastClock } from "../../core/test/support/fleet.ts";
+import { Session } from "../src/client/client.ts";
 import { Cloud } from "../src/client/cloud.ts";
 import { parseCloudsYaml } from "../src/client/clouds-yaml.ts";
 import { Images, Networks, Servers } from "../src/client/resources.ts";
-import { Session } from "../src/client/session.ts";
 
 const SIGN_IN = /auth\/tokens$/;
 

@@ -11,13 +11,13 @@ interface Rewrite {
 
 export const MUTATIONS: Record<string, Rewrite> = {
   "no-idempotency-key": { file: "simulation/provider.js", from: "key: identity", to: "key: undefined" },
-  "no-read-your-writes": { file: "runtime/mirror.js", from: "learn(object) {", to: "learn(object) { return;" },
-  "no-pause-in-move": { file: "move/standstill.js", from: "#pause(items) {", to: "#pause(items) { return false;" },
-  "no-recovery": { file: "provider/recovery.js", from: "function recoveryCopyOf(object) {", to: "$& return;" },
-  "no-wait-for-restore": { file: "machines/restore.js", from: "function isRestored(owner) {", to: "$& return false;" },
-  "no-surplus-order": { file: "machines/adoption.js", from: "const displaced = ", to: "$&[] ?? " },
+  "no-read-your-writes": { file: "runtime/indexer.js", from: "learn(object) {", to: "learn(object) { return;" },
+  "no-pause-in-move": { file: "move/quiescer.js", from: "#pause(items) {", to: "#pause(items) { return false;" },
+  "no-recovery": { file: "reconciler/recovery.js", from: "function recoveryCopyOf(object) {", to: "$& return;" },
+  "no-wait-for-restore": { file: "shared/restore.js", from: "function isRestored(owner) {", to: "$& return false;" },
+  "no-surplus-order": { file: "shared/adoption.js", from: "const displaced = ", to: "$&[] ?? " },
   "no-standby-hold": {
-    file: "provider/context.js",
+    file: "sdk/context.js",
     from: "if (ours)",
     to: "if (ours && !/Standby|Restore/.test(ours.reason))",
   },

@@ -1,6 +1,6 @@
 import { readSources, renderKubeCloudConfig } from "@ironherd/core";
+import { type GlobalOptions, loadRegistry } from "../context.ts";
 import { note, printData } from "../output/data.ts";
-import { type GlobalOptions, loadRegistry } from "../session.ts";
 
 export default async function render(options: GlobalOptions & { filename: string[] }): Promise<void> {
   const registry = await loadRegistry(options, "kubernetes");

@@ -1,7 +1,7 @@
 import { deleteObject } from "@ironherd/core";
 import { confirm } from "../confirm.ts";
+import { Session } from "../context.ts";
 import { note, teller } from "../output/data.ts";
-import { Session } from "../session.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 export default async function remove(

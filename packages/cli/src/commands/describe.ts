@@ -1,8 +1,8 @@
 import { clusterTree, readSnapshot } from "@ironherd/core";
+import { type GlobalOptions, Session } from "../context.ts";
 import { isData, print, printData } from "../output/data.ts";
 import { renderMermaid } from "../output/mermaid.ts";
 import { renderTree } from "../output/tree.ts";
-import { type GlobalOptions, Session } from "../session.ts";
 
 export default async function describe(options: GlobalOptions, _kind: string, name: string): Promise<void> {
   await Session.with(options, async (session) => {

@@ -1,7 +1,7 @@
 import { type Check, runDoctor } from "@ironherd/core";
+import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, print, printData } from "../output/data.ts";
-import { Session } from "../session.ts";
 
 const MARKS = { ok: "ok     ", warning: "warning", failed: "FAILED " };
 

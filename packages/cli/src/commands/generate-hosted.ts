@@ -1,7 +1,7 @@
 import { generateHostedCluster, type HostedValues } from "@ironherd/core";
+import { type GlobalOptions, loadRegistry } from "../context.ts";
 import { formatObjects } from "../output/data.ts";
 import { emit } from "../output/file.ts";
-import { type GlobalOptions, loadRegistry } from "../session.ts";
 
 type Options = GlobalOptions &
   Omit<HostedValues, "name" | "files" | "env"> &

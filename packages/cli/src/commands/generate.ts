@@ -8,9 +8,9 @@ import {
   type Source,
   templateVariables,
 } from "@ironherd/core";
+import { type GlobalOptions, loadRegistry, Session } from "../context.ts";
 import { asList, formatData, isData, print, printData, renderTable } from "../output/data.ts";
 import { emit } from "../output/file.ts";
-import { type GlobalOptions, loadRegistry, Session } from "../session.ts";
 
 interface Options extends GlobalOptions {
   infrastructure?: string;

@@ -1,7 +1,7 @@
 import { assertInstalled, cellOf, type Column, findKind, InputError, type KubeObject, listAll } from "@ironherd/core";
+import { type GlobalOptions, Session, splitTarget } from "../context.ts";
 import { asList, isData, note, print, printData, renderTable } from "../output/data.ts";
 import { changesTo, printChanges } from "../output/watch.ts";
-import { type GlobalOptions, Session, splitTarget } from "../session.ts";
 import { interruptibly } from "../signals.ts";
 
 interface Options extends GlobalOptions {

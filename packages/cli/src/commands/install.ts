@@ -1,6 +1,6 @@
 import { InputError, install, type Installation, installationManifests, type Registry } from "@ironherd/core";
+import { type GlobalOptions, loadRegistry, providersOf, Session } from "../context.ts";
 import { formatObjects, isData, note, print, printData } from "../output/data.ts";
-import { type GlobalOptions, loadRegistry, providersOf, Session } from "../session.ts";
 import { VERSION } from "../version.ts";
 
 interface Options extends GlobalOptions {

@@ -1,7 +1,7 @@
 import { type HostedCluster, Secret, secretBytes } from "@ironherd/core";
 import { parse } from "yaml";
+import { type GlobalOptions, Session } from "../context.ts";
 import { printData } from "../output/data.ts";
-import { type GlobalOptions, Session } from "../session.ts";
 
 export default async function kubeconfig(options: GlobalOptions, cluster: string): Promise<void> {
   await Session.with(options, async (session) => {

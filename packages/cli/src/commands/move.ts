@@ -15,9 +15,9 @@ import {
   restore,
   type Undone,
 } from "@ironherd/core";
+import { type GlobalOptions, Session } from "../context.ts";
 import { isData, note, printData, teller } from "../output/data.ts";
 import { moveDisplay, nameClusters } from "../output/move.ts";
-import { type GlobalOptions, Session } from "../session.ts";
 import { interruptibly } from "../signals.ts";
 import { timeoutOf } from "../waiting.ts";
 

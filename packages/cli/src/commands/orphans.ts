@@ -1,7 +1,7 @@
 import { assertInstalled, findOrphans } from "@ironherd/core";
+import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, note, print, printData, renderTable } from "../output/data.ts";
-import { Session } from "../session.ts";
 
 export default async function orphans(options: Partial<InputOptions>): Promise<void> {
   const { filename, namespace } = options;

@@ -1,8 +1,8 @@
 import { planManifests } from "@ironherd/core";
+import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, print, printData } from "../output/data.ts";
 import { isDisruptive, renderPlan } from "../output/plan.ts";
-import { Session } from "../session.ts";
 
 export default async function plan(options: InputOptions & { detailedExitcode?: boolean }): Promise<void> {
   await Session.with(options, async (session) => {

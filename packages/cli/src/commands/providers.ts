@@ -1,6 +1,6 @@
 import { chooseStore } from "@ironherd/core";
+import { type GlobalOptions, loadRegistry } from "../context.ts";
 import { isData, print, printData, renderTable } from "../output/data.ts";
-import { type GlobalOptions, loadRegistry } from "../session.ts";
 
 export default async function providers(options: GlobalOptions): Promise<void> {
   const registry = await loadRegistry(options, chooseStore(options, process.env).home);

@@ -1,6 +1,6 @@
 import { InputError, steerRollout } from "@ironherd/core";
+import { Session } from "../context.ts";
 import { note, teller } from "../output/data.ts";
-import { Session } from "../session.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 const DONE = { pause: "paused", resume: "resumed", restart: "restarted" };

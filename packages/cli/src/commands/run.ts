@@ -1,8 +1,8 @@
 import { assertInstalled, InputError, type Logger, startManager, startWebhook, SYSTEM_NAMESPACE } from "@ironherd/core";
 import { destination, pino } from "pino";
+import { type GlobalOptions, Session } from "../context.ts";
 import type { Address } from "../grammar/parts.ts";
 import type { Subject } from "../monitoring.ts";
-import { type GlobalOptions, Session } from "../session.ts";
 import { interruptibly } from "../signals.ts";
 
 interface Options extends GlobalOptions {

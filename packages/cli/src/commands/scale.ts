@@ -1,6 +1,6 @@
 import { type Goal, scalePool } from "@ironherd/core";
+import { Session } from "../context.ts";
 import { note, teller } from "../output/data.ts";
-import { Session } from "../session.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 interface Options extends WaitOptions {

@@ -1,11 +1,11 @@
 import { applyManifests, type Goal, HostedCluster, planManifests, type Prepared } from "@ironherd/core";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { canAsk, confirm } from "../confirm.ts";
+import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { note, teller } from "../output/data.ts";
 import { nextSteps } from "../output/next-steps.ts";
 import { isDisruptive, renderPlan } from "../output/plan.ts";
-import { Session } from "../session.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 interface Options extends WaitOptions, InputOptions {

@@ -1,5 +1,5 @@
 import type { ObjectRef, TreeNode } from "@ironherd/core";
-import type { GlobalOptions } from "../session.ts";
+import type { GlobalOptions } from "../context.ts";
 
 const quoted = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 

@@ -1,8 +1,6 @@
 import { messageOf } from "../api/errors.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
-import { HostedCluster } from "../api/kinds/hosted/hosted-cluster.ts";
-import { NodePool } from "../api/kinds/hosted/node-pool.ts";
 import { Label } from "../api/names.ts";
 import {
   beside,
@@ -15,15 +13,17 @@ import {
   sameKind,
   typeOf,
 } from "../api/object.ts";
+import { HostedCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
+import { NodePool } from "../modules/hosted/kinds/node-pool.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Cache } from "./cache.ts";
+import { Objects } from "./client.ts";
 import type { Clock } from "./clock.ts";
 import { type Occurrence, recordEvent } from "./events.ts";
 import { type Logger, withFields } from "./logger.ts";
 import type { Metrics } from "./metrics.ts";
-import { Objects } from "./objects.ts";
+import type { Types } from "./rest-mapper.ts";
 import { Subscriber } from "./topics.ts";
-import type { Types } from "./types.ts";
 import { done, type Outcome, WorkQueue } from "./work-queue.ts";
 
 /** What one turn of a controller on one object has to work with. */

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { KubeObject } from "../api/object.ts";
 import { type Feed, type FeedEvent, follow } from "./follow.ts";
-import { Mirror } from "./mirror.ts";
+import { Mirror } from "./indexer.ts";
 
 interface Waiter {
   resolve(): void;

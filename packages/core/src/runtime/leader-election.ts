@@ -9,7 +9,7 @@ import { ignoring, isStoreError } from "../store/errors.ts";
 import { type Lock, pinnedTo, type Store } from "../store/store.ts";
 import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
 import type { Logger } from "./logger.ts";
-import { heldLeases, leaseOf, MANAGER_LEASE, type Share } from "./shares.ts";
+import { heldLeases, leaseOf, MANAGER_LEASE, type Share } from "./shards.ts";
 
 export interface Leadership {
   /** Aborted before any other process can have become the leader. */

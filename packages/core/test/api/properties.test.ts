@@ -8,11 +8,11 @@ import { parse, stringify } from "yaml";
 import * as z from "zod";
 import { convert, pathBefore } from "../../src/api/conversion.ts";
 import { applyMergePatch, equal, nest } from "../../src/api/json.ts";
+import { merge } from "../../src/api/manifest/merge.ts";
 import { decodeText } from "../../src/api/text.ts";
 import { parseYaml } from "../../src/api/yaml.ts";
-import { parseIgnition } from "../../src/hosted/ignition.ts";
-import { merge } from "../../src/manifest/merge.ts";
-import { decode, encode } from "../../src/move/formats.ts";
+import { parseIgnition } from "../../src/modules/hosted/ignition.ts";
+import { decode, encode } from "../../src/ops/move/formats.ts";
 import { cluster, healthCheck, pool, sourceOf } from "../support/fleet.ts";
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 1, numRuns: 100 });

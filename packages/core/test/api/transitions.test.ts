@@ -5,7 +5,7 @@ import { needs, startKubernetes } from "@ironherd/tools";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { crdWith } from "../../src/api/crd.ts";
 import { applyMergePatch } from "../../src/api/json.ts";
-import { editProblems } from "../../src/manifest/edits.ts";
+import { editProblems } from "../../src/ops/apply/edits.ts";
 import { cluster, INFRA, newFleet, pool, simulated } from "../support/fleet.ts";
 
 const registry = new Registry(await loadProviders({ beside: import.meta.dirname }));

@@ -4,7 +4,7 @@ import { X509Certificate } from "node:crypto";
 import { installationManifests, Namespace, openEmbeddedStore, Registry } from "@ironherd/core";
 import { expect, onTestFinished, test } from "vitest";
 import { CustomResourceDefinition } from "../../src/api/kinds/builtin.ts";
-import { renewServing } from "../../src/webhook/certificates.ts";
+import { renewServing } from "../../src/manager/webhook/certificates.ts";
 
 const DAY_MS = 86_400_000;
 

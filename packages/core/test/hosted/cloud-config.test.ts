@@ -5,7 +5,7 @@ import { simulatedProvider } from "@ironherd/core/testing";
 import { needs, programPath } from "@ironherd/tools";
 import { describe, expect, test } from "vitest";
 import { Event } from "../../src/api/kinds/builtin.ts";
-import { cloudFlags } from "../../src/hosted/cloud-config/flags.ts";
+import { cloudFlags } from "../../src/modules/hosted/cloud-config/flags.ts";
 import { cluster, namesOf, newFleet, pool, runningFleet, sourceOf } from "../support/fleet.ts";
 import { hostedCluster, nodePool, runningHosted, secret } from "../support/hosted.ts";
 import { AS_SAVED } from "../support/saved.ts";

@@ -17,7 +17,7 @@ import {
 } from "@ironherd/core";
 import { SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
-import { diagnose } from "../../src/machines/health/diagnosis.ts";
+import { diagnose } from "../../src/controllers/health-check/diagnosis.ts";
 import { strip } from "../support/careless.ts";
 import { cluster, healthCheck, intercepted, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
 import { hostedCluster, hostedFleet, hostedSecrets, nodePool, runningHosted, TARGET } from "../support/hosted.ts";

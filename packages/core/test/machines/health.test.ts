@@ -10,8 +10,8 @@ import {
 import { SimulatedInstance } from "@ironherd/core/testing";
 import { eventually } from "@ironherd/tools";
 import { describe, expect, test } from "vitest";
-import { afterRepairing, triage } from "../../src/machines/health/brakes.ts";
-import { diagnose } from "../../src/machines/health/diagnosis.ts";
+import { diagnose } from "../../src/controllers/health-check/diagnosis.ts";
+import { afterRepairing, triage } from "../../src/controllers/health-check/limits.ts";
 import {
   cluster,
   fastClock,

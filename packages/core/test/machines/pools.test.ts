@@ -1,7 +1,7 @@
 import { Annotation, Cluster, Label, Machine, MachineDeployment, MachineSet, Node, StoreError } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate, SimulatedNetwork } from "@ironherd/core/testing";
 import { describe, expect, test } from "vitest";
-import { deletionOrder } from "../../src/machines/set/scale.ts";
+import { deletionOrder } from "../../src/controllers/machine-set/scale.ts";
 import { cluster, handWritten, intercepted, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
 
 /** A store whose watches, of all kinds or of one, deliver nothing until they are released. */

@@ -2,10 +2,10 @@ import { Annotation, Machine, MachineDeployment, MachineSet, Node } from "@ironh
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { applyMergePatch } from "../../src/api/json.ts";
-import { boundsOf } from "../../src/machines/deployment/rollout.ts";
-import { planSets } from "../../src/machines/deployment/sets.ts";
-import { newMachine, scaleSet } from "../../src/machines/set/scale.ts";
-import { forecastDeployment } from "../../src/plan/pools.ts";
+import { boundsOf } from "../../src/controllers/machine-deployment/rollout.ts";
+import { planSets } from "../../src/controllers/machine-deployment/sets.ts";
+import { newMachine, scaleSet } from "../../src/controllers/machine-set/scale.ts";
+import { forecastDeployment } from "../../src/ops/plan/pools.ts";
 import { cluster, namesOf, newFleet, pool, runningFleet, simulated } from "../support/fleet.ts";
 
 const rolling = (maxSurge?, maxUnavailable?) => ({

@@ -4,7 +4,7 @@ import { Session } from "node:inspector/promises";
 import * as core from "@ironherd/core";
 import { describe, expect, test } from "vitest";
 import { parseYaml } from "../../src/api/yaml.ts";
-import { Resource } from "../../src/clusters/addons/resource.ts";
+import { Resource } from "../../src/controllers/addons/resource.ts";
 import { cluster, handWritten, newFleet, pool, sourceOf } from "../support/fleet.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));

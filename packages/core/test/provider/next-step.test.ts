@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { nextStep } from "../../src/provider/machine/next-step.ts";
+import { nextStep } from "../../src/controllers/infra-machine/next-step.ts";
 
 const FRESH = {
   deleting: false,

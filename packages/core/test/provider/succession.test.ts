@@ -4,7 +4,7 @@ import { Cluster, Namespace } from "@ironherd/core";
 import { SimulatedCluster, simulatedProvider } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { Lease } from "../../src/api/kinds/builtin.ts";
-import { MANAGER_LEASE } from "../../src/runtime/shares.ts";
+import { MANAGER_LEASE } from "../../src/runtime/shards.ts";
 import { cluster, fastClock, handWritten, intercepted, newFleet, simulatedWith } from "../support/fleet.ts";
 
 /** Without its lock, the embedded store elects through a Lease, as Kubernetes does. */

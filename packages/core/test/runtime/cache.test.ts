@@ -2,12 +2,12 @@ import { Machine, openEmbeddedStore, Secret, StoreError } from "@ironherd/core";
 import { ManualClock } from "@ironherd/core/testing";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { byCluster } from "../../src/reconciler/indexes.ts";
 import { Cache } from "../../src/runtime/cache.ts";
+import { Objects } from "../../src/runtime/client.ts";
 import { follow, SILENCE_MS } from "../../src/runtime/follow.ts";
-import { byCluster } from "../../src/runtime/indexes.ts";
+import { Mirror } from "../../src/runtime/indexer.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
-import { Mirror } from "../../src/runtime/mirror.ts";
-import { Objects } from "../../src/runtime/objects.ts";
 import { Subscriber } from "../../src/runtime/topics.ts";
 import { intercepted, namesOf } from "../support/fleet.ts";
 

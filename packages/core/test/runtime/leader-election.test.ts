@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { Lease } from "../../src/api/kinds/builtin.ts";
 import { acquireLeadership } from "../../src/runtime/leader-election.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
-import { MANAGER_LEASE } from "../../src/runtime/shares.ts";
+import { MANAGER_LEASE } from "../../src/runtime/shards.ts";
 
 async function election() {
   const clock = new ManualClock();

@@ -2,7 +2,7 @@ import { batch, done, wait } from "@ironherd/core";
 import { ManualClock } from "@ironherd/core/testing";
 import { describe, expect, test } from "vitest";
 import { inParallel } from "../../src/runtime/parallel.ts";
-import { Turnstile } from "../../src/runtime/turnstile.ts";
+import { Turnstile } from "../../src/runtime/rate-limiter.ts";
 import { WorkQueue } from "../../src/runtime/work-queue.ts";
 
 /** Work that ends when the test says so. */

@@ -13,7 +13,7 @@ import { gunzipSync } from "node:zlib";
 import * as core from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { FORMAT_VERSION as MOVE_FORMAT } from "../../src/move/formats.ts";
+import { FORMAT_VERSION as MOVE_FORMAT } from "../../src/ops/move/formats.ts";
 import { FORMAT_VERSION as STORE_FORMAT } from "../../src/store/embedded/tables.ts";
 import { contents, essence, names, newStore, registry } from "../move/world.ts";
 import { cluster, namesOf, newFleet, scratchFolder, sourceOf } from "../support/fleet.ts";

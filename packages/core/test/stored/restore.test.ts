@@ -2,8 +2,8 @@
 // had just taken back.
 
 import { expect, test } from "vitest";
-import { isPendingAdoption } from "../../src/machines/adoption.ts";
-import { isRestored } from "../../src/machines/restore.ts";
+import { isPendingAdoption } from "../../src/controllers/shared/adoption.ts";
+import { isRestored } from "../../src/controllers/shared/restore.ts";
 import { linesOf } from "../support/stored.ts";
 
 test("the annotations of a restore 1 keep their meaning", () => {

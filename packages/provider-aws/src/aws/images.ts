@@ -1,6 +1,6 @@
 import type { Image, InstanceTypeInfo, _InstanceType } from "@aws-sdk/client-ec2";
+import { type Aws, filter } from "./client.ts";
 import { invalid } from "./errors.ts";
-import { type Aws, filter } from "./session.ts";
 
 export async function instanceType(aws: Aws, name: string): Promise<InstanceTypeInfo> {
   const request = { InstanceTypes: [name as _InstanceType] };

@@ -1,9 +1,9 @@
 // Which instances the API server's load balancer sends to.
 
 import type { BalancerStatus } from "../api/cluster.ts";
+import type { Aws } from "./client.ts";
 import { NOT_FOUND, tolerating } from "./errors.ts";
 import type { Callers } from "./services.ts";
-import type { Aws } from "./session.ts";
 
 /** A target group, or a classic balancer. */
 interface Roster {

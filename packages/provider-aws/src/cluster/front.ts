@@ -2,9 +2,9 @@
 
 import { digest } from "@ironherd/core";
 import type { BalancerStatus } from "../api/cluster.ts";
+import { filter, findInstances } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { readRosters, register } from "../aws/members.ts";
-import { filter, findInstances } from "../aws/session.ts";
 import { Tag, tagChanges } from "../tags.ts";
 import { type BalancerFacts, listBalancers, retag } from "./balancers.ts";
 import { classicBalancer } from "./classic-balancer.ts";

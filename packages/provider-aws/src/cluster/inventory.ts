@@ -2,7 +2,7 @@
 
 import type * as ec2 from "@aws-sdk/client-ec2";
 import type { TargetGroup } from "@aws-sdk/client-elastic-load-balancing-v2";
-import { filter, findInstances } from "../aws/session.ts";
+import { filter, findInstances } from "../aws/client.ts";
 import { Tag, type Tagged, tagsOf } from "../tags.ts";
 import { type Balancer, findBalancers, findTargetGroups } from "./balancers.ts";
 import { isOurs, ownerOf, type Site, type Thing } from "./site.ts";

@@ -3,8 +3,8 @@
 import type { ResourceType } from "@aws-sdk/client-ec2";
 import { type Creates, ProviderError } from "@ironherd/core";
 import type { AWSClusterSpec, AWSClusterStatus } from "../api/cluster.ts";
+import type { Aws } from "../aws/client.ts";
 import { codeOf } from "../aws/errors.ts";
-import type { Aws } from "../aws/session.ts";
 import { retagEc2, Tag, tagChanges, tagList, type Tags, withKeys, withoutMarks } from "../tags.ts";
 
 /** One cluster in one account. */

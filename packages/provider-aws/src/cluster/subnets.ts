@@ -1,7 +1,7 @@
 import type { RouteTable, Subnet as Ec2Subnet, Vpc } from "@aws-sdk/client-ec2";
 import { type SubnetSpec, subnetIDOf } from "../api/network.ts";
+import { filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
-import { filter } from "../aws/session.ts";
 import { Tag } from "../tags.ts";
 import { type Inventory, justMade, KINDS } from "./inventory.ts";
 import { canonical, chooseZones, defaultSubnets, freeIpv6Block, subnetName } from "./layout.ts";

@@ -1,7 +1,7 @@
 // Removes what is ours in the order that AWS demands, and names what stands in the way.
 
+import { filter, findInstances } from "../aws/client.ts";
 import { codeOf, NOT_FOUND } from "../aws/errors.ts";
-import { filter, findInstances } from "../aws/session.ts";
 import { Tag } from "../tags.ts";
 import { adopt } from "./adoption.ts";
 import { isOurBucket } from "./bucket.ts";

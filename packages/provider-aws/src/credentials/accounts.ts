@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { type Context, digest, type Host, messageOf, type ProviderError } from "@ironherd/core";
 import { DEFAULT_IDENTITY, type IdentityRef } from "../api/identities.ts";
+import { type Aws, Session, unlessAborted } from "../aws/client.ts";
 import { invalid, unauthorized } from "../aws/errors.ts";
 import { Limiter } from "../aws/limiter.ts";
 import type { Credentials } from "../aws/services.ts";
-import { type Aws, Session, unlessAborted } from "../aws/session.ts";
 import { Wire } from "../aws/wire.ts";
 import { settingsFrom } from "../settings.ts";
 import { sourceOf } from "./identities.ts";

@@ -3,8 +3,8 @@
 import type { Capacity, FleetContext, Instance } from "@ironherd/core";
 import { storedCluster } from "../api/cluster.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
+import { filter, findInstances } from "../aws/client.ts";
 import { instanceType, isArm } from "../aws/images.ts";
-import { filter, findInstances } from "../aws/session.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { Tag } from "../tags.ts";
 import { instanceOf } from "./instance.ts";

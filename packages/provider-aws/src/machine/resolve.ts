@@ -6,12 +6,10 @@ import type { AWSClusterSpec } from "../api/cluster.ts";
 import { IMAGE_PLACEHOLDER } from "../api/fields.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { isInRegularZone } from "../api/network.ts";
+import { type Aws, filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { imageWithID, newestImage } from "../aws/images.ts";
-import { type Aws, filter } from "../aws/session.ts";
 import { planDelivery, userDataOf } from "./delivery.ts";
-import type { Launch } from "./launch.ts";
-import { mappingOf, optionsOf } from "./options.ts";
 import {
   additionalTags,
   conventionalTags,
@@ -22,7 +20,9 @@ import {
   roleOf,
   wantedGroups,
   type Wish,
-} from "./wish.ts";
+} from "./desired.ts";
+import type { Launch } from "./launch.ts";
+import { mappingOf, optionsOf } from "./options.ts";
 
 /** The images that the Cluster API project publishes. */
 const PUBLIC_IMAGES = { owner: "819546954734", format: "capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*", os: "ubuntu-24.04" };

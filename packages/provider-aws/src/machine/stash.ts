@@ -1,8 +1,8 @@
 // Where bootstrap data waits for its instance, out of reach of those who can read user data.
 
 import { gzipSync } from "node:zlib";
+import type { Aws } from "../aws/client.ts";
 import { codeOf, invalid, isDenied, NOT_FOUND, tolerating } from "../aws/errors.ts";
-import type { Aws } from "../aws/session.ts";
 import { tagList, type Tags } from "../tags.ts";
 
 /** The names lie under the paths that upstream's instance profiles may read. */

@@ -1,10 +1,10 @@
 // What changes on an instance in place. Where nothing differs, nothing is called.
 
 import type { MachineContext } from "@ironherd/core";
-import { type Aws, filter } from "../aws/session.ts";
+import { type Aws, filter } from "../aws/client.ts";
 import { fingerprints, isAmong, retagEc2, Tag, tagChanges, tagList } from "../tags.ts";
+import { additionalTags, conventionalTags, groupsMatching, marksOf, wantedGroups, type Wish } from "./desired.ts";
 import { instanceOf, type SeenInstance } from "./instance.ts";
-import { additionalTags, conventionalTags, groupsMatching, marksOf, wantedGroups, type Wish } from "./wish.ts";
 
 /** Upstream's controller notes what it has applied in an annotation, as the keys of a JSON object. */
 function appliedUpstream({ object }: MachineContext, what: "tags" | "security-groups"): string[] {

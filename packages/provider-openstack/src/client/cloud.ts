@@ -1,10 +1,10 @@
 import { type Context, type Environment, ProviderError, type Timing } from "@ironherd/core";
 import type { IdentityRef } from "../api/references.ts";
+import { type Session, sessions } from "./client.ts";
 import { readCredentials } from "./credentials.ts";
 import { complaintIn, failure, type Reply, type Request } from "./http.ts";
 import type { Service, Token } from "./keystone.ts";
 import { type Collection, type Resource, wordFor } from "./resources.ts";
-import { type Session, sessions } from "./session.ts";
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 

@@ -14,8 +14,8 @@ import {
   Subnets,
 } from "../client/resources.ts";
 import { inNeutron, lookUp } from "../lookup.ts";
-import type { Estate } from "./estate.ts";
 import { canonicalRange } from "./ranges.ts";
+import type { Estate } from "./scope.ts";
 
 type Balancer = Shape<typeof Balancers>;
 type Wish = NonNullable<NonNullable<OpenStackClusterSpec["apiServer"]>["managedLoadBalancer"]>;

@@ -9,8 +9,8 @@ import { mendPorts } from "../machine/ports.ts";
 import { createServer, deleteServer, findServers, prepareServer, removeAttachments } from "../machine/servers.ts";
 import { volumesOf } from "../machine/volumes.ts";
 import { identityOn, MARK, marked } from "../marks.ts";
-import type { Estate } from "./estate.ts";
 import { ensureFloatingIP } from "./network.ts";
+import type { Estate } from "./scope.ts";
 
 /** In the server's metadata: a digest of what the user declared. An adopted bastion has none, and is never replaced. */
 const DECLARED = `${MARK}-spec`;

@@ -34,9 +34,9 @@ import { fleetCloud } from "../machine/driver.ts";
 import { identityOn, MARK, ownerOf } from "../marks.ts";
 import { ensureBalancer, ensureListeners } from "./balancer.ts";
 import { ensureBastion } from "./bastion.ts";
-import { Estate } from "./estate.ts";
 import { ensureGroups } from "./groups.ts";
 import { ensureFloatingIP, ensureNetwork, summaryOf } from "./network.ts";
+import { Estate } from "./scope.ts";
 import { remains, tearDown } from "./teardown.ts";
 
 async function failureDomainsOf(cloud: Cloud, spec: OpenStackClusterSpec): Promise<FailureDomain[]> {

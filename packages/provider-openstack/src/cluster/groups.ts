@@ -2,9 +2,9 @@
 
 import { apiPorts, type ClusterStatus, type OpenStackClusterSpec, type RuleSpec } from "../api/cluster.ts";
 import { Groups, type Rule, Rules, type Shape } from "../client/resources.ts";
-import type { Estate, Role } from "./estate.ts";
 import { summaryOf } from "./network.ts";
 import { canonicalRange } from "./ranges.ts";
+import type { Estate, Role } from "./scope.ts";
 
 type Wish = Omit<RuleSpec, "name">;
 

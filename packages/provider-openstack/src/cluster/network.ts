@@ -14,8 +14,8 @@ import {
 } from "../client/resources.ts";
 import { broughtNetwork, inNeutron, theOne } from "../lookup.ts";
 import { markOf } from "../marks.ts";
-import type { Estate } from "./estate.ts";
 import { canonicalRange } from "./ranges.ts";
+import type { Estate } from "./scope.ts";
 
 export const summaryOf = ({ id, name }: Resource) => ({ id, name: name || id });
 

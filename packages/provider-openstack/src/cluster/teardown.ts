@@ -17,8 +17,8 @@ import {
 import { heritageOf } from "../heritage.ts";
 import { removeBalancer } from "./balancer.ts";
 import { bastionRemains, removeBastion } from "./bastion.ts";
-import type { Estate } from "./estate.ts";
 import { isRouterInterface } from "./network.ts";
+import type { Estate } from "./scope.ts";
 
 export async function remains(estate: Estate): Promise<string[]> {
   const titles = (of: Collection) => (found: Resource[]) => found.map((one) => titleOf(of, one));

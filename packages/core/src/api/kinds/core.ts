@@ -1,3 +1,5 @@
+import { ExternalInfraCluster, HostedCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
 import { type Path, valueAt } from "../json.ts";
 import type { Kind, Reference } from "../kind.ts";
 import { CLUSTER_API, IRONHERD_API, Label } from "../names.ts";
@@ -5,8 +7,6 @@ import { type DraftMeta, type GroupKind, labelOf, sameKind, typeOf } from "../ob
 import { reference } from "../schema.ts";
 import { ClusterResourceSet, ClusterResourceSetBinding } from "./cluster-resource-set.ts";
 import { cloudConfigSourceOf, Cluster } from "./cluster.ts";
-import { ExternalInfraCluster, HostedCluster } from "./hosted/hosted-cluster.ts";
-import { NodePool } from "./hosted/node-pool.ts";
 import { MachineDeployment } from "./machine-deployment.ts";
 import { MachineDrainRule } from "./machine-drain-rule.ts";
 import { MachineHealthCheck, templateRef } from "./machine-health-check.ts";

@@ -18,13 +18,13 @@ import {
   titleOf,
   typeOf,
 } from "../../api/object.ts";
-import { type Manager, startManager } from "../../engine/manager.ts";
-import { applyManifests } from "../../manifest/apply.ts";
-import { prepareManifests } from "../../manifest/prepare.ts";
-import type { MachineContext, MachineDriver } from "../../provider/machine/actuator.ts";
-import type { Provider } from "../../provider/provider.ts";
-import { Registry } from "../../provider/registry.ts";
+import { type Manager, startManager } from "../../manager/manager.ts";
+import { applyManifests } from "../../ops/apply/apply.ts";
+import { prepareManifests } from "../../ops/apply/prepare.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
+import type { MachineContext, MachineDriver } from "../../sdk/machine.ts";
+import type { Provider } from "../../sdk/provider.ts";
+import { Registry } from "../../sdk/registry.ts";
 import { type Environment, openEmbeddedStore } from "../../store/open.ts";
 import { listAll, type Store } from "../../store/store.ts";
 

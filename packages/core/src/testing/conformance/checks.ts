@@ -3,8 +3,8 @@ import { type HasConditions, isTrue } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { move } from "../../move/move.ts";
-import { ProviderError } from "../../provider/errors.ts";
+import { move } from "../../ops/move/move.ts";
+import { ProviderError } from "../../sdk/errors.ts";
 import { Bench, CLUSTER, type TestSubject } from "./bench.ts";
 
 export interface ConformanceCheck {

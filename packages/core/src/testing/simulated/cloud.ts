@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { builtin } from "../../api/kinds/builtin.ts";
 import type { KubeObject } from "../../api/object.ts";
-import type { Host } from "../../provider/context.ts";
+import type { Host } from "../../sdk/context.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 

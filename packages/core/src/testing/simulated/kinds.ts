@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { defineInfraCluster, defineInfraMachine, defineTemplate } from "../../provider/kinds.ts";
+import { defineInfraCluster, defineInfraMachine, defineTemplate } from "../../sdk/kinds/infrastructure.ts";
 
 export const SimulatedCluster = defineInfraCluster({
   version: "v1alpha1",

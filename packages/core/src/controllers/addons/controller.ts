@@ -1,0 +1,125 @@
+// Gives each cluster the ClusterResourceSets that choose it. It goes by cluster and not by set, so that a cluster
+// that is paused, unreachable or another manager's holds up no other.
+
+import { acceptance, no, yes } from "../../api/conditions.ts";
+import { messageOf } from "../../api/errors.ts";
+import {
+  choosesCluster,
+  ClusterResourceSet,
+  ClusterResourceSetBinding,
+  type ResourceRecord,
+} from "../../api/kinds/cluster-resource-set.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { Finalizer } from "../../api/names.ts";
+import { beside, byName, compareText, isDeleting, keyOf, ownedBy, ownerOf, timestamp } from "../../api/object.ts";
+import { refusalOf, validateSpec } from "../../api/validate.ts";
+import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
+import { conditionsOf } from "../../reconciler/status.ts";
+import type { Controller, Pass } from "../../runtime/controller.ts";
+import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
+import { pauseOf, readCluster } from "../../sdk/context.ts";
+import type { Workloads } from "../shared/workloads.ts";
+import { assertApiService, deliver, readResource } from "./resource.ts";
+
+const RETRY_MS = 3_000;
+
+/** What a cluster has been given, by the name of the set. */
+type Records = Map<string, ResourceRecord[]>;
+
+/** A binding that outlived an earlier cluster of this name says nothing of this one. */
+function recordsIn(binding: ClusterResourceSetBinding | undefined, cluster: Cluster): Records {
+  const owner = binding && ownerOf(binding, Cluster);
+  const entries = owner && owner.uid !== cluster.metadata.uid ? [] : (binding?.spec.bindings ?? []);
+  return new Map(entries.map(({ clusterResourceSetName, resources = [] }) => [clusterResourceSetName, resources]));
+}
+
+async function saveRecords({ objects }: Pass, cluster: Cluster, records: Records): Promise<void> {
+  const binding = await objects.get(ClusterResourceSetBinding, cluster.metadata);
+  const bindings = [...records].map(([clusterResourceSetName, resources]) => ({ clusterResourceSetName, resources }));
+  const metadata = { ...beside(cluster, cluster.metadata.name), ownerReferences: [ownedBy(cluster)] };
+  const draft = { metadata, spec: { clusterName: cluster.metadata.name, bindings } };
+  if (binding) await objects.patch(ClusterResourceSetBinding, binding, draft);
+  else if (bindings.length > 0) await objects.create(ClusterResourceSetBinding, draft);
+}
+
+export class AddonController implements Controller<Cluster> {
+  readonly name = "addons";
+  readonly type = Cluster;
+  readonly restMs = 500;
+  readonly #workloads: Workloads;
+  /** What each cluster still lacks, by its key and then by the UID of the set. */
+  readonly #lacks = new Map<string, Map<string, string>>();
+
+  constructor(workloads: Workloads) {
+    this.#workloads = workloads;
+  }
+
+  async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
+    const { objects } = pass;
+    const facts = await readCluster(objects, cluster, cluster.metadata.name);
+    if (!facts || facts.deleting || pauseOf(cluster, facts) || !(await pass.types.resolve(ClusterResourceSet)))
+      return done;
+    const all = await objects.select(ClusterResourceSet, inNamespace, beside(cluster, EVERYTHING));
+    // Cluster API leaves this finalizer on the sets that it has seen.
+    for (const set of all.filter(isDeleting)) await objects.release(ClusterResourceSet, set, Finalizer.resourceSet);
+    const chosen = all
+      .filter((set) => !isDeleting(set) && !pauseOf(set, facts) && choosesCluster(set.spec, facts.labels))
+      .toSorted(byName);
+
+    const records = recordsIn(await objects.get(ClusterResourceSetBinding, cluster.metadata), cluster);
+    for (const name of records.keys()) if (!all.some(({ metadata }) => metadata.name === name)) records.delete(name);
+    const lacks = new Map<string, string>();
+    for (const set of chosen) {
+      const lack = refusalOf(ClusterResourceSet, set) ?? (await this.#apply(pass, cluster, set, records));
+      if (lack) lacks.set(set.metadata.uid, `Cluster ${facts.name}: ${lack}`);
+    }
+    await saveRecords(pass, cluster, records);
+    this.#lacks.set(keyOf(cluster.metadata), lacks);
+    for (const set of chosen) await this.#report(pass, set);
+    return lacks.size > 0 ? wait(RETRY_MS) : done;
+  }
+
+  forget(key: string): void {
+    this.#lacks.delete(key);
+  }
+
+  /** Adds to the records what it has applied, and returns the first failure. */
+  async #apply(pass: Pass, cluster: Cluster, set: ClusterResourceSet, records: Records): Promise<string | undefined> {
+    const { resources = [], strategy } = validateSpec(ClusterResourceSet, set).value ?? {};
+    const overwrite = strategy === "Reconcile";
+    const workload = this.#workloads.of(pass, cluster.metadata);
+    const given = new Map(records.get(set.metadata.name)?.map((record) => [`${record.kind} ${record.name}`, record]));
+    const failures: string[] = [];
+    for (const { kind, name } of resources) {
+      const title = `${kind} ${name}`;
+      const earlier = given.get(title);
+      if (earlier?.applied && !overwrite) continue;
+      try {
+        const resource = await readResource(pass.objects, kind, beside(set, name));
+        const { hash } = resource;
+        if (earlier?.applied && earlier.hash === hash) continue;
+        if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
+        await assertApiService(workload.store, pass.signal);
+        // A change that fails halfway must not pass for applied when it is taken back.
+        given.set(title, { kind, name, applied: false });
+        await deliver(resource, { store: workload.store, overwrite, signal: pass.signal });
+        given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(pass.clock.now()) });
+      } catch (error) {
+        failures.push(`${title}: ${messageOf(error)}`);
+      }
+    }
+    if (given.size > 0) records.set(set.metadata.name, [...given.values()]);
+    return failures[0];
+  }
+
+  async #report(pass: Pass, set: ClusterResourceSet): Promise<void> {
+    const lacks = [...this.#lacks.values()].flatMap((bySet) => bySet.get(set.metadata.uid) ?? []);
+    const [lack] = lacks.toSorted(compareText);
+    const conditions = conditionsOf(pass, set, {
+      ResourcesApplied: lack ? no("NotApplied", lack) : yes("Applied"),
+      SpecAccepted: acceptance(refusalOf(ClusterResourceSet, set)),
+    });
+    const observedGeneration = set.metadata.generation;
+    await pass.objects.setStatus(ClusterResourceSet, set, { ...set.status, observedGeneration, conditions });
+  }
+}

@@ -1,0 +1,119 @@
+// From one ConfigMap or Secret of a ClusterResourceSet to objects in a workload cluster.
+
+import { createHash } from "node:crypto";
+import * as z from "zod";
+import { messageOf } from "../../api/errors.ts";
+import { ConfigMap, CustomResourceDefinition, Namespace, Secret } from "../../api/kinds/builtin.ts";
+import type { ResourceRecord } from "../../api/kinds/cluster-resource-set.ts";
+import { Service } from "../../api/kinds/workload.ts";
+import { Limit } from "../../api/limits.ts";
+import { type Finding, formatFinding, parseSource, type Source } from "../../api/manifest/documents.ts";
+import { compareText, type ObjectRef, titleOf, typeOf } from "../../api/object.ts";
+import { assertFewTokens } from "../../api/yaml.ts";
+import type { Objects } from "../../runtime/client.ts";
+import { ignoring } from "../../store/errors.ts";
+import type { Store } from "../../store/store.ts";
+
+/** Without it, whoever may write a ClusterResourceSet could send any Secret of the namespace to a cluster. */
+const SECRET_TYPE = "addons.cluster.x-k8s.io/resource-set";
+
+/** One version of a ConfigMap or Secret. */
+export class Resource {
+  readonly hash: string;
+  readonly #sources: readonly Source[];
+  #parsed: Promise<Manifest[]> | undefined;
+
+  /** In order of key. */
+  constructor(sources: readonly Source[]) {
+    this.#sources = sources;
+    // As Cluster API computes it, so that taking over its bindings applies nothing again.
+    this.hash = `sha256:${sources.reduce((hash, { text }) => hash.update(text), createHash("sha256")).digest("hex")}`;
+  }
+
+  /** Parsed once, however often a delivery fails. */
+  manifests(): Promise<Manifest[]> {
+    return (this.#parsed ??= Promise.resolve(this.#sources).then(manifestsIn));
+  }
+}
+
+const resources = new WeakMap<object, Resource>();
+
+export async function readResource(objects: Objects, kind: ResourceRecord["kind"], ref: ObjectRef): Promise<Resource> {
+  const isSecret = kind === "Secret";
+  const found: (Secret & ConfigMap) | undefined = await objects.get(isSecret ? Secret : ConfigMap, ref);
+  if (!found) throw new Error("it does not exist");
+  if (isSecret && found.type !== SECRET_TYPE) throw new Error(`its type must be ${SECRET_TYPE}`);
+  if (found.binaryData) throw new Error("its manifests must be under data, not binaryData");
+  const sources = () =>
+    Object.entries(found.data ?? {})
+      .toSorted(([a], [b]) => compareText(a, b))
+      .map(([name, text]) => ({ name, text: isSecret ? Buffer.from(text, "base64").toString() : text }));
+  return resources.get(found) ?? resources.set(found, new Resource(sources())).get(found)!;
+}
+
+const manifest = z.looseObject({
+  apiVersion: z.string(),
+  kind: z.string(),
+  metadata: z.looseObject({ name: z.string(), namespace: z.string().optional() }),
+});
+type Manifest = z.infer<typeof manifest>;
+
+/** Others need these to be there. */
+const isFoundation = ({ kind }: Manifest) => kind === Namespace.kind || kind === CustomResourceDefinition.kind;
+
+function manifestsIn(sources: readonly Source[]): Manifest[] {
+  assertFewTokens(sources.map(({ text }) => text).join("\n---\n"), Limit.tenantTokens);
+  const findings: Finding[] = [];
+  const manifests = sources
+    .flatMap((source) => parseSource(source, findings))
+    .flatMap(({ file, value, lineOf }) =>
+      [value].flat().flatMap((item) => {
+        const { data } = manifest.safeParse(item);
+        if (!data) findings.push({ file, line: lineOf([]), message: "needs apiVersion, kind and metadata.name" });
+        return data ?? [];
+      }),
+    );
+  if (findings[0]) throw new Error(formatFinding(findings[0]));
+  return manifests.toSorted((a, b) => Number(isFoundation(b)) - Number(isFoundation(a)));
+}
+
+/**
+ * An API server answers before it has made its own Service, and until then an add-on's could take that address.
+ * A simulated cluster has no Services, and a user who may not read them cannot tell.
+ */
+export async function assertApiService(store: Store, signal: AbortSignal): Promise<void> {
+  if (store.home !== "kubernetes") return;
+  const missing = await store
+    .get(Service, { namespace: "default", name: "kubernetes" }, { signal })
+    .then((service) => !service, ignoring("Forbidden"));
+  if (missing) throw new Error("waiting for the API server to create the Service default/kubernetes");
+}
+
+interface Delivery {
+  store: Store;
+  /** Also patch what exists already. */
+  overwrite: boolean;
+  signal: AbortSignal;
+}
+
+async function deliverOne(written: Manifest, { store, overwrite, signal }: Delivery): Promise<void> {
+  const type = await store.discover(typeOf(written), { signal });
+  if (!type) throw new Error(`the cluster does not serve ${written.kind} in ${written.apiVersion}`);
+  const namespace = type.namespaced ? (written.metadata.namespace ?? "default") : undefined;
+  const object = { ...written, metadata: { ...written.metadata, namespace } };
+  // Asked first, since a second create of a Service with a fixed address fails as invalid.
+  if (!(await store.get(type, object.metadata, { signal }))) {
+    await store.create(type, object, { signal }).catch(ignoring("AlreadyExists"));
+  } else if (overwrite) await store.patch(type, object.metadata, object, { signal });
+}
+
+/** Tries every object, as one that fails may be waiting for a later one, and then throws the first failure. */
+export async function deliver(resource: Resource, delivery: Delivery): Promise<void> {
+  const failures: string[] = [];
+  for (const object of await resource.manifests()) {
+    await deliverOne(object, delivery).catch((error: unknown) =>
+      failures.push(`${titleOf(object)}: ${messageOf(error)}`),
+    );
+  }
+  if (failures[0]) throw new Error(failures[0]);
+}

@@ -1,0 +1,45 @@
+// What goes with a Cluster only because the Cluster owns it.
+
+import { valueAt } from "../../api/json.ts";
+import type { Cluster } from "../../api/kinds/cluster.ts";
+import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { Finalizer } from "../../api/names.ts";
+import { beside, hasFinalizer, type KubeObject, ownedBy, type ResourceType } from "../../api/object.ts";
+import { reference } from "../../api/schema.ts";
+import { byCluster } from "../../reconciler/indexes.ts";
+import { typeOfReferenced } from "../../reconciler/references.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import { withOwner } from "../shared/pool.ts";
+
+const TEMPLATE_PATHS = [
+  ["spec", "template", "spec", "infrastructureRef"],
+  ["spec", "template", "spec", "bootstrap", "configRef"],
+  ["spec", "machineTemplate", "spec", "infrastructureRef"],
+];
+
+/**
+ * Makes a Cluster that is being deleted an owner of its health checks, and of the templates of its pools and control
+ * plane. Their own controllers may not have come that far.
+ */
+export async function claimLeftovers(pass: Pass, cluster: Cluster, users: readonly KubeObject[]): Promise<void> {
+  if (hasFinalizer(cluster, Finalizer.orphan)) return;
+  const { objects } = pass;
+  const claim = (type: ResourceType, object: KubeObject) =>
+    objects.patch(type, object, { metadata: { ownerReferences: withOwner(object, ownedBy(cluster)) } });
+
+  const refs = users.flatMap((user) =>
+    TEMPLATE_PATHS.flatMap((path) => reference.safeParse(valueAt(user, path)).data ?? []),
+  );
+  const templates = new Map(
+    refs.filter(({ kind }) => kind.endsWith("Template")).map((ref) => [`${ref.kind} ${ref.name}`, ref]),
+  );
+  for (const ref of templates.values()) {
+    const type = await typeOfReferenced(pass, ref);
+    // The pool that names it may be gone before a watch that lags has brought it.
+    const template = type && (await objects.fetch(type, beside(cluster, ref.name)));
+    if (template) await claim(type, template);
+  }
+  if (!(await pass.types.resolve(MachineHealthCheck))) return;
+  for (const check of await objects.select(MachineHealthCheck, byCluster, cluster.metadata))
+    await claim(MachineHealthCheck, check);
+}

@@ -1,0 +1,167 @@
+// A Cluster's status, from what its pass has found. Pure.
+
+import {
+  acceptance,
+  allOf,
+  conditionOf,
+  flag,
+  gateVerdicts,
+  no,
+  type Verdict,
+  verdictOf,
+  withVerdicts,
+  yes,
+} from "../../api/conditions.ts";
+import {
+  endpointOf,
+  failureDomainsOf,
+  isControlPlaneInitialized,
+  isExternallyManaged,
+  isProvisioned,
+} from "../../api/contract.ts";
+import { nonEmpty } from "../../api/json.ts";
+import type { Cluster } from "../../api/kinds/cluster.ts";
+import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import type { MachineSet } from "../../api/kinds/machine-set.ts";
+import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
+import { Annotation, Finalizer, Label } from "../../api/names.ts";
+import { byName, controllerOf, isDeleting, type KubeObject } from "../../api/object.ts";
+import { type Essentials, withRecoveryCopy } from "../../reconciler/recovery.ts";
+import { NOT_PAUSED } from "../../reconciler/status.ts";
+import { MANAGED_ELSEWHERE } from "../infra-cluster/managed-by.ts";
+import { allMachines, countsOf, isAvailable, scaling } from "../shared/machine-counts.ts";
+import { type Part, readinessOf, titleOfPart } from "../shared/parts.ts";
+import type { Workload } from "../shared/workloads.ts";
+
+export interface ClusterMembers {
+  infra: Part | undefined;
+  controlPlane: Part | undefined;
+  deployments: MachineDeployment[];
+  sets: MachineSet[];
+  machines: Machine[];
+}
+
+export interface ClusterFindings extends ClusterMembers {
+  workload: Workload;
+  refusal: string | undefined;
+  /** What a deletion is waiting for. */
+  deleting?: string;
+}
+
+type Status = NonNullable<Cluster["status"]>;
+
+export const standsAlone = (object: KubeObject) => controllerOf(object) === undefined;
+
+function infrastructureVerdict(infra: Part | undefined): Verdict {
+  if (!infra) return yes("Ready");
+  if (!infra.object || !isExternallyManaged(infra.object)) return readinessOf(infra, isProvisioned);
+  if (isProvisioned(infra.object)) return yes("Ready");
+  const remedy = `set status.ready, or the annotation ${Annotation.ready}: "true"`;
+  return no("NotReady", `${titleOfPart(infra)} is managed by someone else, who has to ${remedy}`);
+}
+
+function probeVerdict(cluster: Cluster, workload: Workload): Verdict {
+  if (workload.state === "connected") return yes("ProbeSucceeded");
+  if (workload.state === "disconnected") return no("ProbeFailed", `Cannot reach the cluster: ${workload.reason}`);
+  return verdictOf(conditionOf(cluster, "RemoteConnectionProbe")) ?? no("Connecting", "Connecting to the cluster");
+}
+
+/** With neither a control plane object nor Machines for one, it runs elsewhere, and an answer is all the proof there is. */
+function controlPlaneVerdicts(part: Part | undefined, machines: readonly Machine[], probe: Verdict) {
+  if (part) {
+    const initialized = part.object !== undefined && isControlPlaneInitialized(part.object);
+    return { initialized, available: readinessOf(part, isControlPlaneInitialized, "Available") };
+  }
+  if (machines.length === 0) return { initialized: probe.status === "True", available: allOf("Available", [probe]) };
+  return {
+    initialized: machines.some((machine) => machine.status?.nodeRef),
+    available: machines.some(isAvailable)
+      ? yes("Available")
+      : no("NotAvailable", "No control-plane Machine is available"),
+  };
+}
+
+function workersVerdict(deployments: readonly MachineDeployment[]): Verdict {
+  const verdicts = deployments.map((deployment) => {
+    const own = verdictOf(conditionOf(deployment, "Available")) ?? no("NotAvailable", "not looked at yet");
+    return { ...own, message: `MachineDeployment ${deployment.metadata.name}: ${own.message}` };
+  });
+  return deployments.length === 0 ? yes("NoWorkers") : allOf("Available", verdicts);
+}
+
+function groupsOf({ controlPlane, deployments, sets, machines }: ClusterMembers) {
+  const staying = <T extends KubeObject>(objects: T[]) =>
+    objects.filter((object) => standsAlone(object) && !isDeleting(object));
+  const controlPlaneMachines = machines.filter(isControlPlane);
+  const workers = machines.filter((machine) => !isControlPlane(machine));
+  const pools = [...deployments.filter((deployment) => !isDeleting(deployment)), ...staying(sets)];
+  return {
+    controlPlaneMachines,
+    workers,
+    desiredControlPlane: controlPlane?.object?.spec?.replicas ?? staying(controlPlaneMachines).length,
+    desiredWorkers: pools.reduce((total, pool) => total + desiredReplicas(pool), staying(workers).length),
+  };
+}
+
+function phaseOf(cluster: Cluster, provisioned: boolean): string {
+  if (isDeleting(cluster)) return "Deleting";
+  if (provisioned && endpointOf(cluster)) return "Provisioned";
+  return cluster.spec.infrastructureRef || cluster.spec.controlPlaneRef ? "Provisioning" : "Pending";
+}
+
+const ESSENTIALS: Essentials = {
+  annotations: [Annotation.identity, Annotation.hostedCluster],
+  labels: [Label.hostedCluster],
+  finalizers: [Finalizer.cluster],
+};
+
+export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: number): Status {
+  const { infra, machines, deleting } = findings;
+  const { controlPlaneMachines, workers, desiredControlPlane, desiredWorkers } = groupsOf(findings);
+  const probe = probeVerdict(cluster, findings.workload);
+  const controlPlane = controlPlaneVerdicts(findings.controlPlane, controlPlaneMachines, probe);
+  const before = cluster.status?.initialization;
+  const infrastructureProvisioned =
+    before?.infrastructureProvisioned || !infra || (infra.object !== undefined && isProvisioned(infra.object));
+  const controlPlaneInitialized = before?.controlPlaneInitialized || controlPlane.initialized;
+
+  const pillars = {
+    InfrastructureReady: infrastructureVerdict(infra),
+    RemoteConnectionProbe: probe,
+    ControlPlaneAvailable: controlPlane.available,
+    WorkersAvailable: workersVerdict(findings.deployments.toSorted(byName)),
+  };
+  const gates = gateVerdicts(cluster, cluster.spec.availabilityGates);
+  const verdicts = {
+    Available: allOf("Available", [
+      deleting === undefined ? undefined : no("Deleting", deleting),
+      ...Object.values(pillars),
+      ...gates,
+    ]),
+    ...pillars,
+    ControlPlaneInitialized: controlPlaneInitialized
+      ? yes("Initialized")
+      : no("NotInitialized", controlPlane.available.message),
+    ControlPlaneMachinesReady: allMachines(controlPlaneMachines, "Ready"),
+    ControlPlaneMachinesUpToDate: allMachines(controlPlaneMachines, "UpToDate"),
+    WorkerMachinesReady: allMachines(workers, "Ready"),
+    WorkerMachinesUpToDate: allMachines(workers, "UpToDate"),
+    ...scaling(machines, desiredControlPlane + desiredWorkers),
+    ...(infra?.object && isExternallyManaged(infra.object) && { [MANAGED_ELSEWHERE]: yes("ManagedBy") }),
+    SpecAccepted: acceptance(findings.refusal),
+    Paused: NOT_PAUSED,
+    Deleting: flag("Deleting", deleting !== undefined, deleting),
+  };
+  const stamp = { now, generation: cluster.metadata.generation };
+  return {
+    ...cluster.status,
+    observedGeneration: cluster.metadata.generation,
+    phase: phaseOf(cluster, infrastructureProvisioned),
+    initialization: { infrastructureProvisioned, controlPlaneInitialized },
+    failureDomains: infra?.object ? nonEmpty(failureDomainsOf(infra.object)) : cluster.status?.failureDomains,
+    controlPlane: { ...countsOf(controlPlaneMachines), desiredReplicas: desiredControlPlane },
+    workers: { ...countsOf(workers), desiredReplicas: desiredWorkers },
+    conditions: withRecoveryCopy(withVerdicts(cluster.status?.conditions, verdicts, stamp), cluster, ESSENTIALS, stamp),
+  };
+}

@@ -1,0 +1,91 @@
+// What a control plane's Machines look like, and what they add up to. Pure.
+
+import { acceptance, conditionOf, flag, no, type Verdicts, yes } from "../../api/conditions.ts";
+import { kindOfClone } from "../../api/contract.ts";
+import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
+import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
+import { beside, controlledBy, type Draft, isDeleting } from "../../api/object.ts";
+import { formatSelector } from "../../api/selector.ts";
+import { NOT_PAUSED } from "../../reconciler/status.ts";
+import type { ControlPlaneReport, NewMachine } from "../../sdk/control-plane.ts";
+import { type ControlPlane, controlPlaneMachineName } from "../../sdk/kinds/control-plane.ts";
+import { allMachines, countsOf, scaling } from "../shared/machine-counts.ts";
+import { handDown, type Marks } from "../shared/propagation.ts";
+import { inPlaceFields, versionOf } from "../shared/template.ts";
+
+export const marksOf = ({ metadata, spec }: ControlPlane, clusterName: string): Marks => ({
+  labels: {
+    ...spec.machineTemplate.metadata?.labels,
+    [Label.clusterName]: clusterName,
+    [Label.controlPlane]: "",
+    [Label.controlPlaneName]: nameAsLabel(metadata.name),
+  },
+  annotations: spec.machineTemplate.metadata?.annotations,
+});
+
+export const templateOf = ({ spec }: ControlPlane, clusterName: string): MachineSpec => ({
+  ...spec.machineTemplate.spec,
+  clusterName,
+  version: spec.version,
+  bootstrap: {},
+});
+
+export function newMachine(owner: ControlPlane, clusterName: string, suffix: string, own: NewMachine): Draft<Machine> {
+  const template = templateOf(owner, clusterName);
+  const { apiGroup, kind, name: templateName } = template.infrastructureRef;
+  const name = controlPlaneMachineName(owner, clusterName, suffix);
+  const { labels, annotations } = handDown(marksOf(owner, clusterName));
+  return {
+    metadata: {
+      ...beside(owner, name),
+      labels,
+      annotations: { ...annotations, ...own.annotations, [Annotation.infrastructureTemplate]: templateName },
+      finalizers: [Finalizer.machine],
+      ownerReferences: [controlledBy(owner)],
+    },
+    spec: {
+      ...inPlaceFields(template),
+      clusterName,
+      version: versionOf(template),
+      failureDomain: own.failureDomain,
+      infrastructureRef: { apiGroup, kind: kindOfClone(kind), name },
+      bootstrap: { configRef: { apiGroup: own.bootstrap.group, kind: own.bootstrap.kind, name } },
+    },
+  };
+}
+
+const byVersion = new Intl.Collator("en", { numeric: true }).compare;
+
+/** Without `initialized`, the provider has not been asked, and what was said of availability stands. */
+export type Findings = Partial<ControlPlaneReport> & { refusal?: string };
+
+export function verdictsOf(object: ControlPlane, machines: readonly Machine[], findings: Findings): Verdicts {
+  const { initialized, unavailable, waitingFor, refusal } = findings;
+  const motions = Object.entries(scaling(machines, isDeleting(object) ? 0 : (object.spec.replicas ?? 1)));
+  const explained = motions.map(([type, verdict]) => {
+    const held = verdict.status === "True" && waitingFor;
+    return [type, held ? { ...verdict, message: `${verdict.message}. ${waitingFor}` } : verdict] as const;
+  });
+  const complaint = initialized === undefined && !conditionOf(object, "Available") ? waitingFor : unavailable;
+  return {
+    ...(initialized !== undefined && {
+      Available: yes("Available"),
+      Initialized: flag("Initialized", initialized),
+    }),
+    ...(complaint !== undefined && { Available: no("NotAvailable", complaint) }),
+    ...Object.fromEntries(explained),
+    MachinesReady: allMachines(machines, "Ready"),
+    MachinesUpToDate: allMachines(machines, "UpToDate"),
+    SpecAccepted: acceptance(refusal),
+    Paused: NOT_PAUSED,
+    Deleting: flag("Deleting", isDeleting(object), waitingFor),
+  };
+}
+
+export const summaryOf = (object: ControlPlane, machines: readonly Machine[], { initialized }: Findings) => ({
+  ...countsOf(machines),
+  observedGeneration: object.metadata.generation,
+  selector: formatSelector({ matchLabels: { [Label.controlPlaneName]: nameAsLabel(object.metadata.name) } }),
+  version: machines.flatMap(({ spec }) => spec.version ?? []).toSorted(byVersion)[0],
+  ...(initialized && { initialization: { controlPlaneInitialized: true } }),
+});

@@ -1,0 +1,88 @@
+// Takes the finalizer off a credentials Secret that has no user left, however the last one went: by a move, by
+// clusterctl, or with its own finalizer forced off.
+
+import { messageOf } from "../../api/errors.ts";
+import { nonEmpty } from "../../api/json.ts";
+import { Secret } from "../../api/kinds/builtin.ts";
+import { Annotation, Finalizer, Label } from "../../api/names.ts";
+import {
+  annotationOf,
+  hasFinalizer,
+  isDeleting,
+  keyOf,
+  type KubeObject,
+  refOf,
+  type ResourceType,
+} from "../../api/object.ts";
+import { ExternalInfraCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import type { Runtime } from "../../runtime/controller.ts";
+import { done, WorkQueue } from "../../runtime/work-queue.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { ignoring } from "../../store/errors.ts";
+import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
+
+/** The keys of the Secrets that an object holds. */
+export const heldBy = (object: KubeObject) => annotationOf(object, Annotation.holds)?.split(",") ?? [];
+
+/** Its controllers have let it go, so it will call no cloud again. */
+export const isFinished = (object: KubeObject) =>
+  isDeleting(object) && (object.metadata.finalizers ?? []).every((name) => name === Finalizer.credentials);
+
+/** Each kind that calls a cloud and whose provider declares references. */
+export const userKindsOf = (registry: Registry): ResourceType[] => [
+  ...registry.providers
+    .filter(({ move }) => move?.references !== undefined)
+    .flatMap(({ cluster, machine, move }) => [cluster?.kind, machine?.kind, ...(move?.holders ?? [])])
+    .filter((kind) => kind !== undefined),
+  ExternalInfraCluster,
+];
+
+/** The metadata patch that ends the hold on a Secret. */
+export const released = ({ metadata }: KubeObject) => ({
+  finalizers: nonEmpty(metadata.finalizers?.filter((name) => name !== Finalizer.credentials)) ?? null,
+  labels: { [Label.credentials]: null },
+});
+
+/** Looks for users in every namespace, and keeps the finalizer where that is forbidden. */
+export async function releaseIfUnused(
+  store: Store,
+  registry: Registry,
+  key: string,
+  { leaving, ...call }: CallOptions & { leaving?: ReadonlySet<string> } = {},
+): Promise<void> {
+  const secret = await store.get(Secret, refOf(key), call).catch(ignoring("Forbidden"));
+  if (!secret || !hasFinalizer(secret, Finalizer.credentials)) return;
+  const uses = (user: KubeObject) =>
+    !leaving?.has(user.metadata.uid) && !isFinished(user) && heldBy(user).includes(key);
+  for (const type of userKindsOf(registry)) {
+    const found = listAll(store, type, call).catch(ignoring("NotFound"));
+    if (await found.then((page) => page?.items.some(uses)).catch((error) => !ignoring("Forbidden")(error))) return;
+  }
+  await store
+    .patch(Secret, secret.metadata, pinnedTo(secret, { metadata: released(secret) }), call)
+    .catch(ignoring("NotFound", "Forbidden"));
+}
+
+const EVERY_SECRET = "*";
+
+/** Its keys are Secrets that may have lost a user. A manager begins with all, since users also go while none runs. */
+export function startReleaseQueue(registry: Registry, runtime: Runtime): WorkQueue {
+  const { cache, clock, log, signal, namespace, clusters } = runtime;
+  const selector = { matchLabels: { [Label.credentials]: "" } };
+  const queue = new WorkQueue({
+    clock,
+    concurrency: 1,
+    async work(key) {
+      if (key === EVERY_SECRET) {
+        const held = await listAll(cache.store, Secret, { namespace, selector, signal }).catch(ignoring("Forbidden"));
+        for (const { metadata } of held?.items ?? []) queue.add(keyOf(metadata));
+      } else await releaseIfUnused(cache.store, registry, key, { signal });
+      return done;
+    },
+    onError(key, error, failures) {
+      if (!signal.aborted) log[failures < 5 ? "debug" : "error"]({ object: key }, messageOf(error));
+    },
+  });
+  if (!clusters) queue.add(EVERY_SECRET);
+  return queue;
+}

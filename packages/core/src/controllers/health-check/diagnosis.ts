@@ -1,0 +1,109 @@
+// Whether one Machine is healthy. Pure.
+
+import { changedAt, conditionOf, type HasConditions } from "../../api/conditions.ts";
+import { formatDuration } from "../../api/duration.ts";
+import type { Node } from "../../api/kinds/builtin.ts";
+import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
+import { Annotation } from "../../api/names.ts";
+import { createdAt, hasAnnotation, isDeleting } from "../../api/object.ts";
+import type { ProviderFailure } from "../../sdk/errors.ts";
+import { InstanceReason } from "../infra-machine/conditions.ts";
+
+export type Diagnosis =
+  | { is: "healthy" }
+  /** Not healthy, and not to be repaired: it is booting, leaving or exempt, or a timeout is still running. */
+  | { is: "unproven"; until?: number }
+  | { is: "unhealthy"; reason: string; message: string };
+
+export interface Circumstances {
+  checks: MachineHealthCheck["spec"]["checks"];
+  now: number;
+  /** When the cluster's infrastructure and control plane came up. Absent while they have not. */
+  infrastructureAt: number | undefined;
+  controlPlaneAt: number | undefined;
+  /** When the Nodes were last out of sight. Time in which nobody could see them proves nothing. */
+  blindAt: number;
+  /** When this manager began to look. Before that, a Node may have joined that no Machine has heard of yet. */
+  watchingSince: number;
+}
+
+interface Deadline {
+  at: number;
+  reason: string;
+  message: string;
+}
+
+const STARTUP_SECONDS = 600;
+/** For a manager that has just started to launch what is due, and to link the Nodes that have joined. */
+const CATCH_UP_MS = 60_000;
+const CANNOT_ASK: string[] = ["Throttled", "Unauthorized"] satisfies ProviderFailure[];
+const GONE: string[] = [InstanceReason.lost, InstanceReason.failed];
+
+const isExempt = (machine: Machine) =>
+  [Annotation.paused, Annotation.skipRemediation].some((name) => hasAnnotation(machine, name));
+
+/** A replacement could not be launched either, and the fault may be in the view, not in the machine. */
+function cloudIsSilent(machine: Machine): boolean {
+  const { status, reason = "" } = conditionOf(machine, "InfrastructureReady") ?? {};
+  return status === "Unknown" || CANNOT_ASK.includes(reason);
+}
+
+function symptomDeadlines(
+  what: "Node" | "Machine",
+  object: HasConditions,
+  { checks, blindAt }: Circumstances,
+): Deadline[] {
+  const symptoms = what === "Node" ? checks?.unhealthyNodeConditions : checks?.unhealthyMachineConditions;
+  return (symptoms ?? []).flatMap(({ type, status, timeoutSeconds }) => {
+    const found = conditionOf(object, type);
+    if (found?.status !== status) return [];
+    const message = `the ${what}'s condition ${type} has been ${status} for over ${formatDuration(timeoutSeconds * 1_000)}`;
+    return [
+      { at: Math.max(changedAt(found) ?? 0, blindAt) + timeoutSeconds * 1_000, reason: `Unhealthy${what}`, message },
+    ];
+  });
+}
+
+function startupDeadline(machine: Machine, circumstances: Circumstances): Deadline {
+  const { checks, infrastructureAt, controlPlaneAt, blindAt, watchingSince } = circumstances;
+  const seconds = checks?.nodeStartupTimeoutSeconds ?? STARTUP_SECONDS;
+  const launched = conditionOf(machine, "InfrastructureReady");
+  const start = Math.max(
+    createdAt(machine),
+    blindAt,
+    infrastructureAt ?? Infinity,
+    controlPlaneAt ?? (isControlPlane(machine) ? 0 : Infinity),
+    launched?.status === "True" ? (changedAt(launched) ?? 0) : 0,
+  );
+  const message = `no Node has appeared within ${formatDuration(seconds * 1_000)}`;
+  const allowedMs = (seconds || Infinity) * 1_000;
+  const at = Math.max(start + allowedMs, watchingSince + Math.min(allowedMs, CATCH_UP_MS));
+  return { at, reason: "NodeStartupTimeout", message };
+}
+
+function deadlines(machine: Machine, node: Node | undefined, circumstances: Circumstances): Deadline[] {
+  const now = (reason: string, message: string) => [{ at: -Infinity, reason, message }];
+  const infrastructure = conditionOf(machine, "InfrastructureReady");
+  const nodeName = machine.status?.nodeRef?.name;
+  if (hasAnnotation(machine, Annotation.remediateMachine))
+    return now("HasRemediateAnnotation", `it has the annotation ${Annotation.remediateMachine}`);
+  if (GONE.includes(infrastructure?.reason ?? "")) return now(InstanceReason.lost, infrastructure?.message ?? "");
+  if (nodeName && !node) return now("NodeDeleted", `Node ${nodeName} has been deleted`);
+  return [
+    ...symptomDeadlines("Machine", machine, circumstances),
+    ...(node ? symptomDeadlines("Node", node, circumstances) : [startupDeadline(machine, circumstances)]),
+  ];
+}
+
+/** `node` is the one that the Machine's `nodeRef` names, if it exists. */
+export function diagnose(machine: Machine, node: Node | undefined, circumstances: Circumstances): Diagnosis {
+  // Without a status, as after a restore, it would look like one whose Node never came.
+  if (isDeleting(machine) || !machine.status) return { is: "unproven" };
+  const [first] = deadlines(machine, node, circumstances).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
+  if (!first) return { is: "healthy" };
+  if (isExempt(machine) || cloudIsSilent(machine) || first.at === Infinity) return { is: "unproven" };
+  return first.at <= circumstances.now
+    ? { is: "unhealthy", reason: first.reason, message: first.message }
+    : { is: "unproven", until: first.at };
+}

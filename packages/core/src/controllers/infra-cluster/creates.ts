@@ -1,0 +1,96 @@
+// The creates that a cluster has sent, kept in its object so that they outlive a crash and a move.
+
+import { randomUUID } from "node:crypto";
+import * as z from "zod";
+import { asProviderError } from "../../sdk/errors.ts";
+import type { RecordedTimes } from "../shared/recorded-times.ts";
+
+/** For clouds whose searches lag behind their creates. A key names one thing of the cluster: "vpc", "nat/zone-a". */
+export interface Creates {
+  /**
+   * Records the create, and then sends it. Resolves with undefined, having sent nothing, while an earlier one
+   * under this key may have made something that searches do not show yet. `token` is an idempotency key, which
+   * stays the same until the cloud has answered.
+   */
+  send<T extends object>(key: string, create: (token: string) => Promise<T>): Promise<T | undefined>;
+  /** A create under this key, or under any, was sent a short while ago or never got an answer. */
+  pending(key?: string): boolean;
+  /** What was made under this key has been deleted, so no search needs to wait for it. */
+  undone(key: string): void;
+}
+
+/** Stored in users' clusters: fields may be added, and none may change its meaning. */
+const stored = z.object({
+  /** `token` is present until the cloud has answered. */
+  creates: z.record(z.string(), z.object({ at: z.iso.datetime(), token: z.string().optional() })),
+});
+
+type Entry = z.infer<typeof stored>["creates"][string];
+
+interface Bookkeeping {
+  /** Before the turn's first search. One that began within the settling time proves nothing, however late it ends. */
+  startedAt: number;
+  times: RecordedTimes;
+  settleMs: number;
+  /** Writes `ledger.stored` to the object. */
+  save(): Promise<void>;
+}
+
+export class Ledger implements Creates {
+  readonly #entries: Map<string, Entry>;
+  readonly #books: Bookkeeping;
+
+  constructor(inputs: unknown, books: Bookkeeping) {
+    this.#books = books;
+    const entries = Object.entries(inputs === undefined ? {} : stored.parse(inputs).creates);
+    this.#entries = new Map(entries.filter(([key, entry]) => entry.token !== undefined || this.#isRecent(key, entry)));
+  }
+
+  get stored(): z.infer<typeof stored> | undefined {
+    return this.#entries.size > 0 ? { creates: Object.fromEntries(this.#entries) } : undefined;
+  }
+
+  /** An empty search is proof. */
+  get settled(): boolean {
+    return ![...this.#entries].some(([key, entry]) => this.#isRecent(key, entry));
+  }
+
+  async send<T extends object>(key: string, create: (token: string) => Promise<T>): Promise<T | undefined> {
+    const earlier = this.#entries.get(key);
+    if (earlier && this.#isRecent(key, earlier)) return undefined;
+    const token = earlier?.token ?? randomUUID();
+    this.#note(key, token);
+    await this.#books.save();
+    try {
+      const created = await create(token);
+      this.#note(key);
+      return created;
+    } catch (error) {
+      if (asProviderError(error).reason === "Transient") this.#note(key, token);
+      else this.#entries.delete(key);
+      throw error;
+    }
+  }
+
+  pending(key?: string): boolean {
+    return key === undefined ? this.#entries.size > 0 : this.#entries.has(key);
+  }
+
+  undone(key: string): void {
+    this.#entries.delete(key);
+  }
+
+  /** Everything has been found, which answers each create that had no answer. */
+  complete(): void {
+    for (const [key, { at }] of this.#entries) this.#entries.set(key, { at });
+  }
+
+  #note(key: string, token?: string): void {
+    this.#entries.set(key, { at: this.#books.times.stamp(key), token });
+  }
+
+  #isRecent(key: string, { at }: Entry): boolean {
+    const { startedAt, times, settleMs } = this.#books;
+    return times.latest(key, at) + settleMs > startedAt;
+  }
+}

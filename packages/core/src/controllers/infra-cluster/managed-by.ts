@@ -1,0 +1,31 @@
+// Without its annotation, someone else's infrastructure looks like a request to build some. Its Cluster remembers.
+
+import { isTrue, unknown } from "../../api/conditions.ts";
+import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
+import { hasFinalizer } from "../../api/object.ts";
+import { identityOf } from "../../reconciler/identity.ts";
+import type { Objects } from "../../runtime/client.ts";
+import type { ClusterFacts } from "../../sdk/context.ts";
+
+/** A condition of a Cluster, which stays once it is set. */
+export const MANAGED_ELSEWHERE = "InfrastructureManagedElsewhere";
+
+const wasManagedElsewhere = (cluster: Cluster) => isTrue(cluster, MANAGED_ELSEWHERE);
+
+/** It has no annotation `managed-by`, yet no manager has built it, and its cluster has infrastructure already. */
+export async function hasLostManagedBy(objects: Objects, cluster: ClusterFacts, infra: ContractObject) {
+  const claimed = identityOf(infra) !== undefined || hasFinalizer(infra, infrastructureFinalizer(infra.kind));
+  if (claimed || isExternallyManaged(infra)) return false;
+  // The status tells where the annotation went before this release first saw the Cluster.
+  if (cluster.infrastructureProvisioned && isProvisioned(infra)) return true;
+  return (await objects.view(Cluster, cluster, wasManagedElsewhere)) ?? false;
+}
+
+export const MANAGED_BY_REMOVED = unknown(
+  "ManagedByRemoved",
+  "This cluster already has infrastructure, and nothing says that Ironherd built it, so none is built. " +
+    `Put back the annotation that was removed: ${Annotation.managedBy} if it is someone else's, ` +
+    `or else ${Annotation.identity}. To have new infrastructure built, create a new cluster`,
+);

@@ -1,0 +1,121 @@
+// One turn of one cluster with its driver.
+
+import { no, yes } from "../../api/conditions.ts";
+import { type ContractObject, endpointOf, failureDomainsOf } from "../../api/contract.ts";
+import { nonEmpty } from "../../api/json.ts";
+import type { Kind } from "../../api/kind.ts";
+import { validateSpec } from "../../api/validate.ts";
+import { someOf } from "../../api/words.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import type { ClusterDriver, ClusterProgress } from "../../sdk/cluster.ts";
+import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../shared/infra-status.ts";
+import { launchRecordOf, writeRecord } from "../shared/launch-record.ts";
+import type { RecordedTimes } from "../shared/recorded-times.ts";
+import { Ledger } from "./creates.ts";
+
+interface TurnParts {
+  pass: Pass;
+  kind: Kind;
+  type: InfraKind;
+  object: ContractObject;
+  identity: string;
+  driver: ClusterDriver;
+  times: RecordedTimes;
+}
+
+/** No key of a driver's is empty. */
+const BUILDING = "";
+
+export class Turn {
+  /** Always the latest version that this turn has written. */
+  object: ContractObject;
+  readonly #parts: TurnParts;
+  readonly #ledger: Ledger;
+  /**
+   * With a driver that records its creates: when the account first held, or may have held, something of the
+   * cluster's. With any other: when its building ended.
+   */
+  #sentAt: string | undefined;
+
+  constructor(parts: TurnParts) {
+    const record = launchRecordOf(parts.object);
+    this.object = parts.object;
+    this.#parts = parts;
+    this.#sentAt = record?.sentAt;
+    this.#ledger = new Ledger(record?.inputs, {
+      startedAt: parts.pass.clock.now(),
+      times: parts.times,
+      settleMs: parts.driver.settleMs,
+      save: () => this.#record({ inUse: true }),
+    });
+  }
+
+  /** The account that the cluster lives in, where the credentials lead to another. */
+  get rightfulAccount(): string | undefined {
+    const { driver } = this.#parts;
+    const { account = driver.account } = launchRecordOf(this.object) ?? {};
+    // Credentials that were wrong from the start can still be put right.
+    const untouched = driver.recordsCreates && this.#sentAt === undefined;
+    return account === driver.account || untouched ? undefined : account;
+  }
+
+  async build(): Promise<InfraReport> {
+    const { kind, driver, times } = this.#parts;
+    const progress = await this.#recording(async () => {
+      const made = await driver.ensure(validateSpec(kind, this.object).value, this.#ledger);
+      if (made.waitingFor !== undefined) return made;
+      this.#ledger.complete();
+      this.#sentAt ??= times.stamp(BUILDING);
+      return made;
+    });
+    return this.#publish(progress);
+  }
+
+  /** Undefined once nothing is left. `buildingAt` is the last time that an unfinished building may have gone on. */
+  async tearDown(buildingAt: number): Promise<InfraReport | undefined> {
+    const { pass, driver, times } = this.#parts;
+    const builtAt = Math.max(buildingAt, times.latest(BUILDING, this.#sentAt));
+    const proof = driver.recordsCreates ? this.#ledger.settled : pass.clock.now() >= builtAt + driver.settleMs;
+    const remaining = await driver.observe(this.#ledger);
+    if (remaining.length === 0)
+      return proof ? undefined : { ready: no("Deleting", "Waiting until a search can prove that nothing is left") };
+    const { waitingFor } = (await this.#recording(() => driver.delete(this.#ledger))) ?? {};
+    return { ready: no("Deleting", waitingFor ? `Waiting for ${waitingFor}` : `Deleting ${someOf(remaining)}`) };
+  }
+
+  /** The identity is stored before anything can be marked with it, and the ledger however the work ends. */
+  async #recording<T>(work: () => Promise<T>): Promise<T> {
+    await this.#record({ inUse: false });
+    const result = await work().catch(async (error: unknown) => {
+      await this.#record({ inUse: false });
+      throw error;
+    });
+    await this.#record({ inUse: true });
+    return result;
+  }
+
+  async #record({ inUse }: { inUse: boolean }): Promise<void> {
+    const { pass, type, identity, driver } = this.#parts;
+    if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(pass.clock.now()).toISOString();
+    const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#ledger.stored };
+    this.object = await writeRecord(pass.objects, type, this.object, identity, record);
+    this.object = await saveRecoveryCopy(pass, type, this.object);
+    pass.checkLease();
+  }
+
+  async #publish({ waitingFor, endpoint, failureDomains = [], ...progress }: ClusterProgress): Promise<InfraReport> {
+    const { pass, kind, type } = this.#parts;
+    const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(this.object) ?? endpoint };
+    this.object = await pass.objects.patch(type, this.object, { spec });
+    // A merge patch drops only the keys that it names.
+    const byName = {
+      ...Object.fromEntries(failureDomainsOf(this.object).map(({ name }) => [name, null])),
+      ...Object.fromEntries(failureDomains.map(({ name, ...domain }) => [name, domain])),
+    };
+    const domains = nonEmpty(failureDomains) && (kind.contract === "v1beta1" ? byName : failureDomains);
+    return {
+      ready: waitingFor ? no("Provisioning", `Waiting for ${waitingFor}`) : yes("Provisioned"),
+      fields: { ...progress.status, failureDomains: domains },
+    };
+  }
+}

@@ -1,0 +1,286 @@
+// Carries out `nextStep` for one machine with its driver.
+
+import { conditionOf, isTrue, no, type Verdict } from "../../api/conditions.ts";
+import type { ContractObject } from "../../api/contract.ts";
+import { digest, nonEmpty } from "../../api/json.ts";
+import type { Kind } from "../../api/kind.ts";
+import { infrastructureFinalizer } from "../../api/names.ts";
+import { isDeleting, keyOf } from "../../api/object.ts";
+import { refusalOf, validateSpec } from "../../api/validate.ts";
+import { belongsTo } from "../../reconciler/identity.ts";
+import { dropRecoveryCopy, recoveryCopyOf } from "../../reconciler/recovery.ts";
+import { withFinalizer } from "../../runtime/client.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
+import { asProviderError } from "../../sdk/errors.ts";
+import type { BootstrapData, Instance, MachineDriver } from "../../sdk/machine.ts";
+import { asInfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../shared/infra-status.ts";
+import {
+  type LaunchRecord,
+  launchRecordOf,
+  recordAnnotations,
+  writeRecord,
+  wrongAccount,
+} from "../shared/launch-record.ts";
+import { nextBeat, RESTING_POLL_MS } from "../shared/polling.ts";
+import { InstanceReason, lost, notOurs, verdictOn, WAITS } from "./conditions.ts";
+import { nextStep, type Step } from "./next-step.ts";
+import { readBootstrapData } from "./owners.ts";
+import type { LaunchLimits, Memory, Sighting } from "./state.ts";
+
+export interface SessionParts {
+  pass: Pass;
+  kind: Kind;
+  object: ContractObject;
+  driver: MachineDriver;
+  memory: Memory;
+  limits: LaunchLimits;
+  providerID: string | undefined;
+  /** What, besides the instance and the spec, calls for another `ensure` when it changes. */
+  surroundings: unknown;
+  /** The Secret to launch with, or what stands in the way. */
+  launch: { dataSecretName: string } | { obstacle: Verdict | "told elsewhere" };
+  /** The lack of a record does not prove that nothing was launched. */
+  searchFirst: boolean;
+}
+
+const BOOTSTRAP_RECHECK_MS = 5_000;
+
+export class Session {
+  /** Always the latest version that this pass has written. */
+  object: ContractObject;
+  readonly #parts: SessionParts;
+
+  constructor(parts: SessionParts) {
+    this.object = parts.object;
+    this.#parts = parts;
+  }
+
+  async run(): Promise<Outcome> {
+    const { driver, memory, providerID, searchFirst } = this.#parts;
+    const record = launchRecordOf(this.object);
+    memory.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
+    const leftTraces = record?.sentAt !== undefined || driver.prepare !== undefined;
+    if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
+      return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
+    }
+    const sentBy = memory.times.latest("create", record?.sentAt);
+    // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
+    const maybeSent = record ? !driver.idempotent || record.sentAt !== undefined : searchFirst;
+    const mayExist = providerID !== undefined || maybeSent;
+    const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
+    const own = sighting.instances.find((instance) => instance.providerID === providerID);
+    if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
+
+    memory.missingSince = providerID !== undefined && !own ? (memory.missingSince ?? sighting.at) : undefined;
+    const inDoubt = sighting.at < sentBy + driver.settleMs;
+    const step = nextStep({
+      deleting: isDeleting(this.object),
+      identity: memory.identity,
+      providerID,
+      instances: sighting.instances,
+      inDoubt,
+      idempotent: driver.idempotent,
+      launchedHere: record?.inputs !== undefined,
+      deleteSent: memory.deleteSent,
+      longMissing: sighting.at >= (memory.missingSince ?? Infinity) + driver.settleMs,
+    });
+    return step.do === "create" ? this.#launch(record, inDoubt) : this.#take(step, sighting);
+  }
+
+  async #take(step: Exclude<Step, { do: "create" }>, sighting: Sighting): Promise<Outcome> {
+    const { pass, driver, providerID = "" } = this.#parts;
+    pass.checkLease();
+    switch (step.do) {
+      case "publish":
+        return this.#publish(step.instance);
+      case "report":
+        return this.#report(step.instance, sighting);
+      case "disown":
+        return this.#hold({ ready: notOurs(providerID), alarming: true }, RESTING_POLL_MS);
+      case "reportLost":
+        return this.#hold({ ready: lost(providerID), alarming: true }, RESTING_POLL_MS);
+      case "wait":
+        return this.#hold({ ready: WAITS[step.for] }, driver.pollMs);
+      case "delete":
+        return this.#delete(step.providerIDs, sighting);
+      case "release":
+        return this.#release();
+    }
+  }
+
+  async #release(): Promise<Outcome> {
+    const { pass, kind, driver, memory, providerID } = this.#parts;
+    const settled = providerID !== undefined || this.#now >= (memory.preparedInDoubtAt ?? 0) + driver.settleMs;
+    const { waitingFor } = (await driver.cleanUp?.()) ?? {};
+    if (waitingFor) return this.#hold({ ready: no("CleaningUp", `Waiting for ${waitingFor}`) }, driver.pollMs);
+    if (!settled) return this.#hold({ ready: WAITS.searchToSettle }, driver.pollMs);
+    await pass.objects.release(asInfraKind(kind), this.object, infrastructureFinalizer(kind.kind));
+    return done;
+  }
+
+  async #look(): Promise<Sighting> {
+    const { driver, memory } = this.#parts;
+    const at = this.#now;
+    // A deletion does not wait for the slow beat of a machine at rest.
+    const tooOld = isDeleting(this.object) && at > (memory.sighting?.at ?? 0) + driver.pollMs;
+    if (!memory.sighting || at >= memory.sighting.until || tooOld) {
+      memory.sighting = { instances: await driver.observe(), at, until: this.#beat(driver.pollMs) };
+    }
+    return memory.sighting;
+  }
+
+  /** The object came with a provider ID and no record: another manager made it, or its annotations were lost. */
+  async #adopt(instance: Instance | undefined): Promise<Outcome> {
+    const { pass, kind, driver, memory } = this.#parts;
+    if (instance?.identity !== undefined && belongsTo(instance.identity, this.object)) {
+      this.object = await dropRecoveryCopy(pass.objects, asInfraKind(kind), this.object);
+      memory.identity = instance.identity;
+    }
+    await this.#record({ account: instance && driver.account, sentAt: this.#stamp() });
+    return wait(0);
+  }
+
+  async #launch(record: LaunchRecord | undefined, inDoubt: boolean): Promise<Outcome> {
+    const { pass, kind, driver, memory, limits, launch } = this.#parts;
+    if ("obstacle" in launch) {
+      return this.#hold(launch.obstacle === "told elsewhere" ? undefined : { ready: launch.obstacle }, RESTING_POLL_MS);
+    }
+    if (limits.of(driver)?.pass(keyOf(this.object.metadata), pass.subscriber.wake) === false) {
+      const showsOldWait = memory.failures === 0 && conditionOf(this.object, "Ready");
+      if (showsOldWait)
+        await this.#write({ ready: no(InstanceReason.waitingToLaunch, "Waiting for its turn to launch") });
+      return done;
+    }
+    const bootstrap = await readBootstrapData(pass, this.object, launch.dataSecretName);
+    if ("status" in bootstrap) return this.#hold({ ready: bootstrap }, BOOTSTRAP_RECHECK_MS);
+
+    // Other inputs could slip past the idempotency key of a create that may have taken effect.
+    const inputs = record?.sentAt
+      ? record.inputs
+      : await driver.resolve(validateSpec(kind, this.object).value, bootstrap);
+    const waitingFor = await this.#prepare(inputs, record?.sentAt);
+    if (waitingFor)
+      return this.#hold({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
+    const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
+    memory.sighting = { instances: [instance], at: this.#now, until: this.#beat(driver.pollMs), fromCreate: true };
+    return this.#publish(instance);
+  }
+
+  async #prepare(inputs: unknown, sentAt: string | undefined): Promise<string | undefined> {
+    const { driver, memory } = this.#parts;
+    if (!driver.prepare) return undefined;
+    await this.#record({ account: driver.account, inputs, sentAt });
+    try {
+      return (await driver.prepare(inputs))?.waitingFor;
+    } catch (error) {
+      if (asProviderError(error).reason === "Transient") memory.preparedInDoubtAt = this.#now;
+      throw error;
+    }
+  }
+
+  async #create(inputs: unknown, bootstrap: BootstrapData, earlierInDoubt: string | undefined): Promise<Instance> {
+    const { driver, memory, limits } = this.#parts;
+    const { account } = driver;
+    await this.#record({ account, inputs, sentAt: this.#stamp() });
+    memory.sighting = undefined;
+    try {
+      return { ...(await driver.create(inputs, bootstrap)), identity: memory.identity };
+    } catch (error) {
+      const { reason } = asProviderError(error);
+      if (reason === "Throttled") limits.of(driver)?.drain();
+      await this.#record({ account, inputs, sentAt: reason === "Transient" ? this.#stamp() : earlierInDoubt });
+      throw error;
+    }
+  }
+
+  async #publish({ providerID, spec }: Instance): Promise<Outcome> {
+    const { pass, kind, driver, memory } = this.#parts;
+    // However long the create took, the cloud has its whole settling time from here to show the instance.
+    const record = { ...launchRecordOf(this.object), account: driver.account, sentAt: this.#stamp() };
+    this.object = await pass.objects.patch(asInfraKind(kind), this.object, {
+      metadata: {
+        annotations: recordAnnotations(memory.identity, record),
+        finalizers: withFinalizer(this.object, infrastructureFinalizer(kind.kind)),
+      },
+      spec: { ...spec, providerID },
+    });
+    memory.record = record;
+    return wait(0);
+  }
+
+  async #report(instance: Instance, sighting: Sighting): Promise<Outcome> {
+    const { pass, kind, driver } = this.#parts;
+    const { providerID, state, addresses, failureDomain } = instance;
+    this.object = await pass.objects.patch(asInfraKind(kind), this.object, { spec: { providerID } });
+    // That a new instance is pending is not worth a write until the next look has said so too.
+    if (state === "pending" && sighting.fromCreate) return wait(sighting.until - this.#now);
+
+    const waitingFor = await this.#ensure(instance);
+    const placed = kind.contract === "v1beta1" ? {} : { failureDomain };
+    const fields = { ...instance.status, ...placed, addresses: nonEmpty(addresses) ?? null };
+    const changing = state === "pending" || state === "terminating" || waitingFor !== undefined;
+    const alarming = state !== "pending" && state !== "running";
+    const unfinished = waitingFor !== undefined && state === "running" && !isTrue(this.object, "Ready");
+    const ready = unfinished ? no(InstanceReason.pending, `Waiting for ${waitingFor}`) : verdictOn(instance);
+    return this.#hold({ ready, fields, alarming }, changing ? driver.pollMs : RESTING_POLL_MS);
+  }
+
+  async #ensure(instance: Instance): Promise<string | undefined> {
+    const { pass, kind, driver, memory, surroundings } = this.#parts;
+    if (!driver.ensure || (instance.state !== "running" && instance.state !== "stopped")) return undefined;
+    const circumstances = digest([instance, this.object.metadata.generation, surroundings], 16);
+    if (memory.ensured === circumstances) return undefined;
+    const spec = refusalOf(kind, this.object) ? undefined : validateSpec(kind, this.object).value;
+    const { waitingFor, annotations } = (await driver.ensure(instance, spec)) ?? {};
+    this.object = await pass.objects.patch(asInfraKind(kind), this.object, { metadata: { annotations } });
+    if (waitingFor === undefined) memory.ensured = circumstances;
+    return waitingFor;
+  }
+
+  async #delete(providerIDs: string[], sighting: Sighting): Promise<Outcome> {
+    const { driver, memory, providerID } = this.#parts;
+    await Promise.all(providerIDs.map((id) => driver.delete(id)));
+    const ending = (instance: Instance) => providerIDs.includes(instance.providerID);
+    if (providerID !== undefined && providerIDs.includes(providerID)) {
+      memory.deleteSent = driver.steady && sighting.instances.some(ending) ? "seen" : "unseen";
+    }
+    const instances = sighting.instances.map((one): Instance => (ending(one) ? { ...one, state: "terminating" } : one));
+    memory.sighting = { instances, at: this.#now, until: this.#beat(driver.pollMs) };
+    return wait(memory.sighting.until - this.#now);
+  }
+
+  /** Says where things stand, and leaves the cloud alone until the next beat of the given period. */
+  async #hold(report: InfraReport | undefined, periodMs: number): Promise<Outcome> {
+    const { memory } = this.#parts;
+    const { sighting } = memory;
+    if (sighting) sighting.until = this.#beat(periodMs, sighting.at);
+    if (report) await this.#write(report);
+    return wait(Math.max(sighting?.until ?? this.#beat(periodMs), this.#now + 1) - this.#now);
+  }
+
+  async #write(report: InfraReport): Promise<void> {
+    this.object = await reportInfra(this.#parts.pass, asInfraKind(this.#parts.kind), this.object, report);
+  }
+
+  async #record(record: LaunchRecord): Promise<void> {
+    const { pass, kind, memory } = this.#parts;
+    this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, memory.identity, record);
+    memory.record = record;
+    // A copy that is out of date could say that nothing was sent.
+    if (recoveryCopyOf(this.object)) this.object = await saveRecoveryCopy(pass, asInfraKind(kind), this.object);
+    pass.checkLease();
+  }
+
+  #beat(periodMs: number, after = this.#now): number {
+    return nextBeat(after, periodMs, this.#parts.driver.account);
+  }
+
+  get #now(): number {
+    return this.#parts.pass.clock.now();
+  }
+
+  #stamp(): string {
+    return this.#parts.memory.times.stamp("create");
+  }
+}

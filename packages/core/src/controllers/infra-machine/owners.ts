@@ -1,0 +1,90 @@
+// What one InfraMachine's pass reads from the store, and whether that allows a launch.
+
+import { no, type Verdict } from "../../api/conditions.ts";
+import { type ContractObject, isProvisioned } from "../../api/contract.ts";
+import type { Hold } from "../../api/hold.ts";
+import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
+import { clusterNameOf } from "../../api/kinds/core.ts";
+import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
+import { Annotation } from "../../api/names.ts";
+import { beside, hasAnnotation, isDeleting, type KubeObject, ownerOf } from "../../api/object.ts";
+import { refusalOf } from "../../api/validate.ts";
+import { recovered } from "../../reconciler/recovery.ts";
+import { readReferenced } from "../../reconciler/references.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import { type ClusterFacts, holdOf, readCluster } from "../../sdk/context.ts";
+import type { BootstrapData, MachineFacts } from "../../sdk/machine.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { hasLostManagedBy } from "../infra-cluster/managed-by.ts";
+
+const ownerView = (machine: Machine) => ({
+  uid: machine.metadata.uid,
+  clusterName: machine.spec.clusterName,
+  providerID: machine.spec.providerID,
+  dataSecretName: machine.spec.bootstrap.dataSecretName,
+  deleting: isDeleting(machine),
+  paused: hasAnnotation(machine, Annotation.paused),
+  refusal: refusalOf(Machine, machine),
+  facts: {
+    name: machine.metadata.name,
+    controlPlane: isControlPlane(machine),
+    version: machine.spec.version,
+    failureDomain: machine.spec.failureDomain,
+    joined: machine.status?.nodeRef !== undefined,
+  } satisfies MachineFacts,
+});
+
+const ownersPause = (name: string): Hold => ({ reason: "Paused", message: `Machine ${name} is paused` });
+
+/** As it was before any write stripped it, since machines are launched and kept by what it says. */
+async function readInfraCluster(pass: Pass, cluster: ClusterFacts): Promise<ContractObject | undefined> {
+  const stored = await readReferenced<ContractObject>(pass, { metadata: cluster }, cluster.spec.infrastructureRef);
+  if (!stored || !(await hasLostManagedBy(pass.objects, cluster, stored))) return stored && recovered(stored);
+  const annotations = { ...stored.metadata.annotations, [Annotation.managedBy]: "" };
+  return { ...stored, metadata: { ...stored.metadata, annotations } };
+}
+
+export async function readSurroundings(pass: Pass, object: ContractObject) {
+  const reference = ownerOf(object, Machine);
+  const named = reference && (await pass.objects.view(Machine, beside(object, reference.name), ownerView));
+  const owner = named?.uid === reference?.uid ? named : undefined;
+  const cluster = await readCluster(pass.objects, object, owner?.clusterName ?? clusterNameOf(recovered(object)));
+  const infraCluster = cluster && (await readInfraCluster(pass, cluster));
+  const pause = holdOf(object, cluster) ?? (owner?.paused ? ownersPause(owner.facts.name) : undefined);
+  return { owner, cluster, infraCluster, pause };
+}
+
+export type Surroundings = Awaited<ReturnType<typeof readSurroundings>>;
+
+/** Why nothing may be launched now. "told elsewhere" is a wait that the Machine or Cluster itself explains. */
+export function obstacleToLaunch(
+  registry: Registry,
+  object: KubeObject,
+  { owner, cluster, infraCluster }: Surroundings,
+): Verdict | "told elsewhere" | undefined {
+  if (!owner) return no("WaitingForMachine", "No Machine owns this yet");
+  const refusal = registry.refusalOf(object) ?? owner.refusal ?? registry.refusalOf(infraCluster);
+  if (refusal) return no("InvalidSpec", refusal);
+  if (!cluster?.identity || cluster.deleting || owner.deleting || !owner.dataSecretName) return "told elsewhere";
+
+  const { infrastructureRef } = cluster.spec;
+  if (infrastructureRef && !(infraCluster && (cluster.infrastructureProvisioned || isProvisioned(infraCluster)))) {
+    return no("WaitingForClusterInfrastructure", `Waiting for ${infrastructureRef.kind} ${infrastructureRef.name}`);
+  }
+  return undefined;
+}
+
+/** Read from the store at the moment of launch, so that no bootstrap Secret is ever cached. */
+export async function readBootstrapData(
+  pass: Pass,
+  object: KubeObject,
+  name: string,
+): Promise<BootstrapData | Verdict> {
+  const secret = await pass.objects.fetch(Secret, beside(object, name));
+  if (!secret) return no("WaitingForBootstrapData", `The Secret ${name} does not exist`);
+  const value = secretBytes(secret, "value");
+  if (!value) return no("WaitingForBootstrapData", `The Secret ${name} has no key "value"`);
+  const format = secretBytes(secret, "format")?.toString().trim() || "cloud-config";
+  if (format === "cloud-config" || format === "ignition") return { value, format };
+  return no("InvalidSpec", `The key "format" of the Secret ${name} must be cloud-config or ignition`);
+}

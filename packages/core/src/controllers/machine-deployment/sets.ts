@@ -1,0 +1,160 @@
+// What a deployment's MachineSets should say. Pure.
+
+import { isTrue } from "../../api/conditions.ts";
+import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty, valueAt } from "../../api/json.ts";
+import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../../api/kinds/machine-set.ts";
+import { desiredReplicas, machineLabels, selectorOf } from "../../api/kinds/pool.ts";
+import { Annotation, Finalizer, Label, MAX_LABEL_LENGTH } from "../../api/names.ts";
+import {
+  annotationOf,
+  apiVersionOf,
+  beside,
+  controlledBy,
+  isDeleting,
+  labelOf,
+  type StringMap,
+  timestamp,
+} from "../../api/object.ts";
+import { picking, propagate } from "../shared/propagation.ts";
+import { dueRestart, inPlaceFields, intentOf } from "../shared/template.ts";
+import { boundsOf, currentMember, type Member, replacesOnDelete, sizeSets } from "./rollout.ts";
+
+export type SetChange =
+  | { do: "create"; set: MachineSet; patch: Fields }
+  | { do: "update"; set: MachineSet; patch: Fields }
+  | { do: "delete"; set: MachineSet };
+
+const HASH_LENGTH = 8;
+/** Leaves room in a Machine's name for the hash, a random suffix and two hyphens. */
+const LONGEST_STEM = MAX_LABEL_LENGTH - HASH_LENGTH - 7;
+
+export const revisionOf = (set: MachineSet) => Number(annotationOf(set, Annotation.revision)) || 0;
+
+/** Its name follows from what it is for, so that making it twice is refused by the store. */
+function unbornSet(deployment: MachineDeployment, members: readonly Member[], now: number): MachineSet {
+  const { metadata, spec } = deployment;
+  const restart = dueRestart(spec, now);
+  const intent = intentOf(spec.template.spec);
+  const stem = metadata.name.slice(0, LONGEST_STEM).replace(/\W+$/, "");
+  for (let attempt = 0; ; attempt++) {
+    const hash = digest([metadata.name, intent, restart, attempt], HASH_LENGTH);
+    const name = `${stem}-${hash}`;
+    if (members.some(({ set }) => set.metadata.name === name)) continue;
+    return {
+      apiVersion: apiVersionOf(MachineSet),
+      kind: MachineSet.kind,
+      metadata: {
+        ...beside(deployment, name),
+        uid: "",
+        resourceVersion: "",
+        creationTimestamp: timestamp(now),
+        labels: { [Label.templateHash]: hash },
+        annotations: restart ? { [Annotation.rolloutAfter]: restart } : undefined,
+        finalizers: [Finalizer.machineSet],
+        ownerReferences: [controlledBy(deployment)],
+      },
+      spec: {
+        clusterName: spec.clusterName,
+        replicas: 0,
+        template: { spec: { ...intent, clusterName: spec.clusterName } },
+      },
+    };
+  }
+}
+
+/** The deployment's own book-keeping, which would mean something else on a set. */
+const NOT_HANDED_DOWN: string[] = [
+  Annotation.lastApplied,
+  Annotation.revision,
+  Annotation.propagated,
+  Annotation.createdAt,
+  Annotation.claimedAs,
+  Annotation.paused,
+  Annotation.minSize,
+  Annotation.maxSize,
+];
+
+const followed = (spec: MachineSet["spec"]) => ({
+  selector: spec.selector,
+  machineNaming: spec.machineNaming,
+  template: { metadata: spec.template.metadata, spec: inPlaceFields(spec.template.spec) },
+});
+
+/** The current set follows the deployment in everything that replaces no Machine. */
+function following(deployment: MachineDeployment, set: MachineSet): Fields {
+  const hash = labelOf(set, Label.templateHash);
+  const own: StringMap = hash === undefined ? {} : { [Label.templateHash]: hash };
+  const labels = { ...machineLabels(deployment), ...own };
+  const selector = selectorOf(deployment);
+  const { template } = deployment.spec;
+  const wanted = {
+    ...deployment.spec,
+    selector: { ...selector, matchLabels: { ...selector.matchLabels, ...own } },
+    template: { ...template, metadata: { labels, annotations: nonEmpty(template.metadata?.annotations) } },
+  };
+  const annotations = picking(deployment.metadata.annotations, (key) => !NOT_HANDED_DOWN.includes(key));
+  return {
+    metadata: propagate(set, { labels, annotations }),
+    spec: mergePatchBetween(followed(set.spec), followed(wanted)),
+  };
+}
+
+/** Every set follows in how Machines leave, since it is old sets' Machines that a rollout deletes. */
+const leaving = ({ deletion, template }: MachineSet["spec"]) => ({
+  deletion: nonEmpty(deletion),
+  template: { spec: { deletion: nonEmpty(template.spec.deletion) } },
+});
+
+/** What to do to the sets now. Those that shrink come first, so that a crash in between only leaves less. */
+export function planSets(deployment: MachineDeployment, members: readonly Member[], now: number): SetChange[] {
+  const { paused } = deployment.spec;
+  const newestFirst = members
+    .filter(({ set }) => !isDeleting(set))
+    .toSorted((a, b) => revisionOf(b.set) - revisionOf(a.set));
+  const matching = currentMember(deployment, members, now);
+  const existing = paused ? (newestFirst[0] ?? matching) : matching;
+  const current = existing ?? { set: unbornSet(deployment, members, now), machines: [] };
+  const others = members.filter((member) => member !== current);
+  const { replicas, most } = boundsOf(deployment);
+  const revision = Math.max(revisionOf(current.set), 1, ...others.map(({ set }) => revisionOf(set) + 1));
+
+  return [...sizeSets(deployment, current, others)].flatMap(([member, size]): SetChange[] => {
+    const { set, machines } = member;
+    const isCurrent = member === current;
+    if (isDeleting(set)) return [];
+    if (!isCurrent && !paused && set.spec.replicas === 0 && machines.length === 0) return [{ do: "delete", set }];
+
+    const annotations = {
+      [Annotation.desiredReplicas]: String(replicas),
+      [Annotation.maxReplicas]: String(most),
+      [Annotation.revision]: isCurrent ? String(revision) : undefined,
+      [Annotation.disableMachineCreate]: !isCurrent && replacesOnDelete(deployment) ? "true" : null,
+    };
+    const sized = { metadata: { annotations }, spec: { replicas: size } };
+    const inherited = isCurrent && (member === matching || !existing) ? following(deployment, set) : undefined;
+    const patches = [{ spec: mergePatchBetween(leaving(set.spec), leaving(deployment.spec)) }, sized, inherited];
+    return [{ do: isCurrent && !existing ? "create" : "update", set, patch: combinePatches(...patches) }];
+  });
+}
+
+/** Not a number for a set that is deleted. */
+export const sizeAfter = (change: SetChange) => Number(valueAt(change, ["patch", "spec", "replicas"]));
+
+/**
+ * A set may go on creating Machines for its old size until its controller has seen the new one. Only then is the
+ * room that it gave up free, so until then no other set grows.
+ */
+export function inTurn(changes: readonly SetChange[], members: readonly Member[]): SetChange[] {
+  const shrinking = new Set(changes.flatMap((one) => (sizeAfter(one) < desiredReplicas(one.set) ? [one.set] : [])));
+  const filling = members.filter(({ set, machines }) => {
+    const unseen = set.status?.observedGeneration !== set.metadata.generation && !isTrue(set, "Paused");
+    return unseen || (shrinking.has(set) && machines.length < desiredReplicas(set));
+  });
+  return changes.map((change) => {
+    const replicas = desiredReplicas(change.set);
+    const waits =
+      change.do !== "delete" && sizeAfter(change) > replicas && filling.some(({ set }) => set !== change.set);
+    return waits ? { ...change, patch: combinePatches(change.patch, { spec: { replicas } }) } : change;
+  });
+}

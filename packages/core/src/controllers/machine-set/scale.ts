@@ -1,0 +1,141 @@
+// Which Machines a set creates and deletes. Pure.
+
+import { isFalse, isTrue } from "../../api/conditions.ts";
+import { kindOfClone } from "../../api/contract.ts";
+import type { MachineSet } from "../../api/kinds/machine-set.ts";
+import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
+import { desiredReplicas, machineLabels, machineName } from "../../api/kinds/pool.ts";
+import { Annotation, Finalizer } from "../../api/names.ts";
+import {
+  annotationOf,
+  beside,
+  byName,
+  controlledBy,
+  createdAt,
+  type Draft,
+  hasAnnotation,
+  isDeleting,
+  oldestFirst,
+  type StringMap,
+} from "../../api/object.ts";
+import type { TypedReference } from "../../api/schema.ts";
+import { isPendingAdoption } from "../shared/adoption.ts";
+import { handDown, type Marks } from "../shared/propagation.ts";
+import { inPlaceFields, versionOf } from "../shared/template.ts";
+
+export const isMarked = (machine: Machine) => hasAnnotation(machine, Annotation.deleteMachine);
+
+const isUnhealthy = (machine: Machine) =>
+  !machine.status?.nodeRef || isFalse(machine, "NodeHealthy") || isFalse(machine, "HealthCheckSucceeded");
+
+const URGENCY = [isDeleting, isMarked, (machine: Machine) => isTrue(machine, "Updating"), isUnhealthy, () => true];
+const urgency = (machine: Machine) => URGENCY.findIndex((applies) => applies(machine));
+
+const ORDERS = {
+  Random: byName,
+  Oldest: oldestFirst,
+  Newest: (a: Machine, b: Machine) => createdAt(b) - createdAt(a) || byName(a, b),
+};
+
+export const spreads = (set: MachineSet) =>
+  annotationOf(set, Annotation.spread) === "true" && set.spec.template.spec.failureDomain === undefined;
+
+/** How many Machines of its failure domain stay longer than each one. */
+function crowding(firstToGo: readonly Machine[]): Map<Machine, number> {
+  const seen = new Map<string | undefined, number>();
+  return new Map(
+    firstToGo.toReversed().map((machine) => {
+      const others = seen.get(machine.spec.failureDomain) ?? 0;
+      seen.set(machine.spec.failureDomain, others + 1);
+      return [machine, others];
+    }),
+  );
+}
+
+/** Upstream's order, first to go first. Among equals, a spread pool thins its fullest failure domain. */
+export function deletionOrder(set: MachineSet, machines: readonly Machine[]): Machine[] {
+  const order = ORDERS[set.spec.deletion?.order ?? "Random"];
+  const urgencies = new Map(machines.map((machine) => [machine, urgency(machine)]));
+  const byUrgency = (a: Machine, b: Machine) => urgencies.get(a)! - urgencies.get(b)!;
+  const sorted = machines.toSorted((a, b) => byUrgency(a, b) || order(a, b));
+  if (!spreads(set)) return sorted;
+  const crowd = crowding(sorted);
+  return sorted.toSorted((a, b) => byUrgency(a, b) || crowd.get(b)! - crowd.get(a)!);
+}
+
+/** A Machine that is being deleted keeps its place until it is gone, so a set never exceeds its size. */
+export function scaleSet(set: MachineSet, machines: readonly Machine[]): { create: number; remove: Machine[] } {
+  const desired = desiredReplicas(set);
+  if (machines.length <= desired)
+    return { create: hasAnnotation(set, Annotation.disableMachineCreate) ? 0 : desired - machines.length, remove: [] };
+  const undecided = new Set(machines.filter(isPendingAdoption).slice(0, desired));
+  const counted = machines.filter((machine) => !undecided.has(machine));
+  const surplus = deletionOrder(set, counted).slice(0, Math.max(0, counted.length - desired));
+  return { create: 0, remove: surplus.filter((machine) => !isDeleting(machine)) };
+}
+
+/** Marked by a health check for its owner to replace. */
+const needsRepair = (machine: Machine) =>
+  isFalse(machine, "OwnerRemediated") && isFalse(machine, "HealthCheckSucceeded");
+
+/** The Machines to delete now so that they are replaced: those that a person asked for, then the newest. */
+export function repairs(machines: readonly Machine[], maxInFlight: number): Machine[] {
+  const sick = machines.filter(needsRepair);
+  const requested = (machine: Machine) => Number(hasAnnotation(machine, Annotation.remediateMachine));
+  return sick
+    .filter((machine) => !isDeleting(machine))
+    .toSorted((a, b) => requested(b) - requested(a) || ORDERS.Newest(a, b))
+    .slice(0, Math.max(0, maxInFlight - sick.filter(isDeleting).length));
+}
+
+/** Failure domains for new Machines: each goes to the emptiest, and among equals to the first. */
+export function placements(
+  domains: readonly string[],
+  machines: readonly Machine[],
+  count: number,
+): (string | undefined)[] {
+  const staying = machines.filter((machine) => !isDeleting(machine));
+  const load = domains.map((name) => staying.filter(({ spec }) => spec.failureDomain === name).length);
+  return Array.from({ length: count }, () => {
+    const emptiest = load.indexOf(Math.min(...load));
+    if (emptiest >= 0) load[emptiest]!++;
+    return domains[emptiest];
+  });
+}
+
+export const machineMarks = (set: MachineSet): Marks => ({
+  labels: machineLabels(set),
+  annotations: set.spec.template.metadata?.annotations,
+});
+
+/** The annotations from which a Machine's controller knows how to make its parts. */
+export function templatesOf({ spec }: MachineSet): StringMap {
+  const { infrastructureRef, bootstrap } = spec.template.spec;
+  return {
+    [Annotation.infrastructureTemplate]: infrastructureRef.name,
+    ...(bootstrap.configRef && { [Annotation.bootstrapTemplate]: bootstrap.configRef.name }),
+  };
+}
+
+/** One write makes a whole Machine: it names its templates, and its own controller makes its parts from them. */
+export function newMachine(set: MachineSet, suffix: string, failureDomain?: string): Draft<Machine> {
+  const template = set.spec.template.spec;
+  const { configRef, dataSecretName } = template.bootstrap;
+  const name = machineName(set, suffix);
+  const cloneOf = ({ apiGroup, kind }: TypedReference) => ({ apiGroup, kind: kindOfClone(kind), name });
+  const { labels, annotations } = handDown(machineMarks(set));
+
+  const spec: MachineSpec = {
+    ...inPlaceFields(template),
+    clusterName: set.spec.clusterName,
+    version: versionOf(template),
+    failureDomain: template.failureDomain ?? failureDomain,
+    infrastructureRef: cloneOf(template.infrastructureRef),
+    bootstrap: configRef ? { configRef: cloneOf(configRef) } : { dataSecretName },
+  };
+  const ownership = { finalizers: [Finalizer.machine], ownerReferences: [controlledBy(set)] };
+  return {
+    metadata: { ...beside(set, name), labels, annotations: { ...annotations, ...templatesOf(set) }, ...ownership },
+    spec,
+  };
+}

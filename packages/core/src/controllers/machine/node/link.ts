@@ -1,0 +1,103 @@
+// Finds a Machine's Node.
+
+import { conditionOf, no, unknown, type Verdict, yes } from "../../../api/conditions.ts";
+import type { ContractObject } from "../../../api/contract.ts";
+import { Node } from "../../../api/kinds/builtin.ts";
+import { Machine } from "../../../api/kinds/machine.ts";
+import { NodeAnnotation } from "../../../api/names.ts";
+import { annotationOf, beside, isDeleting } from "../../../api/object.ts";
+import { someOf } from "../../../api/words.ts";
+import type { Pass } from "../../../runtime/controller.ts";
+import type { Index } from "../../../runtime/indexer.ts";
+import type { Registry } from "../../../sdk/registry.ts";
+import type { Connected, Workload } from "../../shared/workloads.ts";
+import { type Recognition, recognize } from "./recognition.ts";
+
+export type NodeLink =
+  | { state: "linked"; node: Node; workload: Connected }
+  /** There is no Node that is provably this Machine's. */
+  | { state: "absent"; verdict: Verdict }
+  | { state: "unreachable"; verdict: Verdict }
+  | { state: "connecting" };
+
+export const NodeReason = { deleted: "NodeDeleted", unreachable: "ConnectionDown" } as const;
+
+const byProviderID: Index<Node> = (node) => [node.spec?.providerID];
+
+const lastSegment = (providerID: string | undefined) => providerID?.split("/").at(-1);
+const byLastSegment: Index<Node> = (node) => [lastSegment(node.spec?.providerID)];
+
+const providerIDOf = (machine: Machine) => machine.spec.providerID;
+
+const absent = (verdict: Verdict): NodeLink => ({ state: "absent", verdict });
+
+async function whyNoNode(workload: Connected, machine: Machine, providerID: string): Promise<Verdict> {
+  const earlier = machine.status?.nodeRef?.name;
+  if (earlier) return no(NodeReason.deleted, `Node ${earlier} has been deleted`);
+  const [near] = await workload.objects.select(Node, byLastSegment, { name: lastSegment(providerID) ?? "" });
+  const hint = near ? `; Node ${near.metadata.name} has ${near.spec?.providerID}, and they must be equal` : "";
+  return no("NodeDoesNotExist", `Waiting for a Node with the provider ID ${providerID}${hint}`);
+}
+
+export async function findNode(
+  pass: Pass,
+  machine: Machine,
+  from: { workload: Workload; registry: Registry; infra: ContractObject | undefined },
+): Promise<NodeLink> {
+  const { workload, registry, infra } = from;
+  const { providerID } = machine.spec;
+  if (!providerID) return absent(no("NodeDoesNotExist", "Waiting for a provider ID"));
+  if (workload.state === "connecting") return workload;
+  if (workload.state === "disconnected") {
+    return {
+      state: "unreachable",
+      verdict: unknown(NodeReason.unreachable, `Cannot see the cluster's Nodes: ${workload.reason}`),
+    };
+  }
+
+  const exact = await workload.objects.select(Node, byProviderID, { name: providerID });
+  const { nodes: claimants, refusal }: Recognition =
+    exact.length > 0 ? { nodes: exact } : await recognize(pass, machine, { workload, registry, infra });
+  // A stale twin must not let a Machine go without draining the Node that it has been serving as.
+  const serving = claimants.filter(({ metadata }) => metadata.name === machine.status?.nodeRef?.name);
+  const nodes = isDeleting(machine) && serving.length > 0 ? serving : claimants;
+  const [node] = nodes;
+  if (!node) return absent(refusal ?? (await whyNoNode(workload, machine, providerID)));
+  if (nodes.length > 1) {
+    const names = someOf(nodes.map(({ metadata }) => metadata.name).toSorted());
+    return absent(
+      unknown("DuplicateNodes", `Several Nodes claim to be ${providerID}: ${names}. Delete the stale ones`),
+    );
+  }
+
+  const holder = annotationOf(node, NodeAnnotation.machine) ?? machine.metadata.name;
+  if (
+    holder !== machine.metadata.name &&
+    (await pass.objects.view(Machine, beside(machine, holder), providerIDOf)) === providerID
+  ) {
+    return absent(
+      unknown(
+        "DuplicateMachines",
+        `Node ${node.metadata.name} belongs to Machine ${holder}, which has the same provider ID`,
+      ),
+    );
+  }
+  return { state: "linked", node, workload };
+}
+
+const PRESSURES = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+
+export function nodeVerdicts(node: Node): { NodeReady: Verdict; NodeHealthy: Verdict } {
+  const { name } = node.metadata;
+  const { status = "Unknown", message } = conditionOf(node, "Ready") ?? {};
+  if (status !== "True") {
+    const text = `Node ${name} is not Ready${message ? `: ${message}` : ""}`;
+    return status === "False"
+      ? { NodeReady: no("NodeNotReady", text), NodeHealthy: no("NodeNotHealthy", text) }
+      : { NodeReady: unknown("NodeReadyUnknown", text), NodeHealthy: unknown("NodeHealthyUnknown", text) };
+  }
+  const pressures = PRESSURES.filter((type) => conditionOf(node, type)?.status === "True");
+  const NodeHealthy =
+    pressures.length > 0 ? no("NodeNotHealthy", `Node ${name} has ${pressures.join(" and ")}`) : yes("NodeHealthy");
+  return { NodeReady: yes("NodeReady"), NodeHealthy };
+}

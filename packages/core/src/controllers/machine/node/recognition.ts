@@ -1,0 +1,61 @@
+// Finds the Node of a machine whose platform has no cloud controller, by what its provider knows of it.
+
+import { no, unknown, type Verdict } from "../../../api/conditions.ts";
+import type { ContractObject } from "../../../api/contract.ts";
+import { Node } from "../../../api/kinds/builtin.ts";
+import type { Machine } from "../../../api/kinds/machine.ts";
+import { beside, typeOf } from "../../../api/object.ts";
+import { someOf } from "../../../api/words.ts";
+import { standInFor } from "../../../modules/hosted/provider-view.ts";
+import { byCluster, EVERYTHING, inNamespace } from "../../../reconciler/indexes.ts";
+import { readReferenced } from "../../../reconciler/references.ts";
+import type { Pass } from "../../../runtime/controller.ts";
+import { readCluster } from "../../../sdk/context.ts";
+import type { Registry } from "../../../sdk/registry.ts";
+import { asInfraKind } from "../../shared/infra-status.ts";
+import type { Connected } from "../../shared/workloads.ts";
+
+export interface Recognition {
+  /** Those that have no provider ID. */
+  nodes: Node[];
+  /** Why there are none, although one was recognised. */
+  refusal?: Verdict;
+}
+
+const STRENGTHS = [false, "perhaps", true];
+
+export async function recognize(
+  pass: Pass,
+  machine: Machine,
+  { workload, registry, infra }: { workload: Connected; registry: Registry; infra: ContractObject | undefined },
+): Promise<Recognition> {
+  const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
+  if (!infra || !actuator?.recognizesNode) return { nodes: [] };
+  const { clusterName, providerID } = machine.spec;
+  const cluster = await readCluster(pass.objects, machine, clusterName);
+  const declared = await readReferenced<ContractObject>(pass, machine, cluster?.spec.infrastructureRef);
+  const infraCluster = standInFor(registry, declared);
+  const strength = (object: ContractObject, node: Node) =>
+    STRENGTHS.indexOf(actuator.recognizesNode?.(object, node, infraCluster) ?? false);
+
+  const known = (await workload.objects.select(Node, inNamespace, { name: EVERYTHING })).filter(
+    (node) => strength(infra, node) > 0,
+  );
+  const unnamed = known.filter(({ spec }) => !spec?.providerID);
+  const best = Math.max(...(unnamed.length > 0 ? unnamed : known).map((node) => strength(infra, node)));
+  const certain = known.find((node) => strength(infra, node) > best);
+  const nodes = certain ? [] : unnamed.filter((node) => strength(infra, node) === best);
+  const [node] = nodes;
+  if (!node) {
+    const taken = certain ?? known.find((candidate) => strength(infra, candidate) === best);
+    const message = `Node ${taken?.metadata.name} has the provider ID ${taken?.spec?.providerID}, and needs ${providerID}. That cannot be changed: delete the Node and restart its kubelet`;
+    return { nodes, refusal: taken && no("NodeHasOtherProviderID", message) };
+  }
+
+  const fellows = await pass.objects.select(asInfraKind(actuator.kind), byCluster, beside(machine, clusterName));
+  const rivals = fellows.filter((other) => other.metadata.uid !== infra.metadata.uid && strength(other, node) >= best);
+  if (rivals.length === 0 || nodes.length > 1) return { nodes };
+  const names = someOf(rivals.map(({ metadata }) => metadata.name).toSorted());
+  const message = `Node ${node.metadata.name} could as well be that of ${infra.kind} ${names}, so it gets no provider ID`;
+  return { nodes: [], refusal: unknown("AmbiguousNode", message) };
+}

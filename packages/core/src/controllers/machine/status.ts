@@ -1,0 +1,124 @@
+// A Machine's status, from what its pass has found. Pure.
+
+import {
+  acceptance,
+  allOf,
+  changedAt,
+  conditionOf,
+  flag,
+  gateVerdicts,
+  no,
+  type Verdict,
+  verdictOf,
+  withVerdicts,
+  yes,
+} from "../../api/conditions.ts";
+import { dataSecretOf, isProvisioned } from "../../api/contract.ts";
+import { nonEmpty } from "../../api/json.ts";
+import { Machine } from "../../api/kinds/machine.ts";
+import { isDeleting, timestamp } from "../../api/object.ts";
+import { refusalOf } from "../../api/validate.ts";
+import { NOT_PAUSED } from "../../reconciler/status.ts";
+import { InstanceReason } from "../infra-machine/conditions.ts";
+import { type Part, readinessOf, titleOfPart } from "../shared/parts.ts";
+import type { DeletionTimes } from "./deletion.ts";
+import { type NodeLink, nodeVerdicts } from "./node/link.ts";
+import type { MachineParts } from "./parts.ts";
+
+export interface Findings extends MachineParts {
+  link: Exclude<NodeLink, { state: "connecting" }>;
+  /** Absent where no deployment has a say. */
+  upToDate?: Verdict;
+  deleting?: Verdict;
+  times?: DeletionTimes;
+}
+
+type Status = NonNullable<Machine["status"]>;
+
+function bootstrapVerdict(machine: Machine, part: Part | undefined): Verdict {
+  if (machine.spec.bootstrap.dataSecretName !== undefined) return yes(part ? "Ready" : "DataSecretProvided");
+  return part
+    ? readinessOf(part, (config) => dataSecretOf(config) !== undefined)
+    : no("NotReady", "It has no bootstrap data");
+}
+
+const ON_ITS_WAY: string[] = [InstanceReason.pending, InstanceReason.waitingToLaunch, "WaitingForMachine"];
+
+/** The ordinary stages of a launch read the same, so that passing through them costs no write. */
+function infrastructureVerdict(machine: Machine, part: Part): Verdict {
+  const verdict = readinessOf(part, isProvisioned);
+  const ordinary = !machine.spec.providerID && ON_ITS_WAY.includes(verdict.reason);
+  return ordinary ? no("NotReady", `Waiting for ${titleOfPart(part)}`) : verdict;
+}
+
+function phaseOf(machine: Machine, { initialization, nodeRef }: Status): string {
+  if (isDeleting(machine)) return "Deleting";
+  if (nodeRef && initialization?.infrastructureProvisioned) return "Running";
+  if (machine.spec.providerID) return "Provisioned";
+  return initialization?.bootstrapDataSecretCreated ? "Provisioning" : "Pending";
+}
+
+/** Times are kept to the second, so a positive `minReadySeconds` counts from the end of that second. */
+export function availableAt(machine: Pick<Machine, "spec" | "status">): number {
+  const { minReadySeconds } = machine.spec;
+  return minReadySeconds ? (changedAt(conditionOf(machine, "Ready")) ?? 0) + (minReadySeconds + 1) * 1_000 : -Infinity;
+}
+
+function conditionsFrom(machine: Machine, findings: Findings, now: number) {
+  const { link, upToDate, deleting } = findings;
+  const stamp = { now, generation: machine.metadata.generation };
+  const BootstrapConfigReady = bootstrapVerdict(machine, findings.bootstrap);
+  const InfrastructureReady = infrastructureVerdict(machine, findings.infra);
+  const ofNode =
+    link.state === "linked" ? nodeVerdicts(link.node) : { NodeReady: link.verdict, NodeHealthy: link.verdict };
+  const Ready = allOf("Ready", [
+    deleting && no("Deleting", deleting.message),
+    BootstrapConfigReady,
+    InfrastructureReady,
+    ofNode.NodeHealthy,
+    verdictOf(conditionOf(machine, "HealthCheckSucceeded")),
+    ...gateVerdicts(machine, machine.spec.readinessGates),
+  ]);
+  const conditions = withVerdicts(
+    machine.status?.conditions,
+    { Ready, BootstrapConfigReady, InfrastructureReady, ...ofNode },
+    stamp,
+  );
+  const seasoned = now >= availableAt({ spec: machine.spec, status: { conditions } });
+  const whenReady = seasoned
+    ? yes("Available")
+    : no("WaitingForMinReadySeconds", `Ready for less than ${machine.spec.minReadySeconds} s`);
+  const rest = {
+    Available: Ready.status === "True" ? whenReady : no("NotReady"),
+    ...(upToDate && { UpToDate: upToDate }),
+    Updating: flag("Updating", false),
+    SpecAccepted: acceptance(refusalOf(Machine, machine)),
+    Paused: NOT_PAUSED,
+    Deleting: deleting ?? flag("Deleting", false),
+  };
+  return withVerdicts(conditions, rest, stamp);
+}
+
+export function machineStatus(machine: Machine, findings: Findings, now: number): Status {
+  const { status: before = {}, spec } = machine;
+  const infra = findings.infra.object;
+  const node = findings.link.state === "linked" ? findings.link.node : undefined;
+  const status: Status = {
+    ...before,
+    observedGeneration: machine.metadata.generation,
+    initialization: {
+      bootstrapDataSecretCreated: spec.bootstrap.dataSecretName !== undefined,
+      infrastructureProvisioned:
+        before.initialization?.infrastructureProvisioned ||
+        (infra !== undefined && isProvisioned(infra) && Boolean(spec.providerID)),
+    },
+    addresses: nonEmpty(infra?.status?.addresses) ?? before.addresses,
+    failureDomain: infra?.status?.failureDomain || infra?.spec?.failureDomain || spec.failureDomain,
+    nodeRef: node ? { name: node.metadata.name } : before.nodeRef,
+    nodeInfo: node?.status?.nodeInfo ?? before.nodeInfo,
+    deletion: nonEmpty(findings.times),
+    conditions: conditionsFrom(machine, findings, now),
+  };
+  const phase = phaseOf(machine, status);
+  return { ...status, phase, lastUpdated: phase === before.phase ? before.lastUpdated : timestamp(now) };
+}

@@ -1,0 +1,82 @@
+// An owner may have made a Machine in place of one that a restore then brings. The one that was made gives way, but
+// only once the restored one has been seen to run: an old backup names instances that are gone.
+
+import { conditionOf, isTrue } from "../../api/conditions.ts";
+import { Machine } from "../../api/kinds/machine.ts";
+import { Annotation } from "../../api/names.ts";
+import {
+  annotationOf,
+  controlledBy,
+  controllerOf,
+  hasAnnotation,
+  isDeleting,
+  type KubeObject,
+  oldestFirst,
+} from "../../api/object.ts";
+import type { Objects } from "../../runtime/client.ts";
+import { inParallel } from "../../runtime/parallel.ts";
+import { InstanceReason } from "../infra-machine/conditions.ts";
+
+/** It has no controller, or had an earlier object of this owner's name. */
+export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
+  const controller = controllerOf(object);
+  if (!controller) return true;
+  return (
+    controller.kind === owner.kind && controller.name === owner.metadata.name && controller.uid !== owner.metadata.uid
+  );
+}
+
+/** The metadata patch by which an owner takes back an orphan. */
+export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => ({
+  annotations: { [Annotation.adopted]: kind === Machine.kind ? "pending" : "true" },
+  ownerReferences: [
+    ...(metadata.ownerReferences ?? []).filter(({ uid, controller }) => !controller && uid !== owner.metadata.uid),
+    controlledBy(owner),
+  ],
+});
+
+/** Nothing is known of its instance yet, so no Machine is deleted on its account. */
+export const isPendingAdoption = (machine: Machine) =>
+  annotationOf(machine, Annotation.adopted) === "pending" && !isDeleting(machine);
+
+const isRunning = (machine: Machine) => isTrue(machine, "InfrastructureReady");
+
+const GONE: string[] = [InstanceReason.lost, InstanceReason.failed];
+const isGone = (machine: Machine) => GONE.includes(conditionOf(machine, "InfrastructureReady")?.reason ?? "");
+
+const creationOf = ({ metadata }: Machine) => Date.parse(metadata.creationTimestamp);
+
+/** The Machines that are too many because of these, whose instances have just been looked for. Pure. */
+function displacedBy(checked: readonly Machine[], machines: readonly Machine[], desired: number): Machine[] {
+  const staying = machines.filter(
+    (machine) =>
+      !isDeleting(machine) &&
+      !hasAnnotation(machine, Annotation.deleteMachine) &&
+      (checked.includes(machine) || !isPendingAdoption(machine)),
+  );
+  const arrivedAt = Math.max(...checked.map(creationOf));
+  const substitutes = staying
+    .filter((machine) => !hasAnnotation(machine, Annotation.adopted) && creationOf(machine) <= arrivedAt)
+    .toSorted((a, b) => oldestFirst(b, a));
+  const candidates = [...staying.filter((machine) => checked.includes(machine) && isGone(machine)), ...substitutes];
+  return candidates.slice(0, Math.max(0, Math.min(staying.length - desired, checked.length)));
+}
+
+/** Gives the surplus the annotation that makes a scale-down take it first, and then completes the adoptions. */
+export async function completeAdoptions(objects: Objects, machines: readonly Machine[], desired: number) {
+  const checked = machines.filter((machine) => isPendingAdoption(machine) && (isRunning(machine) || isGone(machine)));
+  if (checked.length === 0) return;
+  const displaced = displacedBy(checked, machines, desired);
+  const annotate = (machine: Machine) => {
+    const annotations = {
+      [Annotation.deleteMachine]: displaced.includes(machine) ? "surplus after a restore" : undefined,
+      [Annotation.adopted]: checked.includes(machine) ? "true" : undefined,
+    };
+    return objects.patch(Machine, machine, { metadata: { annotations } });
+  };
+  await inParallel(displaced, annotate);
+  await inParallel(
+    checked.filter((machine) => !displaced.includes(machine)),
+    annotate,
+  );
+}

@@ -1,0 +1,85 @@
+import { acceptance, conditionOf, type Stamp, type Verdict, withVerdicts } from "../../api/conditions.ts";
+import { type ContractObject, isProvisioned } from "../../api/contract.ts";
+import type { Hold } from "../../api/hold.ts";
+import { applyMergePatch, type Fields } from "../../api/json.ts";
+import type { Kind } from "../../api/kind.ts";
+import { Annotation, Finalizer, infrastructureFinalizer, Label } from "../../api/names.ts";
+import type { ResourceType } from "../../api/object.ts";
+import { refusalOf } from "../../api/validate.ts";
+import { identityOf } from "../../reconciler/identity.ts";
+import { recovered, recoveryCopyOf, withRecoveryCopy } from "../../reconciler/recovery.ts";
+import { pausedVerdict } from "../../reconciler/status.ts";
+import type { Pass } from "../../runtime/controller.ts";
+
+export type InfraKind = Omit<Kind, keyof ResourceType> &
+  ResourceType<ContractObject> & {
+    /** Fields of the spec that say what was provisioned, besides the immutable ones. */
+    recordedFields?: readonly string[];
+  };
+
+/** The engine reads a provider's objects through the field contract alone. */
+export const asInfraKind = (kind: Kind) => kind as unknown as InfraKind;
+
+export interface InfraReport {
+  /** Left as it is when absent. */
+  ready?: Verdict;
+  pause?: Hold;
+  fields?: Fields;
+  /** A person should hear of it. */
+  alarming?: boolean;
+}
+
+const stampFor = ({ clock }: Pass, kind: InfraKind, { metadata }: ContractObject): Stamp => ({
+  now: clock.now(),
+  generation: metadata.generation,
+  legacy: kind.contract === "v1beta1",
+});
+
+function withCopy(pass: Pass, kind: InfraKind, stored: ContractObject, status: ContractObject["status"]) {
+  if (!identityOf(stored)) return status;
+  const object = recovered(stored);
+  const { immutable = [], recordedFields = [] } = kind;
+  // Until it is provisioned, an ID may be a mistake that its author wants to take out.
+  const copied = recoveryCopyOf(stored)?.fields ?? {};
+  const binding = recordedFields.filter((field) => field in copied || isProvisioned({ ...object, status }));
+  const essentials = {
+    annotations: [Annotation.identity, Annotation.launch],
+    labels: [Label.clusterName, Label.hostedCluster],
+    finalizers: [infrastructureFinalizer(kind.kind), Finalizer.hosted],
+    fields: [...immutable, ...binding],
+  };
+  const conditions = withRecoveryCopy(status?.conditions, object, essentials, stampFor(pass, kind, object));
+  return { ...status, conditions };
+}
+
+/** Brings the recovery copy up to date, and reports nothing. */
+export const saveRecoveryCopy = (pass: Pass, kind: InfraKind, object: ContractObject) =>
+  pass.objects.setStatus(kind, object, withCopy(pass, kind, object, { ...emptyStatus(kind), ...object.status }));
+
+/** Upstream's CRDs of the v1beta1 contract require `ready`. */
+const emptyStatus = (kind: InfraKind) => (kind.contract === "v1beta1" ? { ready: false } : {});
+
+/** Writes status in the form of the kind's contract version. */
+export async function reportInfra(pass: Pass, kind: InfraKind, object: ContractObject, report: InfraReport) {
+  const { ready, pause, fields = {} } = report;
+  const stamp = stampFor(pass, kind, object);
+  const verdicts = {
+    ...(ready && { Ready: ready }),
+    Paused: pausedVerdict(pause),
+    SpecAccepted: acceptance(refusalOf(kind as Kind, object)),
+  };
+
+  const status = { ...(applyMergePatch(object.status, fields) as ContractObject["status"]) };
+  status.conditions = withVerdicts(status.conditions, verdicts, stamp);
+  if (stamp.legacy)
+    status.ready = ready && ready.status !== "Unknown" ? ready.status === "True" : (status.ready ?? false);
+  else if (ready?.status === "True") status.initialization = { provisioned: true };
+
+  // A move checks that the status of a paused object stays as it arrived.
+  const frozen = pause !== undefined && recoveryCopyOf(object) !== undefined;
+  const written = await pass.objects.setStatus(kind, object, frozen ? status : withCopy(pass, kind, object, status));
+  if (report.alarming && ready && conditionOf(object, "Ready")?.reason !== ready.reason) {
+    await pass.event({ type: "Warning", reason: ready.reason, message: ready.message });
+  }
+  return written;
+}

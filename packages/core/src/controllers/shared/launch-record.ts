@@ -1,0 +1,52 @@
+import * as z from "zod";
+import { unknown } from "../../api/conditions.ts";
+import { readJson } from "../../api/json.ts";
+import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
+import { annotationOf, type KubeObject, type ResourceType } from "../../api/object.ts";
+import { identityOf } from "../../reconciler/identity.ts";
+import { recovered } from "../../reconciler/recovery.ts";
+import { type Objects, withFinalizer } from "../../runtime/client.ts";
+
+/** Stored in users' clusters: fields may be added, and none may change its meaning. */
+const launchRecord = z.object({
+  /** Where it lives. Absent on an adopted machine until its instance has been seen. */
+  account: z.string().optional(),
+  /** What the provider resolved. Absent on a machine that was adopted. */
+  inputs: z.unknown().optional(),
+  /** When the last create that may have taken effect was sent. Absent when each one was refused. */
+  sentAt: z.iso.datetime().optional(),
+});
+
+export type LaunchRecord = z.infer<typeof launchRecord>;
+
+/** Throws for a record that cannot be read: "never launched" would be a dangerous guess. */
+export function launchRecordOf(object: KubeObject): LaunchRecord | undefined {
+  const text = annotationOf(recovered(object), Annotation.launch);
+  if (text === undefined || !identityOf(object)) return undefined;
+  const record = readJson(text, launchRecord);
+  if (!record) throw new Error(`The annotation ${Annotation.launch} has been damaged; restore it from a backup`);
+  return record;
+}
+
+export const recordAnnotations = (identity: string, record: LaunchRecord) => ({
+  [Annotation.identity]: identity,
+  [Annotation.launch]: JSON.stringify(record),
+});
+
+/** One write makes the object responsible for whatever the cloud holds under its identity. */
+export const writeRecord = <T extends KubeObject>(
+  objects: Objects,
+  type: ResourceType<T>,
+  object: T,
+  identity: string,
+  record: LaunchRecord,
+) =>
+  objects.patch(type, object, {
+    metadata: {
+      annotations: recordAnnotations(identity, record),
+      finalizers: withFinalizer(object, infrastructureFinalizer(type.kind)),
+    },
+  });
+
+export const wrongAccount = (recorded: string, current: string) =>
+  unknown("WrongAccount", `This lives in ${recorded}, but the credentials lead to ${current}; restore the right ones`);

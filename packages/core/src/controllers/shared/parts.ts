@@ -1,0 +1,119 @@
+// A part is an object that another names in its spec and is responsible for: an InfraMachine, a control plane.
+
+import { conditionOf, no, type Verdict, verdictOf, yes } from "../../api/conditions.ts";
+import type { ContractObject, TemplateObject } from "../../api/contract.ts";
+import type { Fields } from "../../api/json.ts";
+import { Annotation, Label } from "../../api/names.ts";
+import {
+  beside,
+  controlledBy,
+  controllerOf,
+  type Draft,
+  type DraftMeta,
+  qualifiedKind,
+  typeOf,
+  isDeleting,
+  type KubeObject,
+  type ResourceType,
+} from "../../api/object.ts";
+import type { TypedReference } from "../../api/schema.ts";
+import { recover } from "../../reconciler/recovery.ts";
+import { typeOfReferenced } from "../../reconciler/references.ts";
+import type { Pass } from "../../runtime/controller.ts";
+
+export interface Part {
+  ref: TypedReference;
+  /** Absent where the store does not serve the kind. */
+  type?: ResourceType<ContractObject>;
+  /** Absent also where it belongs to another. */
+  object?: ContractObject;
+  /** Why there is no object. */
+  absence?: string;
+  /** No such object exists, so one could be made. */
+  missing?: boolean;
+}
+
+export const titleOfPart = ({ ref }: Part) => `${ref.kind} ${ref.name}`;
+
+/** Copied YAML can name the part of another object, which must then be neither used nor deleted. */
+function rivalOwner(owner: KubeObject, object: KubeObject): string | undefined {
+  const controller = controllerOf(object);
+  return controller?.kind === owner.kind && controller.name !== owner.metadata.name ? controller.name : undefined;
+}
+
+function partOf(owner: KubeObject, part: Pick<Part, "ref" | "type">, object: ContractObject | undefined): Part {
+  if (!object) return { ...part, missing: true, absence: `${titleOfPart(part)} does not exist` };
+  const rival = rivalOwner(owner, object);
+  return rival ? { ...part, absence: `${titleOfPart(part)} belongs to ${owner.kind} ${rival}` } : { ...part, object };
+}
+
+export async function readPart(pass: Pass, owner: KubeObject, ref: TypedReference): Promise<Part> {
+  const type = await typeOfReferenced<ContractObject>(pass, ref);
+  if (!type) return { ref, absence: `The kind ${ref.kind}.${ref.apiGroup} is not installed: add its provider` };
+  return partOf(owner, { ref, type }, await pass.objects.get(type, beside(owner, ref.name)));
+}
+
+/** A new object with a template's contents, and these marks and owners besides. */
+export function cloneOf(
+  template: TemplateObject,
+  name: string,
+  clusterName: string,
+  extra: Omit<DraftMeta, "name">,
+): Draft<ContractObject> {
+  const { metadata: own, spec = {} } = template.spec?.template ?? {};
+  const origin = {
+    [Annotation.clonedFromName]: template.metadata.name,
+    [Annotation.clonedFromGroupKind]: qualifiedKind(typeOf(template)),
+  };
+  const labels = { ...own?.labels, ...extra.labels, [Label.clusterName]: clusterName };
+  return {
+    metadata: {
+      ...extra,
+      ...beside(template, name),
+      labels,
+      annotations: { ...own?.annotations, ...extra.annotations, ...origin },
+    },
+    spec,
+  };
+}
+
+/** Providers wait for this owner and label before they act. */
+export async function claimPart(pass: Pass, owner: KubeObject, clusterName: string, part: Part, metadata: Fields = {}) {
+  const { type, object } = part;
+  if (!type || !object || isDeleting(object)) return part;
+  const { ownerReferences = [] } = object.metadata;
+  const ours = controllerOf(object)?.uid === owner.metadata.uid;
+  const others = ownerReferences.filter((other) => !other.controller && other.uid !== owner.metadata.uid);
+  const claim = {
+    ...metadata,
+    labels: { ...(metadata.labels as Fields), [Label.clusterName]: clusterName },
+    ownerReferences: ours ? undefined : [...others, controlledBy(owner)],
+  };
+  return { ...part, object: await pass.objects.patch(type, object, { metadata: claim }) };
+}
+
+/** Deletes the part. True once the store itself has confirmed that it is gone. */
+export async function removePart(pass: Pass, owner: KubeObject, part: Part | undefined): Promise<boolean> {
+  if (!part?.type) return true;
+  const { type, ref } = part;
+  const { object } = part.missing ? partOf(owner, part, await pass.objects.fetch(type, beside(owner, ref.name))) : part;
+  // Without its finalizer it would go at once, and leave its resources behind.
+  if (object) await pass.objects.delete(type, await recover(pass.objects, type, object));
+  return !object;
+}
+
+/** The part's own Ready condition, or, where it has none, whether it is done. */
+export function readinessOf(part: Part, isDone: (object: ContractObject) => boolean, type = "Ready"): Verdict {
+  const { object, absence } = part;
+  if (!object) return no("DoesNotExist", absence);
+  const own = verdictOf(conditionOf(object, type));
+  if (own && own.status !== "True") return { ...own, message: own.message || `${titleOfPart(part)} is not ready` };
+  if (isDone(object)) return yes("Ready");
+  return no("NotReady", object.status?.failureMessage ?? `Waiting for ${titleOfPart(part)}`);
+}
+
+/** What a part that is being deleted is waiting for. */
+export function farewellOf(part: Part): string {
+  const { status, message } = conditionOf(part.object, "Ready") ?? {};
+  return `Waiting for ${titleOfPart(part)} to go${status !== "True" && message ? `: ${message}` : ""}`;
+}

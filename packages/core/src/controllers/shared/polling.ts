@@ -1,0 +1,26 @@
+import { digest } from "../../api/json.ts";
+import type { ProviderError } from "../../sdk/errors.ts";
+
+/** At rest, a look this often notices a vanished instance. */
+export const RESTING_POLL_MS = 60_000;
+
+/**
+ * The next beat of an account's pulse. Its machines all look on the same beat, so that their questions
+ * become one batch, while different accounts beat at different times.
+ */
+export function nextBeat(now: number, periodMs: number, account: string): number {
+  const phase = Number.parseInt(digest(account, 8), 16) % periodMs;
+  return now + periodMs - ((now + phase) % periodMs);
+}
+
+/** Only a person can mend the last two, so asking again soon is of no use. */
+const FIRST_RETRY_MS = {
+  Transient: 1_000,
+  Throttled: 2_000,
+  NoCapacity: 8_000,
+  InvalidSpec: 16_000,
+  Unauthorized: 16_000,
+};
+
+export const retryPeriod = ({ reason }: ProviderError, failures: number) =>
+  Math.min(FIRST_RETRY_MS[reason] * 2 ** (failures - 1), RESTING_POLL_MS);

@@ -1,0 +1,107 @@
+// A general backup tool creates objects one by one, in any order, with new UIDs and without owners or status. An owner
+// that arrives that way waits for its children, since it would otherwise make new ones in their place.
+
+import { formatDuration } from "../../api/duration.ts";
+import { digest } from "../../api/json.ts";
+import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../../api/kinds/machine-set.ts";
+import { Annotation } from "../../api/names.ts";
+import {
+  annotationOf,
+  controllerOf,
+  hasAnnotation,
+  keyOf,
+  type KubeObject,
+  type ResourceType,
+} from "../../api/object.ts";
+import type { Pass } from "../../runtime/controller.ts";
+
+const RESTORED = "restored";
+
+/** How long an owner waits for the next child. */
+const RESTORE_PATIENCE_MS = 120_000;
+const CLOCK_ALLOWANCE_MS = 180_000;
+
+type Owner = KubeObject & { status?: { observedGeneration?: number } };
+
+const markFor = (owner: Owner, value: string) => `${digest(keyOf(owner.metadata), 12)}/${value}`;
+
+/** What an earlier release, or Cluster API's own manager, leaves on an owner that it has reconciled. */
+function hasTracesOfAManager(owner: Owner): boolean {
+  if (owner.kind === MachineDeployment.kind) return hasAnnotation(owner, Annotation.revision);
+  // A deployment creates its sets with their finalizer.
+  if (owner.kind === MachineSet.kind && controllerOf(owner) && !hasAnnotation(owner, Annotation.adopted)) return false;
+  return owner.metadata.finalizers?.some((name) => /cluster\.x-k8s\.io|ironherd\.io/.test(name)) ?? false;
+}
+
+/** The owner had another UID before, and may still lack children that it had then. */
+export function isRestored(owner: Owner): boolean {
+  const mark = annotationOf(owner, Annotation.claimedAs);
+  const hasStatus = owner.status?.observedGeneration !== undefined;
+  if (mark === undefined) return !hasStatus && hasTracesOfAManager(owner);
+  if (mark === markFor(owner, RESTORED)) return true;
+  // Our own move brings the status, and ends its pause only when every child is there.
+  if (hasStatus && hasAnnotation(owner, Annotation.createdAt)) return false;
+  return mark.startsWith(markFor(owner, "")) && mark !== markFor(owner, owner.metadata.uid);
+}
+
+/** For the patch that adds the owner's finalizer, which must come before its first child and its first status. */
+export const claimedAs = (owner: Owner) => ({
+  [Annotation.claimedAs]: markFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
+});
+
+export interface Arrivals {
+  /** Any count that changes when a child arrives. */
+  count: number;
+  /** What has not arrived yet, if anything. */
+  missing: string | undefined;
+}
+
+/** The waits of one controller's restored owners. They count by this manager's clock, so a restart begins them again. */
+export class RestoreWaits {
+  readonly #waits = new Map<string, { progress: string; until: number }>();
+
+  /** Returns why the owner may create no child yet. Otherwise it ends the wait for good. */
+  async check<T extends Owner>(
+    { objects, clock, subscriber }: Pass,
+    type: ResourceType<T>,
+    owner: T,
+    { count, missing }: Arrivals,
+  ): Promise<{ owner: T; waitingFor?: string }> {
+    if (!isRestored(owner)) return { owner };
+    const key = keyOf(owner.metadata);
+    const progress = `${owner.metadata.uid}/${count}`;
+    if (this.#waits.get(key)?.progress !== progress)
+      this.#waits.set(key, { progress, until: clock.now() + RESTORE_PATIENCE_MS });
+    const leftMs = this.#waits.get(key)!.until - clock.now();
+    if (missing !== undefined && leftMs > 0) {
+      subscriber.onClear(clock.after(leftMs, subscriber.wake));
+      const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_PATIENCE_MS)}`;
+      return { owner, waitingFor: `${owner.kind} ${owner.metadata.name} was restored, and ${missing}. ${limit}` };
+    }
+    const annotations = { [Annotation.claimedAs]: markFor(owner, owner.metadata.uid) };
+    const settled = await objects.patch(type, owner, { metadata: { annotations } });
+    this.forget(key);
+    return { owner: settled };
+  }
+
+  forget(key: string): void {
+    this.#waits.delete(key);
+  }
+}
+
+/**
+ * Whether an object that came without its owner is so new that a restore may still bring what belongs to it, such as
+ * the InfraMachine that alone knows a Machine's instance. The store's clock gave its age, and ours may be ahead.
+ */
+export function awaitsRestoredParts({ clock, subscriber }: Pass, object: KubeObject): boolean {
+  if (controllerOf(object) && !hasAnnotation(object, Annotation.adopted)) return false;
+  const leftMs = Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - clock.now();
+  if (leftMs > 0) subscriber.onClear(clock.after(leftMs, subscriber.wake));
+  return leftMs > 0;
+}
+
+export const machineArrivals = ({ length }: readonly KubeObject[], desired: number): Arrivals => ({
+  count: length,
+  missing: length < desired ? `waits for ${desired - length} of its ${desired} Machines` : undefined,
+});

@@ -1,0 +1,54 @@
+// Which changes to a template replace Machines, and which reach them in place.
+
+import { type Difference, differences } from "../../api/differences.ts";
+import { mergePatchBetween, nonEmpty } from "../../api/json.ts";
+import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import type { MachineSet } from "../../api/kinds/machine-set.ts";
+import type { MachineSpec } from "../../api/kinds/machine.ts";
+import { Annotation } from "../../api/names.ts";
+import { annotationOf, createdAt } from "../../api/object.ts";
+
+export const versionOf = ({ version }: MachineSpec) => version?.replace(/^v?/, "v");
+
+/** The user's intent and nothing computed, so that no upgrade of Ironherd replaces a machine. */
+export const intentOf = (spec: MachineSpec) => ({
+  version: versionOf(spec),
+  failureDomain: spec.failureDomain,
+  infrastructureRef: spec.infrastructureRef,
+  bootstrap: spec.bootstrap.configRef ? { configRef: spec.bootstrap.configRef } : spec.bootstrap,
+});
+
+type Rolling = Pick<MachineDeployment["spec"], "template" | "rollout">;
+
+/** `rollout.after`, once that time has come. */
+export function dueRestart({ rollout }: Rolling, now: number): string | undefined {
+  return rollout?.after !== undefined && Date.parse(rollout.after) <= now ? rollout.after : undefined;
+}
+
+export const setFacts = (set: MachineSet) => ({
+  intent: intentOf(set.spec.template.spec),
+  createdAt: createdAt(set),
+  madeForRestart: annotationOf(set, Annotation.rolloutAfter),
+});
+
+/** Why a set's Machines must be replaced. Nothing, where they are what the deployment wants. */
+export function outdatedBy(set: ReturnType<typeof setFacts>, wanted: Rolling, now: number): Difference[] {
+  const restart = dueRestart(wanted, now);
+  // The annotation decides where it can, as the store's clock and ours may disagree.
+  const restarted = restart !== undefined && set.madeForRestart !== restart && set.createdAt <= Date.parse(restart);
+  return [
+    ...differences(set.intent, intentOf(wanted.template.spec), "spec.template.spec"),
+    ...(restarted ? [{ field: "spec.rollout.after", from: set.madeForRestart, to: restart }] : []),
+  ];
+}
+
+export const inPlaceFields = ({ minReadySeconds, readinessGates, taints, deletion }: MachineSpec) => ({
+  minReadySeconds,
+  readinessGates: nonEmpty(readinessGates),
+  taints: nonEmpty(taints),
+  deletion: nonEmpty(deletion),
+});
+
+/** The patch to a Machine's spec that brings it up to date without replacing it. */
+export const inPlacePatch = (actual: MachineSpec, wanted: MachineSpec) =>
+  mergePatchBetween(inPlaceFields(actual), inPlaceFields(wanted));

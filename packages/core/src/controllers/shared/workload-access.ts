@@ -1,0 +1,44 @@
+import { type ContractObject, isProvisioned } from "../../api/contract.ts";
+import { messageOf } from "../../api/errors.ts";
+import { digest } from "../../api/json.ts";
+import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
+import type { Cluster } from "../../api/kinds/cluster.ts";
+import { kubeconfigSecretName } from "../../api/names.ts";
+import { beside, typeOf } from "../../api/object.ts";
+import { decodeText } from "../../api/text.ts";
+import { standInFor } from "../../modules/hosted/provider-view.ts";
+import { type Reader, readReferenced } from "../../reconciler/references.ts";
+import type { Host } from "../../sdk/context.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { openTenantStore } from "../../store/open.ts";
+import type { Store } from "../../store/store.ts";
+
+/** The way into a workload cluster. A new fingerprint means that the old connection no longer counts. */
+export type Access = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
+
+export async function accessTo(cluster: Cluster, pass: Reader, registry: Registry, host: Host): Promise<Access> {
+  const infra = standInFor(
+    registry,
+    await readReferenced<ContractObject>(pass, cluster, cluster.spec.infrastructureRef),
+  );
+  const actuator = infra && registry.providerOf(typeOf(infra))?.cluster;
+  const openWorkload = actuator?.openWorkload?.bind(actuator);
+  if (infra && openWorkload) {
+    if (!isProvisioned(infra)) return { missing: `${infra.kind} ${infra.metadata.name} is not provisioned` };
+    return { fingerprint: digest([infra.metadata.uid, infra.spec], 32), open: () => openWorkload(infra, host) };
+  }
+
+  const name = kubeconfigSecretName(cluster.metadata.name);
+  const secret = await pass.objects.get(Secret, beside(cluster, name));
+  const kubeconfig = secretBytes(secret, "value");
+  if (kubeconfig === undefined)
+    return { missing: `the Secret ${name} ${secret ? 'has no key "value"' : "does not exist"}` };
+  const open = async () => {
+    try {
+      return await openTenantStore(decodeText(kubeconfig));
+    } catch (error) {
+      throw new Error(`the Secret ${name} cannot be used: ${messageOf(error)}`);
+    }
+  };
+  return { fingerprint: digest(secret?.data?.value, 32), open };
+}

@@ -1,0 +1,173 @@
+// Wires every controller to one store.
+
+import { setMaxListeners } from "node:events";
+import { Machine } from "../api/kinds/machine.ts";
+import type { ObjectRef } from "../api/object.ts";
+import { AddonController } from "../controllers/addons/controller.ts";
+import { BootstrapController } from "../controllers/bootstrap/controller.ts";
+import { ClusterController } from "../controllers/cluster/controller.ts";
+import { ControlPlaneController } from "../controllers/control-plane/controller.ts";
+import { credentialsControllers } from "../controllers/credentials/controller.ts";
+import { startReleaseQueue } from "../controllers/credentials/release.ts";
+import { HealthCheckController } from "../controllers/health-check/controller.ts";
+import { InfraClusterController } from "../controllers/infra-cluster/controller.ts";
+import { capacityControllers } from "../controllers/infra-machine/capacity.ts";
+import { InfraMachineController } from "../controllers/infra-machine/controller.ts";
+import { MachineDeploymentController } from "../controllers/machine-deployment/controller.ts";
+import { MachineSetController } from "../controllers/machine-set/controller.ts";
+import { MachineController } from "../controllers/machine/controller.ts";
+import { Workloads } from "../controllers/shared/workloads.ts";
+import { readCloudFacts } from "../modules/hosted/cloud-config/cluster.ts";
+import { cloudConfigDelivery } from "../modules/hosted/cloud-config/delivery.ts";
+import { HostedClusterController } from "../modules/hosted/cluster-controller.ts";
+import { externalInfraController } from "../modules/hosted/external-infra.ts";
+import { NodePoolController } from "../modules/hosted/pool-controller.ts";
+import { Cache } from "../runtime/cache.ts";
+import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
+import { type Controller, type Pass, startController } from "../runtime/controller.ts";
+import type { Leadership } from "../runtime/leader-election.ts";
+import { type Logger, silentLogger } from "../runtime/logger.ts";
+import type { Headcount, Metrics } from "../runtime/metrics.ts";
+import { Types } from "../runtime/rest-mapper.ts";
+import { createHost, type Host } from "../sdk/context.ts";
+import { isActuator } from "../sdk/control-plane.ts";
+import type { Registry } from "../sdk/registry.ts";
+import { type Environment, userStateDirectory } from "../store/open.ts";
+import type { Store } from "../store/store.ts";
+
+export interface EngineOptions {
+  store: Store;
+  registry: Registry;
+  /** Act on these clusters and no others. */
+  clusters?: readonly ObjectRef[];
+  /** Act on this namespace and no other. */
+  namespace?: string;
+  /** Act only on the clusters whose label `cluster.x-k8s.io/watch-filter` has this value. */
+  watchFilter?: string;
+  metrics?: Metrics;
+  /** What providers read their settings from: the process's own unless set. */
+  env?: Environment;
+  /** Where providers may keep files: the user's state folder unless set. */
+  stateDirectory?: string;
+  clock?: Clock;
+  log?: Logger;
+}
+
+export interface Engine {
+  /** No pass is under way or due. */
+  readonly idle: boolean;
+  headcount(): Headcount[];
+  /** Lets the passes under way end, and aborts their calls if they take longer than this. */
+  stop(graceMs: number): Promise<void>;
+}
+
+export function hostFor(options: Omit<EngineOptions, "store" | "registry">) {
+  const { env = process.env, clock = systemClock, log = silentLogger } = options;
+  return createHost({ env, clock, log, stateDirectory: options.stateDirectory ?? userStateDirectory(env) });
+}
+
+function controllersFor(registry: Registry, host: Host): Controller[] {
+  const workloads = new Workloads(registry, host);
+  const reach = {
+    workloadOf: workloads.of.bind(workloads),
+    cloudOf: (pass: Pass, cluster: ObjectRef) => readCloudFacts(pass, registry, cluster),
+  };
+  return [
+    workloads,
+    new ClusterController(registry, workloads),
+    new AddonController(workloads),
+    new MachineDeploymentController(),
+    new MachineSetController(registry),
+    new MachineController(registry, workloads),
+    new HealthCheckController(workloads),
+    new HostedClusterController(registry),
+    new NodePoolController(registry),
+    externalInfraController(registry),
+    cloudConfigDelivery(registry, workloads),
+    ...registry.providers.flatMap((provider) => [
+      ...(provider.cluster ? [new InfraClusterController(provider.cluster, host)] : []),
+      ...(provider.machine ? [new InfraMachineController(provider.machine, registry, host)] : []),
+      ...capacityControllers(provider, registry, host),
+      ...(provider.bootstrap ? [new BootstrapController(provider.bootstrap, host, reach)] : []),
+      ...(isActuator(provider.controlPlane)
+        ? [new ControlPlaneController(provider.controlPlane, registry, reach, host)]
+        : []),
+      ...(provider.controllers?.(host, registry) ?? []),
+    ]),
+  ];
+}
+
+function headcountOf(machines: readonly Machine[]): Headcount[] {
+  const counts = new Map<string, Headcount>();
+  for (const {
+    metadata: { namespace = "" },
+    spec: { clusterName: cluster },
+    status: { phase = "Pending" } = {},
+  } of machines) {
+    const key = [namespace, cluster, phase].join("/");
+    counts.set(key, { namespace, cluster, phase, machines: (counts.get(key)?.machines ?? 0) + 1 });
+  }
+  return [...counts.values()];
+}
+
+/** The same store, which looks at the lease before each call. */
+const fenced = (store: Store, checkLease: () => void): Store =>
+  new Proxy(store, {
+    get(_, name) {
+      const member: unknown = Reflect.get(store, name);
+      if (typeof member !== "function") return member;
+      return (...args: unknown[]): unknown => (checkLease(), member.apply(store, args));
+    },
+  });
+
+/** The caller must hold the lease. Losing it aborts every call at once. */
+export function startEngine(options: EngineOptions, leadership: Leadership): Engine {
+  const { registry, clusters, namespace } = options;
+  const store = fenced(options.store, leadership.check);
+  const host = hostFor(options);
+  const { clock, log } = host;
+  const { controller: calls, unlink } = childOf(leadership.lost);
+  setMaxListeners(0, calls.signal);
+
+  // A cache of this term's own: its first lists hold all that the last leader wrote.
+  const cache = new Cache({ store, clock, log, byNamespace: (clusters ?? namespace) !== undefined });
+  const runtime = {
+    cache,
+    types: new Types(store, clock, registry.kinds),
+    clock,
+    log,
+    clusters,
+    namespace,
+    watchFilter: options.watchFilter,
+    metrics: options.metrics,
+    signal: calls.signal,
+    checkLease: leadership.check,
+  };
+  const releases = startReleaseQueue(registry, runtime);
+  const controllers = [
+    ...controllersFor(registry, host),
+    ...credentialsControllers(registry, (secret) => releases.add(secret)),
+  ];
+  const running = controllers.map((controller) => startController(controller, runtime));
+
+  return {
+    get idle() {
+      return releases.idle && running.every(({ idle }) => idle);
+    },
+    headcount: () =>
+      headcountOf(running[controllers.findIndex(({ type }) => type === Machine)]!.objects() as Machine[]),
+    async stop(graceMs) {
+      const abort = () => {
+        calls.abort(new Error("the manager is stopping"));
+        cache.stop();
+      };
+      const cancel = clock.after(graceMs, abort);
+      await Promise.all([...running, releases].map((controller) => controller.stop()));
+      cancel();
+      abort();
+      unlink();
+      for (const controller of controllers) await controller.close?.();
+      await host.close();
+    },
+  };
+}

@@ -1,0 +1,58 @@
+// Go controllers know nothing of our lease, so it is for us to stand back from theirs.
+
+import { Lease } from "../api/kinds/builtin.ts";
+import { keyOf } from "../api/object.ts";
+import type { Clock } from "../runtime/clock.ts";
+import { follow } from "../runtime/follow.ts";
+import type { Registry } from "../sdk/registry.ts";
+import { CORE_COUNTERPART, type Counterpart } from "../sdk/upstream.ts";
+import { ignoring } from "../store/errors.ts";
+import type { Store } from "../store/store.ts";
+
+interface Lookout {
+  store: Store;
+  registry: Registry;
+  clock: Clock;
+}
+
+function refusal(registry: Registry, counterpart: Counterpart, lease: Lease): Error {
+  const ours = registry.providers.find(({ replaces }) => replaces?.includes(counterpart));
+  const otherwise = ours ? `, or leave its kinds to it with --without-provider ${ours.name}` : "";
+  const holder = `the Go controller of ${counterpart.name} holds the Lease ${keyOf(lease.metadata)}`;
+  return new Error(
+    `${holder}, and would act on the same objects: stop it and wait for the Lease to expire${otherwise}`,
+  );
+}
+
+/** Go managers leave their name in a lease when they stop. */
+const isFresh = ({ spec }: Lease, now: number) =>
+  Boolean(spec?.holderIdentity) && Date.parse(spec?.renewTime ?? "") + (spec?.leaseDurationSeconds ?? 15) * 1_000 > now;
+
+export async function assertNoRival({ store, registry, clock }: Lookout, signal: AbortSignal): Promise<void> {
+  if (store.home === "embedded") return;
+  const looks = [CORE_COUNTERPART, ...registry.counterparts].map(async (counterpart) => {
+    const page = await store
+      .list(Lease, { name: counterpart.lease, signal })
+      .catch(ignoring("Forbidden", "Unavailable"));
+    const held = page?.items.find((lease) => isFresh(lease, clock.now()));
+    if (held) throw refusal(registry, counterpart, held);
+  });
+  await Promise.all(looks);
+}
+
+/** Tells of a rival that renews its lease, whatever its clock says, until the signal is aborted. */
+export function watchForRivals(
+  { store, registry, clock }: Lookout,
+  signal: AbortSignal,
+  onRival: (why: Error) => void,
+) {
+  const watch = async (counterpart: Counterpart) => {
+    for await (const event of follow({ store, clock, type: Lease, scope: { name: counterpart.lease } }, signal)) {
+      const listed = event.type === "replaced" ? event.items.find((lease) => isFresh(lease, clock.now())) : undefined;
+      const held = event.type === "applied" && event.object.spec?.holderIdentity ? event.object : listed;
+      if (held) onRival(refusal(registry, counterpart, held));
+    }
+  };
+  if (store.home === "kubernetes")
+    for (const counterpart of [CORE_COUNTERPART, ...registry.counterparts]) void watch(counterpart);
+}

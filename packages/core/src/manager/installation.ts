@@ -1,0 +1,72 @@
+// What is installed in a management cluster: CRDs and managers.
+
+import { Deployment, Lease } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../api/kinds/machine-set.ts";
+import { Machine } from "../api/kinds/machine.ts";
+import { Label } from "../api/names.ts";
+import { apiVersionOf, type ResourceType, titleOf } from "../api/object.ts";
+import { someOf } from "../api/words.ts";
+import type { Check } from "../sdk/doctor.ts";
+import type { Registry } from "../sdk/registry.ts";
+import { CORE_COUNTERPART } from "../sdk/upstream.ts";
+import { isStoreError } from "../store/errors.ts";
+import type { CallOptions, Store } from "../store/store.ts";
+
+const notServed = (store: Store, kind: ResourceType) =>
+  `${store.location} does not serve ${kind.kind} in ${apiVersionOf(kind)}: run "ironherd install --crds-only", or use --state for the embedded store`;
+
+export async function assertInstalled(
+  store: Store,
+  kinds: readonly ResourceType[] = [Cluster, Machine, MachineSet, MachineDeployment],
+) {
+  if (store.home === "embedded") return;
+  const served = await Promise.all(kinds.map((kind) => store.discover(kind)));
+  const missing = kinds.find((_, index) => !served[index]);
+  if (missing) throw new Error(notServed(store, missing));
+}
+
+const MANAGER_LABELS: Record<string, string>[] = [
+  { "app.kubernetes.io/name": "ironherd" },
+  { [Label.provider]: "cluster-api" },
+];
+
+/**
+ * Names the manager that is installed, ours or Cluster API's, running or not. Not being allowed to look
+ * counts as having found one: a laptop must never become production's manager by accident.
+ */
+export async function findInstalledManager(store: Store, options: CallOptions = {}): Promise<string | undefined> {
+  if (store.home === "embedded") return undefined;
+  try {
+    const pages = await Promise.all([
+      ...MANAGER_LABELS.map((matchLabels) => store.list(Deployment, { ...options, selector: { matchLabels } })),
+      store.list(Lease, { ...options, name: CORE_COUNTERPART.lease }),
+    ]);
+    const [found] = pages.flatMap((page) => page.items);
+    return found && titleOf(found);
+  } catch (error) {
+    if (!isStoreError(error, "Forbidden")) throw error;
+    return "one that you are not allowed to look for";
+  }
+}
+
+export async function checkInstallation(store: Store, registry: Registry): Promise<Check[]> {
+  if (store.home === "embedded") return [{ subject: "store", result: "ok", message: "embedded; commands do the work" }];
+  const served = await Promise.all(registry.kinds.map((kind) => store.discover(kind)));
+  const missing = registry.kinds.filter((_, index) => !served[index]).map(({ kind }) => kind);
+  const manager = await findInstalledManager(store);
+  return [
+    { subject: "store", result: "ok", message: `${store.location} answers` },
+    missing.length === 0
+      ? { subject: "CRDs", result: "ok", message: `all ${registry.kinds.length} are served` }
+      : {
+          subject: "CRDs",
+          result: missing.includes(Cluster.kind) ? "failed" : "warning",
+          message: `not served: ${someOf(missing)}. Run "ironherd install"`,
+        },
+    manager
+      ? { subject: "manager", result: "ok", message: `${manager} is installed` }
+      : { subject: "manager", result: "warning", message: `none is installed, so work stops when a command ends` },
+  ];
+}

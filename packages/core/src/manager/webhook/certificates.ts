@@ -1,0 +1,99 @@
+// The webhook's own authority. It lives in a Secret that all replicas share; each makes its own certificate from it.
+
+import { X509Certificate } from "node:crypto";
+import { crdNameOf } from "../../api/crd.ts";
+import { valueAt } from "../../api/json.ts";
+import { CustomResourceDefinition, Secret, secretBytes } from "../../api/kinds/builtin.ts";
+import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
+import { labelOf } from "../../api/object.ts";
+import type { KeyPair } from "../../pki.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { ignoring } from "../../store/errors.ts";
+import { pinnedTo, type Store } from "../../store/store.ts";
+
+const DAY_MS = 86_400_000;
+const AUTHORITY_DAYS = 3_650;
+/** A successor is trusted for a year before it signs anything, so no replica is ever ahead of the API server. */
+const SUCCESSOR_DAYS = 730;
+const RETIREMENT_DAYS = 365;
+const SERVING_DAYS = 30;
+const KEY = "authorities.json";
+const algorithm = "ECDSA-P256";
+
+export interface CertificateOptions {
+  store: Store;
+  registry: Registry;
+  /** Where the Secret is kept. */
+  systemNamespace: string;
+  signal: AbortSignal;
+}
+
+const daysLeft = ({ certificate }: KeyPair, now: number) =>
+  (Date.parse(new X509Certificate(certificate).validTo) - now) / DAY_MS;
+
+/** Oldest first. Throws a conflict where another replica was quicker. */
+async function keepAuthorities({ store, systemNamespace: namespace, signal }: CertificateOptions, now: number) {
+  const metadata = { namespace, name: "ironherd-webhook" };
+  const secret = await store.get(Secret, metadata, { signal });
+  const stored = JSON.parse(secretBytes(secret, KEY)?.toString() ?? "[]") as KeyPair[];
+  const valid = stored.filter((authority) => daysLeft(authority, now) > 0);
+  if (valid.some((authority) => daysLeft(authority, now) > SUCCESSOR_DAYS)) return valid;
+
+  const { newAuthority } = await import("../../pki.ts");
+  const authorities = [
+    ...valid,
+    await newAuthority(`ironherd-webhook-${now}`, { now, days: AUTHORITY_DAYS, algorithm }),
+  ];
+  const data = { [KEY]: Buffer.from(JSON.stringify(authorities)).toString("base64") };
+  if (secret) await store.patch(Secret, metadata, pinnedTo(secret, { data }), { signal });
+  else await store.create(Secret, { metadata, data }, { signal });
+  return authorities;
+}
+
+interface ClientConfig {
+  url?: string;
+  service?: { namespace: string; name: string };
+  caBundle?: string;
+}
+
+/** Returns the names under which the API server will call. Another installation's CRDs are left alone. */
+async function publishBundle(
+  { store, registry, signal }: CertificateOptions,
+  authorities: KeyPair[],
+): Promise<string[]> {
+  const caBundle = Buffer.from(authorities.map(({ certificate }) => certificate).join("")).toString("base64");
+  const hosts = registry.kinds
+    .filter(({ convertsFrom = {} }) => Object.keys(convertsFrom).length > 0)
+    .map(async (kind) => {
+      const ref = { name: crdNameOf(kind) };
+      const crd = await store.get(CustomResourceDefinition, ref, { signal }).catch(ignoring("NotFound"));
+      const client = valueAt(crd, ["spec", "conversion", "webhook", "clientConfig"]) as ClientConfig | undefined;
+      if (!crd || !client || labelOf(crd, Label.managedBy) !== MANAGED_BY_IRONHERD) return [];
+      if (client.caBundle !== caBundle)
+        await store.patch(
+          CustomResourceDefinition,
+          ref,
+          { spec: { conversion: { webhook: { clientConfig: { caBundle } } } } },
+          { signal },
+        );
+      const { service, url = "" } = client;
+      return [service ? `${service.name}.${service.namespace}.svc` : new URL(url).hostname.replaceAll(/[[\]]/g, "")];
+    });
+  return [...new Set((await Promise.all(hosts)).flat())].toSorted();
+}
+
+export interface Serving extends KeyPair {
+  /** What it was made from. */
+  basis: string;
+}
+
+/** The certificate to serve with from now on. Undefined while no CRD calls the webhook. */
+export async function renewServing(options: CertificateOptions, present: Serving | undefined, now: number) {
+  const authorities = await keepAuthorities(options, now);
+  const hosts = await publishBundle(options, authorities);
+  const signer = authorities.find((authority) => daysLeft(authority, now) > RETIREMENT_DAYS)!;
+  const basis = [signer.certificate, ...hosts].join();
+  if (hosts.length === 0 || (present?.basis === basis && daysLeft(present, now) > SERVING_DAYS / 2)) return present;
+  const { newServer } = await import("../../pki.ts");
+  return { ...(await newServer(signer, hosts, { now, days: SERVING_DAYS, algorithm })), basis };
+}

@@ -1,0 +1,100 @@
+import { once, setMaxListeners } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createServer } from "node:https";
+import type { AddressInfo } from "node:net";
+import { messageOf } from "../../api/errors.ts";
+import type { Manifest } from "../../api/object.ts";
+import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
+import { type Logger, silentLogger } from "../../runtime/logger.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { isStoreError } from "../../store/errors.ts";
+import { type CertificateOptions, renewServing, type Serving } from "./certificates.ts";
+import { convertObject } from "./versions.ts";
+
+export interface WebhookOptions extends Omit<CertificateOptions, "signal"> {
+  /** All of this machine's addresses unless set. */
+  host?: string;
+  port: number;
+  clock?: Clock;
+  log?: Logger;
+}
+
+export interface Webhook {
+  readonly port: number;
+  /** It has a certificate that the API server has been told to trust. */
+  readonly ready: boolean;
+  stop(): Promise<void>;
+}
+
+/** GitOps may put a CRD back without its bundle, so it is looked at far more often than certificates expire. */
+const CHECK_MS = 60_000;
+const RETRY_MS = 1_000;
+/** The API server sends a whole list in one review. */
+const MAX_REVIEW_BYTES = 128 * 2 ** 20;
+
+interface Review {
+  apiVersion: string;
+  request: { uid: string; desiredAPIVersion: string; objects: Manifest[] };
+}
+
+function answer(registry: Registry, { apiVersion, request: { uid, desiredAPIVersion, objects } }: Review) {
+  const reply = (response: object) => ({ apiVersion, kind: "ConversionReview", response: { uid, ...response } });
+  try {
+    const convertedObjects = objects.map((object) => convertObject(registry, object, desiredAPIVersion));
+    return reply({ convertedObjects, result: { status: "Success" } });
+  } catch (error) {
+    return reply({ result: { status: "Failure", message: messageOf(error) } });
+  }
+}
+
+async function handle(registry: Registry, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  try {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of request as AsyncIterable<Buffer>) {
+      if ((size += chunk.length) > MAX_REVIEW_BYTES) return void response.writeHead(413).end();
+      chunks.push(chunk);
+    }
+    const review = answer(registry, JSON.parse(Buffer.concat(chunks).toString()) as Review);
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(review));
+  } catch {
+    response.writeHead(400).end("not a ConversionReview\n");
+  }
+}
+
+/** Converts between versions for the API server. It needs no lease, so every replica serves it. */
+export async function startWebhook(options: WebhookOptions): Promise<Webhook> {
+  const { registry, host, port, clock = systemClock, log = silentLogger } = options;
+  const server = createServer((request, response) => void handle(registry, request, response));
+  await once(server.listen(port, host), "listening");
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  const { signal } = stopping;
+  let serving: Serving | undefined;
+
+  async function renew(): Promise<void> {
+    while (!signal.aborted) {
+      const next = await renewServing({ ...options, signal }, serving, clock.now()).catch((error: unknown) => {
+        if (!signal.aborted && !isStoreError(error, "Conflict", "AlreadyExists"))
+          log.warn({}, `cannot renew the webhook's certificate: ${messageOf(error)}`);
+        return serving;
+      });
+      if (next && next !== serving) server.setSecureContext({ cert: next.certificate, key: next.key });
+      serving = next;
+      await sleep(clock, serving ? CHECK_MS : RETRY_MS, signal);
+    }
+  }
+  const renewing = renew();
+
+  return {
+    port: (server.address() as AddressInfo).port,
+    get ready() {
+      return serving !== undefined;
+    },
+    async stop() {
+      stopping.abort();
+      server.close().closeAllConnections();
+      await renewing;
+    },
+  };
+}

@@ -1,0 +1,85 @@
+// Serves objects in earlier versions. The tables lose detail both ways, such as the order of a list or how a duration
+// was spelt. What they lose is noted in an annotation, so that no client changes an object by reading and writing it.
+
+import { convert, revert } from "../../api/conversion.ts";
+import { applyMergePatch, equal, isFields, nest, nonEmpty, type Path, readJson, valueAt } from "../../api/json.ts";
+import type { Kind } from "../../api/kind.ts";
+import { Annotation } from "../../api/names.ts";
+import { annotationOf, apiVersionOf, type Manifest, typeOf } from "../../api/object.ts";
+import { formatProblem } from "../../api/validate.ts";
+import type { Registry } from "../../sdk/registry.ts";
+
+/** Where a conversion comes back with `got`, the original had `was`. Absent values are null. */
+type Loss = [path: Path, got: unknown, was: unknown];
+
+function lossesBetween(got: unknown, was: unknown, path: Path): Loss[] {
+  if (equal(got, was)) return [];
+  if (!isFields(got) || !isFields(was)) return [[path, got ?? null, was ?? null]];
+  return Object.keys({ ...got, ...was }).flatMap((key) =>
+    lossesBetween(valueAt(got, [key]), valueAt(was, [key]), [...path, key]),
+  );
+}
+
+function lossesIn(text: string | undefined): Loss[] {
+  const losses = readJson(text);
+  const isOurs = (loss: Loss) => valueAt(loss, [0, 0]) === "spec";
+  return Array.isArray(losses) ? (losses as Loss[]).filter(isOurs) : [];
+}
+
+/** A field that has been edited since the note was made keeps the edit. */
+const mended = (object: Manifest, losses: Loss[]) =>
+  losses
+    .filter(([path, got]) => equal(valueAt(object, path) ?? null, got))
+    .reduce(
+      (result, [path, , was]) =>
+        applyMergePatch(applyMergePatch(result, nest(path, null)), nest(path, was)) as Manifest,
+      object,
+    );
+
+function noting(object: Manifest, losses: Loss[]): Manifest {
+  const note = losses.length > 0 ? JSON.stringify(losses) : undefined;
+  const { [Annotation.conversion]: _earlier, ...others } = object.metadata.annotations ?? {};
+  const annotations = nonEmpty({ ...others, ...(note && { [Annotation.conversion]: note }) });
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+/** Uses up the object's note, and leaves one for the way back. */
+function cross(object: Manifest, there: (from: Manifest) => Manifest, back: (from: Manifest) => Manifest): Manifest {
+  const result = mended(there(object), lossesIn(annotationOf(object, Annotation.conversion)));
+  return noting(result, lossesBetween(back(result).spec, object.spec, ["spec"]));
+}
+
+function ways(registry: Registry, kind: Kind, version: string) {
+  const conversion = kind.convertsFrom?.[version];
+  if (!conversion) throw new Error(`${kind.kind} has no version ${version}`);
+  const versionOf = (group: string, name: string) => {
+    const named = registry.kind({ group, kind: name });
+    return !named || named.convertsFrom?.[version] ? version : named.version;
+  };
+  const up = (old: Manifest) => convert(old, conversion, apiVersionOf(kind));
+  return {
+    up: (old: Manifest) => up(old).manifest,
+    down: (current: Manifest) => revert(current, conversion, apiVersionOf({ ...kind, version }), { versionOf }),
+    refusals: (old: Manifest) =>
+      up(old)
+        .problems.filter(({ warning }) => !warning)
+        .map(formatProblem),
+  };
+}
+
+/** Throws for an object of an earlier version that has no meaning in the present one. */
+export function convertObject(registry: Registry, object: Manifest, apiVersion: string): Manifest {
+  const from = typeOf(object);
+  const kind = registry.kind(from);
+  if (!kind) throw new Error(`this manager has no provider for ${object.kind}`);
+  const { version: wanted } = typeOf({ ...object, apiVersion });
+  if (from.version === wanted) return object;
+  if (from.version === kind.version) {
+    const { up, down } = ways(registry, kind, wanted);
+    return cross(object, down, up);
+  }
+  const { up, down, refusals } = ways(registry, kind, from.version);
+  const refused = refusals(object);
+  if (refused.length > 0) throw new Error(refused.join("; "));
+  return convertObject(registry, cross(object, up, down), apiVersion);
+}

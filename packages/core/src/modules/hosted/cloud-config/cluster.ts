@@ -1,0 +1,59 @@
+// The cloud config of a Cluster that asks for one by annotation.
+
+import type { ContractObject } from "../../../api/contract.ts";
+import { ConfigMap, Secret } from "../../../api/kinds/builtin.ts";
+import { Cluster, cloudConfigSourceOf } from "../../../api/kinds/cluster.ts";
+import { Annotation } from "../../../api/names.ts";
+import { beside, type ObjectRef, typeOf } from "../../../api/object.ts";
+import { type Reader, readReferenced } from "../../../reconciler/references.ts";
+import type { CloudFacts } from "../../../sdk/platform.ts";
+import type { Registry } from "../../../sdk/registry.ts";
+import { Obstacle } from "../derived.ts";
+import { isExternalInfra, standInFor } from "../provider-view.ts";
+import { CLOUD_CONFIG_KEY, CLOUD_CONFIG_PATH, cloudFlags } from "./flags.ts";
+import { renderCloudConfig } from "./render.ts";
+
+const wishOf = (cluster: Cluster) => ({
+  source: cloudConfigSourceOf(cluster),
+  infrastructureRef: cluster.spec.infrastructureRef,
+});
+
+/** Undefined where the Cluster asks for none. */
+export async function readCloudConfig(pass: Reader, registry: Registry, { namespace, name }: ObjectRef) {
+  const { objects } = pass;
+  const member = { metadata: { namespace, name } };
+  const { source: named, infrastructureRef } = (await objects.view(Cluster, member.metadata, wishOf)) ?? {};
+  if (!named) return undefined;
+  const infra = await readReferenced<ContractObject>(pass, member, infrastructureRef);
+  const infraCluster = standInFor(registry, infra);
+  if (!infra || !infraCluster) throw new Obstacle("The cloud config waits for the cluster's infrastructure");
+  if (named.name !== "" && named.key === "")
+    throw new Obstacle(`The annotation ${Annotation.cloudConfig} must be CONFIGMAP/KEY, or empty`);
+
+  const { platform } = registry.providerOf(typeOf(infraCluster)) ?? {};
+  const ref = beside(member, named.name);
+  const source = named.name ? { ref, key: named.key, configMap: await objects.get(ConfigMap, ref) } : undefined;
+  const rendered = await renderCloudConfig(source, platform, {
+    settings: platform && isExternalInfra(infra) ? infra.spec.platform[platform.field] : undefined,
+    cluster: { infraCluster, secret: (secret) => objects.get(Secret, beside(member, secret)) },
+  });
+  return { ...rendered, cloud: platform?.cloud?.name };
+}
+
+const NO_FLAGS = { kubelet: {}, apiServer: {}, controllerManager: {}, cloudControllerManager: {} };
+
+/** Where no cloud controller exists, a kubelet that was told of one would wait for it for ever. */
+export async function readCloudFacts(
+  pass: Reader,
+  registry: Registry,
+  cluster: ObjectRef,
+): Promise<CloudFacts | undefined> {
+  const config = await readCloudConfig(pass, registry, cluster);
+  const content = config?.data?.[CLOUD_CONFIG_KEY];
+  return (
+    config && {
+      file: content === undefined ? undefined : { path: CLOUD_CONFIG_PATH, content },
+      flags: (version) => (config.cloud ? cloudFlags(config.cloud, version) : NO_FLAGS),
+    }
+  );
+}

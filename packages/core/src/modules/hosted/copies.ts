@@ -1,0 +1,80 @@
+// The copies that a HostedCluster keeps in its target namespace, where machines and the control plane can use them.
+
+import { messageOf } from "../../api/errors.ts";
+import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
+import { CLUSTER_SECRET, kubeconfigSecretName } from "../../api/names.ts";
+import { beside, type StringMap } from "../../api/object.ts";
+import { decodeText } from "../../api/text.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import type { Platform } from "../../sdk/platform.ts";
+import { authorityInTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
+import { derivedMeta, keep, Obstacle, type Read, readerOf, readKey, wordsOf } from "./derived.ts";
+import type { HostedCluster } from "./kinds/hosted-cluster.ts";
+
+export const PULL_SECRET_KEY = ".dockerconfigjson";
+export const SSH_KEY_KEY = "id_rsa.pub";
+
+export const credentialsCopyName = (cluster: string) => `${cluster}-credentials`;
+export const cloudConfigCopyName = (cluster: string) => `${cluster}-cloud-config`;
+
+interface Copy {
+  name: string;
+  type?: string;
+  data: StringMap;
+}
+
+const encoded = (key: string, value: Buffer) => ({ [key]: value.toString("base64") });
+
+/** With the cluster's authority beside it, by which a kubeadm join recognises the cluster. */
+async function kubeconfigCopies(read: Read, hosted: HostedCluster, source: string): Promise<Copy[]> {
+  const { name } = hosted.metadata;
+  const kubeconfig = await readKey(read, hosted, source, "kubeconfig", "value");
+  try {
+    const authority = authorityInTenantKubeconfig(decodeText(kubeconfig));
+    return [
+      { name: kubeconfigSecretName(name), type: CLUSTER_SECRET, data: encoded("value", kubeconfig) },
+      ...(authority ? [{ name: `${name}-ca`, type: CLUSTER_SECRET, data: encoded("tls.crt", authority) }] : []),
+    ];
+  } catch (error) {
+    throw new Obstacle(`The Secret ${source} cannot be used: ${messageOf(error)}`);
+  }
+}
+
+async function credentialsCopies(read: Read, hosted: HostedCluster, source: string, keys: readonly string[]) {
+  for (const key of keys) await readKey(read, hosted, source, key);
+  const secret = await read<Secret>(Secret, beside(hosted, source));
+  if (!secret) throw new Obstacle(`The Secret ${source} does not exist`);
+  return [{ name: credentialsCopyName(hosted.metadata.name), data: secret.data ?? {} }];
+}
+
+async function copyCloudConfig({ objects }: Pass, hosted: HostedCluster, source: string, key: string): Promise<void> {
+  const { data, binaryData } = (await objects.get(ConfigMap, beside(hosted, source))) ?? {};
+  if (!data && !binaryData) throw new Obstacle(`The ConfigMap ${source} does not exist, or is empty`);
+  if ((data?.[key] ?? binaryData?.[key]) === undefined)
+    throw new Obstacle(`The ConfigMap ${source} has no key "${key}"`);
+  const metadata = derivedMeta(hosted.metadata, cloudConfigCopyName(hosted.metadata.name));
+  await keep(objects, ConfigMap, { metadata, data, binaryData }, ["data", "binaryData"]);
+}
+
+/** Returns what is wrong with each source. Its last good copy stays, so that machines can still be deleted. */
+export async function keepCopies(pass: Pass, hosted: HostedCluster, platform: Platform | undefined): Promise<string[]> {
+  const read = readerOf(pass);
+  const { kubeconfig, credentials, pullSecret, sshKey, cloudConfig } = hosted.spec;
+  const single = async (source: string, suffix: string, key: string): Promise<Copy[]> => [
+    { name: `${hosted.metadata.name}-${suffix}`, data: encoded(key, await readKey(read, hosted, source, key)) },
+  ];
+  const store = async (copies: Promise<Copy[]>) => {
+    for (const { name, type, data } of await copies)
+      await keep(pass.objects, Secret, { metadata: derivedMeta(hosted.metadata, name), type, data }, ["data"]);
+  };
+  const jobs = [
+    kubeconfig && store(kubeconfigCopies(read, hosted, kubeconfig.name)),
+    credentials && store(credentialsCopies(read, hosted, credentials.name, platform?.credentialKeys ?? [])),
+    pullSecret && store(single(pullSecret.name, "pull-secret", PULL_SECRET_KEY)),
+    sshKey && store(single(sshKey.name, "ssh-key", SSH_KEY_KEY)),
+    cloudConfig?.name ? copyCloudConfig(pass, hosted, cloudConfig.name, cloudConfig.key ?? "") : undefined,
+  ];
+  // Every write must have ended before the pass does, as a pause is acknowledged on that assumption.
+  const results = await Promise.allSettled(jobs.filter((job) => job !== undefined));
+  return results.flatMap((result) => (result.status === "rejected" ? [wordsOf(result.reason)] : []));
+}

@@ -1,0 +1,177 @@
+// What a NodePool stands for. Pure but for `read`, so that `plan` sees what the controller will do.
+
+import { parseDuration } from "../../api/duration.ts";
+import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty, valueAt } from "../../api/json.ts";
+import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
+import { beside, type Draft, type KubeObject, type StringMap } from "../../api/object.ts";
+import type { TypedReference } from "../../api/schema.ts";
+import { propagate } from "../../controllers/shared/propagation.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { derivedMeta, Obstacle, type Read, readKey } from "./derived.ts";
+import { type IgnitionConfig, parseIgnition } from "./ignition.ts";
+import type { HostedCluster } from "./kinds/hosted-cluster.ts";
+import type { NodePool } from "./kinds/node-pool.ts";
+
+export interface Design {
+  /**
+   * All that replaces machines when it changes, laid out as in the NodePool. It is only ever what the user wrote, so
+   * that no upgrade of Ironherd and no rotation of a credential rolls a pool. Names derive from it: never add to it.
+   */
+  intent: { platform: unknown; bootstrap: Fields; version: string | undefined };
+  machine: { ref: TypedReference; spec: Fields; failureDomain?: string };
+  bootstrap: { secret: string; own?: IgnitionConfig } | { ref: TypedReference; source: KubeObject };
+}
+
+const HASH_LENGTH = 10;
+
+export const poolMeta = ({ metadata, spec }: NodePool, name = metadata.name) =>
+  derivedMeta({ namespace: metadata.namespace, name: spec.clusterName }, name, { [Label.nodePool]: metadata.name });
+
+async function designBootstrap(
+  read: Read,
+  pool: NodePool,
+  hosted: HostedCluster,
+): Promise<[Fields, Design["bootstrap"]]> {
+  const { ignition, configRef } = pool.spec.bootstrap ?? {};
+  const secretFor = (intent: Fields) => `${pool.metadata.name}-user-data-${digest(intent, HASH_LENGTH)}`;
+  if (configRef) {
+    const source = await read({ group: configRef.apiGroup, kind: configRef.kind }, beside(pool, configRef.name));
+    if (!source) throw new Obstacle(`${configRef.kind} ${configRef.name} does not exist`);
+    const content = digest([configRef.kind, valueAt(source, ["spec"])], HASH_LENGTH);
+    return [{ configRef: content }, { ref: { ...configRef, name: `${pool.metadata.name}-${content}` }, source }];
+  }
+  if (ignition) {
+    const own = parseIgnition(await readKey(read, pool, ignition.name, "value"), ignition.name);
+    const intent = { ignition: digest(own, HASH_LENGTH) };
+    return [intent, { secret: secretFor(intent), own }];
+  }
+  const intent = { ignitionEndpoint: hosted.spec.ignitionEndpoint?.url };
+  if (intent.ignitionEndpoint) return [intent, { secret: secretFor(intent) }];
+  throw new Obstacle(`Set spec.bootstrap, or spec.ignitionEndpoint of HostedCluster ${hosted.metadata.name}`);
+}
+
+export async function designPool(
+  read: Read,
+  registry: Registry,
+  pool: NodePool,
+  hosted: HostedCluster,
+): Promise<Design> {
+  const refusal = registry.refusalOf(pool) ?? registry.refusalOf(hosted);
+  if (refusal) throw new Obstacle(refusal);
+  const { platform: declared, arch: architecture = "amd64", version = hosted.spec.version } = pool.spec;
+  const { platform, machine: actuator } = registry.providerOfPlatform(declared.type) ?? {};
+  if (!platform || !actuator || declared.type !== hosted.spec.platform.type)
+    throw new Obstacle(
+      `spec.platform.type must be ${hosted.spec.platform.type}, as in HostedCluster ${hosted.metadata.name}`,
+    );
+
+  const [bootstrapIntent, bootstrap] = await designBootstrap(read, pool, hosted);
+  const format = "secret" in bootstrap ? "ignition" : undefined;
+  const written = declared[platform.field] ?? {};
+  const name = `${pool.metadata.name}-${digest([written, format], HASH_LENGTH)}`;
+  const ref = { apiGroup: actuator.kind.group, kind: `${actuator.kind.kind}Template`, name };
+  return {
+    intent: { platform: { [platform.field]: written }, bootstrap: bootstrapIntent, version },
+    machine: { ref, ...platform.machine(platform.poolSettings.parse(written), { architecture, format }) },
+    bootstrap,
+  };
+}
+
+const inSeconds = (duration: string | undefined) =>
+  duration === undefined ? undefined : Math.ceil(parseDuration(duration)! / 1_000);
+
+function replicasFor({ spec: { replicas, autoScaling } }: NodePool, present = 0): number {
+  return autoScaling ? Math.min(Math.max(present, autoScaling.min), autoScaling.max) : (replicas ?? present);
+}
+
+const CAPACITY = "capacity.cluster-autoscaler.kubernetes.io";
+
+const listed = (entries: string[]) => entries.join() || undefined;
+const labelList = ({ spec }: NodePool) => listed(Object.entries(spec.nodeLabels ?? {}).map((pair) => pair.join("=")));
+
+/** Without the last two, the autoscaler would not know which Pods the first Node of an empty pool could take. */
+function autoscalerHints(pool: NodePool): Record<string, string | undefined> {
+  const { autoScaling, taints = [] } = pool.spec;
+  if (!autoScaling) return {};
+  return {
+    [Annotation.minSize]: String(autoScaling.min),
+    [Annotation.maxSize]: String(autoScaling.max),
+    [`${CAPACITY}/labels`]: labelList(pool),
+    [`${CAPACITY}/taints`]: listed(taints.map(({ key, value = "", effect }) => `${key}=${value}:${effect}`)),
+  };
+}
+
+const defined = (map: Record<string, string | undefined>) =>
+  Object.fromEntries(Object.entries(map).filter(([, value]) => value !== undefined)) as StringMap;
+
+function deploymentSpec(
+  pool: NodePool,
+  { intent, machine, bootstrap }: Design,
+  present?: number,
+): MachineDeployment["spec"] {
+  const { clusterName, taints, management: { replace } = {}, nodeDrainTimeout, nodeVolumeDetachTimeout } = pool.spec;
+  const matchLabels = { [Label.clusterName]: clusterName, [Label.nodePool]: pool.metadata.name };
+  return {
+    clusterName,
+    replicas: replicasFor(pool, present),
+    selector: { matchLabels },
+    rollout: replace && {
+      strategy: { type: replace.strategy ?? "RollingUpdate", rollingUpdate: nonEmpty(replace.rollingUpdate) },
+    },
+    template: {
+      metadata: { labels: matchLabels, annotations: nonEmpty(defined({ [Annotation.nodeLabels]: labelList(pool) })) },
+      spec: {
+        clusterName,
+        version: intent.version,
+        failureDomain: machine.failureDomain,
+        infrastructureRef: machine.ref,
+        bootstrap: "secret" in bootstrap ? { dataSecretName: bootstrap.secret } : { configRef: bootstrap.ref },
+        taints: nonEmpty(taints)?.map((taint) => ({ ...taint, propagation: "Always" })),
+        deletion: nonEmpty({
+          nodeDrainTimeoutSeconds: inSeconds(nodeDrainTimeout),
+          nodeVolumeDetachTimeoutSeconds: inSeconds(nodeVolumeDetachTimeout),
+        }),
+      },
+    },
+  };
+}
+
+/** The MachineDeployment as a merge patch: on nothing, or on the one that exists. */
+export function deploymentPatch(pool: NodePool, design: Design, present: MachineDeployment | undefined): Fields {
+  const metadata = poolMeta(pool);
+  const annotations = defined({
+    ...autoscalerHints(pool),
+    [Annotation.poolIntent]: JSON.stringify(design.intent),
+    [Annotation.poolGeneration]: String(pool.metadata.generation),
+  });
+  const wanted = deploymentSpec(pool, design, present?.spec.replicas);
+  // `rollout restart` on the MachineDeployment is the way to replace a pool's machines as they are.
+  const rollout = nonEmpty({ ...wanted.rollout, after: present?.spec.rollout?.after });
+  return combinePatches(
+    { metadata: present ? { labels: metadata.labels } : { ...metadata, finalizers: [Finalizer.machineDeployment] } },
+    { metadata: propagate(present ?? { metadata }, { annotations }) },
+    { spec: mergePatchBetween(present?.spec, { ...wanted, rollout }) },
+  );
+}
+
+const MINUTE = 60;
+
+/** More than two sick machines at once point to a cause that replacing them would not cure. */
+export const healthCheckFor = (pool: NodePool): Draft<MachineHealthCheck> => ({
+  metadata: poolMeta(pool),
+  spec: {
+    clusterName: pool.spec.clusterName,
+    selector: { matchLabels: { [Label.deploymentName]: nameAsLabel(pool.metadata.name) } },
+    checks: {
+      nodeStartupTimeoutSeconds: 20 * MINUTE,
+      unhealthyNodeConditions: (["False", "Unknown"] as const).map((status) => ({
+        type: "Ready",
+        status,
+        timeoutSeconds: 8 * MINUTE,
+      })),
+    },
+    remediation: { triggerIf: { unhealthyLessThanOrEqualTo: 2 } },
+  },
+});

@@ -1,0 +1,167 @@
+// One object of the input, checked by itself and brought into the form in which it is stored.
+
+import * as z from "zod";
+import { isExternallyManaged } from "../../api/contract.ts";
+import { convert, type Conversion, pathBefore } from "../../api/conversion.ts";
+import { isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
+import type { Kind, Problem } from "../../api/kind.ts";
+import { ConfigMap, Namespace, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
+import type { Finding, SourceObject } from "../../api/manifest/documents.ts";
+import { Annotation, CLUSTER_API } from "../../api/names.ts";
+import { apiVersionOf, type Manifest, type ResourceType, sameKind, typeOf } from "../../api/object.ts";
+import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
+import { formatProblem, validate, validateSpec } from "../../api/validate.ts";
+import { didYouMean } from "../../api/words.ts";
+import { Infrastructure } from "../../modules/hosted/kinds/infrastructure.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import type { Store } from "../../store/store.ts";
+
+export interface Declaration {
+  type: ResourceType;
+  manifest: Manifest;
+  /** Only where its author owns it. */
+  status?: unknown;
+  /** Says something about one of its fields, with the place where that field was written. */
+  remark: (problem: Problem) => Finding;
+}
+
+export interface Reading {
+  store: Store;
+  registry: Registry;
+  /** The namespace that the user asked for, if any. */
+  namespace?: string;
+  errors: Finding[];
+  warnings: Finding[];
+}
+
+const anything = z.unknown().optional();
+const SET_BY_THE_SERVER = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+
+const envelope = z.looseObject({
+  apiVersion: text,
+  kind: text,
+  metadata: z.object({
+    name: text,
+    namespace: namespaceName.optional(),
+    labels: labels.optional(),
+    annotations: annotations.optional(),
+    finalizers: z.array(text).optional(),
+    ownerReferences: z.array(z.looseObject({ apiVersion: text, kind: text, name: text, uid: text })).optional(),
+    generateName: anything,
+    deletionTimestamp: unsupported(),
+    deletionGracePeriodSeconds: anything,
+    ...Object.fromEntries(SET_BY_THE_SERVER.map((field) => [field, anything])),
+  }),
+});
+
+const body = (shape: z.ZodRawShape, name: z.ZodType = objectName) =>
+  z.object({ apiVersion: anything, kind: anything, metadata: z.looseObject({ name }), ...shape });
+
+const base64Map = z.record(
+  z.string(),
+  z.string().regex(/^[A-Za-z0-9+/\r\n]*(=\s*){0,2}$/, "must be base64; plain text goes under stringData"),
+);
+const immutable = z.boolean().optional();
+
+/** Kubernetes' own kinds that both stores hold. */
+export const PLAIN_KINDS = new Map<ResourceType, z.ZodType>([
+  [Secret, body({ type: text.optional(), data: base64Map.optional(), stringData: stringMap.optional(), immutable })],
+  [ConfigMap, body({ data: stringMap.optional(), binaryData: base64Map.optional(), immutable })],
+  [Namespace, body({ spec: anything, status: anything }, namespaceName)],
+]);
+
+const CUSTOM_BODY = body({ spec: anything, status: anything });
+
+/** It was printed by `kubectl get`. */
+const isExport = ({ metadata }: { metadata: object }) => "uid" in metadata;
+
+/** An export's owners and finalizers belong to the store that it came from: a stale owner would get it collected. */
+function asDeclared(written: z.infer<typeof envelope>): Manifest {
+  const { name, namespace, labels: ownLabels, annotations: notes = {}, finalizers, ownerReferences } = written.metadata;
+  const { [Annotation.lastApplied]: _lastApplied, ...ownAnnotations } = notes;
+  const metadata = { name, namespace, labels: ownLabels, annotations: nonEmpty(ownAnnotations) };
+  return { ...written, metadata: isExport(written) ? metadata : { ...metadata, finalizers, ownerReferences } };
+}
+
+async function typeFor(manifest: Manifest, { store, registry }: Reading): Promise<ResourceType | Problem> {
+  const wanted = typeOf(manifest);
+  const known = [...registry.kinds, ...PLAIN_KINDS.keys()];
+  const type = known.find((candidate) => sameKind(candidate, wanted));
+  if (type) {
+    const versions = [type.version, ...Object.keys(registry.kind(type)?.convertsFrom ?? {})];
+    const readable = versions.map((version) => apiVersionOf({ ...type, version })).join(" or ");
+    return versions.includes(wanted.version) ? type : { path: ["apiVersion"], message: `must be ${readable}` };
+  }
+  // Served or not, nothing would act on one of Cluster API's own kinds that core lacks.
+  const served = store.home === "kubernetes" && wanted.group !== CLUSTER_API ? await store.discover(wanted) : undefined;
+  if (served) return served;
+  if (sameKind(wanted, Infrastructure))
+    return { path: ["kind"], message: 'Infrastructure needs "--provider cloud-config"' };
+  const namesake = known.find(({ kind }) => kind === wanted.kind);
+  if (namesake) return { path: ["apiVersion"], message: `must be ${apiVersionOf(namesake)}` };
+  const hint =
+    didYouMean(
+      wanted.kind,
+      known.map(({ kind }) => kind),
+    ) || '; "ironherd providers" lists those there are';
+  return {
+    path: ["kind"],
+    message: `${wanted.kind} in ${manifest.apiVersion} is not a kind that Ironherd or a loaded provider has${hint}`,
+  };
+}
+
+const authorOwnsStatus = (manifest: Manifest) =>
+  isExternallyManaged(manifest) || sameKind(typeOf(manifest), Infrastructure);
+
+function statusProblems(kind: Kind, manifest: Manifest): Problem[] {
+  const { status } = manifest;
+  if (!isFields(status) || !nonEmpty(status)) return [];
+  if (kind.status && authorOwnsStatus(manifest)) return validate(kind.status, status, ["status"]).problems;
+  return [{ path: ["status"], message: "is the engine's to write, and is left out", warning: true }];
+}
+
+export async function readDeclaration(source: SourceObject, reading: Reading): Promise<Declaration | undefined> {
+  const { file, value, lineOf } = source;
+  const title = [valueAt(value, ["kind"]), valueAt(value, ["metadata", "name"])]
+    .filter((part) => typeof part === "string")
+    .join(" ");
+  const remarkAt = (path: Path, { message }: Problem): Finding => ({
+    file,
+    line: lineOf(path),
+    message: `${title || "this document"}${path.length > 0 ? ": " : " "}${formatProblem({ path, message })}`,
+  });
+  const passes = (problems: Problem[], conversion: Conversion = []) => {
+    for (const problem of problems)
+      reading[problem.warning ? "warnings" : "errors"].push(remarkAt(pathBefore(problem.path, conversion), problem));
+    return problems.every(({ warning }) => warning);
+  };
+
+  const { value: written, problems } = validate(envelope, value);
+  if (!passes(problems) || !written) return undefined;
+  const declared = asDeclared(written);
+  const type = await typeFor(declared, reading);
+  if ("message" in type) return void passes([type]);
+
+  const { namespace = reading.namespace ?? reading.store.defaultNamespace } = declared.metadata;
+  if (type.namespaced && namespace !== (reading.namespace ?? namespace)) {
+    passes([
+      { path: ["metadata", "namespace"], message: `is ${namespace}, but the command asks for ${reading.namespace}` },
+    ]);
+  }
+  declared.metadata.namespace = type.namespaced ? namespace : undefined;
+
+  const kind = reading.registry.kind(type);
+  const conversion = kind?.convertsFrom?.[typeOf(declared).version] ?? [];
+  const converted = convert(declared, conversion, apiVersionOf(type));
+  const { status, ...manifest } = converted.manifest;
+  const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
+  const wellFormed = passes([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
+  if (kind) passes(validateSpec(kind, manifest).problems, conversion);
+  if (kind && !isExport(written)) passes(statusProblems(kind, converted.manifest));
+  return {
+    type,
+    manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
+    status: type.hasStatus && authorOwnsStatus(manifest) ? status : undefined,
+    remark: (problem) => remarkAt(pathBefore(problem.path, conversion), problem),
+  };
+}

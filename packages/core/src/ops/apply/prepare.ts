@@ -1,0 +1,193 @@
+// Checks the whole input against itself and the store. It writes nothing.
+
+import { InputError, messageOf } from "../../api/errors.ts";
+import { applyMergePatch } from "../../api/json.ts";
+import type { Problem } from "../../api/kind.ts";
+import { ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { namesItsCluster } from "../../api/kinds/core.ts";
+import { Limit } from "../../api/limits.ts";
+import {
+  type Finding,
+  ManifestError,
+  parseSource,
+  type Source,
+  type SourceObject,
+} from "../../api/manifest/documents.ts";
+import { merge } from "../../api/manifest/merge.ts";
+import {
+  type GroupKind,
+  keyOf,
+  type KubeObject,
+  type Manifest,
+  type ObjectRef,
+  qualifiedKind,
+  type ResourceType,
+  sameKind,
+} from "../../api/object.ts";
+import { departureOf, tombstoneOf } from "../../api/tombstone.ts";
+import { assertInstalled } from "../../manager/installation.ts";
+import { HostedCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import { changedFacts, fixedFactsOf, Infrastructure } from "../../modules/hosted/kinds/infrastructure.ts";
+import { systemClock } from "../../runtime/clock.ts";
+import { inParallel } from "../../runtime/parallel.ts";
+import { Types } from "../../runtime/rest-mapper.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { ignoring, isStoreError } from "../../store/errors.ts";
+import { type Store } from "../../store/store.ts";
+import { writeMerged } from "./apply.ts";
+import { clustersOf } from "./clusters.ts";
+import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
+import { deletionFindings, isGoing } from "./deleting.ts";
+import { editProblems } from "./edits.ts";
+
+export interface Change extends Declaration {
+  /** As it is in the store. */
+  before: KubeObject | undefined;
+  /** As it will be. */
+  after: Manifest;
+}
+
+export interface Prepared {
+  changes: Change[];
+  /** The clusters that the input names. */
+  clusters: ObjectRef[];
+  warnings: Finding[];
+}
+
+export interface PrepareOptions {
+  store: Store;
+  registry: Registry;
+  /** For objects that name none. One that names another is refused. */
+  namespace?: string;
+  /** Skips the API server's dry run, which needs the right to write. */
+  readOnly?: boolean;
+}
+
+const idOf = (kind: GroupKind, ref: ObjectRef) => `${qualifiedKind(kind)} ${keyOf(ref)}`;
+
+function indexByIdentity(declarations: readonly Declaration[], { errors }: Reading): Map<string, Declaration> {
+  const index = new Map<string, Declaration>();
+  for (const declaration of declarations) {
+    const id = idOf(declaration.type, declaration.manifest.metadata);
+    const first = index.get(id)?.remark({ path: [], message: "" });
+    if (first)
+      errors.push(
+        declaration.remark({ path: [], message: `is declared twice; the first is at ${first.file}:${first.line}` }),
+      );
+    else index.set(id, declaration);
+  }
+  return index;
+}
+
+async function checkReferences(
+  declaration: Declaration,
+  declared: Map<string, Declaration>,
+  types: Types,
+  reading: Reading,
+) {
+  const { manifest, remark } = declaration;
+  for (const reference of reading.registry.referencesOf(manifest)) {
+    const { kind, name, path, mayComeLater } = reference;
+    const type = await types.resolve(reference);
+    const ref =
+      type?.namespaced === false ? { name } : { namespace: reference.namespace ?? manifest.metadata.namespace, name };
+    const target = declared.get(idOf(reference, ref))?.manifest ?? (type && (await reading.store.get(type, ref)));
+    if (target) {
+      reading.warnings.push(...(reference.warnings?.(target) ?? []).map((message) => remark({ path, message })));
+      continue;
+    }
+    const message = `names ${kind} ${keyOf(ref)}, which is in neither the input nor the store`;
+    reading[mayComeLater ? "warnings" : "errors"].push(remark({ path, message }));
+  }
+}
+
+function factChanges(before: KubeObject, status: unknown): Problem[] {
+  const was = fixedFactsOf(before as Infrastructure);
+  const will = fixedFactsOf(applyMergePatch(before, { status }) as Infrastructure);
+  return changedFacts(was, will).map((fact) => ({
+    path: ["status", fact],
+    message: `cannot be changed; it is ${was[fact]}`,
+  }));
+}
+
+async function changeOf(declaration: Declaration, { store, registry, errors }: Reading): Promise<Change> {
+  const { type, manifest, remark } = declaration;
+  const before = await store.get(type, manifest.metadata);
+  const after = merge(before, manifest);
+  const cluster = namesItsCluster(type) ? manifest.metadata : undefined;
+  const tombstone = cluster && (await store.get(ConfigMap, tombstoneOf(cluster)).catch(ignoring("Forbidden")));
+  if (tombstone)
+    errors.push(remark({ path: [], message: `cannot be applied here. ${departureOf(cluster, tombstone)}` }));
+  const other: ResourceType = sameKind(type, Cluster) ? HostedCluster : Cluster;
+  if (cluster && !before && (await store.get(other, cluster).catch(ignoring("Forbidden", "NotFound"))))
+    errors.push(remark({ path: ["metadata", "name"], message: `is taken by a ${other.kind}` }));
+  if (before && sameKind(type, Infrastructure) && declaration.status)
+    errors.push(...factChanges(before, declaration.status).map(remark));
+  if (before) errors.push(...editProblems(registry, before, after).map(remark));
+  return { ...declaration, before, after };
+}
+
+/** The API server knows rules that we do not: others' CRDs, admission policies, quotas. */
+async function rehearse(changes: readonly Change[], { store, errors }: Reading): Promise<void> {
+  await inParallel(changes, async (change) => {
+    const { namespace } = change.after.metadata;
+    // A namespace that is yet to be made takes no dry run, so another stands in for it.
+    const stage =
+      namespace && !change.before && !(await store.get(Namespace, { name: namespace }).catch(() => true))
+        ? store.defaultNamespace
+        : namespace;
+    const after = { ...change.after, metadata: { ...change.after.metadata, namespace: stage } };
+    await writeMerged(store, change.type, change.before, after, { dryRun: true }).catch((error: unknown) => {
+      const telling =
+        stage === namespace ? isStoreError(error, "Invalid", "Forbidden") : isStoreError(error, "Invalid");
+      if (telling)
+        errors.push(change.remark({ path: [], message: `is refused by the API server: ${messageOf(error)}` }));
+      else if (!isStoreError(error, "Conflict", "AlreadyExists", "NotFound", "Forbidden")) throw error;
+    });
+  });
+}
+
+function stopAtErrors({ errors }: Reading, sources: readonly Source[]): void {
+  const positions = new Map(sources.map(({ name }, index) => [name, index]));
+  const position = ({ file }: Finding) => positions.get(file) ?? -1;
+  if (errors.length > 0)
+    throw new ManifestError(errors.toSorted((a, b) => position(a) - position(b) || (a.line ?? 0) - (b.line ?? 0)));
+}
+
+function objectsIn(sources: readonly Source[], { errors }: Reading): SourceObject[] {
+  let total = 0;
+  return sources.flatMap((source) => {
+    const objects = parseSource(source, errors);
+    if ((total += objects.length) > Limit.objectsPerApply)
+      throw new InputError(`the input declares more than ${Limit.objectsPerApply} objects: apply it in parts`);
+    return objects;
+  });
+}
+
+/** Throws a `ManifestError` with every mistake that it can find. */
+export async function prepareManifests(sources: readonly Source[], options: PrepareOptions): Promise<Prepared> {
+  const { store, registry } = options;
+  const reading: Reading = { ...options, errors: [], warnings: [] };
+  const declarations: Declaration[] = [];
+  for (const object of objectsIn(sources, reading)) {
+    const declaration = await readDeclaration(object, reading);
+    if (declaration) declarations.push(declaration);
+  }
+  const declared = indexByIdentity(declarations, reading);
+  stopAtErrors(reading, sources);
+  if (declarations.length === 0)
+    throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);
+  await assertInstalled(store, [...new Set(declarations.flatMap(({ type }) => registry.kind(type) ?? []))]);
+
+  const types = new Types(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
+  const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
+  reading.errors.push(...deletionFindings(changes));
+  // What an object named may have gone before it.
+  const staying = changes.filter((change) => !isGoing(change));
+  await inParallel(staying, (change) => checkReferences(change, declared, types, reading));
+  stopAtErrors(reading, sources);
+  if (store.home === "kubernetes" && !options.readOnly) await rehearse(changes, reading);
+  stopAtErrors(reading, sources);
+  return { changes, clusters: await clustersOf(changes, store, registry), warnings: reading.warnings };
+}

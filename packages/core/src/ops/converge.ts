@@ -1,0 +1,124 @@
+// Waits for clusters to come to rest, and does the work itself where nobody else is there to do it.
+
+import { type Hold, isTemporary } from "../api/hold.ts";
+import { isDeleting, keyOf, type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
+import { findInstalledManager } from "../manager/installation.ts";
+import { type Manager, type ManagerOptions, startManager } from "../manager/manager.ts";
+import { HostedCluster, targetOf } from "../modules/hosted/kinds/hosted-cluster.ts";
+import { sleep, systemClock } from "../runtime/clock.ts";
+import { ignoring } from "../store/errors.ts";
+import { type Goal, imposedHoldOf, pendingWork } from "./describe/progress.ts";
+import { type ClusterSnapshot, type Observer, observing } from "./describe/snapshot.ts";
+
+export interface Progress {
+  /** Those that exist. */
+  clusters: ClusterSnapshot[];
+  /** What is still awaited, and why. */
+  pending: string[];
+  /** Who does the work, where it is not this process. */
+  otherManager?: string;
+}
+
+export interface ConvergeOptions extends ManagerOptions {
+  clusters: readonly ObjectRef[];
+  until: Goal | { gone: KubeObject };
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+}
+
+export interface Convergence extends Progress {
+  /** "held": all that is still pending is a standby, or has moved away. */
+  result: "reached" | "held" | "timedOut" | "aborted";
+}
+
+const TICK_MS = 100;
+/** How long a reached goal waits for the last passes, which may be stuck on an unrelated matter. */
+const FINISH_MS = 15_000;
+
+/** Looking at a large fleet takes longer, so it is done less often. */
+const tickFor = ({ clusters }: Progress) =>
+  Math.max(TICK_MS, clusters.reduce((total, { machines }) => total + machines.length, 0) / 2);
+
+interface Look extends Progress {
+  /** Those of `pending` that no controller can do anything about. */
+  holds: Hold[];
+}
+
+/** `leaving` gathers the keys of the clusters that were seen being deleted, whose absence is then no fault. */
+async function look(
+  observer: Observer,
+  { clusters: refs, until }: ConvergeOptions,
+  leaving: Set<string>,
+): Promise<Look> {
+  const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
+  const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
+  const holds = clusters.flatMap((snapshot) => imposedHoldOf(snapshot) ?? []);
+  if ("gone" in until) {
+    const present = await observer.get(typeOf(until.gone), until.gone.metadata);
+    if (present?.metadata.uid !== until.gone.metadata.uid) return { clusters, holds: [], pending: [] };
+    return { clusters, holds, pending: [holds[0]?.message ?? `${titleOf(present)} still exists`] };
+  }
+  const missing: string[] = [];
+  for (const { cluster } of clusters.map((snapshot) => snapshot.hosted ?? snapshot))
+    if (isDeleting(cluster)) leaving.add(keyOf(cluster.metadata));
+  for (const ref of refs.filter((one, index) => !snapshots[index] && !leaving.has(keyOf(one)))) {
+    const { departure } = await observer.holds(ref);
+    if (departure) holds.push({ reason: "Moved", message: departure });
+    missing.push(departure ?? `Cluster ${ref.name} does not exist`);
+  }
+  return { clusters, holds, pending: [...missing, ...clusters.flatMap((snapshot) => pendingWork(snapshot, until))] };
+}
+
+/** `worker` names the installed manager, or starts one of our own. */
+async function watch(observer: Observer, options: ConvergeOptions, worker: string | (() => Manager)) {
+  const { clock = systemClock, signal, timeoutMs = Infinity } = options;
+  const deadline = clock.now() + timeoutMs;
+  let manager: Manager | undefined;
+  const leaving = new Set<string>();
+  let seen = await look(observer, options, leaving);
+  try {
+    for (let endedAt = Infinity; ; await sleep(clock, tickFor(seen), signal)) {
+      if (seen.holds.some(isTemporary) && seen.holds.length === seen.pending.length) {
+        // A backup or move may need the lease for clusters that this manager leaves out.
+        await manager?.stop();
+        manager = undefined;
+      } else if (typeof worker !== "string") manager ??= worker();
+      if (manager?.role === "stopped") await manager.stopped;
+      // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
+      const rested = typeof worker === "string" || manager?.role === "standby" || manager?.idle;
+      if (observer.takeChange()) seen = await look(observer, options, leaving);
+      const { holds, ...found } = seen;
+      const standby = manager?.role === "standby" ? "another process that holds the lease" : undefined;
+      const progress = { ...found, otherManager: typeof worker === "string" ? worker : standby };
+      const ending = (result: Convergence["result"]): Convergence => ({ ...progress, result });
+      options.onProgress?.(progress);
+
+      const now = clock.now();
+      const lasting = holds.filter((hold) => !isTemporary(hold)).length;
+      endedAt = progress.pending.length === lasting ? Math.min(endedAt, now) : Infinity;
+      if (now >= endedAt && (rested || now >= Math.min(endedAt + FINISH_MS, deadline)))
+        return ending(lasting > 0 ? "held" : "reached");
+      if (signal?.aborted) return ending("aborted");
+      if (now >= deadline) return ending("timedOut");
+    }
+  } finally {
+    await manager?.stop();
+  }
+}
+
+/** A HostedCluster's machines belong to a Cluster in another namespace. */
+async function withTargets({ store, clusters }: ConvergeOptions): Promise<ObjectRef[]> {
+  const targets = clusters.map(async (ref) =>
+    (await store.get(HostedCluster, ref).catch(ignoring("Forbidden", "NotFound"))) ? [targetOf(ref)] : [],
+  );
+  return [...clusters, ...(await Promise.all(targets)).flat()];
+}
+
+/** Where a manager is installed it only watches. Otherwise it runs the controllers, under the lease, for these clusters alone. */
+export async function converge(options: ConvergeOptions): Promise<Convergence> {
+  const installed = await findInstalledManager(options.store, options);
+  const clusters = installed ? [] : await withTargets(options);
+  const worker = installed ?? (() => startManager({ ...options, clusters }));
+  return observing(options, (observer) => watch(observer, options, worker));
+}

@@ -1,0 +1,116 @@
+// Whether a cluster has become what was declared, and if not, why. Pure.
+
+import { conditionOf, isFalse, isTrue } from "../../api/conditions.ts";
+import type { ContractObject } from "../../api/contract.ts";
+import type { Hold } from "../../api/hold.ts";
+import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
+import { isDeleting, type KubeObject } from "../../api/object.ts";
+import { count } from "../../api/words.ts";
+import { InstanceReason } from "../../controllers/infra-machine/conditions.ts";
+import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
+import { hostedLacks, isHeld, isUnseen, nodePoolLacks, UNSEEN } from "../../modules/hosted/progress.ts";
+import { holdOf } from "../../sdk/context.ts";
+import { type ClusterSnapshot, factsOf, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+
+export interface Goal {
+  /** "provisioned": every Machine has an instance that is not known to be gone. "ready": every Node is Ready. */
+  stage: "provisioned" | "ready";
+  /** One pool, and not the whole cluster. */
+  pool?: { kind: string; name: string };
+}
+
+const about = (object: KubeObject, reason: string | undefined) =>
+  reason === undefined ? [] : [`${object.kind} ${object.metadata.name}: ${reason}`];
+
+/** Why a Machine that has had an instance has none: the cloud has lost it, or its InfraMachine was deleted. */
+const GONE = new Set<string | undefined>([InstanceReason.lost, "DoesNotExist"]);
+
+function machineLacks(machine: Machine, { stage }: Goal): string | undefined {
+  const reason = conditionOf(machine, isDeleting(machine) ? "Deleting" : "Ready")?.message || UNSEEN;
+  if (isDeleting(machine)) return reason;
+  if (stage === "ready") return isTrue(machine, "Ready") ? undefined : reason;
+  if (!machine.spec.providerID) return reason;
+  const infrastructure = conditionOf(machine, "InfrastructureReady");
+  return GONE.has(infrastructure?.reason) ? infrastructure?.message || reason : undefined;
+}
+
+function poolLacks({ pool, sets, machines }: PoolSnapshot, goal: Goal): string | undefined {
+  const desired = desiredReplicas(pool);
+  const scalingUp = conditionOf(pool, "ScalingUp");
+  if (isDeleting(pool)) return "it is being deleted";
+  if (isUnseen(pool)) return UNSEEN;
+  if (scalingUp?.reason === "Blocked") return scalingUp.message;
+  const held = rolloutHeldUntil(pool);
+  const expected = held && sets.length > 1 ? sets.reduce((total, set) => total + desiredReplicas(set), 0) : desired;
+  if (machines.length !== expected || pool.status?.replicas !== expected)
+    return `${machines.length} of ${count(expected, "Machine")}`;
+  if (!held && (sets.length > 1 || machines.some((machine) => isFalse(machine, "UpToDate"))))
+    return "Machines are being replaced";
+  const caughtUp = goal.stage === "provisioned" || pool.status.readyReplicas === expected;
+  return caughtUp ? undefined : `${pool.status.readyReplicas ?? 0} of ${count(expected, "Machine")} ready`;
+}
+
+function clusterLacks({ cluster }: ClusterSnapshot): string | undefined {
+  if (isDeleting(cluster)) return "it is being deleted";
+  if (isUnseen(cluster)) return UNSEEN;
+  if (cluster.status?.initialization?.infrastructureProvisioned) return undefined;
+  return conditionOf(cluster, "InfrastructureReady")?.message ?? UNSEEN;
+}
+
+const MOTIONS = ["Remediating", "RollingOut", "ScalingUp", "ScalingDown"];
+
+/** What a control plane says that it is in the middle of, or refuses. */
+export function controlPlaneBusiness(controlPlane: ContractObject | undefined): string | undefined {
+  if (isFalse(controlPlane, "SpecAccepted")) return conditionOf(controlPlane, "SpecAccepted")?.message;
+  const motion = MOTIONS.find((type) => isTrue(controlPlane, type));
+  return motion && (conditionOf(controlPlane, motion)?.message || motion);
+}
+
+/** Through the field contract alone, in which `observedGeneration` and those conditions are optional. */
+function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
+  if (controlPlane?.status?.observedGeneration !== undefined && isUnseen(controlPlane)) return UNSEEN;
+  const business = controlPlaneBusiness(controlPlane);
+  if (business) return business;
+  const [present, desired] = [machines.filter(isControlPlane).length, controlPlane?.spec?.replicas];
+  if (desired !== undefined && present !== desired) return `${present} of ${count(desired, "control-plane Machine")}`;
+  const awaitsControlPlane =
+    goal.stage === "ready" && cluster.spec.controlPlaneRef && !isTrue(cluster, "ControlPlaneAvailable");
+  return awaitsControlPlane ? conditionOf(cluster, "ControlPlaneAvailable")?.message : undefined;
+}
+
+/** A hold on the whole cluster that the user has not asked for. */
+export function imposedHoldOf(snapshot: ClusterSnapshot): Hold | undefined {
+  const hold = holdOf(snapshot.hosted?.cluster ?? snapshot.cluster, factsOf(snapshot));
+  return hold?.reason === "Paused" ? undefined : hold;
+}
+
+/** What the user has paused will not change, so nobody waits for it. */
+export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
+  const { cluster } = snapshot;
+  const controlPlane = snapshot.controlPlane ?? cluster;
+  const imposed = imposedHoldOf(snapshot);
+  if (imposed) return [imposed.message];
+  const facts = factsOf(snapshot);
+  const active = (object: KubeObject) => holdOf(object, facts)?.reason !== "Paused";
+  const { pools, loose } = poolsOf(snapshot);
+  // A NodePool's MachineDeployment has its name.
+  const kinds = goal.pool?.kind === "NodePool" ? ["NodePool", "MachineDeployment"] : [goal.pool?.kind];
+  const wanted = ({ kind, metadata }: KubeObject) =>
+    !goal.pool || (kinds.includes(kind) && goal.pool.name === metadata.name);
+  const { cluster: hosted, pools: nodePools = [] } = snapshot.hosted ?? {};
+  if (hosted && !active(hosted)) return [];
+  const chosen = pools.filter(({ pool }) => wanted(pool));
+  const unpooled = loose.filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
+  const machines = [...unpooled, ...chosen.flatMap((entry) => entry.machines)];
+  return [
+    ...(hosted && !goal.pool ? about(hosted, hostedLacks(hosted)) : []),
+    ...nodePools
+      .filter((pool) => wanted(pool) && active(pool) && !isHeld(pool))
+      .flatMap((pool) => about(pool, nodePoolLacks(pool, snapshot.deployments))),
+    ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot)) : []),
+    ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
+    ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),
+    ...chosen.filter(({ pool }) => active(pool)).flatMap((entry) => about(entry.pool, poolLacks(entry, goal))),
+  ];
+}

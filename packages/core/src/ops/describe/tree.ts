@@ -1,0 +1,177 @@
+// A cluster as a tree, in which everything that is not ready says why. Pure.
+
+import { conditionOf, type HasConditions, isFalse, isTrue } from "../../api/conditions.ts";
+import { endpointOf, isExternallyManaged } from "../../api/contract.ts";
+import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
+import { isDeleting, type KubeObject } from "../../api/object.ts";
+import type { TypedReference } from "../../api/schema.ts";
+import { count } from "../../api/words.ts";
+import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
+import { hostedLacks, isHeld, nodePoolLacks } from "../../modules/hosted/progress.ts";
+import { isExternalInfra } from "../../modules/hosted/provider-view.ts";
+import { type ClusterFacts, pauseOf } from "../../sdk/context.ts";
+import { controlPlaneBusiness } from "./progress.ts";
+import { type ClusterSnapshot, factsOf, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+
+export interface TreeNode {
+  kind: string;
+  name: string;
+  state: "ready" | "waiting" | "deleting" | "paused";
+  /** A phase or a count. */
+  summary: string;
+  /** What it is waiting for, or what is wrong. */
+  reason?: string;
+  /** What else a person may want of it: an endpoint, a Node. */
+  detail?: string;
+  children: TreeNode[];
+}
+
+const complaint = (object: HasConditions, type: string) =>
+  isTrue(object, type) ? undefined : conditionOf(object, type)?.message || undefined;
+
+function nodeOf(
+  object: KubeObject & HasConditions,
+  cluster: ClusterFacts,
+  ready: boolean,
+  rest: Partial<TreeNode>,
+): TreeNode {
+  const node = { kind: object.kind, name: object.metadata.name, summary: "", children: [], ...rest };
+  const pause = pauseOf(object, cluster);
+  if (pause) return { ...node, state: "paused", reason: pause };
+  if (isDeleting(object))
+    return { ...node, state: "deleting", reason: conditionOf(object, "Deleting")?.message || undefined };
+  const refusal = complaint(object, "SpecAccepted");
+  return { ...node, state: ready && !refusal ? "ready" : "waiting", reason: refusal ?? node.reason };
+}
+
+const machineNode = (machine: Machine, cluster: ClusterFacts) =>
+  nodeOf(machine, cluster, isTrue(machine, "Ready"), {
+    summary: machine.status?.phase ?? "Pending",
+    reason: complaint(machine, "Ready"),
+    detail: machine.spec.providerID,
+  });
+
+function rolloutOf(pool: PoolSnapshot["pool"], machines: readonly Machine[]): string | undefined {
+  const outdated = machines.filter((machine) => isFalse(machine, "UpToDate")).length;
+  if (outdated === 0) return undefined;
+  const until = rolloutHeldUntil(pool);
+  return until
+    ? `${count(outdated, "outdated Machine")} will stay until ${until}`
+    : `Replacing ${count(outdated, "Machine")}`;
+}
+
+function poolNode({ pool, machines }: PoolSnapshot, cluster: ClusterFacts): TreeNode {
+  const desired = desiredReplicas(pool);
+  const ready = machines.filter((machine) => isTrue(machine, "Ready") && !isDeleting(machine)).length;
+  const scalingUp = conditionOf(pool, "ScalingUp");
+  const reason = scalingUp?.reason === "Blocked" ? scalingUp.message : rolloutOf(pool, machines);
+  return nodeOf(pool, cluster, ready === desired && machines.length === desired && !reason, {
+    summary: isDeleting(pool) ? "Deleting" : `${ready}/${desired} ready`,
+    reason,
+    children: machines.map((machine) => machineNode(machine, cluster)),
+  });
+}
+
+/** A part's readiness is read from the Cluster, which has put every provider's words into one form. */
+function partNode(
+  { cluster }: ClusterSnapshot,
+  { kind, name }: TypedReference,
+  condition: string,
+  rest: Partial<TreeNode>,
+): TreeNode {
+  const ready = isTrue(cluster, condition);
+  const state = ready ? "ready" : "waiting";
+  return {
+    kind,
+    name,
+    state,
+    summary: ready ? "Ready" : "Not ready",
+    reason: complaint(cluster, condition),
+    children: [],
+    ...rest,
+  };
+}
+
+function plainTree(snapshot: ClusterSnapshot): TreeNode {
+  const { cluster, infra } = snapshot;
+  const { infrastructureRef, controlPlaneRef } = cluster.spec;
+  const facts = factsOf(snapshot);
+  const { pools, loose } = poolsOf(snapshot);
+  const nodesOf = (machines: Machine[]) => machines.map((machine) => machineNode(machine, facts));
+  const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
+  const managedElsewhere =
+    infra && (isExternallyManaged(infra) || isExternalInfra(infra)) ? "managed by someone else" : undefined;
+  const endpoint = endpointOf(cluster);
+  const business = isTrue(cluster, "ControlPlaneAvailable") && controlPlaneBusiness(snapshot.controlPlane);
+
+  const children = [
+    ...(infrastructureRef
+      ? [partNode(snapshot, infrastructureRef, "InfrastructureReady", { detail: managedElsewhere })]
+      : []),
+    ...(controlPlaneRef
+      ? [
+          partNode(snapshot, controlPlaneRef, "ControlPlaneAvailable", {
+            children: controlPlaneMachines,
+            ...(business && { state: "waiting", reason: business }),
+          }),
+        ]
+      : controlPlaneMachines),
+    ...pools.map((pool) => poolNode(pool, facts)),
+    ...nodesOf(loose.filter((machine) => !isControlPlane(machine))),
+  ];
+  const unreachable = isTrue(cluster, "InfrastructureReady") ? complaint(cluster, "RemoteConnectionProbe") : undefined;
+  const undelivered = complaint(cluster, "CloudConfigDelivered");
+  const explainedBelow = children.some(({ state }) => state !== "ready");
+  return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow, {
+    summary: cluster.status?.phase ?? "Pending",
+    reason: unreachable ?? undelivered ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
+    detail: endpoint && `${endpoint.host}:${endpoint.port}`,
+    children,
+  });
+}
+
+/** The same node under the name of the object that the user wrote, whose own trouble comes first. */
+function renamed(
+  node: TreeNode,
+  object: KubeObject & HasConditions,
+  cluster: ClusterFacts,
+  trouble: string | undefined,
+) {
+  const own = nodeOf(object, cluster, !trouble, { ...node, kind: object.kind, reason: trouble ?? node.reason });
+  return own.state === "ready" ? { ...own, state: node.state } : own;
+}
+
+function wholeTree(snapshot: ClusterSnapshot): TreeNode {
+  const tree = plainTree(snapshot);
+  if (!snapshot.hosted) return tree;
+  const { cluster, pools } = snapshot.hosted;
+  const facts = factsOf(snapshot);
+  const madeFor = (pool: KubeObject) => (node: TreeNode) =>
+    node.kind === "MachineDeployment" && node.name === pool.metadata.name;
+  const poolNodes = pools.map((pool) => {
+    const unmade: TreeNode = {
+      kind: pool.kind,
+      name: pool.metadata.name,
+      state: "waiting",
+      summary: "Pending",
+      children: [],
+    };
+    const trouble = isHeld(pool) ? complaint(pool, "ReconciliationActive") : nodePoolLacks(pool, snapshot.deployments);
+    return renamed(tree.children.find(madeFor(pool)) ?? unmade, pool, facts, trouble);
+  });
+  const others = tree.children.filter((node) => !pools.some((pool) => madeFor(pool)(node)));
+  return renamed({ ...tree, children: [...others, ...poolNodes] }, cluster, facts, hostedLacks(cluster));
+}
+
+const without = (reason: string | undefined, node: TreeNode): TreeNode => ({
+  ...node,
+  reason: node.reason === reason ? undefined : node.reason,
+  children: node.children.map((child) => without(reason, child)),
+});
+
+/** A hold on the whole cluster is explained once, at the root. */
+export function clusterTree(snapshot: ClusterSnapshot): TreeNode {
+  const tree = wholeTree(snapshot);
+  return tree.state === "paused" ? { ...without(tree.reason, tree), reason: tree.reason } : tree;
+}

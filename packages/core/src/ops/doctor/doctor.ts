@@ -1,0 +1,108 @@
+// Checks whether what is declared can work: the store and its manager here, and each cloud through its provider.
+
+import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
+import { messageOf } from "../../api/errors.ts";
+import { valueAt } from "../../api/json.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
+import { beside, typeOf } from "../../api/object.ts";
+import { reference, type TypedReference } from "../../api/schema.ts";
+import { validateSpec } from "../../api/validate.ts";
+import { type EngineOptions, hostFor } from "../../manager/engine.ts";
+import { checkInstallation } from "../../manager/installation.ts";
+import { standInFor } from "../../modules/hosted/provider-view.ts";
+import { childOf, systemClock } from "../../runtime/clock.ts";
+import { clusterFacts } from "../../sdk/context.ts";
+import type { Check, Demand, Patient } from "../../sdk/doctor.ts";
+import type { Provider } from "../../sdk/provider.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { listAll } from "../../store/store.ts";
+import type { Prepared } from "../apply/prepare.ts";
+import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../describe/snapshot.ts";
+import { storeWith } from "../plan/overlay-store.ts";
+import { checkFields } from "./gaps.ts";
+import { checkHolds, checkJournals } from "./holds.ts";
+
+export interface DoctorOptions extends Omit<EngineOptions, "clusters"> {
+  /** Check the store as it would be with these manifests, and only the clusters that they name. */
+  prepared?: Prepared;
+}
+
+const TIMEOUT_MS = 120_000;
+
+const launched = (machines: readonly Machine[]) => machines.filter(({ spec }) => spec.providerID).length;
+
+/** Each InfraMachine or template that the cluster's machines are made from, and how many are still to come. */
+function wishesOf(snapshot: ClusterSnapshot): [TypedReference, number][] {
+  const { controlPlane, machines } = snapshot;
+  const { pools, loose } = poolsOf(snapshot);
+  const template = reference.safeParse(
+    valueAt(controlPlane, ["spec", "machineTemplate", "spec", "infrastructureRef"]),
+  ).data;
+  const toCome = (controlPlane?.spec?.replicas ?? 1) - launched(machines.filter(isControlPlane));
+  return [
+    ...(template ? [[template, toCome] as [TypedReference, number]] : []),
+    ...pools.map(({ pool, machines: own }): [TypedReference, number] => [
+      pool.spec.template.spec.infrastructureRef,
+      desiredReplicas(pool) - launched(own),
+    ]),
+    ...loose
+      .filter((machine) => !(template && isControlPlane(machine)))
+      .map((machine): [TypedReference, number] => [machine.spec.infrastructureRef, 1 - launched([machine])]),
+  ];
+}
+
+async function demandOf(observer: Observer, { machine }: Provider, snapshot: ClusterSnapshot): Promise<Demand[]> {
+  const demand: Demand[] = [];
+  for (const [{ apiGroup: group, kind, name }, toLaunch] of wishesOf(snapshot)) {
+    if (kindOfClone(kind) !== machine?.kind.kind) continue;
+    const object = await observer.get<TemplateObject>({ group, kind }, beside(snapshot.cluster, name));
+    const declared = kind === machine.kind.kind ? object?.spec : object?.spec?.template?.spec;
+    const spec = object && validateSpec(machine.kind, { metadata: object.metadata, spec: declared }).value;
+    if (spec !== undefined) demand.push({ spec, toLaunch: Math.max(toLaunch, 0) });
+  }
+  return demand;
+}
+
+async function patientsOf(observer: Observer, registry: Registry, provider: Provider, all: ClusterSnapshot[]) {
+  const patients: Patient[] = [];
+  for (const snapshot of all) {
+    const infraCluster = standInFor(registry, snapshot.infra);
+    if (!infraCluster || registry.providerOf(typeOf(infraCluster)) !== provider) continue;
+    const demand = await demandOf(observer, provider, snapshot);
+    patients.push({ cluster: clusterFacts(snapshot.cluster), infraCluster, demand });
+  }
+  return patients;
+}
+
+/** Changes nothing. Each check is told as soon as it has been made. */
+export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
+  const { registry, namespace, prepared, clock = systemClock } = options;
+  for (const check of await checkInstallation(options.store, registry)) onCheck(check);
+  for (const check of await checkJournals(options.store, namespace)) onCheck(check);
+
+  const store = await storeWith(options, prepared);
+  for (const check of await checkFields(store, registry, namespace)) onCheck(check);
+  const host = hostFor(options);
+  await observing({ ...options, store }, async (observer) => {
+    const refs = prepared?.clusters ?? (await listAll(store, Cluster, { namespace })).items.map((one) => one.metadata);
+    const snapshots = (await Promise.all(refs.map((ref) => observer.snapshot(ref)))).filter((one) => one !== undefined);
+    for (const check of snapshots.flatMap(checkHolds)) onCheck(check);
+
+    for (const provider of registry.providers) {
+      const { controller } = childOf(undefined);
+      const cancel = clock.after(TIMEOUT_MS, () => controller.abort(new Error("no answer within two minutes")));
+      try {
+        const clusters = await patientsOf(observer, registry, provider, snapshots);
+        const { objects } = observer;
+        const context = { host, log: host.log, signal: controller.signal, objects, namespace, clusters };
+        for await (const check of provider.doctor?.(context) ?? []) onCheck(check);
+      } catch (error) {
+        onCheck({ subject: `provider ${provider.name}`, result: "failed", message: messageOf(error) });
+      } finally {
+        cancel();
+      }
+    }
+  }).finally(() => host.close());
+}

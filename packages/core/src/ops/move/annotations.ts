@@ -1,0 +1,82 @@
+// A move pauses an object and notes that it did so in one write, so it can always tell its pause from the user's.
+
+import * as z from "zod";
+import { applyMergePatch, combinePatches, type Fields, nonEmpty, valueAt } from "../../api/json.ts";
+import { Annotation } from "../../api/names.ts";
+import { annotationOf, hasAnnotation, titleOf, type Unstructured } from "../../api/object.ts";
+import { decode, encode } from "./formats.ts";
+import { isDrivenHost, METAL3_PAUSE } from "./hosts.ts";
+import { Clusterctl, isBuiltIn, isCluster, isHost, type Item } from "./item.ts";
+
+const schema = z.object({
+  move: z.string(),
+  /** "restored": complete, and paused until it is activated. */
+  role: z.enum(["leaving", "arriving", "restored"]),
+  /** Absent where it was paused already. "flipped": `spec.paused` was an explicit false. */
+  pause: z.enum(["added", "flipped"]).optional(),
+  /** A digest of what it was copied from. */
+  of: z.string().optional(),
+  /** For messages: "move", "backup", "restore" or "copy", the other end, and the command's namespace. */
+  job: z.string().optional(),
+  peer: z.string().optional(),
+  namespace: z.string().optional(),
+});
+
+export type Mark = z.infer<typeof schema>;
+
+/** The command that makes a mark. */
+export type Holder = Pick<Mark, "move" | "job" | "peer" | "namespace">;
+
+export function markOf({ object }: Item): Mark | undefined {
+  const text = annotationOf(object, Annotation.move);
+  return text === undefined ? text : decode(schema, text, `the annotation ${Annotation.move} of ${titleOf(object)}`);
+}
+
+export const annotating = (annotations: Record<string, string | null>) => ({ metadata: { annotations } });
+
+export const marking = (mark: Mark) => annotating({ [Annotation.move]: encode(mark) });
+
+const pauseAnnotationOf = (item: Item) => (isHost(item) && !isDrivenHost(item) ? METAL3_PAUSE : Annotation.paused);
+
+export const pauseFieldOf = ({ object }: Item) => valueAt(object, ["spec", "paused"]);
+
+export const isPaused = (item: Item) =>
+  isCluster(item) ? pauseFieldOf(item) === true : hasAnnotation(item.object, pauseAnnotationOf(item));
+
+export function patched(item: Item, patch: Fields): Item {
+  const object = applyMergePatch(item.object, patch) as Unstructured;
+  const metadata = { ...object.metadata, annotations: nonEmpty(object.metadata.annotations) };
+  return { type: item.type, object: { ...object, metadata } };
+}
+
+/** The patch that marks an object, and pauses it unless it is paused already or cannot be. */
+export function holding(item: Item, mark: Omit<Mark, "pause">): Fields {
+  if (isPaused(item) || isBuiltIn(item.type)) return marking(mark);
+  if (!isCluster(item))
+    return combinePatches(marking({ ...mark, pause: "added" }), annotating({ [pauseAnnotationOf(item)]: "" }));
+  return { ...marking({ ...mark, pause: pauseFieldOf(item) === false ? "flipped" : "added" }), spec: { paused: true } };
+}
+
+/** The patch that undoes `holding`. */
+export function lifting(item: Item): Fields {
+  const unmark = annotating({ [Annotation.move]: null });
+  const { pause } = markOf(item) ?? {};
+  if (!pause) return unmark;
+  if (isCluster(item)) return { ...unmark, spec: { paused: pause === "flipped" ? false : null } };
+  return combinePatches(unmark, annotating({ [pauseAnnotationOf(item)]: null }));
+}
+
+/** For `amend`: lifts this move's hold, and no later one's. */
+export const liftingFor = (move: string) => (item: Item) => (markOf(item)?.move === move ? lifting(item) : undefined);
+
+/** The object as the user has it. One that was restored and never activated counts as paused by them. */
+export function unmarked(item: Item): Item {
+  const mark = markOf(item);
+  if (!mark) return item;
+  return patched(item, mark.role === "restored" ? annotating({ [Annotation.move]: null }) : lifting(item));
+}
+
+/** The last patch before an object is erased. */
+export const farewell = (item: Item): Fields => ({
+  metadata: { finalizers: null, annotations: { [pauseAnnotationOf(item)]: "", [Clusterctl.deleteForMove]: "" } },
+});

@@ -1,0 +1,63 @@
+// An embedded store notes where it lives. Opened anywhere else, it has been moved or copied, and only a copy still
+// finds its original in the old place.
+
+import { realpath, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import { codeOf } from "../../api/errors.ts";
+import { Namespace } from "../../api/kinds/builtin.ts";
+import { Annotation } from "../../api/names.ts";
+import { annotationOf, type KubeObject } from "../../api/object.ts";
+import { fileOf, openEmbeddedStore, openHome, type StoreAddress } from "../../store/open.ts";
+import type { Store } from "../../store/store.ts";
+import { annotating, holding, markOf, unmarked } from "./annotations.ts";
+import { isCluster, needsOwnPause } from "./item.ts";
+import { Site } from "./site.ts";
+import { homeNamespaceOf, recordStandby } from "./standby.ts";
+
+/** Its UID is the store's ID. */
+const ANCHOR = { name: "default" };
+
+async function isOriginal(earlier: string, file: string, anchor: KubeObject): Promise<boolean> {
+  try {
+    const [theirs, ours] = await Promise.all([stat(earlier), stat(file)]);
+    // A bind mount gives one file two paths.
+    if (theirs.dev === ours.dev && theirs.ino === ours.ino) return false;
+    const other = await openEmbeddedStore(earlier);
+    return (await other.get(Namespace, ANCHOR).finally(() => other.close()))?.metadata.uid === anchor.metadata.uid;
+  } catch (error) {
+    // What cannot be read may be the original.
+    return !["ENOENT", "ENOTDIR"].includes(codeOf(error) ?? "");
+  }
+}
+
+async function holdAll(store: Store, original: string): Promise<void> {
+  const site = new Site(store, {});
+  const items = (await Promise.all((await store.catalog()).types.map((type) => site.list({ type })))).flat();
+  const holder = { move: "copy", job: "copy", peer: dirname(original) };
+  await recordStandby(site, items, holder);
+  for (const found of items.filter((item) => isCluster(item) || needsOwnPause(item))) {
+    const mark = { ...holder, role: "restored", namespace: homeNamespaceOf(found) } as const;
+    await site.amend(found, (item) => (markOf(item)?.role === "arriving" ? undefined : holding(unmarked(item), mark)));
+  }
+}
+
+/** The new place is noted last, so a crash leaves the next opening to do the same. */
+async function settleIn(store: Store, file: string): Promise<void> {
+  const anchor = await store.get(Namespace, ANCHOR);
+  const earlier = anchor && annotationOf(anchor, Annotation.storeFile);
+  if (!anchor || earlier === file) return;
+  if (earlier && (await isOriginal(earlier, file, anchor))) await holdAll(store, earlier);
+  await store.patch(Namespace, ANCHOR, annotating({ [Annotation.storeFile]: file }));
+}
+
+/** The clusters of an embedded store that turns out to be a copy become standbys. */
+export async function openStore(address: StoreAddress): Promise<Store> {
+  const store = await openHome(address);
+  try {
+    if (address.home === "embedded") await settleIn(store, await realpath(fileOf(address)));
+    return store;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}

@@ -1,0 +1,171 @@
+// Reads from the source all that a plan depends on. Objects of any kind may be marked, or owned, so all are read.
+
+import { messageOf } from "../../api/errors.ts";
+import { valueAt } from "../../api/json.ts";
+import { ConfigMap, CustomResourceDefinition, Secret } from "../../api/kinds/builtin.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
+import { IRONHERD_API } from "../../api/names.ts";
+import { qualifiedKind, type ResourceType, sameKind } from "../../api/object.ts";
+import { someOf } from "../../api/words.ts";
+import { HostedCluster, targetOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { ignoring, isStoreError } from "../../store/errors.ts";
+import { listAll } from "../../store/store.ts";
+import { isBuiltIn, isClusterApi, isData, isHost, type Item } from "./item.ts";
+import { type Inventory, type Plan, planMove, type Reach, reachOf, type Selection } from "./plan.ts";
+import { mayLeaveNamespace } from "./references.ts";
+import type { Place, Site } from "./site.ts";
+
+const NEVER_MOVED = new Set(["CustomResourceDefinition", "Namespace", "Node", "Event", "Lease"]);
+
+export const PROVIDER_RECORD = { group: "clusterctl.cluster.x-k8s.io", kind: "Provider" };
+
+export const keyOfPlace = ({ type, namespace = "" }: Place) => `${qualifiedKind(type)} ${namespace}`;
+
+/** In Ironherd's own version where that is served, and otherwise as it is stored. */
+function typeIn({ spec }: CustomResourceDefinition, registry: Registry): ResourceType[] {
+  const { group, names, scope } = spec;
+  const served = spec.versions.filter((version) => version.served);
+  const ours = registry.kind({ group, kind: names.kind })?.version;
+  const version = served.find(({ name }) => name === ours) ?? served.find(({ storage }) => storage) ?? served[0];
+  if (!version) return [];
+  const traits = { namespaced: scope === "Namespaced", hasStatus: version.subresources?.status !== undefined };
+  return [{ group, version: version.name, kind: names.kind, plural: names.plural, ...traits }];
+}
+
+export interface Look extends Plan {
+  /** All that was read, whether it travels or not. */
+  items: Item[];
+}
+
+export class Survey {
+  readonly #site: Site;
+  readonly #selection: Selection;
+  readonly #registry: Registry;
+  readonly #types = new Map<string, ResourceType>();
+  readonly #markedKinds = new Map<string, Reach>();
+  readonly #places = new Map<string, Place>();
+  readonly #empty = new Set<string>();
+  readonly #unread = new Set<string>();
+  /** Where clusters that move have their objects, so that nothing there may go unread. */
+  readonly #homes = new Set<string | undefined>();
+  #providerNamespaces = new Set<string | undefined>();
+
+  private constructor(site: Site, selection: Selection, registry: Registry) {
+    this.#site = site;
+    this.#selection = selection;
+    this.#registry = registry;
+  }
+
+  static async open(site: Site, selection: Selection, registry: Registry): Promise<Survey> {
+    const survey = new Survey(site, selection, registry);
+    await survey.#learnKinds();
+    await survey.#learnPlaces();
+    return survey;
+  }
+
+  get warnings(): string[] {
+    if (this.#unread.size === 0) return [];
+    const kinds = someOf([...this.#unread].toSorted());
+    return [`cannot list ${kinds}: none of them moves, and one that a moved object owns is garbage-collected`];
+  }
+
+  /** "briefly" passes over the kinds of which there was nothing last time. */
+  async look(manner: "thoroughly" | "briefly"): Promise<Look> {
+    const read = new Map<string, Item[]>();
+    for (;;) {
+      const due = [...this.#places].filter(
+        ([key]) => !read.has(key) && !(manner === "briefly" && this.#empty.has(key)),
+      );
+      await Promise.all(due.map(async ([key, place]) => read.set(key, await this.#list(key, place))));
+      const inventory = this.#inventoryOf([...this.#places.keys()].flatMap((key) => read.get(key) ?? []));
+      const plan = planMove(inventory, this.#selection, this.#registry);
+      if (!this.#widenFor(plan)) return { ...plan, items: inventory.items };
+    }
+  }
+
+  async #learnKinds(): Promise<void> {
+    const { store, call } = this.#site;
+    const { types, silent } = await store.catalog(call);
+    const crds = await listAll(store, CustomResourceDefinition, call).catch(ignoring("Forbidden"));
+    const vital = silent.find((name) => !crds && name.includes("cluster.x-k8s.io/"));
+    if (vital) throw new Error(`${store.location} does not answer for ${vital}`);
+    for (const name of crds ? silent : [...silent, CustomResourceDefinition.kind]) this.#unread.add(name);
+
+    // The embedded store lists only the kinds that it has held, and a manager may be about to make the first of one.
+    const unborn = store.home === "embedded" ? [Secret, ConfigMap, ...this.#registry.kinds] : [];
+    for (const type of [...unborn, ...types, ...(crds?.items.flatMap((crd) => typeIn(crd, this.#registry)) ?? [])]) {
+      if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
+      // The embedded store has no CRDs to carry the mark, and only a move brings such kinds there.
+      const stranger = store.home === "embedded" && !isBuiltIn(type) && !this.#registry.kind(type);
+      // Spare hosts go with their namespace, although nothing owns or names them.
+      if (stranger || (isHost({ type }) && this.#registry.kind(type)))
+        this.#markedKinds.set(qualifiedKind(type), "with dependants");
+    }
+    for (const crd of crds?.items ?? []) {
+      const reach = reachOf(crd);
+      if (reach) this.#markedKinds.set(qualifiedKind({ group: crd.spec.group, kind: crd.spec.names.kind }), reach);
+    }
+  }
+
+  async #learnPlaces(): Promise<void> {
+    this.#addHome(this.#selection.namespace);
+    // Clusters elsewhere may use a ClusterClass from here.
+    this.#add(this.#types.get(qualifiedKind(Cluster)));
+    const type = this.#types.get(qualifiedKind(PROVIDER_RECORD));
+    const records = (type && (await this.#site.list({ type }).catch(ignoring("Forbidden")))) ?? [];
+    const infrastructure = records.filter(({ object }) => valueAt(object, ["type"]) === "InfrastructureProvider");
+    this.#providerNamespaces = new Set(infrastructure.map(({ object }) => object.metadata.namespace));
+    for (const namespace of this.#providerNamespaces) this.#add(Secret, namespace);
+  }
+
+  /** True if the plan leads somewhere that has not been read. */
+  #widenFor({ entries }: Plan): boolean {
+    const before = this.#places.size;
+    for (const { type, object, dangling } of entries) {
+      if (sameKind(type, HostedCluster)) this.#addHome(targetOf(object.metadata).namespace);
+      // An identity's Secret is in its provider's namespace, whichever that is.
+      if (!type.namespaced && !isBuiltIn(type)) this.#add(Secret);
+      for (const link of dangling)
+        if (link.namespace && mayLeaveNamespace(object, link)) this.#addNamespace(link.namespace);
+    }
+    return this.#places.size > before;
+  }
+
+  #inventoryOf(read: readonly Item[]): Inventory {
+    const items = [...new Map(read.map((item) => [item.object.metadata.uid, item])).values()];
+    const marksCountIn = new Set([undefined, this.#selection.namespace, ...this.#providerNamespaces]);
+    return { items, markedKinds: this.#markedKinds, marksCountIn };
+  }
+
+  #addHome(namespace: string): void {
+    this.#homes.add(namespace);
+    this.#addNamespace(namespace);
+  }
+
+  #addNamespace(namespace: string): void {
+    for (const type of this.#types.values()) this.#add(type, type.namespaced ? namespace : undefined);
+  }
+
+  #add(type: ResourceType | undefined, namespace?: string): void {
+    if (type && !sameKind(type, PROVIDER_RECORD))
+      this.#places.set(keyOfPlace({ type, namespace }), { type, namespace });
+  }
+
+  async #list(key: string, place: Place): Promise<Item[]> {
+    const { type, namespace } = place;
+    const vital =
+      this.#homes.has(namespace) &&
+      (isData(type) || isClusterApi(type) || (type.group === IRONHERD_API && this.#homes.size > 1));
+    const items = await this.#site.list(place).catch((error: unknown) => {
+      if (!isStoreError(error)) throw error;
+      if (vital || !isStoreError(error, "Forbidden", "NotFound"))
+        throw new Error(`cannot list ${type.plural} in ${this.#site.store.location}: ${messageOf(error)}`);
+      this.#unread.add(type.namespaced && !namespace ? `${type.kind} in other namespaces` : type.kind);
+      return [];
+    });
+    if (items.length > 0) this.#empty.delete(key);
+    else this.#empty.add(key);
+    return items;
+  }
+}

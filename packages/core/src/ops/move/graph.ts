@@ -1,0 +1,120 @@
+// Who belongs to whom, and who names whom. Pure.
+
+import { valueAt } from "../../api/json.ts";
+import { Secret } from "../../api/kinds/builtin.ts";
+import { clusterNameOf } from "../../api/kinds/core.ts";
+import { CLUSTER_API } from "../../api/names.ts";
+import { sameKind } from "../../api/object.ts";
+import { HostedCluster, hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
+import { recovered } from "../../reconciler/recovery.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { isCluster, isHosted, type Item } from "./item.ts";
+import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
+
+export interface Vertex extends Item {
+  /** By owner reference. */
+  owners: Vertex[];
+  /** Its owners, and what it belongs to by a label, a name or a claim. */
+  holders: Vertex[];
+  dependants: Vertex[];
+  needs: Vertex[];
+  /** What it names that is not there, or that it has no right to. */
+  dangling: Link[];
+}
+
+const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-client|cloud-conf|cloud-config)$/;
+
+const HOSTED = { group: HostedCluster.group, kind: HostedCluster.kind };
+
+function softHolders(item: Item): Link[] {
+  const [type, object] = [item.type, recovered(item.object)];
+  const maker = isCluster(item) ? hostedClusterOf(object) : undefined;
+  if (isCluster(item) || isHosted(item)) return maker ? [{ ...HOSTED, ...maker, declared: true }] : [];
+  if (sameKind(type, NodePool)) return [{ ...HOSTED, name: clusterNameOf(object) ?? "" }];
+  const { name, ownerReferences } = object.metadata;
+  const byName = sameKind(type, Secret) && !ownerReferences ? CLUSTER_SECRET.exec(name)?.[1] : undefined;
+  const cluster = clusterNameOf(object) ?? byName;
+  const consumer = linkAt("consumerRef", valueAt(object, ["spec", "consumerRef"]));
+  return [
+    ...(cluster ? [{ group: CLUSTER_API, kind: "Cluster", name: cluster }] : []),
+    ...(consumer ? [consumer] : []),
+  ];
+}
+
+function resolver(vertices: readonly Vertex[]) {
+  const byName = new Map<string, Vertex[]>();
+  for (const vertex of vertices) {
+    const key = `${vertex.type.kind} ${vertex.object.metadata.name}`;
+    byName.set(key, [...(byName.get(key) ?? []), vertex]);
+  }
+  return ({ object }: Item, link: Link) => {
+    const own = object.metadata.namespace;
+    const wanted = link.namespace ?? own;
+    const reachable = wanted === own || mayLeaveNamespace(object, link);
+    return byName
+      .get(`${link.kind} ${link.name}`)
+      ?.filter(({ type }) => (link.group ?? type.group) === type.group)
+      .find(({ type, object: { metadata } }) => {
+        if (!type.namespaced) return true;
+        // An identity names its Secret without saying where that is, and owns it.
+        if (!wanted) return metadata.ownerReferences?.some(({ uid }) => uid === object.metadata.uid);
+        return reachable && metadata.namespace === wanted;
+      });
+  };
+}
+
+export function graphOf(items: readonly Item[], registry: Registry): Vertex[] {
+  const vertices = items.map(({ type, object }): Vertex => ({
+    type,
+    object,
+    owners: [],
+    holders: [],
+    dependants: [],
+    needs: [],
+    dangling: [],
+  }));
+  const byUid = new Map(vertices.map((vertex) => [vertex.object.metadata.uid, vertex]));
+  const resolve = resolver(vertices);
+  for (const vertex of vertices) {
+    vertex.owners = vertex.object.metadata.ownerReferences?.flatMap(({ uid }) => byUid.get(uid) ?? []) ?? [];
+    const soft = softHolders(vertex).flatMap((link) => resolve(vertex, link) ?? []);
+    vertex.holders = [...new Set([...vertex.owners, ...soft])];
+    for (const holder of vertex.holders) holder.dependants.push(vertex);
+    for (const link of linksOf(vertex.object, registry)) {
+      const needed = resolve(vertex, link);
+      if (!needed) vertex.dangling.push(link);
+      else if (!vertex.needs.includes(needed)) vertex.needs.push(needed);
+    }
+  }
+  return vertices;
+}
+
+/** The starting points, and all that can be reached from them. */
+export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>): Set<T> {
+  const reached = new Set(starts);
+  for (const from of reached) for (const to of next(from)) reached.add(to);
+  return reached;
+}
+
+/** A Cluster whose HostedCluster is out of sight stands for itself. */
+export const isHome = (vertex: Vertex) => isHosted(vertex) || (isCluster(vertex) && !vertex.holders.some(isHosted));
+
+/** The clusters that it is part of. */
+export const homesOf = (vertex: Vertex) =>
+  [...closure([vertex], (from) => (isHome(from) ? [] : from.holders))].filter(isHome);
+
+/** In groups, each after its owners and after every cluster. What owns itself in a circle is left out. */
+export function ownersFirst<T extends Item>(items: readonly T[]): T[][] {
+  const groups: T[][] = [];
+  const waiting = new Map(items.map((item) => [item.object.metadata.uid, item]));
+  for (;;) {
+    const free = [...waiting.values()].filter(
+      ({ object }) => !object.metadata.ownerReferences?.some(({ uid }) => waiting.has(uid)),
+    );
+    const group = [free.filter(isHosted), free.filter(isCluster)].find((some) => some.length > 0) ?? free;
+    if (group.length === 0) return groups;
+    for (const { object } of group) waiting.delete(object.metadata.uid);
+    groups.push(group);
+  }
+}

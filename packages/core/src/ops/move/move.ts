@@ -1,0 +1,213 @@
+// The transaction. The journal at the source says who owns the clusters:
+//
+//   none -> copying -> committed -> none    the source is released, and only then is the target resumed
+//              \-----> aborting  -> none    the source is resumed, and the target's paused copies are discarded
+//
+// Every step can be repeated, so going on after a crash is the same as starting.
+
+import { messageOf } from "../../api/errors.ts";
+import { ConfigMap } from "../../api/kinds/builtin.ts";
+import { titleOf } from "../../api/object.ts";
+import { tombstoneOf } from "../../api/tombstone.ts";
+import { someOf } from "../../api/words.ts";
+import { systemClock } from "../../runtime/clock.ts";
+import { ignoring, isStoreError } from "../../store/errors.ts";
+import type { Store } from "../../store/store.ts";
+import { markOf } from "./annotations.ts";
+import type { Look } from "./discovery.ts";
+import { hostTombstoneOf, isDrivenHost } from "./hosts.ts";
+import { idOf, isRoot, type Item } from "./item.ts";
+import { Journal } from "./journal.ts";
+import type { MoveReport, Undone } from "./options.ts";
+import { clustersOf, describePlan, takenBy } from "./plan.ts";
+import { ambientCredentials, assertDistinct, checkTarget, olderProviders, refuseFor, unattended } from "./preflight.ts";
+import { type Standstill, wake } from "./quiescer.ts";
+import { letGo } from "./release.ts";
+import { Site } from "./site.ts";
+import { Departure, type SourceOptions } from "./source.ts";
+import { standbyAmong } from "./standby.ts";
+import { MOST_ROUNDS, Target } from "./target.ts";
+
+interface Options extends SourceOptions {
+  target: Store;
+}
+
+/** Copies that no journal accounts for may be the only ones, if the source has let its own go. */
+function onlyCopies(source: Departure, look: Look, copies: readonly Item[]): string[] {
+  const here = new Set(look.items.map(({ object }) => idOf(object)));
+  const buried = (name: string) => here.has(`ConfigMap ${source.namespace}/${tombstoneOf({ name }).name}`);
+  return copies
+    .filter((copy) => isRoot(copy) && (!here.has(idOf(copy.object)) || buried(copy.object.metadata.name)))
+    .map(
+      ({ object }) =>
+        `the target's ${titleOf(object)} is left from an earlier move, and the source no longer has it: see which one is real, and remove this one by hand`,
+    );
+}
+
+/** Its hold would not travel, and the target would act beside the original. */
+const standbys = (look: Look) =>
+  takenBy(look)
+    .filter(isRoot)
+    .filter(standbyAmong(look.items))
+    .map(({ object }) => `${titleOf(object)} is a standby: end that hold with --activate before you move it`);
+
+async function preflight(source: Departure, target: Target, look: Look, { namespace, registry }: Options) {
+  await source.check(look, ["patch", "delete"]);
+  refuseFor(standbys(look));
+  const present = await checkTarget(target, look.entries);
+  const leftovers = [...present.values()].filter((item) => target.brought(item));
+  const theirs = await Journal.find(target.site, namespace);
+  refuseFor([
+    ...(theirs ? [theirs.obstacle] : []),
+    ...onlyCopies(source, look, leftovers),
+    ...(await olderProviders(source.site, target.site)),
+  ]);
+  const warnings = await unattended(target.site, look.entries, registry);
+  return source.report(look, [...warnings, ...ambientCredentials(look.entries, registry)]);
+}
+
+/** Copies until a round finds both sides as the last one left them. */
+async function copy(still: Standstill, target: Target, journal: Journal, from: string): Promise<Look> {
+  const holder = { ...journal.holder, peer: from };
+  for (let round = 0; round < MOST_ROUNDS; round++) {
+    const look = await still.reach(round === 0 ? "briefly" : "thoroughly");
+    await target.expect(look.entries);
+    const present = await target.read();
+    await journal.write({ places: target.places });
+    if ((await target.receive(look.entries, present, holder)) && round > 0) return look;
+  }
+  throw new Error("the source keeps changing although it is paused: stop whatever writes to it, such as GitOps");
+}
+
+/** The one write after which the clusters are the target's. */
+async function commit(look: Look, journal: Journal, { onProgress }: Options): Promise<Look> {
+  onProgress?.({ step: "commit" });
+  const taken = takenBy(look).map(({ object }) => object.metadata.uid);
+  await journal.write({ phase: "committed", clusters: clustersOf(look), taken });
+  return look;
+}
+
+async function finish(source: Departure, target: Target, journal: Journal, look: Look, options: Options) {
+  const { clock = systemClock } = options;
+  const { record } = journal;
+  const present = await target.read();
+  const taken = new Set(record.taken);
+  const lost = look.items.filter(({ object }) => taken.has(object.metadata.uid) && !present.has(idOf(object)));
+  if (lost.length > 0) {
+    const titles = someOf(lost.map(({ object }) => titleOf(object)));
+    throw new Error(`the target no longer has ${titles}, so the source keeps its own: create them there again`);
+  }
+  await letGo(source.site, options, look.items, record, clock.now());
+
+  const { store, call } = target.site;
+  const returned = [...present.values()].filter(
+    (item) => isRoot(item) && record.clusters.includes(item.object.metadata.name),
+  );
+  for (const { object } of returned) await store.delete(ConfigMap, tombstoneOf(object.metadata), call);
+  const hosts = [...present.values()].filter((item) => isDrivenHost(item) && markOf(item)?.move === record.id);
+  for (const { object } of hosts) await store.delete(ConfigMap, hostTombstoneOf(object.metadata), call);
+  await target.resume([...present.values()], record.id);
+  await journal.close();
+}
+
+/** Returns warnings. The source comes first, since it must not wait for a target that may never answer. */
+async function undo(source: Departure, target: Target, journal: Journal): Promise<string[]> {
+  const look = await source.wake(journal);
+  const warnings = await discardCopies(source, target, journal, look).catch((error: unknown) => {
+    if (!isStoreError(error)) throw error;
+    return [`paused copies may remain at the target (${messageOf(error)}): --abort removes them once it answers`];
+  });
+  await journal.close();
+  return warnings;
+}
+
+async function discardCopies(source: Departure, target: Target, journal: Journal, look: Look): Promise<string[]> {
+  await target.expect(look.entries);
+  const copies = [...(await target.read()).values()].filter((item) => target.brought(item));
+  await journal.write();
+  const doubts = onlyCopies(source, look, copies);
+  if (doubts.length === 0) await target.discard(copies);
+  return doubts;
+}
+
+async function open(options: Options) {
+  const source = await Departure.open(options);
+  const site = new Site(options.target, options);
+  return { source, target: new Target(site, options.registry, source.origin, source.journal?.record.places) };
+}
+
+/** Hands clusters to another manager, or finishes doing so. At no instant do both sides act. */
+export async function move(options: Options): Promise<MoveReport> {
+  const { source, target } = await open(options);
+  const peer = await target.site.identify();
+  assertDistinct(source.identity, peer);
+  const command = { job: "move", peer, asked: options.clusters } as const;
+  const earlier = source.journal;
+  earlier?.assertResumable(command);
+
+  const look = await source.survey.look("thoroughly");
+  const arrived = earlier ? [] : source.alreadyAt(peer, look);
+  if (arrived.length > 0) return { clusters: arrived, objects: [], warnings: [], resumed: false };
+  const committed = earlier?.record.phase === "committed";
+  const report = committed
+    ? { clusters: earlier.record.clusters, objects: [], warnings: [], resumed: true }
+    : await preflight(source, target, look, options);
+  options.onPlan?.(report);
+  if (options.dryRun) return report;
+
+  const journal = await source.takeJournal(command);
+  const transact = async (still: Standstill) => {
+    const last = committed
+      ? look
+      : await commit(await copy(still, target, journal, source.identity.location), journal, options);
+    await finish(source, target, journal, last, options);
+    return committed ? report : { ...report, clusters: clustersOf(last), objects: describePlan(last) };
+  };
+  return source.holdingStill(journal, transact, () => undo(source, target, journal));
+}
+
+/** Undoes a move that has not been committed, and removes what earlier ones have left at the target. */
+export async function abortMove(options: Options): Promise<Undone> {
+  const { source, target } = await open(options);
+  const found = source.journal !== undefined;
+  source.journal?.assertAbortable("move");
+  const peer = await target.site.identify().catch(ignoring("Unavailable", "Unauthorized"));
+  if (peer) assertDistinct(source.identity, peer);
+  // Even tidying up needs the journal, or it could remove what a move that starts meanwhile has copied.
+  const { location } = options.target;
+  const journal = await source
+    .takeJournal({ job: "move", peer: peer ?? { id: location, location } })
+    .catch(ignoring("NotFound"));
+  if (!journal) return { found, warnings: [] };
+  const elsewhere = peer && peer.id !== journal.record.peer.id;
+  const note = `the move was to another store, where paused copies may remain: ${journal.record.peer.location}`;
+  return { found, warnings: [...(await undo(source, target, journal)), ...(elsewhere ? [note] : [])] };
+}
+
+/** Frees the source of a backup or an uncommitted move, and of marks that have lost their journal. */
+export async function abortAtSource(options: SourceOptions): Promise<Undone> {
+  const source = await Departure.open({ ...options, clusters: undefined });
+  const { job, peer } = source.journal?.record ?? {};
+  source.journal?.assertAbortable(job === "move" ? "move" : "backup");
+  const isHeld = ({ entries }: Look) => entries.some((item) => markOf(item)?.role === "leaving");
+  if (!source.journal && !isHeld(await source.survey.look("thoroughly"))) return { found: false, warnings: [] };
+
+  const journal = await source.takeJournal({ job: "backup", peer: { id: "folder", location: "an unknown folder" } });
+  // Marks that another tool has restored here have another origin.
+  await wake(source.site, (await source.wake(journal)).entries, "");
+  await journal.close();
+  const copies = `paused copies may remain in ${peer?.location}: --abort with that target removes them`;
+  return { found: true, warnings: job === "move" ? [copies] : [] };
+}
+
+/** The plan of a move whose target is not known yet. */
+export async function previewMove(options: SourceOptions): Promise<MoveReport> {
+  const source = await Departure.open(options);
+  if (source.journal) throw new Error(source.journal.obstacle);
+  const look = await source.survey.look("thoroughly");
+  await source.check(look, ["patch", "delete"]);
+  refuseFor(standbys(look));
+  const report = source.report(look, ambientCredentials(look.entries, options.registry));
+  options.onPlan?.(report);
+  return report;
+}

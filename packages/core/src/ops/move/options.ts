@@ -1,0 +1,49 @@
+import type { ObjectRef } from "../../api/object.ts";
+import type { EngineOptions } from "../../manager/engine.ts";
+
+export interface PlannedObject extends ObjectRef {
+  apiVersion: string;
+  kind: string;
+  /** "copy": it also stays at the source. "leave": one might expect it to travel, and it does not. */
+  action: "move" | "copy" | "leave";
+  reason: string;
+}
+
+export interface MoveReport {
+  /** The names of the clusters. */
+  clusters: string[];
+  /** Empty where an earlier run had already copied everything, or had finished. */
+  objects: PlannedObject[];
+  warnings: string[];
+  /** An earlier run was interrupted, and this one goes on from there. */
+  resumed: boolean;
+  /** In a restore that activates: how the backup differs from the cloud. */
+  differences?: string[];
+}
+
+export interface Undone {
+  /** There was something unfinished to undo. */
+  found: boolean;
+  warnings: string[];
+}
+
+export interface MoveProgress {
+  step: "wait" | "pause" | "copy" | "verify" | "commit" | "release" | "resume" | "unpause" | "discard";
+  /** Objects, in the steps that go through them. */
+  done?: number;
+  total?: number;
+  waitingFor?: string[];
+}
+
+export interface MoveOptions extends Omit<EngineOptions, "store" | "clusters" | "namespace"> {
+  /** By name. All those of the namespace unless set. */
+  clusters?: readonly string[];
+  /** Check and plan, and change nothing. */
+  dryRun?: boolean;
+  /** How long to wait for the source to come to rest: for ever unless set. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  /** Called once the checks have passed, before the first change. */
+  onPlan?: (report: MoveReport) => void;
+  onProgress?: (progress: MoveProgress) => void;
+}

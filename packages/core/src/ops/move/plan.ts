@@ -1,0 +1,233 @@
+// Which objects travel, which of them also stay, and why. Pure.
+
+import { valueAt } from "../../api/json.ts";
+import { compareText, type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
+import { type LabelSelector, matchesSelector } from "../../api/selector.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { graphOf, homesOf, isHome, type Vertex } from "./graph.ts";
+import { Clusterctl, idOf, isActive, isBuiltIn, isCluster, isClusterApi, isData, type Item } from "./item.ts";
+import type { PlannedObject } from "./options.ts";
+
+export type Reach = "alone" | "with dependants";
+
+export interface Inventory {
+  items: Item[];
+  /** The kinds whose CRDs ask that every object move, by qualified name. */
+  markedKinds: ReadonlyMap<string, Reach>;
+  /** The namespaces in which a mark counts; undefined stands for objects that have none. */
+  marksCountIn: ReadonlySet<string | undefined>;
+}
+
+export interface Selection {
+  namespace: string;
+  /** The whole namespace unless set. */
+  clusters?: readonly string[];
+}
+
+export interface Entry extends Vertex {
+  action: PlannedObject["action"];
+  reason: string;
+}
+
+export interface Plan {
+  /** What is moved or copied. */
+  entries: Entry[];
+  left: Entry[];
+}
+
+export function reachOf({ metadata: { labels, annotations } }: KubeObject): Reach | undefined {
+  const marks = { ...labels, ...annotations };
+  if (Clusterctl.moveHierarchy in marks) return "with dependants";
+  return Clusterctl.move in marks ? "alone" : undefined;
+}
+
+const NAMESPACE_WIDE = new Set(["ClusterClass", "ClusterResourceSet", "MachineDrainRule"]);
+
+const short = ({ object }: Item) => `${object.kind} ${object.metadata.name}`;
+
+interface Choice {
+  reason: string;
+  reach: Reach;
+}
+
+class Planner {
+  readonly #vertices: Vertex[];
+  readonly #inventory: Inventory;
+  readonly #selection: Selection;
+  readonly #homes: Map<Vertex, Vertex[]>;
+  readonly #clusters: Vertex[];
+  /** The target namespaces of the HostedClusters among them, which travel whole. */
+  readonly #targets: Set<string | undefined>;
+  /** What would travel, were it not in use on both sides. */
+  readonly #contested = new Map<Vertex, string>();
+
+  constructor(inventory: Inventory, selection: Selection, registry: Registry) {
+    this.#vertices = graphOf(inventory.items, registry);
+    this.#inventory = inventory;
+    this.#selection = selection;
+    this.#homes = new Map(this.#vertices.map((vertex) => [vertex, homesOf(vertex)]));
+    this.#clusters = this.#vertices
+      .filter((vertex) => isHome(vertex) && vertex.object.metadata.namespace === selection.namespace)
+      .filter(({ object }) => selection.clusters?.includes(object.metadata.name) ?? true);
+    const made = this.#clusters.flatMap(({ dependants }) => dependants.filter(isCluster));
+    this.#targets = new Set(made.map(({ object }) => object.metadata.namespace));
+  }
+
+  plan(): Plan {
+    const chosen = this.#choose();
+    const shared = this.#share(chosen);
+    const contested = [...shared].filter(([vertex]) => isActive(vertex));
+    for (const [vertex, why] of contested) this.#contested.set(vertex, why);
+    if (contested.length > 0) return this.plan();
+
+    const entries = [...chosen].map(([vertex, { reason }]): Entry => {
+      const why = shared.get(vertex);
+      return why ? { ...vertex, action: "copy", reason: `${reason}; ${why}` } : { ...vertex, action: "move", reason };
+    });
+    const left = this.#vertices.flatMap((vertex): Entry[] => {
+      const reason = chosen.has(vertex) ? undefined : this.#whyLeft(vertex, chosen);
+      return reason ? [{ ...vertex, action: "leave", reason }] : [];
+    });
+    return { entries, left };
+  }
+
+  /** From the roots, down to their dependants and out to what they name. */
+  #choose(): Map<Vertex, Choice> {
+    const chosen = new Map<Vertex, Choice>();
+    const add = (vertex: Vertex, reason: string, reach: Reach = "with dependants") => {
+      const earlier = chosen.get(vertex);
+      if (this.#contested.has(vertex) || (earlier && (earlier.reach === reach || reach === "alone"))) return;
+      // A map's iterator visits a key again once it has been removed and set anew.
+      chosen.delete(vertex);
+      chosen.set(vertex, { reason, reach });
+    };
+    for (const cluster of this.#clusters) add(cluster, this.#selection.clusters ? "asked for" : "in the namespace");
+    for (const vertex of this.#vertices) {
+      const root = isHome(vertex) || isCluster(vertex) || this.#isOthers(vertex) ? undefined : this.#asRoot(vertex);
+      if (root) add(vertex, root.reason, root.reach);
+    }
+    for (const [vertex, { reach }] of chosen) {
+      for (const dependant of reach === "alone" ? [] : vertex.dependants) {
+        const follows = (isData(dependant.type) || !isBuiltIn(dependant.type)) && !this.#isOthers(dependant);
+        if (follows) add(dependant, `belongs to ${short(vertex)}`);
+      }
+      for (const needed of vertex.needs)
+        if (!isCluster(needed) && !isHome(needed)) add(needed, `named by ${short(vertex)}`);
+    }
+    return chosen;
+  }
+
+  #asRoot(vertex: Vertex): Choice | undefined {
+    const { type, object } = vertex;
+    const inTarget = this.#targets.has(object.metadata.namespace);
+    const whole = inTarget || !this.#selection.clusters;
+    if (!inTarget && !this.#inventory.marksCountIn.has(object.metadata.namespace)) return undefined;
+    const own = reachOf(object);
+    if (own) return { reason: "marked to move", reach: own };
+    if (isClusterApi(type) && NAMESPACE_WIDE.has(type.kind)) {
+      if (whole) return { reason: "in the namespace", reach: "with dependants" };
+      const cluster = this.#clusters.find((candidate) => appliesTo(vertex, candidate));
+      return cluster && { reason: `applies to ${short(cluster)}`, reach: "with dependants" };
+    }
+    // Spare hosts and their like are the namespace's, not one cluster's.
+    const ofKind = whole || !isActive(vertex) ? this.#inventory.markedKinds.get(qualifiedKind(type)) : undefined;
+    return ofKind && { reason: "its kind is marked to move", reach: ofKind };
+  }
+
+  /** What of the chosen must also stay, and why. */
+  #share(chosen: ReadonlyMap<Vertex, Choice>): Map<Vertex, string> {
+    const shared = new Map<Vertex, string>();
+    const staying = new Set(this.#vertices.filter((vertex) => !chosen.has(vertex)));
+    const keep = (vertex: Vertex, why: string | undefined) => {
+      if (!why || staying.has(vertex) || (isActive(vertex) && this.#isOnlyOurs(vertex))) return;
+      shared.set(vertex, why);
+      staying.add(vertex);
+    };
+    for (const vertex of chosen.keys()) keep(vertex, this.#whyCommon(vertex));
+    for (const vertex of staying) {
+      for (const needed of vertex.needs) keep(needed, `${short(vertex)} stays and names it`);
+      for (const dependant of vertex.dependants) keep(dependant, `it also belongs to ${short(vertex)}, which stays`);
+    }
+    return shared;
+  }
+
+  /** Why something that stays may need it without saying so. */
+  #whyCommon(vertex: Vertex): string | undefined {
+    if (!this.#isLocal(vertex)) {
+      const othersStay = this.#vertices.some((other) => isHome(other) && !this.#clusters.includes(other));
+      return !isActive(vertex) || othersStay ? "other namespaces may need it" : undefined;
+    }
+    const homeless = this.#homes.get(vertex)!.length === 0;
+    const offered = this.#selection.clusters && homeless && !isActive(vertex) && this.#asRoot(vertex);
+    return offered ? "it belongs to no cluster, so others may need it" : undefined;
+  }
+
+  #whyLeft(vertex: Vertex, chosen: ReadonlyMap<Vertex, Choice>): string | undefined {
+    const contested = this.#contested.get(vertex);
+    if (contested) return `${contested}, and only one manager may act on it`;
+    if (!this.#isLocal(vertex)) return undefined;
+    const [home] = this.#homes.get(vertex)!;
+    if (home && this.#isOthers(vertex)) return reachOf(vertex.object) && `belongs to ${short(home)}, which stays`;
+    const holder = vertex.holders.find((candidate) => chosen.has(candidate));
+    if (holder && isBuiltIn(vertex.type) && !isData(vertex.type))
+      return `belongs to ${short(holder)}, but its kind moves only when marked`;
+    if (holder) return `belongs to ${short(holder)}, which is marked to move alone`;
+    if (this.#inventory.markedKinds.has(qualifiedKind(vertex.type))) return "no cluster that moves uses it";
+    return isClusterApi(vertex.type) && !this.#selection.clusters ? "nothing that moves owns or names it" : undefined;
+  }
+
+  #isLocal({ object }: Item): boolean {
+    return object.metadata.namespace === this.#selection.namespace || this.#targets.has(object.metadata.namespace);
+  }
+
+  #isOthers(vertex: Vertex): boolean {
+    const homes = this.#homes.get(vertex)!;
+    return homes.length > 0 && !homes.some((home) => this.#clusters.includes(home));
+  }
+
+  #isOnlyOurs(vertex: Vertex): boolean {
+    const homes = this.#homes.get(vertex)!;
+    return homes.length > 0 && homes.every((home) => this.#clusters.includes(home));
+  }
+}
+
+function appliesTo({ type, object }: Item, cluster: Item): boolean {
+  const selector = valueAt(object, ["spec", "clusterSelector"]) as LabelSelector | undefined;
+  return selector ? matchesSelector(selector, cluster.object.metadata.labels) : type.kind === "MachineDrainRule";
+}
+
+export const planMove = (inventory: Inventory, selection: Selection, registry: Registry) =>
+  new Planner(inventory, selection, registry).plan();
+
+export const takenBy = ({ entries }: Plan) => entries.filter(({ action }) => action === "move");
+
+export const clustersOf = ({ entries }: Plan) => entries.filter(isHome).map(({ object }) => object.metadata.name);
+
+/** The plan as it is shown: no object's content, and so no secret. */
+export const describePlan = ({ entries, left }: Plan): PlannedObject[] =>
+  [entries, left]
+    .flatMap((group) => group.toSorted((a, b) => compareText(idOf(a.object), idOf(b.object))))
+    .map(({ object: { apiVersion, kind, metadata }, action, reason }) => {
+      const { namespace, name } = metadata;
+      return { apiVersion, kind, namespace, name, action, reason };
+    });
+
+/** What will be missing at the other end. */
+export function gapsIn({ entries }: Plan): string[] {
+  const travelling = new Set(entries.map(({ object }) => object));
+  const stays = ({ object }: Item) => !travelling.has(object);
+  const gaps = new Map<string, string>();
+  for (const { object, needs, dangling, owners, action } of entries) {
+    const note = (subject: string, text: string) =>
+      gaps.set(subject, gaps.get(subject) ?? `${titleOf(object)} ${text}`);
+    for (const needed of needs.filter(stays)) note(short(needed), `names ${short(needed)}, which stays behind`);
+    for (const owner of action === "move" ? owners.filter(stays) : [])
+      note(short(owner), `leaves its owner ${short(owner)} behind, whose controller may create it again`);
+    for (const { kind, name, namespace = object.metadata.namespace, declared } of dangling) {
+      if (namespace !== object.metadata.namespace || !namespace)
+        note(`${kind} ${name}`, `names ${kind} ${name} outside its namespace: see that the target has it`);
+      else if (declared) note(`${kind} ${name}`, `names ${kind} ${name}, which does not exist`);
+    }
+  }
+  return [...gaps.values()];
+}

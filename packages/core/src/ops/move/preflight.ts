@@ -1,0 +1,183 @@
+// All that can be known before the first change. It writes nothing.
+
+import { InputError, messageOf } from "../../api/errors.ts";
+import { valueAt } from "../../api/json.ts";
+import { builtin, ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
+import { INFRASTRUCTURE_API } from "../../api/names.ts";
+import { type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
+import { someOf } from "../../api/words.ts";
+import { findInstalledManager } from "../../manager/installation.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { ignoring, isStoreError } from "../../store/errors.ts";
+import { holding, markOf, patched } from "./annotations.ts";
+import { keyOfPlace, PROVIDER_RECORD } from "./discovery.ts";
+import { closure, ownersFirst, type Vertex } from "./graph.ts";
+import { idOf, isActive, isBuiltIn, isCluster, isData, type Item } from "./item.ts";
+import { isLeaseTaken } from "./managers.ts";
+import type { Place, Site } from "./site.ts";
+import { clashOf, portable, type Target } from "./target.ts";
+
+const MOST_PROBLEMS = 20;
+
+export function refuseFor(problems: readonly string[]): void {
+  if (problems.length === 0) return;
+  const more = problems.length > MOST_PROBLEMS ? [`and ${problems.length - MOST_PROBLEMS} more`] : [];
+  throw new Error([...problems.slice(0, MOST_PROBLEMS), ...more, "  Nothing was changed."].join("\n"));
+}
+
+const oneOfEachKind = <T extends Item>(items: readonly T[]) => [
+  ...new Map(items.map((item) => [qualifiedKind(item.type), item])).values(),
+];
+
+export const placesOf = (items: readonly Item[]): Place[] => {
+  const places = items.map(({ type, object }) => ({ type, namespace: object.metadata.namespace }));
+  return [...new Map(places.map((place) => [keyOfPlace(place), place])).values()];
+};
+
+interface AccessReview extends KubeObject {
+  spec: { resourceAttributes: Record<string, string | undefined> };
+  status?: { allowed: boolean };
+}
+const AccessReview = builtin<AccessReview>("authorization.k8s.io", "SelfSubjectAccessReview", { namespaced: false });
+
+/** A verb may name a subresource: `patch/status`. */
+export async function missingRights({ store, call }: Site, places: readonly Place[], verbs: readonly string[]) {
+  const may = async (resourceAttributes: AccessReview["spec"]["resourceAttributes"]) =>
+    (await store.create(AccessReview, { metadata: { name: "" }, spec: { resourceAttributes } }, call)).status?.allowed;
+  if (store.home === "embedded" || (await may({ verb: "*", group: "*", resource: "*" }))) return [];
+  const lacking = places.map(async ({ type: { group, plural: resource, hasStatus }, namespace }) => {
+    const denied: string[] = [];
+    for (const action of verbs) {
+      const [verb, subresource] = action.split("/");
+      if ((!subresource || hasStatus) && !(await may({ verb, group, resource, subresource, namespace })))
+        denied.push(action);
+    }
+    return denied.length > 0 ? [`you may not ${denied.join(", ")} ${resource} in ${store.location}`] : [];
+  });
+  return (await Promise.all(lacking)).flat();
+}
+
+/** The journal and the tombstones are ConfigMaps. */
+export const missingJournalRights = (site: Site, namespace: string) =>
+  missingRights(site, [{ type: ConfigMap, namespace }], ["create", "patch", "delete"]);
+
+export const halfArrived = (items: readonly Item[]) =>
+  items
+    .filter((item) => markOf(item)?.role === "arriving")
+    .slice(0, 1)
+    .map(
+      ({ object }) => `${titleOf(object)} came with a move or restore that is unfinished: finish or abort that first`,
+    );
+
+function circles(items: readonly Item[]): string[] {
+  const ordered = new Set(ownersFirst(items).flat());
+  const titles = items.filter((item) => !ordered.has(item)).map(({ object }) => titleOf(object));
+  return titles.length > 0 ? [`the owner references of ${someOf(titles)} lead in a circle`] : [];
+}
+
+async function missingKinds(target: Target, items: readonly Item[]): Promise<string[]> {
+  const { home, location } = target.site.store;
+  const remedy = home === "embedded" ? "it keeps another version" : "install its CRD there";
+  const missing = oneOfEachKind(items).map(async ({ type, object }) =>
+    (await target.typeFor(type)) ? [] : [`${location} does not serve ${type.kind} in ${object.apiVersion}: ${remedy}`],
+  );
+  return (await Promise.all(missing)).flat();
+}
+
+/** A namespace that is yet to be made takes no dry run, so another stands in for it. */
+async function rehearse(target: Target, item: Item): Promise<string[]> {
+  const { store, call } = target.site;
+  const { namespace } = item.object.metadata;
+  const isAbsent = async (name: string) => !(await store.get(Namespace, { name }, call));
+  const absent = namespace && (await isAbsent(namespace).catch(ignoring("Forbidden")));
+  const staged = patched(portable(item), { metadata: { namespace: absent ? store.defaultNamespace : namespace } });
+  const { object } = patched(staged, holding(staged, { move: "rehearsal", role: "arriving" }));
+  try {
+    if (absent) await store.create(Namespace, { metadata: { name: namespace } }, { ...call, dryRun: true });
+    await store.create((await target.typeFor(item.type))!, object, { ...call, dryRun: true, strict: true });
+    return [];
+  } catch (error) {
+    if (absent && isStoreError(error, "AlreadyExists", "NotFound")) return [];
+    if (!isStoreError(error, "Invalid", "Forbidden", "Unavailable")) throw error;
+    const verdict = error.reason === "Unavailable" ? "cannot say whether it would take" : "would refuse";
+    return [`${store.location} ${verdict} ${titleOf(item.object)}: ${messageOf(error)}`];
+  }
+}
+
+/** Throws unless the target can take all of these. Returns what it holds now. */
+export async function checkTarget(target: Target, items: readonly Item[]): Promise<Map<string, Item>> {
+  const { site } = target;
+  refuseFor([...circles(items), ...(await missingKinds(target, items))]);
+  await target.expect(items);
+  refuseFor(await missingRights(site, target.places, ["list"]));
+
+  const present = await target.read();
+  const twins = items.flatMap((item) => {
+    const twin = present.get(idOf(item.object));
+    return twin && !target.brought(twin) ? [{ item, twin }] : [];
+  });
+  refuseFor(
+    twins.flatMap(({ item, twin }) => {
+      const clash = clashOf(item, twin);
+      return clash ? [`${titleOf(item.object)} cannot go to ${site.store.location}: it ${clash}`] : [];
+    }),
+  );
+  const fresh = items.filter(({ object }) => !present.has(idOf(object)));
+  const written = new Set(placesOf(fresh).map(keyOfPlace));
+  const places = target.places.filter((place) => written.has(keyOfPlace(place)));
+  refuseFor(await missingRights(site, places, ["create", "patch", "patch/status", "delete"]));
+  refuseFor((await Promise.all(oneOfEachKind(fresh).map((item) => rehearse(target, item)))).flat());
+  return present;
+}
+
+export function assertDistinct(source: { id: string }, target: { id: string; location: string }): void {
+  if (source.id === target.id) throw new InputError(`the source and the target are the same: ${target.location}`);
+}
+
+async function providerVersions(site: Site): Promise<Map<string, string>> {
+  const type = await site.store.discover(PROVIDER_RECORD, site.call);
+  const records = (type && (await site.list({ type }).catch(ignoring("Forbidden")))) ?? [];
+  return new Map(records.map(({ object }) => [object.metadata.name, String(valueAt(object, ["version"]))]));
+}
+
+/** Where clusterctl installed both sides. A provider must not be handed objects from a later release of itself. */
+export async function olderProviders(source: Site, target: Site): Promise<string[]> {
+  const [ours, theirs] = await Promise.all([providerVersions(source), providerVersions(target)]);
+  const release = (version: string) => version.replace(/[-+].*/, "");
+  return [...ours].flatMap(([name, version]) => {
+    const other = theirs.get(name);
+    const older = other && release(other).localeCompare(release(version), "en", { numeric: true }) < 0;
+    return older
+      ? [`the provider ${name} is ${version} at the source and only ${other} at the target: upgrade it`]
+      : [];
+  });
+}
+
+export async function unattended(site: Site, items: readonly Item[], registry: Registry): Promise<string[]> {
+  const { home } = site.store;
+  if (await findInstalledManager(site.store, site.call)) return [];
+  const acted = oneOfEachKind(items.filter((item) => isActive(item) && !isBuiltIn(item.type)));
+  const foreign = acted.filter(({ type }) => !registry.kind(type)).map(({ type }) => type.kind);
+  const idle = 'no manager runs at the target: nothing will reconcile there until you start one, with "ironherd run"';
+  return [
+    ...((await isLeaseTaken(site)) ? [] : [idle]),
+    ...(home === "embedded" && foreign.length > 0
+      ? [`no loaded provider has ${someOf(foreign)}: nothing will reconcile them at the target`]
+      : []),
+  ];
+}
+
+export function ambientCredentials(vertices: readonly Vertex[], registry: Registry): string[] {
+  const infrastructure = vertices.filter(isCluster).flatMap(({ needs }) => needs);
+  return infrastructure.flatMap((infra) => {
+    const { type, object } = infra;
+    const hasSecret = [...closure([infra], ({ needs }) => needs)].some((needed) => isData(needed.type));
+    const provider = registry.providerOf(type);
+    const guess = type.group === INFRASTRUCTURE_API ? "whatever credentials it needs" : undefined;
+    const what = provider ? provider.move?.ambient?.(object) : guess;
+    if (!what || hasSecret) return [];
+    return [
+      `${titleOf(object)} takes ${what} from its manager's environment, which does not travel: give the target's manager its own`,
+    ];
+  });
+}

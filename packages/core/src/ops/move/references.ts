@@ -1,0 +1,80 @@
+// What an object names. Providers declare it; for fields that none declares, the names that are customary serve.
+
+import { isFields, valueAt } from "../../api/json.ts";
+import { CLUSTER_API } from "../../api/names.ts";
+import { annotationOf, refOf, typeOf, type Unstructured } from "../../api/object.ts";
+import type { Registry } from "../../sdk/registry.ts";
+
+export interface Link {
+  kind: string;
+  /** Any group, where the field does not say. */
+  group?: string;
+  name: string;
+  /** That of the object that refers, unless given. */
+  namespace?: string;
+  /** Certain to be a reference, and allowed to leave its namespace. */
+  declared?: boolean;
+  /** What it names may rightly not exist yet. */
+  mayComeLater?: boolean;
+}
+
+const SECRET_FIELD = /(secret(Ref|KeyRef|Name)?|credentials(Ref|Name)|^identityRef|(^user|^meta|network)Data(Name)?)$/i;
+const CONFIG_MAP_FIELD = /configMap(Ref|KeyRef|Name)?$/i;
+/** These name what uses the object, not what it needs. */
+const BACKWARD_FIELD = /^(consumerRef|claimRef)$/;
+
+const textOf = (value: unknown) => (typeof value === "string" && value ? value : undefined);
+
+function kindAt(field: string, value: unknown): Pick<Link, "kind" | "group"> | undefined {
+  const { kind, apiGroup, apiVersion, type } = isFields(value) ? value : {};
+  if (typeof kind === "string") {
+    return { kind, group: typeof apiVersion === "string" ? typeOf({ apiVersion, kind }).group : textOf(apiGroup) };
+  }
+  if (field === "identityRef" && type === "ClusterIdentity") return { kind: "OpenStackClusterIdentity" };
+  if (field === "dataTemplate") return { kind: "Metal3DataTemplate" };
+  if (field === "clusterResourceSetName") return { kind: "ClusterResourceSet" };
+  if (SECRET_FIELD.test(field)) return { group: "", kind: "Secret" };
+  return CONFIG_MAP_FIELD.test(field) ? { group: "", kind: "ConfigMap" } : undefined;
+}
+
+export function linkAt(field: string, value: unknown): Link | undefined {
+  const name = textOf(value) ?? textOf(valueAt(value, ["name"]));
+  const kind = name === undefined ? undefined : kindAt(field, value);
+  return kind && { ...kind, name: name!, namespace: textOf(valueAt(value, ["namespace"])) };
+}
+
+function customaryLinks(field: string, value: unknown): Link[] {
+  if (BACKWARD_FIELD.test(field)) return [];
+  if (Array.isArray(value)) return value.flatMap((entry) => customaryLinks(field, entry));
+  const own = linkAt(field, value);
+  const inner = isFields(value) ? Object.entries(value).flatMap(([key, entry]) => customaryLinks(key, entry)) : [];
+  return own ? [own, ...inner] : inner;
+}
+
+function classLinks(object: Unstructured): Link[] {
+  const at = (...path: string[]) => textOf(valueAt(object, ["spec", "topology", ...path]));
+  const name = at("classRef", "name") ?? at("class");
+  const namespace = at("classRef", "namespace") ?? at("classNamespace");
+  return name ? [{ group: CLUSTER_API, kind: "ClusterClass", name, namespace, declared: true }] : [];
+}
+
+function hostLinks(object: Unstructured): Link[] {
+  const key = annotationOf(object, "metal3.io/BareMetalHost");
+  return key ? [{ group: "metal3.io", kind: "BareMetalHost", ...refOf(key) }] : [];
+}
+
+export function linksOf(object: Unstructured, registry: Registry): Link[] {
+  const declared = registry.referencesOf(object).map((reference) => ({ ...reference, declared: true }));
+  // A provider knows the namespace that its field leaves out.
+  const isNews = (guess: Link) =>
+    guess.namespace !== undefined || !declared.some(({ kind, name }) => kind === guess.kind && name === guess.name);
+  return [
+    ...declared,
+    ...classLinks(object),
+    ...hostLinks(object),
+    ...customaryLinks("spec", object.spec).filter(isNews),
+  ];
+}
+
+/** A tenant must not be able to have another namespace's Secret carried off by naming it. */
+export const mayLeaveNamespace = (from: Unstructured, link: Link) => link.declared || !from.metadata.namespace;

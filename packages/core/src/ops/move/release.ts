@@ -1,0 +1,61 @@
+// What the source does once a move is committed.
+
+import { nonEmpty } from "../../api/json.ts";
+import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
+import { Finalizer } from "../../api/names.ts";
+import { hasFinalizer, keyOf, sameKind } from "../../api/object.ts";
+import { newTombstone } from "../../api/tombstone.ts";
+import { heldBy, released, releaseIfUnused } from "../../controllers/credentials/release.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { ignoring } from "../../store/errors.ts";
+import { ownersFirst } from "./graph.ts";
+import { isDrivenHost, newHostTombstone } from "./hosts.ts";
+import type { Item } from "./item.ts";
+import type { JournalRecord } from "./journal.ts";
+import type { Site } from "./site.ts";
+
+/** The patch with which an object that stays lets go of those that leave. */
+function parting({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: ReadonlySet<string>) {
+  const { ownerReferences = [] } = object.metadata;
+  const owners = ownerReferences.filter(({ uid }) => !taken.has(uid));
+  const unused =
+    sameKind(type, Secret) && hasFinalizer(object, Finalizer.credentials) && !stillHeld.has(keyOf(object.metadata));
+  const metadata = nonEmpty({
+    ownerReferences: owners.length < ownerReferences.length ? (nonEmpty(owners) ?? null) : undefined,
+    ...(unused && released(object)),
+  });
+  return metadata && { metadata };
+}
+
+/** Dependants go before their owners, so that the garbage collector finds nothing to do. */
+export async function letGo(
+  site: Site,
+  { namespace, registry }: { namespace: string; registry: Registry },
+  items: readonly Item[],
+  record: JournalRecord,
+  now: number,
+) {
+  const taken = new Set(record.taken);
+  const leaving = items.filter(({ object }) => taken.has(object.metadata.uid));
+  const tombstones = [
+    ...record.clusters.map((name) => newTombstone({ namespace, name }, record.peer, now)),
+    ...leaving.filter(isDrivenHost).map(({ object }) => newHostTombstone(object.metadata, record.peer, now)),
+  ];
+  for (const tombstone of tombstones)
+    await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
+  const staying = items.filter(({ object }) => !taken.has(object.metadata.uid));
+  const stillHeld = new Set(staying.flatMap(({ object }) => heldBy(object)));
+  // A Secret in another namespace may have users that have not been read.
+  const abroad = staying.filter(
+    ({ type, object }) => sameKind(type, Secret) && object.metadata.namespace !== namespace,
+  );
+  const keys = new Set(abroad.map(({ object }) => keyOf(object.metadata)));
+  for (const key of keys) stillHeld.add(key);
+  for (const key of new Set(leaving.flatMap(({ object }) => heldBy(object))))
+    if (keys.has(key)) await releaseIfUnused(site.store, registry, key, { ...site.call, leaving: taken });
+
+  const change = (item: Item) => parting(item, taken, stillHeld);
+  await site.each("release", [staying.filter(change), ...ownersFirst(leaving).toReversed()], (item) =>
+    taken.has(item.object.metadata.uid) ? site.erase(item) : site.amend(item, change),
+  );
+}

@@ -1,0 +1,166 @@
+// A restore is a move without a source to silence, so its journal is at the target and it ends in a pause.
+
+import { resolve } from "node:path";
+import { InputError } from "../../api/errors.ts";
+import { digest } from "../../api/json.ts";
+import { ConfigMap } from "../../api/kinds/builtin.ts";
+import { departureOf, tombstoneOf } from "../../api/tombstone.ts";
+import { someOf } from "../../api/words.ts";
+import type { Store } from "../../store/store.ts";
+import { ensureNamespace } from "../apply/apply.ts";
+import { differencesFromCloud } from "./activate.ts";
+import { liftingFor, marking, markOf } from "./annotations.ts";
+import { lostFrom } from "./completeness.ts";
+import { readBackup } from "./directory.ts";
+import { graphOf } from "./graph.ts";
+import { idOf, isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
+import { Journal } from "./journal.ts";
+import type { MoveOptions, MoveReport, Undone } from "./options.ts";
+import { clustersOf, describePlan, type Entry, gapsIn, type Plan, planMove } from "./plan.ts";
+import { ambientCredentials, checkTarget, missingJournalRights, refuseFor, unattended } from "./preflight.ts";
+import { Site } from "./site.ts";
+import { dropRecords, recordStandby, standbyRecords } from "./standby.ts";
+import { MOST_ROUNDS, Target } from "./target.ts";
+
+interface Options extends MoveOptions {
+  target: Store;
+  directory: string;
+  /** End the pause. Only for a cluster that no other manager has any longer. */
+  activate?: boolean;
+  /** Restore although files are missing. What they stood for may be launched again, or never deleted. */
+  allowIncomplete?: boolean;
+}
+
+const MOST_NAMED = 20;
+
+function planRestore(items: Item[], namespace: string, { clusters, registry }: Options): Plan {
+  if (!clusters) {
+    const entries = graphOf(items, registry).map((vertex): Entry => ({
+      ...vertex,
+      action: "copy",
+      reason: "in the backup",
+    }));
+    return { entries, left: [] };
+  }
+  const inventory = { items, markedKinds: new Map(), marksCountIn: new Set([undefined, namespace]) };
+  const plan = planMove(inventory, { namespace, clusters }, registry);
+  const absent = clusters.filter((name) => !clustersOf(plan).includes(name));
+  if (absent.length > 0) throw new InputError(`the backup has no Cluster ${absent.join(", ")}`);
+  return { ...plan, entries: plan.entries.map((entry) => ({ ...entry, action: "copy" })) };
+}
+
+async function open(options: Options) {
+  const location = resolve(options.directory);
+  const backup = await readBackup(location);
+  const { items } = backup;
+  const namespaced = [...items.filter(isRoot), ...items].find(({ type }) => type.namespaced);
+  const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
+  const plan = planRestore(items, namespace, options);
+  // By content, so that the same backup is recognised on any computer.
+  const id = digest(
+    plan.entries.map(({ object }) => `${object.metadata.uid} ${object.metadata.resourceVersion}`).toSorted(),
+    20,
+  );
+  const site = new Site(options.target, options);
+  const journal = await Journal.find(site, namespace);
+  const command = { job: "restore", id, peer: { id, location }, asked: options.clusters } as const;
+  const target = new Target(site, options.registry, id);
+  await target.expect(plan.entries);
+  return { backup, plan, namespace, command, journal, target };
+}
+
+async function buried({ site: { store, call } }: Target, { entries }: Plan): Promise<string[]> {
+  const found = entries.filter(isRoot).map(async ({ object: { metadata } }) => {
+    const tombstone = await store.get(ConfigMap, tombstoneOf(metadata), call);
+    return tombstone ? [departureOf(metadata, tombstone)] : [];
+  });
+  return (await Promise.all(found)).flat();
+}
+
+/** Only what keeps the whole at rest stays paused, and marked so that it can be activated. */
+async function keepPaused({ site }: Target, items: readonly Item[], id: string): Promise<void> {
+  const arrived = items.filter((item) => markOf(item)?.move === id);
+  await site.each("resume", [arrived], (found) =>
+    site.amend(found, (item) => {
+      const mark = markOf(item);
+      return mark && (isCluster(item) || needsOwnPause(item))
+        ? marking({ ...mark, role: "restored" })
+        : liftingFor(id)(item);
+    }),
+  );
+}
+
+/** Creates what a backup holds, or finishes doing so. Its clusters stay paused unless `activate` is set. */
+export async function restore(options: Options): Promise<MoveReport> {
+  const { backup, plan, namespace, command, journal: earlier, target } = await open(options);
+  const { entries } = plan;
+  const { id } = command;
+  const lost = lostFrom(backup, entries);
+  if (lost.length > 0 && !options.allowIncomplete) {
+    throw new InputError(
+      `the backup in ${command.peer.location} is incomplete: it lacks ${someOf(lost, MOST_NAMED)}.\n` +
+        '  Nothing was changed. Find the missing files, or add --allow-incomplete and see what leaks with "ironherd orphans".',
+    );
+  }
+  earlier?.assertResumable(command);
+  refuseFor([...(await buried(target, plan)), ...(await missingJournalRights(target.site, namespace))]);
+  const found = await target.read();
+  const marks = [...found.values()].map(markOf);
+  const recorded = (await standbyRecords(target.site, entries)).some(({ data }) => data?.move === id);
+  const complete =
+    earlier?.record.phase === "committed" ||
+    marks.some((mark) => mark?.move === id && mark.role === "restored") ||
+    (!earlier && recorded && entries.some((entry) => isRoot(entry) && found.has(idOf(entry.object))));
+  if (!complete) await checkTarget(target, entries);
+
+  const warnings = [
+    ...lost.map((what) => `the backup lacks ${what}`),
+    ...gapsIn(plan),
+    ...ambientCredentials(entries, options.registry),
+  ];
+  const report: MoveReport = {
+    clusters: clustersOf(plan),
+    objects: complete ? [] : describePlan(plan),
+    warnings: options.activate
+      ? [...warnings, ...(await unattended(target.site, entries, options.registry))]
+      : warnings,
+    resumed: earlier !== undefined,
+    differences: options.activate ? await differencesFromCloud(entries, options) : undefined,
+  };
+  options.onPlan?.(report);
+  if (options.dryRun) return report;
+
+  await ensureNamespace(options.target, namespace, target.site.call);
+  const journal = (await earlier?.write()) ?? (await Journal.begin(target.site, namespace, command));
+  try {
+    if (!complete) await recordStandby(target.site, entries, journal.holder);
+    // The second round verifies the first.
+    for (let round = 1; !complete && !(await target.receive(entries, await target.read(), journal.holder)); round++)
+      if (round === MOST_ROUNDS) throw new Error("what is restored keeps disappearing from the target");
+    await journal.write({ phase: "committed" });
+    const present = [...(await target.read()).values()];
+    await (options.activate ? target.resume(present, id) : keepPaused(target, present, id));
+    if (options.activate) await dropRecords(target.site, await standbyRecords(target.site, entries));
+    await journal.close();
+    return report;
+  } catch (error) {
+    throw journal.explain(error);
+  }
+}
+
+/** Removes what an interrupted restore has created. */
+export async function abortRestore(options: Options): Promise<Undone> {
+  const { plan, command, journal, target } = await open(options);
+  if (!journal) return { found: false, warnings: [] };
+  journal.assertAbortable("restore");
+  if (journal.record.id !== command.id) throw new Error(journal.obstacle);
+  const copies = [...(await target.read()).values()].filter((item) => target.brought(item));
+  await journal.write({ phase: "aborting" });
+  await target.discard(copies);
+  // A cluster that was a standby before this run stays one.
+  const present = await target.read();
+  const gone = plan.entries.filter(({ object }) => !present.has(idOf(object)));
+  await dropRecords(target.site, await standbyRecords(target.site, gone));
+  await journal.close();
+  return { found: true, warnings: [] };
+}

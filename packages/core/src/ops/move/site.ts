@@ -1,0 +1,104 @@
+// One store, as a move reads and writes it. Every write can be repeated.
+
+import { setMaxListeners } from "node:events";
+import type { Fields } from "../../api/json.ts";
+import { Namespace } from "../../api/kinds/builtin.ts";
+import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../../api/object.ts";
+import { inParallel } from "../../runtime/parallel.ts";
+import { ignoring, isStoreError } from "../../store/errors.ts";
+import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
+import { farewell } from "./annotations.ts";
+import type { Item } from "./item.ts";
+import type { MoveOptions, MoveProgress } from "./options.ts";
+
+/** Where some objects of one kind are. Without a namespace, everywhere. */
+export interface Place {
+  type: ResourceType;
+  namespace?: string;
+}
+
+const MOST_ATTEMPTS = 20;
+const WRITES_AT_ONCE = 16;
+
+export class Site {
+  readonly store: Store;
+  readonly call: CallOptions;
+  readonly #onProgress: MoveOptions["onProgress"];
+
+  constructor(store: Store, { signal, onProgress }: Pick<MoveOptions, "signal" | "onProgress">) {
+    this.store = store;
+    // Each of the many calls under way listens to it.
+    if (signal) setMaxListeners(0, signal);
+    this.call = { signal };
+    this.#onProgress = onProgress;
+  }
+
+  /** The ID is the same from every computer, whatever address leads there. */
+  async identify(): Promise<{ id: string; location: string }> {
+    const { location } = this.store;
+    const anchor = await this.store.get(Namespace, { name: "default" }, this.call).catch(ignoring("Forbidden"));
+    return { id: anchor?.metadata.uid ?? location, location };
+  }
+
+  async list(place: Place): Promise<Item[]> {
+    const type = place.type as Item["type"];
+    const { items } = await listAll(this.store, type, { ...this.call, namespace: place.namespace });
+    return items.map((object) => ({ type, object }));
+  }
+
+  /** Group after group, and many at once within each. */
+  async each<T>(step: MoveProgress["step"], groups: readonly T[][], work: (item: T) => Promise<unknown>) {
+    const total = groups.flat().length;
+    let done = 0;
+    const counted = (item: T) => work(item).then(() => this.#onProgress?.({ step, done: ++done, total }));
+    for (const group of groups) await inParallel(group, counted, WRITES_AT_ONCE);
+  }
+
+  /** Applies the patch that `change` makes of the object's latest version, if it makes one. */
+  amend({ type, object }: Item, change: (item: Item) => Fields | undefined): Promise<void> {
+    return this.#onLatest({ type, object }, async (latest) => {
+      const patch = change({ type, object: latest });
+      if (patch) await this.#patch(type, latest, patch);
+    });
+  }
+
+  /**
+   * Removes the record and nothing that it stands for. No controller ever sees it deleted with a finalizer
+   * and without a pause, which is what would make it end a machine.
+   */
+  erase({ type, object }: Item): Promise<void> {
+    const remove = ({ metadata }: Unstructured, resourceVersion?: string) =>
+      this.store.delete(type, metadata, { ...this.call, uid: metadata.uid, resourceVersion });
+    const disarm = (latest: Unstructured) => this.#patch(type, latest, farewell({ type, object: latest }));
+
+    return this.#onLatest({ type, object }, async (latest) => {
+      if (!latest.metadata.finalizers) {
+        // A webhook that guards against deletion may yield to the farewell.
+        const removal = remove(latest, latest.metadata.resourceVersion).then(() => true);
+        if (await removal.catch(ignoring("Forbidden", "Invalid"))) return;
+      }
+      const disarmed = await disarm(latest);
+      // Cluster API's controllers put their finalizers back even while paused.
+      const remaining = isDeleting(disarmed) ? undefined : await remove(disarmed);
+      if (remaining) await disarm(remaining);
+    });
+  }
+
+  #patch(type: Item["type"], object: Unstructured, patch: Fields) {
+    return this.store.patch(type, object.metadata, pinnedTo(object, patch), this.call);
+  }
+
+  /** Tries again after each conflict, for as long as the object exists. */
+  async #onLatest({ type, object }: Item, write: (latest: Unstructured) => Promise<void>): Promise<void> {
+    let latest: Unstructured | undefined = object;
+    for (let attempt = 1; latest?.metadata.uid === object.metadata.uid; attempt++) {
+      try {
+        return await write(latest);
+      } catch (error) {
+        if (!isStoreError(error, "Conflict", "NotFound")) throw error;
+        if (attempt === MOST_ATTEMPTS) throw new Error(`${titleOf(object)} keeps changing`, { cause: error });
+        latest = await this.store.get(type, object.metadata, this.call);
+      }
+    }
+  }
+}

@@ -1,0 +1,47 @@
+// A standby has the same machines as a cluster that may be alive elsewhere. Its objects are paused and marked, and
+// a record beside each cluster keeps the hold when someone overwrites those.
+
+import { standbyRecordOf } from "../../api/hold.ts";
+import { ConfigMap } from "../../api/kinds/builtin.ts";
+import { keyOf, sameKind } from "../../api/object.ts";
+import { hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import { ignoring } from "../../store/errors.ts";
+import { ensureNamespace } from "../apply/apply.ts";
+import { type Holder, markOf } from "./annotations.ts";
+import { FORMAT_VERSION } from "./formats.ts";
+import { homesOf, type Vertex } from "./graph.ts";
+import { isCluster, isHosted, type Item } from "./item.ts";
+import type { Site } from "./site.ts";
+
+const clustersAmong = (items: readonly Item[]) => items.filter((item) => isCluster(item) || isHosted(item));
+
+/** The namespace in which its user knows it. */
+export const homeNamespaceOf = ({ object }: Item) => (hostedClusterOf(object) ?? object.metadata).namespace;
+
+export async function recordStandby({ store, call }: Site, items: readonly Item[], holder: Holder): Promise<void> {
+  for (const item of clustersAmong(items)) {
+    const namespace = homeNamespaceOf(item) ?? store.defaultNamespace;
+    const metadata = standbyRecordOf(item.object.metadata);
+    const data = { version: String(FORMAT_VERSION), cluster: item.object.metadata.name, ...holder, namespace };
+    await ensureNamespace(store, metadata.namespace ?? namespace, call);
+    await store.create(ConfigMap, { metadata, data }, call).catch(ignoring("AlreadyExists"));
+  }
+}
+
+/** The records of the clusters among these. */
+export async function standbyRecords({ store, call }: Site, items: readonly Item[]): Promise<ConfigMap[]> {
+  const found = clustersAmong(items).map(({ object }) => store.get(ConfigMap, standbyRecordOf(object.metadata), call));
+  return (await Promise.all(found)).filter((record) => record !== undefined);
+}
+
+export async function dropRecords({ store, call }: Site, records: readonly ConfigMap[]): Promise<void> {
+  for (const { metadata } of records) await store.delete(ConfigMap, metadata, call);
+}
+
+/** Tells whether an object is a standby or part of one, given all that was read of its store. */
+export function standbyAmong(items: readonly Item[]) {
+  const maps = new Set(items.filter(({ type }) => sameKind(type, ConfigMap)).map((map) => keyOf(map.object.metadata)));
+  return (vertex: Vertex) =>
+    [vertex, ...homesOf(vertex)].some((item) => markOf(item)?.role === "restored") ||
+    homesOf(vertex).some(({ object }) => maps.has(keyOf(standbyRecordOf(object.metadata))));
+}

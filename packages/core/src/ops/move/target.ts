@@ -1,0 +1,209 @@
+// The receiving end. All that it creates is paused and marked, until it is either resumed or discarded.
+
+import { isExternallyManaged } from "../../api/contract.ts";
+import { messageOf } from "../../api/errors.ts";
+import { digest, equal, formatPath, isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
+import { Annotation, Finalizer, Label } from "../../api/names.ts";
+import {
+  annotationOf,
+  type Draft,
+  isDeleting,
+  qualifiedKind,
+  type ResourceType,
+  titleOf,
+  type Unstructured,
+} from "../../api/object.ts";
+import { recovered } from "../../reconciler/recovery.ts";
+import type { Registry } from "../../sdk/registry.ts";
+import { isStoreError } from "../../store/errors.ts";
+import { ensureNamespace } from "../apply/apply.ts";
+import { annotating, type Holder, holding, isPaused, liftingFor, markOf, patched, unmarked } from "./annotations.ts";
+import { keyOfPlace } from "./discovery.ts";
+import { ownersFirst } from "./graph.ts";
+import { contentOf, idOf, isActive, isBuiltIn, isCluster, type Item } from "./item.ts";
+import type { Place, Site } from "./site.ts";
+
+/** Of copying and verifying, before giving up on ends that will not hold still. */
+export const MOST_ROUNDS = 6;
+
+/** The object as it travels: without what only its old store or its old manager could make sense of. */
+export function portable(item: Item): Item {
+  const { object } = unmarked(item);
+  const { name, namespace, finalizers, creationTimestamp } = object.metadata;
+  const { [Label.credentials]: held, ...others } = object.metadata.labels ?? {};
+  const labels = held === undefined ? object.metadata.labels : nonEmpty(others);
+  const createdAt = annotationOf(object, Annotation.createdAt) ?? creationTimestamp;
+  // A manager of ours takes its hold on credentials again, and any other would never release it.
+  const kept = nonEmpty(finalizers?.filter((finalizer) => finalizer !== Finalizer.credentials));
+  const metadata = { name, namespace, labels, annotations: object.metadata.annotations, finalizers: kept };
+  const bare = { type: item.type, object: { ...contentOf(object), metadata } as Unstructured };
+  return patched(bare, annotating({ [Annotation.createdAt]: createdAt, [Annotation.holds]: null }));
+}
+
+/** The first field of `sent` that `kept` does not have as it was. Defaults that were added do not count. */
+function firstLoss(sent: unknown, kept: unknown, path: Path = []): Path | undefined {
+  if (!isFields(sent) && !Array.isArray(sent)) return (sent ?? kept) === kept ? undefined : path;
+  const steps = Array.isArray(sent) ? [...sent.keys()] : Object.keys(sent);
+  return steps.map((step) => firstLoss(valueAt(sent, [step]), valueAt(kept, [step]), [...path, step])).find(Boolean);
+}
+
+/** Each side's manager keeps the Paused condition for itself. */
+function lastingStatus({ status }: Unstructured): unknown {
+  if (!isFields(status)) return status;
+  const lasting = (holder: unknown) => {
+    const conditions = valueAt(holder, ["conditions"]);
+    return Array.isArray(conditions) ? conditions.filter((one) => valueAt(one, ["type"]) !== "Paused") : undefined;
+  };
+  const v1beta2 = isFields(status.v1beta2) ? { ...status.v1beta2, conditions: lasting(status.v1beta2) } : undefined;
+  return { ...status, conditions: lasting(status), v1beta2 };
+}
+
+/** Why an object that the target has cannot stand in for the one that would arrive, if there is a reason. */
+export function clashOf(coming: Item, present: Item): string | undefined {
+  if (isDeleting(present.object)) return "is being deleted there";
+  if (markOf(present)?.role === "arriving") return "is being brought there by another move";
+  const identity = ({ object }: Item) => annotationOf(recovered(object), Annotation.identity);
+  const same = equal(contentOf(unmarked(coming).object), contentOf(present.object));
+  if (!same || identity(coming) !== identity(present)) return "exists there, and is different";
+  if (!isActive(coming) || isExternallyManaged(coming.object)) return undefined;
+  const atRest = isPaused(present) && equal(lastingStatus(coming.object), lastingStatus(present.object));
+  return atRest ? undefined : "exists there, and only one manager may act on it";
+}
+
+export class Target {
+  readonly site: Site;
+  readonly #registry: Registry;
+  /** How the IDs of all moves from this namespace of this source begin. */
+  readonly #origin: string;
+  readonly #types = new Map<string, Promise<ResourceType | undefined>>();
+  readonly #places = new Map<string, Place>();
+
+  constructor(site: Site, registry: Registry, origin: string, places: readonly Place[] = []) {
+    this.site = site;
+    this.#registry = registry;
+    this.#origin = origin;
+    for (const place of places) this.#places.set(keyOfPlace(place), place);
+  }
+
+  get places(): Place[] {
+    return [...this.#places.values()];
+  }
+
+  /** Undefined where the target does not serve the kind in this version. */
+  typeFor(type: ResourceType): Promise<Item["type"] | undefined> {
+    const name = qualifiedKind(type);
+    if (!this.#types.has(name)) this.#types.set(name, this.#discover(type));
+    return this.#types.get(name) as Promise<Item["type"] | undefined>;
+  }
+
+  /** From now on, `read` covers wherever these would go. */
+  async expect(items: readonly Item[]): Promise<void> {
+    for (const { type: theirs, object } of items) {
+      const type = await this.typeFor(theirs);
+      const place = type && { type, namespace: object.metadata.namespace };
+      if (place) this.#places.set(keyOfPlace(place), place);
+    }
+  }
+
+  async read(): Promise<Map<string, Item>> {
+    const lists = await Promise.all(this.places.map((place) => this.site.list(place)));
+    return new Map(lists.flat().map((item) => [idOf(item.object), item]));
+  }
+
+  /** This move created it, or an earlier one from the same origin that was given up. */
+  brought(item: Item): boolean {
+    const mark = markOf(item);
+    return mark?.role === "arriving" && mark.move.startsWith(this.#origin);
+  }
+
+  /**
+   * Makes the target hold exactly these, given what it holds now. True if it did already: so a round that
+   * follows another verifies it.
+   */
+  async receive(items: readonly Item[], present: ReadonlyMap<string, Item>, holder: Holder): Promise<boolean> {
+    const { move } = holder;
+    const travelling = new Set(items.map(({ object }) => object.metadata.uid));
+    const ownersOf = ({ object }: Item) => object.metadata.ownerReferences?.filter(({ uid }) => travelling.has(uid));
+    const digestOf = (item: Item) => digest([portable(item).object, item.object.metadata.uid, ownersOf(item)], 16);
+    const digests = new Map(items.map((item) => [idOf(item.object), digestOf(item)]));
+
+    const earlier = [...present.values()].filter((item) => this.brought(item));
+    const isCurrent = (item: Item) =>
+      markOf(item)?.move === move && markOf(item)?.of === digests.get(idOf(item.object));
+    // Replacing one would have its dependants collected, so all are replaced.
+    let whole = earlier.every(isCurrent);
+    const kept = whole ? present : new Map([...present].filter(([, item]) => !this.brought(item)));
+    if (!whole) await this.discard(earlier);
+
+    const missing = items.filter(({ object }) => !kept.has(idOf(object)));
+    for (const namespace of new Set(missing.flatMap(({ object }) => object.metadata.namespace ?? [])))
+      await ensureNamespace(this.site.store, namespace, this.site.call);
+
+    const uids = new Map<string, string>();
+    await this.site.each(missing.length > 0 ? "copy" : "verify", ownersFirst(items), async (item) => {
+      const id = idOf(item.object);
+      const owners = ownersOf(item)?.map((owner) => ({ ...owner, uid: uids.get(owner.uid) }));
+      const bare = patched(portable(item), { metadata: { ownerReferences: nonEmpty(owners) } });
+      const { object: draft } = patched(bare, holding(bare, { ...holder, role: "arriving", of: digests.get(id) }));
+      whole &&= kept.has(id);
+      uids.set(item.object.metadata.uid, (await this.#place(item, draft, kept.get(id))).metadata.uid);
+    });
+    return whole;
+  }
+
+  /** The Clusters last, so that their controllers find all else in place. */
+  async resume(items: readonly Item[], move: string): Promise<void> {
+    const marked = items.filter((item) => markOf(item)?.move === move);
+    const groups = [marked.filter((item) => !isCluster(item)), marked.filter(isCluster)];
+    await this.site.each("resume", groups, (item) => this.site.amend(item, liftingFor(move)));
+  }
+
+  async discard(items: readonly Item[]): Promise<void> {
+    await this.site.each("discard", ownersFirst(items).toReversed(), (item) => this.site.erase(item));
+  }
+
+  async #place(item: Item, draft: Unstructured, present: Item | undefined): Promise<Unstructured> {
+    const { store } = this.site;
+    const title = titleOf(item.object);
+    if (present && !this.brought(present)) {
+      const clash = clashOf(item, present);
+      if (clash) throw new Error(`${title} cannot go to ${store.location}: it ${clash}`);
+      return present.object;
+    }
+    const type = await this.typeFor(item.type);
+    if (!type) throw new Error(`${store.location} does not serve ${title} as ${item.object.apiVersion}`);
+    const status = isBuiltIn(type) ? undefined : item.object.status;
+    // The mark of an earlier run may word its holder differently.
+    const sent = present ? patched({ type, object: draft }, annotating({ [Annotation.move]: null })).object : draft;
+    const expected = { ...sent, status: lastingStatus({ ...sent, status }) };
+    const lossIn = (object: Unstructured) => firstLoss(expected, { ...object, status: lastingStatus(object) });
+    try {
+      const call = { ...this.site.call, strict: true };
+      const whole: Draft<Unstructured> = type.hasStatus ? draft : { ...draft, status };
+      let object = present?.object ?? (await store.create(type, whole, call));
+      // Another client may have changed a label or an annotation of the copy since an earlier round made it.
+      const { labels, annotations } = sent.metadata;
+      if (present && firstLoss({ labels, annotations }, object.metadata))
+        object = await store.patch(type, object.metadata, { metadata: { labels, annotations } }, call);
+      if (status !== undefined && (lossIn(object) || object.status === undefined)) {
+        const subresource = type.hasStatus ? "status" : undefined;
+        object = await store.patch(type, object.metadata, { status }, { ...call, subresource });
+      }
+      const loss = lossIn(object);
+      if (loss) throw new Error(`${store.location} changed ${formatPath(loss)} of ${title}`);
+      return object;
+    } catch (error) {
+      if (!isStoreError(error, "Invalid", "Forbidden")) throw error;
+      throw new Error(`${store.location} refused ${title}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
+  async #discover(type: ResourceType): Promise<ResourceType | undefined> {
+    const { store, call } = this.site;
+    if (store.home === "kubernetes") return store.discover(type, call);
+    // The embedded store takes any kind, but converts nothing.
+    const { group, kind } = type;
+    const known = this.#registry.kind(type) ?? (await store.discover({ group, kind }, call)) ?? type;
+    return known.version === type.version ? known : undefined;
+  }
+}

@@ -1,0 +1,213 @@
+// Compares objects, cloud and Nodes. It only reports: after a move, another manager's live machines look the same.
+
+import { conditionOf } from "../api/conditions.ts";
+import type { ContractObject } from "../api/contract.ts";
+import { messageOf } from "../api/errors.ts";
+import type { Kind } from "../api/kind.ts";
+import { Node } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { Machine } from "../api/kinds/machine.ts";
+import { beside, keyOf, type KubeObject, type ResourceType, titleOf, typeOf } from "../api/object.ts";
+import { InstanceReason } from "../controllers/infra-machine/conditions.ts";
+import { asInfraKind } from "../controllers/shared/infra-status.ts";
+import { launchRecordOf } from "../controllers/shared/launch-record.ts";
+import { accessTo } from "../controllers/shared/workload-access.ts";
+import { type EngineOptions, hostFor } from "../manager/engine.ts";
+import { ExternalInfraCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
+import { standInFor } from "../modules/hosted/provider-view.ts";
+import { identityOf } from "../reconciler/identity.ts";
+import { recovered } from "../reconciler/recovery.ts";
+import { withTimeout } from "../runtime/clock.ts";
+import { clusterFacts, type Host } from "../sdk/context.ts";
+import type { Registry } from "../sdk/registry.ts";
+import { ignoring } from "../store/errors.ts";
+import { listAll, type Store } from "../store/store.ts";
+import type { Prepared } from "./apply/prepare.ts";
+import { type ClusterSnapshot, type Observer, observing } from "./describe/snapshot.ts";
+import { storeWith } from "./plan/overlay-store.ts";
+
+export interface Orphan {
+  /** "Resource": anything else in a cloud, such as a network or a port. */
+  kind: "Instance" | "Resource" | "Machine" | "Node" | "InfraMachine" | "InfraCluster";
+  name: string;
+  /** As `namespace/name`. An instance may belong to a cluster that is gone, so it has none. */
+  cluster?: string;
+  problem: string;
+}
+
+export interface OrphanReport {
+  orphans: Orphan[];
+  /** What could not be looked at, and why. Finding nothing there proves nothing. */
+  unchecked: string[];
+}
+
+interface Search {
+  observer: Observer;
+  registry: Registry;
+  host: Host;
+  signal: AbortSignal;
+  /** Also report the instances of clusters that the store does not have. */
+  strangers: boolean;
+}
+
+const TIMEOUT_MS = 60_000;
+const UNCLAIMED = "has Ironherd's mark and no object here";
+
+/** An InfraCluster that has no Cluster still names an account. */
+type Account = Pick<ClusterSnapshot, "infra" | "machines"> & { cluster?: Cluster };
+
+async function inTheCloud(
+  { observer, registry, host, signal, strangers }: Search,
+  snapshot: Account,
+): Promise<Orphan[]> {
+  const { cluster, machines } = snapshot;
+  const named = cluster?.spec.infrastructureRef;
+  if (named && !snapshot.infra && registry.kind({ group: named.apiGroup, kind: named.kind }))
+    throw new Error(`${named.kind} ${named.name} does not exist: give its manifest with -f`);
+  const infra = standInFor(registry, snapshot.infra);
+  const { machine: actuator, cluster: network } = (infra && registry.providerOf(typeOf(infra))) ?? {};
+  if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
+  const read = async (kind: Kind, namespace?: string) =>
+    (await listAll(observer.cache.store, asInfraKind(kind), { namespace, signal })).items.map(recovered);
+
+  // Without a view of all namespaces, other clusters' instances would all look like orphans.
+  const anyCluster =
+    strangers &&
+    Boolean(await observer.cache.store.list(actuator.kind, { limit: 1, signal }).catch(ignoring("Forbidden")));
+  if (!cluster && !anyCluster) throw new Error("it has no Cluster, and you may not list machines in all namespaces");
+  const context = {
+    host,
+    log: host.log,
+    signal,
+    objects: observer.objects,
+    cluster: cluster && clusterFacts(recovered(cluster)),
+    infraCluster: infra,
+  };
+  const alive = (await actuator.list(context, { anyCluster })).filter(
+    ({ state }) => state !== "terminated" && state !== "terminating",
+  );
+  const resources = (anyCluster && (await network?.list?.(context))) || [];
+  // Read after the cloud, since an object is always older than its instance.
+  const objects = await read(actuator.kind, anyCluster ? undefined : infra.metadata.namespace);
+  const networks = network && resources.length > 0 ? await read(network.kind) : [];
+
+  const [identities, providerIDs] = [
+    new Set([...objects, ...networks].map(identityOf)),
+    new Set(alive.map(({ providerID }) => providerID)),
+  ];
+  const launchedHere = (object: ContractObject) => launchRecordOf(object)?.inputs !== undefined;
+  const marked = new Set(objects.filter(launchedHere).map(({ spec }) => spec?.providerID));
+  const isLost = ({ spec: { providerID }, ...machine }: (typeof machines)[number]) =>
+    providerID !== undefined &&
+    !providerIDs.has(providerID) &&
+    (marked.has(providerID) || conditionOf(machine, "InfrastructureReady")?.reason === InstanceReason.lost);
+  return [
+    ...alive
+      .filter(({ identity }) => !identities.has(identity))
+      .map(({ providerID }): Orphan => ({ kind: "Instance", name: providerID, problem: UNCLAIMED })),
+    ...resources
+      .filter(({ identity }) => !identities.has(identity))
+      .map(({ name }): Orphan => ({ kind: "Resource", name, problem: UNCLAIMED })),
+    ...machines.filter(isLost).map(({ metadata, spec }): Orphan => ({
+      kind: "Machine",
+      name: metadata.name,
+      cluster: cluster && keyOf(cluster.metadata),
+      problem: `has no instance ${spec.providerID}`,
+    })),
+  ];
+}
+
+async function amongTheNodes(
+  { observer, registry, host, signal }: Search,
+  { cluster, machines }: ClusterSnapshot,
+): Promise<Orphan[]> {
+  const access = await accessTo(cluster, observer, registry, host);
+  if ("missing" in access) throw new Error(access.missing);
+  const workload = await access.open();
+  const { items: nodes } = await listAll(workload, Node, { signal }).finally(() => workload.close());
+  const providerIDs = new Set(machines.map(({ spec }) => spec.providerID));
+  return nodes
+    .filter(({ spec }) => !spec?.providerID || !providerIDs.has(spec.providerID))
+    .map(({ metadata }) => ({
+      kind: "Node",
+      name: metadata.name,
+      cluster: keyOf(cluster.metadata),
+      problem: "has no Machine",
+    }));
+}
+
+async function listKinds<T extends KubeObject>(store: Store, types: ResourceType<T>[], namespace: string | undefined) {
+  const pages = types.map((type) => listAll(store, type, { namespace }).catch(ignoring("NotFound", "Forbidden")));
+  return (await Promise.all(pages)).flatMap((page) => page?.items ?? []);
+}
+
+/** The objects of these kinds that no owner's `infrastructureRef` names. */
+async function unreferenced(
+  store: Store,
+  kinds: (Kind | undefined)[],
+  owner: ResourceType<Cluster> | ResourceType<Machine>,
+  namespace: string | undefined,
+): Promise<ContractObject[]> {
+  const types = kinds.filter((kind) => kind !== undefined).map(asInfraKind);
+  const parts = await listKinds<ContractObject>(store, types, namespace);
+  // Read after the parts, since a pool's Machine is older than its InfraMachine.
+  const { items: owners } = await listAll(store, owner as ResourceType<Cluster | Machine>, { namespace });
+  const named = owners.flatMap((object) => {
+    const ref = object.spec.infrastructureRef;
+    return ref ? [titleOf({ kind: ref.kind, metadata: beside(object, ref.name) })] : [];
+  });
+  const titles = new Set(named);
+  return parts.filter((part) => !titles.has(titleOf(part)));
+}
+
+function ownerless(kind: Orphan["kind"], object: ContractObject, problem: string): Orphan {
+  const cluster = clusterNameOf(recovered(object));
+  return { kind, name: titleOf(object), cluster: cluster && keyOf(beside(object, cluster)), problem };
+}
+
+export interface OrphanOptions extends Omit<EngineOptions, "clusters"> {
+  /** Also search the accounts that these manifests name, which the store forgets with their last InfraCluster. */
+  prepared?: Prepared;
+}
+
+/** Looks in the accounts and regions of the Clusters and InfraClusters that exist, in one namespace or in all. */
+export const findOrphans = (options: OrphanOptions) => compareWithCloud(options, { strangers: true });
+
+export async function compareWithCloud(
+  options: OrphanOptions,
+  { strangers }: Pick<Search, "strangers">,
+): Promise<OrphanReport> {
+  const { store, registry, namespace, prepared } = options;
+  const machineKinds = registry.providers.map(({ machine }) => machine?.kind);
+  const clusterKinds = [...registry.providers.map(({ cluster }) => cluster?.kind), ExternalInfraCluster];
+  const strayMachines = await unreferenced(store, machineKinds, Machine, namespace);
+  const strayClusters = await unreferenced(store, clusterKinds, Cluster, namespace);
+  const orphans = [
+    ...strayMachines.map((object) => ownerless("InfraMachine", object, "has no Machine")),
+    ...strayClusters.map((object) => ownerless("InfraCluster", object, "has no Cluster")),
+  ];
+  const unchecked: string[] = [];
+
+  const view = prepared ? await storeWith(options, prepared) : store;
+  const host = hostFor(options);
+  await observing({ ...options, store: view }, async (observer) => {
+    async function search(what: string, look: (search: Search) => Promise<Orphan[]>): Promise<void> {
+      await withTimeout(host.clock, TIMEOUT_MS, undefined, async (signal) => {
+        orphans.push(...(await look({ observer, registry, host, signal, strangers })));
+      }).catch((error: unknown) => unchecked.push(`${what}: ${messageOf(error)}`));
+    }
+
+    const stored = new Set((await listAll(store, Cluster, { namespace })).items.map(titleOf));
+    for (const cluster of (await listAll(view, Cluster, { namespace })).items) {
+      const [snapshot, title] = [await observer.snapshot(cluster.metadata), titleOf(cluster)];
+      if (!snapshot) continue;
+      await search(`the instances of ${title}`, (given) => inTheCloud(given, snapshot));
+      if (stored.has(title)) await search(`the Nodes of ${title}`, (given) => amongTheNodes(given, snapshot));
+    }
+    for (const infra of strangers ? await unreferenced(view, clusterKinds, Cluster, namespace) : [])
+      await search(`the account of ${titleOf(infra)}`, (given) => inTheCloud(given, { infra, machines: [] }));
+  }).finally(() => host.close());
+  // Clusters that share an account find the same instances.
+  return { orphans: [...new Map(orphans.map((orphan) => [JSON.stringify(orphan), orphan])).values()], unchecked };
+}

@@ -1,0 +1,115 @@
+// Plays a pool forward in memory with the controllers' own decisions, in a world where nothing fails. Pure.
+
+import { type Condition, yes } from "../../api/conditions.ts";
+import { applyMergePatch } from "../../api/json.ts";
+import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import type { MachineSet } from "../../api/kinds/machine-set.ts";
+import type { Machine } from "../../api/kinds/machine.ts";
+import { isDeleting, timestamp } from "../../api/object.ts";
+import { boundsOf, type Member, rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
+import { planSets } from "../../controllers/machine-deployment/sets.ts";
+import { newMachine, scaleSet } from "../../controllers/machine-set/scale.ts";
+
+export interface Rehearsal {
+  /** The sets as they end up, with the real Machines that survive among the imagined ones. */
+  members: Member[];
+  /** Real Machines, in the order in which they go. */
+  removed: { machine: Machine; set: MachineSet }[];
+  created: number;
+  peak: number;
+}
+
+const AVAILABLE: Condition[] = [{ type: "Available", ...yes("Imagined") }];
+
+class Stage {
+  members: Member[];
+  readonly removed: Rehearsal["removed"] = [];
+  peak: number;
+  readonly #real: Set<string>;
+  readonly #now: number;
+  #imagined = 0;
+
+  constructor(members: readonly Member[], now: number) {
+    this.members = [...members];
+    this.peak = this.size;
+    this.#real = new Set(members.flatMap(({ machines }) => machines.map(({ metadata }) => metadata.uid)));
+    this.#now = now;
+  }
+
+  get size(): number {
+    return this.members.reduce((total, { machines }) => total + machines.length, 0);
+  }
+
+  get result(): Rehearsal {
+    const created = this.members
+      .flatMap(({ machines }) => machines)
+      .filter(({ metadata }) => !this.#real.has(metadata.uid)).length;
+    return { members: this.members, removed: this.removed, created, peak: this.peak };
+  }
+
+  steer(deployment: MachineDeployment): void {
+    for (const change of planSets(deployment, this.members, this.#now)) {
+      const { machines = [] } = this.members.find(({ set }) => set === change.set) ?? {};
+      this.members = this.members.filter(({ set }) => set !== change.set);
+      if (change.do !== "delete")
+        this.members.push({ set: applyMergePatch(change.set, change.patch) as MachineSet, machines });
+    }
+  }
+
+  /** Machines come before others go, as they may in life. Tells whether any did either. */
+  scale(): boolean {
+    const steps = this.members.map(({ set, machines }) => ({ set, machines, ...scaleSet(set, machines) }));
+    const created = steps.reduce((total, { create }) => total + create, 0);
+    const before = this.size;
+    this.peak = Math.max(this.peak, before + created);
+    this.members = steps.map(({ set, machines, create, remove }) => {
+      const leaving = new Set(remove);
+      for (const machine of remove) if (this.#real.has(machine.metadata.uid)) this.removed.push({ machine, set });
+      const staying = machines.filter((machine) => !leaving.has(machine) && !isDeleting(machine));
+      return { set, machines: [...staying, ...Array.from({ length: create }, () => this.#imagine(set))] };
+    });
+    return created > 0 || this.size !== before;
+  }
+
+  #imagine(set: MachineSet): Machine {
+    const uid = String(this.#imagined++);
+    const { metadata, spec } = newMachine(set, uid);
+    const stored = { ...metadata, uid, resourceVersion: "", creationTimestamp: timestamp(this.#now) };
+    return {
+      apiVersion: set.apiVersion,
+      kind: "Machine",
+      metadata: stored,
+      spec,
+      status: { nodeRef: { name: uid }, conditions: AVAILABLE },
+    };
+  }
+}
+
+export function rehearseSet(member: Member, now: number): Rehearsal {
+  const stage = new Stage([member], now);
+  while (stage.scale());
+  return stage.result;
+}
+
+const withoutBounds = (deployment: MachineDeployment) =>
+  applyMergePatch(deployment, {
+    spec: { rollout: { strategy: { rollingUpdate: { maxSurge: "100%", maxUnavailable: "100%" } } } },
+  }) as MachineDeployment;
+
+export function rehearseDeployment(deployment: MachineDeployment, members: readonly Member[], now: number): Rehearsal {
+  const stage = new Stage(members, now);
+  const step = (steering: MachineDeployment) => {
+    // A set that shrinks on paper makes room for another only at the next look.
+    stage.steer(steering);
+    stage.steer(steering);
+    return stage.scale();
+  };
+  const rolls = !rolloutHeldUntil(deployment);
+  const { most } = boundsOf(deployment);
+  while (step(deployment) && !(rolls && stage.peak >= most));
+
+  // A rolling update ends the same at any pace, so once the peak is known the rest is played in strides.
+  const { peak } = stage;
+  if (rolls) while (step(withoutBounds(deployment)));
+  return { ...stage.result, peak: Math.max(peak, stage.size) };
+}

@@ -1,0 +1,145 @@
+// `kubectl replace` drops all that its manifest does not hold, but no write to an object reaches its status. So the
+// status keeps a copy of what the object must not lose. It is a condition's message, which upstream's CRDs do not
+// prune. A new object has no status, whatever YAML it was made from, so it inherits nothing.
+
+import * as z from "zod";
+import { type Condition, conditionOf, type HasConditions, type Stamp, withVerdicts, yes } from "../api/conditions.ts";
+import { applyMergePatch, combinePatches, type Fields, nest, nonEmpty, readJson, valueAt } from "../api/json.ts";
+import { Annotation } from "../api/names.ts";
+import {
+  annotationOf,
+  hasFinalizer,
+  isDeleting,
+  keyOf,
+  type KubeObject,
+  type ResourceType,
+  type StringMap,
+} from "../api/object.ts";
+import type { Objects } from "../runtime/client.ts";
+
+export const RECOVERABLE = "Recoverable";
+
+/** The shortest limit on a message in upstream's CRDs. */
+const MAX_LENGTH = 10_240;
+
+/** What to copy, of what the object has. */
+export interface Essentials {
+  annotations?: readonly string[];
+  labels?: readonly string[];
+  finalizers?: readonly string[];
+  /** Of the spec, by dotted path. */
+  fields?: readonly string[];
+}
+
+const strings = z.record(z.string(), z.string());
+
+/** Stored in users' clusters: fields may be added, and none may change its meaning. */
+const storedCopy = z.object({
+  /** The object's namespace and name. Under any other, the copy counts for nothing. */
+  of: z.string(),
+  annotations: strings.optional(),
+  labels: strings.optional(),
+  finalizers: z.array(z.string()).optional(),
+  fields: z.record(z.string(), z.unknown()).optional(),
+});
+
+type Copy = z.infer<typeof storedCopy>;
+
+const parsed = new WeakMap<Condition, Copy | undefined>();
+
+export function recoveryCopyOf(object: KubeObject): Copy | undefined {
+  const condition = conditionOf(object as HasConditions, RECOVERABLE);
+  if (!condition) return undefined;
+  if (!parsed.has(condition)) parsed.set(condition, readJson(condition.message, storedCopy));
+  const copy = parsed.get(condition);
+  return copy?.of === keyOf(object.metadata) ? copy : undefined;
+}
+
+const pathOf = (field: string) => ["spec", ...field.split(".")];
+
+const lacking = (present: StringMap = {}, copied: StringMap = {}) =>
+  nonEmpty(Object.fromEntries(Object.entries(copied).filter(([key]) => present[key] === undefined)));
+
+/** The merge patch that puts back what is missing. A value that is present stays, except another identity. */
+function lossOf(object: KubeObject): Fields | undefined {
+  const copy = recoveryCopyOf(object);
+  if (!copy) return undefined;
+  const identity = copy.annotations?.[Annotation.identity];
+  const sameIdentity = identity === undefined || identity === annotationOf(object, Annotation.identity);
+  const finalizers = isDeleting(object) ? undefined : copy.finalizers?.filter((name) => !hasFinalizer(object, name));
+  const metadata = nonEmpty({
+    annotations: sameIdentity ? lacking(object.metadata.annotations, copy.annotations) : copy.annotations,
+    labels: lacking(object.metadata.labels, copy.labels),
+    finalizers: finalizers?.length ? [...(object.metadata.finalizers ?? []), ...finalizers] : undefined,
+  });
+  const fields = Object.entries(copy.fields ?? {})
+    .filter(([field]) => (valueAt(object, pathOf(field)) ?? "") === "")
+    .map(([field, value]) => nest(pathOf(field), value));
+  return nonEmpty(combinePatches({ metadata }, ...fields));
+}
+
+const views = new WeakMap<KubeObject, KubeObject>();
+
+/** The object as `recover` would leave it. For reading only: a write must start from the stored object. */
+export function recovered<T extends KubeObject>(object: T): T {
+  if (!views.has(object)) {
+    const loss = lossOf(object);
+    views.set(object, loss ? (applyMergePatch(object, loss) as T) : object);
+  }
+  return views.get(object) as T;
+}
+
+/** Writes back what the object has lost. Not for a paused one: a move takes its finalizers off on purpose. */
+export async function recover<T extends KubeObject>(objects: Objects, type: ResourceType<T>, object: T): Promise<T> {
+  const loss = lossOf(object);
+  return loss ? objects.patch(type, object, loss) : object;
+}
+
+function picked<Value>(keys: readonly string[] = [], read: (key: string) => Value | undefined) {
+  const entries = keys.map((key) => [key, read(key)] as const).filter(([, value]) => value !== undefined);
+  return nonEmpty(Object.fromEntries(entries) as Record<string, Value>);
+}
+
+function messageFor(object: KubeObject, essentials: Essentials): string {
+  const { metadata } = object;
+  const copy = {
+    of: keyOf(metadata),
+    annotations: picked(essentials.annotations, (key) => metadata.annotations?.[key]),
+    labels: picked(essentials.labels, (key) => metadata.labels?.[key]),
+    finalizers: nonEmpty(essentials.finalizers?.filter((name) => hasFinalizer(object, name))),
+    fields: picked(essentials.fields, (field) => valueAt(object, pathOf(field))),
+  } satisfies Copy;
+  // Identities and IDs are short. Launch inputs and lists of subnets can be long, and can be done without.
+  const values = [copy.annotations ?? {}, copy.fields ?? {}].flatMap((map: Fields) =>
+    Object.keys(map).map((key) => ({ map, key, length: JSON.stringify(map[key]).length })),
+  );
+  for (const { map, key } of values.toSorted((a, b) => b.length - a.length)) {
+    if (JSON.stringify(copy).length <= MAX_LENGTH) break;
+    delete map[key];
+  }
+  return JSON.stringify(copy);
+}
+
+/** These conditions, and one that copies the essentials from `object`, which must have been recovered. */
+export function withRecoveryCopy(
+  conditions: readonly Condition[] | undefined,
+  object: KubeObject,
+  essentials: Essentials,
+  stamp: Stamp,
+): Condition[] {
+  const message = messageFor(object, essentials);
+  return withVerdicts(conditions, { [RECOVERABLE]: yes("CopiedToStatus") }, stamp).map((condition) =>
+    condition.type === RECOVERABLE ? { ...condition, message } : condition,
+  );
+}
+
+/** Call it before taking an essential off on purpose, and base that write on the result. */
+export async function dropRecoveryCopy<T extends KubeObject & HasConditions>(
+  objects: Objects,
+  type: ResourceType<T>,
+  object: T,
+): Promise<T> {
+  if (!conditionOf(object, RECOVERABLE)) return object;
+  const conditions = object.status?.conditions?.filter((condition) => condition.type !== RECOVERABLE);
+  return objects.setStatus(type, object, { ...object.status, conditions });
+}

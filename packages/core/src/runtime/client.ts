@@ -1,0 +1,139 @@
+import { applyMergePatch, equal, type Fields, mergePatchBetween } from "../api/json.ts";
+import {
+  type Draft,
+  hasFinalizer,
+  isDeleting,
+  type KubeObject,
+  type ObjectRef,
+  type ResourceType,
+} from "../api/object.ts";
+import { isStoreError } from "../store/errors.ts";
+import { listAll, type ListOptions, pinnedTo } from "../store/store.ts";
+import type { Cache } from "./cache.ts";
+import type { Index } from "./indexer.ts";
+import type { Subscriber, View } from "./topics.ts";
+
+/**
+ * A controller's way to a store. Reads come from the cache and are never older than this process's own
+ * writes; whatever a pass has read wakes it again when it changes. A write applies only to the version of
+ * the object that it was decided on.
+ */
+export class Objects {
+  readonly #cache: Cache;
+  readonly #signal: AbortSignal | undefined;
+  readonly #subscriber: Subscriber | undefined;
+
+  /** @internal */
+  constructor(cache: Cache, signal?: AbortSignal, subscriber?: Subscriber) {
+    this.#cache = cache;
+    this.#signal = signal;
+    this.#subscriber = subscriber;
+  }
+
+  async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
+    return (await this.#mirror(type, ref)).get(within(type, ref), this.#subscriber);
+  }
+
+  /** Reads a part of an object, and is woken only when that part changes. */
+  async view<T extends KubeObject, Part>(type: ResourceType<T>, ref: ObjectRef, view: View<T, Part>) {
+    const object = (await this.#mirror(type, ref)).get(within(type, ref), this.#subscriber, view);
+    return object && view(object);
+  }
+
+  /** The objects of a namespace that an index lists under a value, which is given as `name`. */
+  async select<T extends KubeObject>(type: ResourceType<T>, index: Index<NoInfer<T>>, bucket: ObjectRef): Promise<T[]> {
+    return (await this.#mirror(type, bucket)).select(index, within(type, bucket), this.#subscriber);
+  }
+
+  /** Asks the store itself, and wakes nobody later. For proof of absence, and for what is read only once. */
+  async fetch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
+    const mirror = this.#cache.running(type, ref)?.mirror;
+    const cached = mirror?.get(within(type, ref));
+    const object = await this.#cache.store.get(type, ref, { signal: this.#signal });
+    if (object) mirror?.learn(object);
+    else if (cached) mirror?.bury(cached);
+    return object;
+  }
+
+  /** As `fetch`, for many. A decision that cannot be taken back should not rest on a watch that may lag. */
+  async fetchAll<T extends KubeObject>(
+    type: ResourceType<T>,
+    options: Pick<ListOptions, "namespace" | "selector" | "fields">,
+  ) {
+    const { items } = await listAll(this.#cache.store, type, { ...options, signal: this.#signal });
+    const mirror = this.#cache.running(type, options)?.mirror;
+    for (const item of items) mirror?.learn(item);
+    return items;
+  }
+
+  create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<NoInfer<T>>): Promise<T> {
+    return this.#write(type, draft.metadata, () => this.#cache.store.create(type, draft, { signal: this.#signal }));
+  }
+
+  /** Applies a JSON merge patch, unless it would change nothing. */
+  async patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields): Promise<T> {
+    const change = mergePatchBetween(object, applyMergePatch(object, patch));
+    return change ? this.#patch(type, object, change as Fields) : object;
+  }
+
+  /** Makes the status exactly this, unless it is so already. */
+  async setStatus<T extends KubeObject & { status?: unknown }>(type: ResourceType<T>, object: T, status: T["status"]) {
+    if (equal(object.status, status)) return object;
+    const subresource = type.hasStatus ? "status" : undefined;
+    return this.#patch(type, object, { status: mergePatchBetween(object.status, status) }, subresource);
+  }
+
+  /** Lets a deleted object go, as far as this finalizer is concerned. */
+  async release<T extends KubeObject>(type: ResourceType<T>, object: T, finalizer: string): Promise<void> {
+    if (!hasFinalizer(object, finalizer)) return;
+    const finalizers = object.metadata.finalizers?.filter((name) => name !== finalizer);
+    await this.#patch(type, object, { metadata: { finalizers } });
+  }
+
+  async delete<T extends KubeObject>(type: ResourceType<T>, object: T): Promise<void> {
+    if (isDeleting(object)) return;
+    const { uid, resourceVersion } = object.metadata;
+    const options = { uid, resourceVersion, signal: this.#signal };
+    const remaining = await this.#write(type, object.metadata, () =>
+      this.#cache.store.delete(type, object.metadata, options),
+    );
+    if (!remaining) this.#cache.running(type, object.metadata)?.mirror.bury(object);
+  }
+
+  #patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields, subresource?: "status") {
+    const { metadata } = object;
+    const options = { subresource, signal: this.#signal };
+    return this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, pinnedTo(object, patch), options));
+  }
+
+  async #write<T extends KubeObject, Result extends T | undefined>(
+    type: ResourceType<T>,
+    ref: ObjectRef,
+    write: () => Promise<Result>,
+  ): Promise<Result> {
+    try {
+      const object = await write();
+      const mirror = this.#cache.running(type, ref)?.mirror;
+      if (object && isDeleting(object) && !object.metadata.finalizers?.length) mirror?.bury(object);
+      else if (object) mirror?.learn(object);
+      return object;
+    } catch (error) {
+      // The retry must not wait for a watch that may be far behind.
+      if (isStoreError(error, "Conflict", "AlreadyExists", "NotFound")) await this.fetch(type, ref);
+      else if (!isStoreError(error) || error.reason === "Unavailable") this.#cache.running(type, ref)?.distrust();
+      throw error;
+    }
+  }
+
+  #mirror<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef) {
+    return this.#cache.informer(type, ref).synced();
+  }
+}
+
+const within = (type: ResourceType, ref: ObjectRef): ObjectRef => (type.namespaced ? ref : { name: ref.name });
+
+/** For a patch: the object's finalizers with one more. None can be added to an object that is being deleted. */
+export const withFinalizer = (object: KubeObject, finalizer: string) =>
+  isDeleting(object) || hasFinalizer(object, finalizer)
+    ? undefined
+    : [...(object.metadata.finalizers ?? []), finalizer];

@@ -1,0 +1,76 @@
+import type * as z from "zod";
+import type { ContractObject, Endpoint } from "../api/contract.ts";
+import type { Fields } from "../api/json.ts";
+import type { Kind } from "../api/kind.ts";
+import type { FailureDomain } from "../api/schema.ts";
+import type { Creates } from "../controllers/infra-cluster/creates.ts";
+import type { Store } from "../store/store.ts";
+import type { Context, Host, Timing } from "./context.ts";
+import type { FleetContext } from "./machine.ts";
+
+export interface ClusterContext extends Context {
+  /** Marks everything that is made for this object, and seeds idempotency keys. */
+  identity: string;
+  /** As stored, so its spec may be invalid. */
+  object: ContractObject;
+}
+
+export interface ClusterProgress {
+  /** What is not ready yet, in words that a person can act on. Absent when everything is. */
+  waitingFor?: string;
+  endpoint?: Endpoint;
+  failureDomains?: FailureDomain[];
+  /** The provider's own fields, such as the IDs of what it made: merged into the spec and the status. */
+  spec?: Fields;
+  status?: Fields;
+}
+
+/** One cluster's cloud, for the length of one pass. */
+export interface ClusterDriver<Spec = unknown> extends Timing {
+  /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
+  account: string;
+  /**
+   * Every create goes through `Creates`. A deletion then waits for searches to settle only where one is in doubt,
+   * and the account is binding only from the first create or the first `ensure` that resolves.
+   */
+  recordsCreates?: boolean;
+
+  /** Read-only. Names whatever exists under the identity. */
+  observe(creates: Creates): Promise<string[]>;
+
+  /** Makes what is missing and mends what has drifted. It finds things by identity, so it can be cut off anywhere. */
+  ensure(spec: Spec, creates: Creates): Promise<ClusterProgress>;
+
+  /**
+   * Removes what can go now. Repeated until `observe` finds nothing, and only once no Machine is left.
+   * It may resolve with what stands in its way.
+   */
+  delete(creates: Creates): Promise<{ waitingFor?: string } | void>;
+}
+
+/** Something in a cloud that carries a cluster's or a machine's identity. */
+export interface MarkedResource {
+  /** As a person would look it up: "NAT gateway nat-0a1b". */
+  name: string;
+  identity: string;
+}
+
+/** Only `list` is ever called for infrastructure that is marked `cluster.x-k8s.io/managed-by`. */
+export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
+  kind: Kind<Spec>;
+
+  /**
+   * Fields of the spec, by dotted path, in which `ensure` records IDs. Once the object is provisioned, the engine
+   * puts back any of them that a write removes.
+   */
+  recordedFields?: readonly string[];
+
+  /** Called on every pass, so keep clients in `host.once`. */
+  connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
+
+  /** Read-only, for `orphans`. All but instances that carries any identity in the account, a machine's included. */
+  list?(context: FleetContext): Promise<MarkedResource[]>;
+
+  /** For a provisioned cluster that has no API server: where its Nodes are, in place of the kubeconfig Secret. */
+  openWorkload?(object: ContractObject, host: Host): Promise<Store>;
+}

@@ -1,0 +1,141 @@
+import type * as z from "zod";
+import type { ContractObject } from "../api/contract.ts";
+import type { Fields } from "../api/json.ts";
+import type { Kind } from "../api/kind.ts";
+import type { Node } from "../api/kinds/builtin.ts";
+import type { Address } from "../api/schema.ts";
+import type { Rate } from "../runtime/rate-limiter.ts";
+import type { Context, Timing } from "./context.ts";
+
+export interface Instance {
+  providerID: string;
+  /** "failed" still exists and must be deleted; "terminated" is only a trace of what was. */
+  state: "pending" | "running" | "stopped" | "failed" | "terminating" | "terminated";
+  /** The machine identity that it is marked with, if any. */
+  identity?: string;
+  /** Why it is in this state, where the cloud says. */
+  message?: string;
+  addresses?: Address[];
+  failureDomain?: string;
+  /** The provider's own fields: written into the spec with the provider ID, and into the status. */
+  spec?: Fields;
+  status?: Fields;
+}
+
+export interface MachineFacts {
+  name: string;
+  controlPlane: boolean;
+  version: string | undefined;
+  failureDomain: string | undefined;
+  /** Its Node has registered. */
+  joined: boolean;
+}
+
+export interface MachineContext<Inputs = unknown> extends Context {
+  /** Marks everything that is made for this machine, and is the idempotency key. */
+  identity: string;
+  /** As stored, so its spec may be invalid. */
+  object: ContractObject;
+  providerID: string | undefined;
+  /** What `resolve` returned for the last create. Prefer it to the objects below, which may be gone. */
+  recorded: Inputs | undefined;
+  machine: MachineFacts | undefined;
+  infraCluster: ContractObject | undefined;
+}
+
+export interface BootstrapData {
+  /** A secret. */
+  value: Buffer;
+  format: "cloud-config" | "ignition";
+}
+
+/** One machine's cloud, for the length of one pass. */
+export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing {
+  /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
+  account: string;
+  /** Repeating `create` with the same identity and inputs cannot make a second instance. */
+  idempotent: boolean;
+  /**
+   * An instance that `observe` has shown is shown, and can be deleted, until it is gone. Without this, a young
+   * instance that disappears during its deletion counts as gone only after the settling time.
+   */
+  steady?: boolean;
+  /** Shared by all machines of the account. */
+  launchRate?: Rate;
+
+  /** Read-only. Every instance that is marked with the identity, and the one with the provider ID. */
+  observe(): Promise<Instance[]>;
+
+  /**
+   * Read-only. Settles everything that could differ next time (a subnet by filter, an image by name) as
+   * JSON, without secrets. The engine records it before `create`, and reuses it while a create is in doubt.
+   */
+  resolve(spec: Spec, bootstrap: BootstrapData): Promise<Inputs>;
+
+  /**
+   * Makes what `create` needs (ports, volumes), marked with the identity. Repeated until it waits for nothing.
+   * No failure here puts a create in doubt.
+   */
+  prepare?(inputs: Inputs): Promise<{ waitingFor?: string } | void>;
+
+  /** The instance must carry its identity from the moment that it exists. */
+  create(inputs: Inputs, bootstrap: BootstrapData): Promise<Instance>;
+
+  /**
+   * Brings what can change in place into line: the marks of an adopted instance, tags, balancer membership.
+   * Called for a running or stopped instance when it, its spec or its surroundings have changed, and once after each
+   * start, so it should make no call where `instance` shows that nothing differs. An invalid spec is undefined.
+   * It resolves with what it still waits for, if anything. A new machine is not ready before that.
+   * `annotations` are put on the object: a note of what is done, where the instance cannot show it.
+   */
+  ensure?(
+    instance: Instance,
+    spec: Spec | undefined,
+  ): Promise<{ waitingFor?: string; annotations?: Record<string, string> } | void>;
+
+  /** Repeated until `observe` shows the end of it. An instance that is not found is no error. */
+  delete(providerID: string): Promise<void>;
+
+  /**
+   * Removes what else carries the identity (ports, volumes), once no instance is left or if none was ever made.
+   * Repeated until it waits for nothing.
+   */
+  cleanUp?(): Promise<{ waitingFor?: string } | void>;
+}
+
+export interface FleetContext extends Context {
+  infraCluster: ContractObject;
+}
+
+/** What a Node made from a spec would offer, so that an autoscaler can grow a pool from zero. */
+export interface Capacity {
+  /** As in a Node's `status.capacity`: `cpu`, `memory`, and the likes of `nvidia.com/gpu`. */
+  resources: Record<string, string>;
+  architecture?: "amd64" | "arm64";
+}
+
+export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = unknown> {
+  kind: Kind<Spec>;
+
+  /** Called on every pass, so keep clients in `host.once`. It must not need the inputs of creation. */
+  connect(context: MachineContext<Inputs>): Promise<MachineDriver<z.output<Spec>, Inputs>>;
+
+  /** Read-only. Every instance that is marked with the cluster's identity or, if asked, with any cluster's. */
+  list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]>;
+
+  /**
+   * Read-only. For an object that another manager has begun and given no provider ID yet: the ID of the instance
+   * that its other records name, if any. With this, `cleanUp` also runs for such an object.
+   */
+  inheritedID?(object: ContractObject, objects: Context["objects"]): Promise<string | undefined>;
+
+  /** Read-only. The engine publishes it in the status of the kind's templates. */
+  capacity?(spec: z.output<Spec>, context: FleetContext): Promise<Capacity>;
+
+  /**
+   * Where no cloud controller gives Nodes their provider ID: whether this Node is the machine's. "perhaps" is for
+   * weaker evidence, such as an address, and counts only where there is no better. The engine gives the ID to a Node
+   * that has none and that no other machine has as good a claim to.
+   */
+  recognizesNode?(object: ContractObject, node: Node, infraCluster?: ContractObject): boolean | "perhaps";
+}
