@@ -21,6 +21,8 @@ export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
       "@ironherd/core/testing": source("packages/core/src/testing/index.ts"),
+      "@ironherd/core/engine": source("packages/core/src/engine.ts"),
+      "@ironherd/core/provider": source("packages/core/src/provider.ts"),
       "@ironherd/core/pki": source("packages/core/src/pki.ts"),
       "@ironherd/core": source("packages/core/src/index.ts"),
       "@ironherd/provider-aws": source("packages/provider-aws/src/index.ts"),

@@ -1,6 +1,6 @@
 // The calls to Acme's HTTP API. Nothing here retries: the engine does, and knows when that is safe.
 
-import { ProviderError, type ProviderFailure } from "@ironherd/core";
+import { ProviderError, type ProviderFailure } from "@ironherd/core/provider";
 
 export interface Server {
   id: string;

@@ -6,7 +6,7 @@ import {
   type Instance,
   type MachineContext,
   ProviderError,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import { cloudApi, type Server } from "./api.js";
 

@@ -3,7 +3,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { decodeText, InputError, messageOf, parseYamlDocument } from "@ironherd/core";
+import { decodeText, InputError, messageOf, parseYamlDocument } from "@ironherd/core/provider";
 
 export interface Config {
   providers: string[];

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline/promises";
-import { InputError } from "@ironherd/core";
+import { InputError } from "@ironherd/core/provider";
 
 export const canAsk = () => process.stdin.isTTY && process.stderr.isTTY;
 

@@ -5,17 +5,14 @@ import {
   cloudConfigProvider,
   findKind,
   findObject,
-  HostedCluster,
-  InputError,
   loadProviders,
-  openEmbeddedStore,
   openStore,
   Registry,
-  type Store,
   type StoreAddress,
   storeExists,
   type Target,
-} from "@ironherd/core";
+} from "@ironherd/core/engine";
+import { HostedCluster, InputError, openEmbeddedStore, type Store } from "@ironherd/core/provider";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { type Config, readConfig } from "./config.ts";
 import type { Format } from "./output/data.ts";

@@ -1,4 +1,4 @@
-import { formatFinding, type Prepared, prepareManifests, readSources, substitute } from "@ironherd/core";
+import { formatFinding, type Prepared, prepareManifests, readSources, substitute } from "@ironherd/core/engine";
 import type { GlobalOptions, Session } from "./context.ts";
 import { note } from "./output/data.ts";
 

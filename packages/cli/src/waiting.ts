@@ -1,12 +1,5 @@
-import {
-  clusterTree,
-  converge,
-  type ConvergeOptions,
-  InputError,
-  type ObjectRef,
-  parseDuration,
-  type TreeNode,
-} from "@ironherd/core";
+import { clusterTree, converge, type ConvergeOptions, type TreeNode } from "@ironherd/core/engine";
+import { InputError, type ObjectRef, parseDuration } from "@ironherd/core/provider";
 import type { GlobalOptions, Session } from "./context.ts";
 import { isData, note, print, printData } from "./output/data.ts";
 import { progressDisplay } from "./output/progress.ts";

@@ -1,6 +1,6 @@
 // Whether a cluster's credentials, network, images and quotas will do. Read-only.
 
-import { type Check, type DoctorContext, messageOf, type Patient } from "@ironherd/core";
+import { type Check, type DoctorContext, messageOf, type DoctorCluster } from "@ironherd/core/provider";
 import { type StoredCluster, storedCluster } from "./api/cluster.ts";
 import { type AWSMachineSpec, lacksRole, ROLE_REMEDY } from "./api/machine.ts";
 import { subnetIDOf } from "./api/network.ts";
@@ -61,7 +61,7 @@ async function machines(aws: Aws, cluster: StoredCluster, spec: AWSMachineSpec):
 
 async function* examine(
   context: DoctorContext<AWSMachineSpec>,
-  patient: Patient<AWSMachineSpec>,
+  patient: DoctorCluster<AWSMachineSpec>,
 ): AsyncGenerator<Check> {
   const { cluster: facts, infraCluster, demand } = patient;
   const about = (what: string, finding: Finding): Check => ({

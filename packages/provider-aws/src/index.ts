@@ -1,4 +1,4 @@
-import { defineProvider, type MachineContext } from "@ironherd/core";
+import { defineProvider, type MachineContext } from "@ironherd/core/provider";
 import { AWSCluster } from "./api/cluster.ts";
 import { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticIdentity } from "./api/identities.ts";
 import { AWSMachine, AWSMachineTemplate } from "./api/machine.ts";

@@ -1,6 +1,6 @@
 // Everything in an account and region that carries an identity, for `orphans`. Machines' instances are listed apart.
 
-import type { FleetContext, MarkedResource } from "@ironherd/core";
+import type { FleetContext, TaggedResource } from "@ironherd/core/provider";
 import { type Aws, filter, findInstances } from "./aws/client.ts";
 import { idOf, listBalancers, readTags } from "./cluster/balancers.ts";
 import { type KindOf, KINDS } from "./cluster/inventory.ts";
@@ -71,7 +71,7 @@ async function amongSecrets(aws: Aws): Promise<Finding[]> {
   ];
 }
 
-export async function listMarked(context: FleetContext): Promise<MarkedResource[]> {
+export async function listMarked(context: FleetContext): Promise<TaggedResource[]> {
   const aws = await connectFleet(context);
   const findings = await Promise.all([inEc2, inLoadBalancing, amongSecrets].map((search) => search(aws)));
   return findings.flat().flatMap(([name, identity]) => (identity ? [{ name, identity }] : []));

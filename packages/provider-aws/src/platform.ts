@@ -1,4 +1,4 @@
-import { type CloudConfigInput, definePlatform } from "@ironherd/core";
+import { type CloudConfigInput, definePlatform } from "@ironherd/core/provider";
 import * as z from "zod";
 import { name, region } from "./api/fields.ts";
 import { resource, volume } from "./api/machine.ts";

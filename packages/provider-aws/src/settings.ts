@@ -1,4 +1,4 @@
-import { type Environment, ProviderError, type Rate, type Timing } from "@ironherd/core";
+import { type Environment, ProviderError, type Rate, type Timing } from "@ironherd/core/provider";
 
 export interface Settings extends Timing {
   launchRate: Rate;

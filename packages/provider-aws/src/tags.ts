@@ -1,4 +1,4 @@
-import { digest } from "@ironherd/core";
+import { digest } from "@ironherd/core/provider";
 import type { Callers } from "./aws/services.ts";
 
 export type Tags = Record<string, string>;

@@ -1,4 +1,4 @@
-import type { ClusterContext, ClusterDriver } from "@ironherd/core";
+import type { ClusterContext, ClusterDriver } from "@ironherd/core/provider";
 import type { Metal3ClusterSpec } from "./api/machine.ts";
 
 /** There is nothing to make: the site provides the network and the API server's address. */

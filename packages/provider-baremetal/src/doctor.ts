@@ -6,7 +6,7 @@ import {
   messageOf,
   systemClock,
   withTimeout,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "./api/host.ts";
 import type { Metal3MachineSpec } from "./api/machine.ts";
 import { HostAnnotation } from "./api/names.ts";

@@ -1,4 +1,4 @@
-import { defineProvider } from "@ironherd/core";
+import { defineProvider } from "@ironherd/core/provider";
 import { Metal3DataTemplate } from "./api/data-template.ts";
 import { BareMetalHost } from "./api/host.ts";
 import { Metal3Cluster, Metal3Machine, Metal3MachineTemplate } from "./api/machine.ts";

@@ -1,4 +1,4 @@
-import { isTrue, type Manifest, type MoveContract, type Reference } from "@ironherd/core";
+import { isTrue, type Manifest, type MoveContract, type Reference } from "@ironherd/core/provider";
 import * as z from "zod";
 import { Metal3DataTemplate } from "./api/data-template.ts";
 import { BareMetalHost } from "./api/host.ts";

@@ -1,4 +1,4 @@
-import { definePlatform } from "@ironherd/core";
+import { definePlatform } from "@ironherd/core/provider";
 import { clusterSpec, imageProblems, machineSpec } from "./api/machine.ts";
 
 /** Bootstrap data is the NodePool's to give. */

@@ -1,6 +1,6 @@
 // What the manager's operator decides, and no tenant can.
 
-import { type Environment, ProviderError } from "@ironherd/core";
+import { type Environment, ProviderError } from "@ironherd/core/provider";
 import { DRIVERS } from "./api/names.ts";
 
 export interface DataAddress {

@@ -1,4 +1,4 @@
-import { defineProvider } from "@ironherd/core";
+import { defineProvider } from "@ironherd/core/provider";
 import { KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane, referencesOf } from "./api/kinds.ts";
 import { generate } from "./bootstrap/generate.ts";
 import { renewToken } from "./bootstrap/tokens.ts";

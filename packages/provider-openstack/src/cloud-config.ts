@@ -1,6 +1,6 @@
 // From clouds.yaml to the `[Global]` section of the cloud controller's cloud.conf.
 
-import type { CloudConfig, CloudConfigInput } from "@ironherd/core";
+import type { CloudConfig, CloudConfigInput } from "@ironherd/core/provider";
 import { viewOf } from "./api/cluster.ts";
 import type { Auth, Named } from "./client/clouds-yaml.ts";
 import { credentialsIn } from "./client/credentials.ts";

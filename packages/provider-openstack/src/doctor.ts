@@ -1,11 +1,17 @@
-import { type Check, type DoctorContext, isExternallyManaged, messageOf, type Patient } from "@ironherd/core";
+import {
+  type Check,
+  type DoctorContext,
+  isExternallyManaged,
+  messageOf,
+  type DoctorCluster,
+} from "@ironherd/core/provider";
 import { viewOf, wantsBalancer, wantsFloatingIP } from "./api/cluster.ts";
 import type { OpenStackMachineSpec } from "./api/machine.ts";
 import { type Cloud, openCloud } from "./client/cloud.ts";
 import type { Service } from "./client/keystone.ts";
 import { flavorOf, imageOf } from "./lookup.ts";
 
-type Cluster = Patient<OpenStackMachineSpec>;
+type Cluster = DoctorCluster<OpenStackMachineSpec>;
 /** By the name of the quota. */
 type Needs = Map<string, number>;
 

@@ -1,6 +1,6 @@
 // What the Go provider recorded: IDs in a status, and an OpenStackServer beside each machine and bastion.
 
-import { type ContractObject, isStoreError, type KubeObject, type Objects } from "@ironherd/core";
+import { type ContractObject, isStoreError, type KubeObject, type Client } from "@ironherd/core/provider";
 import { OpenStackServer } from "./api/machine.ts";
 
 const FINALIZER = "openstackserver.infrastructure.cluster.x-k8s.io";
@@ -10,7 +10,7 @@ interface Recorded {
   resources?: { ports?: { id: string }[] };
 }
 
-async function recordOf(objects: Objects, { kind, metadata }: KubeObject, name: string) {
+async function recordOf(objects: Client, { kind, metadata }: KubeObject, name: string) {
   const record = await objects
     .fetch(OpenStackServer, { namespace: metadata.namespace, name })
     .catch((error: unknown) => {
@@ -21,7 +21,7 @@ async function recordOf(objects: Objects, { kind, metadata }: KubeObject, name: 
     : undefined;
 }
 
-export async function heritageOf(objects: Objects, owner: ContractObject, name = owner.metadata.name) {
+export async function heritageOf(objects: Client, owner: ContractObject, name = owner.metadata.name) {
   const record = await recordOf(objects, owner, name);
   const statuses = [record?.status, owner.status] as (Recorded | undefined)[];
   return {

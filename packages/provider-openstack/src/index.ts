@@ -1,4 +1,4 @@
-import { defineProvider, type MachineContext } from "@ironherd/core";
+import { defineProvider, type MachineContext } from "@ironherd/core/provider";
 import { OpenStackCluster, OpenStackClusterIdentity } from "./api/cluster.ts";
 import { OpenStackMachine, OpenStackMachineTemplate, OpenStackServer } from "./api/machine.ts";
 import { referencesOf } from "./api/needs.ts";

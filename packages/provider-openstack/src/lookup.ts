@@ -1,6 +1,6 @@
 // From what a spec names to the one thing that it means.
 
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import type { ClusterView } from "./api/cluster.ts";
 import type { NeutronRef } from "./api/references.ts";
 import type { Cloud, Query } from "./client/cloud.ts";

@@ -1,4 +1,4 @@
-import { definePlatform } from "@ironherd/core";
+import { definePlatform } from "@ironherd/core/provider";
 import * as z from "zod";
 import { machineSpec, port } from "./api/machine.ts";
 import { neutronRef, subnetRef, tags, text } from "./api/references.ts";

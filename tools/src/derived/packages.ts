@@ -4,7 +4,13 @@ import { repositoryFolder } from "../folders.ts";
 
 export interface Package {
   folder: string;
-  manifest: { name: string; version: string; exports: Record<string, string>; dependencies?: Record<string, string> };
+  manifest: {
+    name: string;
+    version: string;
+    exports: Record<string, string>;
+    dependencies?: Record<string, string>;
+    peerDependencies?: Record<string, string>;
+  };
 }
 
 const manifestIn = (folder: string) =>
@@ -18,7 +24,9 @@ export const publishedPackages = (): Package[] =>
 
 /** `npm install git+URL` installs the root alone: it links the packages inside it, and does not read what they need. */
 export function rootManifest(packages: readonly Package[]): string {
-  const needed = packages.flatMap(({ manifest }) => Object.entries(manifest.dependencies ?? {}));
+  const needed = packages.flatMap(({ manifest }) =>
+    Object.entries({ ...manifest.peerDependencies, ...manifest.dependencies }),
+  );
   const own = packages.map(
     ({ folder, manifest }) => [manifest.name, `./${relative(repositoryFolder, folder)}`] as const,
   );

@@ -1,4 +1,4 @@
-import { readSources, renderKubeCloudConfig } from "@ironherd/core";
+import { readSources, renderKubeCloudConfig } from "@ironherd/core/engine";
 import { type GlobalOptions, loadRegistry } from "../context.ts";
 import { note, printData } from "../output/data.ts";
 

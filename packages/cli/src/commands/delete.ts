@@ -1,4 +1,4 @@
-import { deleteObject } from "@ironherd/core";
+import { deleteObject } from "@ironherd/core/engine";
 import { confirm } from "../confirm.ts";
 import { Session } from "../context.ts";
 import { note, teller } from "../output/data.ts";

@@ -1,4 +1,4 @@
-import { clusterTree, readSnapshot } from "@ironherd/core";
+import { clusterTree, readSnapshot } from "@ironherd/core/engine";
 import { type GlobalOptions, Session } from "../context.ts";
 import { isData, print, printData } from "../output/data.ts";
 import { renderMermaid } from "../output/mermaid.ts";

@@ -1,4 +1,5 @@
-import { type Check, runDoctor } from "@ironherd/core";
+import { runDoctor } from "@ironherd/core/engine";
+import { type Check } from "@ironherd/core/provider";
 import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, print, printData } from "../output/data.ts";

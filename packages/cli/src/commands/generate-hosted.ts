@@ -1,4 +1,4 @@
-import { generateHostedCluster, type HostedValues } from "@ironherd/core";
+import { generateHostedCluster, type HostedValues } from "@ironherd/core/engine";
 import { type GlobalOptions, loadRegistry } from "../context.ts";
 import { formatObjects } from "../output/data.ts";
 import { emit } from "../output/file.ts";

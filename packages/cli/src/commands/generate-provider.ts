@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join, relative, resolve } from "node:path";
-import { InputError } from "@ironherd/core";
+import { InputError } from "@ironherd/core/provider";
 import { note } from "../output/data.ts";
 
 const SKELETON = join(import.meta.dirname, "..", "skeleton");

@@ -1,13 +1,12 @@
 import {
-  type ConfigMap,
   generateCluster,
-  InputError,
   readSources,
   readTemplate,
   type Registry,
   type Source,
   templateVariables,
-} from "@ironherd/core";
+} from "@ironherd/core/engine";
+import { type ConfigMap, InputError } from "@ironherd/core/provider";
 import { type GlobalOptions, loadRegistry, Session } from "../context.ts";
 import { asList, formatData, isData, print, printData, renderTable } from "../output/data.ts";
 import { emit } from "../output/file.ts";

@@ -1,4 +1,5 @@
-import { assertInstalled, cellOf, type Column, findKind, InputError, type KubeObject, listAll } from "@ironherd/core";
+import { assertInstalled, cellOf, findKind } from "@ironherd/core/engine";
+import { type Column, InputError, type KubeObject, listAll } from "@ironherd/core/provider";
 import { type GlobalOptions, Session, splitTarget } from "../context.ts";
 import { asList, isData, note, print, printData, renderTable } from "../output/data.ts";
 import { changesTo, printChanges } from "../output/watch.ts";

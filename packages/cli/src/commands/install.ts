@@ -1,4 +1,5 @@
-import { InputError, install, type Installation, installationManifests, type Registry } from "@ironherd/core";
+import { install, type Installation, installationManifests, type Registry } from "@ironherd/core/engine";
+import { InputError } from "@ironherd/core/provider";
 import { type GlobalOptions, loadRegistry, providersOf, Session } from "../context.ts";
 import { formatObjects, isData, note, print, printData } from "../output/data.ts";
 import { VERSION } from "../version.ts";

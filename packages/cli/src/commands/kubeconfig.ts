@@ -1,4 +1,4 @@
-import { type HostedCluster, Secret, secretBytes } from "@ironherd/core";
+import { type HostedCluster, Secret, secretBytes } from "@ironherd/core/provider";
 import { parse } from "yaml";
 import { type GlobalOptions, Session } from "../context.ts";
 import { printData } from "../output/data.ts";

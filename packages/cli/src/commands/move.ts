@@ -7,14 +7,14 @@ import {
   abortRestore,
   activate as activateStandbys,
   backUp,
-  InputError,
   move,
   type MoveOptions,
   type MoveReport,
   previewMove,
   restore,
   type Undone,
-} from "@ironherd/core";
+} from "@ironherd/core/engine";
+import { InputError } from "@ironherd/core/provider";
 import { type GlobalOptions, Session } from "../context.ts";
 import { isData, note, printData, teller } from "../output/data.ts";
 import { moveDisplay, nameClusters } from "../output/move.ts";

@@ -1,4 +1,4 @@
-import { assertInstalled, findOrphans } from "@ironherd/core";
+import { assertInstalled, findOrphans } from "@ironherd/core/engine";
 import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, note, print, printData, renderTable } from "../output/data.ts";

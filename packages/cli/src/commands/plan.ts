@@ -1,4 +1,4 @@
-import { planManifests } from "@ironherd/core";
+import { planManifests } from "@ironherd/core/engine";
 import { Session } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, print, printData } from "../output/data.ts";

@@ -1,4 +1,4 @@
-import { chooseStore } from "@ironherd/core";
+import { chooseStore } from "@ironherd/core/engine";
 import { type GlobalOptions, loadRegistry } from "../context.ts";
 import { isData, print, printData, renderTable } from "../output/data.ts";
 

@@ -1,4 +1,5 @@
-import { InputError, steerRollout } from "@ironherd/core";
+import { steerRollout } from "@ironherd/core/engine";
+import { InputError } from "@ironherd/core/provider";
 import { Session } from "../context.ts";
 import { note, teller } from "../output/data.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";

@@ -1,4 +1,5 @@
-import { assertInstalled, InputError, type Logger, startManager, startWebhook, SYSTEM_NAMESPACE } from "@ironherd/core";
+import { assertInstalled, startManager, startWebhook, SYSTEM_NAMESPACE } from "@ironherd/core/engine";
+import { InputError, type Logger } from "@ironherd/core/provider";
 import { destination, pino } from "pino";
 import { type GlobalOptions, Session } from "../context.ts";
 import type { Address } from "../grammar/parts.ts";

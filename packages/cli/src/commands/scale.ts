@@ -1,4 +1,4 @@
-import { type Goal, scalePool } from "@ironherd/core";
+import { type Goal, scalePool } from "@ironherd/core/engine";
 import { Session } from "../context.ts";
 import { note, teller } from "../output/data.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";

@@ -1,4 +1,5 @@
-import { applyManifests, type Goal, HostedCluster, planManifests, type Prepared } from "@ironherd/core";
+import { applyManifests, type Goal, planManifests, type Prepared } from "@ironherd/core/engine";
+import { HostedCluster } from "@ironherd/core/provider";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { canAsk, confirm } from "../confirm.ts";
 import { Session } from "../context.ts";

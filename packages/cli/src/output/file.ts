@@ -1,5 +1,5 @@
 import { writeFile } from "node:fs/promises";
-import { InputError, messageOf } from "@ironherd/core";
+import { InputError, messageOf } from "@ironherd/core/provider";
 import { note } from "./data.ts";
 
 /** To standard output, or to a file that only its owner can read, as manifests hold Secrets. */

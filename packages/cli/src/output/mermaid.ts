@@ -1,4 +1,4 @@
-import type { TreeNode } from "@ironherd/core";
+import type { TreeNode } from "@ironherd/core/engine";
 import { printable } from "./data.ts";
 
 const FILLS = { ready: "#d1f0d6", waiting: "#fdf0c2", deleting: "#f8d3d3", paused: "#d3e8f8" };

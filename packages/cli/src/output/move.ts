@@ -1,4 +1,5 @@
-import type { Logger, MoveProgress, MoveReport, PlannedObject } from "@ironherd/core";
+import type { MoveProgress, MoveReport, PlannedObject } from "@ironherd/core/engine";
+import type { Logger } from "@ironherd/core/provider";
 import { createLogUpdate } from "log-update";
 import { isData, note, print, printable, renderTable } from "./data.ts";
 

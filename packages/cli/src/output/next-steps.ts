@@ -1,4 +1,5 @@
-import type { ObjectRef, TreeNode } from "@ironherd/core";
+import type { TreeNode } from "@ironherd/core/engine";
+import type { ObjectRef } from "@ironherd/core/provider";
 import type { GlobalOptions } from "../context.ts";
 
 const quoted = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);

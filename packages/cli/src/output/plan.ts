@@ -1,4 +1,5 @@
-import { describeDifference, type Plan, type PoolPlan } from "@ironherd/core";
+import { type Plan, type PoolPlan } from "@ironherd/core/engine";
+import { describeDifference } from "@ironherd/core/provider";
 import { printable } from "./data.ts";
 
 const SIGNS = { replace: "±", update: "~", delete: "-" };

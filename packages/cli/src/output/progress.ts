@@ -1,6 +1,7 @@
 // A live tree on a terminal, and plain lines elsewhere.
 
-import { clusterTree, type Logger, type Progress, type TreeNode } from "@ironherd/core";
+import { clusterTree, type Progress, type TreeNode } from "@ironherd/core/engine";
+import { type Logger } from "@ironherd/core/provider";
 import { createLogUpdate } from "log-update";
 import { note, printable } from "./data.ts";
 import { renderTree } from "./tree.ts";

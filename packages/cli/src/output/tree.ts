@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import type { TreeNode } from "@ironherd/core";
+import type { TreeNode } from "@ironherd/core/engine";
 import { printable } from "./data.ts";
 
 const LOOKS = {

@@ -1,5 +1,5 @@
+import { cellOf } from "@ironherd/core/engine";
 import {
-  cellOf,
   type Column,
   follow,
   type KubeObject,
@@ -8,7 +8,7 @@ import {
   type ResourceType,
   type Store,
   systemClock,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { formatData, isData, note, print, renderTable } from "./data.ts";
 
 type Change = { object: KubeObject; deleted: boolean };

@@ -20,18 +20,18 @@ export const conditions = z
 export type Condition = z.infer<typeof condition>;
 
 /** What a controller has found out, before it is given a type and a time. */
-export interface Verdict {
+export interface ConditionUpdate {
   status: Condition["status"];
   reason: string;
   message: string;
 }
 
 /** Verdicts by condition type. Undefined takes a condition away. */
-export type Verdicts = Record<string, Verdict | undefined>;
+export type ConditionUpdates = Record<string, ConditionUpdate | undefined>;
 
-export const yes = (reason: string, message = ""): Verdict => ({ status: "True", reason, message });
-export const no = (reason: string, message = ""): Verdict => ({ status: "False", reason, message });
-export const unknown = (reason: string, message = ""): Verdict => ({ status: "Unknown", reason, message });
+export const yes = (reason: string, message = ""): ConditionUpdate => ({ status: "True", reason, message });
+export const no = (reason: string, message = ""): ConditionUpdate => ({ status: "False", reason, message });
+export const unknown = (reason: string, message = ""): ConditionUpdate => ({ status: "Unknown", reason, message });
 
 /** Upstream's convention for a plain flag: `Paused` or `NotPaused`. */
 export const flag = (name: string, raised: boolean, message = "") => (raised ? yes(name, message) : no(`Not${name}`));
@@ -56,13 +56,13 @@ export const changedAt = (found: Condition | undefined) =>
   found?.lastTransitionTime === undefined ? undefined : Date.parse(found.lastTransitionTime);
 
 /** The v1beta1 contract allowed any text as a reason, and v1beta2's schemas refuse all but a word. */
-export function verdictOf(found: Condition | undefined): Verdict | undefined {
+export function updateFrom(found: Condition | undefined): ConditionUpdate | undefined {
   const [reason = "NoReasonReported"] = /^[A-Za-z]\w*/.exec(found?.reason ?? "") ?? [];
   return found && { status: found.status, reason, message: found.message ?? "" };
 }
 
 /** True where all parts are; otherwise it carries the message of the first that is false, or unknown. */
-export function allOf(name: string, parts: readonly (Verdict | undefined)[]): Verdict {
+export function allOf(name: string, parts: readonly (ConditionUpdate | undefined)[]): ConditionUpdate {
   const failing = parts.find((part) => part?.status === "False");
   if (failing) return no(`Not${name}`, failing.message);
   const doubtful = parts.find((part) => part?.status === "Unknown");
@@ -70,7 +70,7 @@ export function allOf(name: string, parts: readonly (Verdict | undefined)[]): Ve
 }
 
 /** Readiness and availability gates: conditions that others set, and that the user has made binding. */
-export function gateVerdicts(object: HasConditions, declared: z.infer<typeof gates> = []): Verdict[] {
+export function gateConditions(object: HasConditions, declared: z.infer<typeof gates> = []): ConditionUpdate[] {
   return declared.map(({ conditionType, polarity }) => {
     const found = conditionOf(object, conditionType);
     if (!found || found.status === "Unknown") return unknown("Gate", `Waiting for the condition ${conditionType}`);
@@ -88,9 +88,9 @@ export interface Stamp {
   legacy?: boolean;
 }
 
-function stamped(type: string, verdict: Verdict, previous: Condition | undefined, stamp: Stamp): Condition {
-  const { status, reason } = verdict;
-  const message = verdict.message.slice(0, MAX_MESSAGE_LENGTH);
+function stamped(type: string, condition: ConditionUpdate, previous: Condition | undefined, stamp: Stamp): Condition {
+  const { status, reason } = condition;
+  const message = condition.message.slice(0, MAX_MESSAGE_LENGTH);
   const since = previous?.status === status ? previous.lastTransitionTime : undefined;
   const common = { type, status, reason, lastTransitionTime: since ?? timestamp(stamp.now) };
   return stamp.legacy
@@ -99,10 +99,10 @@ function stamped(type: string, verdict: Verdict, previous: Condition | undefined
 }
 
 /** Conditions of other types, which other controllers own, stay as they are and where they are. */
-export function withVerdicts(existing: readonly Condition[] | undefined, verdicts: Verdicts, stamp: Stamp) {
+export function withConditions(existing: readonly Condition[] | undefined, updates: ConditionUpdates, stamp: Stamp) {
   const byType = new Map(existing?.map((found) => [found.type, found]));
-  for (const [type, verdict] of Object.entries(verdicts)) {
-    if (verdict) byType.set(type, stamped(type, verdict, byType.get(type), stamp));
+  for (const [type, condition] of Object.entries(updates)) {
+    if (condition) byType.set(type, stamped(type, condition, byType.get(type), stamp));
     else byType.delete(type);
   }
   return [...byType.values()];

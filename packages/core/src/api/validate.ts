@@ -87,17 +87,17 @@ interface Checkable {
   spec?: unknown;
 }
 
-const verdicts = new WeakMap<Checkable, Validated<unknown>>();
+const updates = new WeakMap<Checkable, Validated<unknown>>();
 
 /** Validates an object's spec. The answer is remembered, as controllers ask on every pass. */
 export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: Checkable) {
-  let result = verdicts.get(object);
+  let result = updates.get(object);
   if (!result) {
     result = validate(kind.spec, object.spec, ["spec"]);
     if (result.value !== undefined) {
       result.problems.push(...(kind.check?.({ metadata: object.metadata, spec: result.value }) ?? []));
     }
-    verdicts.set(object, result);
+    updates.set(object, result);
   }
   return result as Validated<z.output<Spec>>;
 }

@@ -24,12 +24,12 @@ import { externalInfraController } from "../modules/hosted/external-infra.ts";
 import { NodePoolController } from "../modules/hosted/pool-controller.ts";
 import { Cache } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
-import { type Controller, type Pass, startController } from "../runtime/controller.ts";
+import { type Controller, type ReconcileContext, startController } from "../runtime/controller.ts";
 import type { Leadership } from "../runtime/leader-election.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
 import type { Headcount, Metrics } from "../runtime/metrics.ts";
-import { Types } from "../runtime/rest-mapper.ts";
-import { createHost, type Host } from "../sdk/context.ts";
+import { RESTMapper } from "../runtime/rest-mapper.ts";
+import { createEnvironment, type ProviderEnvironment } from "../sdk/context.ts";
 import { isActuator } from "../sdk/control-plane.ts";
 import type { Registry } from "../sdk/registry.ts";
 import { type Environment, userStateDirectory } from "../store/open.ts";
@@ -61,16 +61,16 @@ export interface Engine {
   stop(graceMs: number): Promise<void>;
 }
 
-export function hostFor(options: Omit<EngineOptions, "store" | "registry">) {
+export function environmentFor(options: Omit<EngineOptions, "store" | "registry">) {
   const { env = process.env, clock = systemClock, log = silentLogger } = options;
-  return createHost({ env, clock, log, stateDirectory: options.stateDirectory ?? userStateDirectory(env) });
+  return createEnvironment({ env, clock, log, stateDirectory: options.stateDirectory ?? userStateDirectory(env) });
 }
 
-function controllersFor(registry: Registry, host: Host): Controller[] {
+function controllersFor(registry: Registry, host: ProviderEnvironment): Controller[] {
   const workloads = new Workloads(registry, host);
   const reach = {
     workloadOf: workloads.of.bind(workloads),
-    cloudOf: (pass: Pass, cluster: ObjectRef) => readCloudFacts(pass, registry, cluster),
+    cloudOf: (ctx: ReconcileContext, cluster: ObjectRef) => readCloudFacts(ctx, registry, cluster),
   };
   return [
     workloads,
@@ -124,7 +124,7 @@ const fenced = (store: Store, checkLease: () => void): Store =>
 export function startEngine(options: EngineOptions, leadership: Leadership): Engine {
   const { registry, clusters, namespace } = options;
   const store = fenced(options.store, leadership.check);
-  const host = hostFor(options);
+  const host = environmentFor(options);
   const { clock, log } = host;
   const { controller: calls, unlink } = childOf(leadership.lost);
   setMaxListeners(0, calls.signal);
@@ -133,7 +133,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
   const cache = new Cache({ store, clock, log, byNamespace: (clusters ?? namespace) !== undefined });
   const runtime = {
     cache,
-    types: new Types(store, clock, registry.kinds),
+    types: new RESTMapper(store, clock, registry.kinds),
     clock,
     log,
     clusters,

@@ -62,7 +62,7 @@ export function startManager(options: ManagerOptions): Manager {
     });
     for (;;) {
       const leadership = await acquireLeadership({
-        share: { namespace, watchFilter },
+        shard: { namespace, watchFilter },
         store,
         clock,
         log,

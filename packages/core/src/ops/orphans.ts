@@ -13,13 +13,13 @@ import { InstanceReason } from "../controllers/infra-machine/conditions.ts";
 import { asInfraKind } from "../controllers/shared/infra-status.ts";
 import { launchRecordOf } from "../controllers/shared/launch-record.ts";
 import { accessTo } from "../controllers/shared/workload-access.ts";
-import { type EngineOptions, hostFor } from "../manager/engine.ts";
+import { type EngineOptions, environmentFor } from "../manager/engine.ts";
 import { ExternalInfraCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
 import { standInFor } from "../modules/hosted/provider-view.ts";
 import { identityOf } from "../reconciler/identity.ts";
 import { recovered } from "../reconciler/recovery.ts";
 import { withTimeout } from "../runtime/clock.ts";
-import { clusterFacts, type Host } from "../sdk/context.ts";
+import { clusterFacts, type ProviderEnvironment } from "../sdk/context.ts";
 import type { Registry } from "../sdk/registry.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
@@ -45,7 +45,7 @@ export interface OrphanReport {
 interface Search {
   observer: Observer;
   registry: Registry;
-  host: Host;
+  host: ProviderEnvironment;
   signal: AbortSignal;
   /** Also report the instances of clusters that the store does not have. */
   strangers: boolean;
@@ -190,7 +190,7 @@ export async function compareWithCloud(
   const unchecked: string[] = [];
 
   const view = prepared ? await storeWith(options, prepared) : store;
-  const host = hostFor(options);
+  const host = environmentFor(options);
   await observing({ ...options, store: view }, async (observer) => {
     async function search(what: string, look: (search: Search) => Promise<Orphan[]>): Promise<void> {
       await withTimeout(host.clock, TIMEOUT_MS, undefined, async (signal) => {

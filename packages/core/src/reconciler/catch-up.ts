@@ -5,25 +5,35 @@ import { clusterNameOf } from "../api/kinds/core.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import { Label } from "../api/names.ts";
 import { beside, type KubeObject, type ResourceType, type StringMap } from "../api/object.ts";
-import type { Pass } from "../runtime/controller.ts";
+import type { ReconcileContext } from "../runtime/controller.ts";
 import { byCluster } from "./indexes.ts";
 
 /** Brings the cache up to date on those of the owner's cluster, or only on those with these labels. */
-export async function catchUp({ objects }: Pass, type: ResourceType, owner: KubeObject, labels?: StringMap) {
+export async function catchUp(
+  { objects }: ReconcileContext,
+  type: ResourceType,
+  owner: KubeObject,
+  labels?: StringMap,
+) {
   const selector = { matchLabels: labels ?? { [Label.clusterName]: clusterNameOf(owner) ?? "" } };
   await objects.fetchAll(type, { namespace: owner.metadata.namespace, selector });
 }
 
 /** What a deletion has to wait for. `read` looks in the cache. */
-export async function stillThere<T>(pass: Pass, type: ResourceType, owner: KubeObject, read: () => Promise<T[]>) {
+export async function stillThere<T>(
+  ctx: ReconcileContext,
+  type: ResourceType,
+  owner: KubeObject,
+  read: () => Promise<T[]>,
+) {
   const cached = await read();
   if (cached.length > 0) return cached;
-  await catchUp(pass, type, owner);
+  await catchUp(ctx, type, owner);
   return read();
 }
 
 /** Those of the cluster whose infrastructure is being deleted. */
-export const machinesLeftOn = (pass: Pass, infra: KubeObject) =>
-  stillThere(pass, Machine, infra, () =>
-    pass.objects.select(Machine, byCluster, beside(infra, clusterNameOf(infra) ?? "")),
+export const machinesLeftOn = (ctx: ReconcileContext, infra: KubeObject) =>
+  stillThere(ctx, Machine, infra, () =>
+    ctx.objects.select(Machine, byCluster, beside(infra, clusterNameOf(infra) ?? "")),
   );

@@ -3,7 +3,7 @@
 // prune. A new object has no status, whatever YAML it was made from, so it inherits nothing.
 
 import * as z from "zod";
-import { type Condition, conditionOf, type HasConditions, type Stamp, withVerdicts, yes } from "../api/conditions.ts";
+import { type Condition, conditionOf, type HasConditions, type Stamp, withConditions, yes } from "../api/conditions.ts";
 import { applyMergePatch, combinePatches, type Fields, nest, nonEmpty, readJson, valueAt } from "../api/json.ts";
 import { Annotation } from "../api/names.ts";
 import {
@@ -15,7 +15,7 @@ import {
   type ResourceType,
   type StringMap,
 } from "../api/object.ts";
-import type { Objects } from "../runtime/client.ts";
+import type { Client } from "../runtime/client.ts";
 
 export const RECOVERABLE = "Recoverable";
 
@@ -90,7 +90,7 @@ export function recovered<T extends KubeObject>(object: T): T {
 }
 
 /** Writes back what the object has lost. Not for a paused one: a move takes its finalizers off on purpose. */
-export async function recover<T extends KubeObject>(objects: Objects, type: ResourceType<T>, object: T): Promise<T> {
+export async function recover<T extends KubeObject>(objects: Client, type: ResourceType<T>, object: T): Promise<T> {
   const loss = lossOf(object);
   return loss ? objects.patch(type, object, loss) : object;
 }
@@ -128,14 +128,14 @@ export function withRecoveryCopy(
   stamp: Stamp,
 ): Condition[] {
   const message = messageFor(object, essentials);
-  return withVerdicts(conditions, { [RECOVERABLE]: yes("CopiedToStatus") }, stamp).map((condition) =>
+  return withConditions(conditions, { [RECOVERABLE]: yes("CopiedToStatus") }, stamp).map((condition) =>
     condition.type === RECOVERABLE ? { ...condition, message } : condition,
   );
 }
 
 /** Call it before taking an essential off on purpose, and base that write on the result. */
 export async function dropRecoveryCopy<T extends KubeObject & HasConditions>(
-  objects: Objects,
+  objects: Client,
   type: ResourceType<T>,
   object: T,
 ): Promise<T> {

@@ -1,8 +1,8 @@
-import { type Condition, flag, type Verdicts, withVerdicts, yes } from "../api/conditions.ts";
+import { type Condition, flag, type ConditionUpdates, withConditions, yes } from "../api/conditions.ts";
 import type { Hold } from "../api/hold.ts";
 import { equal } from "../api/json.ts";
 import { keyOf, type KubeObject, type ResourceType } from "../api/object.ts";
-import type { Pass } from "../runtime/controller.ts";
+import type { ReconcileContext } from "../runtime/controller.ts";
 import { done, type Outcome, wait } from "../runtime/work-queue.ts";
 
 interface Status {
@@ -14,26 +14,26 @@ interface Status {
 type Reporting = KubeObject & { status?: Status };
 
 /** The object's conditions with these verdicts in them. */
-export const conditionsOf = (pass: Pick<Pass, "clock">, object: Reporting, verdicts: Verdicts) =>
-  withVerdicts(object.status?.conditions, verdicts, { now: pass.clock.now(), generation: object.metadata.generation });
+export const conditionsOf = (ctx: Pick<ReconcileContext, "clock">, object: Reporting, updates: ConditionUpdates) =>
+  withConditions(object.status?.conditions, updates, { now: ctx.clock.now(), generation: object.metadata.generation });
 
 export const NOT_PAUSED = flag("Paused", false);
 
 /** The Paused condition. A mere message counts as the user's pause. */
-export function pausedVerdict(hold: Hold | string | undefined) {
+export function pausedCondition(hold: Hold | string | undefined) {
   if (hold === undefined) return NOT_PAUSED;
   return typeof hold === "string" ? yes("Paused", hold) : yes(hold.reason, hold.message);
 }
 
 /** The one write to a paused object. Since passes never overlap, it also says that nothing is in flight. */
 export async function acknowledgePause<T extends Reporting>(
-  pass: Pass,
+  ctx: ReconcileContext,
   type: ResourceType<T>,
   object: T,
   hold: Hold | string,
 ) {
-  const conditions = conditionsOf(pass, object, { Paused: pausedVerdict(hold) });
-  await pass.objects.setStatus(type, object, { ...object.status, conditions });
+  const conditions = conditionsOf(ctx, object, { Paused: pausedCondition(hold) });
+  await ctx.objects.setStatus(type, object, { ...object.status, conditions });
   return done;
 }
 
@@ -50,17 +50,17 @@ export class StatusPacer {
   readonly #writtenAt = new Map<string, number>();
 
   async write<T extends Reporting>(
-    pass: Pass,
+    ctx: ReconcileContext,
     type: ResourceType<T>,
     object: T,
     status: T["status"],
   ): Promise<Outcome> {
     if (equal(object.status, status)) return done;
     const key = keyOf(object.metadata);
-    const dueInMs = (this.#writtenAt.get(key) ?? -Infinity) + PROGRESS_EVERY_MS - pass.clock.now();
+    const dueInMs = (this.#writtenAt.get(key) ?? -Infinity) + PROGRESS_EVERY_MS - ctx.clock.now();
     if (dueInMs > 0 && equal(outline(object.status), outline(status))) return wait(dueInMs);
-    await pass.objects.setStatus(type, object, status);
-    this.#writtenAt.set(key, pass.clock.now());
+    await ctx.objects.setStatus(type, object, status);
+    this.#writtenAt.set(key, ctx.clock.now());
     return done;
   }
 

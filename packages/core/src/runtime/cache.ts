@@ -76,8 +76,8 @@ export class Cache {
   #sweep(): void {
     for (const [id, unread] of this.#unread) {
       const informer = this.#informers.get(id)!;
-      this.#unread.set(id, !informer.mirror.inUse);
-      if (!unread || informer.mirror.inUse) continue;
+      this.#unread.set(id, !informer.indexer.inUse);
+      if (!unread || informer.indexer.inUse) continue;
       informer.stop();
       this.#informers.delete(id);
       this.#unread.delete(id);

@@ -18,7 +18,7 @@ import type { Subscriber, View } from "./topics.ts";
  * writes; whatever a pass has read wakes it again when it changes. A write applies only to the version of
  * the object that it was decided on.
  */
-export class Objects {
+export class Client {
   readonly #cache: Cache;
   readonly #signal: AbortSignal | undefined;
   readonly #subscriber: Subscriber | undefined;
@@ -31,27 +31,27 @@ export class Objects {
   }
 
   async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
-    return (await this.#mirror(type, ref)).get(within(type, ref), this.#subscriber);
+    return (await this.#indexer(type, ref)).get(within(type, ref), this.#subscriber);
   }
 
   /** Reads a part of an object, and is woken only when that part changes. */
   async view<T extends KubeObject, Part>(type: ResourceType<T>, ref: ObjectRef, view: View<T, Part>) {
-    const object = (await this.#mirror(type, ref)).get(within(type, ref), this.#subscriber, view);
+    const object = (await this.#indexer(type, ref)).get(within(type, ref), this.#subscriber, view);
     return object && view(object);
   }
 
   /** The objects of a namespace that an index lists under a value, which is given as `name`. */
   async select<T extends KubeObject>(type: ResourceType<T>, index: Index<NoInfer<T>>, bucket: ObjectRef): Promise<T[]> {
-    return (await this.#mirror(type, bucket)).select(index, within(type, bucket), this.#subscriber);
+    return (await this.#indexer(type, bucket)).select(index, within(type, bucket), this.#subscriber);
   }
 
   /** Asks the store itself, and wakes nobody later. For proof of absence, and for what is read only once. */
   async fetch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
-    const mirror = this.#cache.running(type, ref)?.mirror;
-    const cached = mirror?.get(within(type, ref));
+    const indexer = this.#cache.running(type, ref)?.indexer;
+    const cached = indexer?.get(within(type, ref));
     const object = await this.#cache.store.get(type, ref, { signal: this.#signal });
-    if (object) mirror?.learn(object);
-    else if (cached) mirror?.bury(cached);
+    if (object) indexer?.learn(object);
+    else if (cached) indexer?.bury(cached);
     return object;
   }
 
@@ -61,8 +61,8 @@ export class Objects {
     options: Pick<ListOptions, "namespace" | "selector" | "fields">,
   ) {
     const { items } = await listAll(this.#cache.store, type, { ...options, signal: this.#signal });
-    const mirror = this.#cache.running(type, options)?.mirror;
-    for (const item of items) mirror?.learn(item);
+    const indexer = this.#cache.running(type, options)?.indexer;
+    for (const item of items) indexer?.learn(item);
     return items;
   }
 
@@ -97,7 +97,7 @@ export class Objects {
     const remaining = await this.#write(type, object.metadata, () =>
       this.#cache.store.delete(type, object.metadata, options),
     );
-    if (!remaining) this.#cache.running(type, object.metadata)?.mirror.bury(object);
+    if (!remaining) this.#cache.running(type, object.metadata)?.indexer.bury(object);
   }
 
   #patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields, subresource?: "status") {
@@ -113,9 +113,9 @@ export class Objects {
   ): Promise<Result> {
     try {
       const object = await write();
-      const mirror = this.#cache.running(type, ref)?.mirror;
-      if (object && isDeleting(object) && !object.metadata.finalizers?.length) mirror?.bury(object);
-      else if (object) mirror?.learn(object);
+      const indexer = this.#cache.running(type, ref)?.indexer;
+      if (object && isDeleting(object) && !object.metadata.finalizers?.length) indexer?.bury(object);
+      else if (object) indexer?.learn(object);
       return object;
     } catch (error) {
       // The retry must not wait for a watch that may be far behind.
@@ -125,7 +125,7 @@ export class Objects {
     }
   }
 
-  #mirror<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef) {
+  #indexer<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef) {
     return this.#cache.informer(type, ref).synced();
   }
 }

@@ -17,19 +17,19 @@ import { HostedCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
 import { NodePool } from "../modules/hosted/kinds/node-pool.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Cache } from "./cache.ts";
-import { Objects } from "./client.ts";
+import { Client } from "./client.ts";
 import type { Clock } from "./clock.ts";
-import { type Occurrence, recordEvent } from "./events.ts";
+import { type EventInput, recordEvent } from "./events.ts";
 import { type Logger, withFields } from "./logger.ts";
 import type { Metrics } from "./metrics.ts";
-import type { Types } from "./rest-mapper.ts";
+import type { RESTMapper } from "./rest-mapper.ts";
 import { Subscriber } from "./topics.ts";
 import { done, type Outcome, WorkQueue } from "./work-queue.ts";
 
 /** What one turn of a controller on one object has to work with. */
-export interface Pass {
-  objects: Objects;
-  types: Types;
+export interface ReconcileContext {
+  objects: Client;
+  types: RESTMapper;
   clock: Clock;
   log: Logger;
   /** Aborted when the manager loses its lease or cannot wait any longer to stop. */
@@ -41,7 +41,7 @@ export interface Pass {
   checkLease(): void;
   /** Gives this object another turn. */
   subscriber: Subscriber;
-  event(occurrence: Occurrence): Promise<void>;
+  event(input: EventInput): Promise<void>;
 }
 
 export interface Controller<T extends KubeObject = KubeObject> {
@@ -54,7 +54,7 @@ export interface Controller<T extends KubeObject = KubeObject> {
   /** A manager that is limited to some clusters also takes those objects of their namespaces that are in no cluster. */
   takesSpares?: boolean;
   /** Works from current state, never from what changed. A throw is retried with backoff. */
-  reconcile(object: T, pass: Pass): Promise<Outcome>;
+  reconcile(object: T, ctx: ReconcileContext): Promise<Outcome>;
   /** The object with this key is gone: drop whatever was remembered about it. */
   forget?(key: string): void;
   /** The last pass has ended. */
@@ -63,7 +63,7 @@ export interface Controller<T extends KubeObject = KubeObject> {
 
 export interface Runtime {
   cache: Cache;
-  types: Types;
+  types: RESTMapper;
   clock: Clock;
   log: Logger;
   signal: AbortSignal;
@@ -91,7 +91,10 @@ const clusterKeyOf = (object: KubeObject) => keyOf(beside(object, clusterNameOf(
 const filterOf = (object: KubeObject) => labelOf(object, Label.watchFilter) ?? "";
 
 /** A cluster's label counts for all its parts, so that no cluster is ever split between two managers. */
-async function watchFilterOf({ objects, types }: Pick<Pass, "objects" | "types">, object: KubeObject): Promise<string> {
+async function watchFilterOf(
+  { objects, types }: Pick<ReconcileContext, "objects" | "types">,
+  object: KubeObject,
+): Promise<string> {
   const name = clusterNameOf(object);
   const type: ResourceType = [HostedCluster, NodePool].some((kind) => sameKind(kind, typeOf(object)))
     ? HostedCluster
@@ -114,7 +117,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     !clusters || clusters.has(clusterKeyOf(object)) || (controller.takesSpares && !clusterNameOf(object));
   const subscribers = new Map<string, Subscriber>();
   const admitted = new Set<string>();
-  const cached = (key: string) => cache.running(type, refOf(key))?.mirror.get(refOf(key));
+  const cached = (key: string) => cache.running(type, refOf(key))?.indexer.get(refOf(key));
 
   async function work(key: string): Promise<Outcome> {
     const subscriber = subscribers.get(key) ?? new Subscriber(() => queue.add(key));
@@ -122,7 +125,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     subscriber.clear();
 
     const object = (await cache.informer(type, refOf(key)).synced()).get(refOf(key));
-    const objects = new Objects(cache, signal, subscriber);
+    const objects = new Client(cache, signal, subscriber);
     const named = object !== undefined && isInScope(object);
     if (!named) subscribers.delete(key);
     if (!named || (watchFilter !== undefined && (await watchFilterOf({ objects, types }, object)) !== watchFilter)) {
@@ -131,11 +134,11 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
       return done;
     }
     admitted.add(key);
-    const event = (occurrence: Occurrence) => {
-      metrics?.event(name, occurrence.type, occurrence.reason);
-      return recordEvent(recorder, object, occurrence);
+    const event = (input: EventInput) => {
+      metrics?.event(name, input.type, input.reason);
+      return recordEvent(recorder, object, input);
     };
-    const pass = {
+    const ctx = {
       objects,
       log: withFields(log, { object: key }),
       event,
@@ -148,7 +151,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     const startedAt = clock.now();
     let outcome: Outcome | undefined;
     try {
-      return (outcome = await controller.reconcile(object, pass));
+      return (outcome = await controller.reconcile(object, ctx));
     } finally {
       metrics?.pass(name, outcome?.kind ?? "error", clock.now() - startedAt);
     }
@@ -172,7 +175,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
 
   const namespaces = runtime.clusters?.map(({ namespace }) => namespace) ?? [runtime.namespace];
   const informers = new Set(namespaces.map((namespace) => cache.informer(type, { namespace })));
-  for (const informer of informers) informer.mirror.listen((key) => queue.add(key));
+  for (const informer of informers) informer.indexer.listen((key) => queue.add(key));
 
   return {
     get idle() {

@@ -6,7 +6,7 @@ import type { Store } from "../store/store.ts";
 import type { Clock } from "./clock.ts";
 import type { Logger } from "./logger.ts";
 
-export interface Occurrence {
+export interface EventInput {
   type: Event["type"];
   reason: string;
   message: string;
@@ -24,14 +24,14 @@ interface Recorder {
  * Logs what happened and keeps it as a Kubernetes Event, one for each object and reason. The object owns
  * it, which is how it expires in the embedded store. Failing to keep it fails nothing else.
  */
-export async function recordEvent(recorder: Recorder, object: KubeObject, occurrence: Occurrence): Promise<void> {
+export async function recordEvent(recorder: Recorder, object: KubeObject, input: EventInput): Promise<void> {
   const { store, clock, log, component, signal } = recorder;
   const { namespace = "default", name, uid } = object.metadata;
-  log[occurrence.type === "Normal" ? "info" : "warn"]({ object: titleOf(object) }, occurrence.message);
+  log[input.type === "Normal" ? "info" : "warn"]({ object: titleOf(object) }, input.message);
 
-  const ref = { namespace, name: `${name.slice(0, 200).replace(/\W+$/, "")}.${digest([uid, occurrence.reason], 16)}` };
+  const ref = { namespace, name: `${name.slice(0, 200).replace(/\W+$/, "")}.${digest([uid, input.reason], 16)}` };
   const now = timestamp(clock.now());
-  const latest = { ...occurrence, message: occurrence.message.slice(0, 1_024), lastTimestamp: now };
+  const latest = { ...input, message: input.message.slice(0, 1_024), lastTimestamp: now };
   try {
     const earlier = await store.get(Event, ref, { signal });
     if (earlier) return void (await store.patch(Event, ref, { ...latest, count: earlier.count + 1 }, { signal }));

@@ -18,7 +18,7 @@ const bucketsOf = <T extends KubeObject>(index: Index<T>, object: T | undefined)
  * The objects of one kind, as the watch and our own writes tell of them. News can arrive by either way
  * first, so an object only ever gives way to a later version.
  */
-export class Mirror<T extends KubeObject> {
+export class Indexer<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
   /** UIDs that we know to be gone while the watch may still tell of them, each with its last known version. */
   readonly #buried = new Map<string, string>();

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { KubeObject } from "../api/object.ts";
 import { type Feed, type FeedEvent, follow } from "./follow.ts";
-import { Mirror } from "./indexer.ts";
+import { Indexer } from "./indexer.ts";
 
 interface Waiter {
   resolve(): void;
@@ -10,7 +10,7 @@ interface Waiter {
 
 /** Keeps a mirror fed, and keeps readers off it while it cannot be trusted. */
 export class Informer<T extends KubeObject> {
-  readonly mirror = new Mirror<T>();
+  readonly indexer = new Indexer<T>();
   readonly #feed: Feed<T>;
   readonly #onFailure: (error: unknown) => void;
   #running = new AbortController();
@@ -28,11 +28,11 @@ export class Informer<T extends KubeObject> {
   }
 
   /** Fails, rather than waits, while listing fails: a reader then has a reason to report. */
-  async synced(): Promise<Mirror<T>> {
+  async synced(): Promise<Indexer<T>> {
     if (this.#state === "listing")
       await new Promise<void>((resolve, reject) => this.#waiters.push({ resolve, reject }));
     else if (this.#state !== "synced") throw this.#state.failure;
-    return this.mirror;
+    return this.indexer;
   }
 
   /** After a write with an unknown result: nobody reads again until a fresh list has said what happened. */
@@ -60,14 +60,14 @@ export class Informer<T extends KubeObject> {
   #handle(event: FeedEvent<T>): void {
     switch (event.type) {
       case "replaced":
-        this.mirror.replace(event.items, event.resourceVersion);
+        this.indexer.replace(event.items, event.resourceVersion);
         return this.#settle("synced");
       case "applied":
-        return this.mirror.applied(event.object);
+        return this.indexer.applied(event.object);
       case "deleted":
-        return this.mirror.deleted(event.object);
+        return this.indexer.deleted(event.object);
       case "bookmark":
-        return this.mirror.advance(event.resourceVersion);
+        return this.indexer.advance(event.resourceVersion);
       case "failed":
         if (this.#state !== "synced") this.#settle({ failure: event.error });
         return this.#onFailure(event.error);

@@ -9,7 +9,7 @@ import { ignoring, isStoreError } from "../store/errors.ts";
 import { type Lock, pinnedTo, type Store } from "../store/store.ts";
 import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
 import type { Logger } from "./logger.ts";
-import { heldLeases, leaseOf, MANAGER_LEASE, type Share } from "./shards.ts";
+import { heldLeases, leaseOf, MANAGER_LEASE, type Shard } from "./shards.ts";
 
 export interface Leadership {
   /** Aborted before any other process can have become the leader. */
@@ -28,7 +28,7 @@ export interface ElectionOptions {
   /** How long others wait for a leader that has died, where the store cannot tell: 15 unless set. */
   leaseSeconds?: number;
   /** The whole store unless set. The embedded store has one manager in any case. */
-  share?: Share;
+  shard?: Shard;
   /** The store has let this process in before, so a refusal is waited out: its credentials may be about to rotate. */
   admitted?: boolean;
   /** Called after each attempt that did not win the lease. */
@@ -85,7 +85,7 @@ class LeaseCandidate {
     this.#options = options;
     this.#seconds = options.leaseSeconds ?? 15;
     this.#retryMs = this.#seconds * 200;
-    this.#lease = leaseOf(options.share ?? {});
+    this.#lease = leaseOf(options.shard ?? {});
   }
 
   async acquire(): Promise<Leadership | undefined> {
@@ -123,12 +123,12 @@ class LeaseCandidate {
 
   /** No other share that overlaps ours is held. A lapsed one is emptied, so that its holder cannot renew it. */
   async #isAlone(signal: AbortSignal): Promise<boolean> {
-    const { store, share = {}, log } = this.#options;
+    const { store, shard = {}, log } = this.#options;
     const onUnreadable = ({ metadata }: Lease) => {
       if (this.#seen.has(metadata.name)) return;
       log.warn({}, `the Lease ${keyOf(metadata)} counts for the whole fleet: its ${Annotation.share} cannot be read`);
     };
-    const held = await heldLeases(store, share, { signal, onUnreadable });
+    const held = await heldLeases(store, shard, { signal, onUnreadable });
     const others = held.filter(({ metadata }) => metadata.name !== this.#lease.name);
     const lapsed = held.filter((lease) => this.#hasLapsed(lease) && others.includes(lease));
     const emptied = lapsed.map((lease) =>

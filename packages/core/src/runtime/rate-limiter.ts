@@ -9,7 +9,7 @@ export interface Rate {
  * A token bucket with a queue. Nobody waits inside it: a caller that is turned away is woken when its turn
  * comes, so it holds no worker meanwhile and then decides afresh whether it still wants to pass.
  */
-export class Turnstile {
+export class RateLimiter {
   readonly #clock: Clock;
   readonly #rate: Rate;
   readonly #queue = new Map<string, () => void>();
@@ -25,7 +25,7 @@ export class Turnstile {
     this.#filledAt = clock.now();
   }
 
-  pass(key: string, wake: () => void): boolean {
+  tryAcquire(key: string, wake: () => void): boolean {
     if (this.#admitted.delete(key) || (this.#queue.size === 0 && this.#take())) return true;
     this.#queue.set(key, wake);
     this.#schedule();

@@ -9,7 +9,7 @@ const CONTRACTS_NEWEST_FIRST = ["v1beta2", "v1beta1"];
 const ABSENCE_HOLDS_MS = 10_000;
 
 /** Finds how a store serves a kind that an object names by group and kind alone. */
-export class Types {
+export class RESTMapper {
   readonly #store: Store;
   readonly #clock: Clock;
   readonly #known: readonly ResourceType[];

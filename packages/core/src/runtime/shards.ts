@@ -8,7 +8,7 @@ import { annotationOf, type DraftMeta } from "../api/object.ts";
 import type { CallOptions, Store } from "../store/store.ts";
 
 /** With neither, the whole store. */
-export interface Share {
+export interface Shard {
   namespace?: string;
   watchFilter?: string;
 }
@@ -16,16 +16,16 @@ export interface Share {
 /** In a namespace that every cluster has, so that all managers and commands meet at the same leases. */
 export const MANAGER_LEASE = { namespace: "kube-system", name: "ironherd" };
 
-export function leaseOf({ namespace, watchFilter }: Share): DraftMeta {
+export function leaseOf({ namespace, watchFilter }: Shard): DraftMeta {
   if (namespace === undefined && watchFilter === undefined) return MANAGER_LEASE;
-  const share = { namespace, watchFilter };
-  const name = `${MANAGER_LEASE.name}-${digest(share, 12)}`;
-  return { ...MANAGER_LEASE, name, annotations: { [Annotation.share]: JSON.stringify(share) } };
+  const shard = { namespace, watchFilter };
+  const name = `${MANAGER_LEASE.name}-${digest(shard, 12)}`;
+  return { ...MANAGER_LEASE, name, annotations: { [Annotation.share]: JSON.stringify(shard) } };
 }
 
 const meet = (a: string | undefined, b: string | undefined) => (a ?? b) === (b ?? a);
 
-const storedShare = z.object({ namespace: z.string().optional(), watchFilter: z.string().optional() });
+const storedShard = z.object({ namespace: z.string().optional(), watchFilter: z.string().optional() });
 
 /**
  * The Leases that someone holds, or held when it died, for any part of this share. Its own is among them.
@@ -33,15 +33,15 @@ const storedShare = z.object({ namespace: z.string().optional(), watchFilter: z.
  */
 export async function heldLeases(
   store: Store,
-  share: Share,
+  shard: Shard,
   { onUnreadable, ...call }: CallOptions & { onUnreadable?: (lease: Lease) => void },
 ): Promise<Lease[]> {
   const { items } = await store.list(Lease, { ...call, namespace: MANAGER_LEASE.namespace });
   return items.filter((lease) => {
     const text = lease.metadata.name === MANAGER_LEASE.name ? "{}" : annotationOf(lease, Annotation.share);
     if (text === undefined || !lease.spec?.holderIdentity) return false;
-    const other = readJson(text, storedShare);
+    const other = readJson(text, storedShard);
     if (!other) onUnreadable?.(lease);
-    return meet(share.namespace, other?.namespace) && meet(share.watchFilter, other?.watchFilter);
+    return meet(shard.namespace, other?.namespace) && meet(shard.watchFilter, other?.watchFilter);
   });
 }

@@ -5,7 +5,7 @@ import type { Kind } from "../api/kind.ts";
 import type { FailureDomain } from "../api/schema.ts";
 import type { Creates } from "../controllers/infra-cluster/creates.ts";
 import type { Store } from "../store/store.ts";
-import type { Context, Host, Timing } from "./context.ts";
+import type { Context, ProviderEnvironment, Timing } from "./context.ts";
 import type { FleetContext } from "./machine.ts";
 
 export interface ClusterContext extends Context {
@@ -49,7 +49,7 @@ export interface ClusterDriver<Spec = unknown> extends Timing {
 }
 
 /** Something in a cloud that carries a cluster's or a machine's identity. */
-export interface MarkedResource {
+export interface TaggedResource {
   /** As a person would look it up: "NAT gateway nat-0a1b". */
   name: string;
   identity: string;
@@ -69,8 +69,8 @@ export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
   connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
 
   /** Read-only, for `orphans`. All but instances that carries any identity in the account, a machine's included. */
-  list?(context: FleetContext): Promise<MarkedResource[]>;
+  list?(context: FleetContext): Promise<TaggedResource[]>;
 
   /** For a provisioned cluster that has no API server: where its Nodes are, in place of the kubeconfig Secret. */
-  openWorkload?(object: ContractObject, host: Host): Promise<Store>;
+  openWorkload?(object: ContractObject, host: ProviderEnvironment): Promise<Store>;
 }

@@ -4,27 +4,29 @@ import { Cluster } from "../api/kinds/cluster.ts";
 import { Annotation } from "../api/names.ts";
 import { beside, type DraftMeta, hasAnnotation, isDeleting, ownedBy } from "../api/object.ts";
 import { identityOf } from "../reconciler/identity.ts";
-import type { Objects } from "../runtime/client.ts";
+import type { Client } from "../runtime/client.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 import type { Environment } from "../store/open.ts";
 
 /** The process that a provider runs in. */
-export interface Host {
+export interface ProviderEnvironment {
   env: Environment;
   clock: Clock;
   log: Logger;
   /** Where a provider may keep files. */
   stateDirectory: string;
   /** One value for each factory and manager: the place for clients and batches. Its `close`, if any, is called last. */
-  once<T>(factory: (host: Host) => T): T;
+  once<T>(factory: (host: ProviderEnvironment) => T): T;
 }
 
-export function createHost(parts: Omit<Host, "once">): Host & { close(): Promise<void> } {
+export function createEnvironment(
+  parts: Omit<ProviderEnvironment, "once">,
+): ProviderEnvironment & { close(): Promise<void> } {
   const values = new Map<unknown, unknown>();
   const host = {
     ...parts,
-    once<T>(factory: (host: Host) => T): T {
+    once<T>(factory: (host: ProviderEnvironment) => T): T {
       if (!values.has(factory)) values.set(factory, factory(host));
       return values.get(factory) as T;
     },
@@ -62,7 +64,7 @@ export type ClusterFacts = ReturnType<typeof clusterFacts> & {
 };
 
 export async function readCluster(
-  objects: Objects,
+  objects: Client,
   member: { metadata: DraftMeta },
   name: string | undefined,
 ): Promise<ClusterFacts | undefined> {
@@ -93,12 +95,12 @@ export function pauseOf(object: { metadata: DraftMeta }, cluster: HoldFacts | un
 
 /** What every call of an actuator is given. */
 export interface Context {
-  host: Host;
+  host: ProviderEnvironment;
   log: Logger;
   /** Pass it to every network call. */
   signal: AbortSignal;
   /** For Secrets, identities and hosts. A change to whatever is read here causes another pass. */
-  objects: Objects;
+  objects: Client;
   /** Absent only where the Cluster was removed by force; deletion must work all the same. */
   cluster: ClusterFacts | undefined;
 }

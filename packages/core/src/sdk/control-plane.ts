@@ -4,7 +4,7 @@ import type { Kind } from "../api/kind.ts";
 import type { Machine } from "../api/kinds/machine.ts";
 import type { GroupKind, StringMap } from "../api/object.ts";
 import type { Clock } from "../runtime/clock.ts";
-import type { Occurrence } from "../runtime/events.ts";
+import type { EventInput } from "../runtime/events.ts";
 import type { ClusterFacts, Context } from "./context.ts";
 import type { ControlPlaneContract } from "./forecast.ts";
 import type { ControlPlane } from "./kinds/control-plane.ts";
@@ -41,7 +41,7 @@ export interface ControlPlaneContext extends Context {
   createMachine: (machine: NewMachine) => Promise<Machine>;
   /** Stores fields of the provider's own in the status at once, ahead of a step that must not be forgotten. */
   record: (status: Fields) => Promise<void>;
-  event: (occurrence: Occurrence) => Promise<void>;
+  event: (input: EventInput) => Promise<void>;
 }
 
 export interface ControlPlaneReport {

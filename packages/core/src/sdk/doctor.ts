@@ -16,7 +16,7 @@ export interface Demand<Spec = unknown> {
   toLaunch: number;
 }
 
-export interface Patient<Spec = unknown> {
+export interface DoctorCluster<Spec = unknown> {
   cluster: ClusterFacts;
   infraCluster: ContractObject;
   demand: Demand<Spec>[];
@@ -27,5 +27,5 @@ export interface DoctorContext<Spec = unknown> extends Omit<Context, "cluster"> 
   /** Absent for all namespaces. */
   namespace: string | undefined;
   /** The clusters on this provider's infrastructure. There may be none. */
-  clusters: Patient<Spec>[];
+  clusters: DoctorCluster<Spec>[];
 }

@@ -4,7 +4,7 @@ import type { Manifest } from "../api/object.ts";
 import type { Controller } from "../runtime/controller.ts";
 import type { BootstrapActuator } from "./bootstrap.ts";
 import type { ClusterActuator } from "./cluster.ts";
-import type { Host } from "./context.ts";
+import type { ProviderEnvironment } from "./context.ts";
 import type { ControlPlaneActuator } from "./control-plane.ts";
 import type { Check, DoctorContext } from "./doctor.ts";
 import type { ControlPlaneContract } from "./forecast.ts";
@@ -47,7 +47,7 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   /** For `ironherd doctor`: whether credentials, services and quotas will do. */
   doctor?(context: DoctorContext<z.output<MachineSpec>>): AsyncIterable<Check>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
-  controllers?(host: Host, registry: Registry): Controller[];
+  controllers?(host: ProviderEnvironment, registry: Registry): Controller[];
 }
 
 export interface Provider extends ProviderDefinition<z.ZodType, unknown, z.ZodType> {

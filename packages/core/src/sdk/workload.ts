@@ -1,13 +1,13 @@
 import type { ObjectRef } from "../api/object.ts";
-import type { Objects } from "../runtime/client.ts";
-import type { Pass } from "../runtime/controller.ts";
+import type { Client } from "../runtime/client.ts";
+import type { ReconcileContext } from "../runtime/controller.ts";
 import type { Store } from "../store/store.ts";
 import type { CloudFacts } from "./platform.ts";
 
 export interface Connected {
   state: "connected";
   store: Store;
-  objects: Objects;
+  objects: Client;
 }
 
 /**
@@ -18,6 +18,6 @@ export type Workload = Connected | { state: "connecting" } | { state: "disconnec
 
 /** How a controller gets at what other parts of the engine know of a cluster. A change causes another pass. */
 export interface Reach {
-  workloadOf(pass: Pass, cluster: ObjectRef): Workload;
-  cloudOf(pass: Pass, cluster: ObjectRef): Promise<CloudFacts | undefined>;
+  workloadOf(ctx: ReconcileContext, cluster: ObjectRef): Workload;
+  cloudOf(ctx: ReconcileContext, cluster: ObjectRef): Promise<CloudFacts | undefined>;
 }

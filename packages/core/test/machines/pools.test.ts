@@ -188,7 +188,7 @@ test("a deployment with a field that is refused neither grows nor rolls, and sti
   const fleet = await runningFleet([pool(3)]);
   const before = namesOf(await fleet.machines());
   await fleet.patch(MachineDeployment, "pool", {
-    spec: { replicas: 5, future: true, template: { spec: { version: "v1.35.0" } } },
+    spec: { replicas: 5, overlay: true, template: { spec: { version: "v1.35.0" } } },
   });
   await expect
     .poll(() => fleet.condition(MachineDeployment, "pool", "SpecAccepted"))

@@ -4,9 +4,9 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { byCluster } from "../../src/reconciler/indexes.ts";
 import { Cache } from "../../src/runtime/cache.ts";
-import { Objects } from "../../src/runtime/client.ts";
+import { Client } from "../../src/runtime/client.ts";
 import { follow, SILENCE_MS } from "../../src/runtime/follow.ts";
-import { Mirror } from "../../src/runtime/indexer.ts";
+import { Indexer } from "../../src/runtime/indexer.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
 import { Subscriber } from "../../src/runtime/topics.ts";
 import { intercepted, namesOf } from "../support/fleet.ts";
@@ -96,7 +96,7 @@ describe("the cache", () => {
     const real = await openEmbeddedStore();
     const cache = new Cache({ store: intercepted(real, replacements), clock, log: silentLogger });
     onTestFinished(() => (cache.stop(), real.close()));
-    const objects = new Objects(cache);
+    const objects = new Client(cache);
     const members = async () => namesOf(await objects.select(Machine, byCluster, at("demo")));
     await members();
     return { clock, real, cache, objects, members };
@@ -132,7 +132,7 @@ describe("the cache", () => {
     const { cache, objects } = await cached({ watch: silent });
     let a = await objects.create(Machine, draft("a"));
     const woken = [];
-    const reader = (name) => new Objects(cache, undefined, new Subscriber(() => woken.push(name)));
+    const reader = (name) => new Client(cache, undefined, new Subscriber(() => woken.push(name)));
     await reader("whole").get(Machine, at("a"));
     await reader("part").view(Machine, at("a"), ({ spec }) => spec.version);
     await reader("absent").get(Machine, at("b"));
@@ -155,7 +155,7 @@ describe("the cache", () => {
     };
     const { clock, cache } = await cached({ watch });
     const subscriber = new Subscriber(() => {});
-    await new Objects(cache, undefined, subscriber).get(Secret, at("kubeconfig"));
+    await new Client(cache, undefined, subscriber).get(Secret, at("kubeconfig"));
     await clock.advance(600_000);
     expect([...open]).toEqual(["kubeconfig"]);
     subscriber.clear();
@@ -172,12 +172,12 @@ test("a mirror never goes back behind its own writes, and ends as the store does
   });
   fc.assert(
     fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
-      const mirror = new Mirror();
+      const indexer = new Indexer();
       const truth = new Map();
       const floor = { a: 0, b: 0 };
       const dead = new Set();
       let [revision, events, replies, listing] = [1, [], [], undefined];
-      const deliver = ({ deleted, object }) => (deleted ? mirror.deleted(object) : mirror.applied(object));
+      const deliver = ({ deleted, object }) => (deleted ? indexer.deleted(object) : indexer.applied(object));
       const acts = {
         write(name, own) {
           const object = {
@@ -192,7 +192,7 @@ test("a mirror never goes back behind its own writes, and ends as the store does
           if (own)
             replies.push(
               () => (
-                mirror.learn(object),
+                indexer.learn(object),
                 (floor[name] = Math.max(floor[name], Number(object.metadata.resourceVersion)))
               ),
             );
@@ -205,18 +205,18 @@ test("a mirror never goes back behind its own writes, and ends as the store does
             object: { metadata: { ...object.metadata, resourceVersion: String(++revision) } },
           });
           // A controller deletes only what it has read.
-          if (own && mirror.get({ name }) === object)
-            replies.push(() => (mirror.bury(object), dead.add(object.metadata.uid)));
+          if (own && indexer.get({ name }) === object)
+            replies.push(() => (indexer.bury(object), dead.add(object.metadata.uid)));
         },
         reply: () => replies.shift()?.(),
         event: () => !listing && events.length > 0 && deliver(events.shift()),
         list: () => ((listing = [[...truth.values()], String(revision)]), (events = [])),
-        listed: () => listing && (mirror.replace(...listing), (listing = undefined)),
+        listed: () => listing && (indexer.replace(...listing), (listing = undefined)),
       };
       for (const { act, name, own } of steps) {
         acts[act](name, own);
         for (const key of ["a", "b"]) {
-          const { uid, resourceVersion = Infinity } = mirror.get({ name: key })?.metadata ?? {};
+          const { uid, resourceVersion = Infinity } = indexer.get({ name: key })?.metadata ?? {};
           expect(Number(resourceVersion)).toBeGreaterThanOrEqual(floor[key]);
           expect(dead.has(uid)).toBe(false);
         }
@@ -224,7 +224,7 @@ test("a mirror never goes back behind its own writes, and ends as the store does
       acts.listed();
       events.forEach(deliver);
       for (const reply of replies) reply();
-      expect(["a", "b"].map((name) => mirror.get({ name }))).toEqual(["a", "b"].map((name) => truth.get(name)));
+      expect(["a", "b"].map((name) => indexer.get({ name }))).toEqual(["a", "b"].map((name) => truth.get(name)));
     }),
     { seed: 1, numRuns: 2_000 },
   );

@@ -17,7 +17,7 @@ async function election() {
   const warnings = [];
   const log = { ...silentLogger, warn: (_, message) => warnings.push(message) };
 
-  function candidate(skewMs = 0, share = {}) {
+  function candidate(skewMs = 0, shard = {}) {
     const state = { cutOff: false, leadership: undefined, leads: () => state.leadership?.lost.aborted === false };
     const call =
       (method) =>
@@ -26,7 +26,7 @@ async function election() {
     const store = { get: call("get"), list: call("list"), create: call("create"), patch: call("patch") };
     const ownClock = { now: () => clock.now() + skewMs, after: clock.after.bind(clock) };
     const signal = new AbortController().signal;
-    void acquireLeadership({ store, clock: ownClock, log, signal, share }).then(
+    void acquireLeadership({ store, clock: ownClock, log, signal, shard }).then(
       (leadership) => (state.leadership = leadership),
     );
     return state;

@@ -2,7 +2,7 @@ import { batch, done, wait } from "@ironherd/core";
 import { ManualClock } from "@ironherd/core/testing";
 import { describe, expect, test } from "vitest";
 import { inParallel } from "../../src/runtime/parallel.ts";
-import { Turnstile } from "../../src/runtime/rate-limiter.ts";
+import { RateLimiter } from "../../src/runtime/rate-limiter.ts";
 import { WorkQueue } from "../../src/runtime/work-queue.ts";
 
 /** Work that ends when the test says so. */
@@ -136,11 +136,11 @@ describe("a batch", () => {
 
 test("a turnstile lets a burst through, then the rest in order and at its rate, and spends nothing on those who left", async () => {
   const clock = new ManualClock(0);
-  const turnstile = new Turnstile(clock, { perSecond: 2, burst: 2 });
+  const limiter = new RateLimiter(clock, { perSecond: 2, burst: 2 });
   const passed = {};
-  const attempt = (key) => turnstile.pass(key, () => attempt(key)) && (passed[key] = clock.now());
+  const attempt = (key) => limiter.tryAcquire(key, () => attempt(key)) && (passed[key] = clock.now());
   for (const key of "abcde") attempt(key);
-  turnstile.leave("c");
+  limiter.leave("c");
   await clock.advance(10_000);
   expect(passed).toEqual({ a: 0, b: 0, d: 500, e: 1_000 });
 });

@@ -63,10 +63,10 @@ function contract(start) {
     const labelled = await store.patch(MachineSet, at("a"), { metadata: { labels: { dropped: null, added: "1" } } });
     expect(labelled.metadata).toMatchObject({ generation: 1 });
     expect(labelled.metadata.labels).toEqual({ kept: "1", added: "1" });
-    const scaled = await store.patch(MachineSet, at("a"), { spec: { replicas: 2, future: { field: [1] } } });
+    const scaled = await store.patch(MachineSet, at("a"), { spec: { replicas: 2, overlay: { field: [1] } } });
     expect(scaled).toMatchObject({
       metadata: { generation: 2 },
-      spec: { replicas: 2, clusterName: "demo", future: { field: [1] } },
+      spec: { replicas: 2, clusterName: "demo", overlay: { field: [1] } },
     });
     expect(await store.patch(MachineSet, at("a"), { spec: { replicas: 2 } })).toEqual(scaled);
     await expect(store.patch(MachineSet, at("b"), {})).rejects.toMatchObject(failure("NotFound"));

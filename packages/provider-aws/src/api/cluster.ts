@@ -4,7 +4,7 @@ import {
   isExternallyManaged,
   type Problem,
   unsupported,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import { type GroupRole, imageLookup, keyName, name, optionalText, region, tags } from "./fields.ts";
 import { DEFAULT_IDENTITY, identityRef } from "./identities.ts";

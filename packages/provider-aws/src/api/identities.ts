@@ -1,4 +1,4 @@
-import { defineKind, labelSelector } from "@ironherd/core";
+import { defineKind, labelSelector } from "@ironherd/core/provider";
 import * as z from "zod";
 import { GROUP, name, optionalText } from "./fields.ts";
 

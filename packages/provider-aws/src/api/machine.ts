@@ -1,4 +1,4 @@
-import { defineInfraMachine, defineTemplate, type Problem, unsupported } from "@ironherd/core";
+import { defineInfraMachine, defineTemplate, type Problem, unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 import { groupOverrides, imageLookup, keyName, name, optionalText, tags, toggle } from "./fields.ts";
 

@@ -1,4 +1,4 @@
-import { unsupported } from "@ironherd/core";
+import { unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 import { GROUP_ROLES, groupOverrides, name, optionalText, tags } from "./fields.ts";
 

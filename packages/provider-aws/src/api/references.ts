@@ -1,6 +1,6 @@
 // Which identities and Secrets an object needs: the engine checks them, holds them and moves them.
 
-import { Annotation, type Manifest, type MoveContract, type Reference } from "@ironherd/core";
+import { Annotation, type Manifest, type MoveContract, type Reference } from "@ironherd/core/provider";
 import * as z from "zod";
 import { AWSCluster } from "./cluster.ts";
 import { GROUP } from "./fields.ts";

@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import type { Filter, Instance } from "@aws-sdk/client-ec2";
-import { batch, type Clock, isProviderError, withTimeout } from "@ironherd/core";
+import { batch, type Clock, isProviderError, withTimeout } from "@ironherd/core/provider";
 import { identityOf, Tag } from "../tags.ts";
 import { codeOf } from "./errors.ts";
 import type { Callers } from "./services.ts";

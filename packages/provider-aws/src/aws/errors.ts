@@ -1,4 +1,4 @@
-import { isProviderError, messageOf, ProviderError, type ProviderFailure } from "@ironherd/core";
+import { isProviderError, messageOf, ProviderError, type ProviderFailure } from "@ironherd/core/provider";
 
 /** By AWS's error codes. The first match counts. */
 const FAILURES: [RegExp, ProviderFailure][] = [

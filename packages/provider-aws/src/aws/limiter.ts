@@ -1,4 +1,4 @@
-import type { Clock, Rate } from "@ironherd/core";
+import type { Clock, Rate } from "@ironherd/core/provider";
 
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8_000;

@@ -1,6 +1,6 @@
 // The way of every call to AWS: through the limiter, page by page, and with its errors translated.
 
-import type { ProviderError } from "@ironherd/core";
+import type { ProviderError } from "@ironherd/core/provider";
 import { translate } from "./errors.ts";
 import type { Limiter } from "./limiter.ts";
 import {

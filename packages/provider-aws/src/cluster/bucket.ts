@@ -1,7 +1,7 @@
 // The S3 bucket for Ignition data. One that exists and is not ours is used as it is.
 
 import type { BucketLocationConstraint } from "@aws-sdk/client-s3";
-import { type Creates, digest, messageOf, ProviderError } from "@ironherd/core";
+import { type Creates, digest, messageOf, ProviderError } from "@ironherd/core/provider";
 import { codeOf, NOT_FOUND, tolerating } from "../aws/errors.ts";
 import { tagChanges, tagList, tagsOf, withKeys } from "../tags.ts";
 import { isOurs, make, ownerOf, type Site, tagsFor, type Thing, type Works } from "./site.ts";

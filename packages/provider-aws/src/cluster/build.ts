@@ -1,6 +1,6 @@
 // Makes what is missing and mends what has drifted, in the order in which one thing needs another.
 
-import type { ClusterProgress, FailureDomain } from "@ironherd/core";
+import type { ClusterProgress, FailureDomain } from "@ironherd/core/provider";
 import type { AWSClusterStatus } from "../api/cluster.ts";
 import { GROUP_ROLES } from "../api/fields.ts";
 import type { SubnetSpec, VpcSpec } from "../api/network.ts";

@@ -1,4 +1,4 @@
-import { type ClusterContext, type ClusterDriver, clusterNameOf } from "@ironherd/core";
+import { type ClusterContext, type ClusterDriver, clusterNameOf } from "@ironherd/core/provider";
 import { type AWSClusterSpec, storedCluster } from "../api/cluster.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";

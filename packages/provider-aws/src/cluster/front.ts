@@ -1,6 +1,6 @@
 // The load balancer in front of the API servers: which it is, and what both generations have in common.
 
-import { digest } from "@ironherd/core";
+import { digest } from "@ironherd/core/provider";
 import type { BalancerStatus } from "../api/cluster.ts";
 import { filter, findInstances } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";

@@ -1,7 +1,7 @@
 // The ways out of a VPC of ours.
 
 import type { Address, NatGateway, Vpc } from "@aws-sdk/client-ec2";
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import { type Inventory, justMade, KINDS } from "./inventory.ts";
 import { isOurs, keepTags, make, type Part, partOf, type Thing, Waiting, type Works } from "./site.ts";
 import type { Subnet } from "./subnets.ts";

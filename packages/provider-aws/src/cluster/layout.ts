@@ -1,6 +1,6 @@
 // How a VPC's addresses are shared out among subnets. Pure.
 
-import { digest } from "@ironherd/core";
+import { digest } from "@ironherd/core/provider";
 import type { SubnetSpec, VpcSpec } from "../api/network.ts";
 import { invalid } from "../aws/errors.ts";
 

@@ -1,5 +1,5 @@
 import type { Listener, TargetGroup } from "@aws-sdk/client-elastic-load-balancing-v2";
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import type { LoadBalancerSpec } from "../api/cluster.ts";
 import { tagChanges } from "../tags.ts";
 import { type BalancerFacts, networkFacts, retag, targetGroupPrefix } from "./balancers.ts";

@@ -1,7 +1,7 @@
 // Whose a thing is, and how a cluster's things are marked and made.
 
 import type { ResourceType } from "@aws-sdk/client-ec2";
-import { type Creates, ProviderError } from "@ironherd/core";
+import { type Creates, ProviderError } from "@ironherd/core/provider";
 import type { AWSClusterSpec, AWSClusterStatus } from "../api/cluster.ts";
 import type { Aws } from "../aws/client.ts";
 import { codeOf } from "../aws/errors.ts";

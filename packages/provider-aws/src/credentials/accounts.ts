@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { type Context, digest, type Host, messageOf, type ProviderError } from "@ironherd/core";
+import { type Context, digest, type ProviderEnvironment, messageOf, type ProviderError } from "@ironherd/core/provider";
 import { DEFAULT_IDENTITY, type IdentityRef } from "../api/identities.ts";
 import { type Aws, Session, unlessAborted } from "../aws/client.ts";
 import { invalid, unauthorized } from "../aws/errors.ts";
@@ -28,7 +28,7 @@ const keysOf = ({ accessKeyId, secretAccessKey, sessionToken }: Credentials) => 
  * otherwise make another account's empty answer look like ours. New keys get a new session, so they rotate freely.
  */
 class Accounts {
-  readonly #host: Host;
+  readonly #host: ProviderEnvironment;
   /** For calls whose answer many wait for. The client's own timeouts bound them. */
   readonly #closing = new AbortController();
   readonly #limiters = new Map<string, Limiter>();
@@ -36,7 +36,7 @@ class Accounts {
   readonly #assumed = new Map<string, { keys: Promise<Credentials>; renewAt: number }>();
   #chain: { provide: Promise<() => Promise<Credentials>>; renewAt: number } | undefined;
 
-  constructor(host: Host) {
+  constructor(host: ProviderEnvironment) {
     this.#host = host;
     setMaxListeners(0, this.#closing.signal);
     // The SDK warns that its later releases drop Node 20. Our version range ends before those.
@@ -137,7 +137,7 @@ class Accounts {
   }
 }
 
-const accounts = (host: Host) => new Accounts(host);
+const accounts = (host: ProviderEnvironment) => new Accounts(host);
 
 export interface Destination {
   /** Of the object that asks. */

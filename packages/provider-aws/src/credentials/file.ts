@@ -1,7 +1,7 @@
 // Reads a tenant's AWS credentials file as data. The SDK's own reader would run the commands and open the files
 // that it names, and general INI readers take a header with a comment for a key, which mixes two profiles.
 
-import { decodeText, messageOf } from "@ironherd/core";
+import { decodeText, messageOf } from "@ironherd/core/provider";
 import { unauthorized } from "../aws/errors.ts";
 import { type Role, type Source, keysFrom } from "./source.ts";
 

@@ -7,11 +7,11 @@ import {
   messageOf,
   Namespace,
   type ObjectRef,
-  type Objects,
+  type Client,
   type ResourceType,
   Secret,
   secretBytes,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import {
   type AllowedNamespaces,
   AWSClusterControllerIdentity,
@@ -28,7 +28,7 @@ import { keysFrom, type Source } from "./source.ts";
 const LONGEST_CHAIN = 10;
 
 /** A store without the kind has no such object. Any other failure must reach the user, and allows nothing. */
-function read<T extends KubeObject>(objects: Objects, type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
+function read<T extends KubeObject>(objects: Client, type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
   return objects.get(type, ref).catch((error: unknown) => {
     if (isStoreError(error, "NotFound")) return undefined;
     if (!isStoreError(error, "Forbidden")) throw error;
@@ -36,7 +36,7 @@ function read<T extends KubeObject>(objects: Objects, type: ResourceType<T>, ref
   });
 }
 
-async function allows(objects: Objects, allowed: AllowedNamespaces, namespace: string): Promise<boolean> {
+async function allows(objects: Client, allowed: AllowedNamespaces, namespace: string): Promise<boolean> {
   if (!allowed) return false;
   const { list, selector = {} } = allowed;
   if (list?.includes(namespace)) return true;
@@ -46,7 +46,7 @@ async function allows(objects: Objects, allowed: AllowedNamespaces, namespace: s
   return matchesSelector(selector, { ...labels, "kubernetes.io/metadata.name": namespace });
 }
 
-async function secretAt(objects: Objects, ref: ObjectRef) {
+async function secretAt(objects: Client, ref: ObjectRef) {
   const secret = await read(objects, Secret, ref);
   const title = `Secret ${ref.namespace}/${ref.name}`;
   if (!secret) throw unauthorized(`The ${title} does not exist`);
@@ -55,7 +55,7 @@ async function secretAt(objects: Objects, ref: ObjectRef) {
   return { secret, title, text };
 }
 
-async function fromFile(objects: Objects, ref: ObjectRef): Promise<Source> {
+async function fromFile(objects: Client, ref: ObjectRef): Promise<Source> {
   const { secret, title, text } = await secretAt(objects, ref);
   const file = secretBytes(secret, "credentials");
   if (!file) throw unauthorized(`The ${title} has no key "credentials"`);
@@ -63,7 +63,7 @@ async function fromFile(objects: Objects, ref: ObjectRef): Promise<Source> {
 }
 
 /** As upstream has it, each identity of a chain must allow the namespace. */
-export async function sourceOf(objects: Objects, namespace: string, ref: IdentityRef, depth = 0): Promise<Source> {
+export async function sourceOf(objects: Client, namespace: string, ref: IdentityRef, depth = 0): Promise<Source> {
   const { kind, name } = ref;
   async function admit(identity: { spec?: { allowedNamespaces?: AllowedNamespaces } } | undefined) {
     if (!identity) throw unauthorized(`${kind} ${name} does not exist`);

@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import type { BootstrapData } from "@ironherd/core";
+import type { BootstrapData } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";

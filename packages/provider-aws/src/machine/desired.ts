@@ -1,7 +1,7 @@
 // What a machine's spec and its cluster ask for, at launch and afterwards.
 
 import type { Filter } from "@aws-sdk/client-ec2";
-import { type MachineContext, ProviderError } from "@ironherd/core";
+import { type MachineContext, ProviderError } from "@ironherd/core/provider";
 import type { StoredCluster } from "../api/cluster.ts";
 import type { GroupRole } from "../api/fields.ts";
 import type { AWSMachineSpec, ResourceReference } from "../api/machine.ts";

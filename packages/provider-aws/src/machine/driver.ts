@@ -1,4 +1,4 @@
-import type { MachineContext, MachineDriver } from "@ironherd/core";
+import type { MachineContext, MachineDriver } from "@ironherd/core/provider";
 import { type StoredCluster, storedCluster } from "../api/cluster.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";

@@ -1,6 +1,6 @@
 // Questions about many machines, or about none in particular.
 
-import type { Capacity, FleetContext, Instance } from "@ironherd/core";
+import type { Capacity, FleetContext, Instance } from "@ironherd/core/provider";
 import { storedCluster } from "../api/cluster.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { filter, findInstances } from "../aws/client.ts";

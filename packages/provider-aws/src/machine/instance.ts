@@ -1,7 +1,7 @@
 // An EC2 instance in the engine's terms.
 
 import type { Instance as Ec2Instance, InstanceStateName } from "@aws-sdk/client-ec2";
-import type { Address, Instance } from "@ironherd/core";
+import type { Address, Instance } from "@ironherd/core/provider";
 import { invalid } from "../aws/errors.ts";
 import { identityOf, type Tags, tagsOf } from "../tags.ts";
 

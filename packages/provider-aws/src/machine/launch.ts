@@ -1,7 +1,7 @@
 // What is recorded before a launch, and the RunInstances request that is made of it.
 
 import type { _InstanceType, BlockDeviceMapping, ResourceType, RunInstancesRequest } from "@aws-sdk/client-ec2";
-import type { BootstrapData } from "@ironherd/core";
+import type { BootstrapData } from "@ironherd/core/provider";
 import type { IdentityRef } from "../api/identities.ts";
 import { tagList, type Tags } from "../tags.ts";
 import { type Delivery, userDataOf } from "./delivery.ts";

@@ -1,7 +1,7 @@
 // From a spec to the inputs of a launch: everything that could differ at the next try is settled here.
 
 import type { BlockDeviceMapping, Filter } from "@aws-sdk/client-ec2";
-import { type BootstrapData, digest } from "@ironherd/core";
+import { type BootstrapData, digest } from "@ironherd/core/provider";
 import type { AWSClusterSpec } from "../api/cluster.ts";
 import { IMAGE_PLACEHOLDER } from "../api/fields.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";

@@ -1,6 +1,6 @@
 // What changes on an instance in place. Where nothing differs, nothing is called.
 
-import type { MachineContext } from "@ironherd/core";
+import type { MachineContext } from "@ironherd/core/provider";
 import { type Aws, filter } from "../aws/client.ts";
 import { fingerprints, isAmong, retagEc2, Tag, tagChanges, tagList } from "../tags.ts";
 import { additionalTags, conventionalTags, groupsMatching, marksOf, wantedGroups, type Wish } from "./desired.ts";

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { defineKind, mappingToList, reversible, type ObjectOf } from "@ironherd/core";
+import { defineKind, mappingToList, reversible, type ObjectOf } from "@ironherd/core/provider";
 import * as z from "zod";
 import { macAddress, ofMapping, text } from "./fields.ts";
 

@@ -1,6 +1,6 @@
 // Pieces that several kinds share.
 
-import type { Problem } from "@ironherd/core";
+import type { Problem } from "@ironherd/core/provider";
 import * as z from "zod";
 
 export const text = z.string().min(1).max(1_024);

@@ -1,4 +1,4 @@
-import { type Condition, defineKind, type ObjectOf, type Problem, unsupported } from "@ironherd/core";
+import { type Condition, defineKind, type ObjectOf, type Problem, unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 import { parseBmcAddress } from "../bmc/address.ts";
 import {

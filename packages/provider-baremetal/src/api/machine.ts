@@ -6,7 +6,7 @@ import {
   reversible,
   type Kind,
   type Problem,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import {
   cleaningMode,

@@ -1,4 +1,4 @@
-import { defineKind, defineTemplate, durationToSeconds, type ObjectOf } from "@ironherd/core";
+import { defineKind, defineTemplate, durationToSeconds, type ObjectOf } from "@ironherd/core/provider";
 import * as z from "zod";
 
 export const Metal3Remediation = defineKind({

@@ -1,4 +1,4 @@
-import { type Host, type Objects, ProviderError, Secret, secretBytes } from "@ironherd/core";
+import { type ProviderEnvironment, type Client, ProviderError, Secret, secretBytes } from "@ironherd/core/provider";
 import type { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { parseBmcAddress } from "./address.ts";
@@ -6,7 +6,7 @@ import type { Bmc, Credentials } from "./bmc.ts";
 import { Ipmi } from "./ipmi.ts";
 
 /** Always from the host's own namespace. */
-export const readBmcSecret = async (objects: Objects, { metadata, spec }: BareMetalHost) =>
+export const readBmcSecret = async (objects: Client, { metadata, spec }: BareMetalHost) =>
   spec.bmc && objects.get(Secret, { namespace: metadata.namespace, name: spec.bmc.credentialsName });
 
 function credentialsIn(secret: Secret | undefined, name: string | undefined): Credentials {
@@ -23,7 +23,7 @@ function credentialsIn(secret: Secret | undefined, name: string | undefined): Cr
 
 export interface Line {
   secret: Secret | undefined;
-  env: Host["env"];
+  env: ProviderEnvironment["env"];
   signal: AbortSignal;
 }
 

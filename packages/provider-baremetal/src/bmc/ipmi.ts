@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import type { IpmiAddress } from "./address.ts";
 import { type Bmc, type Boot, type Credentials, type Power, quotable } from "./bmc.ts";
 

@@ -1,6 +1,6 @@
 // The files under a host's URL, made from the Secrets that its spec names.
 
-import { decodeText, type Objects, parseYamlDocument, Secret, secretBytes } from "@ironherd/core";
+import { decodeText, type Client, parseYamlDocument, Secret, secretBytes } from "@ironherd/core/provider";
 import type { BareMetalHost } from "../api/host.ts";
 import { claimOn } from "../hosts/facts.ts";
 import { isoImage } from "./iso9660.ts";
@@ -18,7 +18,7 @@ export const standardMetaData = ({ metadata: { namespace = "", name, uid } }: Ba
 });
 
 /** From the host's own namespace, whatever the reference says. */
-async function read(objects: Objects, { metadata: { namespace }, spec }: BareMetalHost, field: Field) {
+async function read(objects: Client, { metadata: { namespace }, spec }: BareMetalHost, field: Field) {
   const name = spec[field]?.name;
   if (!name) return undefined;
   const secret = await objects.fetch(Secret, { namespace, name });
@@ -27,7 +27,7 @@ async function read(objects: Objects, { metadata: { namespace }, spec }: BareMet
   return bytes;
 }
 
-async function readMapping(objects: Objects, host: BareMetalHost, field: Field): Promise<object | undefined> {
+async function readMapping(objects: Client, host: BareMetalHost, field: Field): Promise<object | undefined> {
   const bytes = await read(objects, host, field);
   if (!bytes) return undefined;
   try {
@@ -42,7 +42,7 @@ async function readMapping(objects: Objects, host: BareMetalHost, field: Field):
 const json = (value: object) => Buffer.from(JSON.stringify(value));
 
 /** By name. A host whose Secrets are incomplete has none, since cloud-init would not come back for the rest. */
-export async function filesOf(objects: Objects, host: BareMetalHost): Promise<Map<string, () => Buffer>> {
+export async function filesOf(objects: Client, host: BareMetalHost): Promise<Map<string, () => Buffer>> {
   const claim = claimOn(host);
   const [userData = Buffer.alloc(0), declared, network] = await Promise.all([
     read(objects, host, "userData"),

@@ -4,15 +4,15 @@
 import { randomBytes } from "node:crypto";
 import {
   digest,
-  type Host,
+  type ProviderEnvironment,
   isStoreError,
   messageOf,
-  type Objects,
-  type Pass,
+  type Client,
+  type ReconcileContext,
   ProviderError,
   Secret,
   secretBytes,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { awaitsData, claimOn, phaseOf } from "../hosts/facts.ts";
 import { urlSecretName } from "../hosts/status.ts";
@@ -26,7 +26,7 @@ interface Offer {
   occasion: string;
   url: string;
   host: BareMetalHost;
-  objects: Objects;
+  objects: Client;
 }
 
 const occasionOf = (host: BareMetalHost) => claimOn(host)?.identity ?? "unclaimed";
@@ -35,17 +35,17 @@ const occasionOf = (host: BareMetalHost) => claimOn(host)?.identity ?? "unclaime
 const blinded = (token: string) => digest(token, 64);
 
 export class Offers {
-  readonly #manager: Host;
+  readonly #manager: ProviderEnvironment;
   readonly #byToken = new Map<string, Offer>();
   readonly #tokens = new Map<string, string>();
   #server: Promise<DataServer> | undefined;
 
-  constructor(manager: Host) {
+  constructor(manager: ProviderEnvironment) {
     this.#manager = manager;
   }
 
   /** Begins, continues or ends the offer. Resolves with the host's URL while there is one. */
-  async update({ objects }: Pass, key: string, host: BareMetalHost): Promise<string | undefined> {
+  async update({ objects }: ReconcileContext, key: string, host: BareMetalHost): Promise<string | undefined> {
     if (!awaitsData(host)) {
       this.forget(key);
       const phase = phaseOf(host);

@@ -1,11 +1,11 @@
 // Secrets that the provider makes. One of the same name that the owner does not own is never touched.
 
-import { controlledBy, type KubeObject, type Objects, ProviderError, Secret } from "@ironherd/core";
+import { controlledBy, type KubeObject, type Client, ProviderError, Secret } from "@ironherd/core/provider";
 
 const isOwn = ({ metadata }: Secret, owner: KubeObject) =>
   metadata.ownerReferences?.some(({ kind, name }) => kind === owner.kind && name === owner.metadata.name) ?? false;
 
-export async function keepSecret(objects: Objects, owner: KubeObject, name: string, values: Record<string, string>) {
+export async function keepSecret(objects: Client, owner: KubeObject, name: string, values: Record<string, string>) {
   const ref = { namespace: owner.metadata.namespace, name };
   const data = Object.fromEntries(
     Object.entries(values).map(([key, text]) => [key, Buffer.from(text).toString("base64")]),
@@ -21,7 +21,7 @@ export async function keepSecret(objects: Objects, owner: KubeObject, name: stri
   else await objects.create(Secret, { metadata: { ...ref, ownerReferences }, data });
 }
 
-export async function removeSecret(objects: Objects, owner: KubeObject, name: string): Promise<void> {
+export async function removeSecret(objects: Client, owner: KubeObject, name: string): Promise<void> {
   const secret = await objects.fetch(Secret, { namespace: owner.metadata.namespace, name });
   if (secret && isOwn(secret, owner)) await objects.delete(Secret, secret);
 }

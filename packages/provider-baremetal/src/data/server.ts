@@ -3,7 +3,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { messageOf, ProviderError } from "@ironherd/core";
+import { messageOf, ProviderError } from "@ironherd/core/provider";
 import type { DataAddress } from "../settings.ts";
 
 /** Undefined where there is no such file. It rejects where there may be one later. */

@@ -1,7 +1,7 @@
 // Where a data template's values come from. Pure.
 
 import { isIP } from "node:net";
-import type { ObjectMeta } from "@ironherd/core";
+import type { ObjectMeta } from "@ironherd/core/provider";
 import type { AnnotationSource } from "../api/data-template.ts";
 import type { BareMetalHost } from "../api/host.ts";
 

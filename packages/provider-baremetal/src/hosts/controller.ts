@@ -9,19 +9,19 @@ import {
   done,
   type Hold,
   holdOf,
-  type Host,
+  type ProviderEnvironment,
   isDeleting,
   isProviderError,
   isStoreError,
   messageOf,
   type Outcome,
-  type Pass,
+  type ReconcileContext,
   ProviderError,
   readCluster,
   systemClock,
   wait,
   withTimeout,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { Metal3Machine } from "../api/machine.ts";
 import { HostAnnotation } from "../api/names.ts";
@@ -64,17 +64,17 @@ export class HostController implements Controller<BareMetalHost> {
   readonly takesSpares = true;
   /** High, since a dead BMC keeps its place until it times out. */
   readonly concurrency = 1_000;
-  readonly #manager: Host;
+  readonly #manager: ProviderEnvironment;
   readonly #offers: Offers;
   readonly #memories = new Map<string, Memory>();
 
-  constructor(manager: Host) {
+  constructor(manager: ProviderEnvironment) {
     this.#manager = manager;
     this.#offers = new Offers(manager);
   }
 
-  async reconcile(stored: BareMetalHost, pass: Pass): Promise<Outcome> {
-    const { objects } = pass;
+  async reconcile(stored: BareMetalHost, ctx: ReconcileContext): Promise<Outcome> {
+    const { objects } = ctx;
     if (!stored.spec) return done;
     const whole = recoveredHost(stored);
     const ours = await isOursToDrive(whole, objects, this.#manager);
@@ -82,22 +82,22 @@ export class HostController implements Controller<BareMetalHost> {
 
     const known = this.#memories.get(keyOf(stored))?.uid === stored.metadata.uid;
     const departure = known ? undefined : await departureOfHost(objects, stored.metadata);
-    const pause = departure ? { reason: "Moved" as const, message: departure } : await this.#holdOf(pass, whole);
+    const pause = departure ? { reason: "Moved" as const, message: departure } : await this.#holdOf(ctx, whole);
     if (pause) {
       // Another manager may act before the pause ends, so nothing known now can be relied on then.
       this.#memories.delete(keyOf(stored));
-      await this.#acknowledge(pass, stored, pause);
+      await this.#acknowledge(ctx, stored, pause);
       return departure ? wait(RESTING_POLL_MS) : done;
     }
     const intact = await recoverHost(objects, stored);
-    if (!ours) return handOver(pass, intact).then(() => this.#leave(stored));
+    if (!ours) return handOver(ctx, intact).then(() => this.#leave(stored));
 
     if (!known) this.#memories.set(keyOf(stored), { uid: stored.metadata.uid, failures: 0 });
-    const host = await this.#advance(pass, await take(pass, intact));
+    const host = await this.#advance(ctx, await take(ctx, intact));
     if (!host) return done;
     // Before any call, so that a move knows to wait for our word.
-    const reported = await objects.setStatus(BareMetalHost, host, withCopy(pass, host, statusOf(pass, host, {})));
-    return hasNote(host, HostAnnotation.detached) ? this.#leave(host) : this.#drive(pass, reported);
+    const reported = await objects.setStatus(BareMetalHost, host, withCopy(ctx, host, statusOf(ctx, host, {})));
+    return hasNote(host, HostAnnotation.detached) ? this.#leave(host) : this.#drive(ctx, reported);
   }
 
   forget(key: string): void {
@@ -114,22 +114,22 @@ export class HostController implements Controller<BareMetalHost> {
     return done;
   }
 
-  async #holdOf({ objects }: Pass, host: BareMetalHost): Promise<Hold | string | undefined> {
+  async #holdOf({ objects }: ReconcileContext, host: BareMetalHost): Promise<Hold | string | undefined> {
     const hold = holdOf(host, await readCluster(objects, host, clusterNameOf(host)));
     return hold ?? (isPausedItself(host) ? `It has the annotation ${HostAnnotation.paused}` : undefined);
   }
 
-  async #acknowledge(pass: Pass, host: BareMetalHost, pause: Hold | string): Promise<void> {
+  async #acknowledge(ctx: ReconcileContext, host: BareMetalHost, pause: Hold | string): Promise<void> {
     // Its own status is on its way.
     if (!host.status && hasNote(host, Annotation.move)) return;
-    const status = pausedStatus(pass, host, pause);
+    const status = pausedStatus(ctx, host, pause);
     // A state on a host that we have not taken yet would make it look like another's.
     const provisioning = hasNote(host, HostAnnotation.driver) ? status.provisioning : { ID: "", state: "" };
-    await pass.objects.setStatus(BareMetalHost, host, { ...status, provisioning });
+    await ctx.objects.setStatus(BareMetalHost, host, { ...status, provisioning });
   }
 
   /** What follows from the spec alone. Undefined once a host that is being deleted has been let go. */
-  async #advance({ objects }: Pass, host: BareMetalHost): Promise<BareMetalHost | undefined> {
+  async #advance({ objects }: ReconcileContext, host: BareMetalHost): Promise<BareMetalHost | undefined> {
     const name = consumerOf(host);
     const ref = name !== undefined && isDeleting(host) && { namespace: host.metadata.namespace, name };
     const consumer = ref && ((await objects.get(Metal3Machine, ref)) ?? (await objects.fetch(Metal3Machine, ref)));
@@ -142,8 +142,8 @@ export class HostController implements Controller<BareMetalHost> {
     return isDeleting(host) && !held ? undefined : advanced;
   }
 
-  async #drive(pass: Pass, host: BareMetalHost): Promise<Outcome> {
-    const { objects, clock } = pass;
+  async #drive(ctx: ReconcileContext, host: BareMetalHost): Promise<Outcome> {
+    const { objects, clock } = ctx;
     const memory = this.#memories.get(keyOf(host))!;
     const secret = await readBmcSecret(objects, host);
     const asked = (of: BareMetalHost) => askedOf(of, secret?.data);
@@ -156,17 +156,17 @@ export class HostController implements Controller<BareMetalHost> {
     let nextMs: number;
     try {
       await assertNoTwin(objects, host);
-      const dataUrl = await this.#offers.update(pass, keyOf(host), host);
+      const dataUrl = await this.#offers.update(ctx, keyOf(host), host);
       if (memory.quiet?.asked === asked(host) && clock.now() < memory.quiet.until)
         return wait(memory.quiet.until - clock.now());
-      const begun = (conversation = new Conversation(pass, host, memory, dataUrl));
-      const atRest = await withTimeout(systemClock, CONVERSATION_TIMEOUT_MS, pass.signal, (signal) =>
+      const begun = (conversation = new Conversation(ctx, host, memory, dataUrl));
+      const atRest = await withTimeout(systemClock, CONVERSATION_TIMEOUT_MS, ctx.signal, (signal) =>
         withBmc(host, { secret, signal, env: this.#manager.env }, (bmc) => begun.run(bmc)),
       );
       memory.failures = 0;
       nextMs = atRest ? RESTING_POLL_MS : BUSY_POLL_MS;
     } catch (error) {
-      if (isStoreError(error) || pass.signal.aborted) throw error;
+      if (isStoreError(error) || ctx.signal.aborted) throw error;
       failure = isProviderError(error) ? error : new ProviderError("Transient", messageOf(error));
       if (!conversation && failure.message === host.status?.errorMessage) return wait(RESTING_POLL_MS);
       const backoffMs = Math.min(BUSY_POLL_MS * 2 ** ++memory.failures, RESTING_POLL_MS);
@@ -175,24 +175,24 @@ export class HostController implements Controller<BareMetalHost> {
     const latest = conversation?.host ?? host;
     // A step that went well and changed the phase leads straight to the next.
     memory.quiet = { until: clock.now() + nextMs, asked: asked(failure ? latest : host) };
-    await this.#report(pass, latest, { ...conversation?.findings, failure });
+    await this.#report(ctx, latest, { ...conversation?.findings, failure });
     return wait(nextMs);
   }
 
   /** On the latest version, as the host may have been claimed or edited while its BMC was answering. */
-  async #report(pass: Pass, spokenTo: BareMetalHost, findings: Findings): Promise<void> {
-    const host = (await pass.objects.get(BareMetalHost, spokenTo.metadata)) ?? spokenTo;
+  async #report(ctx: ReconcileContext, spokenTo: BareMetalHost, findings: Findings): Promise<void> {
+    const host = (await ctx.objects.get(BareMetalHost, spokenTo.metadata)) ?? spokenTo;
     const whole = recoveredHost(host);
-    const found = statusOf(pass, whole, findings);
-    const status = isPausedItself(whole) ? found : withCopy(pass, whole, found);
-    await pass.objects.setStatus(BareMetalHost, host, status).catch((error: unknown) => {
+    const found = statusOf(ctx, whole, findings);
+    const status = isPausedItself(whole) ? found : withCopy(ctx, whole, found);
+    await ctx.objects.setStatus(BareMetalHost, host, status).catch((error: unknown) => {
       // What was found is lost, so it must be found again.
       const memory = this.#memories.get(keyOf(host));
       if (memory) Object.assign(memory, { quiet: { until: 0, asked: "" }, inspected: undefined });
       throw error;
     });
     if (findings.failure && status.errorMessage !== host.status?.errorMessage)
-      await pass.event({ type: "Warning", reason: findings.failure.reason, message: findings.failure.message });
+      await ctx.event({ type: "Warning", reason: findings.failure.reason, message: findings.failure.message });
   }
 }
 

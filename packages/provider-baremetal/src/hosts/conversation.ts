@@ -1,6 +1,6 @@
 // Carries out `nextStep` once, with one host's BMC.
 
-import { isProviderError, type Pass } from "@ironherd/core";
+import { isProviderError, type ReconcileContext } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import type { Bmc } from "../bmc/bmc.ts";
@@ -24,13 +24,13 @@ export class Conversation {
   /** Always the latest version that this pass has written. */
   host: BareMetalHost;
   readonly findings: Findings = {};
-  readonly #pass: Pass;
+  readonly #ctx: ReconcileContext;
   readonly #memory: Recollection;
   readonly #dataUrl: string | undefined;
 
-  constructor(pass: Pass, host: BareMetalHost, memory: Recollection, dataUrl: string | undefined) {
+  constructor(ctx: ReconcileContext, host: BareMetalHost, memory: Recollection, dataUrl: string | undefined) {
     this.host = host;
-    this.#pass = pass;
+    this.#ctx = ctx;
     this.#memory = memory;
     this.#dataUrl = dataUrl;
   }
@@ -44,7 +44,7 @@ export class Conversation {
     this.findings.poweredOn = power !== "off";
     await this.#note({ [HostAnnotation.cipherSuite]: bmc.cipherSuite });
     const step = nextStep(this.host, power);
-    this.#pass.checkLease();
+    this.#ctx.checkLease();
     await this.#take(step, bmc);
     return step.do === "rest";
   }
@@ -93,10 +93,10 @@ export class Conversation {
     const alreadyAsked = (this.#memory.commanded?.to ?? "on") !== "on";
     const to = wanted === "shutdown" && alreadyAsked ? "off" : wanted;
     if (this.#ageOfCommand(to) < POWER_PATIENCE_MS) return;
-    this.#pass.checkLease();
+    this.#ctx.checkLease();
     await bmc.setPower(to);
-    this.#memory.commanded = { to, at: this.#pass.clock.now() };
-    this.#pass.log.info({}, `Power: ${to}`);
+    this.#memory.commanded = { to, at: this.#ctx.clock.now() };
+    this.#ctx.log.info({}, `Power: ${to}`);
   }
 
   /** A spare host is read once by each manager, as it may have been rebuilt. One without an inventory still boots. */
@@ -108,14 +108,14 @@ export class Conversation {
       this.findings.hardware = await bmc.inventory();
     } catch (error) {
       if (!isProviderError(error)) throw error;
-      if (!this.#memory.inspected) this.#pass.log.warn({}, `No inventory: ${error.message}`);
+      if (!this.#memory.inspected) this.#ctx.log.warn({}, `No inventory: ${error.message}`);
     }
     this.#memory.inspected = spec.bmc?.address;
   }
 
   #ageOfCommand(to: string): number {
     const { commanded } = this.#memory;
-    return commanded?.to === to ? this.#pass.clock.now() - commanded.at : Infinity;
+    return commanded?.to === to ? this.#ctx.clock.now() - commanded.at : Infinity;
   }
 
   get #runsFromIso(): boolean {
@@ -123,6 +123,6 @@ export class Conversation {
   }
 
   async #note(annotations: Record<string, string | null | undefined>): Promise<void> {
-    this.host = await this.#pass.objects.patch(BareMetalHost, this.host, noting(annotations));
+    this.host = await this.#ctx.objects.patch(BareMetalHost, this.host, noting(annotations));
   }
 }

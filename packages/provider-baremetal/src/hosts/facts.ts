@@ -1,6 +1,6 @@
 // What a host object says of itself. Pure.
 
-import { type Address, digest, type Index } from "@ironherd/core";
+import { type Address, digest, type Index } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { BareMetalHost, HostSpec } from "../api/host.ts";
 import { FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";

@@ -1,6 +1,6 @@
 // Keeps a claim as it was made, whoever drives the host.
 
-import { clusterNameOf, type Controller, done, isDeleting, pauseOf, readCluster } from "@ironherd/core";
+import { clusterNameOf, type Controller, done, isDeleting, pauseOf, readCluster } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { Metal3Machine } from "../api/machine.ts";
 import { HostAnnotation, MachineAnnotation } from "../api/names.ts";

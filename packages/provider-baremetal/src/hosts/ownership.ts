@@ -1,7 +1,14 @@
 // Decides between the built-in driver and Metal3's operator. The operator's first write to a host is its finalizer,
 // and it makes none to a paused one. Ours is that pause. Both name the version that they read, so only one succeeds.
 
-import { type Host, isStoreError, type KubeObject, type Objects, type Pass, type ResourceType } from "@ironherd/core";
+import {
+  type ProviderEnvironment,
+  isStoreError,
+  type KubeObject,
+  type Client,
+  type ReconcileContext,
+  type ResourceType,
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { DRIVER_FINALIZER, FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
 import { defaultDriver } from "../settings.ts";
@@ -19,21 +26,25 @@ const Lease: ResourceType<KubeObject> = {
 const ANSWER_HOLDS_MS = 10_000;
 
 /** Its lease stays while it is down. */
-function operatorFinder({ clock }: Host) {
+function operatorFinder({ clock }: ProviderEnvironment) {
   let last: { at: number; found: Promise<boolean> } | undefined;
-  const ask = (objects: Objects) =>
+  const ask = (objects: Client) =>
     objects.fetchAll(Lease, { fields: { "metadata.name": "baremetal-operator" } }).then(
       (leases) => leases.length > 0,
       (error: unknown) => (isStoreError(error, "Forbidden", "NotFound") ? false : Promise.reject(error)),
     );
-  return (objects: Objects) => {
+  return (objects: Client) => {
     if (!last || clock.now() > last.at + ANSWER_HOLDS_MS) last = { at: clock.now(), found: ask(objects) };
     return last.found;
   };
 }
 
 /** Whether the built-in driver has the host, or would take it. */
-export async function isOursToDrive(host: BareMetalHost, objects: Objects, manager: Host): Promise<boolean> {
+export async function isOursToDrive(
+  host: BareMetalHost,
+  objects: Client,
+  manager: ProviderEnvironment,
+): Promise<boolean> {
   if (hasNote(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
   if (noteOn(host, HostAnnotation.paused) === FENCE) return true;
   const hasPast =
@@ -46,7 +57,7 @@ export async function isOursToDrive(host: BareMetalHost, objects: Objects, manag
   return !neighbours.some((other) => hasFinalizer(other, OPERATOR_FINALIZER));
 }
 
-export const take = ({ objects }: Pass, host: BareMetalHost): Promise<BareMetalHost> =>
+export const take = ({ objects }: ReconcileContext, host: BareMetalHost): Promise<BareMetalHost> =>
   objects.patch(BareMetalHost, host, noting({ [HostAnnotation.driver]: "builtin", [HostAnnotation.paused]: FENCE }));
 
 /** For a patch. The finalizer cannot be added to a host that is being deleted. */
@@ -61,7 +72,7 @@ export const bearsOurMarks = (host: BareMetalHost) =>
   noteOn(host, HostAnnotation.paused) === FENCE || hasFinalizer(host, DRIVER_FINALIZER);
 
 /** The pause goes last. The conditions go too, since a move would wait for us to answer in them. */
-export async function handOver({ objects }: Pass, host: BareMetalHost): Promise<void> {
+export async function handOver({ objects }: ReconcileContext, host: BareMetalHost): Promise<void> {
   const bare = host.status?.conditions
     ? await objects.setStatus(BareMetalHost, host, { ...host.status, conditions: undefined })
     : host;

@@ -1,6 +1,14 @@
 // A host's claim is in its own metadata and spec, so replacing it with its manifest would make it look free.
 
-import { type Essentials, Label, type Objects, type Pass, recover, recovered, withRecoveryCopy } from "@ironherd/core";
+import {
+  type Essentials,
+  Label,
+  type Client,
+  type ReconcileContext,
+  recover,
+  recovered,
+  withRecoveryCopy,
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { DRIVER_FINALIZER, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
 
@@ -29,13 +37,13 @@ const isStripped = (host: BareMetalHost) =>
 /** For reading only. */
 export const recoveredHost = (host: BareMetalHost) => (isStripped(host) ? recovered(host) : host);
 
-export const recoverHost = async (objects: Objects, host: BareMetalHost) =>
+export const recoverHost = async (objects: Client, host: BareMetalHost) =>
   isStripped(host) ? recover(objects, BareMetalHost, host) : host;
 
 type Status = NonNullable<BareMetalHost["status"]>;
 
 /** Only for a host that the built-in driver is driving. Any other's status, and any other pause, is not ours. */
-export function withCopy({ clock }: Pass, host: BareMetalHost, status: Status): Status {
+export function withCopy({ clock }: ReconcileContext, host: BareMetalHost, status: Status): Status {
   const essentials = host.spec.consumerRef?.kind === "Metal3Machine" ? OF_A_CLAIMED_HOST : OF_ANY_HOST;
   const stamp = { now: clock.now(), generation: host.metadata.generation };
   return { ...status, conditions: withRecoveryCopy(status.conditions, host, essentials, stamp) };

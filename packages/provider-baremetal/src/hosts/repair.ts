@@ -9,13 +9,13 @@ import {
   isDeleting,
   type KubeObject,
   Machine,
-  type Objects,
+  type Client,
   type Outcome,
-  type Pass,
+  type ReconcileContext,
   pauseOf,
   readCluster,
   wait,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { Metal3Remediation } from "../api/remediation.ts";
@@ -24,16 +24,16 @@ import { byConsumer, noteOn, noting } from "./facts.ts";
 const DEFAULT_TIMEOUT_SECONDS = 600;
 const POWER_CYCLE = '{"mode":"hard","for":"repair"}';
 
-async function giveUp(pass: Pass, request: Metal3Remediation, why: string): Promise<Outcome> {
-  const { objects } = pass;
+async function giveUp(ctx: ReconcileContext, request: Metal3Remediation, why: string): Promise<Outcome> {
+  const { objects } = ctx;
   const failed = await objects.setStatus(Metal3Remediation, request, { ...request.status, phase: "Failed" });
   await objects.patch(Metal3Remediation, failed, noting({ [Annotation.repairFailed]: why }));
-  await pass.event({ type: "Warning", reason: "RepairFailed", message: `${why}, so the Machine is to be replaced` });
+  await ctx.event({ type: "Warning", reason: "RepairFailed", message: `${why}, so the Machine is to be replaced` });
   return done;
 }
 
-async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcome> {
-  const { objects, clock } = pass;
+async function reconcile(request: Metal3Remediation, ctx: ReconcileContext): Promise<Outcome> {
+  const { objects, clock } = ctx;
   const { namespace, annotations = {} } = request.metadata;
   if (isDeleting(request) || Annotation.repairFailed in annotations) return done;
   const machine = await objects.get(Machine, request.metadata);
@@ -46,12 +46,12 @@ async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcom
   const { retryCount = 0, lastRemediated = "" } = request.status ?? {};
   const leftMs = Date.parse(lastRemediated) + timeoutSeconds * 1_000 - clock.now();
   if (leftMs > 0) return wait(leftMs);
-  if (retryCount >= (retryLimit || 1)) return giveUp(pass, request, "Power cycles have not helped");
+  if (retryCount >= (retryLimit || 1)) return giveUp(ctx, request, "Power cycles have not helped");
   const [host] = await objects.select(BareMetalHost, byConsumer, {
     namespace,
     name: machine.spec.infrastructureRef.name,
   });
-  if (!host) return giveUp(pass, request, "It has no host");
+  if (!host) return giveUp(ctx, request, "It has no host");
 
   // The host first: a crash in between repeats a power cycle, where the other order would skip one.
   await objects.patch(BareMetalHost, host, noting({ [HostAnnotation.reboot]: POWER_CYCLE }));
@@ -61,12 +61,12 @@ async function reconcile(request: Metal3Remediation, pass: Pass): Promise<Outcom
     retryCount: retryCount + 1,
     lastRemediated: now,
   });
-  await pass.event({ type: "Normal", reason: "PowerCycle", message: `Power-cycling host ${host.metadata.name}` });
+  await ctx.event({ type: "Normal", reason: "PowerCycle", message: `Power-cycling host ${host.metadata.name}` });
   return wait(timeoutSeconds * 1_000);
 }
 
 /** A power cycle that a dead BMC has put off must not strike a Node that has since recovered. */
-export async function isNeedlessReboot(objects: Objects, host: BareMetalHost, consumer: KubeObject): Promise<boolean> {
+export async function isNeedlessReboot(objects: Client, host: BareMetalHost, consumer: KubeObject): Promise<boolean> {
   const name = consumer.metadata.ownerReferences?.find(({ kind }) => kind === Machine.kind)?.name;
   if (!name || noteOn(host, HostAnnotation.reboot) !== POWER_CYCLE) return false;
   return !(await objects.get(Metal3Remediation, { namespace: host.metadata.namespace, name }));

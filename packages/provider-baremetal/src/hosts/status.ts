@@ -4,11 +4,11 @@ import {
   conditionsOf,
   type Hold,
   isDeleting,
-  type Pass,
-  pausedVerdict,
+  type ReconcileContext,
+  pausedCondition,
   type ProviderError,
   refusalOf,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost, type Hardware } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { awaitsData, beyondTheDriver, hasImage, hasNote, isLiveIso, phaseOf } from "./facts.ts";
@@ -89,12 +89,12 @@ function acceptance(host: BareMetalHost) {
   return refusal ? verdict(false, "InvalidSpec", refusal) : undefined;
 }
 
-export function statusOf(pass: Pass, host: BareMetalHost, findings: Findings): Status {
+export function statusOf(ctx: ReconcileContext, host: BareMetalHost, findings: Findings): Status {
   const { status: before, spec } = host;
   const state = stateOf(host, findings);
   const errors = errorsOf(before, state, findings);
   const { delivery } = findings;
-  const conditions = conditionsOf(pass, host, {
+  const conditions = conditionsOf(ctx, host, {
     Paused: verdict(false, "NotPaused"),
     SpecAccepted: acceptance(host),
     DiskImageWritten: hasImage(host) ? diskVerdict(host) : undefined,
@@ -117,7 +117,7 @@ export function statusOf(pass: Pass, host: BareMetalHost, findings: Findings): S
 }
 
 /** Nothing but the condition changes. */
-export function pausedStatus(pass: Pass, host: BareMetalHost, hold: Hold | string): Status {
-  const conditions = conditionsOf(pass, host, { Paused: pausedVerdict(hold) });
-  return { ...(host.status ?? statusOf(pass, host, {})), conditions };
+export function pausedStatus(ctx: ReconcileContext, host: BareMetalHost, hold: Hold | string): Status {
+  const conditions = conditionsOf(ctx, host, { Paused: pausedCondition(hold) });
+  return { ...(host.status ?? statusOf(ctx, host, {})), conditions };
 }

@@ -1,6 +1,6 @@
 // Two objects for one server would let two machines claim it, and a spare turn a Node off.
 
-import { createdAt, type Index, type Objects, ProviderError } from "@ironherd/core";
+import { createdAt, type Index, type Client, ProviderError } from "@ironherd/core/provider";
 import { BareMetalHost, type HostSpec } from "../api/host.ts";
 import { parseBmcAddress } from "../bmc/address.ts";
 import { belongsToOperator, phaseOf } from "./facts.ts";
@@ -18,7 +18,7 @@ const isSenior = (a: BareMetalHost, b: BareMetalHost) =>
   createdAt(a) === createdAt(b) ? a.metadata.name < b.metadata.name : createdAt(a) < createdAt(b);
 
 /** The one that is in use keeps the server, and otherwise the older. */
-export async function assertNoTwin(objects: Objects, host: BareMetalHost): Promise<void> {
+export async function assertNoTwin(objects: Client, host: BareMetalHost): Promise<void> {
   const server = serverOf(host);
   if (!server || phaseOf(host)) return;
   const alike = await objects.select(BareMetalHost, byServer, { namespace: host.metadata.namespace, name: server });

@@ -11,7 +11,7 @@ import {
   isTrue,
   type MachineDriver,
   ProviderError,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";

@@ -10,7 +10,7 @@ import {
   pauseOf,
   readCluster,
   refusalOf,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";
 import { selects } from "../api/selector.ts";

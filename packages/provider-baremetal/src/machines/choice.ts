@@ -1,6 +1,6 @@
 // Which hosts a machine may have, the best first, and why not the others. Pure.
 
-import { Annotation, isDeleting, isTrue, Label, ProviderError, refusalOf } from "@ironherd/core";
+import { Annotation, isDeleting, isTrue, Label, ProviderError, refusalOf } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";

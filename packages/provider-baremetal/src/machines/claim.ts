@@ -9,7 +9,7 @@ import {
   type MachineContext,
   ProviderError,
   refusalOf,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { Metal3DataTemplate } from "../api/data-template.ts";
 import { BareMetalHost } from "../api/host.ts";
 import { Metal3Machine, type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";

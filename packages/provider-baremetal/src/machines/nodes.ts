@@ -1,4 +1,4 @@
-import type { ContractObject, Node } from "@ironherd/core";
+import type { ContractObject, Node } from "@ironherd/core/provider";
 import type { Metal3ClusterSpec } from "../api/machine.ts";
 import { MachineAnnotation, NODE_UUID_LABEL } from "../api/names.ts";
 

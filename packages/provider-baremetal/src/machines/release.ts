@@ -1,7 +1,7 @@
 // A release takes two writes. The first takes away all that the host could boot or read. The second ends the claim,
 // once the host has stopped.
 
-import { dropRecoveryCopy, Label } from "@ironherd/core";
+import { dropRecoveryCopy, Label } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { hasNote, isDriven, phaseOf } from "../hosts/facts.ts";

@@ -1,6 +1,6 @@
 // Rules of a KubeadmConfig's spec that span fields. Paths are from the spec.
 
-import type { Problem } from "@ironherd/core";
+import type { Problem } from "@ironherd/core/provider";
 import type { ConfigSpec } from "./config.ts";
 import { jinjaFaults, notJinja } from "./jinja.ts";
 import { readsV1beta4 } from "./version.ts";

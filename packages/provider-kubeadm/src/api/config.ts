@@ -1,6 +1,6 @@
 // What a machine is given beside kubeadm's settings, and the whole of a KubeadmConfig's spec.
 
-import { unsupported } from "@ironherd/core";
+import { unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 import { clusterConfiguration, initConfiguration, joinConfiguration, list, text, texts } from "./kubeadm.ts";
 

@@ -10,7 +10,7 @@ import {
   type Reference,
   type Secret,
   secretBytes,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import { configProblems, under, versionProblems } from "./checks.ts";
 import { configSpec, secretsOf } from "./config.ts";

@@ -1,6 +1,6 @@
 // kubeadm's own settings, as Cluster API spells them.
 
-import { unsupported } from "@ironherd/core";
+import { unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 
 export const text = z.string().min(1).max(1_024);

@@ -1,6 +1,6 @@
 // The edits to a KubeadmControlPlane that are refused.
 
-import { celHas, type Kind } from "@ironherd/core";
+import { celHas, type Kind } from "@ironherd/core/provider";
 import { isSupported, minorOf, OLDEST_MINOR } from "./version.ts";
 
 /** As stored, so without defaults. */

@@ -5,7 +5,7 @@ import {
   durationToSeconds,
   type FieldChange,
   mappingToList,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { isEmpty, prune } from "./prune.ts";
 
 const toArgs = mappingToList(

@@ -1,6 +1,6 @@
 // Adds a cluster's cloud config to a spec, at the last moment: as it is not declared there, editing it rolls nothing.
 
-import type { CloudFacts } from "@ironherd/core";
+import type { CloudFacts } from "@ironherd/core/provider";
 import type { ConfigSpec } from "../api/config.ts";
 import type { Args, NodeSettings } from "../api/kubeadm.ts";
 

@@ -1,6 +1,6 @@
 // kubeadm's configuration, in the API version that the machine's kubeadm reads. Pure.
 
-import type { ClusterFacts } from "@ironherd/core";
+import type { ClusterFacts } from "@ironherd/core/provider";
 import type { ConfigSpec } from "../api/config.ts";
 import type { Args, NodeSettings } from "../api/kubeadm.ts";
 import { prune } from "../api/prune.ts";

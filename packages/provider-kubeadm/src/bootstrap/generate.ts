@@ -1,6 +1,6 @@
 // Decides whether a Machine starts its cluster or joins it, and gathers what it needs for that.
 
-import { type BootstrapContext, type GeneratedData, Secret, secretBytes, type Waiting } from "@ironherd/core";
+import { type BootstrapContext, type GeneratedData, Secret, secretBytes, type Waiting } from "@ironherd/core/provider";
 import { versionProblems } from "../api/checks.ts";
 import type { ConfigSpec, FromSecret } from "../api/config.ts";
 import { KubeadmControlPlane } from "../api/kinds.ts";

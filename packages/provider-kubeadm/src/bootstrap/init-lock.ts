@@ -1,7 +1,7 @@
 // A second `kubeadm init` would start a second cluster behind the same address. The right to run it is a ConfigMap,
 // spelt as Cluster API spells it, which only one create can win.
 
-import { type BootstrapContext, ConfigMap, Label, Machine, readJson } from "@ironherd/core";
+import { type BootstrapContext, ConfigMap, Label, Machine, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
 
 const KEY = "lock-information";

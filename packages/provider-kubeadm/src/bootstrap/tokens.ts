@@ -1,7 +1,7 @@
 // Bootstrap tokens: Secrets in the workload cluster, which its controller manager deletes once they have expired.
 
 import { randomInt } from "node:crypto";
-import { type BootstrapContext, Secret, secretBytes, type Waiting } from "@ironherd/core";
+import { type BootstrapContext, Secret, secretBytes, type Waiting } from "@ironherd/core/provider";
 import { encode } from "../pki/secrets.ts";
 
 const LIFE_MS = 15 * 60_000;

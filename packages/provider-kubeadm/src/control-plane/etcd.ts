@@ -5,7 +5,7 @@ import { type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";
 import { json } from "node:stream/consumers";
 import { connect } from "node:tls";
-import { type Clock, messageOf, withTimeout } from "@ironherd/core";
+import { type Clock, messageOf, withTimeout } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { KeyPair } from "../pki/secrets.ts";
 import type { Etcd, Member } from "./next-step.ts";

@@ -9,7 +9,7 @@ import {
   isDeleting,
   type Machine,
   type MachineChange,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { type ControlPlaneSpec, KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";
 import { prune } from "../api/prune.ts";
 import { incompatibility, outdatedBy } from "./intent.ts";

@@ -1,6 +1,6 @@
 // Which Machines are no longer what the spec asks for, and whether the way there is safe. Pure.
 
-import { Annotation, createdAt, type Difference, differences, digest, type Machine } from "@ironherd/core";
+import { Annotation, createdAt, type Difference, differences, digest, type Machine } from "@ironherd/core/provider";
 import { certificateDaysOf, type ControlPlaneSpec, hasExternalEtcd } from "../api/kinds.ts";
 import { isMapping, prune } from "../api/prune.ts";
 import { minorOf, withPrefix } from "../api/version.ts";

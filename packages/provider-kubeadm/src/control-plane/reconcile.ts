@@ -12,7 +12,7 @@ import {
   Machine,
   messageOf,
   refusalOf,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import {
   type ControlPlaneSpec,
   hasExternalEtcd,

@@ -1,6 +1,6 @@
 // From Machines to what the decision needs of them. Pure.
 
-import { Annotation, conditionOf, createdAt, isDeleting, type Machine } from "@ironherd/core";
+import { Annotation, conditionOf, createdAt, isDeleting, type Machine } from "@ironherd/core/provider";
 import type * as z from "zod";
 import type { ControlPlaneSpec, lastRemediation } from "../api/kinds.ts";
 import { outdatedBy } from "./intent.ts";

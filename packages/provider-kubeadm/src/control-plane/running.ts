@@ -1,6 +1,6 @@
 // The spec that a control plane's Machines were made from, by which it is repaired while its own cannot be applied.
 
-import { Annotation, type ControlPlaneContext, type Machine, refusalOf } from "@ironherd/core";
+import { Annotation, type ControlPlaneContext, type Machine, refusalOf } from "@ironherd/core/provider";
 import { type ControlPlaneSpec, hasExternalEtcd, KubeadmConfig, KubeadmControlPlane } from "../api/kinds.ts";
 import { CONFIG_DIGESTS, recordOf } from "./intent.ts";
 

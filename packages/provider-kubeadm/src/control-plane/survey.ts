@@ -8,8 +8,8 @@ import {
   type Machine,
   messageOf,
   Node,
-  type Objects,
-} from "@ironherd/core";
+  type Client,
+} from "@ironherd/core/provider";
 import { type KeyPair, readKeyPair } from "../pki/secrets.ts";
 import { type EtcdCall, etcdCaller, surveyEtcd } from "./etcd.ts";
 import type { Etcd } from "./next-step.ts";
@@ -36,7 +36,7 @@ export async function isInitialized(context: ControlPlaneContext): Promise<boole
 
 const isSilent = (node: Node) => conditionOf(node, "Ready")?.status === "Unknown";
 
-async function unreadyComponent(objects: Objects, node: string): Promise<string | undefined> {
+async function unreadyComponent(objects: Client, node: string): Promise<string | undefined> {
   const pods = await Promise.all(
     COMPONENTS.map((name) => objects.fetch(Pod, { namespace: SYSTEM, name: `${name}-${node}` })),
   );

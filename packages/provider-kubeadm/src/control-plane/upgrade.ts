@@ -1,6 +1,6 @@
 // What `kubeadm upgrade` would change in a cluster. Here Machines are replaced, so nothing else does it.
 
-import { ConfigMap, type ControlPlaneContext, type Objects, parseYamlDocument } from "@ironherd/core";
+import { ConfigMap, type ControlPlaneContext, type Client, parseYamlDocument } from "@ironherd/core/provider";
 import type { ControlPlaneSpec } from "../api/kinds.ts";
 import { isMapping } from "../api/prune.ts";
 import { withPrefix } from "../api/version.ts";
@@ -39,7 +39,7 @@ const BINDINGS = [
 
 /** A joining machine takes its version and its components' settings from the cluster, not from its own data. */
 export async function prepareForJoin(
-  workload: Objects,
+  workload: Client,
   spec: ControlPlaneSpec,
   { cluster, cloud }: ControlPlaneContext,
 ) {
@@ -74,7 +74,7 @@ function retagged(image: string, repository: string | undefined, tag: string): s
 }
 
 /** kube-proxy follows the cluster's version. CoreDNS changes only where the spec names its tag. */
-export async function updateAddons(workload: Objects, spec: ControlPlaneSpec, { object }: ControlPlaneContext) {
+export async function updateAddons(workload: Client, spec: ControlPlaneSpec, { object }: ControlPlaneContext) {
   const { imageRepository, dns } = spec.kubeadmConfigSpec.clusterConfiguration ?? {};
   const addons = [
     { type: DaemonSet, name: "kube-proxy", repository: imageRepository, tag: withPrefix(spec.version) },

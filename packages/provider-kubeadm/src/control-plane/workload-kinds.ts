@@ -1,6 +1,6 @@
 // What a control plane reads and writes in its own cluster.
 
-import type { Condition, KubeObject, ResourceType } from "@ironherd/core";
+import type { Condition, KubeObject, ResourceType } from "@ironherd/core/provider";
 
 export const SYSTEM = "kube-system";
 

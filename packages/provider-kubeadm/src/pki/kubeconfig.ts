@@ -6,13 +6,13 @@ import {
   type Controller,
   done,
   type Outcome,
-  type Pass,
+  type ReconcileContext,
   pauseOf,
   readCluster,
   Secret,
   secretBytes,
   wait,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { stringify } from "yaml";
 import { KubeadmControlPlane } from "../api/kinds.ts";
 import { addressOf } from "../bootstrap/documents.ts";
@@ -53,8 +53,8 @@ function renewalTime(secret: Secret, authority: KeyPair): number {
 const isOurs = ({ metadata }: Secret) =>
   metadata.ownerReferences?.some(({ kind }) => kind === Cluster.kind || kind === KubeadmControlPlane.kind);
 
-async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
-  const { objects, clock } = pass;
+async function reconcile(object: Cluster, ctx: ReconcileContext): Promise<Outcome> {
+  const { objects, clock } = ctx;
   const { controlPlaneRef } = object.spec;
   const address = addressOf(object.spec);
   if (!address || (controlPlaneRef && controlPlaneRef.kind !== KubeadmControlPlane.kind)) return done;
@@ -78,7 +78,7 @@ async function reconcile(object: Cluster, pass: Pass): Promise<Outcome> {
   const data = { value: encode(kubeconfigFor(cluster.name, address, authority, admin)) };
   if (existing) {
     await objects.patch(Secret, existing, { data });
-    await pass.event({ type: "Normal", reason: "KubeconfigRenewed", message: `Renewed ${existing.metadata.name}` });
+    await ctx.event({ type: "Normal", reason: "KubeconfigRenewed", message: `Renewed ${existing.metadata.name}` });
   } else await objects.create(Secret, clusterSecret(cluster, "kubeconfig", data));
   return wait(DAY_MS);
 }

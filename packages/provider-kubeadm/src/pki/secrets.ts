@@ -1,8 +1,8 @@
 // The cluster's authorities and keys, in the Secrets in which Cluster API keeps them.
 
 import { createHash, createPrivateKey, createPublicKey, X509Certificate } from "node:crypto";
-import { type ClusterFacts, type Draft, Label, type Objects, Secret, secretBytes } from "@ironherd/core";
 import type { KeyPair } from "@ironherd/core/pki";
+import { type ClusterFacts, type Draft, Label, type Client, Secret, secretBytes } from "@ironherd/core/provider";
 import type { ClusterConfiguration } from "../api/kubeadm.ts";
 
 /** In PEM. The key is empty where only its owner has it. */
@@ -43,7 +43,7 @@ export function keyPairIn(secret: Secret): KeyPair {
   throw new Error(`The Secret ${secret.metadata.name} needs a tls.crt in PEM, and its tls.key must belong to that`);
 }
 
-export async function readKeyPair(objects: Objects, cluster: ClusterFacts, purpose: Purpose): Promise<KeyPair> {
+export async function readKeyPair(objects: Client, cluster: ClusterFacts, purpose: Purpose): Promise<KeyPair> {
   const ref = secretRef(cluster, purpose);
   const secret = await objects.get(Secret, ref);
   if (!secret) throw new Error(`The Secret ${ref.name} does not exist`);
@@ -60,7 +60,7 @@ const AUTHORITIES = { ca: "kubernetes", etcd: "etcd-ca", proxy: "front-proxy-ca"
 
 /** Makes what the user has not brought. Only for a cluster that has not started: it would trust no new authority. */
 export async function ensureKeyPairs(
-  objects: Objects,
+  objects: Client,
   cluster: ClusterFacts,
   settings: ClusterConfiguration,
   now: number,

@@ -8,7 +8,7 @@ import {
   type Problem,
   reversible,
   unsupported,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import { invert, inverted, machineConversion, machineSpec } from "./machine.ts";
 import { address, cidr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";

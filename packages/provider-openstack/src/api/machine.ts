@@ -5,7 +5,7 @@ import {
   defineTemplate,
   reversible,
   unsupported,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import { address, byIdOr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";
 import { portsTransition } from "./transitions.ts";

@@ -1,4 +1,4 @@
-import { Annotation, type Manifest, type Reference, Secret, secretBytes } from "@ironherd/core";
+import { Annotation, type Manifest, type Reference, Secret, secretBytes } from "@ironherd/core/provider";
 import { parseCloudsYaml } from "../client/clouds-yaml.ts";
 import type { Launch } from "../machine/launch.ts";
 import { OpenStackClusterIdentity } from "./cluster.ts";

@@ -1,6 +1,6 @@
 // The edits to an OpenStackCluster and an OpenStackMachine that are refused.
 
-import { digest, type Kind } from "@ironherd/core";
+import { digest, type Kind } from "@ironherd/core/provider";
 import type { ClusterView } from "./cluster.ts";
 import type { OpenStackMachineSpec } from "./machine.ts";
 

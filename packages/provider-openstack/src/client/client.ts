@@ -1,4 +1,4 @@
-import { digest, type Host, isProviderError, ProviderError } from "@ironherd/core";
+import { digest, type ProviderEnvironment, isProviderError, ProviderError } from "@ironherd/core/provider";
 import type { Credentials } from "./clouds-yaml.ts";
 import { pause, type Reply, type Request, Transport } from "./http.ts";
 import { secretOf, type Service, signIn, type Token } from "./keystone.ts";
@@ -12,13 +12,13 @@ const UNUSED_MS = 3_600_000;
 
 /** Everything that is kept for one set of credentials. A rotated Secret gets another. */
 export class Session {
-  readonly host: Host;
+  readonly host: ProviderEnvironment;
   readonly #credentials: Credentials;
   readonly #transport: Transport;
   readonly #recalled = new Map<string, { value: Promise<unknown>; until: number }>();
   usedAt = 0;
 
-  constructor(credentials: Credentials, host: Host) {
+  constructor(credentials: Credentials, host: ProviderEnvironment) {
     this.host = host;
     this.#credentials = credentials;
     this.#transport = new Transport(credentials, host.clock);
@@ -95,7 +95,7 @@ export class Session {
 }
 
 /** For `host.once`. */
-export function sessions(host: Host) {
+export function sessions(host: ProviderEnvironment) {
   const open = new Map<string, Session>();
   return (credentials: Credentials) => {
     const [key, now] = [digest(credentials, 64), host.clock.now()];

@@ -1,4 +1,4 @@
-import { type Context, type Environment, ProviderError, type Timing } from "@ironherd/core";
+import { type Context, type Environment, ProviderError, type Timing } from "@ironherd/core/provider";
 import type { IdentityRef } from "../api/references.ts";
 import { type Session, sessions } from "./client.ts";
 import { readCredentials } from "./credentials.ts";

@@ -1,7 +1,7 @@
 // Reads one cloud of a clouds.yaml. It is a tenant's data: nothing in it names a file that is read or a command that
 // is run, and no error quotes it.
 
-import { decodeText, messageOf, parseYamlDocument, ProviderError } from "@ironherd/core";
+import { decodeText, messageOf, parseYamlDocument, ProviderError } from "@ironherd/core/provider";
 
 export type Domain = { id: string } | { name: string };
 export type Named = { id: string } | { name: string; domain: Domain };

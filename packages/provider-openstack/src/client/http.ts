@@ -2,7 +2,7 @@
 
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
-import { type Clock, messageOf, ProviderError, type ProviderFailure, withTimeout } from "@ironherd/core";
+import { type Clock, messageOf, ProviderError, type ProviderFailure, withTimeout } from "@ironherd/core/provider";
 import axios from "axios";
 import { CACERT_REMEDY, type Credentials } from "./clouds-yaml.ts";
 

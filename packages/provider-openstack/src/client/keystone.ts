@@ -1,6 +1,6 @@
 // Signing in, and the catalog.
 
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import type { Auth, Credentials } from "./clouds-yaml.ts";
 import { complaintIn, failure, type Transport } from "./http.ts";
 

@@ -1,4 +1,4 @@
-import { digest } from "@ironherd/core";
+import { digest } from "@ironherd/core/provider";
 import type { ClusterStatus, OpenStackClusterSpec } from "../api/cluster.ts";
 import { FloatingIPs, Groups, Ports, type Server, Servers, titleOf, Volumes } from "../client/resources.ts";
 import { heritageOf } from "../heritage.ts";

@@ -4,9 +4,9 @@ import {
   type ClusterProgress,
   type FailureDomain,
   type FleetContext,
-  type MarkedResource,
+  type TaggedResource,
   ProviderError,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import {
   apiPorts,
   type ClusterStatus,
@@ -127,7 +127,7 @@ export async function connect(context: ClusterContext): Promise<ClusterDriver<Op
   };
 }
 
-export async function list(context: FleetContext): Promise<MarkedResource[]> {
+export async function list(context: FleetContext): Promise<TaggedResource[]> {
   const cloud = await fleetCloud(context);
   const project = { project_id: cloud.token.projectID };
   const named = <T extends Resource>(

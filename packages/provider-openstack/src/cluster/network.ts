@@ -1,4 +1,4 @@
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import type { ClusterStatus, OpenStackClusterSpec } from "../api/cluster.ts";
 import type { Cloud } from "../client/cloud.ts";
 import {

@@ -1,6 +1,6 @@
 // Which of the project's resources are one cluster's.
 
-import { type ClusterContext, ProviderError } from "@ironherd/core";
+import { type ClusterContext, ProviderError } from "@ironherd/core/provider";
 import { type ClusterView, viewOf, wantsBalancer } from "../api/cluster.ts";
 import type { Cloud } from "../client/cloud.ts";
 import {

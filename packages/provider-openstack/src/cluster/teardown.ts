@@ -1,6 +1,6 @@
 // Deletion needs none of the inputs of creation, and goes from what uses to what is used.
 
-import { ProviderError } from "@ironherd/core";
+import { ProviderError } from "@ironherd/core/provider";
 import {
   Balancers,
   type Collection,

@@ -6,9 +6,9 @@ import {
   isExternallyManaged,
   type MachineContext,
   type MachineDriver,
-  type Objects,
+  type Client,
   ProviderError,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import { viewOf } from "../api/cluster.ts";
 import type { OpenStackMachineSpec } from "../api/machine.ts";
 import { openCloud } from "../client/cloud.ts";
@@ -35,7 +35,7 @@ type Stored = Partial<OpenStackMachineSpec> | undefined;
 /** As upstream, a region is spelt out only where the machine's own identityRef has one. */
 const providerIDFor = (spec: unknown, id: string) => `openstack://${(spec as Stored)?.identityRef?.region ?? ""}/${id}`;
 
-export async function inheritedID(object: ContractObject, objects: Objects): Promise<string | undefined> {
+export async function inheritedID(object: ContractObject, objects: Client): Promise<string | undefined> {
   const { serverID } = await heritageOf(objects, object);
   return serverID && providerIDFor(object.spec, serverID);
 }

@@ -1,7 +1,7 @@
 // How the API server's address comes to lead to a control-plane machine, and ceases to.
 
 import { isIP } from "node:net";
-import { isDeleting, Label, Machine, type MachineContext, ProviderError } from "@ironherd/core";
+import { isDeleting, Label, Machine, type MachineContext, ProviderError } from "@ironherd/core/provider";
 import { apiPorts, type ClusterView, wantsBalancer, wantsFloatingIP } from "../api/cluster.ts";
 import type { Cloud } from "../client/cloud.ts";
 import { FloatingIPs, membersOf, type Port, Ports } from "../client/resources.ts";

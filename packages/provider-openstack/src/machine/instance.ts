@@ -1,4 +1,4 @@
-import { type Address, type Instance, ProviderError } from "@ironherd/core";
+import { type Address, type Instance, ProviderError } from "@ironherd/core/provider";
 import { scrub } from "../client/http.ts";
 import type { Server } from "../client/resources.ts";
 import { identityOn } from "../marks.ts";

@@ -1,7 +1,7 @@
 // Settles what a server is made from, before anything is made.
 
 import { gzipSync } from "node:zlib";
-import { type BootstrapData, ProviderError } from "@ironherd/core";
+import { type BootstrapData, ProviderError } from "@ironherd/core/provider";
 import type { ClusterView } from "../api/cluster.ts";
 import type { OpenStackMachineSpec, PortSpec } from "../api/machine.ts";
 import type { IdentityRef, NeutronRef } from "../api/references.ts";

@@ -1,6 +1,6 @@
 // A server's life, for machines and the bastion alike.
 
-import { batch, type Host, ProviderError } from "@ironherd/core";
+import { batch, type ProviderEnvironment, ProviderError } from "@ironherd/core/provider";
 import { type Cloud, pathOf } from "../client/cloud.ts";
 import { Ports, type Server, Servers } from "../client/resources.ts";
 import { clusterMarkOf, distinct, identityOn, marked, markOf } from "../marks.ts";
@@ -12,7 +12,7 @@ import { prepareDisks, removeVolumes } from "./volumes.ts";
 const BATCH = { idleMs: 50, maxMs: 500, maxItems: 100 };
 
 /** For `host.once`: one batch for each set of credentials and the project that they lead to. */
-function searches({ clock }: Host) {
+function searches({ clock }: ProviderEnvironment) {
   const bySession = new WeakMap<object, Map<string, (identity: string, signal: AbortSignal) => Promise<Server[]>>>();
   return (cloud: Cloud) => {
     const byAccount = bySession.get(cloud.session) ?? new Map<string, never>();

@@ -1,6 +1,6 @@
 // Volumes are made here and not by Nova, whose own would carry no mark and outlive a failed build.
 
-import { digest, ProviderError } from "@ironherd/core";
+import { digest, ProviderError } from "@ironherd/core/provider";
 import type { Cloud } from "../client/cloud.ts";
 import { type Shape, titleOf, Volumes } from "../client/resources.ts";
 import { MARK, oldestFirst } from "../marks.ts";

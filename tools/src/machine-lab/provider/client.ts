@@ -1,6 +1,6 @@
 // The lab's service, as the provider sees it. Every call answers with all that the lab then holds.
 
-import { type Context, ProviderError } from "@ironherd/core";
+import { type Context, ProviderError } from "@ironherd/core/provider";
 import * as z from "zod";
 
 export interface LabMachine {

@@ -11,7 +11,7 @@ import {
   type MachineContext,
   type MachineDriver,
   ProviderError,
-} from "@ironherd/core";
+} from "@ironherd/core/provider";
 import * as z from "zod";
 import { clientFor, type LabMachine, nameIn, providerIDOf } from "./client.ts";
 

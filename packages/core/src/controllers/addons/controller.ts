@@ -15,7 +15,7 @@ import { beside, byName, compareText, isDeleting, keyOf, ownedBy, ownerOf, times
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
 import { conditionsOf } from "../../reconciler/status.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { pauseOf, readCluster } from "../../sdk/context.ts";
 import type { Workloads } from "../shared/workloads.ts";
@@ -33,7 +33,7 @@ function recordsIn(binding: ClusterResourceSetBinding | undefined, cluster: Clus
   return new Map(entries.map(({ clusterResourceSetName, resources = [] }) => [clusterResourceSetName, resources]));
 }
 
-async function saveRecords({ objects }: Pass, cluster: Cluster, records: Records): Promise<void> {
+async function saveRecords({ objects }: ReconcileContext, cluster: Cluster, records: Records): Promise<void> {
   const binding = await objects.get(ClusterResourceSetBinding, cluster.metadata);
   const bindings = [...records].map(([clusterResourceSetName, resources]) => ({ clusterResourceSetName, resources }));
   const metadata = { ...beside(cluster, cluster.metadata.name), ownerReferences: [ownedBy(cluster)] };
@@ -54,10 +54,10 @@ export class AddonController implements Controller<Cluster> {
     this.#workloads = workloads;
   }
 
-  async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
-    const { objects } = pass;
+  async reconcile(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
+    const { objects } = ctx;
     const facts = await readCluster(objects, cluster, cluster.metadata.name);
-    if (!facts || facts.deleting || pauseOf(cluster, facts) || !(await pass.types.resolve(ClusterResourceSet)))
+    if (!facts || facts.deleting || pauseOf(cluster, facts) || !(await ctx.types.resolve(ClusterResourceSet)))
       return done;
     const all = await objects.select(ClusterResourceSet, inNamespace, beside(cluster, EVERYTHING));
     // Cluster API leaves this finalizer on the sets that it has seen.
@@ -70,12 +70,12 @@ export class AddonController implements Controller<Cluster> {
     for (const name of records.keys()) if (!all.some(({ metadata }) => metadata.name === name)) records.delete(name);
     const lacks = new Map<string, string>();
     for (const set of chosen) {
-      const lack = refusalOf(ClusterResourceSet, set) ?? (await this.#apply(pass, cluster, set, records));
+      const lack = refusalOf(ClusterResourceSet, set) ?? (await this.#apply(ctx, cluster, set, records));
       if (lack) lacks.set(set.metadata.uid, `Cluster ${facts.name}: ${lack}`);
     }
-    await saveRecords(pass, cluster, records);
+    await saveRecords(ctx, cluster, records);
     this.#lacks.set(keyOf(cluster.metadata), lacks);
-    for (const set of chosen) await this.#report(pass, set);
+    for (const set of chosen) await this.#report(ctx, set);
     return lacks.size > 0 ? wait(RETRY_MS) : done;
   }
 
@@ -84,10 +84,15 @@ export class AddonController implements Controller<Cluster> {
   }
 
   /** Adds to the records what it has applied, and returns the first failure. */
-  async #apply(pass: Pass, cluster: Cluster, set: ClusterResourceSet, records: Records): Promise<string | undefined> {
+  async #apply(
+    ctx: ReconcileContext,
+    cluster: Cluster,
+    set: ClusterResourceSet,
+    records: Records,
+  ): Promise<string | undefined> {
     const { resources = [], strategy } = validateSpec(ClusterResourceSet, set).value ?? {};
     const overwrite = strategy === "Reconcile";
-    const workload = this.#workloads.of(pass, cluster.metadata);
+    const workload = this.#workloads.of(ctx, cluster.metadata);
     const given = new Map(records.get(set.metadata.name)?.map((record) => [`${record.kind} ${record.name}`, record]));
     const failures: string[] = [];
     for (const { kind, name } of resources) {
@@ -95,15 +100,15 @@ export class AddonController implements Controller<Cluster> {
       const earlier = given.get(title);
       if (earlier?.applied && !overwrite) continue;
       try {
-        const resource = await readResource(pass.objects, kind, beside(set, name));
+        const resource = await readResource(ctx.objects, kind, beside(set, name));
         const { hash } = resource;
         if (earlier?.applied && earlier.hash === hash) continue;
         if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
-        await assertApiService(workload.store, pass.signal);
+        await assertApiService(workload.store, ctx.signal);
         // A change that fails halfway must not pass for applied when it is taken back.
         given.set(title, { kind, name, applied: false });
-        await deliver(resource, { store: workload.store, overwrite, signal: pass.signal });
-        given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(pass.clock.now()) });
+        await deliver(resource, { store: workload.store, overwrite, signal: ctx.signal });
+        given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(ctx.clock.now()) });
       } catch (error) {
         failures.push(`${title}: ${messageOf(error)}`);
       }
@@ -112,14 +117,14 @@ export class AddonController implements Controller<Cluster> {
     return failures[0];
   }
 
-  async #report(pass: Pass, set: ClusterResourceSet): Promise<void> {
+  async #report(ctx: ReconcileContext, set: ClusterResourceSet): Promise<void> {
     const lacks = [...this.#lacks.values()].flatMap((bySet) => bySet.get(set.metadata.uid) ?? []);
     const [lack] = lacks.toSorted(compareText);
-    const conditions = conditionsOf(pass, set, {
+    const conditions = conditionsOf(ctx, set, {
       ResourcesApplied: lack ? no("NotApplied", lack) : yes("Applied"),
       SpecAccepted: acceptance(refusalOf(ClusterResourceSet, set)),
     });
     const observedGeneration = set.metadata.generation;
-    await pass.objects.setStatus(ClusterResourceSet, set, { ...set.status, observedGeneration, conditions });
+    await ctx.objects.setStatus(ClusterResourceSet, set, { ...set.status, observedGeneration, conditions });
   }
 }

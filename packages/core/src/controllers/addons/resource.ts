@@ -10,7 +10,7 @@ import { Limit } from "../../api/limits.ts";
 import { type Finding, formatFinding, parseSource, type Source } from "../../api/manifest/documents.ts";
 import { compareText, type ObjectRef, titleOf, typeOf } from "../../api/object.ts";
 import { assertFewTokens } from "../../api/yaml.ts";
-import type { Objects } from "../../runtime/client.ts";
+import type { Client } from "../../runtime/client.ts";
 import { ignoring } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
 
@@ -38,7 +38,7 @@ export class Resource {
 
 const resources = new WeakMap<object, Resource>();
 
-export async function readResource(objects: Objects, kind: ResourceRecord["kind"], ref: ObjectRef): Promise<Resource> {
+export async function readResource(objects: Client, kind: ResourceRecord["kind"], ref: ObjectRef): Promise<Resource> {
   const isSecret = kind === "Secret";
   const found: (Secret & ConfigMap) | undefined = await objects.get(isSecret ? Secret : ConfigMap, ref);
   if (!found) throw new Error("it does not exist");

@@ -1,6 +1,6 @@
 // Drives any bootstrap actuator: the provider says what the data is, and this keeps it in a Secret.
 
-import { acceptance, no, type Verdict, yes } from "../../api/conditions.ts";
+import { acceptance, no, type ConditionUpdate, yes } from "../../api/conditions.ts";
 import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
@@ -8,13 +8,13 @@ import { CLUSTER_SECRET, Label } from "../../api/names.ts";
 import { beside, controlledBy, controllerOf, isDeleting, labelOf } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "../../sdk/bootstrap.ts";
-import type { ClusterFacts, Host } from "../../sdk/context.ts";
+import type { ClusterFacts, ProviderEnvironment } from "../../sdk/context.ts";
 import type { Reach } from "../../sdk/workload.ts";
 import { isStoreError } from "../../store/errors.ts";
-import { readSurroundings } from "../infra-machine/owners.ts";
+import { readOwners } from "../infra-machine/owners.ts";
 import { asInfraKind, type InfraKind } from "../shared/infra-status.ts";
 
 const RETRY_MS = 5_000;
@@ -46,10 +46,10 @@ export class BootstrapController implements Controller<ContractObject> {
   readonly name: string;
   readonly type: InfraKind;
   readonly #actuator: BootstrapActuator;
-  readonly #host: Host;
+  readonly #host: ProviderEnvironment;
   readonly #reach: Reach;
 
-  constructor(actuator: BootstrapActuator, host: Host, reach: Reach) {
+  constructor(actuator: BootstrapActuator, host: ProviderEnvironment, reach: Reach) {
     this.name = actuator.kind.kind.toLowerCase();
     this.type = asInfraKind(actuator.kind);
     this.#actuator = actuator;
@@ -57,25 +57,25 @@ export class BootstrapController implements Controller<ContractObject> {
     this.#reach = reach;
   }
 
-  async reconcile(config: ContractObject, pass: Pass): Promise<Outcome> {
-    const { owner, cluster, pause } = await readSurroundings(pass, config);
-    if (pause) return acknowledgePause(pass, this.type, config, pause);
+  async reconcile(config: ContractObject, ctx: ReconcileContext): Promise<Outcome> {
+    const { owner, cluster, pause } = await readOwners(ctx, config);
+    if (pause) return acknowledgePause(ctx, this.type, config, pause);
     if (isDeleting(config) || owner?.deleting || cluster?.deleting) return done;
-    if (!owner || !cluster) return this.#report(pass, config, no("WaitingForMachine", "No Machine owns this yet"));
+    if (!owner || !cluster) return this.#report(ctx, config, no("WaitingForMachine", "No Machine owns this yet"));
 
     // The Machine's spec remembers where a restore has lost the status.
     const handedOver = dataSecretOf(config) !== undefined || owner.dataSecretName === config.metadata.name;
     if (owner.facts.joined && handedOver) {
       // A config without a status has been restored, and so has its Secret.
-      if (dataSecretOf(config) === undefined) await fetchSecret({ objects: pass.objects, cluster }, config);
-      return this.#report(pass, config, yes("Ready"));
+      if (dataSecretOf(config) === undefined) await fetchSecret({ objects: ctx.objects, cluster }, config);
+      return this.#report(ctx, config, yes("Ready"));
     }
     const refusal = handedOver ? undefined : refusalOf(this.#actuator.kind, config);
-    if (refusal) return this.#report(pass, config, no("InvalidSpec", refusal));
+    if (refusal) return this.#report(ctx, config, no("InvalidSpec", refusal));
 
-    const { objects, log, signal, clock } = pass;
-    const workload = () => this.#reach.workloadOf(pass, cluster);
-    const cloud = () => this.#reach.cloudOf(pass, cluster);
+    const { objects, log, signal, clock } = ctx;
+    const workload = () => this.#reach.workloadOf(ctx, cluster);
+    const cloud = () => this.#reach.cloudOf(ctx, cluster);
     const context = { host: this.#host, objects, log, signal, clock, cluster, machine: owner.facts, workload, cloud };
     const result = await this.#provide(config, context, handedOver).catch((error: unknown) => {
       if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
@@ -83,10 +83,10 @@ export class BootstrapController implements Controller<ContractObject> {
     });
     if ("waitingFor" in result) {
       const lapse = `Its credential cannot be renewed. ${result.waitingFor}`;
-      await this.#report(pass, config, handedOver ? yes("Ready", lapse) : no("NotReady", result.waitingFor));
+      await this.#report(ctx, config, handedOver ? yes("Ready", lapse) : no("NotReady", result.waitingFor));
       return wait(RETRY_MS);
     }
-    await this.#report(pass, config, yes("Ready"));
+    await this.#report(ctx, config, yes("Ready"));
     return result.againInMs === undefined ? done : wait(result.againInMs);
   }
 
@@ -110,14 +110,14 @@ export class BootstrapController implements Controller<ContractObject> {
     return "waitingFor" in data ? data : objects.create(Secret, secretFor(config, cluster, data));
   }
 
-  async #report(pass: Pass, config: ContractObject, Ready: Verdict): Promise<Outcome> {
+  async #report(ctx: ReconcileContext, config: ContractObject, Ready: ConditionUpdate): Promise<Outcome> {
     const SpecAccepted = acceptance(refusalOf(this.#actuator.kind, config));
     const created = { initialization: { dataSecretCreated: true }, dataSecretName: config.metadata.name };
-    await pass.objects.setStatus(this.type, config, {
+    await ctx.objects.setStatus(this.type, config, {
       ...(Ready.status === "True" && created),
       ...config.status,
       observedGeneration: config.metadata.generation,
-      conditions: conditionsOf(pass, config, { Ready, SpecAccepted, Paused: NOT_PAUSED }),
+      conditions: conditionsOf(ctx, config, { Ready, SpecAccepted, Paused: NOT_PAUSED }),
     });
     return done;
   }

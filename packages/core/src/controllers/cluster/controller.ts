@@ -12,25 +12,25 @@ import { byCluster } from "../../reconciler/indexes.ts";
 import { recover } from "../../reconciler/recovery.ts";
 import { acknowledgePause, StatusPacer } from "../../reconciler/status.ts";
 import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
 import { holdOf, readCluster } from "../../sdk/context.ts";
 import { isActuator } from "../../sdk/control-plane.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { awaitedMachines } from "../shared/machine-counts.ts";
-import { claimPart, farewellOf, readPart, removePart } from "../shared/parts.ts";
+import { claimPart, deletionMessageOf, readPart, removePart } from "../shared/parts.ts";
 import { deleteDependants } from "../shared/pool.ts";
 import type { Workloads } from "../shared/workloads.ts";
 import { claimLeftovers } from "./leftovers.ts";
 import { type ClusterMembers, clusterStatus, standsAlone } from "./status.ts";
 
-async function membersOf(pass: Pass, cluster: Cluster): Promise<ClusterMembers> {
-  const { objects } = pass;
+async function membersOf(ctx: ReconcileContext, cluster: Cluster): Promise<ClusterMembers> {
+  const { objects } = ctx;
   const { infrastructureRef, controlPlaneRef } = cluster.spec;
   const [infra, controlPlane] = await Promise.all(
     [infrastructureRef, controlPlaneRef].map(async (ref) => {
-      const part = ref && (await readPart(pass, cluster, ref));
-      return part && !isDeleting(cluster) ? claimPart(pass, cluster, cluster.metadata.name, part) : part;
+      const part = ref && (await readPart(ctx, cluster, ref));
+      return part && !isDeleting(cluster) ? claimPart(ctx, cluster, cluster.metadata.name, part) : part;
     }),
   );
   return {
@@ -43,15 +43,15 @@ async function membersOf(pass: Pass, cluster: Cluster): Promise<ClusterMembers> 
 }
 
 /** That no Machine is left lets the infrastructure go, and then the Cluster: too much to take from a watch. */
-async function remainingMembersOf(pass: Pass, cluster: Cluster): Promise<ClusterMembers> {
-  const members = await membersOf(pass, cluster);
+async function remainingMembersOf(ctx: ReconcileContext, cluster: Cluster): Promise<ClusterMembers> {
+  const members = await membersOf(ctx, cluster);
   const { infra, deployments, sets, machines } = members;
   const waiting = deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object));
   if (waiting) return members;
   const types: ResourceType[] = [MachineDeployment, MachineSet, Machine];
-  if (await pass.types.resolve(MachineHealthCheck)) types.push(MachineHealthCheck);
-  for (const type of types) await pass.objects.fetchAll(type, { namespace: cluster.metadata.namespace });
-  return membersOf(pass, cluster);
+  if (await ctx.types.resolve(MachineHealthCheck)) types.push(MachineHealthCheck);
+  for (const type of types) await ctx.objects.fetchAll(type, { namespace: cluster.metadata.namespace });
+  return membersOf(ctx, cluster);
 }
 
 /** An owner that was removed by force can leave a dependant that the embedded store never collects. */
@@ -61,7 +61,7 @@ const lacksOwnerAmong =
     standsAlone(object) || (controllerOf(object)?.kind === kind && owners.length === 0);
 
 /** A control plane that went without its finalizer has left its hook on its Machines, and nobody else takes it off. */
-function withoutControlPlaneHooks({ objects }: Pass, registry: Registry, machines: readonly Machine[]) {
+function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: Registry, machines: readonly Machine[]) {
   const actuators = registry.providers.map(({ controlPlane }) => controlPlane).filter(isActuator);
   const annotations = Object.fromEntries(actuators.map(({ hook }) => [hook, null]));
   return Promise.all(machines.map((machine) => objects.patch(Machine, machine, { metadata: { annotations } })));
@@ -69,30 +69,26 @@ function withoutControlPlaneHooks({ objects }: Pass, registry: Registry, machine
 
 /** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
 async function dismantle(
-  pass: Pass,
+  ctx: ReconcileContext,
   registry: Registry,
   cluster: Cluster,
   members: ClusterMembers,
 ): Promise<string | undefined> {
   const { infra, controlPlane, deployments, sets, machines } = members;
-  await claimLeftovers(pass, cluster, [
-    ...deployments,
-    ...sets,
-    ...(controlPlane?.object ? [controlPlane.object] : []),
-  ]);
+  await claimLeftovers(ctx, cluster, [...deployments, ...sets, ...(controlPlane?.object ? [controlPlane.object] : [])]);
   const workers = machines.filter((machine) => !isControlPlane(machine));
-  await deleteDependants(pass, cluster, MachineDeployment, deployments);
+  await deleteDependants(ctx, cluster, MachineDeployment, deployments);
   const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
-  await deleteDependants(pass, cluster, MachineSet, sets.filter(lacksOwnerAmong(deployments, MachineDeployment)));
-  await deleteDependants(pass, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
+  await deleteDependants(ctx, cluster, MachineSet, sets.filter(lacksOwnerAmong(deployments, MachineDeployment)));
+  await deleteDependants(ctx, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
   if (workers.length > 0) return awaitedMachines(workers);
   if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
 
-  if (controlPlane && !(await removePart(pass, cluster, controlPlane))) return farewellOf(controlPlane);
-  const released = controlPlane ? await withoutControlPlaneHooks(pass, registry, machines) : machines;
-  await deleteDependants(pass, cluster, Machine, released);
+  if (controlPlane && !(await removePart(ctx, cluster, controlPlane))) return deletionMessageOf(controlPlane);
+  const released = controlPlane ? await withoutControlPlaneHooks(ctx, registry, machines) : machines;
+  await deleteDependants(ctx, cluster, Machine, released);
   if (machines.length > 0) return awaitedMachines(machines);
-  return infra && !(await removePart(pass, cluster, infra)) ? farewellOf(infra) : undefined;
+  return infra && !(await removePart(ctx, cluster, infra)) ? deletionMessageOf(infra) : undefined;
 }
 
 export class ClusterController implements Controller<Cluster> {
@@ -108,42 +104,42 @@ export class ClusterController implements Controller<Cluster> {
     this.#workloads = workloads;
   }
 
-  async reconcile(stored: Cluster, pass: Pass): Promise<Outcome> {
-    const pause = holdOf(stored, await readCluster(pass.objects, stored, stored.metadata.name));
-    if (pause) return acknowledgePause(pass, Cluster, stored, pause);
-    const cluster = await recover(pass.objects, Cluster, stored);
-    if (isDeleting(cluster)) return this.#delete(pass, cluster);
+  async reconcile(stored: Cluster, ctx: ReconcileContext): Promise<Outcome> {
+    const pause = holdOf(stored, await readCluster(ctx.objects, stored, stored.metadata.name));
+    if (pause) return acknowledgePause(ctx, Cluster, stored, pause);
+    const cluster = await recover(ctx.objects, Cluster, stored);
+    if (isDeleting(cluster)) return this.#delete(ctx, cluster);
 
-    const claimed = await pass.objects.patch(Cluster, cluster, {
+    const claimed = await ctx.objects.patch(Cluster, cluster, {
       metadata: {
         finalizers: withFinalizer(cluster, Finalizer.cluster),
         annotations: { [Annotation.identity]: identityOf(cluster) ?? newIdentity(cluster) },
       },
     });
-    const members = await membersOf(pass, claimed);
+    const members = await membersOf(ctx, claimed);
     const controlPlaneEndpoint = [claimed, members.infra?.object, members.controlPlane?.object]
       .map(endpointOf)
       .find(Boolean);
-    return this.#report(pass, await pass.objects.patch(Cluster, claimed, { spec: { controlPlaneEndpoint } }), members);
+    return this.#report(ctx, await ctx.objects.patch(Cluster, claimed, { spec: { controlPlaneEndpoint } }), members);
   }
 
   forget(key: string): void {
     this.#pacer.forget(key);
   }
 
-  async #delete(pass: Pass, cluster: Cluster): Promise<Outcome> {
+  async #delete(ctx: ReconcileContext, cluster: Cluster): Promise<Outcome> {
     if (!hasFinalizer(cluster, Finalizer.cluster)) return done;
-    const members = await remainingMembersOf(pass, cluster);
-    const waitingFor = await dismantle(pass, this.#registry, cluster, members);
-    if (waitingFor) return this.#report(pass, cluster, members, waitingFor);
-    await pass.objects.release(Cluster, cluster, Finalizer.cluster);
+    const members = await remainingMembersOf(ctx, cluster);
+    const waitingFor = await dismantle(ctx, this.#registry, cluster, members);
+    if (waitingFor) return this.#report(ctx, cluster, members, waitingFor);
+    await ctx.objects.release(Cluster, cluster, Finalizer.cluster);
     return done;
   }
 
-  #report(pass: Pass, cluster: Cluster, members: ClusterMembers, deleting?: string): Promise<Outcome> {
-    const workload = this.#workloads.of(pass, cluster.metadata);
+  #report(ctx: ReconcileContext, cluster: Cluster, members: ClusterMembers, deleting?: string): Promise<Outcome> {
+    const workload = this.#workloads.of(ctx, cluster.metadata);
     const refusal = this.#registry.refusalOf(cluster) ?? this.#registry.refusalOf(members.infra?.object);
-    const status = clusterStatus(cluster, { ...members, workload, refusal, deleting }, pass.clock.now());
-    return this.#pacer.write(pass, Cluster, cluster, status);
+    const status = clusterStatus(cluster, { ...members, workload, refusal, deleting }, ctx.clock.now());
+    return this.#pacer.write(ctx, Cluster, cluster, status);
   }
 }

@@ -8,7 +8,7 @@ import { beside, hasFinalizer, type KubeObject, ownedBy, type ResourceType } fro
 import { reference } from "../../api/schema.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
 import { typeOfReferenced } from "../../reconciler/references.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { withOwner } from "../shared/pool.ts";
 
 const TEMPLATE_PATHS = [
@@ -21,9 +21,13 @@ const TEMPLATE_PATHS = [
  * Makes a Cluster that is being deleted an owner of its health checks, and of the templates of its pools and control
  * plane. Their own controllers may not have come that far.
  */
-export async function claimLeftovers(pass: Pass, cluster: Cluster, users: readonly KubeObject[]): Promise<void> {
+export async function claimLeftovers(
+  ctx: ReconcileContext,
+  cluster: Cluster,
+  users: readonly KubeObject[],
+): Promise<void> {
   if (hasFinalizer(cluster, Finalizer.orphan)) return;
-  const { objects } = pass;
+  const { objects } = ctx;
   const claim = (type: ResourceType, object: KubeObject) =>
     objects.patch(type, object, { metadata: { ownerReferences: withOwner(object, ownedBy(cluster)) } });
 
@@ -34,12 +38,12 @@ export async function claimLeftovers(pass: Pass, cluster: Cluster, users: readon
     refs.filter(({ kind }) => kind.endsWith("Template")).map((ref) => [`${ref.kind} ${ref.name}`, ref]),
   );
   for (const ref of templates.values()) {
-    const type = await typeOfReferenced(pass, ref);
+    const type = await typeOfReferenced(ctx, ref);
     // The pool that names it may be gone before a watch that lags has brought it.
     const template = type && (await objects.fetch(type, beside(cluster, ref.name)));
     if (template) await claim(type, template);
   }
-  if (!(await pass.types.resolve(MachineHealthCheck))) return;
+  if (!(await ctx.types.resolve(MachineHealthCheck))) return;
   for (const check of await objects.select(MachineHealthCheck, byCluster, cluster.metadata))
     await claim(MachineHealthCheck, check);
 }

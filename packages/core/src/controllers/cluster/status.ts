@@ -5,11 +5,11 @@ import {
   allOf,
   conditionOf,
   flag,
-  gateVerdicts,
+  gateConditions,
   no,
-  type Verdict,
-  verdictOf,
-  withVerdicts,
+  type ConditionUpdate,
+  updateFrom,
+  withConditions,
   yes,
 } from "../../api/conditions.ts";
 import {
@@ -53,7 +53,7 @@ type Status = NonNullable<Cluster["status"]>;
 
 export const standsAlone = (object: KubeObject) => controllerOf(object) === undefined;
 
-function infrastructureVerdict(infra: Part | undefined): Verdict {
+function infrastructureCondition(infra: Part | undefined): ConditionUpdate {
   if (!infra) return yes("Ready");
   if (!infra.object || !isExternallyManaged(infra.object)) return readinessOf(infra, isProvisioned);
   if (isProvisioned(infra.object)) return yes("Ready");
@@ -61,14 +61,14 @@ function infrastructureVerdict(infra: Part | undefined): Verdict {
   return no("NotReady", `${titleOfPart(infra)} is managed by someone else, who has to ${remedy}`);
 }
 
-function probeVerdict(cluster: Cluster, workload: Workload): Verdict {
+function probeCondition(cluster: Cluster, workload: Workload): ConditionUpdate {
   if (workload.state === "connected") return yes("ProbeSucceeded");
   if (workload.state === "disconnected") return no("ProbeFailed", `Cannot reach the cluster: ${workload.reason}`);
-  return verdictOf(conditionOf(cluster, "RemoteConnectionProbe")) ?? no("Connecting", "Connecting to the cluster");
+  return updateFrom(conditionOf(cluster, "RemoteConnectionProbe")) ?? no("Connecting", "Connecting to the cluster");
 }
 
 /** With neither a control plane object nor Machines for one, it runs elsewhere, and an answer is all the proof there is. */
-function controlPlaneVerdicts(part: Part | undefined, machines: readonly Machine[], probe: Verdict) {
+function controlPlaneConditions(part: Part | undefined, machines: readonly Machine[], probe: ConditionUpdate) {
   if (part) {
     const initialized = part.object !== undefined && isControlPlaneInitialized(part.object);
     return { initialized, available: readinessOf(part, isControlPlaneInitialized, "Available") };
@@ -82,12 +82,12 @@ function controlPlaneVerdicts(part: Part | undefined, machines: readonly Machine
   };
 }
 
-function workersVerdict(deployments: readonly MachineDeployment[]): Verdict {
-  const verdicts = deployments.map((deployment) => {
-    const own = verdictOf(conditionOf(deployment, "Available")) ?? no("NotAvailable", "not looked at yet");
+function workersCondition(deployments: readonly MachineDeployment[]): ConditionUpdate {
+  const updates = deployments.map((deployment) => {
+    const own = updateFrom(conditionOf(deployment, "Available")) ?? no("NotAvailable", "not looked at yet");
     return { ...own, message: `MachineDeployment ${deployment.metadata.name}: ${own.message}` };
   });
-  return deployments.length === 0 ? yes("NoWorkers") : allOf("Available", verdicts);
+  return deployments.length === 0 ? yes("NoWorkers") : allOf("Available", updates);
 }
 
 function groupsOf({ controlPlane, deployments, sets, machines }: ClusterMembers) {
@@ -119,21 +119,21 @@ const ESSENTIALS: Essentials = {
 export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: number): Status {
   const { infra, machines, deleting } = findings;
   const { controlPlaneMachines, workers, desiredControlPlane, desiredWorkers } = groupsOf(findings);
-  const probe = probeVerdict(cluster, findings.workload);
-  const controlPlane = controlPlaneVerdicts(findings.controlPlane, controlPlaneMachines, probe);
+  const probe = probeCondition(cluster, findings.workload);
+  const controlPlane = controlPlaneConditions(findings.controlPlane, controlPlaneMachines, probe);
   const before = cluster.status?.initialization;
   const infrastructureProvisioned =
     before?.infrastructureProvisioned || !infra || (infra.object !== undefined && isProvisioned(infra.object));
   const controlPlaneInitialized = before?.controlPlaneInitialized || controlPlane.initialized;
 
   const pillars = {
-    InfrastructureReady: infrastructureVerdict(infra),
+    InfrastructureReady: infrastructureCondition(infra),
     RemoteConnectionProbe: probe,
     ControlPlaneAvailable: controlPlane.available,
-    WorkersAvailable: workersVerdict(findings.deployments.toSorted(byName)),
+    WorkersAvailable: workersCondition(findings.deployments.toSorted(byName)),
   };
-  const gates = gateVerdicts(cluster, cluster.spec.availabilityGates);
-  const verdicts = {
+  const gates = gateConditions(cluster, cluster.spec.availabilityGates);
+  const updates = {
     Available: allOf("Available", [
       deleting === undefined ? undefined : no("Deleting", deleting),
       ...Object.values(pillars),
@@ -162,6 +162,11 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     failureDomains: infra?.object ? nonEmpty(failureDomainsOf(infra.object)) : cluster.status?.failureDomains,
     controlPlane: { ...countsOf(controlPlaneMachines), desiredReplicas: desiredControlPlane },
     workers: { ...countsOf(workers), desiredReplicas: desiredWorkers },
-    conditions: withRecoveryCopy(withVerdicts(cluster.status?.conditions, verdicts, stamp), cluster, ESSENTIALS, stamp),
+    conditions: withRecoveryCopy(
+      withConditions(cluster.status?.conditions, updates, stamp),
+      cluster,
+      ESSENTIALS,
+      stamp,
+    ),
   };
 }

@@ -1,6 +1,6 @@
 // What a control plane's Machines look like, and what they add up to. Pure.
 
-import { acceptance, conditionOf, flag, no, type Verdicts, yes } from "../../api/conditions.ts";
+import { acceptance, conditionOf, flag, no, type ConditionUpdates, yes } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
 import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
@@ -10,10 +10,10 @@ import { NOT_PAUSED } from "../../reconciler/status.ts";
 import type { ControlPlaneReport, NewMachine } from "../../sdk/control-plane.ts";
 import { type ControlPlane, controlPlaneMachineName } from "../../sdk/kinds/control-plane.ts";
 import { allMachines, countsOf, scaling } from "../shared/machine-counts.ts";
-import { handDown, type Marks } from "../shared/propagation.ts";
+import { propagateNew, type PropagatedMetadata } from "../shared/propagation.ts";
 import { inPlaceFields, versionOf } from "../shared/template.ts";
 
-export const marksOf = ({ metadata, spec }: ControlPlane, clusterName: string): Marks => ({
+export const metadataOf = ({ metadata, spec }: ControlPlane, clusterName: string): PropagatedMetadata => ({
   labels: {
     ...spec.machineTemplate.metadata?.labels,
     [Label.clusterName]: clusterName,
@@ -34,7 +34,7 @@ export function newMachine(owner: ControlPlane, clusterName: string, suffix: str
   const template = templateOf(owner, clusterName);
   const { apiGroup, kind, name: templateName } = template.infrastructureRef;
   const name = controlPlaneMachineName(owner, clusterName, suffix);
-  const { labels, annotations } = handDown(marksOf(owner, clusterName));
+  const { labels, annotations } = propagateNew(metadataOf(owner, clusterName));
   return {
     metadata: {
       ...beside(owner, name),
@@ -59,12 +59,16 @@ const byVersion = new Intl.Collator("en", { numeric: true }).compare;
 /** Without `initialized`, the provider has not been asked, and what was said of availability stands. */
 export type Findings = Partial<ControlPlaneReport> & { refusal?: string };
 
-export function verdictsOf(object: ControlPlane, machines: readonly Machine[], findings: Findings): Verdicts {
+export function conditionsFor(
+  object: ControlPlane,
+  machines: readonly Machine[],
+  findings: Findings,
+): ConditionUpdates {
   const { initialized, unavailable, waitingFor, refusal } = findings;
   const motions = Object.entries(scaling(machines, isDeleting(object) ? 0 : (object.spec.replicas ?? 1)));
-  const explained = motions.map(([type, verdict]) => {
-    const held = verdict.status === "True" && waitingFor;
-    return [type, held ? { ...verdict, message: `${verdict.message}. ${waitingFor}` } : verdict] as const;
+  const explained = motions.map(([type, condition]) => {
+    const held = condition.status === "True" && waitingFor;
+    return [type, held ? { ...condition, message: `${condition.message}. ${waitingFor}` } : condition] as const;
   });
   const complaint = initialized === undefined && !conditionOf(object, "Available") ? waitingFor : unavailable;
   return {

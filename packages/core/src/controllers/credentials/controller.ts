@@ -16,7 +16,7 @@ import {
   sameKind,
 } from "../../api/object.ts";
 import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
 import { pauseOf, readCluster } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
@@ -42,21 +42,21 @@ class CredentialsController implements Controller {
     this.#registry = registry;
   }
 
-  async reconcile(user: KubeObject, pass: Pass): Promise<Outcome> {
-    const { objects } = pass;
+  async reconcile(user: KubeObject, ctx: ReconcileContext): Promise<Outcome> {
+    const { objects } = ctx;
     const own = keyOf(user.metadata);
     const before = this.#held.get(own) ?? [];
     this.#held.set(own, [...new Set([...before, ...heldBy(user)])]);
     if (pauseOf(user, await readCluster(objects, user, clusterNameOf(user)))) return done;
     if (isFinished(user)) {
-      for (const key of this.#held.get(own) ?? []) await this.#letGo(pass, user, key);
+      for (const key of this.#held.get(own) ?? []) await this.#letGo(ctx, user, key);
       this.#held.delete(own);
       await objects.release(this.type, user, Finalizer.credentials);
     } else if (!isDeleting(user)) {
-      const needed = [...new Set(await this.#secretsOf(pass, user))].toSorted();
-      for (const key of this.#held.get(own) ?? []) if (!needed.includes(key)) await this.#letGo(pass, user, key);
+      const needed = [...new Set(await this.#secretsOf(ctx, user))].toSorted();
+      for (const key of this.#held.get(own) ?? []) if (!needed.includes(key)) await this.#letGo(ctx, user, key);
       this.#held.set(own, needed);
-      await this.#hold(pass, user, needed);
+      await this.#hold(ctx, user, needed);
     }
     return done;
   }
@@ -67,21 +67,21 @@ class CredentialsController implements Controller {
   }
 
   /** Named by the object itself, or by an identity that it names, which may in turn name another. */
-  async #secretsOf(pass: Pass, object: KubeObject, seen = new Set<string>()): Promise<string[]> {
+  async #secretsOf(ctx: ReconcileContext, object: KubeObject, seen = new Set<string>()): Promise<string[]> {
     if (seen.has(object.metadata.uid)) return [];
     seen.add(object.metadata.uid);
     const found = this.#registry.referencesOf(object).map(async (reference) => {
       const ref = { namespace: reference.namespace ?? object.metadata.namespace, name: reference.name };
       if (sameKind(reference, Secret)) return [keyOf(ref)];
       const type = this.#registry.kind(reference);
-      const identity = type && (await pass.objects.get(type, ref));
-      return identity ? this.#secretsOf(pass, identity, seen) : [];
+      const identity = type && (await ctx.objects.get(type, ref));
+      return identity ? this.#secretsOf(ctx, identity, seen) : [];
     });
     return (await Promise.all(found)).flat();
   }
 
   /** The user's record comes first, so that no Secret is ever held by nobody. */
-  async #hold({ objects }: Pass, user: KubeObject, keys: string[]): Promise<void> {
+  async #hold({ objects }: ReconcileContext, user: KubeObject, keys: string[]): Promise<void> {
     if (keys.length === 0 && !hasFinalizer(user, Finalizer.credentials)) return;
     const others = nonEmpty(user.metadata.finalizers?.filter((name) => name !== Finalizer.credentials)) ?? null;
     const finalizers = keys.length > 0 ? withFinalizer(user, Finalizer.credentials) : others;
@@ -97,7 +97,7 @@ class CredentialsController implements Controller {
     }
   }
 
-  async #letGo({ objects }: Pass, leaving: KubeObject, key: string): Promise<void> {
+  async #letGo({ objects }: ReconcileContext, leaving: KubeObject, key: string): Promise<void> {
     const secret = await objects.fetch(Secret, refOf(key));
     if (!secret || !hasFinalizer(secret, Finalizer.credentials)) return;
     // Only through an identity can a Secret have users in other namespaces.

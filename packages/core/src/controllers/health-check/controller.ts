@@ -1,6 +1,6 @@
 // Finds unhealthy Machines and marks them. The repair itself is their owner's.
 
-import { acceptance, changedAt, conditionOf, no, type Verdict, yes } from "../../api/conditions.ts";
+import { acceptance, changedAt, conditionOf, no, type ConditionUpdate, yes } from "../../api/conditions.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
@@ -12,15 +12,15 @@ import { matchesSelector } from "../../api/selector.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../reconciler/status.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
 import { pauseOf, readCluster } from "../../sdk/context.ts";
 import { joining } from "../shared/pool.ts";
 import type { Connected, Workloads } from "../shared/workloads.ts";
-import { type Circumstances, diagnose } from "./diagnosis.ts";
-import { afterRepairing, formatStreak, type Patient, streakOf, triage } from "./limits.ts";
-import { inCare, standDown, treat } from "./remediation.ts";
+import { type HealthInputs, diagnose } from "./diagnosis.ts";
+import { afterRepairing, formatStreak, type Target, streakOf, assess } from "./limits.ts";
+import { writableBy, cancelRemediation, remediate } from "./remediation.ts";
 
 const upSince = (cluster: Cluster, type: string) => {
   const found = conditionOf(cluster, type);
@@ -34,21 +34,21 @@ const milestones = (cluster: Cluster) => ({
 
 const examine = (
   machines: readonly Machine[],
-  circumstances: Circumstances,
+  inputs: HealthInputs,
   readNode: (name: string) => Promise<Node | undefined>,
 ) =>
   Promise.all(
-    machines.map(async (machine): Promise<Patient> => {
+    machines.map(async (machine): Promise<Target> => {
       const name = machine.status?.nodeRef?.name;
       return {
         machine,
-        diagnosis: diagnose(machine, name === undefined ? undefined : await readNode(name), circumstances),
+        diagnosis: diagnose(machine, name === undefined ? undefined : await readNode(name), inputs),
       };
     }),
   );
 
 /** What one check has been able to see, and since when. */
-type Sight = Pick<Circumstances, "watchingSince" | "blindAt"> & { blind: boolean };
+type Sight = Pick<HealthInputs, "watchingSince" | "blindAt"> & { blind: boolean };
 
 export class HealthCheckController implements Controller<MachineHealthCheck> {
   readonly name = "machinehealthcheck";
@@ -62,31 +62,31 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
     this.#workloads = workloads;
   }
 
-  async reconcile(stored: MachineHealthCheck, pass: Pass): Promise<Outcome> {
-    const cluster = await readCluster(pass.objects, stored, stored.spec.clusterName);
+  async reconcile(stored: MachineHealthCheck, ctx: ReconcileContext): Promise<Outcome> {
+    const cluster = await readCluster(ctx.objects, stored, stored.spec.clusterName);
     const pause = pauseOf(stored, cluster);
     if (pause) {
       this.forget(keyOf(stored.metadata));
-      return acknowledgePause(pass, MachineHealthCheck, stored, pause);
+      return acknowledgePause(ctx, MachineHealthCheck, stored, pause);
     }
     if (!cluster)
-      return this.#report(pass, stored, no("NoCluster", `Cluster ${stored.spec.clusterName} does not exist`));
+      return this.#report(ctx, stored, no("NoCluster", `Cluster ${stored.spec.clusterName} does not exist`));
     if (cluster.deleting || isDeleting(stored)) return done;
 
-    const check = await pass.objects.patch(MachineHealthCheck, stored, { metadata: joining(stored, cluster) });
+    const check = await ctx.objects.patch(MachineHealthCheck, stored, { metadata: joining(stored, cluster) });
     const refusal = refusalOf(MachineHealthCheck, check);
-    if (refusal) return this.#report(pass, check, no("InvalidSpec", refusal));
+    if (refusal) return this.#report(ctx, check, no("InvalidSpec", refusal));
 
-    const workload = this.#workloads.of(pass, cluster);
+    const workload = this.#workloads.of(ctx, cluster);
     if (workload.state === "connecting") return done;
-    if (workload.state === "connected") return this.#doRounds(pass, check, workload);
+    if (workload.state === "connected") return this.#doRounds(ctx, check, workload);
 
-    this.#sightOf(check, pass.clock.now()).blind = true;
-    await inParallel((await this.#targets(pass, check)).filter(await inCare(pass, check)), (machine) =>
-      standDown(pass, machine),
+    this.#sightOf(check, ctx.clock.now()).blind = true;
+    await inParallel((await this.#targets(ctx, check)).filter(await writableBy(ctx, check)), (machine) =>
+      cancelRemediation(ctx, machine),
     );
     return this.#report(
-      pass,
+      ctx,
       check,
       no("ConnectionDown", `No repair while the Nodes cannot be seen: ${workload.reason}`),
     );
@@ -97,7 +97,7 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
     this.#sights.delete(key);
   }
 
-  async #targets({ objects }: Pass, check: MachineHealthCheck): Promise<Machine[]> {
+  async #targets({ objects }: ReconcileContext, check: MachineHealthCheck): Promise<Machine[]> {
     const machines = await objects.select(Machine, byCluster, beside(check, check.spec.clusterName));
     return machines.filter(({ metadata }) => matchesSelector(check.spec.selector, metadata.labels)).toSorted(byName);
   }
@@ -109,7 +109,7 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
     return sight;
   }
 
-  async #circumstances({ objects, clock }: Pass, check: MachineHealthCheck): Promise<Circumstances> {
+  async #inputs({ objects, clock }: ReconcileContext, check: MachineHealthCheck): Promise<HealthInputs> {
     const { infrastructureAt, controlPlaneAt } =
       (await objects.view(Cluster, beside(check, check.spec.clusterName), milestones)) ?? {};
     const now = clock.now();
@@ -118,60 +118,60 @@ export class HealthCheckController implements Controller<MachineHealthCheck> {
     return { ...sight, checks: check.spec.checks, now, infrastructureAt, controlPlaneAt };
   }
 
-  async #doRounds(pass: Pass, stored: MachineHealthCheck, workload: Connected): Promise<Outcome> {
-    const { objects } = pass;
+  async #doRounds(ctx: ReconcileContext, stored: MachineHealthCheck, workload: Connected): Promise<Outcome> {
+    const { objects } = ctx;
     let check = stored;
-    const circumstances = await this.#circumstances(pass, check);
-    const { now } = circumstances;
+    const inputs = await this.#inputs(ctx, check);
+    const { now } = inputs;
     // Before the Nodes, or a Machine that has just joined would seem to have lost its own.
-    const machines = await this.#targets(pass, check);
-    let patients = await examine(machines, circumstances, (name) => workload.objects.get(Node, { name }));
-    if (triage(check, patients, now).newRepairs.length > 0) {
+    const machines = await this.#targets(ctx, check);
+    let targets = await examine(machines, inputs, (name) => workload.objects.get(Node, { name }));
+    if (assess(check, targets, now).newRepairs.length > 0) {
       // A watch goes quiet some time before its connection is known to be down, so no repair rests on one.
       const live = new Map((await workload.objects.fetchAll(Node, {})).map((node) => [node.metadata.name, node]));
-      patients = await examine(machines, circumstances, async (name) => live.get(name));
+      targets = await examine(machines, inputs, async (name) => live.get(name));
     }
-    const { healthy, allowed, refusal, heldBy, newRepairs, recheckAt } = triage(check, patients, now);
+    const { healthy, allowed, refusal, heldBy, newRepairs, recheckAt } = assess(check, targets, now);
     if (newRepairs.length > 0) {
       const streak = formatStreak(afterRepairing(newRepairs, streakOf(check), now));
       check = await objects.patch(MachineHealthCheck, check, {
         metadata: { annotations: { [Annotation.repairs]: streak } },
       });
     }
-    const cared = await inCare(pass, check);
+    const isWritable = await writableBy(ctx, check);
     await inParallel(
-      patients.filter(({ machine }) => cared(machine)),
-      (patient) => treat(pass, check, patient, heldBy(patient.machine)),
+      targets.filter(({ machine }) => isWritable(machine)),
+      (target) => remediate(ctx, check, target, heldBy(target.machine)),
     );
 
-    const targets = nonEmpty(patients.map(({ machine }) => machine.metadata.name));
+    const names = nonEmpty(targets.map(({ machine }) => machine.metadata.name));
     const counts = {
-      expectedMachines: patients.length,
+      expectedMachines: targets.length,
       currentHealthy: healthy,
       remediationsAllowed: allowed,
-      targets,
+      targets: names,
     };
     return soonest(
       waitUntil(recheckAt, now),
-      await this.#report(pass, check, refusal ? no("TooManyUnhealthy", refusal) : yes("RemediationAllowed"), counts),
+      await this.#report(ctx, check, refusal ? no("TooManyUnhealthy", refusal) : yes("RemediationAllowed"), counts),
     );
   }
 
   #report(
-    pass: Pass,
+    ctx: ReconcileContext,
     check: MachineHealthCheck,
-    RemediationAllowed: Verdict,
+    RemediationAllowed: ConditionUpdate,
     counts: MachineHealthCheck["status"] = { remediationsAllowed: 0 },
   ) {
-    const verdicts = {
+    const updates = {
       RemediationAllowed,
       SpecAccepted: acceptance(refusalOf(MachineHealthCheck, check)),
       Paused: NOT_PAUSED,
     };
     const status = { ...check.status, ...counts, observedGeneration: check.metadata.generation };
-    return this.#pacer.write(pass, MachineHealthCheck, check, {
+    return this.#pacer.write(ctx, MachineHealthCheck, check, {
       ...status,
-      conditions: conditionsOf(pass, check, verdicts),
+      conditions: conditionsOf(ctx, check, updates),
     });
   }
 }

@@ -16,7 +16,7 @@ export type Diagnosis =
   | { is: "unproven"; until?: number }
   | { is: "unhealthy"; reason: string; message: string };
 
-export interface Circumstances {
+export interface HealthInputs {
   checks: MachineHealthCheck["spec"]["checks"];
   now: number;
   /** When the cluster's infrastructure and control plane came up. Absent while they have not. */
@@ -52,7 +52,7 @@ function cloudIsSilent(machine: Machine): boolean {
 function symptomDeadlines(
   what: "Node" | "Machine",
   object: HasConditions,
-  { checks, blindAt }: Circumstances,
+  { checks, blindAt }: HealthInputs,
 ): Deadline[] {
   const symptoms = what === "Node" ? checks?.unhealthyNodeConditions : checks?.unhealthyMachineConditions;
   return (symptoms ?? []).flatMap(({ type, status, timeoutSeconds }) => {
@@ -65,8 +65,8 @@ function symptomDeadlines(
   });
 }
 
-function startupDeadline(machine: Machine, circumstances: Circumstances): Deadline {
-  const { checks, infrastructureAt, controlPlaneAt, blindAt, watchingSince } = circumstances;
+function startupDeadline(machine: Machine, inputs: HealthInputs): Deadline {
+  const { checks, infrastructureAt, controlPlaneAt, blindAt, watchingSince } = inputs;
   const seconds = checks?.nodeStartupTimeoutSeconds ?? STARTUP_SECONDS;
   const launched = conditionOf(machine, "InfrastructureReady");
   const start = Math.max(
@@ -82,7 +82,7 @@ function startupDeadline(machine: Machine, circumstances: Circumstances): Deadli
   return { at, reason: "NodeStartupTimeout", message };
 }
 
-function deadlines(machine: Machine, node: Node | undefined, circumstances: Circumstances): Deadline[] {
+function deadlines(machine: Machine, node: Node | undefined, inputs: HealthInputs): Deadline[] {
   const now = (reason: string, message: string) => [{ at: -Infinity, reason, message }];
   const infrastructure = conditionOf(machine, "InfrastructureReady");
   const nodeName = machine.status?.nodeRef?.name;
@@ -91,19 +91,19 @@ function deadlines(machine: Machine, node: Node | undefined, circumstances: Circ
   if (GONE.includes(infrastructure?.reason ?? "")) return now(InstanceReason.lost, infrastructure?.message ?? "");
   if (nodeName && !node) return now("NodeDeleted", `Node ${nodeName} has been deleted`);
   return [
-    ...symptomDeadlines("Machine", machine, circumstances),
-    ...(node ? symptomDeadlines("Node", node, circumstances) : [startupDeadline(machine, circumstances)]),
+    ...symptomDeadlines("Machine", machine, inputs),
+    ...(node ? symptomDeadlines("Node", node, inputs) : [startupDeadline(machine, inputs)]),
   ];
 }
 
 /** `node` is the one that the Machine's `nodeRef` names, if it exists. */
-export function diagnose(machine: Machine, node: Node | undefined, circumstances: Circumstances): Diagnosis {
+export function diagnose(machine: Machine, node: Node | undefined, inputs: HealthInputs): Diagnosis {
   // Without a status, as after a restore, it would look like one whose Node never came.
   if (isDeleting(machine) || !machine.status) return { is: "unproven" };
-  const [first] = deadlines(machine, node, circumstances).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
+  const [first] = deadlines(machine, node, inputs).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
   if (!first) return { is: "healthy" };
   if (isExempt(machine) || cloudIsSilent(machine) || first.at === Infinity) return { is: "unproven" };
-  return first.at <= circumstances.now
+  return first.at <= inputs.now
     ? { is: "unhealthy", reason: first.reason, message: first.message }
     : { is: "unproven", until: first.at };
 }

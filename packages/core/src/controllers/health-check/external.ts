@@ -1,33 +1,37 @@
 // Repair by someone else's controller, which is asked through an object made from a template.
 
-import { no, type Verdict } from "../../api/conditions.ts";
+import { no, type ConditionUpdate } from "../../api/conditions.ts";
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
 import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { hasAnnotation, ownedBy, typeOf } from "../../api/object.ts";
 import { readReferenced } from "../../reconciler/references.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { cloneOf, readPart } from "../shared/parts.ts";
 
 type TemplateRef = NonNullable<NonNullable<MachineHealthCheck["spec"]["remediation"]>["templateRef"]>;
 
 /** The request has the Machine's name, so there is never more than one. */
-const requestFor = (pass: Pass, machine: Machine, template: TemplateRef) =>
-  readPart(pass, machine, {
+const requestFor = (ctx: ReconcileContext, machine: Machine, template: TemplateRef) =>
+  readPart(ctx, machine, {
     apiGroup: typeOf(template).group,
     kind: kindOfClone(template.kind),
     name: machine.metadata.name,
   });
 
 /** Undefined once the repairer has given up. */
-export async function requestRepair(pass: Pass, machine: Machine, ref: TemplateRef): Promise<Verdict | undefined> {
-  const request = await requestFor(pass, machine, ref);
+export async function requestRepair(
+  ctx: ReconcileContext,
+  machine: Machine,
+  ref: TemplateRef,
+): Promise<ConditionUpdate | undefined> {
+  const request = await requestFor(ctx, machine, ref);
   if (request.object && hasAnnotation(request.object, Annotation.repairFailed)) return undefined;
   if (!request.object) {
-    const template = await readReferenced<TemplateObject>(pass, machine, { ...ref, apiGroup: typeOf(ref).group });
+    const template = await readReferenced<TemplateObject>(ctx, machine, { ...ref, apiGroup: typeOf(ref).group });
     if (!template || !request.type) return no("RemediationTemplateNotFound", `${ref.kind} ${ref.name} does not exist`);
-    await pass.objects.create(
+    await ctx.objects.create(
       request.type,
       cloneOf(template, machine.metadata.name, machine.spec.clusterName, { ownerReferences: [ownedBy(machine)] }),
     );
@@ -35,7 +39,7 @@ export async function requestRepair(pass: Pass, machine: Machine, ref: TemplateR
   return no("WaitingForRemediation", `Waiting for ${request.ref.kind} ${request.ref.name}`);
 }
 
-export async function withdrawRequest(pass: Pass, machine: Machine, ref: TemplateRef): Promise<void> {
-  const { type, object } = await requestFor(pass, machine, ref);
-  if (type && object) await pass.objects.delete(type, object);
+export async function withdrawRequest(ctx: ReconcileContext, machine: Machine, ref: TemplateRef): Promise<void> {
+  const { type, object } = await requestFor(ctx, machine, ref);
+  if (type && object) await ctx.objects.delete(type, object);
 }

@@ -58,7 +58,7 @@ export function afterRepairing(machines: readonly Machine[], streak: Streak, now
     : streak;
 }
 
-export interface Patient {
+export interface Target {
   machine: Machine;
   diagnosis: Diagnosis;
 }
@@ -67,9 +67,9 @@ export const isUnderRepair = (machine: Machine) =>
   isFalse(machine, "OwnerRemediated") || isFalse(machine, "ExternallyRemediated");
 
 /** Says for each unhealthy Machine what holds its repair back, and when an answer will change by itself. */
-export function triage(check: MachineHealthCheck, patients: readonly Patient[], now: number) {
-  const healthy = patients.filter(({ diagnosis }) => diagnosis.is === "healthy").length;
-  const { allowed, refusal } = threshold(check, patients.length, healthy);
+export function assess(check: MachineHealthCheck, targets: readonly Target[], now: number) {
+  const healthy = targets.filter(({ diagnosis }) => diagnosis.is === "healthy").length;
+  const { allowed, refusal } = threshold(check, targets.length, healthy);
   const streak = streakOf(check);
   const external = check.spec.remediation?.templateRef !== undefined;
   const dueAt = (machine: Machine) =>
@@ -85,17 +85,17 @@ export function triage(check: MachineHealthCheck, patients: readonly Patient[], 
         : undefined)
     );
   };
-  const sick = patients.filter(({ diagnosis }) => diagnosis.is === "unhealthy").map(({ machine }) => machine);
+  const failing = targets.filter(({ diagnosis }) => diagnosis.is === "unhealthy").map(({ machine }) => machine);
   const deadlines = [
-    ...sick.map(dueAt),
-    ...patients.map(({ diagnosis }) => (diagnosis.is === "unproven" && diagnosis.until) || 0),
+    ...failing.map(dueAt),
+    ...targets.map(({ diagnosis }) => (diagnosis.is === "unproven" && diagnosis.until) || 0),
   ];
   return {
     healthy,
     allowed,
     refusal,
     heldBy,
-    newRepairs: sick.filter((machine) => !heldBy(machine) && !isUnderRepair(machine)),
+    newRepairs: failing.filter((machine) => !heldBy(machine) && !isUnderRepair(machine)),
     recheckAt: deadlines.reduce((first, at) => (at > now ? Math.min(first, at) : first), Infinity),
   };
 }

@@ -12,10 +12,10 @@ import { machinesLeftOn } from "../../reconciler/catch-up.ts";
 import { identityOf, newIdentity } from "../../reconciler/identity.ts";
 import { recover, recovered } from "../../reconciler/recovery.ts";
 import { type Clock, withTimeout } from "../../runtime/clock.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { ClusterActuator, ClusterDriver } from "../../sdk/cluster.ts";
-import { type ClusterFacts, holdOf, type Host, readCluster } from "../../sdk/context.ts";
+import { type ClusterFacts, holdOf, type ProviderEnvironment, readCluster } from "../../sdk/context.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { asInfraKind, type InfraKind, type InfraReport, reportInfra } from "../shared/infra-status.ts";
@@ -23,7 +23,7 @@ import { wrongAccount } from "../shared/launch-record.ts";
 import { RESTING_POLL_MS, retryPeriod } from "../shared/polling.ts";
 import { RecordedTimes } from "../shared/recorded-times.ts";
 import { hasLostManagedBy, MANAGED_BY_REMOVED } from "./managed-by.ts";
-import { Turn } from "./reconciler.ts";
+import { InfraClusterReconciler } from "./reconciler.ts";
 
 const PASS_TIMEOUT_MS = 300_000;
 const DRIFT_CHECK_MS = 600_000;
@@ -43,18 +43,18 @@ const declaredOf = ({ metadata, status }: ContractObject) =>
 
 /** What a turn came to, and when the next is due. There is no report once a deletion is complete. */
 async function take(
-  turn: Turn,
+  reconciler: InfraClusterReconciler,
   driver: ClusterDriver,
   memory: Memory,
   clock: Clock,
 ): Promise<[InfraReport | undefined, number]> {
-  const { object, rightfulAccount } = turn;
+  const { object, rightfulAccount } = reconciler;
   if (rightfulAccount)
     return [{ ready: wrongAccount(rightfulAccount, driver.account), alarming: true }, RESTING_POLL_MS];
 
   const report = isDeleting(object)
-    ? await turn.tearDown(memory.buildingAt)
-    : await turn.build().finally(() => {
+    ? await reconciler.tearDown(memory.buildingAt)
+    : await reconciler.build().finally(() => {
         if (!isProvisioned(object)) memory.buildingAt = clock.now();
       });
   const { status, message } = report?.ready ?? {};
@@ -69,10 +69,10 @@ export class InfraClusterController implements Controller<ContractObject> {
   readonly name: string;
   readonly type: InfraKind;
   readonly #actuator: ClusterActuator;
-  readonly #host: Host;
+  readonly #host: ProviderEnvironment;
   readonly #memories = new Map<string, Memory>();
 
-  constructor(actuator: ClusterActuator, host: Host) {
+  constructor(actuator: ClusterActuator, host: ProviderEnvironment) {
     this.name = actuator.kind.kind.toLowerCase();
     const recordedFields = ["controlPlaneEndpoint", ...(actuator.recordedFields ?? [])];
     this.type = { ...asInfraKind(actuator.kind), recordedFields };
@@ -80,39 +80,39 @@ export class InfraClusterController implements Controller<ContractObject> {
     this.#host = host;
   }
 
-  async reconcile(stored: ContractObject, pass: Pass): Promise<Outcome> {
+  async reconcile(stored: ContractObject, ctx: ReconcileContext): Promise<Outcome> {
     const deleting = isDeleting(stored);
     if (deleting && !hasFinalizer(stored, this.#finalizer)) return done;
-    if (isExternallyManaged(stored)) return deleting ? this.#release(pass, stored) : this.#leaveAlone(pass, stored);
+    if (isExternallyManaged(stored)) return deleting ? this.#release(ctx, stored) : this.#leaveAlone(ctx, stored);
 
-    const cluster = await readCluster(pass.objects, stored, clusterNameOf(recovered(stored)));
+    const cluster = await readCluster(ctx.objects, stored, clusterNameOf(recovered(stored)));
     const pause = holdOf(stored, cluster);
-    if (pause) return this.#rest(pass, stored, { pause });
+    if (pause) return this.#rest(ctx, stored, { pause });
 
-    const object = await recover(pass.objects, this.type, stored);
+    const object = await recover(ctx.objects, this.type, stored);
     if (deleting) {
-      const machines = await machinesLeftOn(pass, object);
+      const machines = await machinesLeftOn(ctx, object);
       if (machines.length > 0) {
-        return this.#rest(pass, object, {
+        return this.#rest(ctx, object, {
           ready: no("Deleting", `Waiting for ${count(machines.length, "Machine")} to go`),
         });
       }
     } else {
       if (!cluster?.identity || cluster.spec.infrastructureRef?.name !== object.metadata.name) return done;
-      if (await hasLostManagedBy(pass.objects, cluster, object))
-        return this.#rest(pass, object, { ready: MANAGED_BY_REMOVED, alarming: true });
+      if (await hasLostManagedBy(ctx.objects, cluster, object))
+        return this.#rest(ctx, object, { ready: MANAGED_BY_REMOVED, alarming: true });
       const refusal = refusalOf(this.#actuator.kind, object);
-      if (refusal) return this.#rest(pass, object, { ready: no("InvalidSpec", refusal), alarming: true });
+      if (refusal) return this.#rest(ctx, object, { ready: no("InvalidSpec", refusal), alarming: true });
     }
-    return this.#askCloud(pass, object, cluster);
+    return this.#askCloud(ctx, object, cluster);
   }
 
   forget(key: string): void {
     this.#memories.delete(key);
   }
 
-  async #askCloud(pass: Pass, object: ContractObject, cluster: ClusterFacts | undefined): Promise<Outcome> {
-    const { clock } = pass;
+  async #askCloud(ctx: ReconcileContext, object: ContractObject, cluster: ClusterFacts | undefined): Promise<Outcome> {
+    const { clock } = ctx;
     const key = keyOf(object.metadata);
     const memory = this.#memories.get(key) ?? {
       buildingAt: isProvisioned(object) ? -Infinity : clock.now(),
@@ -123,17 +123,17 @@ export class InfraClusterController implements Controller<ContractObject> {
     const { quiet } = memory;
     if (quiet?.declared === declaredOf(object) && clock.now() < quiet.until) return wait(quiet.until - clock.now());
 
-    let turn: Turn | undefined;
+    let reconciler: InfraClusterReconciler | undefined;
     let report: InfraReport | undefined;
     let nextMs: number;
     try {
-      [report, nextMs] = await withTimeout(clock, PASS_TIMEOUT_MS, pass.signal, async (signal) => {
-        const { objects, log } = pass;
+      [report, nextMs] = await withTimeout(clock, PASS_TIMEOUT_MS, ctx.signal, async (signal) => {
+        const { objects, log } = ctx;
         const identity = identityOf(object) ?? newIdentity(object);
         const context = { host: this.#host, identity, object, cluster, objects, log, signal };
         const driver = await this.#actuator.connect(context);
-        turn = new Turn({
-          pass,
+        reconciler = new InfraClusterReconciler({
+          ctx,
           kind: this.#actuator.kind,
           type: this.type,
           object,
@@ -141,40 +141,40 @@ export class InfraClusterController implements Controller<ContractObject> {
           driver,
           times: memory.times,
         });
-        return take(turn, driver, memory, clock);
+        return take(reconciler, driver, memory, clock);
       });
       memory.failures = 0;
     } catch (error) {
-      if (isStoreError(error) || pass.signal.aborted) throw error;
+      if (isStoreError(error) || ctx.signal.aborted) throw error;
       const failure = asProviderError(error);
       report = { ready: unknown(failure.reason, failure.message), alarming: true };
       // Clusters that were throttled together must not come back together.
       nextMs = retryPeriod(failure, ++memory.failures) * (0.75 + Math.random() / 2);
     }
-    const latest = turn?.object ?? object;
-    if (!report) return this.#release(pass, latest);
-    const written = await reportInfra(pass, this.type, latest, report);
+    const latest = reconciler?.object ?? object;
+    if (!report) return this.#release(ctx, latest);
+    const written = await reportInfra(ctx, this.type, latest, report);
     memory.quiet = { until: clock.now() + nextMs, declared: declaredOf(written) };
     return wait(nextMs);
   }
 
-  async #rest(pass: Pass, object: ContractObject, report: InfraReport): Promise<Outcome> {
+  async #rest(ctx: ReconcileContext, object: ContractObject, report: InfraReport): Promise<Outcome> {
     const memory = this.#memories.get(keyOf(object.metadata));
     if (memory) memory.quiet = undefined;
-    await reportInfra(pass, this.type, object, report);
+    await reportInfra(ctx, this.type, object, report);
     return done;
   }
 
   /** The status is its author's, so all that is written is the end of our own hold. */
-  async #leaveAlone(pass: Pass, object: ContractObject): Promise<Outcome> {
+  async #leaveAlone(ctx: ReconcileContext, object: ContractObject): Promise<Outcome> {
     if (conditionOf(object, "Ready")?.reason !== MANAGED_BY_REMOVED.reason) return done;
     const conditions = object.status?.conditions?.filter(({ type }) => type !== "Ready" && type !== "Paused");
-    await pass.objects.setStatus(this.type, object, { ...object.status, conditions: nonEmpty(conditions) });
+    await ctx.objects.setStatus(this.type, object, { ...object.status, conditions: nonEmpty(conditions) });
     return done;
   }
 
-  async #release(pass: Pass, object: ContractObject): Promise<Outcome> {
-    await pass.objects.release(this.type, object, this.#finalizer);
+  async #release(ctx: ReconcileContext, object: ContractObject): Promise<Outcome> {
+    await ctx.objects.release(this.type, object, this.#finalizer);
     return done;
   }
 

@@ -6,7 +6,7 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
 import { hasFinalizer } from "../../api/object.ts";
 import { identityOf } from "../../reconciler/identity.ts";
-import type { Objects } from "../../runtime/client.ts";
+import type { Client } from "../../runtime/client.ts";
 import type { ClusterFacts } from "../../sdk/context.ts";
 
 /** A condition of a Cluster, which stays once it is set. */
@@ -15,7 +15,7 @@ export const MANAGED_ELSEWHERE = "InfrastructureManagedElsewhere";
 const wasManagedElsewhere = (cluster: Cluster) => isTrue(cluster, MANAGED_ELSEWHERE);
 
 /** It has no annotation `managed-by`, yet no manager has built it, and its cluster has infrastructure already. */
-export async function hasLostManagedBy(objects: Objects, cluster: ClusterFacts, infra: ContractObject) {
+export async function hasLostManagedBy(objects: Client, cluster: ClusterFacts, infra: ContractObject) {
   const claimed = identityOf(infra) !== undefined || hasFinalizer(infra, infrastructureFinalizer(infra.kind));
   if (claimed || isExternallyManaged(infra)) return false;
   // The status tells where the annotation went before this release first saw the Cluster.

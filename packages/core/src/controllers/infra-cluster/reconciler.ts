@@ -6,15 +6,15 @@ import { nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { someOf } from "../../api/words.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { ClusterDriver, ClusterProgress } from "../../sdk/cluster.ts";
 import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../shared/infra-status.ts";
 import { launchRecordOf, writeRecord } from "../shared/launch-record.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";
 import { Ledger } from "./creates.ts";
 
-interface TurnParts {
-  pass: Pass;
+interface ClusterInputs {
+  ctx: ReconcileContext;
   kind: Kind;
   type: InfraKind;
   object: ContractObject;
@@ -26,10 +26,10 @@ interface TurnParts {
 /** No key of a driver's is empty. */
 const BUILDING = "";
 
-export class Turn {
+export class InfraClusterReconciler {
   /** Always the latest version that this turn has written. */
   object: ContractObject;
-  readonly #parts: TurnParts;
+  readonly #parts: ClusterInputs;
   readonly #ledger: Ledger;
   /**
    * With a driver that records its creates: when the account first held, or may have held, something of the
@@ -37,13 +37,13 @@ export class Turn {
    */
   #sentAt: string | undefined;
 
-  constructor(parts: TurnParts) {
+  constructor(parts: ClusterInputs) {
     const record = launchRecordOf(parts.object);
     this.object = parts.object;
     this.#parts = parts;
     this.#sentAt = record?.sentAt;
     this.#ledger = new Ledger(record?.inputs, {
-      startedAt: parts.pass.clock.now(),
+      startedAt: parts.ctx.clock.now(),
       times: parts.times,
       settleMs: parts.driver.settleMs,
       save: () => this.#record({ inUse: true }),
@@ -73,9 +73,9 @@ export class Turn {
 
   /** Undefined once nothing is left. `buildingAt` is the last time that an unfinished building may have gone on. */
   async tearDown(buildingAt: number): Promise<InfraReport | undefined> {
-    const { pass, driver, times } = this.#parts;
+    const { ctx, driver, times } = this.#parts;
     const builtAt = Math.max(buildingAt, times.latest(BUILDING, this.#sentAt));
-    const proof = driver.recordsCreates ? this.#ledger.settled : pass.clock.now() >= builtAt + driver.settleMs;
+    const proof = driver.recordsCreates ? this.#ledger.settled : ctx.clock.now() >= builtAt + driver.settleMs;
     const remaining = await driver.observe(this.#ledger);
     if (remaining.length === 0)
       return proof ? undefined : { ready: no("Deleting", "Waiting until a search can prove that nothing is left") };
@@ -95,18 +95,18 @@ export class Turn {
   }
 
   async #record({ inUse }: { inUse: boolean }): Promise<void> {
-    const { pass, type, identity, driver } = this.#parts;
-    if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(pass.clock.now()).toISOString();
+    const { ctx, type, identity, driver } = this.#parts;
+    if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(ctx.clock.now()).toISOString();
     const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#ledger.stored };
-    this.object = await writeRecord(pass.objects, type, this.object, identity, record);
-    this.object = await saveRecoveryCopy(pass, type, this.object);
-    pass.checkLease();
+    this.object = await writeRecord(ctx.objects, type, this.object, identity, record);
+    this.object = await saveRecoveryCopy(ctx, type, this.object);
+    ctx.checkLease();
   }
 
   async #publish({ waitingFor, endpoint, failureDomains = [], ...progress }: ClusterProgress): Promise<InfraReport> {
-    const { pass, kind, type } = this.#parts;
+    const { ctx, kind, type } = this.#parts;
     const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(this.object) ?? endpoint };
-    this.object = await pass.objects.patch(type, this.object, { spec });
+    this.object = await ctx.objects.patch(type, this.object, { spec });
     // A merge patch drops only the keys that it names.
     const byName = {
       ...Object.fromEntries(failureDomainsOf(this.object).map(({ name }) => [name, null])),

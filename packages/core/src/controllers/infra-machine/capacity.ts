@@ -11,7 +11,7 @@ import { readReferenced } from "../../reconciler/references.ts";
 import { withTimeout } from "../../runtime/clock.ts";
 import type { Controller } from "../../runtime/controller.ts";
 import { done, wait } from "../../runtime/work-queue.ts";
-import { type Host, pauseOf, readCluster } from "../../sdk/context.ts";
+import { type ProviderEnvironment, pauseOf, readCluster } from "../../sdk/context.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import type { Provider } from "../../sdk/provider.ts";
 import type { Registry } from "../../sdk/registry.ts";
@@ -26,7 +26,7 @@ const TIMEOUT_MS = 10_000;
 export function capacityControllers(
   { machine: actuator, kinds }: Provider,
   registry: Registry,
-  host: Host,
+  host: ProviderEnvironment,
 ): Controller<Template>[] {
   const kind = kinds.find((candidate) => candidate.kind === `${actuator?.kind.kind}Template`);
   const ask = actuator?.capacity?.bind(actuator);
@@ -35,20 +35,20 @@ export function capacityControllers(
   /** The UID and generation that each template's status was made for. */
   const answered = new Map<string, string>();
 
-  const reconcile: Controller<Template>["reconcile"] = async (template, pass) => {
-    const { objects, clock, log } = pass;
+  const reconcile: Controller<Template>["reconcile"] = async (template, ctx) => {
+    const { objects, clock, log } = ctx;
     const [key, version] = [keyOf(template.metadata), `${template.metadata.uid}/${template.metadata.generation}`];
     if (answered.get(key) === version || refusalOf(kind, template)) return done;
     const cluster = await readCluster(objects, template, clusterNameOf(template));
     const infraCluster = standInFor(
       registry,
-      await readReferenced<ContractObject>(pass, template, cluster?.spec.infrastructureRef),
+      await readReferenced<ContractObject>(ctx, template, cluster?.spec.infrastructureRef),
     );
     if (!infraCluster || cluster?.deleting || pauseOf(template, cluster)) return done;
 
     try {
       const spec = valueAt(validateSpec(kind, template).value, ["template", "spec"]);
-      const { resources, architecture } = await withTimeout(clock, TIMEOUT_MS, pass.signal, (signal) =>
+      const { resources, architecture } = await withTimeout(clock, TIMEOUT_MS, ctx.signal, (signal) =>
         ask(spec, { host, log, signal, objects, cluster, infraCluster }),
       );
       const nodeInfo = architecture && { architecture, operatingSystem: "linux" };

@@ -1,4 +1,4 @@
-import { no, unknown, type Verdict, yes } from "../../api/conditions.ts";
+import { no, unknown, type ConditionUpdate, yes } from "../../api/conditions.ts";
 import type { Instance } from "../../sdk/machine.ts";
 
 /** Reasons of an InfraMachine's Ready condition that other controllers act on. */
@@ -9,7 +9,7 @@ export const InstanceReason = {
   failed: "InstanceFailed",
 } as const;
 
-export function verdictOn({ providerID, state, message }: Instance): Verdict {
+export function readinessOfInstance({ providerID, state, message }: Instance): ConditionUpdate {
   const because = message ? `: ${message}` : "";
   switch (state) {
     case "running":

@@ -1,6 +1,6 @@
 // Carries out `nextStep` for one machine with its driver.
 
-import { conditionOf, isTrue, no, type Verdict } from "../../api/conditions.ts";
+import { conditionOf, isTrue, no, type ConditionUpdate } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
@@ -10,7 +10,7 @@ import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { belongsTo } from "../../reconciler/identity.ts";
 import { dropRecoveryCopy, recoveryCopyOf } from "../../reconciler/recovery.ts";
 import { withFinalizer } from "../../runtime/client.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import type { BootstrapData, Instance, MachineDriver } from "../../sdk/machine.ts";
@@ -22,80 +22,80 @@ import {
   writeRecord,
   wrongAccount,
 } from "../shared/launch-record.ts";
-import { nextBeat, RESTING_POLL_MS } from "../shared/polling.ts";
-import { InstanceReason, lost, notOurs, verdictOn, WAITS } from "./conditions.ts";
+import { nextPollAt, RESTING_POLL_MS } from "../shared/polling.ts";
+import { InstanceReason, lost, notOurs, readinessOfInstance, WAITS } from "./conditions.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import { readBootstrapData } from "./owners.ts";
-import type { LaunchLimits, Memory, Sighting } from "./state.ts";
+import type { LaunchLimits, InstanceState, Observation } from "./state.ts";
 
-export interface SessionParts {
-  pass: Pass;
+export interface InstanceInputs {
+  ctx: ReconcileContext;
   kind: Kind;
   object: ContractObject;
   driver: MachineDriver;
-  memory: Memory;
+  state: InstanceState;
   limits: LaunchLimits;
   providerID: string | undefined;
   /** What, besides the instance and the spec, calls for another `ensure` when it changes. */
-  surroundings: unknown;
+  owners: unknown;
   /** The Secret to launch with, or what stands in the way. */
-  launch: { dataSecretName: string } | { obstacle: Verdict | "told elsewhere" };
+  launch: { dataSecretName: string } | { obstacle: ConditionUpdate | "told elsewhere" };
   /** The lack of a record does not prove that nothing was launched. */
   searchFirst: boolean;
 }
 
 const BOOTSTRAP_RECHECK_MS = 5_000;
 
-export class Session {
+export class InstanceReconciler {
   /** Always the latest version that this pass has written. */
   object: ContractObject;
-  readonly #parts: SessionParts;
+  readonly #parts: InstanceInputs;
 
-  constructor(parts: SessionParts) {
+  constructor(parts: InstanceInputs) {
     this.object = parts.object;
     this.#parts = parts;
   }
 
   async run(): Promise<Outcome> {
-    const { driver, memory, providerID, searchFirst } = this.#parts;
+    const { driver, state, providerID, searchFirst } = this.#parts;
     const record = launchRecordOf(this.object);
-    memory.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
+    state.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
     const leftTraces = record?.sentAt !== undefined || driver.prepare !== undefined;
     if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
       return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
     }
-    const sentBy = memory.times.latest("create", record?.sentAt);
+    const sentBy = state.times.latest("create", record?.sentAt);
     // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
     const maybeSent = record ? !driver.idempotent || record.sentAt !== undefined : searchFirst;
     const mayExist = providerID !== undefined || maybeSent;
-    const sighting = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
-    const own = sighting.instances.find((instance) => instance.providerID === providerID);
+    const observation = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
+    const own = observation.instances.find((instance) => instance.providerID === providerID);
     if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
 
-    memory.missingSince = providerID !== undefined && !own ? (memory.missingSince ?? sighting.at) : undefined;
-    const inDoubt = sighting.at < sentBy + driver.settleMs;
+    state.missingSince = providerID !== undefined && !own ? (state.missingSince ?? observation.at) : undefined;
+    const inDoubt = observation.at < sentBy + driver.settleMs;
     const step = nextStep({
       deleting: isDeleting(this.object),
-      identity: memory.identity,
+      identity: state.identity,
       providerID,
-      instances: sighting.instances,
+      instances: observation.instances,
       inDoubt,
       idempotent: driver.idempotent,
       launchedHere: record?.inputs !== undefined,
-      deleteSent: memory.deleteSent,
-      longMissing: sighting.at >= (memory.missingSince ?? Infinity) + driver.settleMs,
+      deleteSent: state.deleteSent,
+      longMissing: observation.at >= (state.missingSince ?? Infinity) + driver.settleMs,
     });
-    return step.do === "create" ? this.#launch(record, inDoubt) : this.#take(step, sighting);
+    return step.do === "create" ? this.#launch(record, inDoubt) : this.#take(step, observation);
   }
 
-  async #take(step: Exclude<Step, { do: "create" }>, sighting: Sighting): Promise<Outcome> {
-    const { pass, driver, providerID = "" } = this.#parts;
-    pass.checkLease();
+  async #take(step: Exclude<Step, { do: "create" }>, observation: Observation): Promise<Outcome> {
+    const { ctx, driver, providerID = "" } = this.#parts;
+    ctx.checkLease();
     switch (step.do) {
       case "publish":
         return this.#publish(step.instance);
       case "report":
-        return this.#report(step.instance, sighting);
+        return this.#report(step.instance, observation);
       case "disown":
         return this.#hold({ ready: notOurs(providerID), alarming: true }, RESTING_POLL_MS);
       case "reportLost":
@@ -103,56 +103,56 @@ export class Session {
       case "wait":
         return this.#hold({ ready: WAITS[step.for] }, driver.pollMs);
       case "delete":
-        return this.#delete(step.providerIDs, sighting);
+        return this.#delete(step.providerIDs, observation);
       case "release":
         return this.#release();
     }
   }
 
   async #release(): Promise<Outcome> {
-    const { pass, kind, driver, memory, providerID } = this.#parts;
-    const settled = providerID !== undefined || this.#now >= (memory.preparedInDoubtAt ?? 0) + driver.settleMs;
+    const { ctx, kind, driver, state, providerID } = this.#parts;
+    const settled = providerID !== undefined || this.#now >= (state.preparedInDoubtAt ?? 0) + driver.settleMs;
     const { waitingFor } = (await driver.cleanUp?.()) ?? {};
     if (waitingFor) return this.#hold({ ready: no("CleaningUp", `Waiting for ${waitingFor}`) }, driver.pollMs);
     if (!settled) return this.#hold({ ready: WAITS.searchToSettle }, driver.pollMs);
-    await pass.objects.release(asInfraKind(kind), this.object, infrastructureFinalizer(kind.kind));
+    await ctx.objects.release(asInfraKind(kind), this.object, infrastructureFinalizer(kind.kind));
     return done;
   }
 
-  async #look(): Promise<Sighting> {
-    const { driver, memory } = this.#parts;
+  async #look(): Promise<Observation> {
+    const { driver, state } = this.#parts;
     const at = this.#now;
     // A deletion does not wait for the slow beat of a machine at rest.
-    const tooOld = isDeleting(this.object) && at > (memory.sighting?.at ?? 0) + driver.pollMs;
-    if (!memory.sighting || at >= memory.sighting.until || tooOld) {
-      memory.sighting = { instances: await driver.observe(), at, until: this.#beat(driver.pollMs) };
+    const tooOld = isDeleting(this.object) && at > (state.observation?.at ?? 0) + driver.pollMs;
+    if (!state.observation || at >= state.observation.until || tooOld) {
+      state.observation = { instances: await driver.observe(), at, until: this.#pollAt(driver.pollMs) };
     }
-    return memory.sighting;
+    return state.observation;
   }
 
   /** The object came with a provider ID and no record: another manager made it, or its annotations were lost. */
   async #adopt(instance: Instance | undefined): Promise<Outcome> {
-    const { pass, kind, driver, memory } = this.#parts;
+    const { ctx, kind, driver, state } = this.#parts;
     if (instance?.identity !== undefined && belongsTo(instance.identity, this.object)) {
-      this.object = await dropRecoveryCopy(pass.objects, asInfraKind(kind), this.object);
-      memory.identity = instance.identity;
+      this.object = await dropRecoveryCopy(ctx.objects, asInfraKind(kind), this.object);
+      state.identity = instance.identity;
     }
     await this.#record({ account: instance && driver.account, sentAt: this.#stamp() });
     return wait(0);
   }
 
   async #launch(record: LaunchRecord | undefined, inDoubt: boolean): Promise<Outcome> {
-    const { pass, kind, driver, memory, limits, launch } = this.#parts;
+    const { ctx, kind, driver, state, limits, launch } = this.#parts;
     if ("obstacle" in launch) {
       return this.#hold(launch.obstacle === "told elsewhere" ? undefined : { ready: launch.obstacle }, RESTING_POLL_MS);
     }
-    if (limits.of(driver)?.pass(keyOf(this.object.metadata), pass.subscriber.wake) === false) {
-      const showsOldWait = memory.failures === 0 && conditionOf(this.object, "Ready");
+    if (limits.of(driver)?.tryAcquire(keyOf(this.object.metadata), ctx.subscriber.wake) === false) {
+      const showsOldWait = state.failures === 0 && conditionOf(this.object, "Ready");
       if (showsOldWait)
         await this.#write({ ready: no(InstanceReason.waitingToLaunch, "Waiting for its turn to launch") });
       return done;
     }
-    const bootstrap = await readBootstrapData(pass, this.object, launch.dataSecretName);
+    const bootstrap = await readBootstrapData(ctx, this.object, launch.dataSecretName);
     if ("status" in bootstrap) return this.#hold({ ready: bootstrap }, BOOTSTRAP_RECHECK_MS);
 
     // Other inputs could slip past the idempotency key of a create that may have taken effect.
@@ -163,29 +163,29 @@ export class Session {
     if (waitingFor)
       return this.#hold({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
     const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
-    memory.sighting = { instances: [instance], at: this.#now, until: this.#beat(driver.pollMs), fromCreate: true };
+    state.observation = { instances: [instance], at: this.#now, until: this.#pollAt(driver.pollMs), fromCreate: true };
     return this.#publish(instance);
   }
 
   async #prepare(inputs: unknown, sentAt: string | undefined): Promise<string | undefined> {
-    const { driver, memory } = this.#parts;
+    const { driver, state } = this.#parts;
     if (!driver.prepare) return undefined;
     await this.#record({ account: driver.account, inputs, sentAt });
     try {
       return (await driver.prepare(inputs))?.waitingFor;
     } catch (error) {
-      if (asProviderError(error).reason === "Transient") memory.preparedInDoubtAt = this.#now;
+      if (asProviderError(error).reason === "Transient") state.preparedInDoubtAt = this.#now;
       throw error;
     }
   }
 
   async #create(inputs: unknown, bootstrap: BootstrapData, earlierInDoubt: string | undefined): Promise<Instance> {
-    const { driver, memory, limits } = this.#parts;
+    const { driver, state, limits } = this.#parts;
     const { account } = driver;
     await this.#record({ account, inputs, sentAt: this.#stamp() });
-    memory.sighting = undefined;
+    state.observation = undefined;
     try {
-      return { ...(await driver.create(inputs, bootstrap)), identity: memory.identity };
+      return { ...(await driver.create(inputs, bootstrap)), identity: state.identity };
     } catch (error) {
       const { reason } = asProviderError(error);
       if (reason === "Throttled") limits.of(driver)?.drain();
@@ -195,26 +195,26 @@ export class Session {
   }
 
   async #publish({ providerID, spec }: Instance): Promise<Outcome> {
-    const { pass, kind, driver, memory } = this.#parts;
+    const { ctx, kind, driver, state } = this.#parts;
     // However long the create took, the cloud has its whole settling time from here to show the instance.
     const record = { ...launchRecordOf(this.object), account: driver.account, sentAt: this.#stamp() };
-    this.object = await pass.objects.patch(asInfraKind(kind), this.object, {
+    this.object = await ctx.objects.patch(asInfraKind(kind), this.object, {
       metadata: {
-        annotations: recordAnnotations(memory.identity, record),
+        annotations: recordAnnotations(state.identity, record),
         finalizers: withFinalizer(this.object, infrastructureFinalizer(kind.kind)),
       },
       spec: { ...spec, providerID },
     });
-    memory.record = record;
+    state.record = record;
     return wait(0);
   }
 
-  async #report(instance: Instance, sighting: Sighting): Promise<Outcome> {
-    const { pass, kind, driver } = this.#parts;
+  async #report(instance: Instance, observation: Observation): Promise<Outcome> {
+    const { ctx, kind, driver } = this.#parts;
     const { providerID, state, addresses, failureDomain } = instance;
-    this.object = await pass.objects.patch(asInfraKind(kind), this.object, { spec: { providerID } });
+    this.object = await ctx.objects.patch(asInfraKind(kind), this.object, { spec: { providerID } });
     // That a new instance is pending is not worth a write until the next look has said so too.
-    if (state === "pending" && sighting.fromCreate) return wait(sighting.until - this.#now);
+    if (state === "pending" && observation.fromCreate) return wait(observation.until - this.#now);
 
     const waitingFor = await this.#ensure(instance);
     const placed = kind.contract === "v1beta1" ? {} : { failureDomain };
@@ -222,65 +222,67 @@ export class Session {
     const changing = state === "pending" || state === "terminating" || waitingFor !== undefined;
     const alarming = state !== "pending" && state !== "running";
     const unfinished = waitingFor !== undefined && state === "running" && !isTrue(this.object, "Ready");
-    const ready = unfinished ? no(InstanceReason.pending, `Waiting for ${waitingFor}`) : verdictOn(instance);
+    const ready = unfinished ? no(InstanceReason.pending, `Waiting for ${waitingFor}`) : readinessOfInstance(instance);
     return this.#hold({ ready, fields, alarming }, changing ? driver.pollMs : RESTING_POLL_MS);
   }
 
   async #ensure(instance: Instance): Promise<string | undefined> {
-    const { pass, kind, driver, memory, surroundings } = this.#parts;
+    const { ctx, kind, driver, state, owners } = this.#parts;
     if (!driver.ensure || (instance.state !== "running" && instance.state !== "stopped")) return undefined;
-    const circumstances = digest([instance, this.object.metadata.generation, surroundings], 16);
-    if (memory.ensured === circumstances) return undefined;
+    const circumstances = digest([instance, this.object.metadata.generation, owners], 16);
+    if (state.ensured === circumstances) return undefined;
     const spec = refusalOf(kind, this.object) ? undefined : validateSpec(kind, this.object).value;
     const { waitingFor, annotations } = (await driver.ensure(instance, spec)) ?? {};
-    this.object = await pass.objects.patch(asInfraKind(kind), this.object, { metadata: { annotations } });
-    if (waitingFor === undefined) memory.ensured = circumstances;
+    this.object = await ctx.objects.patch(asInfraKind(kind), this.object, { metadata: { annotations } });
+    if (waitingFor === undefined) state.ensured = circumstances;
     return waitingFor;
   }
 
-  async #delete(providerIDs: string[], sighting: Sighting): Promise<Outcome> {
-    const { driver, memory, providerID } = this.#parts;
+  async #delete(providerIDs: string[], observation: Observation): Promise<Outcome> {
+    const { driver, state, providerID } = this.#parts;
     await Promise.all(providerIDs.map((id) => driver.delete(id)));
     const ending = (instance: Instance) => providerIDs.includes(instance.providerID);
     if (providerID !== undefined && providerIDs.includes(providerID)) {
-      memory.deleteSent = driver.steady && sighting.instances.some(ending) ? "seen" : "unseen";
+      state.deleteSent = driver.steady && observation.instances.some(ending) ? "seen" : "unseen";
     }
-    const instances = sighting.instances.map((one): Instance => (ending(one) ? { ...one, state: "terminating" } : one));
-    memory.sighting = { instances, at: this.#now, until: this.#beat(driver.pollMs) };
-    return wait(memory.sighting.until - this.#now);
+    const instances = observation.instances.map((one): Instance =>
+      ending(one) ? { ...one, state: "terminating" } : one,
+    );
+    state.observation = { instances, at: this.#now, until: this.#pollAt(driver.pollMs) };
+    return wait(state.observation.until - this.#now);
   }
 
   /** Says where things stand, and leaves the cloud alone until the next beat of the given period. */
   async #hold(report: InfraReport | undefined, periodMs: number): Promise<Outcome> {
-    const { memory } = this.#parts;
-    const { sighting } = memory;
-    if (sighting) sighting.until = this.#beat(periodMs, sighting.at);
+    const { state } = this.#parts;
+    const { observation } = state;
+    if (observation) observation.until = this.#pollAt(periodMs, observation.at);
     if (report) await this.#write(report);
-    return wait(Math.max(sighting?.until ?? this.#beat(periodMs), this.#now + 1) - this.#now);
+    return wait(Math.max(observation?.until ?? this.#pollAt(periodMs), this.#now + 1) - this.#now);
   }
 
   async #write(report: InfraReport): Promise<void> {
-    this.object = await reportInfra(this.#parts.pass, asInfraKind(this.#parts.kind), this.object, report);
+    this.object = await reportInfra(this.#parts.ctx, asInfraKind(this.#parts.kind), this.object, report);
   }
 
   async #record(record: LaunchRecord): Promise<void> {
-    const { pass, kind, memory } = this.#parts;
-    this.object = await writeRecord(pass.objects, asInfraKind(kind), this.object, memory.identity, record);
-    memory.record = record;
+    const { ctx, kind, state } = this.#parts;
+    this.object = await writeRecord(ctx.objects, asInfraKind(kind), this.object, state.identity, record);
+    state.record = record;
     // A copy that is out of date could say that nothing was sent.
-    if (recoveryCopyOf(this.object)) this.object = await saveRecoveryCopy(pass, asInfraKind(kind), this.object);
-    pass.checkLease();
+    if (recoveryCopyOf(this.object)) this.object = await saveRecoveryCopy(ctx, asInfraKind(kind), this.object);
+    ctx.checkLease();
   }
 
-  #beat(periodMs: number, after = this.#now): number {
-    return nextBeat(after, periodMs, this.#parts.driver.account);
+  #pollAt(periodMs: number, after = this.#now): number {
+    return nextPollAt(after, periodMs, this.#parts.driver.account);
   }
 
   get #now(): number {
-    return this.#parts.pass.clock.now();
+    return this.#parts.ctx.clock.now();
   }
 
   #stamp(): string {
-    return this.#parts.memory.times.stamp("create");
+    return this.#parts.state.times.stamp("create");
   }
 }

@@ -1,7 +1,7 @@
 import type { Instance } from "../../sdk/machine.ts";
 
 /** Everything that decides what happens next to one machine's instance. */
-export interface Knowledge {
+export interface ObservedState {
   deleting: boolean;
   identity: string;
   providerID: string | undefined;
@@ -35,7 +35,7 @@ const BEST_FIRST: Instance["state"][] = ["running", "pending", "stopped", "faile
 const bestFirst = (a: Instance, b: Instance) =>
   BEST_FIRST.indexOf(a.state) - BEST_FIRST.indexOf(b.state) || (a.providerID < b.providerID ? -1 : 1);
 
-function beforePublishing({ deleting, identity, instances, inDoubt, idempotent }: Knowledge): Step {
+function beforePublishing({ deleting, identity, instances, inDoubt, idempotent }: ObservedState): Step {
   const [best, ...others] = instances.filter((instance) => instance.identity === identity).toSorted(bestFirst);
   if (others.some(isAlive)) return deleteAll(others.filter(isAlive));
   if (others.some(exists)) return { do: "wait", for: "instanceToEnd" };
@@ -45,7 +45,7 @@ function beforePublishing({ deleting, identity, instances, inDoubt, idempotent }
   return { do: deleting ? "release" : "create" };
 }
 
-function whenMissing(known: Knowledge, providerID: string): Step {
+function whenMissing(known: ObservedState, providerID: string): Step {
   if (!known.deleting)
     return known.longMissing && !known.inDoubt ? { do: "reportLost" } : { do: "wait", for: "instanceToShow" };
   if (known.deleteSent === "seen") return { do: "release" };
@@ -53,7 +53,7 @@ function whenMissing(known: Knowledge, providerID: string): Step {
   return known.inDoubt ? { do: "wait", for: "instanceToShow" } : { do: "release" };
 }
 
-export function nextStep(known: Knowledge): Step {
+export function nextStep(known: ObservedState): Step {
   const { deleting, identity, providerID, instances } = known;
   if (providerID === undefined) return beforePublishing(known);
 

@@ -1,6 +1,6 @@
 // What one InfraMachine's pass reads from the store, and whether that allows a launch.
 
-import { no, type Verdict } from "../../api/conditions.ts";
+import { no, type ConditionUpdate } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import type { Hold } from "../../api/hold.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
@@ -11,7 +11,7 @@ import { beside, hasAnnotation, isDeleting, type KubeObject, ownerOf } from "../
 import { refusalOf } from "../../api/validate.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { readReferenced } from "../../reconciler/references.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { type ClusterFacts, holdOf, readCluster } from "../../sdk/context.ts";
 import type { BootstrapData, MachineFacts } from "../../sdk/machine.ts";
 import type { Registry } from "../../sdk/registry.ts";
@@ -37,31 +37,31 @@ const ownerView = (machine: Machine) => ({
 const ownersPause = (name: string): Hold => ({ reason: "Paused", message: `Machine ${name} is paused` });
 
 /** As it was before any write stripped it, since machines are launched and kept by what it says. */
-async function readInfraCluster(pass: Pass, cluster: ClusterFacts): Promise<ContractObject | undefined> {
-  const stored = await readReferenced<ContractObject>(pass, { metadata: cluster }, cluster.spec.infrastructureRef);
-  if (!stored || !(await hasLostManagedBy(pass.objects, cluster, stored))) return stored && recovered(stored);
+async function readInfraCluster(ctx: ReconcileContext, cluster: ClusterFacts): Promise<ContractObject | undefined> {
+  const stored = await readReferenced<ContractObject>(ctx, { metadata: cluster }, cluster.spec.infrastructureRef);
+  if (!stored || !(await hasLostManagedBy(ctx.objects, cluster, stored))) return stored && recovered(stored);
   const annotations = { ...stored.metadata.annotations, [Annotation.managedBy]: "" };
   return { ...stored, metadata: { ...stored.metadata, annotations } };
 }
 
-export async function readSurroundings(pass: Pass, object: ContractObject) {
+export async function readOwners(ctx: ReconcileContext, object: ContractObject) {
   const reference = ownerOf(object, Machine);
-  const named = reference && (await pass.objects.view(Machine, beside(object, reference.name), ownerView));
+  const named = reference && (await ctx.objects.view(Machine, beside(object, reference.name), ownerView));
   const owner = named?.uid === reference?.uid ? named : undefined;
-  const cluster = await readCluster(pass.objects, object, owner?.clusterName ?? clusterNameOf(recovered(object)));
-  const infraCluster = cluster && (await readInfraCluster(pass, cluster));
+  const cluster = await readCluster(ctx.objects, object, owner?.clusterName ?? clusterNameOf(recovered(object)));
+  const infraCluster = cluster && (await readInfraCluster(ctx, cluster));
   const pause = holdOf(object, cluster) ?? (owner?.paused ? ownersPause(owner.facts.name) : undefined);
   return { owner, cluster, infraCluster, pause };
 }
 
-export type Surroundings = Awaited<ReturnType<typeof readSurroundings>>;
+export type Owners = Awaited<ReturnType<typeof readOwners>>;
 
 /** Why nothing may be launched now. "told elsewhere" is a wait that the Machine or Cluster itself explains. */
 export function obstacleToLaunch(
   registry: Registry,
   object: KubeObject,
-  { owner, cluster, infraCluster }: Surroundings,
-): Verdict | "told elsewhere" | undefined {
+  { owner, cluster, infraCluster }: Owners,
+): ConditionUpdate | "told elsewhere" | undefined {
   if (!owner) return no("WaitingForMachine", "No Machine owns this yet");
   const refusal = registry.refusalOf(object) ?? owner.refusal ?? registry.refusalOf(infraCluster);
   if (refusal) return no("InvalidSpec", refusal);
@@ -76,11 +76,11 @@ export function obstacleToLaunch(
 
 /** Read from the store at the moment of launch, so that no bootstrap Secret is ever cached. */
 export async function readBootstrapData(
-  pass: Pass,
+  ctx: ReconcileContext,
   object: KubeObject,
   name: string,
-): Promise<BootstrapData | Verdict> {
-  const secret = await pass.objects.fetch(Secret, beside(object, name));
+): Promise<BootstrapData | ConditionUpdate> {
+  const secret = await ctx.objects.fetch(Secret, beside(object, name));
   if (!secret) return no("WaitingForBootstrapData", `The Secret ${name} does not exist`);
   const value = secretBytes(secret, "value");
   if (!value) return no("WaitingForBootstrapData", `The Secret ${name} has no key "value"`);

@@ -7,7 +7,7 @@ import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, hasAnnotation, isDeleting, oldestFirst } from "../../api/object.ts";
 import { resolveCount } from "../../api/schema.ts";
-import { deletionOrder, isMarked } from "../machine-set/scale.ts";
+import { deletionOrder, hasDeleteAnnotation } from "../machine-set/scale.ts";
 import { isAvailable } from "../shared/machine-counts.ts";
 import { outdatedBy, setFacts } from "../shared/template.ts";
 
@@ -77,7 +77,7 @@ class Sizing {
 
   /** Growing now would undo a decrement that was meant for a marked Machine. */
   get owesMarkedMachine(): boolean {
-    return this.#lastToGo.slice(this.size).some((machine) => isMarked(machine) && !isDeleting(machine));
+    return this.#lastToGo.slice(this.size).some((machine) => hasDeleteAnnotation(machine) && !isDeleting(machine));
   }
 
   shrink(most: number): number {
@@ -96,7 +96,7 @@ function shrinkMarked(all: readonly Sizing[], replicas: number): void {
   let taken = 0;
   for (const sizing of all) {
     const lowered = Number(annotationOf(sizing.member.set, Annotation.desiredReplicas) ?? replicas) - replicas;
-    const marked = sizing.staying.filter(isMarked).length;
+    const marked = sizing.staying.filter(hasDeleteAnnotation).length;
     if (marked === 0 || !(lowered > taken)) continue;
     const vacant = sizing.size - sizing.staying.length;
     const by = Math.min(marked, lowered - taken);

@@ -20,15 +20,21 @@ import {
 } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";
-import { handDown, type Marks } from "../shared/propagation.ts";
+import { propagateNew, type PropagatedMetadata } from "../shared/propagation.ts";
 import { inPlaceFields, versionOf } from "../shared/template.ts";
 
-export const isMarked = (machine: Machine) => hasAnnotation(machine, Annotation.deleteMachine);
+export const hasDeleteAnnotation = (machine: Machine) => hasAnnotation(machine, Annotation.deleteMachine);
 
 const isUnhealthy = (machine: Machine) =>
   !machine.status?.nodeRef || isFalse(machine, "NodeHealthy") || isFalse(machine, "HealthCheckSucceeded");
 
-const URGENCY = [isDeleting, isMarked, (machine: Machine) => isTrue(machine, "Updating"), isUnhealthy, () => true];
+const URGENCY = [
+  isDeleting,
+  hasDeleteAnnotation,
+  (machine: Machine) => isTrue(machine, "Updating"),
+  isUnhealthy,
+  () => true,
+];
 const urgency = (machine: Machine) => URGENCY.findIndex((applies) => applies(machine));
 
 const ORDERS = {
@@ -103,7 +109,7 @@ export function placements(
   });
 }
 
-export const machineMarks = (set: MachineSet): Marks => ({
+export const machineMetadata = (set: MachineSet): PropagatedMetadata => ({
   labels: machineLabels(set),
   annotations: set.spec.template.metadata?.annotations,
 });
@@ -123,7 +129,7 @@ export function newMachine(set: MachineSet, suffix: string, failureDomain?: stri
   const { configRef, dataSecretName } = template.bootstrap;
   const name = machineName(set, suffix);
   const cloneOf = ({ apiGroup, kind }: TypedReference) => ({ apiGroup, kind: kindOfClone(kind), name });
-  const { labels, annotations } = handDown(machineMarks(set));
+  const { labels, annotations } = propagateNew(machineMetadata(set));
 
   const spec: MachineSpec = {
     ...inPlaceFields(template),

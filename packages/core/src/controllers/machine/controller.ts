@@ -1,4 +1,4 @@
-import { isTrue, no, type Verdict, yes } from "../../api/conditions.ts";
+import { isTrue, no, type ConditionUpdate, yes } from "../../api/conditions.ts";
 import { dataSecretOf, isProvisioned } from "../../api/contract.ts";
 import { describeDifference } from "../../api/differences.ts";
 import { Node } from "../../api/kinds/builtin.ts";
@@ -8,14 +8,14 @@ import { Machine } from "../../api/kinds/machine.ts";
 import { Finalizer } from "../../api/names.ts";
 import { beside, hasFinalizer, isDeleting, keyOf, ownerOf } from "../../api/object.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, soonest, wait, waitUntil } from "../../runtime/work-queue.ts";
 import { type ClusterFacts, holdOf, readCluster } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { joining } from "../shared/pool.ts";
 import { outdatedBy, setFacts } from "../shared/template.ts";
 import type { Workload, Workloads } from "../shared/workloads.ts";
-import { depart } from "./deletion.ts";
+import { advanceDeletion } from "./deletion.ts";
 import { findNode } from "./node/link.ts";
 import { nodePatch } from "./node/metadata.ts";
 import { ensureParts, type MachineParts } from "./parts.ts";
@@ -26,9 +26,9 @@ const deploymentView = ({ spec: { template, rollout } }: MachineDeployment) => (
 
 /** Also returns when the answer will change by itself. */
 async function upToDateness(
-  { objects, clock }: Pass,
+  { objects, clock }: ReconcileContext,
   machine: Machine,
-): Promise<{ upToDate?: Verdict; recheck: Outcome }> {
+): Promise<{ upToDate?: ConditionUpdate; recheck: Outcome }> {
   const setName = ownerOf(machine, MachineSet)?.name;
   const set = setName === undefined ? undefined : await objects.view(MachineSet, beside(machine, setName), setView);
   const wanted =
@@ -43,7 +43,11 @@ async function upToDateness(
 }
 
 /** Copies what the providers have decided into the spec. Neither field ever changes once it is set. */
-function adoptResults({ objects }: Pass, machine: Machine, { infra, bootstrap }: MachineParts): Promise<Machine> {
+function adoptResults(
+  { objects }: ReconcileContext,
+  machine: Machine,
+  { infra, bootstrap }: MachineParts,
+): Promise<Machine> {
   // A Machine that is leaving needs the ID in any case, to find a Node that joined early.
   const publishable = infra.object && (isProvisioned(infra.object) || isDeleting(machine));
   return objects.patch(Machine, machine, {
@@ -68,34 +72,34 @@ export class MachineController implements Controller<Machine> {
     this.#workloads = workloads;
   }
 
-  async reconcile(stored: Machine, pass: Pass): Promise<Outcome> {
-    const { objects } = pass;
+  async reconcile(stored: Machine, ctx: ReconcileContext): Promise<Outcome> {
+    const { objects } = ctx;
     const deleting = isDeleting(stored);
     if (deleting && !hasFinalizer(stored, Finalizer.machine)) return done;
     const cluster = await readCluster(objects, stored, stored.spec.clusterName);
     const pause = holdOf(stored, cluster);
-    if (pause) return acknowledgePause(pass, Machine, stored, pause);
-    if (!cluster && !deleting) return this.#awaitCluster(pass, stored);
+    if (pause) return acknowledgePause(ctx, Machine, stored, pause);
+    if (!cluster && !deleting) return this.#awaitCluster(ctx, stored);
 
     const claimed =
       cluster && !deleting
         ? await objects.patch(Machine, stored, { metadata: joining(stored, cluster, Finalizer.machine) })
         : stored;
-    const parts = await ensureParts(pass, claimed);
-    const machine = await adoptResults(pass, claimed, parts);
-    const link = await findNode(pass, machine, {
-      workload: this.#workloadOf(pass, cluster),
+    const parts = await ensureParts(ctx, claimed);
+    const machine = await adoptResults(ctx, claimed, parts);
+    const link = await findNode(ctx, machine, {
+      workload: this.#workloadOf(ctx, cluster),
       registry: this.#registry,
       infra: parts.infra.object,
     });
     // What the status says of the Node stands until there is news, so that a restart rewrites nothing.
     if (link.state === "connecting") return done;
 
-    const { upToDate, recheck } = await upToDateness(pass, machine);
+    const { upToDate, recheck } = await upToDateness(ctx, machine);
     const findings = { ...parts, link, upToDate };
     return soonest(
       recheck,
-      await (deleting ? this.#leave(pass, machine, cluster, findings) : this.#live(pass, machine, findings)),
+      await (deleting ? this.#leave(ctx, machine, cluster, findings) : this.#live(ctx, machine, findings)),
     );
   }
 
@@ -103,18 +107,18 @@ export class MachineController implements Controller<Machine> {
     this.#nodeDeletionSince.delete(key);
   }
 
-  #workloadOf(pass: Pass, cluster: ClusterFacts | undefined): Workload {
-    return cluster ? this.#workloads.of(pass, cluster) : { state: "disconnected", reason: "the Cluster is gone" };
+  #workloadOf(ctx: ReconcileContext, cluster: ClusterFacts | undefined): Workload {
+    return cluster ? this.#workloads.of(ctx, cluster) : { state: "disconnected", reason: "the Cluster is gone" };
   }
 
-  async #awaitCluster(pass: Pass, machine: Machine): Promise<Outcome> {
+  async #awaitCluster(ctx: ReconcileContext, machine: Machine): Promise<Outcome> {
     const Ready = no("NotReady", `Cluster ${machine.spec.clusterName} does not exist`);
-    const conditions = conditionsOf(pass, machine, { Ready, Paused: NOT_PAUSED });
-    await pass.objects.setStatus(Machine, machine, { phase: "Pending", ...machine.status, conditions });
+    const conditions = conditionsOf(ctx, machine, { Ready, Paused: NOT_PAUSED });
+    await ctx.objects.setStatus(Machine, machine, { phase: "Pending", ...machine.status, conditions });
     return done;
   }
 
-  async #live({ objects, clock }: Pass, machine: Machine, findings: Findings): Promise<Outcome> {
+  async #live({ objects, clock }: ReconcileContext, machine: Machine, findings: Findings): Promise<Outcome> {
     const { link, upToDate } = findings;
     const status = machineStatus(machine, findings, clock.now());
     try {
@@ -128,16 +132,21 @@ export class MachineController implements Controller<Machine> {
     return seasoning ? wait(availableAt({ spec: machine.spec, status }) - clock.now()) : done;
   }
 
-  async #leave(pass: Pass, machine: Machine, cluster: ClusterFacts | undefined, findings: Findings): Promise<Outcome> {
-    const { objects, clock } = pass;
+  async #leave(
+    ctx: ReconcileContext,
+    machine: Machine,
+    cluster: ClusterFacts | undefined,
+    findings: Findings,
+  ): Promise<Outcome> {
+    const { objects, clock } = ctx;
     const key = keyOf(machine.metadata);
     const times = { ...machine.status?.deletion };
     const nodeDeletionSince = () => {
       if (!this.#nodeDeletionSince.has(key)) this.#nodeDeletionSince.set(key, clock.now());
       return this.#nodeDeletionSince.get(key)!;
     };
-    const hold = await depart({
-      pass,
+    const hold = await advanceDeletion({
+      ctx,
       machine,
       cluster,
       parts: findings,
@@ -152,7 +161,7 @@ export class MachineController implements Controller<Machine> {
     await objects.setStatus(
       Machine,
       machine,
-      machineStatus(machine, { ...findings, deleting: hold.verdict, times }, clock.now()),
+      machineStatus(machine, { ...findings, deleting: hold.condition, times }, clock.now()),
     );
     return hold.retryMs === undefined ? done : wait(hold.retryMs);
   }

@@ -1,6 +1,6 @@
 // A Machine's way out, in upstream's order: hooks, drain, volumes, hooks, instance, bootstrap config, Node.
 
-import { conditionOf, type Verdict, yes } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, yes } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { MachineDrainRule } from "../../api/kinds/machine-drain-rule.ts";
@@ -9,10 +9,10 @@ import { Annotation } from "../../api/names.ts";
 import { beside, hasAnnotation, timestamp } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { ClusterFacts } from "../../sdk/context.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
-import { farewellOf, removePart } from "../shared/parts.ts";
+import { deletionMessageOf, removePart } from "../shared/parts.ts";
 import { keysOf } from "../shared/propagation.ts";
 import { rulesFor } from "./node/drain-rules.ts";
 import { awaitDetachment, type Drain, drainNode } from "./node/drain.ts";
@@ -21,8 +21,8 @@ import type { MachineParts } from "./parts.ts";
 
 export type DeletionTimes = NonNullable<NonNullable<Machine["status"]>["deletion"]>;
 
-export interface Departure {
-  pass: Pass;
+export interface Deletion {
+  ctx: ReconcileContext;
   machine: Machine;
   cluster: ClusterFacts | undefined;
   parts: MachineParts;
@@ -33,13 +33,13 @@ export interface Departure {
   nodeDeletionSince(): number;
 }
 
-export interface Hold {
-  verdict: Verdict;
+export interface Blocker {
+  condition: ConditionUpdate;
   /** Absent where a watch will tell. */
   retryMs?: number;
 }
 
-type Step = (departure: Departure) => Promise<Hold | undefined> | Hold | undefined;
+type Step = (deletion: Deletion) => Promise<Blocker | undefined> | Blocker | undefined;
 
 const RETRY_MS = 3_000;
 const NODE_DELETION_SECONDS = 10;
@@ -50,16 +50,16 @@ const hooks =
   ({ machine }) => {
     const names = keysOf(machine.metadata.annotations).filter((key) => key.startsWith(prefix));
     return names.length > 0
-      ? { verdict: yes(reason, `Waiting for its owner to remove the hook ${names.join(", ")}`) }
+      ? { condition: yes(reason, `Waiting for its owner to remove the hook ${names.join(", ")}`) }
       : undefined;
   };
 
-async function rulesOf({ pass, machine, cluster }: Departure): Promise<MachineDrainRule[]> {
-  if (!(await pass.types.resolve(MachineDrainRule))) return [];
-  const rules = await pass.objects.select(MachineDrainRule, inNamespace, beside(machine, EVERYTHING));
+async function rulesOf({ ctx, machine, cluster }: Deletion): Promise<MachineDrainRule[]> {
+  if (!(await ctx.types.resolve(MachineDrainRule))) return [];
+  const rules = await ctx.objects.select(MachineDrainRule, inNamespace, beside(machine, EVERYTHING));
   // A misspelt selector would match every Pod, and no mistake in a rule may block a deletion.
   const refusal = rules.map((rule) => refusalOf(MachineDrainRule, rule)).find(Boolean);
-  if (refusal) await pass.event({ type: "Warning", reason: "DrainRuleIgnored", message: refusal });
+  if (refusal) await ctx.event({ type: "Warning", reason: "DrainRuleIgnored", message: refusal });
   const valid = rules.filter((rule) => !refusalOf(MachineDrainRule, rule));
   return rulesFor(valid, machine.metadata.labels, cluster?.labels);
 }
@@ -75,52 +75,54 @@ interface NodeStep {
 
 const onNode =
   (step: NodeStep): Step =>
-  async (departure) => {
-    const { pass, machine, cluster, link, times } = departure;
+  async (deletion) => {
+    const { ctx, machine, cluster, link, times } = deletion;
     const hasNode = link.state === "linked" || (link.state === "unreachable" && machine.status?.nodeRef);
     // When the whole cluster goes, there is nowhere for Pods to go.
     if (!hasNode || !cluster || cluster.deleting || hasAnnotation(machine, step.skippedBy)) return undefined;
     // A finished step is not repeated: a hook may have stopped the Node's API server, by taking it out of etcd.
     if (times[step.startTime] && conditionOf(machine, "Deleting")?.reason === AT_LAST_HOOK) return undefined;
 
-    const now = pass.clock.now();
+    const now = ctx.clock.now();
     const startedAt = Date.parse((times[step.startTime] ??= timestamp(now)));
     const leftMs = startedAt + (machine.spec.deletion?.[step.timeout] || Infinity) * 1_000 - now;
     if (leftMs <= 0) return undefined;
 
     const waitingFor =
       link.state === "linked"
-        ? await step.attempt({ ...link, pass, rules: await rulesOf(departure) }).catch((error: unknown) => {
+        ? await step.attempt({ ...link, ctx, rules: await rulesOf(deletion) }).catch((error: unknown) => {
             if (isStoreError(error, "Conflict") || !isStoreError(error)) throw error;
             return messageOf(error);
           })
-        : `${link.verdict.message}. To go on without it, set spec.deletion.${step.timeout} or the annotation ${step.skippedBy}`;
-    return waitingFor ? { verdict: yes(step.reason, waitingFor), retryMs: Math.min(RETRY_MS, leftMs) } : undefined;
+        : `${link.condition.message}. To go on without it, set spec.deletion.${step.timeout} or the annotation ${step.skippedBy}`;
+    return waitingFor ? { condition: yes(step.reason, waitingFor), retryMs: Math.min(RETRY_MS, leftMs) } : undefined;
   };
 
 const part =
   (name: keyof MachineParts, reason: string): Step =>
-  async ({ pass, machine, parts }) => {
+  async ({ ctx, machine, parts }) => {
     const held = parts[name];
-    return held && !(await removePart(pass, machine, held)) ? { verdict: yes(reason, farewellOf(held)) } : undefined;
+    return held && !(await removePart(ctx, machine, held))
+      ? { condition: yes(reason, deletionMessageOf(held)) }
+      : undefined;
   };
 
-const node: Step = async (departure) => {
-  const { pass, machine, cluster, link } = departure;
+const node: Step = async (deletion) => {
+  const { ctx, machine, cluster, link } = deletion;
   if (link.state === "absent") return undefined;
   const failure =
     link.state === "linked"
       ? await link.workload.store
-          .delete(Node, link.node.metadata, { uid: link.node.metadata.uid, signal: pass.signal })
+          .delete(Node, link.node.metadata, { uid: link.node.metadata.uid, signal: ctx.signal })
           .catch(ignoring("Conflict"))
           .then(() => undefined, messageOf)
-      : machine.status?.nodeRef && link.verdict.message;
+      : machine.status?.nodeRef && link.condition.message;
   if (!failure || !cluster || cluster.deleting) return undefined;
 
   const seconds = machine.spec.deletion?.nodeDeletionTimeoutSeconds ?? NODE_DELETION_SECONDS;
-  const leftMs = departure.nodeDeletionSince() + (seconds || Infinity) * 1_000 - pass.clock.now();
-  if (leftMs > 0) return { verdict: yes("DeletingNode", failure), retryMs: Math.min(RETRY_MS, leftMs) };
-  await pass.event({ type: "Warning", reason: "NodeLeftBehind", message: `Gave up deleting the Node: ${failure}` });
+  const leftMs = deletion.nodeDeletionSince() + (seconds || Infinity) * 1_000 - ctx.clock.now();
+  if (leftMs > 0) return { condition: yes("DeletingNode", failure), retryMs: Math.min(RETRY_MS, leftMs) };
+  await ctx.event({ type: "Warning", reason: "NodeLeftBehind", message: `Gave up deleting the Node: ${failure}` });
   return undefined;
 };
 
@@ -152,12 +154,12 @@ const TERMINATION_REASONS = [
 const TERMINATION: Step[] = [part("infra", TERMINATION_REASONS[0]), part("bootstrap", TERMINATION_REASONS[1]), node];
 
 /** Goes as far as it can. Undefined once nothing is left to hold the Machine. */
-export async function depart(departure: Departure): Promise<Hold | undefined> {
-  const reason = conditionOf(departure.machine, "Deleting")?.reason;
+export async function advanceDeletion(deletion: Deletion): Promise<Blocker | undefined> {
+  const reason = conditionOf(deletion.machine, "Deleting")?.reason;
   const terminating = TERMINATION_REASONS.some((late) => late === reason);
   for (const step of terminating ? TERMINATION : [...BEFORE_TERMINATION, ...TERMINATION]) {
-    const hold = await step(departure);
-    if (hold) return hold;
+    const blocker = await step(deletion);
+    if (blocker) return blocker;
   }
   return undefined;
 }

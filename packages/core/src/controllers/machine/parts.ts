@@ -6,9 +6,9 @@ import { Annotation } from "../../api/names.ts";
 import { annotationOf, controlledBy, isDeleting } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { readReferenced } from "../../reconciler/references.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { claimPart, cloneOf, type Part, readPart } from "../shared/parts.ts";
-import { handDown, inherited, propagate } from "../shared/propagation.ts";
+import { propagateNew, inherited, propagate } from "../shared/propagation.ts";
 import { awaitsRestoredParts } from "../shared/restore.ts";
 
 export interface MachineParts {
@@ -16,45 +16,45 @@ export interface MachineParts {
   bootstrap: Part | undefined;
 }
 
-async function clone(pass: Pass, machine: Machine, part: Part, templateName: string): Promise<Part> {
+async function clone(ctx: ReconcileContext, machine: Machine, part: Part, templateName: string): Promise<Part> {
   const { ref, type } = part;
   const templateRef = { ...ref, kind: `${ref.kind}Template`, name: templateName };
-  const template = await readReferenced<TemplateObject>(pass, machine, templateRef);
+  const template = await readReferenced<TemplateObject>(ctx, machine, templateRef);
   if (!type || !template) return { ...part, absence: `${templateRef.kind} ${templateName} does not exist` };
 
-  const metadata = { ...handDown(inherited(machine)), ownerReferences: [controlledBy(machine)] };
+  const metadata = { ...propagateNew(inherited(machine)), ownerReferences: [controlledBy(machine)] };
   return {
     ref,
     type,
-    object: await pass.objects.create(type, cloneOf(template, ref.name, machine.spec.clusterName, metadata)),
+    object: await ctx.objects.create(type, cloneOf(template, ref.name, machine.spec.clusterName, metadata)),
   };
 }
 
 async function ensurePart(
-  pass: Pass,
+  ctx: ReconcileContext,
   machine: Machine,
   ref: TypedReference,
   templateName: string | undefined,
 ): Promise<Part> {
-  const part = await readPart(pass, machine, ref);
+  const part = await readPart(ctx, machine, ref);
   if (isDeleting(machine)) return part;
   // A machine that has had an instance is never given another.
   if (part.missing && templateName && !machine.spec.providerID) {
-    if (!awaitsRestoredParts(pass, machine)) return clone(pass, machine, part, templateName);
+    if (!awaitsRestoredParts(ctx, machine)) return clone(ctx, machine, part, templateName);
     return { ...part, absence: `${part.absence}. This Machine was restored, and waits five minutes for it` };
   }
   const fromPool = annotationOf(machine, Annotation.propagated) !== undefined;
   const marks = fromPool && part.object ? propagate(part.object, inherited(machine)) : undefined;
-  return claimPart(pass, machine, machine.spec.clusterName, part, marks);
+  return claimPart(ctx, machine, machine.spec.clusterName, part, marks);
 }
 
 /** Reads both, and makes or claims each as needed. */
-export async function ensureParts(pass: Pass, machine: Machine): Promise<MachineParts> {
+export async function ensureParts(ctx: ReconcileContext, machine: Machine): Promise<MachineParts> {
   const { infrastructureRef, bootstrap } = machine.spec;
   return {
     bootstrap:
       bootstrap.configRef &&
-      (await ensurePart(pass, machine, bootstrap.configRef, annotationOf(machine, Annotation.bootstrapTemplate))),
-    infra: await ensurePart(pass, machine, infrastructureRef, annotationOf(machine, Annotation.infrastructureTemplate)),
+      (await ensurePart(ctx, machine, bootstrap.configRef, annotationOf(machine, Annotation.bootstrapTemplate))),
+    infra: await ensurePart(ctx, machine, infrastructureRef, annotationOf(machine, Annotation.infrastructureTemplate)),
   };
 }

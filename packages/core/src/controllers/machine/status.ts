@@ -6,11 +6,11 @@ import {
   changedAt,
   conditionOf,
   flag,
-  gateVerdicts,
+  gateConditions,
   no,
-  type Verdict,
-  verdictOf,
-  withVerdicts,
+  type ConditionUpdate,
+  updateFrom,
+  withConditions,
   yes,
 } from "../../api/conditions.ts";
 import { dataSecretOf, isProvisioned } from "../../api/contract.ts";
@@ -22,20 +22,20 @@ import { NOT_PAUSED } from "../../reconciler/status.ts";
 import { InstanceReason } from "../infra-machine/conditions.ts";
 import { type Part, readinessOf, titleOfPart } from "../shared/parts.ts";
 import type { DeletionTimes } from "./deletion.ts";
-import { type NodeLink, nodeVerdicts } from "./node/link.ts";
+import { type NodeLink, nodeConditions } from "./node/link.ts";
 import type { MachineParts } from "./parts.ts";
 
 export interface Findings extends MachineParts {
   link: Exclude<NodeLink, { state: "connecting" }>;
   /** Absent where no deployment has a say. */
-  upToDate?: Verdict;
-  deleting?: Verdict;
+  upToDate?: ConditionUpdate;
+  deleting?: ConditionUpdate;
   times?: DeletionTimes;
 }
 
 type Status = NonNullable<Machine["status"]>;
 
-function bootstrapVerdict(machine: Machine, part: Part | undefined): Verdict {
+function bootstrapCondition(machine: Machine, part: Part | undefined): ConditionUpdate {
   if (machine.spec.bootstrap.dataSecretName !== undefined) return yes(part ? "Ready" : "DataSecretProvided");
   return part
     ? readinessOf(part, (config) => dataSecretOf(config) !== undefined)
@@ -45,10 +45,10 @@ function bootstrapVerdict(machine: Machine, part: Part | undefined): Verdict {
 const ON_ITS_WAY: string[] = [InstanceReason.pending, InstanceReason.waitingToLaunch, "WaitingForMachine"];
 
 /** The ordinary stages of a launch read the same, so that passing through them costs no write. */
-function infrastructureVerdict(machine: Machine, part: Part): Verdict {
-  const verdict = readinessOf(part, isProvisioned);
-  const ordinary = !machine.spec.providerID && ON_ITS_WAY.includes(verdict.reason);
-  return ordinary ? no("NotReady", `Waiting for ${titleOfPart(part)}`) : verdict;
+function infrastructureCondition(machine: Machine, part: Part): ConditionUpdate {
+  const condition = readinessOf(part, isProvisioned);
+  const ordinary = !machine.spec.providerID && ON_ITS_WAY.includes(condition.reason);
+  return ordinary ? no("NotReady", `Waiting for ${titleOfPart(part)}`) : condition;
 }
 
 function phaseOf(machine: Machine, { initialization, nodeRef }: Status): string {
@@ -67,19 +67,19 @@ export function availableAt(machine: Pick<Machine, "spec" | "status">): number {
 function conditionsFrom(machine: Machine, findings: Findings, now: number) {
   const { link, upToDate, deleting } = findings;
   const stamp = { now, generation: machine.metadata.generation };
-  const BootstrapConfigReady = bootstrapVerdict(machine, findings.bootstrap);
-  const InfrastructureReady = infrastructureVerdict(machine, findings.infra);
+  const BootstrapConfigReady = bootstrapCondition(machine, findings.bootstrap);
+  const InfrastructureReady = infrastructureCondition(machine, findings.infra);
   const ofNode =
-    link.state === "linked" ? nodeVerdicts(link.node) : { NodeReady: link.verdict, NodeHealthy: link.verdict };
+    link.state === "linked" ? nodeConditions(link.node) : { NodeReady: link.condition, NodeHealthy: link.condition };
   const Ready = allOf("Ready", [
     deleting && no("Deleting", deleting.message),
     BootstrapConfigReady,
     InfrastructureReady,
     ofNode.NodeHealthy,
-    verdictOf(conditionOf(machine, "HealthCheckSucceeded")),
-    ...gateVerdicts(machine, machine.spec.readinessGates),
+    updateFrom(conditionOf(machine, "HealthCheckSucceeded")),
+    ...gateConditions(machine, machine.spec.readinessGates),
   ]);
-  const conditions = withVerdicts(
+  const conditions = withConditions(
     machine.status?.conditions,
     { Ready, BootstrapConfigReady, InfrastructureReady, ...ofNode },
     stamp,
@@ -96,7 +96,7 @@ function conditionsFrom(machine: Machine, findings: Findings, now: number) {
     Paused: NOT_PAUSED,
     Deleting: deleting ?? flag("Deleting", false),
   };
-  return withVerdicts(conditions, rest, stamp);
+  return withConditions(conditions, rest, stamp);
 }
 
 export function machineStatus(machine: Machine, findings: Findings, now: number): Status {

@@ -13,7 +13,7 @@ import {
   type KubeObject,
   oldestFirst,
 } from "../../api/object.ts";
-import type { Objects } from "../../runtime/client.ts";
+import type { Client } from "../../runtime/client.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { InstanceReason } from "../infra-machine/conditions.ts";
 
@@ -63,7 +63,7 @@ function displacedBy(checked: readonly Machine[], machines: readonly Machine[], 
 }
 
 /** Gives the surplus the annotation that makes a scale-down take it first, and then completes the adoptions. */
-export async function completeAdoptions(objects: Objects, machines: readonly Machine[], desired: number) {
+export async function completeAdoptions(objects: Client, machines: readonly Machine[], desired: number) {
   const checked = machines.filter((machine) => isPendingAdoption(machine) && (isRunning(machine) || isGone(machine)));
   if (checked.length === 0) return;
   const displaced = displacedBy(checked, machines, desired);

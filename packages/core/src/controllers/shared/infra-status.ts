@@ -1,4 +1,4 @@
-import { acceptance, conditionOf, type Stamp, type Verdict, withVerdicts } from "../../api/conditions.ts";
+import { acceptance, conditionOf, type Stamp, type ConditionUpdate, withConditions } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import type { Hold } from "../../api/hold.ts";
 import { applyMergePatch, type Fields } from "../../api/json.ts";
@@ -8,8 +8,8 @@ import type { ResourceType } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { identityOf } from "../../reconciler/identity.ts";
 import { recovered, recoveryCopyOf, withRecoveryCopy } from "../../reconciler/recovery.ts";
-import { pausedVerdict } from "../../reconciler/status.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import { pausedCondition } from "../../reconciler/status.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 
 export type InfraKind = Omit<Kind, keyof ResourceType> &
   ResourceType<ContractObject> & {
@@ -22,20 +22,20 @@ export const asInfraKind = (kind: Kind) => kind as unknown as InfraKind;
 
 export interface InfraReport {
   /** Left as it is when absent. */
-  ready?: Verdict;
+  ready?: ConditionUpdate;
   pause?: Hold;
   fields?: Fields;
   /** A person should hear of it. */
   alarming?: boolean;
 }
 
-const stampFor = ({ clock }: Pass, kind: InfraKind, { metadata }: ContractObject): Stamp => ({
+const stampFor = ({ clock }: ReconcileContext, kind: InfraKind, { metadata }: ContractObject): Stamp => ({
   now: clock.now(),
   generation: metadata.generation,
   legacy: kind.contract === "v1beta1",
 });
 
-function withCopy(pass: Pass, kind: InfraKind, stored: ContractObject, status: ContractObject["status"]) {
+function withCopy(ctx: ReconcileContext, kind: InfraKind, stored: ContractObject, status: ContractObject["status"]) {
   if (!identityOf(stored)) return status;
   const object = recovered(stored);
   const { immutable = [], recordedFields = [] } = kind;
@@ -48,38 +48,38 @@ function withCopy(pass: Pass, kind: InfraKind, stored: ContractObject, status: C
     finalizers: [infrastructureFinalizer(kind.kind), Finalizer.hosted],
     fields: [...immutable, ...binding],
   };
-  const conditions = withRecoveryCopy(status?.conditions, object, essentials, stampFor(pass, kind, object));
+  const conditions = withRecoveryCopy(status?.conditions, object, essentials, stampFor(ctx, kind, object));
   return { ...status, conditions };
 }
 
 /** Brings the recovery copy up to date, and reports nothing. */
-export const saveRecoveryCopy = (pass: Pass, kind: InfraKind, object: ContractObject) =>
-  pass.objects.setStatus(kind, object, withCopy(pass, kind, object, { ...emptyStatus(kind), ...object.status }));
+export const saveRecoveryCopy = (ctx: ReconcileContext, kind: InfraKind, object: ContractObject) =>
+  ctx.objects.setStatus(kind, object, withCopy(ctx, kind, object, { ...emptyStatus(kind), ...object.status }));
 
 /** Upstream's CRDs of the v1beta1 contract require `ready`. */
 const emptyStatus = (kind: InfraKind) => (kind.contract === "v1beta1" ? { ready: false } : {});
 
 /** Writes status in the form of the kind's contract version. */
-export async function reportInfra(pass: Pass, kind: InfraKind, object: ContractObject, report: InfraReport) {
+export async function reportInfra(ctx: ReconcileContext, kind: InfraKind, object: ContractObject, report: InfraReport) {
   const { ready, pause, fields = {} } = report;
-  const stamp = stampFor(pass, kind, object);
-  const verdicts = {
+  const stamp = stampFor(ctx, kind, object);
+  const updates = {
     ...(ready && { Ready: ready }),
-    Paused: pausedVerdict(pause),
+    Paused: pausedCondition(pause),
     SpecAccepted: acceptance(refusalOf(kind as Kind, object)),
   };
 
   const status = { ...(applyMergePatch(object.status, fields) as ContractObject["status"]) };
-  status.conditions = withVerdicts(status.conditions, verdicts, stamp);
+  status.conditions = withConditions(status.conditions, updates, stamp);
   if (stamp.legacy)
     status.ready = ready && ready.status !== "Unknown" ? ready.status === "True" : (status.ready ?? false);
   else if (ready?.status === "True") status.initialization = { provisioned: true };
 
   // A move checks that the status of a paused object stays as it arrived.
   const frozen = pause !== undefined && recoveryCopyOf(object) !== undefined;
-  const written = await pass.objects.setStatus(kind, object, frozen ? status : withCopy(pass, kind, object, status));
+  const written = await ctx.objects.setStatus(kind, object, frozen ? status : withCopy(ctx, kind, object, status));
   if (report.alarming && ready && conditionOf(object, "Ready")?.reason !== ready.reason) {
-    await pass.event({ type: "Warning", reason: ready.reason, message: ready.message });
+    await ctx.event({ type: "Warning", reason: ready.reason, message: ready.message });
   }
   return written;
 }

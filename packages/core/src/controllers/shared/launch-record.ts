@@ -5,7 +5,7 @@ import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
 import { annotationOf, type KubeObject, type ResourceType } from "../../api/object.ts";
 import { identityOf } from "../../reconciler/identity.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import { type Objects, withFinalizer } from "../../runtime/client.ts";
+import { type Client, withFinalizer } from "../../runtime/client.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const launchRecord = z.object({
@@ -35,7 +35,7 @@ export const recordAnnotations = (identity: string, record: LaunchRecord) => ({
 
 /** One write makes the object responsible for whatever the cloud holds under its identity. */
 export const writeRecord = <T extends KubeObject>(
-  objects: Objects,
+  objects: Client,
   type: ResourceType<T>,
   object: T,
   identity: string,

@@ -1,6 +1,6 @@
 // Sums up a group of Machines, for MachineSets, MachineDeployments and Clusters alike.
 
-import { conditionOf, flag, isFalse, isTrue, no, unknown, type Verdict, yes } from "../../api/conditions.ts";
+import { conditionOf, flag, isFalse, isTrue, no, unknown, type ConditionUpdate, yes } from "../../api/conditions.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { byName, isDeleting } from "../../api/object.ts";
 import { count, someOf } from "../../api/words.ts";
@@ -22,7 +22,7 @@ function explain(machines: readonly Machine[], type: string): string {
 }
 
 /** Whether a condition is true on every Machine. */
-export function allMachines(machines: readonly Machine[], type: "Ready" | "UpToDate"): Verdict {
+export function allMachines(machines: readonly Machine[], type: "Ready" | "UpToDate"): ConditionUpdate {
   const relevant = type === "Ready" ? machines : machines.filter((machine) => conditionOf(machine, type));
   if (relevant.length === 0) return yes("NoReplicas");
   const lagging = relevant.filter((machine) => !isTrue(machine, type));

@@ -1,6 +1,6 @@
 // A part is an object that another names in its spec and is responsible for: an InfraMachine, a control plane.
 
-import { conditionOf, no, type Verdict, verdictOf, yes } from "../../api/conditions.ts";
+import { conditionOf, no, type ConditionUpdate, updateFrom, yes } from "../../api/conditions.ts";
 import type { ContractObject, TemplateObject } from "../../api/contract.ts";
 import type { Fields } from "../../api/json.ts";
 import { Annotation, Label } from "../../api/names.ts";
@@ -19,7 +19,7 @@ import {
 import type { TypedReference } from "../../api/schema.ts";
 import { recover } from "../../reconciler/recovery.ts";
 import { typeOfReferenced } from "../../reconciler/references.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 
 export interface Part {
   ref: TypedReference;
@@ -47,10 +47,10 @@ function partOf(owner: KubeObject, part: Pick<Part, "ref" | "type">, object: Con
   return rival ? { ...part, absence: `${titleOfPart(part)} belongs to ${owner.kind} ${rival}` } : { ...part, object };
 }
 
-export async function readPart(pass: Pass, owner: KubeObject, ref: TypedReference): Promise<Part> {
-  const type = await typeOfReferenced<ContractObject>(pass, ref);
+export async function readPart(ctx: ReconcileContext, owner: KubeObject, ref: TypedReference): Promise<Part> {
+  const type = await typeOfReferenced<ContractObject>(ctx, ref);
   if (!type) return { ref, absence: `The kind ${ref.kind}.${ref.apiGroup} is not installed: add its provider` };
-  return partOf(owner, { ref, type }, await pass.objects.get(type, beside(owner, ref.name)));
+  return partOf(owner, { ref, type }, await ctx.objects.get(type, beside(owner, ref.name)));
 }
 
 /** A new object with a template's contents, and these marks and owners besides. */
@@ -78,7 +78,13 @@ export function cloneOf(
 }
 
 /** Providers wait for this owner and label before they act. */
-export async function claimPart(pass: Pass, owner: KubeObject, clusterName: string, part: Part, metadata: Fields = {}) {
+export async function claimPart(
+  ctx: ReconcileContext,
+  owner: KubeObject,
+  clusterName: string,
+  part: Part,
+  metadata: Fields = {},
+) {
   const { type, object } = part;
   if (!type || !object || isDeleting(object)) return part;
   const { ownerReferences = [] } = object.metadata;
@@ -89,31 +95,31 @@ export async function claimPart(pass: Pass, owner: KubeObject, clusterName: stri
     labels: { ...(metadata.labels as Fields), [Label.clusterName]: clusterName },
     ownerReferences: ours ? undefined : [...others, controlledBy(owner)],
   };
-  return { ...part, object: await pass.objects.patch(type, object, { metadata: claim }) };
+  return { ...part, object: await ctx.objects.patch(type, object, { metadata: claim }) };
 }
 
 /** Deletes the part. True once the store itself has confirmed that it is gone. */
-export async function removePart(pass: Pass, owner: KubeObject, part: Part | undefined): Promise<boolean> {
+export async function removePart(ctx: ReconcileContext, owner: KubeObject, part: Part | undefined): Promise<boolean> {
   if (!part?.type) return true;
   const { type, ref } = part;
-  const { object } = part.missing ? partOf(owner, part, await pass.objects.fetch(type, beside(owner, ref.name))) : part;
+  const { object } = part.missing ? partOf(owner, part, await ctx.objects.fetch(type, beside(owner, ref.name))) : part;
   // Without its finalizer it would go at once, and leave its resources behind.
-  if (object) await pass.objects.delete(type, await recover(pass.objects, type, object));
+  if (object) await ctx.objects.delete(type, await recover(ctx.objects, type, object));
   return !object;
 }
 
 /** The part's own Ready condition, or, where it has none, whether it is done. */
-export function readinessOf(part: Part, isDone: (object: ContractObject) => boolean, type = "Ready"): Verdict {
+export function readinessOf(part: Part, isDone: (object: ContractObject) => boolean, type = "Ready"): ConditionUpdate {
   const { object, absence } = part;
   if (!object) return no("DoesNotExist", absence);
-  const own = verdictOf(conditionOf(object, type));
+  const own = updateFrom(conditionOf(object, type));
   if (own && own.status !== "True") return { ...own, message: own.message || `${titleOfPart(part)} is not ready` };
   if (isDone(object)) return yes("Ready");
   return no("NotReady", object.status?.failureMessage ?? `Waiting for ${titleOfPart(part)}`);
 }
 
 /** What a part that is being deleted is waiting for. */
-export function farewellOf(part: Part): string {
+export function deletionMessageOf(part: Part): string {
   const { status, message } = conditionOf(part.object, "Ready") ?? {};
   return `Waiting for ${titleOfPart(part)} to go${status !== "True" && message ? `: ${message}` : ""}`;
 }

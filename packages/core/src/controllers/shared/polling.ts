@@ -8,7 +8,7 @@ export const RESTING_POLL_MS = 60_000;
  * The next beat of an account's pulse. Its machines all look on the same beat, so that their questions
  * become one batch, while different accounts beat at different times.
  */
-export function nextBeat(now: number, periodMs: number, account: string): number {
+export function nextPollAt(now: number, periodMs: number, account: string): number {
   const phase = Number.parseInt(digest(account, 8), 16) % periodMs;
   return now + periodMs - ((now + phase) % periodMs);
 }

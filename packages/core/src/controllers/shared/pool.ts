@@ -21,8 +21,8 @@ import { matchesSelector } from "../../api/selector.ts";
 import { stillThere } from "../../reconciler/catch-up.ts";
 import { byOwner } from "../../reconciler/indexes.ts";
 import { typeOfReferenced } from "../../reconciler/references.ts";
-import { type Objects, withFinalizer } from "../../runtime/client.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import { type Client, withFinalizer } from "../../runtime/client.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/indexer.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import type { ClusterFacts } from "../../sdk/context.ts";
@@ -48,13 +48,13 @@ export const joining = (object: KubeObject, cluster: ClusterFacts, finalizer?: s
 
 /** `/scale` cannot be read without `spec.replicas`, so that one default is written. */
 export const claimPool = <T extends PoolObject>(
-  pass: Pass,
+  ctx: ReconcileContext,
   type: ResourceType<T>,
   pool: T,
   cluster: ClusterFacts | undefined,
   finalizer: string,
 ) =>
-  pass.objects.patch(type, pool, {
+  ctx.objects.patch(type, pool, {
     metadata: cluster && { ...joining(pool, cluster, finalizer), annotations: claimedAs(pool) },
     spec: { replicas: desiredReplicas(pool) },
   });
@@ -62,13 +62,16 @@ export const claimPool = <T extends PoolObject>(
 export const clusterObstacle = (pool: PoolObject, cluster: ClusterFacts | undefined) =>
   `Cluster ${pool.spec.clusterName} ${cluster ? "is being deleted" : "does not exist"}`;
 
-export async function controlled<T extends KubeObject>(objects: Objects, type: ResourceType<T>, owner: KubeObject) {
+export async function controlled<T extends KubeObject>(objects: Client, type: ResourceType<T>, owner: KubeObject) {
   const owned = await objects.select(type, byOwner, beside(owner, owner.metadata.uid));
   return owned.filter((object) => controllerOf(object)?.uid === owner.metadata.uid);
 }
 
-export const stillControlled = <T extends KubeObject>(pass: Pass, type: ResourceType<T>, owner: KubeObject) =>
-  stillThere(pass, type, owner, () => controlled(pass.objects, type, owner));
+export const stillControlled = <T extends KubeObject>(
+  ctx: ReconcileContext,
+  type: ResourceType<T>,
+  owner: KubeObject,
+) => stillThere(ctx, type, owner, () => controlled(ctx.objects, type, owner));
 
 const byPoolLabel: Index<KubeObject> = (object) => [
   labelOf(object, object.kind === "Machine" ? Label.setName : Label.deploymentName),
@@ -79,11 +82,11 @@ const byPoolLabel: Index<KubeObject> = (object) => [
  * a loose selector must never hand someone's hand-written Machine to a pool that may delete it.
  */
 export async function adoptOrphans<T extends Machine | MachineSet>(
-  pass: Pass,
+  ctx: ReconcileContext,
   type: ResourceType<T>,
   pool: PoolObject,
 ) {
-  const labelled = await pass.objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
+  const labelled = await ctx.objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
   const ours = labelled.filter(
     (orphan) =>
       isOrphanOf(pool, orphan) &&
@@ -94,20 +97,20 @@ export async function adoptOrphans<T extends Machine | MachineSet>(
   if (ours.length === 0) return;
   // They may be orphans because the pool has just been deleted, and the cache has not heard of it yet.
   const poolType: ResourceType = pool.kind === MachineSet.kind ? MachineSet : MachineDeployment;
-  const live = await pass.objects.fetch(poolType, pool.metadata);
+  const live = await ctx.objects.fetch(poolType, pool.metadata);
   if (live?.metadata.uid !== pool.metadata.uid || isDeleting(live)) return;
-  await inParallel(ours, (orphan) => pass.objects.patch(type, orphan, { metadata: adoptedBy(pool, orphan) }));
+  await inParallel(ours, (orphan) => ctx.objects.patch(type, orphan, { metadata: adoptedBy(pool, orphan) }));
 }
 
 /** Deletes what a deleted object owns, unless the user asked to keep that (`--cascade=orphan`). */
 export async function deleteDependants<T extends KubeObject>(
-  pass: Pass,
+  ctx: ReconcileContext,
   owner: KubeObject,
   type: ResourceType<T>,
   dependants: readonly T[],
 ) {
   if (hasFinalizer(owner, Finalizer.orphan)) return;
-  await inParallel(dependants, (object) => deleteInOrder(pass.objects, type, object));
+  await inParallel(dependants, (object) => deleteInOrder(ctx.objects, type, object));
 }
 
 const FINALIZERS: Partial<Record<string, string>> = {
@@ -117,7 +120,7 @@ const FINALIZERS: Partial<Record<string, string>> = {
 };
 
 /** An object that its controller has not seen yet, or that was stripped of its finalizer, would go at once. */
-export async function deleteInOrder<T extends KubeObject>(objects: Objects, type: ResourceType<T>, object: T) {
+export async function deleteInOrder<T extends KubeObject>(objects: Client, type: ResourceType<T>, object: T) {
   const finalizer = FINALIZERS[type.kind];
   const finalizers = finalizer && withFinalizer(object, finalizer);
   await objects.delete(type, finalizers ? await objects.patch(type, object, { metadata: { finalizers } }) : object);
@@ -125,16 +128,16 @@ export async function deleteInOrder<T extends KubeObject>(objects: Objects, type
 
 /** Makes the Cluster an owner of a template, so that it moves and goes with it. Returns why it cannot be used. */
 export async function claimTemplate(
-  pass: Pass,
+  ctx: ReconcileContext,
   registry: Registry,
   cluster: ClusterFacts,
   user: KubeObject,
   ref: TypedReference,
 ): Promise<string | undefined> {
-  const type = await typeOfReferenced(pass, ref);
-  const template = type && (await pass.objects.get(type, beside(user, ref.name)));
+  const type = await typeOfReferenced(ctx, ref);
+  const template = type && (await ctx.objects.get(type, beside(user, ref.name)));
   if (!type || !template) return `${ref.kind} ${ref.name} does not exist`;
-  await pass.objects.patch(type, template, { metadata: { ownerReferences: withOwner(template, cluster.asOwner) } });
+  await ctx.objects.patch(type, template, { metadata: { ownerReferences: withOwner(template, cluster.asOwner) } });
   return registry.refusalOf(template);
 }
 

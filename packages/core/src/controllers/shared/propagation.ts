@@ -5,7 +5,7 @@ import { nonEmpty } from "../../api/json.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, type DraftMeta, type StringMap } from "../../api/object.ts";
 
-export type Marks = Pick<DraftMeta, "labels" | "annotations">;
+export type PropagatedMetadata = Pick<DraftMeta, "labels" | "annotations">;
 
 /** As a merge patch: `wanted`, and null for each key that came earlier and is wanted no more. */
 export const replacing = (earlier: readonly string[], wanted: StringMap = {}): Record<string, string | null> => ({
@@ -27,14 +27,17 @@ function noted(object: { metadata: DraftMeta }) {
 }
 
 /** The marks for a new object. */
-export const handDown = ({ labels, annotations }: Marks): { labels: StringMap; annotations: StringMap } => ({
+export const propagateNew = ({
+  labels,
+  annotations,
+}: PropagatedMetadata): { labels: StringMap; annotations: StringMap } => ({
   labels: { ...labels },
   annotations: { ...annotations, [Annotation.propagated]: `${keysOf(labels).join()};${keysOf(annotations).join()}` },
 });
 
 /** The metadata patch that brings an existing object's inherited marks up to date. */
-export function propagate(object: { metadata: DraftMeta }, marks: Marks) {
-  const [earlier, wanted] = [noted(object), handDown(marks)];
+export function propagate(object: { metadata: DraftMeta }, metadata: PropagatedMetadata) {
+  const [earlier, wanted] = [noted(object), propagateNew(metadata)];
   return {
     labels: nonEmpty(replacing(earlier.labels, wanted.labels)),
     annotations: replacing(earlier.annotations, wanted.annotations),
@@ -42,7 +45,7 @@ export function propagate(object: { metadata: DraftMeta }, marks: Marks) {
 }
 
 /** The marks that an object got from its owner, to hand further down. */
-export function inherited(object: { metadata: DraftMeta }): Marks {
+export function inherited(object: { metadata: DraftMeta }): PropagatedMetadata {
   const { labels, annotations } = noted(object);
   return {
     labels: picking(object.metadata.labels, (key) => labels.includes(key)),

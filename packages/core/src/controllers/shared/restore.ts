@@ -14,7 +14,7 @@ import {
   type KubeObject,
   type ResourceType,
 } from "../../api/object.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 
 const RESTORED = "restored";
 
@@ -63,7 +63,7 @@ export class RestoreWaits {
 
   /** Returns why the owner may create no child yet. Otherwise it ends the wait for good. */
   async check<T extends Owner>(
-    { objects, clock, subscriber }: Pass,
+    { objects, clock, subscriber }: ReconcileContext,
     type: ResourceType<T>,
     owner: T,
     { count, missing }: Arrivals,
@@ -94,7 +94,7 @@ export class RestoreWaits {
  * Whether an object that came without its owner is so new that a restore may still bring what belongs to it, such as
  * the InfraMachine that alone knows a Machine's instance. The store's clock gave its age, and ours may be ahead.
  */
-export function awaitsRestoredParts({ clock, subscriber }: Pass, object: KubeObject): boolean {
+export function awaitsRestoredParts({ clock, subscriber }: ReconcileContext, object: KubeObject): boolean {
   if (controllerOf(object) && !hasAnnotation(object, Annotation.adopted)) return false;
   const leftMs = Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - clock.now();
   if (leftMs > 0) subscriber.onClear(clock.after(leftMs, subscriber.wake));

@@ -8,7 +8,7 @@ import { beside, typeOf } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
 import { standInFor } from "../../modules/hosted/provider-view.ts";
 import { type Reader, readReferenced } from "../../reconciler/references.ts";
-import type { Host } from "../../sdk/context.ts";
+import type { ProviderEnvironment } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { openTenantStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
@@ -16,10 +16,15 @@ import type { Store } from "../../store/store.ts";
 /** The way into a workload cluster. A new fingerprint means that the old connection no longer counts. */
 export type Access = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
 
-export async function accessTo(cluster: Cluster, pass: Reader, registry: Registry, host: Host): Promise<Access> {
+export async function accessTo(
+  cluster: Cluster,
+  ctx: Reader,
+  registry: Registry,
+  host: ProviderEnvironment,
+): Promise<Access> {
   const infra = standInFor(
     registry,
-    await readReferenced<ContractObject>(pass, cluster, cluster.spec.infrastructureRef),
+    await readReferenced<ContractObject>(ctx, cluster, cluster.spec.infrastructureRef),
   );
   const actuator = infra && registry.providerOf(typeOf(infra))?.cluster;
   const openWorkload = actuator?.openWorkload?.bind(actuator);
@@ -29,7 +34,7 @@ export async function accessTo(cluster: Cluster, pass: Reader, registry: Registr
   }
 
   const name = kubeconfigSecretName(cluster.metadata.name);
-  const secret = await pass.objects.get(Secret, beside(cluster, name));
+  const secret = await ctx.objects.get(Secret, beside(cluster, name));
   const kubeconfig = secretBytes(secret, "value");
   if (kubeconfig === undefined)
     return { missing: `the Secret ${name} ${secret ? 'has no key "value"' : "does not exist"}` };

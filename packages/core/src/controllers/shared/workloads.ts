@@ -3,12 +3,12 @@ import { Node } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { keyOf, type ObjectRef } from "../../api/object.ts";
 import { Cache } from "../../runtime/cache.ts";
-import { Objects } from "../../runtime/client.ts";
+import { Client } from "../../runtime/client.ts";
 import { withTimeout } from "../../runtime/clock.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { Topics } from "../../runtime/topics.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import type { Host } from "../../sdk/context.ts";
+import type { ProviderEnvironment } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import type { Connected, Workload } from "../../sdk/workload.ts";
 import type { Store } from "../../store/store.ts";
@@ -38,27 +38,27 @@ export class Workloads implements Controller<Cluster> {
   readonly name = "workload-connection";
   readonly type = Cluster;
   readonly #registry: Registry;
-  readonly #host: Host;
+  readonly #host: ProviderEnvironment;
   readonly #links = new Map<string, Link>();
   readonly #changes = new Topics<never>();
 
-  constructor(registry: Registry, host: Host) {
+  constructor(registry: Registry, host: ProviderEnvironment) {
     this.#registry = registry;
     this.#host = host;
   }
 
   /** The pass is woken when the answer changes. */
-  of(pass: Pass, cluster: ObjectRef): Workload {
-    this.#changes.subscribe(keyOf(cluster), pass.subscriber);
+  of(ctx: ReconcileContext, cluster: ObjectRef): Workload {
+    this.#changes.subscribe(keyOf(cluster), ctx.subscriber);
     const { cache, reason } = this.#links.get(keyOf(cluster)) ?? {};
     if (cache)
-      return { state: "connected", store: cache.store, objects: new Objects(cache, pass.signal, pass.subscriber) };
+      return { state: "connected", store: cache.store, objects: new Client(cache, ctx.signal, ctx.subscriber) };
     return reason === undefined ? { state: "connecting" } : { state: "disconnected", reason };
   }
 
-  async reconcile(cluster: Cluster, pass: Pass): Promise<Outcome> {
+  async reconcile(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
     const key = keyOf(cluster.metadata);
-    const access = await accessTo(cluster, pass, this.#registry, this.#host).catch((error: unknown) => {
+    const access = await accessTo(cluster, ctx, this.#registry, this.#host).catch((error: unknown) => {
       if (!this.#links.has(key)) this.#replace(key, { reason: messageOf(error) });
       throw error;
     });
@@ -69,12 +69,12 @@ export class Workloads implements Controller<Cluster> {
     const known = this.#links.get(key);
     const link =
       known?.fingerprint === access.fingerprint ? known : this.#replace(key, { fingerprint: access.fingerprint });
-    if (pass.clock.now() >= link.probeAt) {
+    if (ctx.clock.now() >= link.probeAt) {
       const before = { ...link };
-      await this.#probe(link, access.open, pass);
+      await this.#probe(link, access.open, ctx);
       if (link.cache !== before.cache || link.reason !== before.reason) this.#announce(key);
     }
-    return wait(link.probeAt - pass.clock.now());
+    return wait(link.probeAt - ctx.clock.now());
   }
 
   forget(key: string): void {
@@ -89,7 +89,7 @@ export class Workloads implements Controller<Cluster> {
     for (const key of this.#links.keys()) this.forget(key);
   }
 
-  async #probe(link: Link, open: () => Promise<Store>, { clock, log, signal }: Pass): Promise<void> {
+  async #probe(link: Link, open: () => Promise<Store>, { clock, log, signal }: ReconcileContext): Promise<void> {
     try {
       const store = (link.store ??= await open());
       await withTimeout(clock, PROBE_TIMEOUT_MS, signal, (limit) => store.list(Node, { limit: 1, signal: limit }));

@@ -1,4 +1,4 @@
-import { acceptance, conditionOf, flag, no, type Verdict, verdictOf, yes } from "../../api/conditions.ts";
+import { acceptance, conditionOf, flag, no, type ConditionUpdate, updateFrom, yes } from "../../api/conditions.ts";
 import { combinePatches } from "../../api/json.ts";
 import { ConfigMap, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
@@ -11,7 +11,7 @@ import { byCluster } from "../../reconciler/indexes.ts";
 import { recover } from "../../reconciler/recovery.ts";
 import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
 import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome } from "../../runtime/work-queue.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
@@ -31,24 +31,28 @@ import {
 import { ExternalInfraCluster, HostedCluster, targetOf } from "./kinds/hosted-cluster.ts";
 import { NodePool } from "./kinds/node-pool.ts";
 
-const isCurrent = async ({ objects }: Pass, { metadata }: HostedCluster) =>
+const isCurrent = async ({ objects }: ReconcileContext, { metadata }: HostedCluster) =>
   (await objects.fetch(HostedCluster, metadata))?.metadata.resourceVersion === metadata.resourceVersion;
 
-async function claimNamespace(pass: Pass, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
+async function claimNamespace(
+  ctx: ReconcileContext,
+  hosted: HostedCluster,
+  cluster: Cluster | undefined,
+): Promise<void> {
   const { namespace: name } = targetOf(hosted.metadata);
   const annotations = { [Annotation.hostedCluster]: keyOf(hosted.metadata) };
-  const ours = await isOwnNamespace(pass.objects, hosted.metadata);
+  const ours = await isOwnNamespace(ctx.objects, hosted.metadata);
   if (ours) return;
-  if (ours === undefined) return void (await pass.objects.create(Namespace, { metadata: { name, annotations } }));
-  const namespace = await pass.objects.get(Namespace, { name });
+  if (ours === undefined) return void (await ctx.objects.create(Namespace, { metadata: { name, annotations } }));
+  const namespace = await ctx.objects.get(Namespace, { name });
   // A move brings the Cluster, but makes a bare namespace for it.
-  if (cluster && namespace) return void (await pass.objects.patch(Namespace, namespace, { metadata: { annotations } }));
+  if (cluster && namespace) return void (await ctx.objects.patch(Namespace, namespace, { metadata: { annotations } }));
   const consent = `${Annotation.hostedCluster}: ${keyOf(hosted.metadata)}`;
   throw new Obstacle(`The namespace ${name} exists. To use it for this cluster, give it the annotation "${consent}"`);
 }
 
 /** The Cluster is made before all else in its namespace, since a move finds the rest through it. */
-async function keepCluster({ objects }: Pass, hosted: HostedCluster): Promise<Cluster> {
+async function keepCluster({ objects }: ReconcileContext, hosted: HostedCluster): Promise<Cluster> {
   const [draft, infra] = [clusterFor(hosted), infraFor(hosted)];
   const namesake = await objects.get(ExternalInfraCluster, infra.metadata);
   if (namesake) assertDerived(namesake, infra);
@@ -67,7 +71,7 @@ async function keepCluster({ objects }: Pass, hosted: HostedCluster): Promise<Cl
 }
 
 /** The user's own health checks go with the Cluster, unless none was ever made. */
-async function sweepNamespace({ objects }: Pass, hosted: HostedCluster): Promise<void> {
+async function sweepNamespace({ objects }: ReconcileContext, hosted: HostedCluster): Promise<void> {
   const like = derivedMeta(hosted.metadata, "");
   for (const type of [ExternalInfraCluster, ConfigMap, Secret]) await sweep(objects, type, like);
   for (const check of await objects.fetchAll(MachineHealthCheck, { namespace: like.namespace }))
@@ -85,30 +89,30 @@ export class HostedClusterController implements Controller<HostedCluster> {
     this.#registry = registry;
   }
 
-  async reconcile(declared: HostedCluster, pass: Pass): Promise<Outcome> {
-    const read = readerOf(pass);
+  async reconcile(declared: HostedCluster, ctx: ReconcileContext): Promise<Outcome> {
+    const read = readerOf(ctx);
     const cluster = await readOwnCluster(read, declared);
     // A move takes the Cluster first, and a watch that lags would have it made again. What is fetched wakes us.
-    if (!cluster && !(await isCurrent(pass, declared))) return done;
+    if (!cluster && !(await isCurrent(ctx, declared))) return done;
     const pause = await hostedHoldOf(read, declared, declared, cluster);
-    if (pause) return acknowledgePause(pass, HostedCluster, declared, pause);
-    if (isDeleting(declared)) return this.#delete(pass, declared, cluster);
+    if (pause) return acknowledgePause(ctx, HostedCluster, declared, pause);
+    if (isDeleting(declared)) return this.#delete(ctx, declared, cluster);
 
-    const claimed = await pass.objects.patch(HostedCluster, declared, {
+    const claimed = await ctx.objects.patch(HostedCluster, declared, {
       metadata: { finalizers: withFinalizer(declared, Finalizer.hosted), annotations: claimedAs(declared) },
     });
     const count = [cluster, await read(ExternalInfraCluster, targetOf(claimed.metadata))].filter(Boolean).length;
     const arrivals = { count, missing: count < 2 ? "waits for its Cluster and ExternalInfraCluster" : undefined };
-    const { owner: hosted, waitingFor } = await this.#restores.check(pass, HostedCluster, claimed, arrivals);
-    if (waitingFor) return this.#report(pass, hosted, cluster, [waitingFor]);
+    const { owner: hosted, waitingFor } = await this.#restores.check(ctx, HostedCluster, claimed, arrivals);
+    if (waitingFor) return this.#report(ctx, hosted, cluster, [waitingFor]);
     const refusal = this.#registry.refusalOf(hosted);
-    if (refusal) return this.#report(pass, hosted, cluster, [refusal]);
+    if (refusal) return this.#report(ctx, hosted, cluster, [refusal]);
     try {
-      await claimNamespace(pass, hosted, cluster);
-      const kept = await keepCluster(pass, hosted);
-      return await this.#report(pass, hosted, kept, await keepCopies(pass, hosted, this.#platformOf(hosted)));
+      await claimNamespace(ctx, hosted, cluster);
+      const kept = await keepCluster(ctx, hosted);
+      return await this.#report(ctx, hosted, kept, await keepCopies(ctx, hosted, this.#platformOf(hosted)));
     } catch (error) {
-      return this.#report(pass, hosted, cluster, [wordsOf(error)]);
+      return this.#report(ctx, hosted, cluster, [wordsOf(error)]);
     }
   }
 
@@ -117,11 +121,11 @@ export class HostedClusterController implements Controller<HostedCluster> {
   }
 
   /** Machines first and credentials last. The namespace stays, as others may keep things in it. */
-  async #delete(pass: Pass, hosted: HostedCluster, cached: Cluster | undefined): Promise<Outcome> {
+  async #delete(ctx: ReconcileContext, hosted: HostedCluster, cached: Cluster | undefined): Promise<Outcome> {
     if (!hasFinalizer(hosted, Finalizer.hosted)) return done;
-    const { objects } = pass;
+    const { objects } = ctx;
     const cluster = cached ?? (await fetchOwnCluster(objects, hosted.metadata));
-    if (cluster) await claimNamespace(pass, hosted, cluster);
+    if (cluster) await claimNamespace(ctx, hosted, cluster);
     // The Cluster goes first, so that its Machines are not drained.
     if (cluster) await objects.delete(Cluster, await recover(objects, Cluster, cluster));
     const pools = await objects.select(NodePool, byCluster, hosted.metadata);
@@ -132,18 +136,18 @@ export class HostedClusterController implements Controller<HostedCluster> {
 
     if (cluster || pools.length > 0) {
       // Credentials that have expired must be replaceable until the end.
-      if (cluster && !this.#registry.refusalOf(hosted)) await keepCopies(pass, hosted, this.#platformOf(hosted));
+      if (cluster && !this.#registry.refusalOf(hosted)) await keepCopies(ctx, hosted, this.#platformOf(hosted));
       const names = someOf(pools.map(({ metadata }) => metadata.name));
       const awaited = cluster ? conditionOf(cluster, "Deleting")?.message : `Waiting for NodePool ${names} to go`;
-      return this.#report(pass, hosted, cluster, [], awaited || "Waiting for its Cluster to go");
+      return this.#report(ctx, hosted, cluster, [], awaited || "Waiting for its Cluster to go");
     }
-    if (await isOwnNamespace(objects, hosted.metadata)) await sweepNamespace(pass, hosted);
+    if (await isOwnNamespace(objects, hosted.metadata)) await sweepNamespace(ctx, hosted);
     await objects.release(HostedCluster, hosted, Finalizer.hosted);
     return done;
   }
 
   async #report(
-    pass: Pass,
+    ctx: ReconcileContext,
     hosted: HostedCluster,
     cluster: Cluster | undefined,
     problems: string[],
@@ -151,15 +155,15 @@ export class HostedClusterController implements Controller<HostedCluster> {
   ) {
     const message = problems.join(". ");
     const valid = problems.length === 0 ? yes("AsExpected") : no("InvalidConfiguration", message);
-    const mirrored = (type: string): Verdict =>
-      verdictOf(conditionOf(cluster, type)) ?? no("Waiting", "Waiting for its Cluster");
+    const mirrored = (type: string): ConditionUpdate =>
+      updateFrom(conditionOf(cluster, type)) ?? no("Waiting", "Waiting for its Cluster");
     const trouble = deleting === undefined ? problems.length > 0 && valid : no("Deleting", deleting);
     const cloud = hosted.spec.cloudConfig && this.#platformOf(hosted)?.cloud;
-    await pass.objects.setStatus(HostedCluster, hosted, {
+    await ctx.objects.setStatus(HostedCluster, hosted, {
       observedGeneration: hosted.metadata.generation,
       targetNamespace: cluster?.metadata.namespace,
       cloudFlags: cloud && cloudFlags(cloud.name, hosted.spec.version),
-      conditions: conditionsOf(pass, hosted, {
+      conditions: conditionsOf(ctx, hosted, {
         Available: trouble || mirrored("ControlPlaneAvailable"),
         ValidConfiguration: valid,
         CloudConfigDelivered: hosted.spec.cloudConfig && mirrored("CloudConfigDelivered"),
@@ -169,7 +173,7 @@ export class HostedClusterController implements Controller<HostedCluster> {
       }),
     });
     if (problems.length > 0 && conditionOf(hosted, "ValidConfiguration")?.message !== message)
-      await pass.event({ type: "Warning", reason: valid.reason, message });
+      await ctx.event({ type: "Warning", reason: valid.reason, message });
     return done;
   }
 

@@ -7,7 +7,7 @@ import { Annotation, Label } from "../../api/names.ts";
 import { type Draft, type DraftMeta, keyOf, type KubeObject, type ObjectRef } from "../../api/object.ts";
 import { picking } from "../../controllers/shared/propagation.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { Objects } from "../../runtime/client.ts";
+import type { Client } from "../../runtime/client.ts";
 import { clusterFacts, holdOf } from "../../sdk/context.ts";
 import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
 import { derivedMeta, type Read } from "./derived.ts";
@@ -49,7 +49,7 @@ export const readOwnCluster = async (read: Read, { metadata }: HostedCluster) =>
   ifOwn(await read<Cluster>(Cluster, targetOf(metadata)), metadata);
 
 /** For a deletion, which would leave machines behind if it took a watch's word that there is none. */
-export const fetchOwnCluster = async (objects: Objects, hosted: ObjectRef) =>
+export const fetchOwnCluster = async (objects: Client, hosted: ObjectRef) =>
   ifOwn(await objects.fetch(Cluster, targetOf(hosted)), hosted);
 
 /** Why nothing may be done for a HostedCluster or one of its pools now, if there is a reason. */

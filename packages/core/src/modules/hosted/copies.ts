@@ -5,7 +5,7 @@ import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
 import { CLUSTER_SECRET, kubeconfigSecretName } from "../../api/names.ts";
 import { beside, type StringMap } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { Platform } from "../../sdk/platform.ts";
 import { authorityInTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
 import { derivedMeta, keep, Obstacle, type Read, readerOf, readKey, wordsOf } from "./derived.ts";
@@ -47,7 +47,12 @@ async function credentialsCopies(read: Read, hosted: HostedCluster, source: stri
   return [{ name: credentialsCopyName(hosted.metadata.name), data: secret.data ?? {} }];
 }
 
-async function copyCloudConfig({ objects }: Pass, hosted: HostedCluster, source: string, key: string): Promise<void> {
+async function copyCloudConfig(
+  { objects }: ReconcileContext,
+  hosted: HostedCluster,
+  source: string,
+  key: string,
+): Promise<void> {
   const { data, binaryData } = (await objects.get(ConfigMap, beside(hosted, source))) ?? {};
   if (!data && !binaryData) throw new Obstacle(`The ConfigMap ${source} does not exist, or is empty`);
   if ((data?.[key] ?? binaryData?.[key]) === undefined)
@@ -57,22 +62,26 @@ async function copyCloudConfig({ objects }: Pass, hosted: HostedCluster, source:
 }
 
 /** Returns what is wrong with each source. Its last good copy stays, so that machines can still be deleted. */
-export async function keepCopies(pass: Pass, hosted: HostedCluster, platform: Platform | undefined): Promise<string[]> {
-  const read = readerOf(pass);
+export async function keepCopies(
+  ctx: ReconcileContext,
+  hosted: HostedCluster,
+  platform: Platform | undefined,
+): Promise<string[]> {
+  const read = readerOf(ctx);
   const { kubeconfig, credentials, pullSecret, sshKey, cloudConfig } = hosted.spec;
   const single = async (source: string, suffix: string, key: string): Promise<Copy[]> => [
     { name: `${hosted.metadata.name}-${suffix}`, data: encoded(key, await readKey(read, hosted, source, key)) },
   ];
   const store = async (copies: Promise<Copy[]>) => {
     for (const { name, type, data } of await copies)
-      await keep(pass.objects, Secret, { metadata: derivedMeta(hosted.metadata, name), type, data }, ["data"]);
+      await keep(ctx.objects, Secret, { metadata: derivedMeta(hosted.metadata, name), type, data }, ["data"]);
   };
   const jobs = [
     kubeconfig && store(kubeconfigCopies(read, hosted, kubeconfig.name)),
     credentials && store(credentialsCopies(read, hosted, credentials.name, platform?.credentialKeys ?? [])),
     pullSecret && store(single(pullSecret.name, "pull-secret", PULL_SECRET_KEY)),
     sshKey && store(single(sshKey.name, "ssh-key", SSH_KEY_KEY)),
-    cloudConfig?.name ? copyCloudConfig(pass, hosted, cloudConfig.name, cloudConfig.key ?? "") : undefined,
+    cloudConfig?.name ? copyCloudConfig(ctx, hosted, cloudConfig.name, cloudConfig.key ?? "") : undefined,
   ];
   // Every write must have ended before the pass does, as a pause is acknowledged on that assumption.
   const results = await Promise.allSettled(jobs.filter((job) => job !== undefined));

@@ -21,7 +21,7 @@ import {
 } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { type Reader, readReferenced } from "../../reconciler/references.ts";
-import type { Objects } from "../../runtime/client.ts";
+import type { Client } from "../../runtime/client.ts";
 import { targetOf } from "./kinds/hosted-cluster.ts";
 
 /** Something that only a person can mend. A change to what was read causes another pass. */
@@ -41,9 +41,9 @@ export function wordsOf(error: unknown): string {
 export type Read = <T extends KubeObject>(kind: GroupKind, ref: ObjectRef) => Promise<T | undefined>;
 
 export const readerOf =
-  (pass: Reader): Read =>
+  (ctx: Reader): Read =>
   ({ group: apiGroup, kind }, ref) =>
-    readReferenced(pass, { metadata: ref }, { apiGroup, kind, name: ref.name });
+    readReferenced(ctx, { metadata: ref }, { apiGroup, kind, name: ref.name });
 
 /** The first of the keys that the Secret has. */
 export async function readKey(read: Read, user: KubeObject, name: string, ...keys: string[]): Promise<Buffer> {
@@ -64,7 +64,7 @@ export const derivedMeta = (hosted: ObjectRef, name: string, labels: StringMap =
  * A tenant must not gain a foothold in another's namespace by choosing a name. Its owner consents by annotation.
  * Undefined where the target namespace does not exist.
  */
-export async function isOwnNamespace(objects: Objects, hosted: ObjectRef): Promise<boolean | undefined> {
+export async function isOwnNamespace(objects: Client, hosted: ObjectRef): Promise<boolean | undefined> {
   const namespace = await objects.get(Namespace, { name: targetOf(hosted).namespace });
   return namespace && annotationOf(namespace, Annotation.hostedCluster) === keyOf(hosted);
 }
@@ -88,7 +88,7 @@ export function catchingUp(present: KubeObject, draft: { metadata: DraftMeta }, 
 
 /** Creates the object, or brings the named fields of it up to date. */
 export async function keep<T extends KubeObject>(
-  objects: Objects,
+  objects: Client,
   type: ResourceType<T>,
   draft: Draft<NoInfer<T>>,
   exactly: readonly string[] = [],
@@ -102,7 +102,7 @@ export async function keep<T extends KubeObject>(
 }
 
 /** Asks the store itself, and deletes what carries the labels and is not among those to spare. */
-export async function sweep(objects: Objects, type: ResourceType, like: DraftMeta, spared: readonly string[] = []) {
+export async function sweep(objects: Client, type: ResourceType, like: DraftMeta, spared: readonly string[] = []) {
   const found = await objects.fetchAll(type, { namespace: like.namespace, selector: { matchLabels: like.labels } });
   for (const object of found) if (!spared.includes(object.metadata.name)) await objects.delete(type, object);
 }

@@ -10,7 +10,7 @@ import { machinesLeftOn } from "../../reconciler/catch-up.ts";
 import { identityOf, newIdentity } from "../../reconciler/identity.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
 import { holdOf, readCluster } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
@@ -19,17 +19,17 @@ import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
 /** It calls no cloud. It stays until its machines are gone, as it says how to reach them. */
 export function externalInfraController(registry: Registry): Controller<ExternalInfraCluster> {
   const kind = asInfraKind(registry.kind(ExternalInfraCluster)!);
-  const report = (pass: Pass, object: ContractObject, what: InfraReport) =>
-    reportInfra(pass, kind, object, what).then(() => done);
+  const report = (ctx: ReconcileContext, object: ContractObject, what: InfraReport) =>
+    reportInfra(ctx, kind, object, what).then(() => done);
 
-  async function reconcile(infra: ExternalInfraCluster, pass: Pass) {
-    const { objects } = pass;
+  async function reconcile(infra: ExternalInfraCluster, ctx: ReconcileContext) {
+    const { objects } = ctx;
     const clusterName = clusterNameOf(recovered(infra));
     const pause = holdOf(infra, await readCluster(objects, infra, clusterName));
-    if (pause) return report(pass, infra, { pause });
+    if (pause) return report(ctx, infra, { pause });
     if (isDeleting(infra)) {
-      const machines = await machinesLeftOn(pass, recovered(infra));
-      if (machines.length > 0) return report(pass, infra, { ready: no("Deleting", awaitedMachines(machines)) });
+      const machines = await machinesLeftOn(ctx, recovered(infra));
+      if (machines.length > 0) return report(ctx, infra, { ready: no("Deleting", awaitedMachines(machines)) });
       await objects.release(ExternalInfraCluster, infra, Finalizer.hosted);
       return done;
     }
@@ -40,9 +40,9 @@ export function externalInfraController(registry: Registry): Controller<External
       },
     });
     const refusal = registry.refusalOf(claimed);
-    if (refusal) return report(pass, claimed, { ready: no("InvalidSpec", refusal), alarming: true });
+    if (refusal) return report(ctx, claimed, { ready: no("InvalidSpec", refusal), alarming: true });
     const failureDomains = nonEmpty(claimed.spec.failureDomains) ?? null;
-    return report(pass, claimed, { ready: yes("ManagedElsewhere"), fields: { failureDomains } });
+    return report(ctx, claimed, { ready: yes("ManagedElsewhere"), fields: { failureDomains } });
   }
   return { name: "externalinfracluster", type: ExternalInfraCluster, reconcile };
 }

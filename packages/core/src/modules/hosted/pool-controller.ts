@@ -20,7 +20,7 @@ import { controlled, withOwner } from "../../controllers/shared/pool.ts";
 import { claimedAs, RestoreWaits } from "../../controllers/shared/restore.ts";
 import { acknowledgePause, StatusPacer } from "../../reconciler/status.ts";
 import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, Pass } from "../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { holdOf } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
@@ -49,7 +49,7 @@ const holding = (deployment: MachineDeployment, held: boolean) => {
   return { metadata: { annotations: { [Annotation.paused]: value } } };
 };
 
-async function keepHealthCheck({ objects }: Pass, pool: NodePool, wanted: boolean): Promise<void> {
+async function keepHealthCheck({ objects }: ReconcileContext, pool: NodePool, wanted: boolean): Promise<void> {
   if (wanted) return void (await keep(objects, MachineHealthCheck, healthCheckFor(pool), ["spec"]));
   const present = ownedIf(pool, await objects.get(MachineHealthCheck, poolMeta(pool)));
   if (present) await objects.delete(MachineHealthCheck, present);
@@ -69,16 +69,16 @@ export class NodePoolController implements Controller<NodePool> {
     this.#registry = registry;
   }
 
-  async reconcile(declared: NodePool, pass: Pass): Promise<Outcome> {
-    const { objects, clock } = pass;
-    const read = readerOf(pass);
+  async reconcile(declared: NodePool, ctx: ReconcileContext): Promise<Outcome> {
+    const { objects, clock } = ctx;
+    const read = readerOf(ctx);
     const hosted = await objects.get(HostedCluster, beside(declared, declared.spec.clusterName));
     const cluster = hosted && (await readOwnCluster(read, hosted));
     const pause = hosted ? await hostedHoldOf(read, declared, hosted, cluster) : holdOf(declared, undefined);
-    if (pause) return acknowledgePause(pass, NodePool, declared, pause);
-    if (isDeleting(declared)) return this.#delete(pass, declared, cluster);
+    if (pause) return acknowledgePause(ctx, NodePool, declared, pause);
+    if (isDeleting(declared)) return this.#delete(ctx, declared, cluster);
     if (!hosted || isDeleting(hosted))
-      return this.#report(pass, declared, cluster, {
+      return this.#report(ctx, declared, cluster, {
         obstacle: `HostedCluster ${declared.spec.clusterName} ${hosted ? "is being deleted" : "does not exist"}`,
       });
 
@@ -93,15 +93,15 @@ export class NodePoolController implements Controller<NodePool> {
     const deployment = cluster && ownedIf(pool, await objects.get(MachineDeployment, poolMeta(pool)));
     if (heldForMs > 0) {
       if (deployment) await objects.patch(MachineDeployment, deployment, holding(deployment, true));
-      const outcome = await this.#report(pass, pool, cluster);
+      const outcome = await this.#report(ctx, pool, cluster);
       return outcome.kind === "wait" || heldForMs === Infinity ? outcome : wait(heldForMs);
     }
     const arrivals = deployment
       ? { count: 1, missing: undefined }
       : { count: 0, missing: "waits for its MachineDeployment" };
-    const { owner, waitingFor } = await this.#restores.check(pass, NodePool, pool, arrivals);
-    const obstacle = waitingFor ?? (await this.#build(pass, owner, hosted, cluster).then(() => undefined, wordsOf));
-    return this.#report(pass, owner, cluster, { obstacle });
+    const { owner, waitingFor } = await this.#restores.check(ctx, NodePool, pool, arrivals);
+    const obstacle = waitingFor ?? (await this.#build(ctx, owner, hosted, cluster).then(() => undefined, wordsOf));
+    return this.#report(ctx, owner, cluster, { obstacle });
   }
 
   forget(key: string): void {
@@ -110,10 +110,15 @@ export class NodePoolController implements Controller<NodePool> {
     this.#swept.delete(key);
   }
 
-  async #build(pass: Pass, pool: NodePool, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
-    const { objects } = pass;
+  async #build(
+    ctx: ReconcileContext,
+    pool: NodePool,
+    hosted: HostedCluster,
+    cluster: Cluster | undefined,
+  ): Promise<void> {
+    const { objects } = ctx;
     const registry = this.#registry;
-    const design = await designPool(readerOf(pass), registry, pool, hosted);
+    const design = await designPool(readerOf(ctx), registry, pool, hosted);
     if (!cluster || isDeleting(cluster)) {
       const why = isFalse(hosted, "ValidConfiguration")
         ? `: ${conditionOf(hosted, "ValidConfiguration")?.message}`
@@ -125,41 +130,41 @@ export class NodePoolController implements Controller<NodePool> {
     const present = await objects.get(MachineDeployment, poolMeta(pool));
     if (present && !ownedIf(pool, present)) assertDerived(present, { metadata: poolMeta(pool) });
     if (present && isDeleting(present)) return;
-    if (present) await relabelParts(pass, pool, present);
+    if (present) await relabelParts(ctx, pool, present);
 
     await keepParts({
-      pass,
+      ctx,
       registry,
       pool,
       hosted,
       design,
-      cloud: await readCloudFacts(pass, registry, cluster.metadata),
+      cloud: await readCloudFacts(ctx, registry, cluster.metadata),
     });
     const patch = deploymentPatch(pool, design, present);
     const deployment = present
       ? await objects.patch(MachineDeployment, present, combinePatches(patch, holding(present, false)))
       : await objects.create(MachineDeployment, applyMergePatch({}, patch) as Draft<MachineDeployment>);
-    await keepHealthCheck(pass, pool, pool.spec.management?.autoRepair === true);
+    await keepHealthCheck(ctx, pool, pool.spec.management?.autoRepair === true);
     if (present && annotationOf(present, Annotation.poolIntent) !== annotationOf(deployment, Annotation.poolIntent))
-      await pass.event({ type: "Normal", reason: "Rolling", message: "Its machine settings have changed" });
-    await this.#sweep(pass, pool, deployment);
+      await ctx.event({ type: "Normal", reason: "Rolling", message: "Its machine settings have changed" });
+    await this.#sweep(ctx, pool, deployment);
   }
 
   /** Not before the deployment's controller has caught up, as it may be making a set from an earlier template. */
-  async #sweep(pass: Pass, pool: NodePool, deployment: MachineDeployment): Promise<void> {
+  async #sweep(ctx: ReconcileContext, pool: NodePool, deployment: MachineDeployment): Promise<void> {
     if (deployment.status?.observedGeneration !== deployment.metadata.generation) return;
-    const sets = await controlled(pass.objects, MachineSet, deployment);
+    const sets = await controlled(ctx.objects, MachineSet, deployment);
     const names = [deployment, ...sets].flatMap(({ spec }) => partNamesOf(spec.template.spec));
     const inUse = [...new Set(names)].toSorted();
     if (this.#swept.get(keyOf(pool.metadata)) === inUse.join()) return;
-    await sweepParts(pass, this.#registry, pool, inUse);
+    await sweepParts(ctx, this.#registry, pool, inUse);
     this.#swept.set(keyOf(pool.metadata), inUse.join());
   }
 
   /** Where neither the Cluster nor the namespace is its HostedCluster's, nothing there is provably this pool's. */
-  async #delete(pass: Pass, pool: NodePool, cached: Cluster | undefined): Promise<Outcome> {
+  async #delete(ctx: ReconcileContext, pool: NodePool, cached: Cluster | undefined): Promise<Outcome> {
     if (!hasFinalizer(pool, Finalizer.hosted)) return done;
-    const { objects } = pass;
+    const { objects } = ctx;
     const hosted = beside(pool, pool.spec.clusterName);
     const cluster = cached ?? (await fetchOwnCluster(objects, hosted));
     if (cluster || (await isOwnNamespace(objects, hosted))) {
@@ -168,25 +173,25 @@ export class NodePoolController implements Controller<NodePool> {
         pool,
         (await objects.get(MachineDeployment, ref)) ?? (await objects.fetch(MachineDeployment, ref)),
       );
-      await keepHealthCheck(pass, pool, false);
+      await keepHealthCheck(ctx, pool, false);
       if (found) {
-        await relabelParts(pass, pool, found);
+        await relabelParts(ctx, pool, found);
         const finalizers = withFinalizer(found, Finalizer.machineDeployment);
         const patch = combinePatches(holding(found, false), { metadata: { finalizers } });
         await objects.delete(MachineDeployment, await objects.patch(MachineDeployment, found, patch));
         const deleting = conditionOf(found, "Deleting")?.message || "Waiting for its Machines to go";
-        return this.#report(pass, pool, cluster, { deleting });
+        return this.#report(ctx, pool, cluster, { deleting });
       }
-      await sweepParts(pass, this.#registry, pool, []);
+      await sweepParts(ctx, this.#registry, pool, []);
     }
     await objects.release(NodePool, pool, Finalizer.hosted);
     return done;
   }
 
-  async #report(pass: Pass, pool: NodePool, cluster: Cluster | undefined, more: Partial<PoolFindings> = {}) {
-    const deployment = cluster && ownedIf(pool, await pass.objects.get(MachineDeployment, poolMeta(pool)));
-    const sets = deployment ? await controlled(pass.objects, MachineSet, deployment) : [];
+  async #report(ctx: ReconcileContext, pool: NodePool, cluster: Cluster | undefined, more: Partial<PoolFindings> = {}) {
+    const deployment = cluster && ownedIf(pool, await ctx.objects.get(MachineDeployment, poolMeta(pool)));
+    const sets = deployment ? await controlled(ctx.objects, MachineSet, deployment) : [];
     const findings = { deployment, sets, refusal: this.#registry.refusalOf(pool), ...more };
-    return this.#pacer.write(pass, NodePool, pool, poolStatus(pool, findings, pass.clock.now()));
+    return this.#pacer.write(ctx, NodePool, pool, poolStatus(pool, findings, ctx.clock.now()));
   }
 }

@@ -17,7 +17,7 @@ import {
 } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { typeOfReferenced } from "../../reconciler/references.ts";
-import type { Pass } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { CloudFacts } from "../../sdk/platform.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { ignoring } from "../../store/errors.ts";
@@ -29,7 +29,7 @@ import type { NodePool } from "./kinds/node-pool.ts";
 import { type Design, poolMeta } from "./pool.ts";
 
 export interface PoolParts {
-  pass: Pass;
+  ctx: ReconcileContext;
   registry: Registry;
   pool: NodePool;
   hosted: HostedCluster;
@@ -38,17 +38,17 @@ export interface PoolParts {
 }
 
 /** One that exists is left as it is: its name says what it was made from. */
-async function keepTemplate({ pass, pool }: PoolParts, ref: TypedReference, spec: unknown): Promise<void> {
-  const type = await typeOfReferenced<Unstructured>(pass, ref);
+async function keepTemplate({ ctx, pool }: PoolParts, ref: TypedReference, spec: unknown): Promise<void> {
+  const type = await typeOfReferenced<Unstructured>(ctx, ref);
   if (!type) throw new Obstacle(`The kind ${ref.kind} is not installed: add its provider`);
-  await keep(pass.objects, type, { metadata: poolMeta(pool, ref.name), spec });
+  await keep(ctx.objects, type, { metadata: poolMeta(pool, ref.name), spec });
 }
 
 /** Keys, token and cloud config are brought up to date in place, so they reach the next machine and replace none. */
-async function keepUserData({ pass, pool, hosted, design, cloud }: PoolParts, name: string, own?: IgnitionConfig) {
+async function keepUserData({ ctx, pool, hosted, design, cloud }: PoolParts, name: string, own?: IgnitionConfig) {
   const { ignitionEndpoint: endpoint, sshKey, pullSecret } = hosted.spec;
   const value = async (source: { name: string } | undefined, ...keys: string[]) =>
-    source && readKey(readerOf(pass), hosted, source.name, ...keys);
+    source && readKey(readerOf(ctx), hosted, source.name, ...keys);
   const base =
     own ??
     ignitionStub({
@@ -64,11 +64,11 @@ async function keepUserData({ pass, pool, hosted, design, cloud }: PoolParts, na
     cloud,
   });
   const data = { value: config.toString("base64"), format: Buffer.from("ignition").toString("base64") };
-  await keep(pass.objects, Secret, { metadata: poolMeta(pool, name), type: CLUSTER_SECRET, data }, ["data"]);
+  await keep(ctx.objects, Secret, { metadata: poolMeta(pool, name), type: CLUSTER_SECRET, data }, ["data"]);
 }
 
 /** A template names its Secrets without a namespace, so they must stand beside its copy. */
-async function copySecretsOf({ pass: { objects }, registry, hosted }: PoolParts, template: KubeObject): Promise<void> {
+async function copySecretsOf({ ctx: { objects }, registry, hosted }: PoolParts, template: KubeObject): Promise<void> {
   for (const { name, namespace, ...kind } of registry.referencesOf(template)) {
     if (!sameKind(kind, Secret) || namespace !== undefined) continue;
     const source = await objects.get(Secret, beside(template, name));
@@ -86,15 +86,15 @@ export async function keepParts(parts: PoolParts): Promise<void> {
 }
 
 /** Puts back labels that a write has stripped. What the pool's own MachineDeployment names is the pool's. */
-export async function relabelParts(pass: Pass, pool: NodePool, { spec }: MachineDeployment): Promise<void> {
+export async function relabelParts(ctx: ReconcileContext, pool: NodePool, { spec }: MachineDeployment): Promise<void> {
   const { infrastructureRef, bootstrap } = spec.template.spec;
   const data = bootstrap.configRef ?? { apiGroup: "", kind: Secret.kind, name: bootstrap.dataSecretName ?? "" };
   for (const ref of [infrastructureRef, data]) {
     const metadata = poolMeta(pool, ref.name);
-    const type = await typeOfReferenced(pass, ref);
-    const part = type && (await pass.objects.get(type, metadata));
+    const type = await typeOfReferenced(ctx, ref);
+    const part = type && (await ctx.objects.get(type, metadata));
     if (part && labelOf(part, Label.nodePool) === undefined)
-      await pass.objects.patch(type, part, { metadata: { labels: metadata.labels } });
+      await ctx.objects.patch(type, part, { metadata: { labels: metadata.labels } });
   }
 }
 
@@ -104,14 +104,19 @@ export const partNamesOf = ({ infrastructureRef, bootstrap }: MachineSpec) => [
 ];
 
 /** Deletes the parts that neither these nor any set names. It cannot be undone, so the store itself is asked. */
-export async function sweepParts(pass: Pass, registry: Registry, pool: NodePool, wanted: string[]): Promise<void> {
+export async function sweepParts(
+  ctx: ReconcileContext,
+  registry: Registry,
+  pool: NodePool,
+  wanted: string[],
+): Promise<void> {
   const like = poolMeta(pool);
   const selector = { matchLabels: { [Label.deploymentName]: nameAsLabel(pool.metadata.name) } };
-  const sets = await pass.objects.fetchAll(MachineSet, { namespace: like.namespace, selector });
+  const sets = await ctx.objects.fetchAll(MachineSet, { namespace: like.namespace, selector });
   const spared = [...wanted, ...sets.flatMap(({ spec }) => partNamesOf(spec.template.spec))];
   const own = registry.providerOfPlatform(pool.spec.platform?.type)?.machine?.kind.kind;
   const bootstraps = registry.providers.flatMap(({ bootstrap }) => bootstrap?.kind.kind ?? []);
   const templates = registry.kinds.filter(({ kind }) => [own, ...bootstraps].some((of) => kind === `${of}Template`));
   for (const type of [...templates, Secret] as ResourceType[])
-    await sweep(pass.objects, type, like, spared).catch(ignoring("NotFound"));
+    await sweep(ctx.objects, type, like, spared).catch(ignoring("NotFound"));
 }

@@ -1,6 +1,15 @@
 // A NodePool's status, from what its pass has found. Pure.
 
-import { acceptance, conditionOf, flag, no, type Verdict, verdictOf, withVerdicts, yes } from "../../api/conditions.ts";
+import {
+  acceptance,
+  conditionOf,
+  flag,
+  no,
+  type ConditionUpdate,
+  updateFrom,
+  withConditions,
+  yes,
+} from "../../api/conditions.ts";
 import { equal } from "../../api/json.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
@@ -18,7 +27,7 @@ export interface PoolFindings {
   deleting?: string;
 }
 
-function readiness({ deployment, obstacle, deleting }: PoolFindings): Verdict {
+function readiness({ deployment, obstacle, deleting }: PoolFindings): ConditionUpdate {
   if (deleting !== undefined) return no("Deleting", deleting);
   if (obstacle) return no("InvalidConfiguration", obstacle);
   const [desired, ready] = [deployment?.spec.replicas ?? 0, deployment?.status?.availableReplicas ?? 0];
@@ -33,10 +42,10 @@ export function poolStatus(pool: NodePool, findings: PoolFindings, now: number):
   const wanted = deployment && intentOf(deployment.spec.template.spec);
   const updating = (part: keyof ReturnType<typeof intentOf>) =>
     sets.some(({ spec }) => !equal(intentOf(spec.template.spec)[part], wanted?.[part]));
-  const verdicts = {
+  const updates = {
     Ready: readiness(findings),
     ValidConfiguration: obstacle ? no("InvalidConfiguration", obstacle) : yes("AsExpected"),
-    AllMachinesReady: verdictOf(conditionOf(deployment, "MachinesReady")),
+    AllMachinesReady: updateFrom(conditionOf(deployment, "MachinesReady")),
     UpdatingPlatformMachineTemplate: flag("Updating", updating("infrastructureRef") || updating("failureDomain")),
     UpdatingConfig: flag("Updating", updating("bootstrap")),
     UpdatingVersion: flag("Updating", updating("version")),
@@ -56,6 +65,6 @@ export function poolStatus(pool: NodePool, findings: PoolFindings, now: number):
     upToDateReplicas,
     selector,
     version: updating("version") ? pool.status?.version : wanted?.version,
-    conditions: withVerdicts(pool.status?.conditions, verdicts, { now, generation: pool.metadata.generation }),
+    conditions: withConditions(pool.status?.conditions, updates, { now, generation: pool.metadata.generation }),
   };
 }

@@ -31,7 +31,7 @@ import { HostedCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
 import { changedFacts, fixedFactsOf, Infrastructure } from "../../modules/hosted/kinds/infrastructure.ts";
 import { systemClock } from "../../runtime/clock.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import { Types } from "../../runtime/rest-mapper.ts";
+import { RESTMapper } from "../../runtime/rest-mapper.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { type Store } from "../../store/store.ts";
@@ -83,7 +83,7 @@ function indexByIdentity(declarations: readonly Declaration[], { errors }: Readi
 async function checkReferences(
   declaration: Declaration,
   declared: Map<string, Declaration>,
-  types: Types,
+  types: RESTMapper,
   reading: Reading,
 ) {
   const { manifest, remark } = declaration;
@@ -180,7 +180,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
     throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);
   await assertInstalled(store, [...new Set(declarations.flatMap(({ type }) => registry.kind(type) ?? []))]);
 
-  const types = new Types(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
+  const types = new RESTMapper(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
   const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
   reading.errors.push(...deletionFindings(changes));
   // What an object named may have gone before it.

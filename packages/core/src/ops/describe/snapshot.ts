@@ -22,10 +22,10 @@ import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
 import type { Reader } from "../../reconciler/references.ts";
 import { Cache } from "../../runtime/cache.ts";
-import { Objects } from "../../runtime/client.ts";
+import { Client } from "../../runtime/client.ts";
 import { type Clock, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
-import { Types } from "../../runtime/rest-mapper.ts";
+import { RESTMapper } from "../../runtime/rest-mapper.ts";
 import { Subscriber } from "../../runtime/topics.ts";
 import { type ClusterFacts, clusterFacts } from "../../sdk/context.ts";
 import type { Registry } from "../../sdk/registry.ts";
@@ -63,17 +63,17 @@ export interface ObserverOptions {
 /** Reads clusters, and knows when what it has read has changed. It writes nothing. */
 export class Observer implements Reader {
   readonly cache: Cache;
-  readonly types: Types;
+  readonly types: RESTMapper;
   readonly clock: Clock;
-  readonly objects: Objects;
+  readonly objects: Client;
   readonly subscriber = new Subscriber(() => (this.#changed = true));
   #changed = false;
 
   constructor({ store, registry, clock = systemClock, log = silentLogger }: ObserverOptions) {
     this.cache = new Cache({ store, clock, log, byNamespace: true });
-    this.types = new Types(store, clock, registry.kinds);
+    this.types = new RESTMapper(store, clock, registry.kinds);
     this.clock = clock;
-    this.objects = new Objects(this.cache, undefined, this.subscriber);
+    this.objects = new Client(this.cache, undefined, this.subscriber);
   }
 
   /** Whether anything has changed since this was last asked. */

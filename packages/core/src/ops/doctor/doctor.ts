@@ -9,12 +9,12 @@ import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { beside, typeOf } from "../../api/object.ts";
 import { reference, type TypedReference } from "../../api/schema.ts";
 import { validateSpec } from "../../api/validate.ts";
-import { type EngineOptions, hostFor } from "../../manager/engine.ts";
+import { type EngineOptions, environmentFor } from "../../manager/engine.ts";
 import { checkInstallation } from "../../manager/installation.ts";
 import { standInFor } from "../../modules/hosted/provider-view.ts";
 import { childOf, systemClock } from "../../runtime/clock.ts";
 import { clusterFacts } from "../../sdk/context.ts";
-import type { Check, Demand, Patient } from "../../sdk/doctor.ts";
+import type { Check, Demand, DoctorCluster } from "../../sdk/doctor.ts";
 import type { Provider } from "../../sdk/provider.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { listAll } from "../../store/store.ts";
@@ -34,7 +34,7 @@ const TIMEOUT_MS = 120_000;
 const launched = (machines: readonly Machine[]) => machines.filter(({ spec }) => spec.providerID).length;
 
 /** Each InfraMachine or template that the cluster's machines are made from, and how many are still to come. */
-function wishesOf(snapshot: ClusterSnapshot): [TypedReference, number][] {
+function templatesOf(snapshot: ClusterSnapshot): [TypedReference, number][] {
   const { controlPlane, machines } = snapshot;
   const { pools, loose } = poolsOf(snapshot);
   const template = reference.safeParse(
@@ -55,7 +55,7 @@ function wishesOf(snapshot: ClusterSnapshot): [TypedReference, number][] {
 
 async function demandOf(observer: Observer, { machine }: Provider, snapshot: ClusterSnapshot): Promise<Demand[]> {
   const demand: Demand[] = [];
-  for (const [{ apiGroup: group, kind, name }, toLaunch] of wishesOf(snapshot)) {
+  for (const [{ apiGroup: group, kind, name }, toLaunch] of templatesOf(snapshot)) {
     if (kindOfClone(kind) !== machine?.kind.kind) continue;
     const object = await observer.get<TemplateObject>({ group, kind }, beside(snapshot.cluster, name));
     const declared = kind === machine.kind.kind ? object?.spec : object?.spec?.template?.spec;
@@ -65,15 +65,15 @@ async function demandOf(observer: Observer, { machine }: Provider, snapshot: Clu
   return demand;
 }
 
-async function patientsOf(observer: Observer, registry: Registry, provider: Provider, all: ClusterSnapshot[]) {
-  const patients: Patient[] = [];
+async function clustersOf(observer: Observer, registry: Registry, provider: Provider, all: ClusterSnapshot[]) {
+  const clusters: DoctorCluster[] = [];
   for (const snapshot of all) {
     const infraCluster = standInFor(registry, snapshot.infra);
     if (!infraCluster || registry.providerOf(typeOf(infraCluster)) !== provider) continue;
     const demand = await demandOf(observer, provider, snapshot);
-    patients.push({ cluster: clusterFacts(snapshot.cluster), infraCluster, demand });
+    clusters.push({ cluster: clusterFacts(snapshot.cluster), infraCluster, demand });
   }
-  return patients;
+  return clusters;
 }
 
 /** Changes nothing. Each check is told as soon as it has been made. */
@@ -84,7 +84,7 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
 
   const store = await storeWith(options, prepared);
   for (const check of await checkFields(store, registry, namespace)) onCheck(check);
-  const host = hostFor(options);
+  const host = environmentFor(options);
   await observing({ ...options, store }, async (observer) => {
     const refs = prepared?.clusters ?? (await listAll(store, Cluster, { namespace })).items.map((one) => one.metadata);
     const snapshots = (await Promise.all(refs.map((ref) => observer.snapshot(ref)))).filter((one) => one !== undefined);
@@ -94,7 +94,7 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
       const { controller } = childOf(undefined);
       const cancel = clock.after(TIMEOUT_MS, () => controller.abort(new Error("no answer within two minutes")));
       try {
-        const clusters = await patientsOf(observer, registry, provider, snapshots);
+        const clusters = await clustersOf(observer, registry, provider, snapshots);
         const { objects } = observer;
         const context = { host, log: host.log, signal: controller.signal, objects, namespace, clusters };
         for await (const check of provider.doctor?.(context) ?? []) onCheck(check);

@@ -4,8 +4,8 @@ import { sameKind } from "../../api/object.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 import { compareWithCloud } from "../orphans.ts";
-import { lifting, markOf } from "./annotations.ts";
-import { type Look, Survey } from "./discovery.ts";
+import { lifting, moveAnnotationOf } from "./annotations.ts";
+import { type Discovered, Discovery } from "./discovery.ts";
 import { isCluster, isRoot, type Item } from "./item.ts";
 import { Journal } from "./journal.ts";
 import type { MoveOptions, MoveReport } from "./options.ts";
@@ -48,10 +48,10 @@ export async function differencesFromCloud(entries: readonly Entry[], options: M
   }
 }
 
-const isMarked = (item: Item) => markOf(item)?.role === "restored";
+const isMarked = (item: Item) => moveAnnotationOf(item)?.role === "restored";
 
 /** Also those whose cluster has been removed, which would hold the next one of its name. */
-const recordsIn = ({ items }: Look, { namespace, clusters }: Options) =>
+const recordsIn = ({ items }: Discovered, { namespace, clusters }: Options) =>
   items
     .filter(({ type, object }) => sameKind(type, ConfigMap) && object.metadata.namespace === namespace)
     .map(({ object }) => object as ConfigMap)
@@ -66,23 +66,25 @@ export async function activate(options: Options): Promise<MoveReport> {
   const journal = await Journal.find(site, namespace);
   if (journal) refuseFor([journal.obstacle]);
 
-  const look = await (await Survey.open(site, options, registry)).look("thoroughly");
-  const records = [...recordsIn(look, options), ...(await standbyRecords(site, look.entries))];
-  const known = [...clustersOf(look), ...records.map(({ data }) => data?.cluster)];
+  const discovered = await (await Discovery.open(site, options, registry)).read("thoroughly");
+  const records = [...recordsIn(discovered, options), ...(await standbyRecords(site, discovered.entries))];
+  const known = [...clustersOf(discovered), ...records.map(({ data }) => data?.cluster)];
   const absent = asked?.filter((name) => !known.includes(name)) ?? [];
   refuseFor(absent.map((name) => `Cluster ${namespace}/${name} does not exist in ${site.store.location}`));
-  const local = look.items.filter(({ object }) => !asked && (object.metadata.namespace ?? namespace) === namespace);
-  const marked = [...look.entries, ...local].filter(isMarked);
+  const local = discovered.items.filter(
+    ({ object }) => !asked && (object.metadata.namespace ?? namespace) === namespace,
+  );
+  const marked = [...discovered.entries, ...local].filter(isMarked);
   if (marked.length + records.length === 0)
     refuseFor([`nothing that was asked for in the namespace ${namespace} of ${site.store.location} is a standby`]);
 
-  const standbys = look.entries.filter(isRoot).filter(standbyAmong(look.items));
+  const standbys = discovered.entries.filter(isRoot).filter(standbyAmong(discovered.items));
   const report = {
     clusters: standbys.map(({ object }) => object.metadata.name),
     objects: [],
-    warnings: await unattended(site, look.entries, registry),
+    warnings: await unattended(site, discovered.entries, registry),
     resumed: false,
-    differences: await differencesFromCloud(look.entries, options),
+    differences: await differencesFromCloud(discovered.entries, options),
   };
   options.onPlan?.(report);
   if (options.dryRun) return report;

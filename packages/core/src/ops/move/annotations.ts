@@ -22,19 +22,19 @@ const schema = z.object({
   namespace: z.string().optional(),
 });
 
-export type Mark = z.infer<typeof schema>;
+export type MoveAnnotation = z.infer<typeof schema>;
 
 /** The command that makes a mark. */
-export type Holder = Pick<Mark, "move" | "job" | "peer" | "namespace">;
+export type Holder = Pick<MoveAnnotation, "move" | "job" | "peer" | "namespace">;
 
-export function markOf({ object }: Item): Mark | undefined {
+export function moveAnnotationOf({ object }: Item): MoveAnnotation | undefined {
   const text = annotationOf(object, Annotation.move);
   return text === undefined ? text : decode(schema, text, `the annotation ${Annotation.move} of ${titleOf(object)}`);
 }
 
 export const annotating = (annotations: Record<string, string | null>) => ({ metadata: { annotations } });
 
-export const marking = (mark: Mark) => annotating({ [Annotation.move]: encode(mark) });
+export const annotatingMove = (annotation: MoveAnnotation) => annotating({ [Annotation.move]: encode(annotation) });
 
 const pauseAnnotationOf = (item: Item) => (isHost(item) && !isDrivenHost(item) ? METAL3_PAUSE : Annotation.paused);
 
@@ -50,33 +50,40 @@ export function patched(item: Item, patch: Fields): Item {
 }
 
 /** The patch that marks an object, and pauses it unless it is paused already or cannot be. */
-export function holding(item: Item, mark: Omit<Mark, "pause">): Fields {
-  if (isPaused(item) || isBuiltIn(item.type)) return marking(mark);
+export function holding(item: Item, annotation: Omit<MoveAnnotation, "pause">): Fields {
+  if (isPaused(item) || isBuiltIn(item.type)) return annotatingMove(annotation);
   if (!isCluster(item))
-    return combinePatches(marking({ ...mark, pause: "added" }), annotating({ [pauseAnnotationOf(item)]: "" }));
-  return { ...marking({ ...mark, pause: pauseFieldOf(item) === false ? "flipped" : "added" }), spec: { paused: true } };
+    return combinePatches(
+      annotatingMove({ ...annotation, pause: "added" }),
+      annotating({ [pauseAnnotationOf(item)]: "" }),
+    );
+  return {
+    ...annotatingMove({ ...annotation, pause: pauseFieldOf(item) === false ? "flipped" : "added" }),
+    spec: { paused: true },
+  };
 }
 
 /** The patch that undoes `holding`. */
 export function lifting(item: Item): Fields {
   const unmark = annotating({ [Annotation.move]: null });
-  const { pause } = markOf(item) ?? {};
+  const { pause } = moveAnnotationOf(item) ?? {};
   if (!pause) return unmark;
   if (isCluster(item)) return { ...unmark, spec: { paused: pause === "flipped" ? false : null } };
   return combinePatches(unmark, annotating({ [pauseAnnotationOf(item)]: null }));
 }
 
 /** For `amend`: lifts this move's hold, and no later one's. */
-export const liftingFor = (move: string) => (item: Item) => (markOf(item)?.move === move ? lifting(item) : undefined);
+export const liftingFor = (move: string) => (item: Item) =>
+  moveAnnotationOf(item)?.move === move ? lifting(item) : undefined;
 
 /** The object as the user has it. One that was restored and never activated counts as paused by them. */
 export function unmarked(item: Item): Item {
-  const mark = markOf(item);
-  if (!mark) return item;
-  return patched(item, mark.role === "restored" ? annotating({ [Annotation.move]: null }) : lifting(item));
+  const annotation = moveAnnotationOf(item);
+  if (!annotation) return item;
+  return patched(item, annotation.role === "restored" ? annotating({ [Annotation.move]: null }) : lifting(item));
 }
 
 /** The last patch before an object is erased. */
-export const farewell = (item: Item): Fields => ({
+export const beforeErase = (item: Item): Fields => ({
   metadata: { finalizers: null, annotations: { [pauseAnnotationOf(item)]: "", [Clusterctl.deleteForMove]: "" } },
 });

@@ -1,50 +1,50 @@
 import { resolve } from "node:path";
 import { assertVacant, writeBackup } from "./directory.ts";
-import type { Look } from "./discovery.ts";
+import type { Discovered } from "./discovery.ts";
 import type { Journal } from "./journal.ts";
 import type { MoveReport, PlannedObject, Undone } from "./options.ts";
 import { describePlan } from "./plan.ts";
-import { type Standstill, wake } from "./quiescer.ts";
-import { Departure, type SourceOptions } from "./source.ts";
+import { type Quiescer, wake } from "./quiescer.ts";
+import { MoveSource, type SourceOptions } from "./source.ts";
 
 const asCopy = (object: PlannedObject): PlannedObject =>
   object.action === "move" ? { ...object, action: "copy" } : object;
 
-async function undo(source: Departure, journal: Journal): Promise<void> {
+async function undo(source: MoveSource, journal: Journal): Promise<void> {
   await source.wake(journal);
   await journal.close();
 }
 
-async function snapshot(source: Departure, still: Standstill, journal: Journal): Promise<Look> {
-  await still.reach("briefly");
+async function snapshot(source: MoveSource, quiescer: Quiescer, journal: Journal): Promise<Discovered> {
+  await quiescer.reach("briefly");
   // Kinds are read one by one, so the look that saw the last acknowledgement may have missed what came before it.
-  const look = await still.reach("thoroughly");
+  const discovered = await quiescer.reach("thoroughly");
   await journal.write();
-  await wake(source.site, look.items, source.origin);
+  await wake(source.site, discovered.items, source.origin);
   await journal.close();
-  return look;
+  return discovered;
 }
 
 /** Saves what a move would carry. The clusters are paused only while they are read, not while files are written. */
 export async function backUp(options: SourceOptions & { directory: string }): Promise<MoveReport> {
   const directory = resolve(options.directory);
   await assertVacant(directory);
-  const source = await Departure.open(options);
+  const source = await MoveSource.open(options);
   // Any backup can finish another, since none has written anything while its journal exists.
   const command = { job: "backup", peer: { id: "folder", location: directory } } as const;
   source.journal?.assertResumable(command);
 
-  const look = await source.survey.look("thoroughly");
-  await source.check(look, ["patch"]);
-  const planned = source.report(look);
+  const discovered = await source.discovery.read("thoroughly");
+  await source.check(discovered, ["patch"]);
+  const planned = source.report(discovered);
   const report = { ...planned, objects: planned.objects.map(asCopy) };
   options.onPlan?.(report);
   if (options.dryRun) return report;
 
   const journal = await source.takeJournal(command);
-  const saved = await source.holdingStill(
+  const saved = await source.whileQuiesced(
     journal,
-    (still) => snapshot(source, still, journal),
+    (quiescer) => snapshot(source, quiescer, journal),
     () => undo(source, journal),
   );
   await writeBackup(directory, saved.entries);
@@ -53,7 +53,7 @@ export async function backUp(options: SourceOptions & { directory: string }): Pr
 
 /** Ends the pause that an interrupted backup has left. */
 export async function abortBackup(options: SourceOptions): Promise<Undone> {
-  const source = await Departure.open(options);
+  const source = await MoveSource.open(options);
   source.journal?.assertAbortable("backup");
   if (source.journal) await undo(source, source.journal);
   return { found: source.journal !== undefined, warnings: [] };

@@ -9,7 +9,7 @@ import { Annotation } from "../../api/names.ts";
 import { annotationOf, type KubeObject } from "../../api/object.ts";
 import { fileOf, openEmbeddedStore, openHome, type StoreAddress } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
-import { annotating, holding, markOf, unmarked } from "./annotations.ts";
+import { annotating, holding, moveAnnotationOf, unmarked } from "./annotations.ts";
 import { isCluster, needsOwnPause } from "./item.ts";
 import { Site } from "./site.ts";
 import { homeNamespaceOf, recordStandby } from "./standby.ts";
@@ -36,8 +36,10 @@ async function holdAll(store: Store, original: string): Promise<void> {
   const holder = { move: "copy", job: "copy", peer: dirname(original) };
   await recordStandby(site, items, holder);
   for (const found of items.filter((item) => isCluster(item) || needsOwnPause(item))) {
-    const mark = { ...holder, role: "restored", namespace: homeNamespaceOf(found) } as const;
-    await site.amend(found, (item) => (markOf(item)?.role === "arriving" ? undefined : holding(unmarked(item), mark)));
+    const annotation = { ...holder, role: "restored", namespace: homeNamespaceOf(found) } as const;
+    await site.amend(found, (item) =>
+      moveAnnotationOf(item)?.role === "arriving" ? undefined : holding(unmarked(item), annotation),
+    );
   }
 }
 

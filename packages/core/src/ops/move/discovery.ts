@@ -33,12 +33,12 @@ function typeIn({ spec }: CustomResourceDefinition, registry: Registry): Resourc
   return [{ group, version: version.name, kind: names.kind, plural: names.plural, ...traits }];
 }
 
-export interface Look extends Plan {
+export interface Discovered extends Plan {
   /** All that was read, whether it travels or not. */
   items: Item[];
 }
 
-export class Survey {
+export class Discovery {
   readonly #site: Site;
   readonly #selection: Selection;
   readonly #registry: Registry;
@@ -57,11 +57,11 @@ export class Survey {
     this.#registry = registry;
   }
 
-  static async open(site: Site, selection: Selection, registry: Registry): Promise<Survey> {
-    const survey = new Survey(site, selection, registry);
-    await survey.#learnKinds();
-    await survey.#learnPlaces();
-    return survey;
+  static async open(site: Site, selection: Selection, registry: Registry): Promise<Discovery> {
+    const discovery = new Discovery(site, selection, registry);
+    await discovery.#learnKinds();
+    await discovery.#learnPlaces();
+    return discovery;
   }
 
   get warnings(): string[] {
@@ -71,7 +71,7 @@ export class Survey {
   }
 
   /** "briefly" passes over the kinds of which there was nothing last time. */
-  async look(manner: "thoroughly" | "briefly"): Promise<Look> {
+  async read(manner: "thoroughly" | "briefly"): Promise<Discovered> {
     const read = new Map<string, Item[]>();
     for (;;) {
       const due = [...this.#places].filter(

@@ -4,7 +4,7 @@ import { digest } from "../../api/json.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { annotationOf, type Draft, type ObjectRef, timestamp } from "../../api/object.ts";
 import { tombstoneOf } from "../../api/tombstone.ts";
-import type { Objects } from "../../runtime/client.ts";
+import type { Client } from "../../runtime/client.ts";
 import { isHost, type Item } from "./item.ts";
 
 export const METAL3_PAUSE = "baremetalhost.metal3.io/paused";
@@ -23,7 +23,7 @@ export const newHostTombstone = (host: ObjectRef, home: { location: string }, no
 });
 
 /** Says where a BareMetalHost of this name has moved to, if it has. Nothing here may then act on it. */
-export async function departureOfHost(objects: Objects, host: ObjectRef): Promise<string | undefined> {
+export async function departureOfHost(objects: Client, host: ObjectRef): Promise<string | undefined> {
   const tombstone = await objects.fetch(ConfigMap, hostTombstoneOf(host));
   const home = tombstone?.data?.movedTo ?? "another manager";
   return (

@@ -13,18 +13,18 @@ import { someOf } from "../../api/words.ts";
 import { systemClock } from "../../runtime/clock.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
-import { markOf } from "./annotations.ts";
-import type { Look } from "./discovery.ts";
+import { moveAnnotationOf } from "./annotations.ts";
+import type { Discovered } from "./discovery.ts";
 import { hostTombstoneOf, isDrivenHost } from "./hosts.ts";
 import { idOf, isRoot, type Item } from "./item.ts";
 import { Journal } from "./journal.ts";
 import type { MoveReport, Undone } from "./options.ts";
 import { clustersOf, describePlan, takenBy } from "./plan.ts";
 import { ambientCredentials, assertDistinct, checkTarget, olderProviders, refuseFor, unattended } from "./preflight.ts";
-import { type Standstill, wake } from "./quiescer.ts";
+import { type Quiescer, wake } from "./quiescer.ts";
 import { letGo } from "./release.ts";
 import { Site } from "./site.ts";
-import { Departure, type SourceOptions } from "./source.ts";
+import { MoveSource, type SourceOptions } from "./source.ts";
 import { standbyAmong } from "./standby.ts";
 import { MOST_ROUNDS, Target } from "./target.ts";
 
@@ -33,8 +33,8 @@ interface Options extends SourceOptions {
 }
 
 /** Copies that no journal accounts for may be the only ones, if the source has let its own go. */
-function onlyCopies(source: Departure, look: Look, copies: readonly Item[]): string[] {
-  const here = new Set(look.items.map(({ object }) => idOf(object)));
+function onlyCopies(source: MoveSource, discovered: Discovered, copies: readonly Item[]): string[] {
+  const here = new Set(discovered.items.map(({ object }) => idOf(object)));
   const buried = (name: string) => here.has(`ConfigMap ${source.namespace}/${tombstoneOf({ name }).name}`);
   return copies
     .filter((copy) => isRoot(copy) && (!here.has(idOf(copy.object)) || buried(copy.object.metadata.name)))
@@ -45,75 +45,77 @@ function onlyCopies(source: Departure, look: Look, copies: readonly Item[]): str
 }
 
 /** Its hold would not travel, and the target would act beside the original. */
-const standbys = (look: Look) =>
-  takenBy(look)
+const standbys = (discovered: Discovered) =>
+  takenBy(discovered)
     .filter(isRoot)
-    .filter(standbyAmong(look.items))
+    .filter(standbyAmong(discovered.items))
     .map(({ object }) => `${titleOf(object)} is a standby: end that hold with --activate before you move it`);
 
-async function preflight(source: Departure, target: Target, look: Look, { namespace, registry }: Options) {
-  await source.check(look, ["patch", "delete"]);
-  refuseFor(standbys(look));
-  const present = await checkTarget(target, look.entries);
+async function preflight(source: MoveSource, target: Target, discovered: Discovered, { namespace, registry }: Options) {
+  await source.check(discovered, ["patch", "delete"]);
+  refuseFor(standbys(discovered));
+  const present = await checkTarget(target, discovered.entries);
   const leftovers = [...present.values()].filter((item) => target.brought(item));
   const theirs = await Journal.find(target.site, namespace);
   refuseFor([
     ...(theirs ? [theirs.obstacle] : []),
-    ...onlyCopies(source, look, leftovers),
+    ...onlyCopies(source, discovered, leftovers),
     ...(await olderProviders(source.site, target.site)),
   ]);
-  const warnings = await unattended(target.site, look.entries, registry);
-  return source.report(look, [...warnings, ...ambientCredentials(look.entries, registry)]);
+  const warnings = await unattended(target.site, discovered.entries, registry);
+  return source.report(discovered, [...warnings, ...ambientCredentials(discovered.entries, registry)]);
 }
 
 /** Copies until a round finds both sides as the last one left them. */
-async function copy(still: Standstill, target: Target, journal: Journal, from: string): Promise<Look> {
+async function copy(quiescer: Quiescer, target: Target, journal: Journal, from: string): Promise<Discovered> {
   const holder = { ...journal.holder, peer: from };
   for (let round = 0; round < MOST_ROUNDS; round++) {
-    const look = await still.reach(round === 0 ? "briefly" : "thoroughly");
-    await target.expect(look.entries);
+    const discovered = await quiescer.reach(round === 0 ? "briefly" : "thoroughly");
+    await target.expect(discovered.entries);
     const present = await target.read();
     await journal.write({ places: target.places });
-    if ((await target.receive(look.entries, present, holder)) && round > 0) return look;
+    if ((await target.receive(discovered.entries, present, holder)) && round > 0) return discovered;
   }
   throw new Error("the source keeps changing although it is paused: stop whatever writes to it, such as GitOps");
 }
 
 /** The one write after which the clusters are the target's. */
-async function commit(look: Look, journal: Journal, { onProgress }: Options): Promise<Look> {
+async function commit(discovered: Discovered, journal: Journal, { onProgress }: Options): Promise<Discovered> {
   onProgress?.({ step: "commit" });
-  const taken = takenBy(look).map(({ object }) => object.metadata.uid);
-  await journal.write({ phase: "committed", clusters: clustersOf(look), taken });
-  return look;
+  const taken = takenBy(discovered).map(({ object }) => object.metadata.uid);
+  await journal.write({ phase: "committed", clusters: clustersOf(discovered), taken });
+  return discovered;
 }
 
-async function finish(source: Departure, target: Target, journal: Journal, look: Look, options: Options) {
+async function finish(source: MoveSource, target: Target, journal: Journal, discovered: Discovered, options: Options) {
   const { clock = systemClock } = options;
   const { record } = journal;
   const present = await target.read();
   const taken = new Set(record.taken);
-  const lost = look.items.filter(({ object }) => taken.has(object.metadata.uid) && !present.has(idOf(object)));
+  const lost = discovered.items.filter(({ object }) => taken.has(object.metadata.uid) && !present.has(idOf(object)));
   if (lost.length > 0) {
     const titles = someOf(lost.map(({ object }) => titleOf(object)));
     throw new Error(`the target no longer has ${titles}, so the source keeps its own: create them there again`);
   }
-  await letGo(source.site, options, look.items, record, clock.now());
+  await letGo(source.site, options, discovered.items, record, clock.now());
 
   const { store, call } = target.site;
   const returned = [...present.values()].filter(
     (item) => isRoot(item) && record.clusters.includes(item.object.metadata.name),
   );
   for (const { object } of returned) await store.delete(ConfigMap, tombstoneOf(object.metadata), call);
-  const hosts = [...present.values()].filter((item) => isDrivenHost(item) && markOf(item)?.move === record.id);
+  const hosts = [...present.values()].filter(
+    (item) => isDrivenHost(item) && moveAnnotationOf(item)?.move === record.id,
+  );
   for (const { object } of hosts) await store.delete(ConfigMap, hostTombstoneOf(object.metadata), call);
   await target.resume([...present.values()], record.id);
   await journal.close();
 }
 
 /** Returns warnings. The source comes first, since it must not wait for a target that may never answer. */
-async function undo(source: Departure, target: Target, journal: Journal): Promise<string[]> {
-  const look = await source.wake(journal);
-  const warnings = await discardCopies(source, target, journal, look).catch((error: unknown) => {
+async function undo(source: MoveSource, target: Target, journal: Journal): Promise<string[]> {
+  const discovered = await source.wake(journal);
+  const warnings = await discardCopies(source, target, journal, discovered).catch((error: unknown) => {
     if (!isStoreError(error)) throw error;
     return [`paused copies may remain at the target (${messageOf(error)}): --abort removes them once it answers`];
   });
@@ -121,17 +123,22 @@ async function undo(source: Departure, target: Target, journal: Journal): Promis
   return warnings;
 }
 
-async function discardCopies(source: Departure, target: Target, journal: Journal, look: Look): Promise<string[]> {
-  await target.expect(look.entries);
+async function discardCopies(
+  source: MoveSource,
+  target: Target,
+  journal: Journal,
+  discovered: Discovered,
+): Promise<string[]> {
+  await target.expect(discovered.entries);
   const copies = [...(await target.read()).values()].filter((item) => target.brought(item));
   await journal.write();
-  const doubts = onlyCopies(source, look, copies);
+  const doubts = onlyCopies(source, discovered, copies);
   if (doubts.length === 0) await target.discard(copies);
   return doubts;
 }
 
 async function open(options: Options) {
-  const source = await Departure.open(options);
+  const source = await MoveSource.open(options);
   const site = new Site(options.target, options);
   return { source, target: new Target(site, options.registry, source.origin, source.journal?.record.places) };
 }
@@ -145,25 +152,25 @@ export async function move(options: Options): Promise<MoveReport> {
   const earlier = source.journal;
   earlier?.assertResumable(command);
 
-  const look = await source.survey.look("thoroughly");
-  const arrived = earlier ? [] : source.alreadyAt(peer, look);
+  const discovered = await source.discovery.read("thoroughly");
+  const arrived = earlier ? [] : source.alreadyAt(peer, discovered);
   if (arrived.length > 0) return { clusters: arrived, objects: [], warnings: [], resumed: false };
   const committed = earlier?.record.phase === "committed";
   const report = committed
     ? { clusters: earlier.record.clusters, objects: [], warnings: [], resumed: true }
-    : await preflight(source, target, look, options);
+    : await preflight(source, target, discovered, options);
   options.onPlan?.(report);
   if (options.dryRun) return report;
 
   const journal = await source.takeJournal(command);
-  const transact = async (still: Standstill) => {
+  const transact = async (quiescer: Quiescer) => {
     const last = committed
-      ? look
-      : await commit(await copy(still, target, journal, source.identity.location), journal, options);
+      ? discovered
+      : await commit(await copy(quiescer, target, journal, source.identity.location), journal, options);
     await finish(source, target, journal, last, options);
     return committed ? report : { ...report, clusters: clustersOf(last), objects: describePlan(last) };
   };
-  return source.holdingStill(journal, transact, () => undo(source, target, journal));
+  return source.whileQuiesced(journal, transact, () => undo(source, target, journal));
 }
 
 /** Undoes a move that has not been committed, and removes what earlier ones have left at the target. */
@@ -186,11 +193,11 @@ export async function abortMove(options: Options): Promise<Undone> {
 
 /** Frees the source of a backup or an uncommitted move, and of marks that have lost their journal. */
 export async function abortAtSource(options: SourceOptions): Promise<Undone> {
-  const source = await Departure.open({ ...options, clusters: undefined });
+  const source = await MoveSource.open({ ...options, clusters: undefined });
   const { job, peer } = source.journal?.record ?? {};
   source.journal?.assertAbortable(job === "move" ? "move" : "backup");
-  const isHeld = ({ entries }: Look) => entries.some((item) => markOf(item)?.role === "leaving");
-  if (!source.journal && !isHeld(await source.survey.look("thoroughly"))) return { found: false, warnings: [] };
+  const isHeld = ({ entries }: Discovered) => entries.some((item) => moveAnnotationOf(item)?.role === "leaving");
+  if (!source.journal && !isHeld(await source.discovery.read("thoroughly"))) return { found: false, warnings: [] };
 
   const journal = await source.takeJournal({ job: "backup", peer: { id: "folder", location: "an unknown folder" } });
   // Marks that another tool has restored here have another origin.
@@ -202,12 +209,12 @@ export async function abortAtSource(options: SourceOptions): Promise<Undone> {
 
 /** The plan of a move whose target is not known yet. */
 export async function previewMove(options: SourceOptions): Promise<MoveReport> {
-  const source = await Departure.open(options);
+  const source = await MoveSource.open(options);
   if (source.journal) throw new Error(source.journal.obstacle);
-  const look = await source.survey.look("thoroughly");
-  await source.check(look, ["patch", "delete"]);
-  refuseFor(standbys(look));
-  const report = source.report(look, ambientCredentials(look.entries, options.registry));
+  const discovered = await source.discovery.read("thoroughly");
+  await source.check(discovered, ["patch", "delete"]);
+  refuseFor(standbys(discovered));
+  const report = source.report(discovered, ambientCredentials(discovered.entries, options.registry));
   options.onPlan?.(report);
   return report;
 }

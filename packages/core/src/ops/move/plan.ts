@@ -75,7 +75,7 @@ class Planner {
 
   plan(): Plan {
     const chosen = this.#choose();
-    const shared = this.#share(chosen);
+    const shared = this.#shard(chosen);
     const contested = [...shared].filter(([vertex]) => isActive(vertex));
     for (const [vertex, why] of contested) this.#contested.set(vertex, why);
     if (contested.length > 0) return this.plan();
@@ -135,7 +135,7 @@ class Planner {
   }
 
   /** What of the chosen must also stay, and why. */
-  #share(chosen: ReadonlyMap<Vertex, Choice>): Map<Vertex, string> {
+  #shard(chosen: ReadonlyMap<Vertex, Choice>): Map<Vertex, string> {
     const shared = new Map<Vertex, string>();
     const staying = new Set(this.#vertices.filter((vertex) => !chosen.has(vertex)));
     const keep = (vertex: Vertex, why: string | undefined) => {

@@ -9,7 +9,7 @@ import { someOf } from "../../api/words.ts";
 import { findInstalledManager } from "../../manager/installation.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
-import { holding, markOf, patched } from "./annotations.ts";
+import { holding, moveAnnotationOf, patched } from "./annotations.ts";
 import { keyOfPlace, PROVIDER_RECORD } from "./discovery.ts";
 import { closure, ownersFirst, type Vertex } from "./graph.ts";
 import { idOf, isActive, isBuiltIn, isCluster, isData, type Item } from "./item.ts";
@@ -63,7 +63,7 @@ export const missingJournalRights = (site: Site, namespace: string) =>
 
 export const halfArrived = (items: readonly Item[]) =>
   items
-    .filter((item) => markOf(item)?.role === "arriving")
+    .filter((item) => moveAnnotationOf(item)?.role === "arriving")
     .slice(0, 1)
     .map(
       ({ object }) => `${titleOf(object)} came with a move or restore that is unfinished: finish or abort that first`,
@@ -99,8 +99,8 @@ async function rehearse(target: Target, item: Item): Promise<string[]> {
   } catch (error) {
     if (absent && isStoreError(error, "AlreadyExists", "NotFound")) return [];
     if (!isStoreError(error, "Invalid", "Forbidden", "Unavailable")) throw error;
-    const verdict = error.reason === "Unavailable" ? "cannot say whether it would take" : "would refuse";
-    return [`${store.location} ${verdict} ${titleOf(item.object)}: ${messageOf(error)}`];
+    const condition = error.reason === "Unavailable" ? "cannot say whether it would take" : "would refuse";
+    return [`${store.location} ${condition} ${titleOf(item.object)}: ${messageOf(error)}`];
   }
 }
 

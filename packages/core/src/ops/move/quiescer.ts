@@ -6,8 +6,8 @@ import { findInstalledManager } from "../../manager/installation.ts";
 import { childOf, sleep, systemClock } from "../../runtime/clock.ts";
 import { acquireLeadership, type Leadership } from "../../runtime/leader-election.ts";
 import { silentLogger } from "../../runtime/logger.ts";
-import { type Holder, holding, isPaused, liftingFor, markOf, unmarked } from "./annotations.ts";
-import type { Look, Survey } from "./discovery.ts";
+import { type Holder, holding, isPaused, liftingFor, moveAnnotationOf, unmarked } from "./annotations.ts";
+import type { Discovered, Discovery } from "./discovery.ts";
 import { isCluster, isHosted, type Item, needsOwnPause } from "./item.ts";
 import { isLeaseTaken } from "./managers.ts";
 import type { MoveOptions } from "./options.ts";
@@ -27,16 +27,18 @@ export class NotAtRest extends Error {}
 /** Ends the pauses that a move, or an earlier one from the same origin, has made. */
 export async function wake(site: Site, items: readonly Item[], origin: string): Promise<void> {
   const held = items.flatMap((item) => {
-    const mark = markOf(item);
-    return mark?.role === "leaving" && mark.move.startsWith(origin) ? [{ item, move: mark.move }] : [];
+    const annotation = moveAnnotationOf(item);
+    return annotation?.role === "leaving" && annotation.move.startsWith(origin)
+      ? [{ item, move: annotation.move }]
+      : [];
   });
   const groups = [held.filter(({ item }) => !isCluster(item)), held.filter(({ item }) => isCluster(item))];
   await site.each("unpause", groups, ({ item, move }) => site.amend(item, liftingFor(move)));
 }
 
-export class Standstill {
+export class Quiescer {
   readonly #site: Site;
-  readonly #survey: Survey;
+  readonly #discovery: Discovery;
   readonly #options: MoveOptions;
   readonly #holder: Holder;
   readonly #leaving;
@@ -45,25 +47,25 @@ export class Standstill {
   #leadership: Leadership | undefined;
   #engine: Engine | undefined;
 
-  constructor(site: Site, survey: Survey, holder: Holder, options: MoveOptions) {
+  constructor(site: Site, discovery: Discovery, holder: Holder, options: MoveOptions) {
     this.#site = site;
-    this.#survey = survey;
+    this.#discovery = discovery;
     this.#options = options;
     this.#holder = holder;
     this.#leaving = childOf(options.signal);
   }
 
   /** Returns what travels, as it was while all of it was paused and nothing was under way. */
-  async reach(manner: "thoroughly" | "briefly"): Promise<Look> {
+  async reach(manner: "thoroughly" | "briefly"): Promise<Discovered> {
     const { clock = systemClock, signal, timeoutMs = Infinity, onProgress } = this.#options;
     const deadline = clock.now() + timeoutMs;
     if (!this.#election) await this.#standForElection();
     for (let pollMs = FIRST_POLL_MS, changes = 0, depth = manner; ;) {
       // Asked before looking: what is read after the lease was won holds all that the last manager wrote.
       const witness = await this.#witness();
-      const look = await this.#survey.look(depth);
-      const waitingFor = await this.#step(look, witness);
-      if (waitingFor === "at rest" && depth === manner) return look;
+      const discovered = await this.#discovery.read(depth);
+      const waitingFor = await this.#step(discovered, witness);
+      if (waitingFor === "at rest" && depth === manner) return discovered;
       // A brief look will do for waiting, and the last is as thorough as was asked.
       depth = waitingFor === "at rest" ? manner : "briefly";
       if (waitingFor === "at rest") continue;
@@ -93,13 +95,13 @@ export class Standstill {
   }
 
   /** Returns what there is to wait for; nothing, where it has made a change and must look again. */
-  async #step(look: Look, witness: Witness): Promise<string[] | "at rest"> {
+  async #step(discovered: Discovered, witness: Witness): Promise<string[] | "at rest"> {
     const { registry } = this.#options;
-    const isStandby = standbyAmong(look.items);
+    const isStandby = standbyAmong(discovered.items);
     // Nothing acts on a standby, whatever its pause says.
-    const taken = takenBy(look).filter((entry) => !isStandby(entry));
+    const taken = takenBy(discovered).filter((entry) => !isStandby(entry));
     const work = unfinished(taken, registry);
-    const held = taken.some((item) => markOf(item)?.role === "leaving");
+    const held = taken.some((item) => moveAnnotationOf(item)?.role === "leaving");
     const silent = unacknowledged(taken, registry, witness);
 
     if (work.length > 0) {

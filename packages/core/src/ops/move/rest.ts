@@ -13,7 +13,7 @@ import { launchRecordOf } from "../../controllers/shared/launch-record.ts";
 import { ExternalInfraCluster, HostedCluster, hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
 import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
 import type { Registry } from "../../sdk/registry.ts";
-import { isPaused, markOf, unmarked } from "./annotations.ts";
+import { isPaused, moveAnnotationOf, unmarked } from "./annotations.ts";
 import { isDrivenHost } from "./hosts.ts";
 import { Clusterctl, isActive, isCluster, isHosted, type Item } from "./item.ts";
 
@@ -28,7 +28,7 @@ const about = (items: readonly Item[], reasonOf: (item: Item) => string | false 
 
 /** Tells whether one of these is paused, by itself or with its Cluster. */
 function pausedAmong(items: readonly Item[]) {
-  const isHeld = (item: Item) => isPaused(item) || markOf(item) !== undefined;
+  const isHeld = (item: Item) => isPaused(item) || moveAnnotationOf(item) !== undefined;
   const clusters = new Set(
     items
       .filter((item) => (isCluster(item) || isHosted(item)) && isHeld(item))

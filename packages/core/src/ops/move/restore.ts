@@ -9,7 +9,7 @@ import { someOf } from "../../api/words.ts";
 import type { Store } from "../../store/store.ts";
 import { ensureNamespace } from "../apply/apply.ts";
 import { differencesFromCloud } from "./activate.ts";
-import { liftingFor, marking, markOf } from "./annotations.ts";
+import { liftingFor, annotatingMove, moveAnnotationOf } from "./annotations.ts";
 import { lostFrom } from "./completeness.ts";
 import { readBackup } from "./directory.ts";
 import { graphOf } from "./graph.ts";
@@ -79,12 +79,12 @@ async function buried({ site: { store, call } }: Target, { entries }: Plan): Pro
 
 /** Only what keeps the whole at rest stays paused, and marked so that it can be activated. */
 async function keepPaused({ site }: Target, items: readonly Item[], id: string): Promise<void> {
-  const arrived = items.filter((item) => markOf(item)?.move === id);
+  const arrived = items.filter((item) => moveAnnotationOf(item)?.move === id);
   await site.each("resume", [arrived], (found) =>
     site.amend(found, (item) => {
-      const mark = markOf(item);
-      return mark && (isCluster(item) || needsOwnPause(item))
-        ? marking({ ...mark, role: "restored" })
+      const annotation = moveAnnotationOf(item);
+      return annotation && (isCluster(item) || needsOwnPause(item))
+        ? annotatingMove({ ...annotation, role: "restored" })
         : liftingFor(id)(item);
     }),
   );
@@ -105,11 +105,11 @@ export async function restore(options: Options): Promise<MoveReport> {
   earlier?.assertResumable(command);
   refuseFor([...(await buried(target, plan)), ...(await missingJournalRights(target.site, namespace))]);
   const found = await target.read();
-  const marks = [...found.values()].map(markOf);
+  const marks = [...found.values()].map(moveAnnotationOf);
   const recorded = (await standbyRecords(target.site, entries)).some(({ data }) => data?.move === id);
   const complete =
     earlier?.record.phase === "committed" ||
-    marks.some((mark) => mark?.move === id && mark.role === "restored") ||
+    marks.some((annotation) => annotation?.move === id && annotation.role === "restored") ||
     (!earlier && recorded && entries.some((entry) => isRoot(entry) && found.has(idOf(entry.object))));
   if (!complete) await checkTarget(target, entries);
 

@@ -7,7 +7,7 @@ import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../..
 import { inParallel } from "../../runtime/parallel.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
-import { farewell } from "./annotations.ts";
+import { beforeErase } from "./annotations.ts";
 import type { Item } from "./item.ts";
 import type { MoveOptions, MoveProgress } from "./options.ts";
 
@@ -69,7 +69,7 @@ export class Site {
   erase({ type, object }: Item): Promise<void> {
     const remove = ({ metadata }: Unstructured, resourceVersion?: string) =>
       this.store.delete(type, metadata, { ...this.call, uid: metadata.uid, resourceVersion });
-    const disarm = (latest: Unstructured) => this.#patch(type, latest, farewell({ type, object: latest }));
+    const disarm = (latest: Unstructured) => this.#patch(type, latest, beforeErase({ type, object: latest }));
 
     return this.#onLatest({ type, object }, async (latest) => {
       if (!latest.metadata.finalizers) {

@@ -8,13 +8,13 @@ import { sameKind } from "../../api/object.ts";
 import { tombstoneOf } from "../../api/tombstone.ts";
 import { didYouMean, someOf } from "../../api/words.ts";
 import type { Store } from "../../store/store.ts";
-import { type Look, Survey } from "./discovery.ts";
+import { type Discovered, Discovery } from "./discovery.ts";
 import { isRoot } from "./item.ts";
 import { type Command, Journal } from "./journal.ts";
 import type { MoveOptions, MoveReport } from "./options.ts";
 import { clustersOf, describePlan, gapsIn, takenBy } from "./plan.ts";
 import { halfArrived, missingJournalRights, missingRights, placesOf, refuseFor } from "./preflight.ts";
-import { NotAtRest, Standstill, wake } from "./quiescer.ts";
+import { NotAtRest, Quiescer, wake } from "./quiescer.ts";
 import { blocking, deadEnds, unfinished } from "./rest.ts";
 import { Site } from "./site.ts";
 
@@ -23,33 +23,33 @@ export interface SourceOptions extends MoveOptions {
   namespace: string;
 }
 
-export class Departure {
+export class MoveSource {
   readonly site: Site;
   readonly identity: { id: string; location: string };
   /** How the ID of every move from this namespace of this store begins. */
   readonly origin: string;
   /** That of an earlier run, as it was found. */
   readonly journal: Journal | undefined;
-  readonly survey: Survey;
+  readonly discovery: Discovery;
   readonly #options: SourceOptions;
 
-  private constructor(options: SourceOptions, parts: Pick<Departure, "site" | "identity" | "journal" | "survey">) {
+  private constructor(options: SourceOptions, parts: Pick<MoveSource, "site" | "identity" | "journal" | "discovery">) {
     this.#options = options;
     this.site = parts.site;
     this.identity = parts.identity;
     this.journal = parts.journal;
-    this.survey = parts.survey;
+    this.discovery = parts.discovery;
     this.origin = digest([parts.identity.id, options.namespace], 12);
   }
 
-  static async open(options: SourceOptions): Promise<Departure> {
+  static async open(options: SourceOptions): Promise<MoveSource> {
     const site = new Site(options.source, options);
     const [identity, journal] = await Promise.all([site.identify(), Journal.find(site, options.namespace)]);
-    return new Departure(options, {
+    return new MoveSource(options, {
       site,
       identity,
       journal,
-      survey: await Survey.open(site, options, options.registry),
+      discovery: await Discovery.open(site, options, options.registry),
     });
   }
 
@@ -58,14 +58,14 @@ export class Departure {
   }
 
   /** The clusters that have gone to this store, if that is all that was asked for. */
-  alreadyAt(peer: { id: string }, look: Look): string[] {
+  alreadyAt(peer: { id: string }, discovered: Discovered): string[] {
     const { clusters: asked = [] } = this.#options;
-    const there = this.#tombstonesIn(look).flatMap(({ data }) => (data?.store === peer.id && data.cluster) || []);
-    return clustersOf(look).length === 0 && asked.every((name) => there.includes(name)) ? there : [];
+    const there = this.#tombstonesIn(discovered).flatMap(({ data }) => (data?.store === peer.id && data.cluster) || []);
+    return clustersOf(discovered).length === 0 && asked.every((name) => there.includes(name)) ? there : [];
   }
 
   /** The tombstones of the clusters that were asked for, or of any. */
-  #tombstonesIn({ items }: Look): ConfigMap[] {
+  #tombstonesIn({ items }: Discovered): ConfigMap[] {
     const { namespace, clusters } = this.#options;
     return items
       .filter(({ type, object }) => sameKind(type, ConfigMap) && object.metadata.namespace === namespace)
@@ -76,12 +76,12 @@ export class Departure {
   }
 
   /** Throws unless what was asked for exists and can be held still. */
-  async check(look: Look, verbs: readonly string[]): Promise<void> {
+  async check(discovered: Discovered, verbs: readonly string[]): Promise<void> {
     const { namespace, clusters: asked = [] } = this.#options;
     const { location } = this.identity;
-    const found = clustersOf(look);
-    const known = look.items.filter(isRoot).map(({ object }) => object.metadata.name);
-    const homes = new Map(this.#tombstonesIn(look).map(({ data }) => [data?.cluster, data?.movedTo]));
+    const found = clustersOf(discovered);
+    const known = discovered.items.filter(isRoot).map(({ object }) => object.metadata.name);
+    const homes = new Map(this.#tombstonesIn(discovered).map(({ data }) => [data?.cluster, data?.movedTo]));
     const absent = (name: string) =>
       homes.has(name)
         ? `Cluster ${namespace}/${name} has moved to ${homes.get(name)}`
@@ -90,28 +90,28 @@ export class Departure {
             known.filter((other) => other !== name),
           )}`;
     refuseFor(asked.filter((name) => !found.includes(name)).map(absent));
-    if (!look.entries.some(({ action }) => action === "move"))
+    if (!discovered.entries.some(({ action }) => action === "move"))
       refuseFor([`the namespace ${namespace} of ${location} has no Cluster: choose another with --namespace`]);
 
-    const taken = takenBy(look);
+    const taken = takenBy(discovered);
     const twins = found.filter((name) => homes.has(name));
     refuseFor([
       ...twins.map((name) => `${absent(name)}, and what has its name here is only held: delete that`),
-      ...halfArrived(look.entries),
+      ...halfArrived(discovered.entries),
       ...deadEnds(taken),
       ...(await missingJournalRights(this.site, namespace)),
       ...(await missingRights(this.site, placesOf(taken), verbs)),
     ]);
   }
 
-  report(look: Look, warnings: readonly string[] = []): MoveReport {
-    const taken = takenBy(look);
+  report(discovered: Discovered, warnings: readonly string[] = []): MoveReport {
+    const taken = takenBy(discovered);
     const waits = [...unfinished(taken, this.#options.registry), ...blocking(taken)];
     const delay = waits.length > 0 ? [`it will have to wait while ${someOf(waits)}`] : [];
     return {
-      clusters: clustersOf(look),
-      objects: describePlan(look),
-      warnings: [...this.survey.warnings, ...gapsIn(look), ...delay, ...warnings],
+      clusters: clustersOf(discovered),
+      objects: describePlan(discovered),
+      warnings: [...this.discovery.warnings, ...gapsIn(discovered), ...delay, ...warnings],
       resumed: this.journal !== undefined,
     };
   }
@@ -123,24 +123,24 @@ export class Departure {
   }
 
   /** Runs `work` under the journal. A wait that times out is undone, so that it leaves no cluster paused. */
-  async holdingStill<T>(journal: Journal, work: (still: Standstill) => Promise<T>, undo: () => Promise<unknown>) {
-    const still = new Standstill(this.site, this.survey, journal.holder, this.#options);
+  async whileQuiesced<T>(journal: Journal, work: (quiescer: Quiescer) => Promise<T>, undo: () => Promise<unknown>) {
+    const quiescer = new Quiescer(this.site, this.discovery, journal.holder, this.#options);
     try {
-      return await work(still);
+      return await work(quiescer);
     } catch (error) {
       if (!(error instanceof NotAtRest)) throw journal.explain(error);
       await undo().catch((failure: unknown) => Promise.reject(journal.explain(failure)));
       throw new Error(`${messageOf(error)}\n  The ${journal.record.job} was undone: the source runs as before.`);
     } finally {
-      await still.close();
+      await quiescer.close();
     }
   }
 
   /** Ends our pauses. The journal's entry comes after the reading, so that a later move's pauses are not among them. */
-  async wake(journal: Journal): Promise<Look> {
-    const look = await this.survey.look("thoroughly");
+  async wake(journal: Journal): Promise<Discovered> {
+    const discovered = await this.discovery.read("thoroughly");
     await journal.write({ phase: "aborting" });
-    await wake(this.site, look.items, this.origin);
-    return look;
+    await wake(this.site, discovered.items, this.origin);
+    return discovered;
   }
 }

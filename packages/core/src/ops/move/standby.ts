@@ -7,7 +7,7 @@ import { keyOf, sameKind } from "../../api/object.ts";
 import { hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";
-import { type Holder, markOf } from "./annotations.ts";
+import { type Holder, moveAnnotationOf } from "./annotations.ts";
 import { FORMAT_VERSION } from "./formats.ts";
 import { homesOf, type Vertex } from "./graph.ts";
 import { isCluster, isHosted, type Item } from "./item.ts";
@@ -42,6 +42,6 @@ export async function dropRecords({ store, call }: Site, records: readonly Confi
 export function standbyAmong(items: readonly Item[]) {
   const maps = new Set(items.filter(({ type }) => sameKind(type, ConfigMap)).map((map) => keyOf(map.object.metadata)));
   return (vertex: Vertex) =>
-    [vertex, ...homesOf(vertex)].some((item) => markOf(item)?.role === "restored") ||
+    [vertex, ...homesOf(vertex)].some((item) => moveAnnotationOf(item)?.role === "restored") ||
     homesOf(vertex).some(({ object }) => maps.has(keyOf(standbyRecordOf(object.metadata))));
 }

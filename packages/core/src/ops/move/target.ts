@@ -17,7 +17,16 @@ import { recovered } from "../../reconciler/recovery.ts";
 import type { Registry } from "../../sdk/registry.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";
-import { annotating, type Holder, holding, isPaused, liftingFor, markOf, patched, unmarked } from "./annotations.ts";
+import {
+  annotating,
+  type Holder,
+  holding,
+  isPaused,
+  liftingFor,
+  moveAnnotationOf,
+  patched,
+  unmarked,
+} from "./annotations.ts";
 import { keyOfPlace } from "./discovery.ts";
 import { ownersFirst } from "./graph.ts";
 import { contentOf, idOf, isActive, isBuiltIn, isCluster, type Item } from "./item.ts";
@@ -61,7 +70,7 @@ function lastingStatus({ status }: Unstructured): unknown {
 /** Why an object that the target has cannot stand in for the one that would arrive, if there is a reason. */
 export function clashOf(coming: Item, present: Item): string | undefined {
   if (isDeleting(present.object)) return "is being deleted there";
-  if (markOf(present)?.role === "arriving") return "is being brought there by another move";
+  if (moveAnnotationOf(present)?.role === "arriving") return "is being brought there by another move";
   const identity = ({ object }: Item) => annotationOf(recovered(object), Annotation.identity);
   const same = equal(contentOf(unmarked(coming).object), contentOf(present.object));
   if (!same || identity(coming) !== identity(present)) return "exists there, and is different";
@@ -112,8 +121,8 @@ export class Target {
 
   /** This move created it, or an earlier one from the same origin that was given up. */
   brought(item: Item): boolean {
-    const mark = markOf(item);
-    return mark?.role === "arriving" && mark.move.startsWith(this.#origin);
+    const annotation = moveAnnotationOf(item);
+    return annotation?.role === "arriving" && annotation.move.startsWith(this.#origin);
   }
 
   /**
@@ -129,7 +138,7 @@ export class Target {
 
     const earlier = [...present.values()].filter((item) => this.brought(item));
     const isCurrent = (item: Item) =>
-      markOf(item)?.move === move && markOf(item)?.of === digests.get(idOf(item.object));
+      moveAnnotationOf(item)?.move === move && moveAnnotationOf(item)?.of === digests.get(idOf(item.object));
     // Replacing one would have its dependants collected, so all are replaced.
     let whole = earlier.every(isCurrent);
     const kept = whole ? present : new Map([...present].filter(([, item]) => !this.brought(item)));
@@ -153,7 +162,7 @@ export class Target {
 
   /** The Clusters last, so that their controllers find all else in place. */
   async resume(items: readonly Item[], move: string): Promise<void> {
-    const marked = items.filter((item) => markOf(item)?.move === move);
+    const marked = items.filter((item) => moveAnnotationOf(item)?.move === move);
     const groups = [marked.filter((item) => !isCluster(item)), marked.filter(isCluster)];
     await this.site.each("resume", groups, (item) => this.site.amend(item, liftingFor(move)));
   }

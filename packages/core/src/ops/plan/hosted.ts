@@ -23,23 +23,23 @@ import { ExternalInfraCluster, type HostedCluster } from "../../modules/hosted/k
 import { NodePool, pauseEndOf } from "../../modules/hosted/kinds/node-pool.ts";
 import { deploymentPatch, designPool, poolMeta } from "../../modules/hosted/pool.ts";
 import type { Registry } from "../../sdk/registry.ts";
-import type { Future, Outlook } from "./overlay.ts";
+import type { Overlay, PlannedChange } from "./overlay.ts";
 import type { PoolPlan } from "./plan.ts";
 
 export interface HostedOutlook {
-  changes: Outlook[];
+  changes: PlannedChange[];
   notes: string[];
   /** Tells a MachineDeployment's plan in the terms of the NodePool that made it. */
   retell(plan: PoolPlan): PoolPlan;
 }
 
-const outlook = (type: ResourceType, before: KubeObject | undefined, patch: object): Outlook => ({
+const outlook = (type: ResourceType, before: KubeObject | undefined, patch: object): PlannedChange => ({
   type,
   before,
   after: applyMergePatch(before ?? { apiVersion: apiVersionOf(type), kind: type.kind }, patch) as Manifest,
 });
 
-function retold(plan: PoolPlan, pool: NodePool, { before, after }: Outlook): PoolPlan {
+function retold(plan: PoolPlan, pool: NodePool, { before, after }: PlannedChange): PoolPlan {
   const [was, will] = [before, after].map((one) => readJson(one && annotationOf(one, Annotation.poolIntent)) ?? {});
   const causes = differences(was, will, "spec");
   const changes = plan.changes.map((change) =>
@@ -49,17 +49,17 @@ function retold(plan: PoolPlan, pool: NodePool, { before, after }: Outlook): Poo
 }
 
 export async function foreseeHosted(
-  future: Future,
+  overlay: Overlay,
   registry: Registry,
   refs: readonly ObjectRef[],
 ): Promise<HostedOutlook> {
-  const read: Read = (kind, ref) => future.get(kind, ref);
-  const changes: Outlook[] = [];
+  const read: Read = (kind, ref) => overlay.get(kind, ref);
+  const changes: PlannedChange[] = [];
   const notes: string[] = [];
-  const origins = new Map<string, [NodePool, Outlook]>();
+  const origins = new Map<string, [NodePool, PlannedChange]>();
 
   async function foreseePool(pool: NodePool, hosted: HostedCluster): Promise<void> {
-    if (pauseEndOf(pool) > future.now) notes.push(`${titleOf(pool)}: nothing happens until spec.pausedUntil ends`);
+    if (pauseEndOf(pool) > overlay.now) notes.push(`${titleOf(pool)}: nothing happens until spec.pausedUntil ends`);
     const design = await designPool(read, registry, pool, hosted);
     const present = await read<MachineDeployment>(MachineDeployment, poolMeta(pool));
     const change = outlook(MachineDeployment, present, deploymentPatch(pool, design, present));
@@ -72,7 +72,7 @@ export async function foreseeHosted(
   }
 
   for (const ref of refs) {
-    const hosted = await future.hosted(ref);
+    const hosted = await overlay.hosted(ref);
     if (!hosted || isDeleting(hosted.cluster)) continue;
     changes.push(
       outlook(Cluster, await readOwnCluster(read, hosted.cluster), clusterFor(hosted.cluster)),
@@ -94,8 +94,8 @@ export async function foreseeHosted(
 }
 
 /** The titles of the templates that NodePools name: unlike others, these replace machines when they are edited. */
-export async function rollingTemplates(future: Future, refs: readonly ObjectRef[]): Promise<string[]> {
-  const pools = (await Promise.all(refs.map((ref) => future.hosted(ref)))).flatMap((hosted) => hosted?.pools ?? []);
+export async function rollingTemplates(overlay: Overlay, refs: readonly ObjectRef[]): Promise<string[]> {
+  const pools = (await Promise.all(refs.map((ref) => overlay.hosted(ref)))).flatMap((hosted) => hosted?.pools ?? []);
   return pools.flatMap((pool) => {
     const { kind, name = "" } = pool.spec.bootstrap?.configRef ?? {};
     return kind ? [titleOf({ kind, metadata: beside(pool, name) })] : [];

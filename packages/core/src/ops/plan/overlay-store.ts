@@ -11,7 +11,7 @@ import { listAll, type ListOptions, type Store } from "../../store/store.ts";
 import type { Change, Prepared } from "../apply/prepare.ts";
 import { type Observer, type ObserverOptions, observing } from "../describe/snapshot.ts";
 import { foreseeHosted } from "./hosted.ts";
-import { Future, type Outlook } from "./overlay.ts";
+import { Overlay, type PlannedChange } from "./overlay.ts";
 
 const refuse = () => Promise.reject(new Error("nothing may be changed here"));
 
@@ -48,12 +48,16 @@ function foreseenStore(store: Store, changes: readonly Pick<Change, "type" | "af
 }
 
 /** With what HostedClusters will make, their credentials included. */
-async function withHosted(observer: Observer, registry: Registry, { changes, clusters }: Prepared): Promise<Outlook[]> {
-  const future = new Future(observer, changes);
-  const all: Outlook[] = [...changes, ...(await foreseeHosted(future, registry, clusters)).changes];
+async function withHosted(
+  observer: Observer,
+  registry: Registry,
+  { changes, clusters }: Prepared,
+): Promise<PlannedChange[]> {
+  const overlay = new Overlay(observer, changes);
+  const all: PlannedChange[] = [...changes, ...(await foreseeHosted(overlay, registry, clusters)).changes];
   for (const ref of clusters) {
-    const source = (await future.hosted(ref))?.cluster.spec.credentials;
-    const secret = source && (await future.get<Secret>(Secret, { ...ref, name: source.name }));
+    const source = (await overlay.hosted(ref))?.cluster.spec.credentials;
+    const secret = source && (await overlay.get<Secret>(Secret, { ...ref, name: source.name }));
     const metadata = { ...targetOf(ref), name: credentialsCopyName(ref.name) };
     if (secret) all.push({ type: Secret, before: undefined, after: { ...secret, metadata } });
   }

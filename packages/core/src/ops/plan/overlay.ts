@@ -18,21 +18,21 @@ import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
 import type { Change } from "../apply/prepare.ts";
 import type { ClusterSnapshot, HostedSnapshot, Observer } from "../describe/snapshot.ts";
 
-export type Outlook = Pick<Change, "type" | "before" | "after">;
+export type PlannedChange = Pick<Change, "type" | "before" | "after">;
 
 /** The store as it will be once the changes are applied. */
-export class Future {
+export class Overlay {
   readonly now: number;
   readonly #observer: Observer;
-  readonly #changes: readonly Outlook[];
+  readonly #changes: readonly PlannedChange[];
 
-  constructor(observer: Observer, changes: readonly Outlook[]) {
+  constructor(observer: Observer, changes: readonly PlannedChange[]) {
     this.now = observer.clock.now();
     this.#observer = observer;
     this.#changes = changes;
   }
 
-  changeTo(kind: GroupKind, ref: ObjectRef): Outlook | undefined {
+  changeTo(kind: GroupKind, ref: ObjectRef): PlannedChange | undefined {
     return this.#changes.find(({ type, after }) => sameKind(type, kind) && keyOf(after.metadata) === keyOf(ref));
   }
 
@@ -62,7 +62,7 @@ export class Future {
     return cluster && { cluster, infra: undefined, controlPlane: undefined, machines, holds, ...pools };
   }
 
-  changesIn(kind: GroupKind, cluster: ObjectRef): Outlook[] {
+  changesIn(kind: GroupKind, cluster: ObjectRef): PlannedChange[] {
     return this.#changes.filter(
       ({ type, after }) => sameKind(type, kind) && keyOf(beside(after, clusterNameOf(after) ?? "")) === keyOf(cluster),
     );

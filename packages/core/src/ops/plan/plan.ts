@@ -30,7 +30,7 @@ import {
   poolsOf,
 } from "../describe/snapshot.ts";
 import { foreseeHosted, rollingTemplates } from "./hosted.ts";
-import { Future, type Outlook } from "./overlay.ts";
+import { Overlay, type PlannedChange } from "./overlay.ts";
 import { forecastDeployment, forecastSet } from "./pools.ts";
 
 /** For a pool, a control plane or a hand-written Machine. */
@@ -50,7 +50,7 @@ export interface Plan {
   notes: string[];
 }
 
-function forecastMachine({ before, after }: Outlook): Forecast {
+function forecastMachine({ before, after }: PlannedChange): Forecast {
   if (!before) return { create: 1, changes: [], peak: 1 };
   const [was, will] = [(before as Machine).spec, (after as unknown as Machine).spec];
   const causes = differences(inPlaceFields(was), inPlaceFields(will), "spec");
@@ -70,12 +70,12 @@ function forecastMachine({ before, after }: Outlook): Forecast {
 type Prospect = [object: Manifest | KubeObject, current: number, forecast: Forecast];
 
 async function controlPlaneProspects(
-  future: Future,
+  overlay: Overlay,
   registry: Registry,
   { cluster, machines: all }: ClusterSnapshot,
 ): Promise<Prospect[]> {
   const ref = cluster.spec.controlPlaneRef;
-  const read = (kind: GroupKind, name: string) => future.get<KubeObject & Manifest>(kind, beside(cluster, name));
+  const read = (kind: GroupKind, name: string) => overlay.get<KubeObject & Manifest>(kind, beside(cluster, name));
   const controlPlane = ref && (await read({ group: ref.apiGroup, kind: ref.kind }, ref.name));
   if (!controlPlane || registry.refusalOf(controlPlane)) return [];
 
@@ -83,9 +83,9 @@ async function controlPlaneProspects(
   const contract = registry.providerOf(typeOf(controlPlane))?.controlPlane;
   if (contract)
     return [
-      [controlPlane, machines.length, await contract.forecast({ controlPlane, machines, read, now: future.now })],
+      [controlPlane, machines.length, await contract.forecast({ controlPlane, machines, read, now: overlay.now })],
     ];
-  const change = future.changeTo(typeOf(controlPlane), controlPlane.metadata);
+  const change = overlay.changeTo(typeOf(controlPlane), controlPlane.metadata);
   const notes =
     change && specChanges(change).length > 0
       ? ["its provider cannot say what this change will do to its Machines"]
@@ -107,14 +107,14 @@ function poolProspects(snapshot: ClusterSnapshot, registry: Registry, now: numbe
     ]);
 }
 
-async function planCluster(future: Future, registry: Registry, snapshot: ClusterSnapshot): Promise<PoolPlan[]> {
+async function planCluster(overlay: Overlay, registry: Registry, snapshot: ClusterSnapshot): Promise<PoolPlan[]> {
   const cluster = factsOf(snapshot);
   const prospects: Prospect[] = [
-    ...(await controlPlaneProspects(future, registry, snapshot)),
-    ...future
+    ...(await controlPlaneProspects(overlay, registry, snapshot)),
+    ...overlay
       .changesIn(Machine, cluster)
       .map((change): Prospect => [change.after, change.before ? 1 : 0, forecastMachine(change)]),
-    ...poolProspects(snapshot, registry, future.now),
+    ...poolProspects(snapshot, registry, overlay.now),
   ];
   return prospects.flatMap(([object, current, { create, changes, peak, notes = [] }]) => {
     const eventful = create + changes.length > 0;
@@ -132,11 +132,11 @@ async function planCluster(future: Future, registry: Registry, snapshot: Cluster
   });
 }
 
-const specChanges = ({ before, after }: Outlook) =>
+const specChanges = ({ before, after }: PlannedChange) =>
   differences(valueAt(before, ["spec"]), after.spec, "spec").map(({ field }) => field);
 
 /** Never quotes a value: templates may hold secrets. */
-function idleEdit(change: Outlook, registry: Registry): string[] {
+function idleEdit(change: PlannedChange, registry: Registry): string[] {
   const { type, before, after } = change;
   const fields = specChanges(change);
   if (!before || fields.length === 0) return [];
@@ -159,11 +159,11 @@ function idleEdit(change: Outlook, registry: Registry): string[] {
 export async function planManifests(prepared: Prepared, options: ObserverOptions): Promise<Plan> {
   const { registry } = options;
   const { pools, notes } = await observing(options, async (observer) => {
-    const hosted = await foreseeHosted(new Future(observer, prepared.changes), registry, prepared.clusters);
-    const future = new Future(observer, [...prepared.changes, ...hosted.changes]);
-    const snapshots = await Promise.all(prepared.clusters.map((ref) => future.snapshot(ref)));
-    const plans = snapshots.map(async (snapshot) => (snapshot ? planCluster(future, registry, snapshot) : []));
-    const rolling = new Set(await rollingTemplates(future, prepared.clusters));
+    const hosted = await foreseeHosted(new Overlay(observer, prepared.changes), registry, prepared.clusters);
+    const overlay = new Overlay(observer, [...prepared.changes, ...hosted.changes]);
+    const snapshots = await Promise.all(prepared.clusters.map((ref) => overlay.snapshot(ref)));
+    const plans = snapshots.map(async (snapshot) => (snapshot ? planCluster(overlay, registry, snapshot) : []));
+    const rolling = new Set(await rollingTemplates(overlay, prepared.clusters));
     const edits = prepared.changes.filter(({ after }) => !rolling.has(titleOf(after)));
     return {
       pools: (await Promise.all(plans)).flat().map((plan) => hosted.retell(plan)),

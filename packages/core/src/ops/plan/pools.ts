@@ -8,7 +8,7 @@ import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { byName, isDeleting } from "../../api/object.ts";
 import { count } from "../../api/words.ts";
 import { type Member, rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
-import { machineMarks } from "../../controllers/machine-set/scale.ts";
+import { machineMetadata } from "../../controllers/machine-set/scale.ts";
 import { inherited, picking } from "../../controllers/shared/propagation.ts";
 import { inPlaceFields, outdatedBy, setFacts } from "../../controllers/shared/template.ts";
 import type { Forecast, MachineChange } from "../../sdk/forecast.ts";
@@ -32,7 +32,7 @@ function grouped(fates: readonly Fate[]): MachineChange[] {
 }
 
 function inPlaceChanges(machine: Machine, set: MachineSet): Difference[] {
-  const [wanted, earlier] = [machineMarks(set), inherited(machine)];
+  const [wanted, earlier] = [machineMetadata(set), inherited(machine)];
   const ours = (part: "labels" | "annotations") =>
     picking(machine.metadata[part], (key) => key in { ...wanted[part], ...earlier[part] });
   return [

@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { builtin } from "../../api/kinds/builtin.ts";
 import type { KubeObject } from "../../api/object.ts";
-import type { Host } from "../../sdk/context.ts";
+import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 
@@ -25,7 +25,7 @@ export const openSimulatedCloud = (directory: string) => openEmbeddedStore(join(
 export const openSimulatedNodes = (directory: string, network: string) =>
   openEmbeddedStore(join(directory, `nodes-${network}.db`));
 
-export const defaultDirectory = (host: Host) => join(host.stateDirectory, "simulated-cloud");
+export const defaultDirectory = (host: ProviderEnvironment) => join(host.stateDirectory, "simulated-cloud");
 
 /** For `host.once`: each store is opened once for a manager. */
 export function simulatedStores() {

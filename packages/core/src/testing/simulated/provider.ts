@@ -5,7 +5,7 @@ import { digest, valueAt } from "../../api/json.ts";
 import { Namespace, Node } from "../../api/kinds/builtin.ts";
 import type { Draft } from "../../api/object.ts";
 import { identityOf } from "../../reconciler/identity.ts";
-import type { Host } from "../../sdk/context.ts";
+import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { ProviderError } from "../../sdk/errors.ts";
 import type { Instance, MachineContext } from "../../sdk/machine.ts";
 import { definePlatform } from "../../sdk/platform.ts";
@@ -23,12 +23,12 @@ interface Place {
   network: string;
 }
 
-function directoryOf(cluster: ContractObject | undefined, host: Host): string {
+function directoryOf(cluster: ContractObject | undefined, host: ProviderEnvironment): string {
   const declared = valueAt(cluster, ["spec", "directory"]);
   return typeof declared === "string" ? resolve(declared) : defaultDirectory(host);
 }
 
-const placeOf = (cluster: ContractObject | undefined, host: Host): Place => ({
+const placeOf = (cluster: ContractObject | undefined, host: ProviderEnvironment): Place => ({
   directory: directoryOf(cluster, host),
   network: (cluster && identityOf(cluster)) ?? "shared",
 });

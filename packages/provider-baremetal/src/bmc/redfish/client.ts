@@ -3,7 +3,7 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { setTimeout as pause } from "node:timers/promises";
-import { messageOf, ProviderError, systemClock, withTimeout } from "@ironherd/core";
+import { messageOf, ProviderError, systemClock, withTimeout } from "@ironherd/core/provider";
 import axios from "axios";
 import type * as z from "zod";
 import type { RedfishAddress } from "../address.ts";

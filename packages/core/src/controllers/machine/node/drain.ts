@@ -13,14 +13,14 @@ import {
 } from "../../../api/kinds/workload.ts";
 import { beside, compareText, controllerOf, isDeleting, keyOf } from "../../../api/object.ts";
 import { someOf } from "../../../api/words.ts";
-import type { Pass } from "../../../runtime/controller.ts";
+import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { inParallel } from "../../../runtime/parallel.ts";
 import { isStoreError } from "../../../store/errors.ts";
 import type { Connected } from "../../shared/workloads.ts";
 import { nextBatch, treatmentOf } from "./drain-rules.ts";
 
 export interface Drain {
-  pass: Pass;
+  ctx: ReconcileContext;
   workload: Connected;
   node: Node;
   rules: readonly MachineDrainRule[];
@@ -45,16 +45,13 @@ async function podsOn({ workload: { objects }, node, rules }: Drain) {
 const isUnreachable = (node: Node) => conditionOf(node, "Ready")?.status === "Unknown";
 
 /** What the Pod is waiting for after this attempt. */
-async function evict(
-  { pass, workload: { store }, node }: Drain,
-  pod: Pod,
-): Promise<{ refused: boolean; text: string }> {
+async function evict({ ctx, workload: { store }, node }: Drain, pod: Pod): Promise<{ refused: boolean; text: string }> {
   const title = `Pod ${keyOf(pod.metadata)}`;
   try {
     const options = {
       uid: pod.metadata.uid,
       gracePeriodSeconds: isUnreachable(node) ? 1 : undefined,
-      signal: pass.signal,
+      signal: ctx.signal,
     };
     if (!isDeleting(pod))
       await (store.evict ? store.evict(pod.metadata, options) : store.delete(Pod, pod.metadata, options));
@@ -68,11 +65,11 @@ async function evict(
 
 /** Takes the next step, and returns what is left to wait for. */
 export async function drainNode(drain: Drain): Promise<string | undefined> {
-  const { pass, workload, node } = drain;
+  const { ctx, workload, node } = drain;
   await workload.objects.patch(Node, node, { spec: { unschedulable: true } });
 
   const abandoned = (pod: Pod) =>
-    isUnreachable(node) && Date.parse(pod.metadata.deletionTimestamp ?? "") < pass.clock.now() - 1_000;
+    isUnreachable(node) && Date.parse(pod.metadata.deletionTimestamp ?? "") < ctx.clock.now() - 1_000;
   const batch = nextBatch((await podsOn(drain)).filter(({ pod }) => !abandoned(pod)));
   const waits: { refused: boolean; text: string }[] = [];
   await inParallel(batch, async ({ pod, behavior }) => {

@@ -1,13 +1,13 @@
 // Finds a Machine's Node.
 
-import { conditionOf, no, unknown, type Verdict, yes } from "../../../api/conditions.ts";
+import { conditionOf, no, unknown, type ConditionUpdate, yes } from "../../../api/conditions.ts";
 import type { ContractObject } from "../../../api/contract.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import { Machine } from "../../../api/kinds/machine.ts";
 import { NodeAnnotation } from "../../../api/names.ts";
 import { annotationOf, beside, isDeleting } from "../../../api/object.ts";
 import { someOf } from "../../../api/words.ts";
-import type { Pass } from "../../../runtime/controller.ts";
+import type { ReconcileContext } from "../../../runtime/controller.ts";
 import type { Index } from "../../../runtime/indexer.ts";
 import type { Registry } from "../../../sdk/registry.ts";
 import type { Connected, Workload } from "../../shared/workloads.ts";
@@ -16,8 +16,8 @@ import { type Recognition, recognize } from "./recognition.ts";
 export type NodeLink =
   | { state: "linked"; node: Node; workload: Connected }
   /** There is no Node that is provably this Machine's. */
-  | { state: "absent"; verdict: Verdict }
-  | { state: "unreachable"; verdict: Verdict }
+  | { state: "absent"; condition: ConditionUpdate }
+  | { state: "unreachable"; condition: ConditionUpdate }
   | { state: "connecting" };
 
 export const NodeReason = { deleted: "NodeDeleted", unreachable: "ConnectionDown" } as const;
@@ -29,9 +29,9 @@ const byLastSegment: Index<Node> = (node) => [lastSegment(node.spec?.providerID)
 
 const providerIDOf = (machine: Machine) => machine.spec.providerID;
 
-const absent = (verdict: Verdict): NodeLink => ({ state: "absent", verdict });
+const absent = (condition: ConditionUpdate): NodeLink => ({ state: "absent", condition });
 
-async function whyNoNode(workload: Connected, machine: Machine, providerID: string): Promise<Verdict> {
+async function whyNoNode(workload: Connected, machine: Machine, providerID: string): Promise<ConditionUpdate> {
   const earlier = machine.status?.nodeRef?.name;
   if (earlier) return no(NodeReason.deleted, `Node ${earlier} has been deleted`);
   const [near] = await workload.objects.select(Node, byLastSegment, { name: lastSegment(providerID) ?? "" });
@@ -40,7 +40,7 @@ async function whyNoNode(workload: Connected, machine: Machine, providerID: stri
 }
 
 export async function findNode(
-  pass: Pass,
+  ctx: ReconcileContext,
   machine: Machine,
   from: { workload: Workload; registry: Registry; infra: ContractObject | undefined },
 ): Promise<NodeLink> {
@@ -51,13 +51,13 @@ export async function findNode(
   if (workload.state === "disconnected") {
     return {
       state: "unreachable",
-      verdict: unknown(NodeReason.unreachable, `Cannot see the cluster's Nodes: ${workload.reason}`),
+      condition: unknown(NodeReason.unreachable, `Cannot see the cluster's Nodes: ${workload.reason}`),
     };
   }
 
   const exact = await workload.objects.select(Node, byProviderID, { name: providerID });
   const { nodes: claimants, refusal }: Recognition =
-    exact.length > 0 ? { nodes: exact } : await recognize(pass, machine, { workload, registry, infra });
+    exact.length > 0 ? { nodes: exact } : await recognize(ctx, machine, { workload, registry, infra });
   // A stale twin must not let a Machine go without draining the Node that it has been serving as.
   const serving = claimants.filter(({ metadata }) => metadata.name === machine.status?.nodeRef?.name);
   const nodes = isDeleting(machine) && serving.length > 0 ? serving : claimants;
@@ -73,7 +73,7 @@ export async function findNode(
   const holder = annotationOf(node, NodeAnnotation.machine) ?? machine.metadata.name;
   if (
     holder !== machine.metadata.name &&
-    (await pass.objects.view(Machine, beside(machine, holder), providerIDOf)) === providerID
+    (await ctx.objects.view(Machine, beside(machine, holder), providerIDOf)) === providerID
   ) {
     return absent(
       unknown(
@@ -87,7 +87,7 @@ export async function findNode(
 
 const PRESSURES = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 
-export function nodeVerdicts(node: Node): { NodeReady: Verdict; NodeHealthy: Verdict } {
+export function nodeConditions(node: Node): { NodeReady: ConditionUpdate; NodeHealthy: ConditionUpdate } {
   const { name } = node.metadata;
   const { status = "Unknown", message } = conditionOf(node, "Ready") ?? {};
   if (status !== "True") {

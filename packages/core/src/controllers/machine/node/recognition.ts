@@ -1,6 +1,6 @@
 // Finds the Node of a machine whose platform has no cloud controller, by what its provider knows of it.
 
-import { no, unknown, type Verdict } from "../../../api/conditions.ts";
+import { no, unknown, type ConditionUpdate } from "../../../api/conditions.ts";
 import type { ContractObject } from "../../../api/contract.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import type { Machine } from "../../../api/kinds/machine.ts";
@@ -9,7 +9,7 @@ import { someOf } from "../../../api/words.ts";
 import { standInFor } from "../../../modules/hosted/provider-view.ts";
 import { byCluster, EVERYTHING, inNamespace } from "../../../reconciler/indexes.ts";
 import { readReferenced } from "../../../reconciler/references.ts";
-import type { Pass } from "../../../runtime/controller.ts";
+import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { readCluster } from "../../../sdk/context.ts";
 import type { Registry } from "../../../sdk/registry.ts";
 import { asInfraKind } from "../../shared/infra-status.ts";
@@ -19,21 +19,21 @@ export interface Recognition {
   /** Those that have no provider ID. */
   nodes: Node[];
   /** Why there are none, although one was recognised. */
-  refusal?: Verdict;
+  refusal?: ConditionUpdate;
 }
 
 const STRENGTHS = [false, "perhaps", true];
 
 export async function recognize(
-  pass: Pass,
+  ctx: ReconcileContext,
   machine: Machine,
   { workload, registry, infra }: { workload: Connected; registry: Registry; infra: ContractObject | undefined },
 ): Promise<Recognition> {
   const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
   if (!infra || !actuator?.recognizesNode) return { nodes: [] };
   const { clusterName, providerID } = machine.spec;
-  const cluster = await readCluster(pass.objects, machine, clusterName);
-  const declared = await readReferenced<ContractObject>(pass, machine, cluster?.spec.infrastructureRef);
+  const cluster = await readCluster(ctx.objects, machine, clusterName);
+  const declared = await readReferenced<ContractObject>(ctx, machine, cluster?.spec.infrastructureRef);
   const infraCluster = standInFor(registry, declared);
   const strength = (object: ContractObject, node: Node) =>
     STRENGTHS.indexOf(actuator.recognizesNode?.(object, node, infraCluster) ?? false);
@@ -52,7 +52,7 @@ export async function recognize(
     return { nodes, refusal: taken && no("NodeHasOtherProviderID", message) };
   }
 
-  const fellows = await pass.objects.select(asInfraKind(actuator.kind), byCluster, beside(machine, clusterName));
+  const fellows = await ctx.objects.select(asInfraKind(actuator.kind), byCluster, beside(machine, clusterName));
   const rivals = fellows.filter((other) => other.metadata.uid !== infra.metadata.uid && strength(other, node) >= best);
   if (rivals.length === 0 || nodes.length > 1) return { nodes };
   const names = someOf(rivals.map(({ metadata }) => metadata.name).toSorted());

@@ -19,12 +19,12 @@ const wishOf = (cluster: Cluster) => ({
 });
 
 /** Undefined where the Cluster asks for none. */
-export async function readCloudConfig(pass: Reader, registry: Registry, { namespace, name }: ObjectRef) {
-  const { objects } = pass;
+export async function readCloudConfig(ctx: Reader, registry: Registry, { namespace, name }: ObjectRef) {
+  const { objects } = ctx;
   const member = { metadata: { namespace, name } };
   const { source: named, infrastructureRef } = (await objects.view(Cluster, member.metadata, wishOf)) ?? {};
   if (!named) return undefined;
-  const infra = await readReferenced<ContractObject>(pass, member, infrastructureRef);
+  const infra = await readReferenced<ContractObject>(ctx, member, infrastructureRef);
   const infraCluster = standInFor(registry, infra);
   if (!infra || !infraCluster) throw new Obstacle("The cloud config waits for the cluster's infrastructure");
   if (named.name !== "" && named.key === "")
@@ -44,11 +44,11 @@ const NO_FLAGS = { kubelet: {}, apiServer: {}, controllerManager: {}, cloudContr
 
 /** Where no cloud controller exists, a kubelet that was told of one would wait for it for ever. */
 export async function readCloudFacts(
-  pass: Reader,
+  ctx: Reader,
   registry: Registry,
   cluster: ObjectRef,
 ): Promise<CloudFacts | undefined> {
-  const config = await readCloudConfig(pass, registry, cluster);
+  const config = await readCloudConfig(ctx, registry, cluster);
   const content = config?.data?.[CLOUD_CONFIG_KEY];
   return (
     config && {

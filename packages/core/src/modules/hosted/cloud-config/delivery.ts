@@ -1,6 +1,6 @@
 // Keeps a cluster's cloud config in that cluster, where its cloud controller reads it.
 
-import { conditionOf, no, type Verdict, yes } from "../../../api/conditions.ts";
+import { conditionOf, no, type ConditionUpdate, yes } from "../../../api/conditions.ts";
 import { messageOf } from "../../../api/errors.ts";
 import { ConfigMap, normalizeSecret, Secret } from "../../../api/kinds/builtin.ts";
 import { Cluster } from "../../../api/kinds/cluster.ts";
@@ -8,8 +8,8 @@ import { Label, MANAGED_BY_IRONHERD } from "../../../api/names.ts";
 import { type Draft, isDeleting, type KubeObject, labelOf, type ResourceType, titleOf } from "../../../api/object.ts";
 import type { Workloads } from "../../../controllers/shared/workloads.ts";
 import { conditionsOf } from "../../../reconciler/status.ts";
-import type { Objects } from "../../../runtime/client.ts";
-import type { Controller, Pass } from "../../../runtime/controller.ts";
+import type { Client } from "../../../runtime/client.ts";
+import type { Controller, ReconcileContext } from "../../../runtime/controller.ts";
 import { done, wait } from "../../../runtime/work-queue.ts";
 import { pauseOf, readCluster } from "../../../sdk/context.ts";
 import type { Registry } from "../../../sdk/registry.ts";
@@ -27,7 +27,7 @@ const inSystem = (name: string) => ({
   labels: { [Label.managedBy]: MANAGED_BY_IRONHERD },
 });
 
-async function deliver<T extends KubeObject>(workload: Objects, type: ResourceType<T>, draft: Draft<NoInfer<T>>) {
+async function deliver<T extends KubeObject>(workload: Client, type: ResourceType<T>, draft: Draft<NoInfer<T>>) {
   const present = await workload.get(type, draft.metadata);
   if (!present) return void (await workload.create(type, draft));
   if (labelOf(present, Label.managedBy) !== MANAGED_BY_IRONHERD)
@@ -37,11 +37,11 @@ async function deliver<T extends KubeObject>(workload: Objects, type: ResourceTy
 
 export function cloudConfigDelivery(registry: Registry, workloads: Workloads): Controller<Cluster> {
   /** Undefined where nothing is asked for. What was delivered earlier stays, as a cloud controller may need it. */
-  async function attempt(cluster: Cluster, pass: Pass): Promise<Verdict | undefined> {
-    const config = await readCloudConfig(pass, registry, cluster.metadata);
+  async function attempt(cluster: Cluster, ctx: ReconcileContext): Promise<ConditionUpdate | undefined> {
+    const config = await readCloudConfig(ctx, registry, cluster.metadata);
     if (!config) return undefined;
-    const workload = workloads.of(pass, cluster.metadata);
-    if (workload.state === "connecting") return conditionOf(cluster, CONDITION) as Verdict | undefined;
+    const workload = workloads.of(ctx, cluster.metadata);
+    if (workload.state === "connecting") return conditionOf(cluster, CONDITION) as ConditionUpdate | undefined;
     if (workload.state === "disconnected") return no("NotDelivered", `Cannot reach the cluster: ${workload.reason}`);
 
     const { binaryData, secretFiles, cloud } = config;
@@ -60,20 +60,20 @@ export function cloudConfigDelivery(registry: Registry, workloads: Workloads): C
     return yes("Delivered");
   }
 
-  async function reconcile(cluster: Cluster, pass: Pass) {
-    if (isDeleting(cluster) || pauseOf(cluster, await readCluster(pass.objects, cluster, cluster.metadata.name)))
+  async function reconcile(cluster: Cluster, ctx: ReconcileContext) {
+    if (isDeleting(cluster) || pauseOf(cluster, await readCluster(ctx.objects, cluster, cluster.metadata.name)))
       return done;
-    const verdict = await attempt(cluster, pass).catch((error: unknown) => {
-      if (pass.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
+    const condition = await attempt(cluster, ctx).catch((error: unknown) => {
+      if (ctx.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
       return no("NotDelivered", messageOf(error));
     });
     const earlier = conditionOf(cluster, CONDITION);
-    if (!verdict && !earlier) return done;
-    const conditions = conditionsOf(pass, cluster, { [CONDITION]: verdict });
-    await pass.objects.setStatus(Cluster, cluster, { ...cluster.status, conditions });
-    if (verdict?.status === "True" && earlier?.status !== "True")
-      await pass.event({ type: "Normal", reason: CONDITION, message: "The cloud config is in kube-system" });
-    return verdict?.status === "False" ? wait(RETRY_MS) : done;
+    if (!condition && !earlier) return done;
+    const conditions = conditionsOf(ctx, cluster, { [CONDITION]: condition });
+    await ctx.objects.setStatus(Cluster, cluster, { ...cluster.status, conditions });
+    if (condition?.status === "True" && earlier?.status !== "True")
+      await ctx.event({ type: "Normal", reason: CONDITION, message: "The cloud config is in kube-system" });
+    return condition?.status === "False" ? wait(RETRY_MS) : done;
   }
   return { name: "cloud-config", type: Cluster, restMs: 100, reconcile };
 }

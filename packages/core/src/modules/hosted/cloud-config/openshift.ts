@@ -8,7 +8,7 @@ import { type Finding, ManifestError, parseSource, type Source } from "../../../
 import { Annotation } from "../../../api/names.ts";
 import { annotationOf, type Draft, isDeleting, keyOf, type Manifest, sameKind, typeOf } from "../../../api/object.ts";
 import { formatProblem, validate } from "../../../api/validate.ts";
-import type { Controller, Pass } from "../../../runtime/controller.ts";
+import type { Controller, ReconcileContext } from "../../../runtime/controller.ts";
 import { done } from "../../../runtime/work-queue.ts";
 import { pauseOf } from "../../../sdk/context.ts";
 import { defineProvider } from "../../../sdk/provider.ts";
@@ -35,7 +35,7 @@ async function resultFor(read: Read, registry: Registry, infrastructure: Pick<In
 const storedFacts = z.object({ platform: z.string().optional(), infrastructureName: z.string().optional() });
 
 /** OpenShift's CRD lets these change, so what was first seen is kept on the object. */
-async function holdFacts({ objects }: Pass, infrastructure: Infrastructure): Promise<void> {
+async function holdFacts({ objects }: ReconcileContext, infrastructure: Infrastructure): Promise<void> {
   const first = readJson(annotationOf(infrastructure, Annotation.fixedFacts), storedFacts) ?? {};
   const now = fixedFactsOf(infrastructure);
   const [changed] = changedFacts(first, now);
@@ -45,10 +45,10 @@ async function holdFacts({ objects }: Pass, infrastructure: Infrastructure): Pro
   });
 }
 
-async function keepResult(pass: Pass, registry: Registry, infrastructure: Infrastructure): Promise<void> {
-  const { objects } = pass;
-  await holdFacts(pass, infrastructure);
-  const wanted = await resultFor(readerOf(pass), registry, infrastructure);
+async function keepResult(ctx: ReconcileContext, registry: Registry, infrastructure: Infrastructure): Promise<void> {
+  const { objects } = ctx;
+  await holdFacts(ctx, infrastructure);
+  const wanted = await resultFor(readerOf(ctx), registry, infrastructure);
   const present = await objects.get(ConfigMap, RESULT);
   if (present && wanted) await objects.patch(ConfigMap, present, catchingUp(present, wanted, ["data", "binaryData"]));
   else if (present) await objects.delete(ConfigMap, present);
@@ -63,11 +63,11 @@ async function keepResult(pass: Pass, registry: Registry, infrastructure: Infras
 const controller = (registry: Registry): Controller<Infrastructure> => ({
   name: "kube-cloud-config",
   type: Infrastructure,
-  async reconcile(infrastructure, pass) {
+  async reconcile(infrastructure, ctx) {
     if (infrastructure.metadata.name !== SINGLETON || isDeleting(infrastructure) || pauseOf(infrastructure, undefined))
       return done;
-    const message = await keepResult(pass, registry, infrastructure).catch(wordsOf);
-    if (message) await pass.event({ type: "Warning", reason: "InvalidCloudConfig", message });
+    const message = await keepResult(ctx, registry, infrastructure).catch(wordsOf);
+    if (message) await ctx.event({ type: "Warning", reason: "InvalidCloudConfig", message });
     return done;
   },
 });

@@ -1,0 +1,52 @@
+// `@ironherd/core/engine`: what a program such as the CLI needs. All of it keeps working in every later release.
+
+// Running the engine
+export { chooseStore, type StoreAddress, type StoreChoice, storeExists } from "./store/open.ts";
+export { converge, type Convergence, type ConvergeOptions, type Progress } from "./ops/converge.ts";
+export type { EngineOptions } from "./manager/engine.ts";
+export { assertInstalled } from "./manager/installation.ts";
+export { type Manager, type ManagerOptions, startManager } from "./manager/manager.ts";
+export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./ops/operations.ts";
+export { loadProviders, type PluginSearch } from "./manager/plugins.ts";
+export { Registry } from "./sdk/registry.ts";
+
+// In a cluster
+export {
+  install,
+  installCrds,
+  type Installed,
+  type InstalledCrd,
+  type InstallOptions,
+} from "./manager/install/install.ts";
+export { type Installation, installationManifests, SYSTEM_NAMESPACE } from "./manager/install/manifests.ts";
+export type { Headcount, Metrics } from "./runtime/metrics.ts";
+export { startWebhook, type Webhook, type WebhookOptions } from "./manager/webhook/server.ts";
+export { convertObject } from "./manager/webhook/versions.ts";
+
+// Manifests
+export { type Applied, applyManifests } from "./ops/apply/apply.ts";
+export { type Finding, formatFinding, ManifestError, readSources, type Source } from "./api/manifest/documents.ts";
+export { generateCluster, readTemplate, type TemplateValues, templateVariables } from "./ops/generate.ts";
+export { type Prepared, prepareManifests, type PrepareOptions } from "./ops/apply/prepare.ts";
+export { substitute, type Variable } from "./api/manifest/substitute.ts";
+
+// Hosted clusters
+export { cloudConfigProvider, renderKubeCloudConfig } from "./modules/hosted/cloud-config/openshift.ts";
+export { generateHostedCluster, type HostedValues } from "./modules/hosted/generate.ts";
+
+// Moving, backing up and restoring
+export { activate } from "./ops/move/activate.ts";
+export { abortBackup, backUp } from "./ops/move/backup.ts";
+export { openStore } from "./ops/move/copied.ts";
+export { abortAtSource, abortMove, move, previewMove } from "./ops/move/move.ts";
+export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./ops/move/options.ts";
+export { abortRestore, restore } from "./ops/move/restore.ts";
+
+// Reports
+export { type Plan, planManifests, type PoolPlan } from "./ops/plan/plan.ts";
+export { type DoctorOptions, runDoctor } from "./ops/doctor/doctor.ts";
+export { findOrphans, type Orphan, type OrphanReport } from "./ops/orphans.ts";
+export type { Goal } from "./ops/describe/progress.ts";
+export { type ClusterSnapshot, readSnapshot } from "./ops/describe/snapshot.ts";
+export { cellOf } from "./ops/describe/table.ts";
+export { clusterTree, type TreeNode } from "./ops/describe/tree.ts";

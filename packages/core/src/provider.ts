@@ -1,0 +1,131 @@
+// `@ironherd/core/provider`: what a plugin needs. All of it keeps working in every later release.
+
+// Kinds and objects
+export { type Condition, conditionOf, isTrue, type ConditionUpdate, type ConditionUpdates } from "./api/conditions.ts";
+export { type ContractObject, type Endpoint, isExternallyManaged } from "./api/contract.ts";
+export {
+  type Conversion,
+  type ConversionContext,
+  type Converter,
+  durationsInList,
+  durationToSeconds,
+  type FieldChange,
+  FAILURE_DOMAINS_FROM_V1BETA1,
+  mappingToList,
+  reversible,
+  type Reverter,
+} from "./api/conversion.ts";
+export { crdOf } from "./api/crd.ts";
+export { describeDifference, type Difference, differences } from "./api/differences.ts";
+export { parseDuration } from "./api/duration.ts";
+export { InputError, isInputError, messageOf } from "./api/errors.ts";
+export { digest, type Fields, type Path, readJson } from "./api/json.ts";
+export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
+export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
+export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
+export { Cluster } from "./api/kinds/cluster.ts";
+export { clusterNameOf } from "./api/kinds/core.ts";
+export { ExternalInfraCluster, HostedCluster } from "./modules/hosted/kinds/hosted-cluster.ts";
+export { NodePool } from "./modules/hosted/kinds/node-pool.ts";
+export { Infrastructure } from "./modules/hosted/kinds/infrastructure.ts";
+export { MachineDeployment } from "./api/kinds/machine-deployment.ts";
+export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
+export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
+export { MachineSet } from "./api/kinds/machine-set.ts";
+export { Machine } from "./api/kinds/machine.ts";
+export { Annotation, Label } from "./api/names.ts";
+export {
+  controlledBy,
+  createdAt,
+  type Draft,
+  type DraftMeta,
+  type GroupKind,
+  isDeleting,
+  type KubeObject,
+  type Manifest,
+  type ObjectMeta,
+  type ObjectRef,
+  type OwnerReference,
+  type Resource,
+  type ResourceType,
+  type StringMap,
+} from "./api/object.ts";
+export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
+export { celHas, type Guard, type Transition } from "./api/transitions.ts";
+export { decodeText } from "./api/text.ts";
+export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
+export { refusalOf } from "./api/validate.ts";
+export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
+
+// Stores
+export { isStoreError, StoreError, type StoreFailure } from "./store/errors.ts";
+export { type Environment, openEmbeddedStore } from "./store/open.ts";
+export {
+  type CallOptions,
+  type Catalog,
+  type DeleteOptions,
+  listAll,
+  type ListOptions,
+  type Page,
+  type PatchOptions,
+  type Store,
+  type WatchEvent,
+  type WatchOptions,
+  type WriteOptions,
+} from "./store/store.ts";
+
+// Writing a provider
+export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./sdk/bootstrap.ts";
+export { defineBootstrapConfig } from "./sdk/kinds/bootstrap.ts";
+export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress, TaggedResource } from "./sdk/cluster.ts";
+export type { Creates } from "./controllers/infra-cluster/creates.ts";
+export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./reconciler/recovery.ts";
+export type { Hold } from "./api/hold.ts";
+export {
+  type ClusterFacts,
+  type Context,
+  holdOf,
+  type ProviderEnvironment,
+  pauseOf,
+  readCluster,
+  type Timing,
+} from "./sdk/context.ts";
+export type { ControlPlaneActuator, ControlPlaneContext, ControlPlaneReport, NewMachine } from "./sdk/control-plane.ts";
+export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./sdk/forecast.ts";
+export { type ControlPlane, defineControlPlane } from "./sdk/kinds/control-plane.ts";
+export type { Check, Demand, DoctorContext, DoctorCluster } from "./sdk/doctor.ts";
+export { isProviderError, ProviderError, type ProviderFailure } from "./sdk/errors.ts";
+export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./sdk/kinds/infrastructure.ts";
+export type {
+  BootstrapData,
+  Capacity,
+  FleetContext,
+  Instance,
+  MachineActuator,
+  MachineContext,
+  MachineDriver,
+  MachineFacts,
+} from "./sdk/machine.ts";
+export {
+  type CloudConfig,
+  type CloudConfigInput,
+  type CloudFacts,
+  definePlatform,
+  type Platform,
+  type PoolFacts,
+} from "./sdk/platform.ts";
+export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./sdk/provider.ts";
+export type { Counterpart } from "./sdk/upstream.ts";
+export type { Connected, Workload } from "./sdk/workload.ts";
+export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
+export { follow, type FeedEvent } from "./runtime/follow.ts";
+export { type Clock, systemClock, withTimeout } from "./runtime/clock.ts";
+export type { Controller, ReconcileContext } from "./runtime/controller.ts";
+export type { EventInput } from "./runtime/events.ts";
+export type { Logger } from "./runtime/logger.ts";
+export type { Index } from "./runtime/indexer.ts";
+export type { Client } from "./runtime/client.ts";
+export { conditionsOf, pausedCondition } from "./reconciler/status.ts";
+export type { Rate } from "./runtime/rate-limiter.ts";
+export { done, type Outcome, wait } from "./runtime/work-queue.ts";
+export { departureOfHost } from "./ops/move/hosts.ts";
