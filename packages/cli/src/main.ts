@@ -17,7 +17,7 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else {
-    const { isInputError, messageOf } = await import("@ironherd/core");
+    const { isInputError, messageOf } = await import("@ironherd/core/provider");
     process.stderr.write(`${messageOf(error).replaceAll(/^(?=\S)/gm, "error: ")}\n`);
     process.exitCode = isInputError(error) ? 2 : 1;
   }

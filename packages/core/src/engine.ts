@@ -8,7 +8,7 @@ export { assertInstalled } from "./manager/installation.ts";
 export { type Manager, type ManagerOptions, startManager } from "./manager/manager.ts";
 export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./ops/operations.ts";
 export { loadProviders, type PluginSearch } from "./manager/plugins.ts";
-export { Registry } from "./sdk/registry.ts";
+export { Registry } from "./manager/registry.ts";
 
 // In a cluster
 export {

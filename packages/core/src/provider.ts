@@ -24,7 +24,6 @@ export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type R
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
 export { Cluster } from "./api/kinds/cluster.ts";
-export { clusterNameOf } from "./api/kinds/core.ts";
 export { ExternalInfraCluster, HostedCluster } from "./modules/hosted/kinds/hosted-cluster.ts";
 export { NodePool } from "./modules/hosted/kinds/node-pool.ts";
 export { Infrastructure } from "./modules/hosted/kinds/infrastructure.ts";
@@ -33,7 +32,7 @@ export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
 export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
 export { MachineSet } from "./api/kinds/machine-set.ts";
 export { Machine } from "./api/kinds/machine.ts";
-export { Annotation, Label } from "./api/names.ts";
+export { Annotation, clusterNameOf, Label } from "./manager/public.ts";
 export {
   controlledBy,
   createdAt,
@@ -81,15 +80,8 @@ export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress, T
 export type { Creates } from "./controllers/infra-cluster/creates.ts";
 export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./reconciler/recovery.ts";
 export type { Hold } from "./api/hold.ts";
-export {
-  type ClusterFacts,
-  type Context,
-  holdOf,
-  type ProviderEnvironment,
-  pauseOf,
-  readCluster,
-  type Timing,
-} from "./sdk/context.ts";
+export type { Context, ProviderEnvironment, Timing } from "./sdk/context.ts";
+export { type ClusterFacts, holdOf, pauseOf, readCluster } from "./reconciler/pause.ts";
 export type { ControlPlaneActuator, ControlPlaneContext, ControlPlaneReport, NewMachine } from "./sdk/control-plane.ts";
 export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./sdk/forecast.ts";
 export { type ControlPlane, defineControlPlane } from "./sdk/kinds/control-plane.ts";
@@ -128,4 +120,15 @@ export type { Client } from "./runtime/client.ts";
 export { conditionsOf, pausedCondition } from "./reconciler/status.ts";
 export type { Rate } from "./runtime/rate-limiter.ts";
 export { done, type Outcome, wait } from "./runtime/work-queue.ts";
-export { departureOfHost } from "./ops/move/hosts.ts";
+export { departureOfHost } from "./sdk/foreign-kinds.ts";
+
+// Controllers and hooks
+export type { ControllerContext } from "./reconciler/context.ts";
+export { type ControllerDefinition, defineController } from "./reconciler/define-controller.ts";
+export type { PollOptions } from "./reconciler/poll.ts";
+export type { Read } from "./reconciler/read.ts";
+export { type Result, waiting, WaitingError, type WaitingResult } from "./reconciler/waiting.ts";
+export { applyDerived, type Desired, reconcileDerived } from "./sdk/derived.ts";
+export { type Rehearsed, summarizeForecast } from "./sdk/forecast.ts";
+export { defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
+export type { KindRegistry } from "./sdk/registry.ts";

@@ -36,6 +36,7 @@ export default defineProvider({
   templates: { default: template("default"), "own-network": template("own-network") },
   machine: {
     kind: AWSMachine,
+    inPlaceFields: ["additionalSecurityGroups", "additionalTags", "securityGroupOverrides"],
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
     list: async (context, of) => (await fleet()).list(context, of),
     capacity: async (spec, context) => (await fleet()).capacity(spec, context),

@@ -5,7 +5,7 @@ import { Metal3Cluster, Metal3Machine, Metal3MachineTemplate } from "./api/machi
 import { Metal3Remediation, Metal3RemediationTemplate } from "./api/remediation.ts";
 import { connectCluster } from "./cluster.ts";
 import { doctor } from "./doctor.ts";
-import { HostController } from "./hosts/controller.ts";
+import { hostController } from "./hosts/controller.ts";
 import { claimKeeper } from "./hosts/keeper.ts";
 import { repairController } from "./hosts/repair.ts";
 import { connect, list } from "./machines/actuator.ts";
@@ -35,9 +35,9 @@ export default defineProvider({
   ],
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   cluster: { kind: Metal3Cluster, connect: connectCluster },
-  machine: { kind: Metal3Machine, connect, list, recognizesNode },
+  machine: { kind: Metal3Machine, inPlaceFields: [], connect, list, recognizesNode },
   move,
   platform,
   doctor,
-  controllers: (manager) => [new HostController(manager), claimKeeper, capacityController(), repairController],
+  controllers: (manager) => [hostController(manager), claimKeeper(), capacityController(), repairController()],
 });

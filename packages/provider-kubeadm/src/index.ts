@@ -1,6 +1,6 @@
 import { defineProvider } from "@ironherd/core/provider";
 import { KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane, referencesOf } from "./api/kinds.ts";
-import { generate } from "./bootstrap/generate.ts";
+import { generate, versionSkew } from "./bootstrap/generate.ts";
 import { renewToken } from "./bootstrap/tokens.ts";
 import { forecast } from "./control-plane/forecast.ts";
 import { reconcile } from "./control-plane/reconcile.ts";
@@ -13,7 +13,7 @@ export default defineProvider({
   name: "kubeadm",
   description: "Bootstrap data, certificates and a highly available control plane, with kubeadm.",
   kinds: [KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane],
-  bootstrap: { kind: KubeadmConfig, generate, renew: renewToken },
+  bootstrap: { kind: KubeadmConfig, generate, blocks: versionSkew, renew: renewToken },
   controlPlane: {
     kind: KubeadmControlPlane,
     finalizer: "kubeadm.controlplane.cluster.x-k8s.io",
@@ -36,5 +36,5 @@ export default defineProvider({
     },
   ],
   move: { references: referencesOf },
-  controllers: () => [kubeconfigController],
+  controllers: () => [kubeconfigController()],
 });

@@ -124,7 +124,7 @@ test("a worker newer than the control plane waits for it", async () => {
   await fleet.apply(...workers({}, "v1.35.0"));
   await expect
     .poll(async () => JSON.stringify(await fleet.machines()))
-    .toContain("Waiting for the control plane to go from v1.34.0 to v1.35.0");
+    .toContain("v1.35.0 is newer than the control plane's v1.34.0: first raise spec.version");
   await fleet.apply(cp({ replicas: 1, version: "v1.35.0" }));
   expect((await fleet.settled()).map(({ spec }) => spec.version)).toEqual(["v1.35.0", "v1.35.0"]);
 });

@@ -98,3 +98,15 @@ test.for([
   await expect.poll(() => fleet.list(Cluster)).toEqual([]);
   expect(await fleet.instances()).toEqual([]);
 });
+
+test("a cluster can be deleted whose control-plane Machine has just lost its labels", async () => {
+  const fleet = await kubeadmFleet();
+  await fleet.apply(...kubeadmCluster({ kubeadmConfigSpec }));
+  const [{ metadata }] = await fleet.settled();
+  await fleet.stop();
+  await strip(fleet.store, Machine, metadata.name, "labels");
+  await fleet.delete(Cluster, "demo");
+  fleet.manage();
+  await expect.poll(() => fleet.list(Cluster)).toEqual([]);
+  expect(await fleet.instances()).toEqual([]);
+});

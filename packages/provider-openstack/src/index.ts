@@ -26,6 +26,7 @@ export default defineProvider({
   },
   machine: {
     kind: OpenStackMachine,
+    inPlaceFields: [],
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
     list: async (context, of) => (await machines()).list(context, of),
     capacity: async (spec, context) => (await machines()).capacity(spec, context),

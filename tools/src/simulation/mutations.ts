@@ -17,7 +17,7 @@ export const MUTATIONS: Record<string, Rewrite> = {
   "no-wait-for-restore": { file: "shared/restore.js", from: "function isRestored(owner) {", to: "$& return false;" },
   "no-surplus-order": { file: "shared/adoption.js", from: "const displaced = ", to: "$&[] ?? " },
   "no-standby-hold": {
-    file: "sdk/context.js",
+    file: "reconciler/pause.js",
     from: "if (ours)",
     to: "if (ours && !/Standby|Restore/.test(ours.reason))",
   },

@@ -20,3 +20,6 @@ export function differences(from: unknown, to: unknown, field: string): Differen
 
 export const describeDifference = ({ field, from, to }: Difference) =>
   `${field}: ${from === undefined ? "(unset)" : JSON.stringify(from)} -> ${to === undefined ? "(unset)" : JSON.stringify(to)}`;
+
+export const specDifferences = (before: object, after: object) =>
+  differences(valueAt(before, ["spec"]), valueAt(after, ["spec"]), "spec");

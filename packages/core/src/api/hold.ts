@@ -33,7 +33,7 @@ const holder = z
     job: z.string().optional(),
     /** Where the objects go to or come from. */
     peer: z.string().optional(),
-    /** The namespace that the command is given, which for a hosted cluster's parts is not their own. */
+    /** The namespace that the command is given, which need not be the object's own. */
     namespace: z.string().optional(),
   })
   .catch({});
@@ -73,7 +73,7 @@ export function markedHoldOf(subject: string, object: { metadata: DraftMeta }): 
   return mark.role === "restored" ? standby(subject, mark) : unfinished(subject, mark);
 }
 
-/** What the ConfigMaps beside a Cluster or HostedCluster say of it. */
+/** What the ConfigMaps beside a cluster say of it. */
 export async function readHolds(
   read: (ref: ObjectRef) => Promise<ConfigMap | undefined>,
   cluster: ObjectRef,

@@ -19,9 +19,6 @@ export const Label = {
   watchFilter: "cluster.x-k8s.io/watch-filter",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
-  /** On what was made for a HostedCluster or NodePool: its name. */
-  hostedCluster: "ironherd.io/hosted-cluster",
-  nodePool: "ironherd.io/node-pool",
   /** On a Secret with the finalizer of this name, since no list can select by finalizer. */
   credentials: "ironherd.io/credentials",
 } as const;
@@ -86,17 +83,10 @@ export const Annotation = {
   storeFile: "ironherd.io/store-file",
   /** The credentials Secrets that the object keeps from being deleted. */
   holds: "ironherd.io/holds",
-  /** On a target namespace and its Cluster: the HostedCluster that they are for, as `namespace/name`. */
-  hostedCluster: "ironherd.io/hosted-cluster",
-  /** On a NodePool's MachineDeployment: the settings and the generation that it was made from. */
-  poolIntent: "ironherd.io/node-pool-intent",
-  poolGeneration: "ironherd.io/node-pool-generation",
   /** On a Machine: labels of any domain for its Node, as `key=value,key=value`. */
   nodeLabels: "ironherd.io/node-labels",
   /** On a Cluster: its cloud config, as `configmap/key`. Empty for the provider's part alone. */
   cloudConfig: "ironherd.io/cloud-config",
-  /** On an Infrastructure: its platform and name as they were first seen. */
-  fixedFacts: "ironherd.io/fixed-facts",
   /** What the version that the object was converted from had, and its present one cannot say. */
   conversion: "ironherd.io/conversion",
   /** On a manager's Lease: the part of the fleet that it is for. */
@@ -122,7 +112,6 @@ export const Finalizer = {
   /** On a credentials Secret, and on each object that uses one. */
   credentials: "ironherd.io/credentials",
   resourceSet: ADDONS_API,
-  hosted: "ironherd.io/hosted",
   /** Kubernetes' own, present while `--cascade=orphan` is letting go of an object's dependants. */
   orphan: "orphan",
 } as const;

@@ -161,3 +161,12 @@ export function asStored<T extends KubeObject>(manifest: Manifest, now: number):
   const unborn = { uid: titleOf(manifest), resourceVersion: "0", creationTimestamp: timestamp(now) };
   return { ...manifest, metadata: { ...unborn, ...manifest.metadata } } as unknown as T;
 }
+
+/** It comes from a store, and not from `asStored`. */
+export const isStored = ({ metadata }: KubeObject) => metadata.resourceVersion !== "0";
+
+/** All but its metadata and status. */
+export function contentOf<T extends KubeObject | Manifest>(object: T) {
+  const { metadata: _metadata, status: _status, ...content } = object as T & { status?: unknown };
+  return content;
+}

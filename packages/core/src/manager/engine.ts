@@ -2,42 +2,44 @@
 
 import { setMaxListeners } from "node:events";
 import { Machine } from "../api/kinds/machine.ts";
-import type { ObjectRef } from "../api/object.ts";
-import { AddonController } from "../controllers/addons/controller.ts";
-import { BootstrapController } from "../controllers/bootstrap/controller.ts";
-import { ClusterController } from "../controllers/cluster/controller.ts";
-import { ControlPlaneController } from "../controllers/control-plane/controller.ts";
-import { credentialsControllers } from "../controllers/credentials/controller.ts";
-import { startReleaseQueue } from "../controllers/credentials/release.ts";
-import { HealthCheckController } from "../controllers/health-check/controller.ts";
-import { InfraClusterController } from "../controllers/infra-cluster/controller.ts";
-import { capacityControllers } from "../controllers/infra-machine/capacity.ts";
-import { InfraMachineController } from "../controllers/infra-machine/controller.ts";
-import { MachineDeploymentController } from "../controllers/machine-deployment/controller.ts";
-import { MachineSetController } from "../controllers/machine-set/controller.ts";
-import { MachineController } from "../controllers/machine/controller.ts";
+import type { KubeObject, ObjectRef } from "../api/object.ts";
+import { addonController } from "../controllers/addons/controller.ts";
+import { bootstrapController } from "../controllers/bootstrap/controller.ts";
+import { clusterController } from "../controllers/cluster/controller.ts";
+import { controlPlaneController } from "../controllers/control-plane/controller.ts";
+import { credentialsController } from "../controllers/credentials/controller.ts";
+import { startReleaseQueue, userKindsOf } from "../controllers/credentials/release.ts";
+import { healthCheckController } from "../controllers/health-check/controller.ts";
+import { infraClusterController } from "../controllers/infra-cluster/controller.ts";
+import { capacityController } from "../controllers/infra-machine/capacity.ts";
+import { infraMachineController } from "../controllers/infra-machine/controller.ts";
+import { machineDeploymentController } from "../controllers/machine-deployment/controller.ts";
+import { machineSetController } from "../controllers/machine-set/controller.ts";
+import { machineController } from "../controllers/machine/controller.ts";
 import { Workloads } from "../controllers/shared/workloads.ts";
 import { readCloudFacts } from "../modules/hosted/cloud-config/cluster.ts";
 import { cloudConfigDelivery } from "../modules/hosted/cloud-config/delivery.ts";
-import { HostedClusterController } from "../modules/hosted/cluster-controller.ts";
+import { hostedClusterController } from "../modules/hosted/cluster-controller.ts";
 import { externalInfraController } from "../modules/hosted/external-infra.ts";
-import { NodePoolController } from "../modules/hosted/pool-controller.ts";
+import { nodePoolController } from "../modules/hosted/pool-controller.ts";
 import { Cache } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
-import { type Controller, type ReconcileContext, startController } from "../runtime/controller.ts";
+import { type Controller, startController } from "../runtime/controller.ts";
 import type { Leadership } from "../runtime/leader-election.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
 import type { Headcount, Metrics } from "../runtime/metrics.ts";
 import { RESTMapper } from "../runtime/rest-mapper.ts";
 import { createEnvironment, type ProviderEnvironment } from "../sdk/context.ts";
 import { isActuator } from "../sdk/control-plane.ts";
-import type { Registry } from "../sdk/registry.ts";
+import type { Provider } from "../sdk/provider.ts";
+import type { KindRegistry } from "../sdk/registry.ts";
+import type { Reach } from "../sdk/workload.ts";
 import { type Environment, userStateDirectory } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
 
 export interface EngineOptions {
   store: Store;
-  registry: Registry;
+  registry: KindRegistry;
   /** Act on these clusters and no others. */
   clusters?: readonly ObjectRef[];
   /** Act on this namespace and no other. */
@@ -66,34 +68,35 @@ export function environmentFor(options: Omit<EngineOptions, "store" | "registry"
   return createEnvironment({ env, clock, log, stateDirectory: options.stateDirectory ?? userStateDirectory(env) });
 }
 
-function controllersFor(registry: Registry, host: ProviderEnvironment): Controller[] {
+function controllersFor(registry: KindRegistry, host: ProviderEnvironment): Controller[] {
   const workloads = new Workloads(registry, host);
-  const reach = {
-    workloadOf: workloads.of.bind(workloads),
-    cloudOf: (ctx: ReconcileContext, cluster: ObjectRef) => readCloudFacts(ctx, registry, cluster),
+  const reach: Reach = {
+    workloadOf: (ctx, cluster) => workloads.of(ctx, cluster),
+    cloudOf: (ctx, cluster) => readCloudFacts(ctx, registry, cluster),
   };
+  const ofProvider = (provider: Provider) => [
+    provider.cluster && infraClusterController(provider.cluster, host),
+    provider.machine && infraMachineController(provider.machine, registry, host),
+    capacityController(provider, registry, host),
+    provider.bootstrap && bootstrapController(provider.bootstrap, host, reach),
+    isActuator(provider.controlPlane)
+      ? controlPlaneController(provider.controlPlane, registry, reach, host)
+      : undefined,
+    ...(provider.controllers?.(host, registry) ?? []),
+  ];
   return [
-    workloads,
-    new ClusterController(registry, workloads),
-    new AddonController(workloads),
-    new MachineDeploymentController(),
-    new MachineSetController(registry),
-    new MachineController(registry, workloads),
-    new HealthCheckController(workloads),
-    new HostedClusterController(registry),
-    new NodePoolController(registry),
+    workloads.controller,
+    clusterController(registry, workloads),
+    addonController(workloads),
+    machineDeploymentController(),
+    machineSetController(registry),
+    machineController(registry, workloads),
+    healthCheckController(workloads),
+    hostedClusterController(registry),
+    nodePoolController(registry),
     externalInfraController(registry),
     cloudConfigDelivery(registry, workloads),
-    ...registry.providers.flatMap((provider) => [
-      ...(provider.cluster ? [new InfraClusterController(provider.cluster, host)] : []),
-      ...(provider.machine ? [new InfraMachineController(provider.machine, registry, host)] : []),
-      ...capacityControllers(provider, registry, host),
-      ...(provider.bootstrap ? [new BootstrapController(provider.bootstrap, host, reach)] : []),
-      ...(isActuator(provider.controlPlane)
-        ? [new ControlPlaneController(provider.controlPlane, registry, reach, host)]
-        : []),
-      ...(provider.controllers?.(host, registry) ?? []),
-    ]),
+    ...registry.providers.flatMap(ofProvider).filter((controller) => controller !== undefined),
   ];
 }
 
@@ -136,6 +139,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
     types: new RESTMapper(store, clock, registry.kinds),
     clock,
     log,
+    clusterOf: (object: KubeObject) => registry.clusterOf(object),
     clusters,
     namespace,
     watchFilter: options.watchFilter,
@@ -146,7 +150,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
   const releases = startReleaseQueue(registry, runtime);
   const controllers = [
     ...controllersFor(registry, host),
-    ...credentialsControllers(registry, (secret) => releases.add(secret)),
+    ...userKindsOf(registry).map((type) => credentialsController(type, registry, (secret) => releases.add(secret))),
   ];
   const running = controllers.map((controller) => startController(controller, runtime));
 

@@ -4,18 +4,18 @@ import { Lease } from "../api/kinds/builtin.ts";
 import { keyOf } from "../api/object.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { follow } from "../runtime/follow.ts";
-import type { Registry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/registry.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../sdk/upstream.ts";
 import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 
 interface Lookout {
   store: Store;
-  registry: Registry;
+  registry: KindRegistry;
   clock: Clock;
 }
 
-function refusal(registry: Registry, counterpart: Counterpart, lease: Lease): Error {
+function refusal(registry: KindRegistry, counterpart: Counterpart, lease: Lease): Error {
   const ours = registry.providers.find(({ replaces }) => replaces?.includes(counterpart));
   const otherwise = ours ? `, or leave its kinds to it with --without-provider ${ours.name}` : "";
   const holder = `the Go controller of ${counterpart.name} holds the Lease ${keyOf(lease.metadata)}`;

@@ -9,7 +9,7 @@ import { Label } from "../api/names.ts";
 import { apiVersionOf, type ResourceType, titleOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import type { Check } from "../sdk/doctor.ts";
-import type { Registry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/registry.ts";
 import { CORE_COUNTERPART } from "../sdk/upstream.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { CallOptions, Store } from "../store/store.ts";
@@ -51,7 +51,7 @@ export async function findInstalledManager(store: Store, options: CallOptions = 
   }
 }
 
-export async function checkInstallation(store: Store, registry: Registry): Promise<Check[]> {
+export async function checkInstallation(store: Store, registry: KindRegistry): Promise<Check[]> {
   if (store.home === "embedded") return [{ subject: "store", result: "ok", message: "embedded; commands do the work" }];
   const served = await Promise.all(registry.kinds.map((kind) => store.discover(kind)));
   const missing = registry.kinds.filter((_, index) => !served[index]).map(({ kind }) => kind);

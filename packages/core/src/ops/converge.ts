@@ -4,11 +4,10 @@ import { type Hold, isTemporary } from "../api/hold.ts";
 import { isDeleting, keyOf, type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
 import { findInstalledManager } from "../manager/installation.ts";
 import { type Manager, type ManagerOptions, startManager } from "../manager/manager.ts";
-import { HostedCluster, targetOf } from "../modules/hosted/kinds/hosted-cluster.ts";
 import { sleep, systemClock } from "../runtime/clock.ts";
-import { ignoring } from "../store/errors.ts";
 import { type Goal, imposedHoldOf, pendingWork } from "./describe/progress.ts";
 import { type ClusterSnapshot, type Observer, observing } from "./describe/snapshot.ts";
+import { readStore } from "./read.ts";
 
 export interface Progress {
   /** Those that exist. */
@@ -55,12 +54,12 @@ async function look(
   const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
   const holds = clusters.flatMap((snapshot) => imposedHoldOf(snapshot) ?? []);
   if ("gone" in until) {
-    const present = await observer.get(typeOf(until.gone), until.gone.metadata);
+    const present = await observer.read.get(typeOf(until.gone), until.gone.metadata);
     if (present?.metadata.uid !== until.gone.metadata.uid) return { clusters, holds: [], pending: [] };
     return { clusters, holds, pending: [holds[0]?.message ?? `${titleOf(present)} still exists`] };
   }
   const missing: string[] = [];
-  for (const { cluster } of clusters.map((snapshot) => snapshot.hosted ?? snapshot))
+  for (const cluster of clusters.map((snapshot) => snapshot.sources?.cluster.object ?? snapshot.cluster))
     if (isDeleting(cluster)) leaving.add(keyOf(cluster.metadata));
   for (const ref of refs.filter((one, index) => !snapshots[index] && !leaving.has(keyOf(one)))) {
     const { departure } = await observer.holds(ref);
@@ -107,11 +106,17 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
   }
 }
 
-/** A HostedCluster's machines belong to a Cluster in another namespace. */
-async function withTargets({ store, clusters }: ConvergeOptions): Promise<ObjectRef[]> {
-  const targets = clusters.map(async (ref) =>
-    (await store.get(HostedCluster, ref).catch(ignoring("Forbidden", "NotFound"))) ? [targetOf(ref)] : [],
-  );
+/** Adds the Clusters that other kinds of cluster stand for. */
+async function withTargets({ store, registry, clusters, clock }: ConvergeOptions): Promise<ObjectRef[]> {
+  const read = readStore(store, registry, clock);
+  const targets = registry
+    .kindsWith((hooks) => hooks.role === "cluster" && hooks.target)
+    .flatMap((kind) =>
+      clusters.map(async (ref) => {
+        const source = await read.get<KubeObject>(kind, ref);
+        return (source && registry.hooksOf(kind).target?.(source)) ?? [];
+      }),
+    );
   return [...clusters, ...(await Promise.all(targets)).flat()];
 }
 

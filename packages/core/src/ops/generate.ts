@@ -10,7 +10,7 @@ import { MAX_LABEL_LENGTH } from "../api/names.ts";
 import { sameKind, typeOf } from "../api/object.ts";
 import { namespaceName, objectName } from "../api/schema.ts";
 import { validate } from "../api/validate.ts";
-import type { Registry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/registry.ts";
 import type { Environment } from "../store/open.ts";
 
 export interface TemplateValues {
@@ -25,7 +25,11 @@ export interface TemplateValues {
 }
 
 /** A template that a provider ships. */
-export async function readTemplate({ providers }: Registry, providerName: string, flavor = "default"): Promise<Source> {
+export async function readTemplate(
+  { providers }: KindRegistry,
+  providerName: string,
+  flavor = "default",
+): Promise<Source> {
   const offering = providers.filter(({ templates }) => templates);
   const { templates } = offering.find(({ name }) => name === providerName) ?? {};
   if (!templates) {
@@ -66,7 +70,7 @@ export function templateVariables(template: Source, values: TemplateValues): Var
 }
 
 /** Every scalar is read as text, so that each comes out as it was written, and comments stay. */
-function inNamespace(text: string, namespace: string, registry: Registry): string {
+function inNamespace(text: string, namespace: string, registry: KindRegistry): string {
   const documents = parseAllDocuments(text, { schema: "failsafe", uniqueKeys: false }).filter(({ contents }) =>
     isMap(contents),
   );
@@ -80,7 +84,7 @@ function inNamespace(text: string, namespace: string, registry: Registry): strin
 }
 
 /** The filled-in text, and the objects in it. Throws a `ManifestError` that names every missing variable. */
-export function generateCluster(template: Source, values: TemplateValues, registry: Registry) {
+export function generateCluster(template: Source, values: TemplateValues, registry: KindRegistry) {
   const read = (source: Source) => {
     const findings: Finding[] = [];
     const objects = parseSource(source, findings).map(({ value }) => value);

@@ -14,13 +14,12 @@ import { asInfraKind } from "../controllers/shared/infra-status.ts";
 import { launchRecordOf } from "../controllers/shared/launch-record.ts";
 import { accessTo } from "../controllers/shared/workload-access.ts";
 import { type EngineOptions, environmentFor } from "../manager/engine.ts";
-import { ExternalInfraCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
-import { standInFor } from "../modules/hosted/provider-view.ts";
 import { identityOf } from "../reconciler/identity.ts";
+import { clusterFacts } from "../reconciler/pause.ts";
 import { recovered } from "../reconciler/recovery.ts";
 import { withTimeout } from "../runtime/clock.ts";
-import { clusterFacts, type ProviderEnvironment } from "../sdk/context.ts";
-import type { Registry } from "../sdk/registry.ts";
+import type { ProviderEnvironment } from "../sdk/context.ts";
+import type { KindRegistry } from "../sdk/registry.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
 import type { Prepared } from "./apply/prepare.ts";
@@ -44,7 +43,7 @@ export interface OrphanReport {
 
 interface Search {
   observer: Observer;
-  registry: Registry;
+  registry: KindRegistry;
   host: ProviderEnvironment;
   signal: AbortSignal;
   /** Also report the instances of clusters that the store does not have. */
@@ -65,7 +64,7 @@ async function inTheCloud(
   const named = cluster?.spec.infrastructureRef;
   if (named && !snapshot.infra && registry.kind({ group: named.apiGroup, kind: named.kind }))
     throw new Error(`${named.kind} ${named.name} does not exist: give its manifest with -f`);
-  const infra = standInFor(registry, snapshot.infra);
+  const infra = registry.providerView(snapshot.infra);
   const { machine: actuator, cluster: network } = (infra && registry.providerOf(typeOf(infra))) ?? {};
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
   const read = async (kind: Kind, namespace?: string) =>
@@ -180,7 +179,7 @@ export async function compareWithCloud(
 ): Promise<OrphanReport> {
   const { store, registry, namespace, prepared } = options;
   const machineKinds = registry.providers.map(({ machine }) => machine?.kind);
-  const clusterKinds = [...registry.providers.map(({ cluster }) => cluster?.kind), ExternalInfraCluster];
+  const clusterKinds = registry.kindsWith(({ role }) => role === "infraCluster");
   const strayMachines = await unreferenced(store, machineKinds, Machine, namespace);
   const strayClusters = await unreferenced(store, clusterKinds, Cluster, namespace);
   const orphans = [

@@ -1,4 +1,4 @@
-import { applyMergePatch, equal, type Fields, mergePatchBetween } from "../api/json.ts";
+import { applyMergePatch, equal, type Fields, mergePatchBetween, nonEmpty } from "../api/json.ts";
 import {
   type Draft,
   hasFinalizer,
@@ -7,21 +7,35 @@ import {
   type ObjectRef,
   type ResourceType,
 } from "../api/object.ts";
+import { type LabelSelector, matchesSelector } from "../api/selector.ts";
 import { isStoreError } from "../store/errors.ts";
 import { listAll, type ListOptions, pinnedTo } from "../store/store.ts";
 import type { Cache } from "./cache.ts";
 import type { Index } from "./indexer.ts";
+import { inParallel } from "./parallel.ts";
 import type { Subscriber, View } from "./topics.ts";
 
+/** Some objects of one kind: where the cache lists them, and how to ask the store for them. */
+export interface Query<T> {
+  index: Index<T>;
+  /** The namespace, and the index's value as `name`. */
+  bucket: ObjectRef;
+  /** One list request is sent for each. Without any, the whole namespace is listed. */
+  selectors?: LabelSelector[];
+}
+
 /**
- * A controller's way to a store. Reads come from the cache and are never older than this process's own
- * writes; whatever a pass has read wakes it again when it changes. A write applies only to the version of
- * the object that it was decided on.
+ * A controller's client. Reads come from the cache and are never older than this process's own writes. A change to
+ * anything that a reconcile has read queues another reconcile. A write applies only to the version that was read.
  */
 export class Client {
   readonly #cache: Cache;
   readonly #signal: AbortSignal | undefined;
   readonly #subscriber: Subscriber | undefined;
+  /** By UID. */
+  readonly #written = new Map<string, KubeObject>();
+  /** Runs before each deletion, and can throw to prevent it. @internal */
+  beforeDelete?: (type: ResourceType) => Promise<void> | undefined;
 
   /** @internal */
   constructor(cache: Cache, signal?: AbortSignal, subscriber?: Subscriber) {
@@ -34,7 +48,7 @@ export class Client {
     return (await this.#indexer(type, ref)).get(within(type, ref), this.#subscriber);
   }
 
-  /** Reads a part of an object, and is woken only when that part changes. */
+  /** Reads a part of an object. Only a change to that part queues another reconcile. */
   async view<T extends KubeObject, Part>(type: ResourceType<T>, ref: ObjectRef, view: View<T, Part>) {
     const object = (await this.#indexer(type, ref)).get(within(type, ref), this.#subscriber, view);
     return object && view(object);
@@ -45,7 +59,45 @@ export class Client {
     return (await this.#indexer(type, bucket)).select(index, within(type, bucket), this.#subscriber);
   }
 
-  /** Asks the store itself, and wakes nobody later. For proof of absence, and for what is read only once. */
+  /** As `get`, but an object counts as absent only if the store says so too. */
+  async getConfirmed<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
+    return (await this.get(type, ref)) ?? this.fetch(type, ref);
+  }
+
+  /**
+   * For steps that cannot be undone. `decide` reads the cache. If it returns any step, the queried objects are read
+   * from the store, and it decides again.
+   */
+  async confirm<T extends KubeObject, Step>(
+    type: ResourceType<T>,
+    query: Query<NoInfer<T>>,
+    decide: () => Promise<Step[]>,
+  ): Promise<Step[]> {
+    if ((await decide()).length === 0) return [];
+    await this.refresh(type, query);
+    return decide();
+  }
+
+  /** Brings the cache up to date on the queried objects, including those that have gone. @internal */
+  async refresh<T extends KubeObject>(type: ResourceType<T>, { index, bucket, selectors = [{}] }: Query<NoInfer<T>>) {
+    const indexer = await this.#indexer(type, bucket);
+    for (const selector of selectors) {
+      const items = await this.fetchAll(type, { namespace: bucket.namespace, selector: nonEmpty(selector) });
+      const listed = new Set(items.map(({ metadata }) => metadata.uid));
+      const unlisted = indexer
+        .select(index, within(type, bucket))
+        .filter(({ metadata }) => !listed.has(metadata.uid) && matchesSelector(selector, metadata.labels));
+      // An unlisted object may only have lost a label, so each is asked for by name.
+      await inParallel(unlisted, ({ metadata }) => this.fetch(type, metadata));
+    }
+  }
+
+  /** The object as this client last wrote it, if it has. @internal */
+  lastWritten<T extends KubeObject>(object: T): T {
+    return (this.#written.get(object.metadata.uid) as T | undefined) ?? object;
+  }
+
+  /** Reads from the store, and does not watch the object. For what is read only once, such as bootstrap data. */
   async fetch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
     const indexer = this.#cache.running(type, ref)?.indexer;
     const cached = indexer?.get(within(type, ref));
@@ -55,7 +107,7 @@ export class Client {
     return object;
   }
 
-  /** As `fetch`, for many. A decision that cannot be taken back should not rest on a watch that may lag. */
+  /** As `fetch`, for many. */
   async fetchAll<T extends KubeObject>(
     type: ResourceType<T>,
     options: Pick<ListOptions, "namespace" | "selector" | "fields">,
@@ -83,15 +135,16 @@ export class Client {
     return this.#patch(type, object, { status: mergePatchBetween(object.status, status) }, subresource);
   }
 
-  /** Lets a deleted object go, as far as this finalizer is concerned. */
-  async release<T extends KubeObject>(type: ResourceType<T>, object: T, finalizer: string): Promise<void> {
-    if (!hasFinalizer(object, finalizer)) return;
-    const finalizers = object.metadata.finalizers?.filter((name) => name !== finalizer);
-    await this.#patch(type, object, { metadata: { finalizers } });
+  /** Removes a finalizer. */
+  async release<T extends KubeObject>(type: ResourceType<T>, object: T, finalizer: string): Promise<T> {
+    if (!hasFinalizer(object, finalizer)) return object;
+    const finalizers = nonEmpty(object.metadata.finalizers?.filter((name) => name !== finalizer)) ?? null;
+    return this.#patch(type, object, { metadata: { finalizers } });
   }
 
   async delete<T extends KubeObject>(type: ResourceType<T>, object: T): Promise<void> {
     if (isDeleting(object)) return;
+    await this.beforeDelete?.(type);
     const { uid, resourceVersion } = object.metadata;
     const options = { uid, resourceVersion, signal: this.#signal };
     const remaining = await this.#write(type, object.metadata, () =>
@@ -113,6 +166,7 @@ export class Client {
   ): Promise<Result> {
     try {
       const object = await write();
+      if (object) this.#written.set(object.metadata.uid, object);
       const indexer = this.#cache.running(type, ref)?.indexer;
       if (object && isDeleting(object) && !object.metadata.finalizers?.length) indexer?.bury(object);
       else if (object) indexer?.learn(object);

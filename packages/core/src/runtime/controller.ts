@@ -1,20 +1,6 @@
 import { messageOf } from "../api/errors.ts";
-import { Cluster } from "../api/kinds/cluster.ts";
-import { clusterNameOf } from "../api/kinds/core.ts";
 import { Label } from "../api/names.ts";
-import {
-  beside,
-  keyOf,
-  type KubeObject,
-  labelOf,
-  type ObjectRef,
-  refOf,
-  type ResourceType,
-  sameKind,
-  typeOf,
-} from "../api/object.ts";
-import { HostedCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
-import { NodePool } from "../modules/hosted/kinds/node-pool.ts";
+import { beside, keyOf, type KubeObject, labelOf, type ObjectRef, refOf, type ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Cache } from "./cache.ts";
 import { Client } from "./client.ts";
@@ -26,7 +12,7 @@ import type { RESTMapper } from "./rest-mapper.ts";
 import { Subscriber } from "./topics.ts";
 import { done, type Outcome, WorkQueue } from "./work-queue.ts";
 
-/** What one turn of a controller on one object has to work with. */
+/** What one reconcile of one object has to work with. */
 export interface ReconcileContext {
   objects: Client;
   types: RESTMapper;
@@ -39,7 +25,7 @@ export interface ReconcileContext {
    * was frozen goes on with its work before its timers can tell it.
    */
   checkLease(): void;
-  /** Gives this object another turn. */
+  /** Queues another reconcile of this object. */
   subscriber: Subscriber;
   event(input: EventInput): Promise<void>;
 }
@@ -68,6 +54,8 @@ export interface Runtime {
   log: Logger;
   signal: AbortSignal;
   checkLease: () => void;
+  /** The cluster that an object is or belongs to, if it names one. */
+  clusterOf(object: KubeObject): { type: ResourceType; ref: ObjectRef } | undefined;
   /** Act on these clusters and no others. */
   clusters?: readonly ObjectRef[];
   /** Act on this namespace and no other. */
@@ -86,21 +74,13 @@ export interface RunningController {
 
 const ORDINARY_BREADTH = 100;
 
-const clusterKeyOf = (object: KubeObject) => keyOf(beside(object, clusterNameOf(object) ?? ""));
-
 const filterOf = (object: KubeObject) => labelOf(object, Label.watchFilter) ?? "";
 
-/** A cluster's label counts for all its parts, so that no cluster is ever split between two managers. */
-async function watchFilterOf(
-  { objects, types }: Pick<ReconcileContext, "objects" | "types">,
-  object: KubeObject,
-): Promise<string> {
-  const name = clusterNameOf(object);
-  const type: ResourceType = [HostedCluster, NodePool].some((kind) => sameKind(kind, typeOf(object)))
-    ? HostedCluster
-    : Cluster;
-  const known = name !== undefined && (await types.resolve(type)) !== undefined;
-  return (known ? await objects.view(type, beside(object, name), filterOf) : undefined) ?? filterOf(object);
+/** A cluster's label counts for all its objects, so that no cluster is ever split between two managers. */
+async function watchFilterOf(objects: Client, runtime: Runtime, object: KubeObject): Promise<string> {
+  const cluster = runtime.clusterOf(object);
+  const served = cluster && (await runtime.types.resolve(cluster.type));
+  return (served && (await objects.view(cluster.type, cluster.ref, filterOf))) ?? filterOf(object);
 }
 
 /** Losing a race is how optimistic writes work, and no news until it keeps happening. */
@@ -113,8 +93,9 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
   const log = withFields(runtime.log, { controller: name });
   const recorder = { store: cache.store, clock, log, component: `ironherd-${name}`, signal };
   const clusters = runtime.clusters && new Set(runtime.clusters.map(keyOf));
+  const clusterKeyOf = (object: KubeObject) => keyOf(runtime.clusterOf(object)?.ref ?? beside(object, ""));
   const isInScope = (object: KubeObject) =>
-    !clusters || clusters.has(clusterKeyOf(object)) || (controller.takesSpares && !clusterNameOf(object));
+    !clusters || clusters.has(clusterKeyOf(object)) || (controller.takesSpares && !runtime.clusterOf(object));
   const subscribers = new Map<string, Subscriber>();
   const admitted = new Set<string>();
   const cached = (key: string) => cache.running(type, refOf(key))?.indexer.get(refOf(key));
@@ -128,7 +109,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     const objects = new Client(cache, signal, subscriber);
     const named = object !== undefined && isInScope(object);
     if (!named) subscribers.delete(key);
-    if (!named || (watchFilter !== undefined && (await watchFilterOf({ objects, types }, object)) !== watchFilter)) {
+    if (!named || (watchFilter !== undefined && (await watchFilterOf(objects, runtime, object)) !== watchFilter)) {
       admitted.delete(key);
       controller.forget?.(key);
       return done;

@@ -1,7 +1,10 @@
 import type * as z from "zod";
 import type { Kind } from "../api/kind.ts";
+import type { Cluster } from "../api/kinds/cluster.ts";
+import type { ClusterFacts } from "../reconciler/pause.ts";
+import type { Read } from "../reconciler/read.ts";
 import type { Clock } from "../runtime/clock.ts";
-import type { ClusterFacts, Context } from "./context.ts";
+import type { Context } from "./context.ts";
 import type { BootstrapData, MachineFacts } from "./machine.ts";
 import type { CloudFacts } from "./platform.ts";
 import type { Workload } from "./workload.ts";
@@ -31,6 +34,9 @@ export interface BootstrapActuator<Spec extends z.ZodType = z.ZodType> {
 
   /** Called once the cluster's infrastructure is there, and never again after its result has been stored. */
   generate(spec: z.output<Spec>, context: BootstrapContext): Promise<GeneratedData | Waiting>;
+
+  /** For `plan`: why `generate` would wait for good with a worker of this version, if there is a reason. */
+  blocks?(version: string | undefined, cluster: Cluster, read: Read): Promise<string | undefined>;
 
   /**
    * Makes the credential valid, or keeps it so. Called before the data is handed to the Machine, and again until

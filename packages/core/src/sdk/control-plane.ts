@@ -3,9 +3,10 @@ import type { Fields } from "../api/json.ts";
 import type { Kind } from "../api/kind.ts";
 import type { Machine } from "../api/kinds/machine.ts";
 import type { GroupKind, StringMap } from "../api/object.ts";
+import type { ClusterFacts } from "../reconciler/pause.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { EventInput } from "../runtime/events.ts";
-import type { ClusterFacts, Context } from "./context.ts";
+import type { Context } from "./context.ts";
 import type { ControlPlaneContract } from "./forecast.ts";
 import type { ControlPlane } from "./kinds/control-plane.ts";
 import type { CloudFacts } from "./platform.ts";
@@ -37,6 +38,11 @@ export interface ControlPlaneContext extends Context {
   clock: Clock;
   /** As in a bootstrap provider's context. */
   cloud: () => Promise<CloudFacts | undefined>;
+  /**
+   * Rejects with a conflict if the store has other Machines than `machines`. Call it before a step that cannot be
+   * undone. `createMachine` and the deletion of a Machine call it themselves.
+   */
+  confirmMachines: () => Promise<void>;
   /** The Machine has the hook, and gets its infrastructure from the template. */
   createMachine: (machine: NewMachine) => Promise<Machine>;
   /** Stores fields of the provider's own in the status at once, ahead of a step that must not be forgotten. */

@@ -1,5 +1,6 @@
 import type { ContractObject } from "../api/contract.ts";
-import type { ClusterFacts, Context } from "./context.ts";
+import type { ClusterFacts } from "../reconciler/pause.ts";
+import type { Context } from "./context.ts";
 
 export interface Check {
   /** What was looked at: "credentials of Cluster default/web", "BMC of host rack1-07". */

@@ -1,7 +1,7 @@
 import type { Difference } from "../api/differences.ts";
 import type { Kind } from "../api/kind.ts";
 import type { Machine } from "../api/kinds/machine.ts";
-import type { GroupKind, Manifest } from "../api/object.ts";
+import { compareText, type GroupKind, type Manifest } from "../api/object.ts";
 
 /** Machines that meet the same fate for the same reasons. */
 export interface MachineChange {
@@ -26,6 +26,14 @@ export interface ForecastInput {
   controlPlane: Manifest;
   /** Its Machines as they are now, in order of name. */
   machines: readonly Machine[];
+  /** The cluster's other Machines, with the versions that they will have. */
+  workers: readonly Machine[];
+  /** Those that the infrastructure offers to a control plane. */
+  failureDomains: string[];
+  /** Why each Machine that a health check will have replaced will be, by name. */
+  repairs: ReadonlyMap<string, Difference>;
+  /** `spec.replicas` before the manifests are applied. */
+  replicasBefore: number | undefined;
   /** Any object of its namespace, as it will be. */
   read(kind: GroupKind, name: string): Promise<Manifest | undefined>;
   now: number;
@@ -34,6 +42,56 @@ export interface ForecastInput {
 /** A control plane runs its own controller. This lets `plan` ask what that controller would do. */
 export interface ControlPlaneContract {
   kind: Kind;
-  /** Writes nothing, calls no cloud or cluster, and rests on the controller's own decisions. */
+  /** Uses the controller's own decisions, and writes and calls nothing. For an actuator, the engine adds the updates. */
   forecast(input: ForecastInput): Promise<Forecast>;
+}
+
+/** One entry for all Machines with the same action and causes. Those without a cause are left out. */
+export function groupChanges(fates: readonly (Omit<MachineChange, "machines"> & { name: string })[]): MachineChange[] {
+  const groups = new Map<string, MachineChange>();
+  for (const { action, name, causes } of fates.toSorted((a, b) => compareText(a.name, b.name))) {
+    const key = JSON.stringify([action, causes]);
+    if (causes.length > 0 && !groups.has(key)) groups.set(key, { action, machines: [], causes });
+    groups.get(key)?.machines.push(name);
+  }
+  return [...groups.values()];
+}
+
+/** What a controller did when its decisions were played forward. */
+export interface Rehearsed {
+  /** The Machines that go, in that order, each with the reasons why it cannot stay, if there are any. */
+  removed: readonly { name: string; causes: Difference[] }[];
+  /** The new Machines that stay. */
+  created: number;
+  peak: number;
+  /** The Machines that there are, and `spec.replicas` before and after the edit. */
+  size: { current: number; before: number | undefined; after: number };
+}
+
+/** Tells replacements from deletions, and gives each its cause. */
+export function summarizeForecast({ removed, created, peak, size }: Rehearsed): Forecast {
+  const { current, before = current, after } = size;
+  // Where a pool shrinks while it rolls, the first to go are those that nothing replaces.
+  const replaced = new Set(
+    removed
+      .filter(({ causes }) => causes.length > 0)
+      .toReversed()
+      .slice(0, created),
+  );
+  const shrinking = [{ field: "spec.replicas", from: before > after ? before : current, to: after }];
+  const deleted = removed.filter((entry) => !replaced.has(entry));
+  // Beyond the scale-down, an outdated Machine goes because its replacement exists already.
+  const scaledDown = new Set(
+    deleted.toSorted((a, b) => a.causes.length - b.causes.length).slice(0, Math.max(0, before - after)),
+  );
+  const isScaledDown = (entry: (typeof removed)[number]) => entry.causes.length === 0 || scaledDown.has(entry);
+  const changes = groupChanges([
+    ...[...replaced].map((entry) => ({ ...entry, action: "replace" as const })),
+    ...deleted.map((entry) => ({
+      ...entry,
+      action: "delete" as const,
+      ...(isScaledDown(entry) && { causes: shrinking }),
+    })),
+  ]);
+  return { create: created - replaced.size, changes, peak };
 }

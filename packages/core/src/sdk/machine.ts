@@ -117,6 +117,12 @@ export interface Capacity {
 export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = unknown> {
   kind: Kind<Spec>;
 
+  /**
+   * The fields of the spec, by dotted path, that `ensure` applies to an instance that exists. `plan` reports an edit to
+   * one as an update, and an edit to any other as having no effect. Without this list it says that the effect is unknown.
+   */
+  inPlaceFields?: readonly string[];
+
   /** Called on every pass, so keep clients in `host.once`. It must not need the inputs of creation. */
   connect(context: MachineContext<Inputs>): Promise<MachineDriver<z.output<Spec>, Inputs>>;
 

@@ -1,4 +1,4 @@
-// How a provider offers its machines to HostedClusters and NodePools, and adds its part to a cloud config.
+// How a provider offers its machines to the kinds that have a `spec.platform`, and adds its part to a cloud config.
 
 import type * as z from "zod";
 import type { ContractObject } from "../api/contract.ts";
@@ -15,7 +15,7 @@ export interface PoolFacts {
 export interface CloudConfigInput {
   /** The user's own file. It may be empty. */
   text: string;
-  /** `spec.platform.<field>` of a HostedCluster, or `status.platformStatus.<field>` of an Infrastructure. Unchecked. */
+  /** `spec.platform.<field>` of a cluster, or `status.platformStatus.<field>` of an Infrastructure. Unchecked. */
   settings: unknown;
   /** Absent for an Infrastructure, which has no credentials either. */
   cluster?: { infraCluster: ContractObject; secret(name: string): Promise<Secret | undefined> };
@@ -45,7 +45,7 @@ export interface Platform<ClusterSettings extends z.ZodType = z.ZodType, PoolSet
   /** Pure. The spec of the pool's InfraMachines. */
   machine(settings: z.output<PoolSettings>, pool: PoolFacts): { spec: Fields; failureDomain?: string };
 
-  /** Settings for `generate hosted-cluster`. Their text may have variables such as `${AWS_REGION}`. */
+  /** Settings for a generated manifest. Their text may have variables such as `${AWS_REGION}`. */
   starter?: { cluster: Fields; pool: Fields };
 
   /** Only for a platform with a cloud controller. */

@@ -1,6 +1,7 @@
 import type * as z from "zod";
+import { isExternallyManaged } from "../api/contract.ts";
 import type { Kind, Reference } from "../api/kind.ts";
-import type { Manifest } from "../api/object.ts";
+import type { KubeObject, Manifest } from "../api/object.ts";
 import type { Controller } from "../runtime/controller.ts";
 import type { BootstrapActuator } from "./bootstrap.ts";
 import type { ClusterActuator } from "./cluster.ts";
@@ -8,9 +9,10 @@ import type { ProviderEnvironment } from "./context.ts";
 import type { ControlPlaneActuator } from "./control-plane.ts";
 import type { Check, DoctorContext } from "./doctor.ts";
 import type { ControlPlaneContract } from "./forecast.ts";
+import type { KindHooks } from "./hooks.ts";
 import type { MachineActuator } from "./machine.ts";
 import type { Platform } from "./platform.ts";
-import type { Registry } from "./registry.ts";
+import type { KindRegistry } from "./registry.ts";
 import type { Counterpart } from "./upstream.ts";
 
 /** Raised only by a change that existing providers could not live with. */
@@ -38,7 +40,9 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   bootstrap?: BootstrapActuator;
   controlPlane?: ControlPlaneContract | ControlPlaneActuator;
   move?: MoveContract;
-  /** Offers its machines to HostedClusters and NodePools. Made with `definePlatform`. */
+  /** Made with `defineHooks`. They take precedence over those that follow from the contracts above. */
+  hooks?: readonly KindHooks[];
+  /** Offers its machines to the kinds that have a `spec.platform`. Made with `definePlatform`. */
   platform?: Platform;
   /** Files for `generate cluster`, by flavor. "default" serves where the user names none. */
   templates?: Readonly<Record<string, URL>>;
@@ -47,7 +51,7 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   /** For `ironherd doctor`: whether credentials, services and quotas will do. */
   doctor?(context: DoctorContext<z.output<MachineSpec>>): AsyncIterable<Check>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */
-  controllers?(host: ProviderEnvironment, registry: Registry): Controller[];
+  controllers?(host: ProviderEnvironment, registry: KindRegistry): Controller[];
 }
 
 export interface Provider extends ProviderDefinition<z.ZodType, unknown, z.ZodType> {
@@ -60,3 +64,23 @@ export function defineProvider<MachineSpec extends z.ZodType, Inputs, ClusterSpe
 ): Provider {
   return { ...definition, contractVersion: CONTRACT_VERSION };
 }
+
+/** The hooks that follow from a provider's contracts. */
+export const hooksOfContracts = ({ kinds, cluster, machine, controlPlane, move }: Provider): KindHooks[] =>
+  kinds.map((kind) => {
+    const roles = { infraCluster: cluster, infraMachine: machine, controlPlane };
+    const role = (Object.keys(roles) as (keyof typeof roles)[]).find((name) => roles[name]?.kind === kind);
+    const callsCloud = role === "infraCluster" || role === "infraMachine";
+    return {
+      kind,
+      ...(role && { role }),
+      ...(move?.references && {
+        references: (object: KubeObject) => move.references!(object as KubeObject & Manifest),
+        holdsCredentials: callsCloud || move.holders?.includes(kind),
+      }),
+      move: {
+        unsettled: (object) => move?.unsettled?.(object as KubeObject & Manifest),
+        ...(callsCloud && { reportsPause: (object: KubeObject) => !isExternallyManaged(object) }),
+      },
+    };
+  });

@@ -1,35 +1,41 @@
+import type { ContractObject } from "../api/contract.ts";
 import { InputError } from "../api/errors.ts";
 import type { Kind, Reference } from "../api/kind.ts";
-import { coreKinds, coreReferences } from "../api/kinds/core.ts";
-import { type GroupKind, type KubeObject, type Manifest, qualifiedKind, typeOf } from "../api/object.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { clusterNameOf, coreReferences } from "../api/kinds/core.ts";
+import {
+  beside,
+  type DraftMeta,
+  type GroupKind,
+  type KubeObject,
+  type Manifest,
+  qualifiedKind,
+  typeOf,
+} from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
-import { ExternalInfraCluster, HostedCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
-import { NodePool } from "../modules/hosted/kinds/node-pool.ts";
-import { withPlatforms } from "../modules/hosted/kinds/platform.ts";
-import { CONTRACT_VERSION, type Provider } from "./provider.ts";
+import { FOREIGN_KINDS } from "./foreign-kinds.ts";
+import type { KindHooks, Module } from "./hooks.ts";
+import { CONTRACT_VERSION, hooksOfContracts, type Provider } from "./provider.ts";
 import type { Counterpart } from "./upstream.ts";
 
-function hostedKindsFor(providers: readonly Provider[]): Kind[] {
-  const platforms = providers.flatMap(({ platform }) => platform ?? []);
-  const ofClusters = platforms.map((platform) => ({ ...platform, settings: platform.clusterSettings }));
-  const ofPools = platforms.map((platform) => ({ ...platform, settings: platform.poolSettings }));
-  return [
-    withPlatforms(HostedCluster, ofClusters),
-    withPlatforms(NodePool, ofPools),
-    withPlatforms(ExternalInfraCluster, ofClusters),
-  ];
-}
-
-/** Core's kinds and the loaded providers', each with exactly one claimant. */
-export class Registry {
+/** The kinds of the modules and the loaded providers, each with exactly one claimant, and the hooks of any kind. */
+export class KindRegistry {
   readonly providers: readonly Provider[];
   readonly #claims = new Map<string, { kind: Kind; provider?: Provider }>();
+  readonly #hooks = new Map<string, KindHooks>();
 
-  constructor(providers: readonly Provider[] = []) {
+  constructor(providers: readonly Provider[], modules: readonly ((registry: KindRegistry) => Module)[]) {
     this.providers = [...new Set(providers)];
-    for (const kind of coreKinds) this.#claims.set(qualifiedKind(kind), { kind });
-    for (const kind of hostedKindsFor(this.providers)) this.#claims.set(qualifiedKind(kind), { kind });
+    const builtIn = modules.map((module) => module(this));
+    for (const kind of builtIn.flatMap(({ kinds }) => kinds)) this.#claims.set(qualifiedKind(kind), { kind });
     for (const provider of this.providers) this.#register(provider);
+    const own = this.providers.flatMap((provider) => [...hooksOfContracts(provider), ...(provider.hooks ?? [])]);
+    // Of two hooks with one name for one kind, the later counts.
+    for (const hooks of [...FOREIGN_KINDS, ...builtIn.flatMap((module) => module.hooks), ...own]) {
+      const earlier = this.hooksOf(hooks.kind);
+      const groups = { apply: { ...earlier.apply, ...hooks.apply }, move: { ...earlier.move, ...hooks.move } };
+      this.#hooks.set(qualifiedKind(hooks.kind), { ...earlier, ...hooks, ...groups });
+    }
   }
 
   get kinds(): Kind[] {
@@ -54,9 +60,28 @@ export class Registry {
     return this.providers.find(({ platform }) => platform !== undefined && platform.type === type);
   }
 
+  hooksOf(kind: GroupKind): KindHooks {
+    return this.#hooks.get(qualifiedKind(kind)) ?? { kind };
+  }
+
+  kindsWith(test: (hooks: KindHooks) => unknown): Kind[] {
+    return this.kinds.filter((kind) => test(this.hooksOf(kind)));
+  }
+
   referencesOf(object: Manifest | KubeObject): Reference[] {
-    const declared = this.providerOf(typeOf(object))?.move?.references?.(object as Manifest) ?? [];
-    return [...coreReferences(object), ...declared];
+    return [...coreReferences(object), ...(this.hooksOf(typeOf(object)).references?.(object as KubeObject) ?? [])];
+  }
+
+  /** The cluster that an object is or belongs to, if it names one. */
+  clusterOf(object: { apiVersion: string; kind: string; metadata: DraftMeta }) {
+    const { role, partOf = Cluster } = this.hooksOf(typeOf(object));
+    const name = role === "cluster" ? object.metadata.name : clusterNameOf(object);
+    return name === undefined ? undefined : { type: partOf, ref: beside(object, name) };
+  }
+
+  /** An InfraCluster as providers are shown it. */
+  providerView(infra: ContractObject | undefined): ContractObject | undefined {
+    return infra && (this.hooksOf(typeOf(infra)).providerView?.(infra) ?? infra);
   }
 
   /** Why nothing may be created from this object. A kind that nobody here claims is its own provider's business. */

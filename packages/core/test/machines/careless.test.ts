@@ -19,8 +19,9 @@ import { SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { diagnose } from "../../src/controllers/health-check/diagnosis.ts";
 import { strip } from "../support/careless.ts";
-import { cluster, healthCheck, intercepted, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
+import { cluster, deafTo, healthCheck, intercepted, namesOf, newFleet, pool, runningFleet } from "../support/fleet.ts";
 import { hostedCluster, hostedFleet, hostedSecrets, nodePool, runningHosted, TARGET } from "../support/hosted.ts";
+import { emptyTarget, saveAll, splitByKind } from "../support/restore.ts";
 
 const set = (replicas, more = {}) => pool(replicas, { kind: "MachineSet", ...more });
 
@@ -122,4 +123,40 @@ test("a cluster is deleted where only the CRDs of clusters, pools and Machines a
   fleet.manage({ store: new Proxy(store, { get: (_, name) => (name === "home" ? "kubernetes" : store[name]) }) });
   await expect.poll(() => fleet.get(Cluster, "demo"), { timeout: 20_000 }).toBeUndefined();
   expect(await fleet.instances()).toEqual([]);
+});
+
+test("a set that has moved before, and is then restored ahead of its Cluster, still waits for its Machines", async () => {
+  const source = await runningFleet([set(2)]);
+  await source.annotate(MachineSet, "pool", { [Annotation.createdAt]: "2026-01-01T00:00:00Z" });
+  const [sets, rest] = splitByKind(await saveAll(source), "MachineSet");
+  const [machines, others] = splitByKind(rest, "Machine", "SimulatedMachine");
+  const target = await emptyTarget(source);
+  target.start();
+  await target.restore([...sets, ...others, ...machines]);
+  expect([namesOf(await target.settled()), target.calls]).toEqual([namesOf(await source.machines()), []]);
+});
+
+test("a deployment takes back a restored set that had lost its labels", async () => {
+  const source = await runningFleet([pool(1)]);
+  await source.stop();
+  const [name] = namesOf(await source.list(MachineSet));
+  await strip(source.store, MachineSet, name, "labels");
+  const target = await emptyTarget(source);
+  target.start();
+  await target.restore(await saveAll(source));
+  await expect
+    .poll(async () => (await target.get(MachineSet, name)).metadata.ownerReferences?.[0].name, { timeout: 10_000 })
+    .toBe("pool");
+  expect(target.calls).toEqual([]);
+});
+
+test("a HostedCluster takes with it a NodePool that the watch has not brought", async () => {
+  const fleet = await runningHosted([hostedCluster()]);
+  await fleet.stop();
+  fleet.manage({ store: deafTo(fleet.store, "NodePool") });
+  await fleet.quiet();
+  await fleet.apply(nodePool());
+  await fleet.delete(HostedCluster, "demo");
+  await expect.poll(() => fleet.get(HostedCluster, "demo")).toBeUndefined();
+  expect(await fleet.list(NodePool)).toEqual([]);
 });

@@ -11,7 +11,7 @@ import { SimulatedInstance } from "@ironherd/core/testing";
 import { eventually } from "@ironherd/tools";
 import { describe, expect, test } from "vitest";
 import { diagnose } from "../../src/controllers/health-check/diagnosis.ts";
-import { afterRepairing, triage } from "../../src/controllers/health-check/limits.ts";
+import { afterRepairing, assess } from "../../src/controllers/health-check/limits.ts";
 import {
   cluster,
   fastClock,
@@ -121,11 +121,11 @@ test.for([
   [{ unhealthyInRange: "[3-4]", unhealthyLessThanOrEqualTo: 0 }, 2, 2],
   [{ unhealthyInRange: "[3-4]" }, 1, 0],
 ])("with %j, one booting and %i sick of ten, %i are repaired", ([triggerIf, sick, repaired]) => {
-  const patients = Array.from({ length: 10 }, (_, index) => ({
+  const targets = Array.from({ length: 10 }, (_, index) => ({
     machine: machine(),
     diagnosis: { is: index < sick ? "unhealthy" : index === 9 ? "unproven" : "healthy" },
   }));
-  expect(triage(healthCheck({ remediation: { triggerIf } }), patients, MINUTE).newRepairs).toHaveLength(repaired);
+  expect(assess(healthCheck({ remediation: { triggerIf } }), targets, MINUTE).newRepairs).toHaveLength(repaired);
 });
 
 test("each replacement that fails waits twice as long, up to an hour, and a quiet spell ends the streak", () => {
@@ -135,7 +135,7 @@ test("each replacement that fails waits twice as long, up to an hour, and a quie
     const check = healthCheck();
     if (streak.length > 0)
       check.metadata.annotations = { [Annotation.repairs]: `${streak.length} until ${time(streak.lastAt / MINUTE)}` };
-    const { newRepairs, recheckAt } = triage(check, [{ machine: replacement, diagnosis: { is: "unhealthy" } }], now);
+    const { newRepairs, recheckAt } = assess(check, [{ machine: replacement, diagnosis: { is: "unhealthy" } }], now);
     const waitMs = newRepairs.length > 0 ? 0 : recheckAt - now;
     streak = afterRepairing([replacement], streak, (now += waitMs));
     return waitMs / MINUTE;

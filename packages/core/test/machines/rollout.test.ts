@@ -1,11 +1,11 @@
-import { Annotation, Machine, MachineDeployment, MachineSet, Node } from "@ironherd/core";
+import { Annotation, Machine, MachineDeployment, MachineSet, Node, Registry } from "@ironherd/core";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { applyMergePatch } from "../../src/api/json.ts";
+import { forecastDeployment } from "../../src/controllers/machine-deployment/forecast.ts";
 import { boundsOf } from "../../src/controllers/machine-deployment/rollout.ts";
 import { planSets } from "../../src/controllers/machine-deployment/sets.ts";
 import { newMachine, scaleSet } from "../../src/controllers/machine-set/scale.ts";
-import { forecastDeployment } from "../../src/ops/plan/pools.ts";
 import { cluster, namesOf, newFleet, pool, runningFleet, simulated } from "../support/fleet.ts";
 
 const rolling = (maxSurge?, maxUnavailable?) => ({
@@ -103,6 +103,19 @@ class World {
   }
 }
 
+function forecastIn({ deployment, members }, before) {
+  const owned = (object, { metadata: { uid } }) => ({
+    ...object,
+    metadata: { ...object.metadata, ownerReferences: [{ uid, controller: true }] },
+  });
+  const stored = {
+    MachineSet: members.map(({ set }) => owned(set, deployment)),
+    Machine: members.flatMap(({ set, machines }) => machines.map((machine) => owned(machine, set))),
+  };
+  const read = { list: async ({ kind }) => stored[kind] ?? [], now: () => 1e9 };
+  return forecastDeployment(deployment, read, { before, cluster: { metadata: {} } }, new Registry());
+}
+
 describe("under any schedule", () => {
   const amount = fc.oneof(fc.nat(3), fc.constantFrom("25%", "50%"));
   const replicas = fc.nat(8);
@@ -175,19 +188,19 @@ describe("under any schedule", () => {
     );
   });
 
-  test("what plan said is what happens", () => {
-    fc.assert(
-      fc.property(
+  test("what plan said is what happens", async () => {
+    await fc.assert(
+      fc.asyncProperty(
         start,
         replicas,
         version,
         fc.constantFrom("Random", "Oldest", "Newest"),
         steps(...WORK),
-        (deployment, size, next, order, schedule) => {
+        async (deployment, size, next, order, schedule) => {
           const world = new World(deployment);
           const before = namesOf(world.machines);
           world.edit({ replicas: size, deletion: { order }, template: { spec: { version: next } } });
-          const { create, changes, peak } = forecastDeployment(world.deployment, structuredClone(world.members), 1e9);
+          const { create, changes, peak } = await forecastIn(world, deployment);
           for (const step of schedule) world.step(step);
           world.settle();
 
@@ -283,7 +296,7 @@ describe("with the real controllers", () => {
   test("plan says that a new template for a lone MachineSet replaces nothing", async () => {
     const fleet = await runningFleet([pool(1, { kind: "MachineSet" })]);
     const { pools, notes } = await fleet.plan(pool(1, { kind: "MachineSet", machine: NEXT }));
-    expect([pools, notes]).toEqual([[], [expect.stringContaining("reaches only those created later")]]);
+    expect([pools, notes]).toEqual([[], [expect.stringContaining("reaches only Machines that are created later")]]);
   });
 
   test("L7: a set with another manager's name and hash is kept, and nothing rolls", async () => {

@@ -1,6 +1,6 @@
 // What a host object says of itself. Pure.
 
-import { type Address, digest, type Index } from "@ironherd/core/provider";
+import { type Address, digest, type Hold, type Index } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { BareMetalHost, HostSpec } from "../api/host.ts";
 import { FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
@@ -96,3 +96,6 @@ export const shortened = (name: string, length: number) =>
 export const ALL = "*";
 export const everyHost: Index<BareMetalHost> = (host) => (host.spec ? [ALL] : []);
 export const byConsumer: Index<BareMetalHost> = (host) => [consumerOf(host)];
+
+export const ownPauseOf = (host: BareMetalHost): Hold | undefined =>
+  isPausedItself(host) ? { reason: "Paused", message: `It has the annotation ${HostAnnotation.paused}` } : undefined;

@@ -60,7 +60,7 @@ export async function isOursToDrive(
 export const take = ({ objects }: ReconcileContext, host: BareMetalHost): Promise<BareMetalHost> =>
   objects.patch(BareMetalHost, host, noting({ [HostAnnotation.driver]: "builtin", [HostAnnotation.paused]: FENCE }));
 
-/** For a patch. The finalizer cannot be added to a host that is being deleted. */
+/** For the one write that claims or releases a host. The finalizer cannot be added to a host that is being deleted. */
 export function finalizersFor(host: BareMetalHost, held: boolean): string[] | null | undefined {
   const { finalizers = [], deletionTimestamp } = host.metadata;
   if (held === hasFinalizer(host, DRIVER_FINALIZER) || (held && deletionTimestamp)) return undefined;

@@ -2,18 +2,16 @@
 
 import {
   Annotation,
-  clusterNameOf,
+  type Client,
   conditionOf,
-  type Controller,
+  defineController,
   done,
+  holdOf,
   isDeleting,
   type KubeObject,
   Machine,
-  type Client,
   type Outcome,
   type ReconcileContext,
-  pauseOf,
-  readCluster,
   wait,
 } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
@@ -35,10 +33,9 @@ async function giveUp(ctx: ReconcileContext, request: Metal3Remediation, why: st
 async function reconcile(request: Metal3Remediation, ctx: ReconcileContext): Promise<Outcome> {
   const { objects, clock } = ctx;
   const { namespace, annotations = {} } = request.metadata;
-  if (isDeleting(request) || Annotation.repairFailed in annotations) return done;
+  if (Annotation.repairFailed in annotations) return done;
   const machine = await objects.get(Machine, request.metadata);
-  const cluster = await readCluster(objects, request, machine && clusterNameOf(machine));
-  if (!machine || isDeleting(machine) || pauseOf(request, cluster) || pauseOf(machine, cluster)) return done;
+  if (!machine || isDeleting(machine)) return done;
   // The check takes this away while its brakes are on, or while it cannot see the Nodes.
   if (conditionOf(machine, "ExternallyRemediated")?.status !== "False") return done;
 
@@ -72,8 +69,16 @@ export async function isNeedlessReboot(objects: Client, host: BareMetalHost, con
   return !(await objects.get(Metal3Remediation, { namespace: host.metadata.namespace, name }));
 }
 
-export const repairController: Controller<Metal3Remediation> = {
-  name: "metal3remediation",
-  type: Metal3Remediation,
-  reconcile,
-};
+export const repairController = () =>
+  defineController({
+    name: "metal3remediation",
+    for: Metal3Remediation,
+    // A request has the name of its Machine, and shares its cluster and its pause.
+    clusterName: async ({ metadata }, { objects }) => (await objects.get(Machine, metadata))?.spec.clusterName,
+    pause: "skip",
+    async pausedBy({ metadata }, { objects }) {
+      const machine = await objects.get(Machine, metadata);
+      return machine && holdOf(machine, undefined);
+    },
+    reconcile,
+  });

@@ -69,11 +69,10 @@ async function hostsOf({ objects, object, providerID }: Context): Promise<Map<st
 /** A machine whose host is gone gets replaced, and that is too much to take from a watch that may lag. */
 async function confirmedHostsOf(context: Context): Promise<Map<string, BareMetalHost>> {
   const { objects, object, providerID } = context;
-  const { namespace } = object.metadata;
-  const cached = await hostsOf(context);
-  if (cached.size > 0 || providerID === undefined) return cached;
-  const [, name] = /^metal3:\/\/[^/]+\/([^/]+)\/[^/]+$/.exec(providerID) ?? [];
-  await (name ? objects.fetch(BareMetalHost, { namespace, name }) : objects.fetchAll(BareMetalHost, { namespace }));
+  const query = { index: everyHost, bucket: { namespace: object.metadata.namespace, name: ALL } };
+  await objects.confirm(BareMetalHost, query, async () =>
+    providerID && (await hostsOf(context)).size === 0 ? ["lost"] : [],
+  );
   return hostsOf(context);
 }
 

@@ -1,16 +1,7 @@
 // What a template's machines would offer, for cluster-autoscaler. The engine asks once for each version of a template,
 // and hosts come and go, so this follows them itself.
 
-import {
-  clusterNameOf,
-  type Controller,
-  done,
-  isStoreError,
-  type ObjectOf,
-  pauseOf,
-  readCluster,
-  refusalOf,
-} from "@ironherd/core/provider";
+import { defineController, done, isStoreError, refusalOf } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";
 import { selects } from "../api/selector.ts";
@@ -36,18 +27,17 @@ function offeredBy(hosts: readonly BareMetalHost[]) {
   };
 }
 
-export function capacityController(): Controller<ObjectOf<typeof Metal3MachineTemplate>> {
-  /** Metal3's own CRD gives templates no status. */
-  const statusless = new Set<string>();
-  return {
+export const capacityController = () =>
+  defineController({
     name: "metal3machinetemplate",
-    type: Metal3MachineTemplate,
+    for: Metal3MachineTemplate,
+    pause: "skip",
     restMs: 1_000,
-    async reconcile(template, { objects }) {
-      const { namespace, uid } = template.metadata;
-      if (statusless.has(uid) || refusalOf(Metal3MachineTemplate, template)) return done;
-      const cluster = await readCluster(objects, template, clusterNameOf(template));
-      if (!cluster || cluster.deleting || pauseOf(template, cluster)) return done;
+    // Metal3's own CRD gives templates no status.
+    state: () => ({ statusless: false }),
+    async reconcile(template, { objects, cluster, state }) {
+      const { namespace } = template.metadata;
+      if (state.statusless || !cluster || cluster.deleting || refusalOf(Metal3MachineTemplate, template)) return done;
 
       const { hostSelector } = template.spec.template.spec as Metal3MachineSpec;
       const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
@@ -57,9 +47,8 @@ export function capacityController(): Controller<ObjectOf<typeof Metal3MachineTe
         .setStatus(Metal3MachineTemplate, template, { ...template.status, ...offered })
         .catch((error: unknown) => {
           if (!isStoreError(error, "NotFound")) throw error;
-          statusless.add(uid);
+          state.statusless = true;
         });
       return done;
     },
-  };
-}
+  });

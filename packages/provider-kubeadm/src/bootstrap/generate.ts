@@ -1,6 +1,14 @@
 // Decides whether a Machine starts its cluster or joins it, and gathers what it needs for that.
 
-import { type BootstrapContext, type GeneratedData, Secret, secretBytes, type Waiting } from "@ironherd/core/provider";
+import {
+  type BootstrapContext,
+  Cluster,
+  type GeneratedData,
+  type Read,
+  Secret,
+  secretBytes,
+  type Waiting,
+} from "@ironherd/core/provider";
 import { versionProblems } from "../api/checks.ts";
 import type { ConfigSpec, FromSecret } from "../api/config.ts";
 import { KubeadmControlPlane } from "../api/kinds.ts";
@@ -73,14 +81,34 @@ async function found(spec: ConfigSpec, target: Target, context: BootstrapContext
   return { action: "init", documents: [clusterDocument(spec, target), initDocument(spec, target)] };
 }
 
-const runningVersion = (controlPlane: KubeadmControlPlane) => controlPlane.status?.version;
+const versionsOf = ({ metadata, spec, status }: KubeadmControlPlane) => ({
+  name: metadata.name,
+  declared: spec.version,
+  running: status?.version,
+});
+
+/** A kubelet must never be newer than an API server. */
+const skewOf = ({ name, declared }: ReturnType<typeof versionsOf>, version: string) =>
+  minorOf(declared) < minorOf(version)
+    ? `${version} is newer than the control plane's ${declared}: first raise spec.version of KubeadmControlPlane ${name}, one minor version at a time`
+    : undefined;
+
+export async function versionSkew(version: string | undefined, { metadata, spec }: Cluster, read: Read) {
+  const { kind, name = "" } = spec.controlPlaneRef ?? {};
+  const controlPlane =
+    kind === KubeadmControlPlane.kind
+      ? await read.get(KubeadmControlPlane, { namespace: metadata.namespace, name })
+      : undefined;
+  return controlPlane && version !== undefined ? skewOf(versionsOf(controlPlane), version) : undefined;
+}
 
 async function join(spec: ConfigSpec, target: Target, context: BootstrapContext): Promise<Role | Waiting> {
   const { objects, cluster, machine } = context;
   const { kind, name = "" } = cluster.spec.controlPlaneRef ?? {};
   if (kind === KubeadmControlPlane.kind && !machine.controlPlane) {
-    // A kubelet must never be newer than an API server.
-    const running = await objects.view(KubeadmControlPlane, { namespace: cluster.namespace, name }, runningVersion);
+    const versions = await objects.view(KubeadmControlPlane, { namespace: cluster.namespace, name }, versionsOf);
+    const [skew, running] = [versions && skewOf(versions, target.version), versions?.running];
+    if (skew) return { waitingFor: skew };
     if (running && minorOf(running) < minorOf(target.version)) {
       return { waitingFor: `Waiting for the control plane to go from ${running} to ${target.version}` };
     }

@@ -15,7 +15,10 @@ export async function chooseFounder({ objects, cluster, machine }: BootstrapCont
   const ref = { namespace: cluster.namespace, name: `${cluster.name}-lock` };
   // The lock before the Machines, so that a holder that is not among them is gone and not merely new.
   const lock = await objects.fetch(ConfigMap, ref);
-  const selector = { matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }] };
+  const selector = {
+    matchLabels: { [Label.clusterName]: cluster.name },
+    matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }],
+  };
   const peers = await objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
   // Having data outranks the lock, which a restore may have lost together with the Cluster's status.
   const rival = peers.find(

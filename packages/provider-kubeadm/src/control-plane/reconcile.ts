@@ -164,6 +164,7 @@ async function advance(situation: Situation, { spec, held }: Course, context: Co
   if (step.do === "nothing")
     return { waitingFor: held, againInMs: unavailability(situation) ? LOOK_AGAIN_MS.waiting : LOOK_AGAIN_MS.settled };
   if (step.do === "wait") return { waitingFor: step.reason, againInMs: LOOK_AGAIN_MS.waiting };
+  await context.confirmMachines();
   const actions: Action[] = [step];
   if (step.do === "removeMember" && step.release) actions.push({ do: "release", replica: step.release });
   // The events wait, since in a cluster that manages itself they may go to the API server that has just lost its etcd.

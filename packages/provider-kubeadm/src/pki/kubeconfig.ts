@@ -3,12 +3,10 @@
 import { X509Certificate } from "node:crypto";
 import {
   Cluster,
-  type Controller,
+  type ControllerContext,
+  defineController,
   done,
   type Outcome,
-  type ReconcileContext,
-  pauseOf,
-  readCluster,
   Secret,
   secretBytes,
   wait,
@@ -53,13 +51,11 @@ function renewalTime(secret: Secret, authority: KeyPair): number {
 const isOurs = ({ metadata }: Secret) =>
   metadata.ownerReferences?.some(({ kind }) => kind === Cluster.kind || kind === KubeadmControlPlane.kind);
 
-async function reconcile(object: Cluster, ctx: ReconcileContext): Promise<Outcome> {
-  const { objects, clock } = ctx;
+async function reconcile(object: Cluster, ctx: ControllerContext<Cluster>): Promise<Outcome> {
+  const { objects, clock, cluster } = ctx;
   const { controlPlaneRef } = object.spec;
   const address = addressOf(object.spec);
-  if (!address || (controlPlaneRef && controlPlaneRef.kind !== KubeadmControlPlane.kind)) return done;
-  const cluster = await readCluster(objects, object, object.metadata.name);
-  if (!cluster || cluster.deleting || pauseOf(object, cluster)) return done;
+  if (!cluster || !address || (controlPlaneRef && controlPlaneRef.kind !== KubeadmControlPlane.kind)) return done;
 
   const existing = await objects.get(Secret, secretRef(cluster, "kubeconfig"));
   if (existing && !isOurs(existing)) return done;
@@ -83,4 +79,5 @@ async function reconcile(object: Cluster, ctx: ReconcileContext): Promise<Outcom
   return wait(DAY_MS);
 }
 
-export const kubeconfigController: Controller<Cluster> = { name: "kubeconfig", type: Cluster, restMs: 100, reconcile };
+export const kubeconfigController = () =>
+  defineController({ name: "kubeconfig", for: Cluster, pause: "skip", restMs: 100, reconcile });

@@ -67,7 +67,7 @@ export async function ensureKeyPairs(
 ) {
   const { encryptionAlgorithm: algorithm, caCertificateValidityPeriodDays: days = 3_650 } = settings;
   for (const purpose of ["ca", "proxy", "sa", ...(settings.etcd?.external ? [] : (["etcd"] as const))] as const) {
-    const existing = await objects.get(Secret, secretRef(cluster, purpose));
+    const existing = await objects.getConfirmed(Secret, secretRef(cluster, purpose));
     if (existing && isLeftOver(existing, cluster)) {
       throw new Error(`The Secret ${existing.metadata.name} belongs to an earlier Cluster of this name: delete it`);
     }

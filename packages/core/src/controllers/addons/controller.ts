@@ -13,15 +13,20 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { Finalizer } from "../../api/names.ts";
 import { beside, byName, compareText, isDeleting, keyOf, ownedBy, ownerOf, timestamp } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
 import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
+import { holdOf } from "../../reconciler/pause.ts";
 import { conditionsOf } from "../../reconciler/status.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import { pauseOf, readCluster } from "../../sdk/context.ts";
+import type { Workload } from "../../sdk/workload.ts";
 import type { Workloads } from "../shared/workloads.ts";
 import { assertApiService, deliver, readResource } from "./resource.ts";
 
 const RETRY_MS = 3_000;
+
+/** A set is not the reconciled object, so its own pause annotation only leaves it out. */
+const isActive = (set: ClusterResourceSet) => !isDeleting(set) && !holdOf(set, undefined);
 
 /** What a cluster has been given, by the name of the set. */
 type Records = Map<string, ResourceRecord[]>;
@@ -42,89 +47,78 @@ async function saveRecords({ objects }: ReconcileContext, cluster: Cluster, reco
   else if (bindings.length > 0) await objects.create(ClusterResourceSetBinding, draft);
 }
 
-export class AddonController implements Controller<Cluster> {
-  readonly name = "addons";
-  readonly type = Cluster;
-  readonly restMs = 500;
-  readonly #workloads: Workloads;
-  /** What each cluster still lacks, by its key and then by the UID of the set. */
-  readonly #lacks = new Map<string, Map<string, string>>();
-
-  constructor(workloads: Workloads) {
-    this.#workloads = workloads;
-  }
-
-  async reconcile(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
-    const { objects } = ctx;
-    const facts = await readCluster(objects, cluster, cluster.metadata.name);
-    if (!facts || facts.deleting || pauseOf(cluster, facts) || !(await ctx.types.resolve(ClusterResourceSet)))
-      return done;
-    const all = await objects.select(ClusterResourceSet, inNamespace, beside(cluster, EVERYTHING));
-    // Cluster API leaves this finalizer on the sets that it has seen.
-    for (const set of all.filter(isDeleting)) await objects.release(ClusterResourceSet, set, Finalizer.resourceSet);
-    const chosen = all
-      .filter((set) => !isDeleting(set) && !pauseOf(set, facts) && choosesCluster(set.spec, facts.labels))
-      .toSorted(byName);
-
-    const records = recordsIn(await objects.get(ClusterResourceSetBinding, cluster.metadata), cluster);
-    for (const name of records.keys()) if (!all.some(({ metadata }) => metadata.name === name)) records.delete(name);
-    const lacks = new Map<string, string>();
-    for (const set of chosen) {
-      const lack = refusalOf(ClusterResourceSet, set) ?? (await this.#apply(ctx, cluster, set, records));
-      if (lack) lacks.set(set.metadata.uid, `Cluster ${facts.name}: ${lack}`);
+/** Adds to the records what it has applied, and returns the first failure. */
+async function applySet(
+  ctx: ReconcileContext,
+  workload: Workload,
+  set: ClusterResourceSet,
+  records: Records,
+): Promise<string | undefined> {
+  const { resources = [], strategy } = validateSpec(ClusterResourceSet, set).value ?? {};
+  const overwrite = strategy === "Reconcile";
+  const given = new Map(records.get(set.metadata.name)?.map((record) => [`${record.kind} ${record.name}`, record]));
+  const failures: string[] = [];
+  for (const { kind, name } of resources) {
+    const title = `${kind} ${name}`;
+    const earlier = given.get(title);
+    if (earlier?.applied && !overwrite) continue;
+    try {
+      const resource = await readResource(ctx.objects, kind, beside(set, name));
+      const { hash } = resource;
+      if (earlier?.applied && earlier.hash === hash) continue;
+      if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
+      await assertApiService(workload.store, ctx.signal);
+      // A change that fails halfway must not pass for applied when it is taken back.
+      given.set(title, { kind, name, applied: false });
+      await deliver(resource, { store: workload.store, overwrite, signal: ctx.signal });
+      given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(ctx.clock.now()) });
+    } catch (error) {
+      failures.push(`${title}: ${messageOf(error)}`);
     }
-    await saveRecords(ctx, cluster, records);
-    this.#lacks.set(keyOf(cluster.metadata), lacks);
-    for (const set of chosen) await this.#report(ctx, set);
-    return lacks.size > 0 ? wait(RETRY_MS) : done;
   }
+  if (given.size > 0) records.set(set.metadata.name, [...given.values()]);
+  return failures[0];
+}
 
-  forget(key: string): void {
-    this.#lacks.delete(key);
-  }
+export function addonController(workloads: Workloads) {
+  /** What each cluster still lacks, by its key and then by the UID of the set. A set's status covers all of them. */
+  const failures = new Map<string, Map<string, string>>();
 
-  /** Adds to the records what it has applied, and returns the first failure. */
-  async #apply(
-    ctx: ReconcileContext,
-    cluster: Cluster,
-    set: ClusterResourceSet,
-    records: Records,
-  ): Promise<string | undefined> {
-    const { resources = [], strategy } = validateSpec(ClusterResourceSet, set).value ?? {};
-    const overwrite = strategy === "Reconcile";
-    const workload = this.#workloads.of(ctx, cluster.metadata);
-    const given = new Map(records.get(set.metadata.name)?.map((record) => [`${record.kind} ${record.name}`, record]));
-    const failures: string[] = [];
-    for (const { kind, name } of resources) {
-      const title = `${kind} ${name}`;
-      const earlier = given.get(title);
-      if (earlier?.applied && !overwrite) continue;
-      try {
-        const resource = await readResource(ctx.objects, kind, beside(set, name));
-        const { hash } = resource;
-        if (earlier?.applied && earlier.hash === hash) continue;
-        if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
-        await assertApiService(workload.store, ctx.signal);
-        // A change that fails halfway must not pass for applied when it is taken back.
-        given.set(title, { kind, name, applied: false });
-        await deliver(resource, { store: workload.store, overwrite, signal: ctx.signal });
-        given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(ctx.clock.now()) });
-      } catch (error) {
-        failures.push(`${title}: ${messageOf(error)}`);
-      }
-    }
-    if (given.size > 0) records.set(set.metadata.name, [...given.values()]);
-    return failures[0];
-  }
-
-  async #report(ctx: ReconcileContext, set: ClusterResourceSet): Promise<void> {
-    const lacks = [...this.#lacks.values()].flatMap((bySet) => bySet.get(set.metadata.uid) ?? []);
-    const [lack] = lacks.toSorted(compareText);
+  async function report(ctx: ReconcileContext, set: ClusterResourceSet): Promise<void> {
+    const [failure] = [...failures.values()]
+      .flatMap((bySet) => bySet.get(set.metadata.uid) ?? [])
+      .toSorted(compareText);
     const conditions = conditionsOf(ctx, set, {
-      ResourcesApplied: lack ? no("NotApplied", lack) : yes("Applied"),
+      ResourcesApplied: failure ? no("NotApplied", failure) : yes("Applied"),
       SpecAccepted: acceptance(refusalOf(ClusterResourceSet, set)),
     });
     const observedGeneration = set.metadata.generation;
     await ctx.objects.setStatus(ClusterResourceSet, set, { ...set.status, observedGeneration, conditions });
   }
+
+  async function reconcile(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
+    const { objects } = ctx;
+    const { name, labels } = cluster.metadata;
+    if (!(await ctx.types.resolve(ClusterResourceSet))) return done;
+    const all = await objects.select(ClusterResourceSet, inNamespace, beside(cluster, EVERYTHING));
+    // Cluster API leaves this finalizer on the sets that it has seen.
+    for (const set of all.filter(isDeleting)) await objects.release(ClusterResourceSet, set, Finalizer.resourceSet);
+    const chosen = all.filter((set) => isActive(set) && choosesCluster(set.spec, labels)).toSorted(byName);
+
+    const records = recordsIn(await objects.get(ClusterResourceSetBinding, cluster.metadata), cluster);
+    for (const known of records.keys()) if (!all.some(({ metadata }) => metadata.name === known)) records.delete(known);
+    const own = new Map<string, string>();
+    for (const set of chosen) {
+      const workload = workloads.of(ctx, cluster.metadata);
+      const failure = refusalOf(ClusterResourceSet, set) ?? (await applySet(ctx, workload, set, records));
+      if (failure) own.set(set.metadata.uid, `Cluster ${name}: ${failure}`);
+    }
+    await saveRecords(ctx, cluster, records);
+    failures.set(keyOf(cluster.metadata), own);
+    for (const set of chosen) await report(ctx, set);
+    return own.size > 0 ? wait(RETRY_MS) : done;
+  }
+
+  const onGone = ({ metadata }: Cluster) => void failures.delete(keyOf(metadata));
+  return defineController({ name: "addons", for: Cluster, pause: "skip", restMs: 500, reconcile, onGone });
 }

@@ -1,21 +1,23 @@
 // Drives any bootstrap actuator: the provider says what the data is, and this keeps it in a Secret.
 
-import { acceptance, no, type ConditionUpdate, yes } from "../../api/conditions.ts";
+import { acceptance, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { CLUSTER_SECRET, Label } from "../../api/names.ts";
-import { beside, controlledBy, controllerOf, isDeleting, labelOf } from "../../api/object.ts";
+import { beside, controlledBy, controllerOf, labelOf } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
-import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
-import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
+import type { ClusterFacts } from "../../reconciler/pause.ts";
+import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
+import { waiting } from "../../reconciler/waiting.ts";
+import { done, wait } from "../../runtime/work-queue.ts";
 import type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "../../sdk/bootstrap.ts";
-import type { ClusterFacts, ProviderEnvironment } from "../../sdk/context.ts";
+import type { ProviderEnvironment } from "../../sdk/context.ts";
 import type { Reach } from "../../sdk/workload.ts";
 import { isStoreError } from "../../store/errors.ts";
-import { readOwners } from "../infra-machine/owners.ts";
-import { asInfraKind, type InfraKind } from "../shared/infra-status.ts";
+import { ownedByMachine, readOwner } from "../infra-machine/owners.ts";
+import { asInfraKind } from "../shared/infra-status.ts";
 
 const RETRY_MS = 5_000;
 
@@ -42,83 +44,82 @@ async function fetchSecret(
   return objects.patch(Secret, secret, { metadata: { ownerReferences: [controlledBy(config)] } });
 }
 
-export class BootstrapController implements Controller<ContractObject> {
-  readonly name: string;
-  readonly type: InfraKind;
-  readonly #actuator: BootstrapActuator;
-  readonly #host: ProviderEnvironment;
-  readonly #reach: Reach;
+/** The Machine's spec remembers that where a restore has lost the status. */
+const isHandedOver = (config: ContractObject, owner: { dataSecretName?: string }) =>
+  dataSecretOf(config) !== undefined || owner.dataSecretName === config.metadata.name;
 
-  constructor(actuator: BootstrapActuator, host: ProviderEnvironment, reach: Reach) {
-    this.name = actuator.kind.kind.toLowerCase();
-    this.type = asInfraKind(actuator.kind);
-    this.#actuator = actuator;
-    this.#host = host;
-    this.#reach = reach;
-  }
+/** The reason of a wait that leaves the config ready. */
+const NOT_RENEWED = "NotRenewed";
 
-  async reconcile(config: ContractObject, ctx: ReconcileContext): Promise<Outcome> {
-    const { owner, cluster, pause } = await readOwners(ctx, config);
-    if (pause) return acknowledgePause(ctx, this.type, config, pause);
-    if (isDeleting(config) || owner?.deleting || cluster?.deleting) return done;
-    if (!owner || !cluster) return this.#report(ctx, config, no("WaitingForMachine", "No Machine owns this yet"));
+export function bootstrapController(actuator: BootstrapActuator, host: ProviderEnvironment, reach: Reach) {
+  const { kind } = actuator;
 
-    // The Machine's spec remembers where a restore has lost the status.
-    const handedOver = dataSecretOf(config) !== undefined || owner.dataSecretName === config.metadata.name;
-    if (owner.facts.joined && handedOver) {
-      // A config without a status has been restored, and so has its Secret.
-      if (dataSecretOf(config) === undefined) await fetchSecret({ objects: ctx.objects, cluster }, config);
-      return this.#report(ctx, config, yes("Ready"));
-    }
-    const refusal = handedOver ? undefined : refusalOf(this.#actuator.kind, config);
-    if (refusal) return this.#report(ctx, config, no("InvalidSpec", refusal));
-
-    const { objects, log, signal, clock } = ctx;
-    const workload = () => this.#reach.workloadOf(ctx, cluster);
-    const cloud = () => this.#reach.cloudOf(ctx, cluster);
-    const context = { host: this.#host, objects, log, signal, clock, cluster, machine: owner.facts, workload, cloud };
-    const result = await this.#provide(config, context, handedOver).catch((error: unknown) => {
-      if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
-      return { waitingFor: messageOf(error) };
-    });
-    if ("waitingFor" in result) {
-      const lapse = `Its credential cannot be renewed. ${result.waitingFor}`;
-      await this.#report(ctx, config, handedOver ? yes("Ready", lapse) : no("NotReady", result.waitingFor));
-      return wait(RETRY_MS);
-    }
-    await this.#report(ctx, config, yes("Ready"));
-    return result.againInMs === undefined ? done : wait(result.againInMs);
-  }
-
-  async #provide(config: ContractObject, context: BootstrapContext, handedOver: boolean) {
-    const stored = await fetchSecret(context, config);
-    const secret = handedOver ? stored : await this.#ensureSecret(config, context, stored);
-    if (secret && "waitingFor" in secret) return secret;
-    const credential = secretBytes(secret, "credential")?.toString();
-    const renewal = credential === undefined ? undefined : await this.#actuator.renew?.(credential, context);
-    return renewal ?? { againInMs: undefined };
-  }
-
-  async #ensureSecret(config: ContractObject, context: BootstrapContext, stored?: Secret): Promise<Secret | Waiting> {
+  async function ensureSecret(
+    config: ContractObject,
+    context: BootstrapContext,
+    stored?: Secret,
+  ): Promise<Secret | Waiting> {
     const { cluster, objects } = context;
     if (stored) {
       const ours = controllerOf(stored)?.uid === config.metadata.uid;
       return ours ? stored : { waitingFor: `The Secret ${stored.metadata.name} exists, and is not this object's` };
     }
     if (!cluster.infrastructureProvisioned) return { waitingFor: "Waiting for the cluster's infrastructure" };
-    const data = await this.#actuator.generate(validateSpec(this.#actuator.kind, config).value, context);
+    const data = await actuator.generate(validateSpec(kind, config).value, context);
     return "waitingFor" in data ? data : objects.create(Secret, secretFor(config, cluster, data));
   }
 
-  async #report(ctx: ReconcileContext, config: ContractObject, Ready: ConditionUpdate): Promise<Outcome> {
-    const SpecAccepted = acceptance(refusalOf(this.#actuator.kind, config));
-    const created = { initialization: { dataSecretCreated: true }, dataSecretName: config.metadata.name };
-    await ctx.objects.setStatus(this.type, config, {
-      ...(Ready.status === "True" && created),
-      ...config.status,
-      observedGeneration: config.metadata.generation,
-      conditions: conditionsOf(ctx, config, { Ready, SpecAccepted, Paused: NOT_PAUSED }),
-    });
-    return done;
+  async function provide(config: ContractObject, context: BootstrapContext, handedOver: boolean) {
+    const stored = await fetchSecret(context, config);
+    const secret = handedOver ? stored : await ensureSecret(config, context, stored);
+    if (secret && "waitingFor" in secret) return secret;
+    const credential = secretBytes(secret, "credential")?.toString();
+    return credential === undefined ? undefined : actuator.renew?.(credential, context);
   }
+
+  return defineController<ContractObject>({
+    ...ownedByMachine,
+    name: kind.kind.toLowerCase(),
+    for: asInfraKind(kind),
+    pause: "report",
+
+    async reconcile(config, ctx) {
+      const { objects, log, signal, clock, cluster } = ctx;
+      const owner = await readOwner(ctx, config);
+      if (owner?.deleting || cluster?.deleting) return waiting("Deleting", "Its Machine is being deleted");
+      if (!owner || !cluster) return waiting("WaitingForMachine", "No Machine owns this yet");
+      const handedOver = isHandedOver(config, owner);
+      if (owner.facts.joined && handedOver) {
+        // A config without a status has been restored, and so has its Secret.
+        if (dataSecretOf(config) === undefined) await fetchSecret({ objects, cluster }, config);
+        return done;
+      }
+      const refusal = handedOver ? undefined : refusalOf(kind, config);
+      if (refusal) return waiting("InvalidSpec", refusal);
+
+      const reached = { workload: () => reach.workloadOf(ctx, cluster), cloud: () => reach.cloudOf(ctx, cluster) };
+      const context = { ...reached, host, objects, log, signal, clock, cluster, machine: owner.facts };
+      const result = await provide(config, context, handedOver).catch((error: unknown) => {
+        if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
+        return { waitingFor: messageOf(error) };
+      });
+      if (!result || !("waitingFor" in result)) return result ? wait(result.againInMs) : done;
+      return handedOver
+        ? waiting(NOT_RENEWED, `Its credential cannot be renewed. ${result.waitingFor}`, RETRY_MS)
+        : waiting("NotReady", result.waitingFor, RETRY_MS);
+    },
+
+    status(config, ctx, blocked) {
+      if (blocked?.reason === "Deleting") return undefined;
+      const isReady = !blocked || blocked.reason === NOT_RENEWED;
+      const Ready = isReady ? yes("Ready", blocked?.message) : no(blocked.reason, blocked.message);
+      const SpecAccepted = acceptance(refusalOf(kind, config));
+      return {
+        ...(isReady && { initialization: { dataSecretCreated: true }, dataSecretName: config.metadata.name }),
+        ...config.status,
+        observedGeneration: config.metadata.generation,
+        conditions: conditionsOf(ctx, config, { Ready, SpecAccepted, Paused: NOT_PAUSED }),
+      };
+    },
+  });
 }

@@ -5,53 +5,50 @@ import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
 import { Annotation, Finalizer } from "../../api/names.ts";
-import { controllerOf, hasFinalizer, isDeleting, type KubeObject, type ResourceType } from "../../api/object.ts";
+import { controllerOf, isDeleting, type KubeObject, type ResourceType } from "../../api/object.ts";
+import type { TypedReference } from "../../api/schema.ts";
 import { someOf } from "../../api/words.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
 import { identityOf, newIdentity } from "../../reconciler/identity.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
-import { recover } from "../../reconciler/recovery.ts";
-import { acknowledgePause, StatusPacer } from "../../reconciler/status.ts";
-import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
-import { done, type Outcome } from "../../runtime/work-queue.ts";
-import { holdOf, readCluster } from "../../sdk/context.ts";
+import { deleteDependants } from "../../reconciler/ownership.ts";
+import { waiting } from "../../reconciler/waiting.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
+import { done } from "../../runtime/work-queue.ts";
 import { isActuator } from "../../sdk/control-plane.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { awaitedMachines } from "../shared/machine-counts.ts";
 import { claimPart, deletionMessageOf, readPart, removePart } from "../shared/parts.ts";
-import { deleteDependants } from "../shared/pool.ts";
 import type { Workloads } from "../shared/workloads.ts";
 import { claimLeftovers } from "./leftovers.ts";
 import { type ClusterMembers, clusterStatus, standsAlone } from "./status.ts";
 
-async function membersOf(ctx: ReconcileContext, cluster: Cluster): Promise<ClusterMembers> {
-  const { objects } = ctx;
+type Context = ControllerContext<Cluster>;
+
+async function membersOf(cluster: Cluster, ctx: Context): Promise<ClusterMembers> {
   const { infrastructureRef, controlPlaneRef } = cluster.spec;
-  const [infra, controlPlane] = await Promise.all(
-    [infrastructureRef, controlPlaneRef].map(async (ref) => {
-      const part = ref && (await readPart(ctx, cluster, ref));
-      return part && !isDeleting(cluster) ? claimPart(ctx, cluster, cluster.metadata.name, part) : part;
-    }),
-  );
+  const members = <T extends KubeObject>(type: ResourceType<T>) =>
+    ctx.objects.select(type, byCluster, cluster.metadata);
   return {
-    infra,
-    controlPlane,
-    deployments: await objects.select(MachineDeployment, byCluster, cluster.metadata),
-    sets: await objects.select(MachineSet, byCluster, cluster.metadata),
-    machines: await objects.select(Machine, byCluster, cluster.metadata),
+    infra: infrastructureRef && (await readPart(ctx, cluster, infrastructureRef)),
+    controlPlane: controlPlaneRef && (await readPart(ctx, cluster, controlPlaneRef)),
+    deployments: await members(MachineDeployment),
+    sets: await members(MachineSet),
+    machines: await members(Machine),
   };
 }
 
-/** That no Machine is left lets the infrastructure go, and then the Cluster: too much to take from a watch. */
-async function remainingMembersOf(ctx: ReconcileContext, cluster: Cluster): Promise<ClusterMembers> {
-  const members = await membersOf(ctx, cluster);
+/** The infrastructure and the Cluster go once no member is left, so the store must confirm that. */
+async function remainingMembersOf(cluster: Cluster, ctx: Context): Promise<ClusterMembers> {
+  const members = await membersOf(cluster, ctx);
   const { infra, deployments, sets, machines } = members;
-  const waiting = deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object));
-  if (waiting) return members;
+  if (deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object)))
+    return members;
   const types: ResourceType[] = [MachineDeployment, MachineSet, Machine];
   if (await ctx.types.resolve(MachineHealthCheck)) types.push(MachineHealthCheck);
-  for (const type of types) await ctx.objects.fetchAll(type, { namespace: cluster.metadata.namespace });
-  return membersOf(ctx, cluster);
+  for (const type of types) await ctx.listConfirmed(type);
+  return membersOf(cluster, ctx);
 }
 
 /** An owner that was removed by force can leave a dependant that the embedded store never collects. */
@@ -61,85 +58,75 @@ const lacksOwnerAmong =
     standsAlone(object) || (controllerOf(object)?.kind === kind && owners.length === 0);
 
 /** A control plane that went without its finalizer has left its hook on its Machines, and nobody else takes it off. */
-function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: Registry, machines: readonly Machine[]) {
+function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: KindRegistry, machines: readonly Machine[]) {
   const actuators = registry.providers.map(({ controlPlane }) => controlPlane).filter(isActuator);
   const annotations = Object.fromEntries(actuators.map(({ hook }) => [hook, null]));
   return Promise.all(machines.map((machine) => objects.patch(Machine, machine, { metadata: { annotations } })));
 }
 
 /** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
-async function dismantle(
-  ctx: ReconcileContext,
-  registry: Registry,
+async function deleteMembers(
+  ctx: Context,
+  registry: KindRegistry,
   cluster: Cluster,
   members: ClusterMembers,
 ): Promise<string | undefined> {
   const { infra, controlPlane, deployments, sets, machines } = members;
   await claimLeftovers(ctx, cluster, [...deployments, ...sets, ...(controlPlane?.object ? [controlPlane.object] : [])]);
-  const workers = machines.filter((machine) => !isControlPlane(machine));
-  await deleteDependants(ctx, cluster, MachineDeployment, deployments);
+  // A control-plane Machine may have lost its label, which nothing puts back during a deletion.
+  const workers = machines.filter(
+    (one) => !isControlPlane(one) && !(controlPlane && controllerOf(one)?.kind === controlPlane.ref.kind),
+  );
+  await deleteDependants(ctx.objects, cluster, MachineDeployment, deployments);
   const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
-  await deleteDependants(ctx, cluster, MachineSet, sets.filter(lacksOwnerAmong(deployments, MachineDeployment)));
-  await deleteDependants(ctx, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
+  await deleteDependants(
+    ctx.objects,
+    cluster,
+    MachineSet,
+    sets.filter(lacksOwnerAmong(deployments, MachineDeployment)),
+  );
+  await deleteDependants(ctx.objects, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
   if (workers.length > 0) return awaitedMachines(workers);
   if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
 
   if (controlPlane && !(await removePart(ctx, cluster, controlPlane))) return deletionMessageOf(controlPlane);
   const released = controlPlane ? await withoutControlPlaneHooks(ctx, registry, machines) : machines;
-  await deleteDependants(ctx, cluster, Machine, released);
+  await deleteDependants(ctx.objects, cluster, Machine, released);
   if (machines.length > 0) return awaitedMachines(machines);
   return infra && !(await removePart(ctx, cluster, infra)) ? deletionMessageOf(infra) : undefined;
 }
 
-export class ClusterController implements Controller<Cluster> {
-  readonly name = "cluster";
-  readonly type = Cluster;
-  readonly restMs = 100;
-  readonly #registry: Registry;
-  readonly #workloads: Workloads;
-  readonly #pacer = new StatusPacer();
+export const clusterController = (registry: KindRegistry, workloads: Workloads) =>
+  defineController({
+    name: "cluster",
+    for: Cluster,
+    pause: "report",
+    finalizer: Finalizer.cluster,
+    restMs: 100,
+    throttleStatus: true,
+    claim: (cluster) => ({
+      metadata: { annotations: { [Annotation.identity]: identityOf(cluster) ?? newIdentity(cluster) } },
+    }),
 
-  constructor(registry: Registry, workloads: Workloads) {
-    this.#registry = registry;
-    this.#workloads = workloads;
-  }
+    async reconcile(cluster, ctx) {
+      const claimed = async (ref: TypedReference | undefined) =>
+        ref && (await claimPart(ctx, cluster, cluster.metadata.name, await readPart(ctx, cluster, ref))).object;
+      const parts = [await claimed(cluster.spec.infrastructureRef), await claimed(cluster.spec.controlPlaneRef)];
+      const controlPlaneEndpoint = [cluster, ...parts].map(endpointOf).find(Boolean);
+      await ctx.objects.patch(Cluster, cluster, { spec: { controlPlaneEndpoint } });
+      return done;
+    },
 
-  async reconcile(stored: Cluster, ctx: ReconcileContext): Promise<Outcome> {
-    const pause = holdOf(stored, await readCluster(ctx.objects, stored, stored.metadata.name));
-    if (pause) return acknowledgePause(ctx, Cluster, stored, pause);
-    const cluster = await recover(ctx.objects, Cluster, stored);
-    if (isDeleting(cluster)) return this.#delete(ctx, cluster);
+    async finalize(cluster, ctx) {
+      const left = await deleteMembers(ctx, registry, cluster, await remainingMembersOf(cluster, ctx));
+      return left ? waiting("Deleting", left) : done;
+    },
 
-    const claimed = await ctx.objects.patch(Cluster, cluster, {
-      metadata: {
-        finalizers: withFinalizer(cluster, Finalizer.cluster),
-        annotations: { [Annotation.identity]: identityOf(cluster) ?? newIdentity(cluster) },
-      },
-    });
-    const members = await membersOf(ctx, claimed);
-    const controlPlaneEndpoint = [claimed, members.infra?.object, members.controlPlane?.object]
-      .map(endpointOf)
-      .find(Boolean);
-    return this.#report(ctx, await ctx.objects.patch(Cluster, claimed, { spec: { controlPlaneEndpoint } }), members);
-  }
-
-  forget(key: string): void {
-    this.#pacer.forget(key);
-  }
-
-  async #delete(ctx: ReconcileContext, cluster: Cluster): Promise<Outcome> {
-    if (!hasFinalizer(cluster, Finalizer.cluster)) return done;
-    const members = await remainingMembersOf(ctx, cluster);
-    const waitingFor = await dismantle(ctx, this.#registry, cluster, members);
-    if (waitingFor) return this.#report(ctx, cluster, members, waitingFor);
-    await ctx.objects.release(Cluster, cluster, Finalizer.cluster);
-    return done;
-  }
-
-  #report(ctx: ReconcileContext, cluster: Cluster, members: ClusterMembers, deleting?: string): Promise<Outcome> {
-    const workload = this.#workloads.of(ctx, cluster.metadata);
-    const refusal = this.#registry.refusalOf(cluster) ?? this.#registry.refusalOf(members.infra?.object);
-    const status = clusterStatus(cluster, { ...members, workload, refusal, deleting }, ctx.clock.now());
-    return this.#pacer.write(ctx, Cluster, cluster, status);
-  }
-}
+    async status(cluster, ctx, deleting) {
+      const members = await membersOf(cluster, ctx);
+      const workload = workloads.of(ctx, cluster.metadata);
+      const refusal = registry.refusalOf(cluster) ?? registry.refusalOf(members.infra?.object);
+      const findings = { ...members, workload, refusal, deleting: deleting?.message };
+      return clusterStatus(cluster, findings, ctx.clock.now(), registry.hooksOf(Cluster).essentials);
+    },
+  });

@@ -6,10 +6,9 @@ import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { Finalizer } from "../../api/names.ts";
 import { beside, hasFinalizer, type KubeObject, ownedBy, type ResourceType } from "../../api/object.ts";
 import { reference } from "../../api/schema.ts";
-import { byCluster } from "../../reconciler/indexes.ts";
-import { typeOfReferenced } from "../../reconciler/references.ts";
-import type { ReconcileContext } from "../../runtime/controller.ts";
-import { withOwner } from "../shared/pool.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
+import { withOwner } from "../../reconciler/ownership.ts";
+import { typeOfReferenced } from "../../reconciler/read.ts";
 
 const TEMPLATE_PATHS = [
   ["spec", "template", "spec", "infrastructureRef"],
@@ -22,7 +21,7 @@ const TEMPLATE_PATHS = [
  * plane. Their own controllers may not have come that far.
  */
 export async function claimLeftovers(
-  ctx: ReconcileContext,
+  ctx: ControllerContext<Cluster>,
   cluster: Cluster,
   users: readonly KubeObject[],
 ): Promise<void> {
@@ -39,11 +38,8 @@ export async function claimLeftovers(
   );
   for (const ref of templates.values()) {
     const type = await typeOfReferenced(ctx, ref);
-    // The pool that names it may be gone before a watch that lags has brought it.
-    const template = type && (await objects.fetch(type, beside(cluster, ref.name)));
+    const template = type && (await objects.getConfirmed(type, beside(cluster, ref.name)));
     if (template) await claim(type, template);
   }
-  if (!(await ctx.types.resolve(MachineHealthCheck))) return;
-  for (const check of await objects.select(MachineHealthCheck, byCluster, cluster.metadata))
-    await claim(MachineHealthCheck, check);
+  for (const check of await ctx.read.list(MachineHealthCheck, cluster.metadata)) await claim(MachineHealthCheck, check);
 }

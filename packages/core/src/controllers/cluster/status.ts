@@ -4,10 +4,10 @@ import {
   acceptance,
   allOf,
   conditionOf,
+  type ConditionUpdate,
   flag,
   gateConditions,
   no,
-  type ConditionUpdate,
   updateFrom,
   withConditions,
   yes,
@@ -25,14 +25,14 @@ import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
-import { Annotation, Finalizer, Label } from "../../api/names.ts";
+import { Annotation, Finalizer } from "../../api/names.ts";
 import { byName, controllerOf, isDeleting, type KubeObject } from "../../api/object.ts";
 import { type Essentials, withRecoveryCopy } from "../../reconciler/recovery.ts";
 import { NOT_PAUSED } from "../../reconciler/status.ts";
+import type { Workload } from "../../sdk/workload.ts";
 import { MANAGED_ELSEWHERE } from "../infra-cluster/managed-by.ts";
 import { allMachines, countsOf, isAvailable, scaling } from "../shared/machine-counts.ts";
 import { type Part, readinessOf, titleOfPart } from "../shared/parts.ts";
-import type { Workload } from "../shared/workloads.ts";
 
 export interface ClusterMembers {
   infra: Part | undefined;
@@ -110,13 +110,7 @@ function phaseOf(cluster: Cluster, provisioned: boolean): string {
   return cluster.spec.infrastructureRef || cluster.spec.controlPlaneRef ? "Provisioning" : "Pending";
 }
 
-const ESSENTIALS: Essentials = {
-  annotations: [Annotation.identity, Annotation.hostedCluster],
-  labels: [Label.hostedCluster],
-  finalizers: [Finalizer.cluster],
-};
-
-export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: number): Status {
+export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: number, more: Essentials = {}): Status {
   const { infra, machines, deleting } = findings;
   const { controlPlaneMachines, workers, desiredControlPlane, desiredWorkers } = groupsOf(findings);
   const probe = probeCondition(cluster, findings.workload);
@@ -153,6 +147,8 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     Paused: NOT_PAUSED,
     Deleting: flag("Deleting", deleting !== undefined, deleting),
   };
+  const annotations = [Annotation.identity, ...(more.annotations ?? [])];
+  const essentials = { ...more, annotations, finalizers: [Finalizer.cluster] };
   const stamp = { now, generation: cluster.metadata.generation };
   return {
     ...cluster.status,
@@ -165,7 +161,7 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     conditions: withRecoveryCopy(
       withConditions(cluster.status?.conditions, updates, stamp),
       cluster,
-      ESSENTIALS,
+      essentials,
       stamp,
     ),
   };

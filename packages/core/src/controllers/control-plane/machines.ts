@@ -1,40 +1,39 @@
 // What a control plane's Machines look like, and what they add up to. Pure.
 
-import { acceptance, conditionOf, flag, no, type ConditionUpdates, yes } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdates, flag, no, yes } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
-import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
+import type { Cluster } from "../../api/kinds/cluster.ts";
+import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
 import { beside, controlledBy, type Draft, isDeleting } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
-import { NOT_PAUSED } from "../../reconciler/status.ts";
 import type { ControlPlaneReport, NewMachine } from "../../sdk/control-plane.ts";
 import { type ControlPlane, controlPlaneMachineName } from "../../sdk/kinds/control-plane.ts";
-import { allMachines, countsOf, scaling } from "../shared/machine-counts.ts";
-import { propagateNew, type PropagatedMetadata } from "../shared/propagation.ts";
-import { inPlaceFields, versionOf } from "../shared/template.ts";
+import { countsOf, ownerConditions, scaling } from "../shared/machine-counts.ts";
+import { propagateNew } from "../shared/propagation.ts";
+import { type InPlace, inPlaceFields, versionOf } from "../shared/template.ts";
 
-export const metadataOf = ({ metadata, spec }: ControlPlane, clusterName: string): PropagatedMetadata => ({
-  labels: {
-    ...spec.machineTemplate.metadata?.labels,
-    [Label.clusterName]: clusterName,
-    [Label.controlPlane]: "",
-    [Label.controlPlaneName]: nameAsLabel(metadata.name),
+export const controlPlaneDomains = (cluster: Cluster) =>
+  (cluster.status?.failureDomains ?? []).filter(({ controlPlane }) => controlPlane).map(({ name }) => name);
+
+export const inPlaceOf = ({ metadata, spec }: ControlPlane, clusterName: string): InPlace => ({
+  metadata: {
+    labels: {
+      ...spec.machineTemplate.metadata?.labels,
+      [Label.clusterName]: clusterName,
+      [Label.controlPlane]: "",
+      [Label.controlPlaneName]: nameAsLabel(metadata.name),
+    },
+    annotations: spec.machineTemplate.metadata?.annotations,
   },
-  annotations: spec.machineTemplate.metadata?.annotations,
-});
-
-export const templateOf = ({ spec }: ControlPlane, clusterName: string): MachineSpec => ({
-  ...spec.machineTemplate.spec,
-  clusterName,
-  version: spec.version,
-  bootstrap: {},
+  spec: { ...spec.machineTemplate.spec, clusterName, version: spec.version, bootstrap: {} },
 });
 
 export function newMachine(owner: ControlPlane, clusterName: string, suffix: string, own: NewMachine): Draft<Machine> {
-  const template = templateOf(owner, clusterName);
+  const { metadata, spec: template } = inPlaceOf(owner, clusterName);
   const { apiGroup, kind, name: templateName } = template.infrastructureRef;
   const name = controlPlaneMachineName(owner, clusterName, suffix);
-  const { labels, annotations } = propagateNew(metadataOf(owner, clusterName));
+  const { labels, annotations } = propagateNew(metadata);
   return {
     metadata: {
       ...beside(owner, name),
@@ -78,11 +77,7 @@ export function conditionsFor(
     }),
     ...(complaint !== undefined && { Available: no("NotAvailable", complaint) }),
     ...Object.fromEntries(explained),
-    MachinesReady: allMachines(machines, "Ready"),
-    MachinesUpToDate: allMachines(machines, "UpToDate"),
-    SpecAccepted: acceptance(refusal),
-    Paused: NOT_PAUSED,
-    Deleting: flag("Deleting", isDeleting(object), waitingFor),
+    ...ownerConditions(object, machines, refusal, waitingFor ?? ""),
   };
 }
 

@@ -14,10 +14,9 @@ import {
   refOf,
   type ResourceType,
 } from "../../api/object.ts";
-import { ExternalInfraCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
 import type { Runtime } from "../../runtime/controller.ts";
 import { done, WorkQueue } from "../../runtime/work-queue.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring } from "../../store/errors.ts";
 import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
 
@@ -28,14 +27,8 @@ export const heldBy = (object: KubeObject) => annotationOf(object, Annotation.ho
 export const isFinished = (object: KubeObject) =>
   isDeleting(object) && (object.metadata.finalizers ?? []).every((name) => name === Finalizer.credentials);
 
-/** Each kind that calls a cloud and whose provider declares references. */
-export const userKindsOf = (registry: Registry): ResourceType[] => [
-  ...registry.providers
-    .filter(({ move }) => move?.references !== undefined)
-    .flatMap(({ cluster, machine, move }) => [cluster?.kind, machine?.kind, ...(move?.holders ?? [])])
-    .filter((kind) => kind !== undefined),
-  ExternalInfraCluster,
-];
+export const userKindsOf = (registry: KindRegistry): ResourceType[] =>
+  registry.kindsWith((hooks) => hooks.holdsCredentials);
 
 /** The metadata patch that ends the hold on a Secret. */
 export const released = ({ metadata }: KubeObject) => ({
@@ -46,7 +39,7 @@ export const released = ({ metadata }: KubeObject) => ({
 /** Looks for users in every namespace, and keeps the finalizer where that is forbidden. */
 export async function releaseIfUnused(
   store: Store,
-  registry: Registry,
+  registry: KindRegistry,
   key: string,
   { leaving, ...call }: CallOptions & { leaving?: ReadonlySet<string> } = {},
 ): Promise<void> {
@@ -66,7 +59,7 @@ export async function releaseIfUnused(
 const EVERY_SECRET = "*";
 
 /** Its keys are Secrets that may have lost a user. A manager begins with all, since users also go while none runs. */
-export function startReleaseQueue(registry: Registry, runtime: Runtime): WorkQueue {
+export function startReleaseQueue(registry: KindRegistry, runtime: Runtime): WorkQueue {
   const { cache, clock, log, signal, namespace, clusters } = runtime;
   const selector = { matchLabels: { [Label.credentials]: "" } };
   const queue = new WorkQueue({

@@ -1,26 +1,27 @@
 // Finds unhealthy Machines and marks them. The repair itself is their owner's.
 
-import { acceptance, changedAt, conditionOf, no, type ConditionUpdate, yes } from "../../api/conditions.ts";
+import { acceptance, changedAt, conditionOf, type ConditionUpdate, no, yes } from "../../api/conditions.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
-import { beside, byName, isDeleting, keyOf } from "../../api/object.ts";
+import { beside } from "../../api/object.ts";
 import { matchesSelector } from "../../api/selector.ts";
 import { refusalOf } from "../../api/validate.ts";
-import { byCluster } from "../../reconciler/indexes.ts";
-import { acknowledgePause, conditionsOf, NOT_PAUSED, StatusPacer } from "../../reconciler/status.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
+import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
+import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import { done, type Outcome, soonest, waitUntil } from "../../runtime/work-queue.ts";
-import { pauseOf, readCluster } from "../../sdk/context.ts";
+import { done, type Outcome, waitUntil } from "../../runtime/work-queue.ts";
+import type { Connected } from "../../sdk/workload.ts";
 import { joining } from "../shared/pool.ts";
-import type { Connected, Workloads } from "../shared/workloads.ts";
-import { type HealthInputs, diagnose } from "./diagnosis.ts";
-import { afterRepairing, formatStreak, type Target, streakOf, assess } from "./limits.ts";
-import { writableBy, cancelRemediation, remediate } from "./remediation.ts";
+import type { Workloads } from "../shared/workloads.ts";
+import { diagnose, type HealthInputs } from "./diagnosis.ts";
+import { afterRepairing, assess, formatStreak, streakOf, type Target } from "./limits.ts";
+import { cancelRemediation, remediate, writableBy } from "./remediation.ts";
 
 const upSince = (cluster: Cluster, type: string) => {
   const found = conditionOf(cluster, type);
@@ -32,146 +33,96 @@ const milestones = (cluster: Cluster) => ({
   controlPlaneAt: upSince(cluster, "ControlPlaneInitialized"),
 });
 
-const examine = (
-  machines: readonly Machine[],
-  inputs: HealthInputs,
-  readNode: (name: string) => Promise<Node | undefined>,
-) =>
-  Promise.all(
-    machines.map(async (machine): Promise<Target> => {
-      const name = machine.status?.nodeRef?.name;
-      return {
-        machine,
-        diagnosis: diagnose(machine, name === undefined ? undefined : await readNode(name), inputs),
-      };
-    }),
-  );
+/** Since when this manager has watched the Nodes, and when it last could not. */
+type State = Pick<HealthInputs, "watchingSince" | "blindAt"> & { blind: boolean };
 
-/** What one check has been able to see, and since when. */
-type Sight = Pick<HealthInputs, "watchingSince" | "blindAt"> & { blind: boolean };
+type Context = ControllerContext<MachineHealthCheck, { watch?: State }>;
 
-export class HealthCheckController implements Controller<MachineHealthCheck> {
-  readonly name = "machinehealthcheck";
-  readonly type = MachineHealthCheck;
-  readonly restMs = 250;
-  readonly #workloads: Workloads;
-  readonly #pacer = new StatusPacer();
-  readonly #sights = new Map<string, Sight>();
+const watchOf = ({ state, clock }: Context) =>
+  (state.watch ??= { watchingSince: clock.now(), blindAt: 0, blind: false });
 
-  constructor(workloads: Workloads) {
-    this.#workloads = workloads;
-  }
-
-  async reconcile(stored: MachineHealthCheck, ctx: ReconcileContext): Promise<Outcome> {
-    const cluster = await readCluster(ctx.objects, stored, stored.spec.clusterName);
-    const pause = pauseOf(stored, cluster);
-    if (pause) {
-      this.forget(keyOf(stored.metadata));
-      return acknowledgePause(ctx, MachineHealthCheck, stored, pause);
-    }
-    if (!cluster)
-      return this.#report(ctx, stored, no("NoCluster", `Cluster ${stored.spec.clusterName} does not exist`));
-    if (cluster.deleting || isDeleting(stored)) return done;
-
-    const check = await ctx.objects.patch(MachineHealthCheck, stored, { metadata: joining(stored, cluster) });
-    const refusal = refusalOf(MachineHealthCheck, check);
-    if (refusal) return this.#report(ctx, check, no("InvalidSpec", refusal));
-
-    const workload = this.#workloads.of(ctx, cluster);
-    if (workload.state === "connecting") return done;
-    if (workload.state === "connected") return this.#doRounds(ctx, check, workload);
-
-    this.#sightOf(check, ctx.clock.now()).blind = true;
-    await inParallel((await this.#targets(ctx, check)).filter(await writableBy(ctx, check)), (machine) =>
-      cancelRemediation(ctx, machine),
-    );
-    return this.#report(
-      ctx,
-      check,
-      no("ConnectionDown", `No repair while the Nodes cannot be seen: ${workload.reason}`),
-    );
-  }
-
-  forget(key: string): void {
-    this.#pacer.forget(key);
-    this.#sights.delete(key);
-  }
-
-  async #targets({ objects }: ReconcileContext, check: MachineHealthCheck): Promise<Machine[]> {
-    const machines = await objects.select(Machine, byCluster, beside(check, check.spec.clusterName));
-    return machines.filter(({ metadata }) => matchesSelector(check.spec.selector, metadata.labels)).toSorted(byName);
-  }
-
-  #sightOf(check: MachineHealthCheck, now: number): Sight {
-    const key = keyOf(check.metadata);
-    const sight = this.#sights.get(key) ?? { watchingSince: now, blindAt: 0, blind: false };
-    this.#sights.set(key, sight);
-    return sight;
-  }
-
-  async #inputs({ objects, clock }: ReconcileContext, check: MachineHealthCheck): Promise<HealthInputs> {
-    const { infrastructureAt, controlPlaneAt } =
-      (await objects.view(Cluster, beside(check, check.spec.clusterName), milestones)) ?? {};
-    const now = clock.now();
-    const sight = this.#sightOf(check, now);
-    if (sight.blind) Object.assign(sight, { blind: false, blindAt: now });
-    return { ...sight, checks: check.spec.checks, now, infrastructureAt, controlPlaneAt };
-  }
-
-  async #doRounds(ctx: ReconcileContext, stored: MachineHealthCheck, workload: Connected): Promise<Outcome> {
-    const { objects } = ctx;
-    let check = stored;
-    const inputs = await this.#inputs(ctx, check);
-    const { now } = inputs;
-    // Before the Nodes, or a Machine that has just joined would seem to have lost its own.
-    const machines = await this.#targets(ctx, check);
-    let targets = await examine(machines, inputs, (name) => workload.objects.get(Node, { name }));
-    if (assess(check, targets, now).newRepairs.length > 0) {
-      // A watch goes quiet some time before its connection is known to be down, so no repair rests on one.
-      const live = new Map((await workload.objects.fetchAll(Node, {})).map((node) => [node.metadata.name, node]));
-      targets = await examine(machines, inputs, async (name) => live.get(name));
-    }
-    const { healthy, allowed, refusal, heldBy, newRepairs, recheckAt } = assess(check, targets, now);
-    if (newRepairs.length > 0) {
-      const streak = formatStreak(afterRepairing(newRepairs, streakOf(check), now));
-      check = await objects.patch(MachineHealthCheck, check, {
-        metadata: { annotations: { [Annotation.repairs]: streak } },
-      });
-    }
-    const isWritable = await writableBy(ctx, check);
-    await inParallel(
-      targets.filter(({ machine }) => isWritable(machine)),
-      (target) => remediate(ctx, check, target, heldBy(target.machine)),
-    );
-
-    const names = nonEmpty(targets.map(({ machine }) => machine.metadata.name));
-    const counts = {
-      expectedMachines: targets.length,
-      currentHealthy: healthy,
-      remediationsAllowed: allowed,
-      targets: names,
-    };
-    return soonest(
-      waitUntil(recheckAt, now),
-      await this.#report(ctx, check, refusal ? no("TooManyUnhealthy", refusal) : yes("RemediationAllowed"), counts),
-    );
-  }
-
-  #report(
-    ctx: ReconcileContext,
-    check: MachineHealthCheck,
-    RemediationAllowed: ConditionUpdate,
-    counts: MachineHealthCheck["status"] = { remediationsAllowed: 0 },
-  ) {
-    const updates = {
-      RemediationAllowed,
-      SpecAccepted: acceptance(refusalOf(MachineHealthCheck, check)),
-      Paused: NOT_PAUSED,
-    };
-    const status = { ...check.status, ...counts, observedGeneration: check.metadata.generation };
-    return this.#pacer.write(ctx, MachineHealthCheck, check, {
-      ...status,
-      conditions: conditionsOf(ctx, check, updates),
-    });
-  }
+async function machinesOf(check: MachineHealthCheck, { read }: Context): Promise<Machine[]> {
+  const machines = await read.list(Machine, beside(check, check.spec.clusterName));
+  return machines.filter(({ metadata }) => matchesSelector(check.spec.selector, metadata.labels));
 }
+
+async function inputsOf(check: MachineHealthCheck, ctx: Context): Promise<HealthInputs> {
+  const { infrastructureAt, controlPlaneAt } =
+    (await ctx.objects.view(Cluster, beside(check, check.spec.clusterName), milestones)) ?? {};
+  const [now, watch] = [ctx.clock.now(), watchOf(ctx)];
+  if (watch.blind) Object.assign(watch, { blind: false, blindAt: now });
+  return { ...watch, checks: check.spec.checks, now, infrastructureAt, controlPlaneAt };
+}
+
+async function report(
+  check: MachineHealthCheck,
+  ctx: Context,
+  RemediationAllowed: ConditionUpdate,
+  counts: MachineHealthCheck["status"] = { remediationsAllowed: 0 },
+): Promise<Outcome> {
+  const SpecAccepted = acceptance(refusalOf(MachineHealthCheck, check));
+  const conditions = conditionsOf(ctx, check, { RemediationAllowed, SpecAccepted, Paused: NOT_PAUSED });
+  await ctx.setStatus({ ...check.status, ...counts, observedGeneration: check.metadata.generation, conditions });
+  return done;
+}
+
+async function checkMachines(check: MachineHealthCheck, ctx: Context, { objects: nodes }: Connected): Promise<Outcome> {
+  const inputs = await inputsOf(check, ctx);
+  const { now } = inputs;
+  // The Machines are read before the Nodes, or one that has just joined would seem to have lost its Node.
+  const machines = await machinesOf(check, ctx);
+  const examine = async (machine: Machine): Promise<Target> => {
+    const node = machine.status?.nodeRef && (await nodes.get(Node, { name: machine.status.nodeRef.name }));
+    return { machine, diagnosis: diagnose(machine, node, inputs) };
+  };
+  let targets: Target[] = [];
+  // A watch goes quiet some time before its connection is known to be down, so no repair rests on one.
+  await nodes.confirm(Node, { index: inNamespace, bucket: { name: EVERYTHING } }, async () => {
+    targets = await Promise.all(machines.map(examine));
+    return assess(check, targets, now).newRepairs;
+  });
+  const { healthy, allowed, refusal, heldBy, newRepairs, recheckAt } = assess(check, targets, now);
+  if (newRepairs.length > 0) {
+    const annotations = { [Annotation.repairs]: formatStreak(afterRepairing(newRepairs, streakOf(check), now)) };
+    await ctx.objects.patch(MachineHealthCheck, check, { metadata: { annotations } });
+  }
+  const isWritable = await writableBy(ctx, check);
+  await inParallel(
+    targets.filter(({ machine }) => isWritable(machine)),
+    (target) => remediate(ctx, check, target, heldBy(target.machine)),
+  );
+  await report(check, ctx, refusal ? no("TooManyUnhealthy", refusal) : yes("RemediationAllowed"), {
+    expectedMachines: targets.length,
+    currentHealthy: healthy,
+    remediationsAllowed: allowed,
+    targets: nonEmpty(machines.map(({ metadata }) => metadata.name)),
+  });
+  return waitUntil(recheckAt, now);
+}
+
+export const healthCheckController = (workloads: Workloads) =>
+  defineController<MachineHealthCheck, Context["state"]>({
+    name: "machinehealthcheck",
+    for: MachineHealthCheck,
+    pause: "report",
+    restMs: 250,
+    claim: (check, { cluster }) => (cluster?.deleting ? undefined : { metadata: joining(check, cluster) }),
+    state: () => ({}),
+    status: "manual",
+    throttleStatus: true,
+
+    async reconcile(check, ctx) {
+      if (!ctx.cluster) return report(check, ctx, no("NoCluster", `Cluster ${check.spec.clusterName} does not exist`));
+      if (ctx.cluster.deleting) return done;
+      const refusal = refusalOf(MachineHealthCheck, check);
+      if (refusal) return report(check, ctx, no("InvalidSpec", refusal));
+
+      const workload = workloads.of(ctx, ctx.cluster);
+      if (workload.state === "connecting") return done;
+      if (workload.state === "connected") return checkMachines(check, ctx, workload);
+      watchOf(ctx).blind = true;
+      const machines = (await machinesOf(check, ctx)).filter(await writableBy(ctx, check));
+      await inParallel(machines, (machine) => cancelRemediation(ctx, machine));
+      return report(check, ctx, no("ConnectionDown", `No repair while the Nodes cannot be seen: ${workload.reason}`));
+    },
+  });

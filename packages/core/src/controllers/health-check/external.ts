@@ -1,12 +1,12 @@
 // Repair by someone else's controller, which is asked through an object made from a template.
 
-import { no, type ConditionUpdate } from "../../api/conditions.ts";
+import { type ConditionUpdate, no } from "../../api/conditions.ts";
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
 import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { hasAnnotation, ownedBy, typeOf } from "../../api/object.ts";
-import { readReferenced } from "../../reconciler/references.ts";
+import { readReferenced } from "../../reconciler/read.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { cloneOf, readPart } from "../shared/parts.ts";
 

@@ -6,8 +6,8 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
 import { hasFinalizer } from "../../api/object.ts";
 import { identityOf } from "../../reconciler/identity.ts";
+import type { ClusterFacts } from "../../reconciler/pause.ts";
 import type { Client } from "../../runtime/client.ts";
-import type { ClusterFacts } from "../../sdk/context.ts";
 
 /** A condition of a Cluster, which stays once it is set. */
 export const MANAGED_ELSEWHERE = "InfrastructureManagedElsewhere";

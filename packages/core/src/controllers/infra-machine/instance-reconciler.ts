@@ -37,17 +37,19 @@ export interface InstanceInputs {
   limits: LaunchLimits;
   providerID: string | undefined;
   /** What, besides the instance and the spec, calls for another `ensure` when it changes. */
-  owners: unknown;
+  context: unknown;
   /** The Secret to launch with, or what stands in the way. */
   launch: { dataSecretName: string } | { obstacle: ConditionUpdate | "told elsewhere" };
   /** The lack of a record does not prove that nothing was launched. */
   searchFirst: boolean;
+  /** The last attempt failed, and its error is in the status. */
+  retrying: boolean;
 }
 
 const BOOTSTRAP_RECHECK_MS = 5_000;
 
 export class InstanceReconciler {
-  /** Always the latest version that this pass has written. */
+  /** The latest version that this reconcile has written. */
   object: ContractObject;
   readonly #parts: InstanceInputs;
 
@@ -109,13 +111,13 @@ export class InstanceReconciler {
     }
   }
 
+  /** The only step of a deletion that returns `done`, which removes the finalizer. */
   async #release(): Promise<Outcome> {
-    const { ctx, kind, driver, state, providerID } = this.#parts;
+    const { driver, state, providerID } = this.#parts;
     const settled = providerID !== undefined || this.#now >= (state.preparedInDoubtAt ?? 0) + driver.settleMs;
     const { waitingFor } = (await driver.cleanUp?.()) ?? {};
     if (waitingFor) return this.#hold({ ready: no("CleaningUp", `Waiting for ${waitingFor}`) }, driver.pollMs);
     if (!settled) return this.#hold({ ready: WAITS.searchToSettle }, driver.pollMs);
-    await ctx.objects.release(asInfraKind(kind), this.object, infrastructureFinalizer(kind.kind));
     return done;
   }
 
@@ -142,12 +144,12 @@ export class InstanceReconciler {
   }
 
   async #launch(record: LaunchRecord | undefined, inDoubt: boolean): Promise<Outcome> {
-    const { ctx, kind, driver, state, limits, launch } = this.#parts;
+    const { ctx, kind, driver, state, limits, launch, retrying } = this.#parts;
     if ("obstacle" in launch) {
       return this.#hold(launch.obstacle === "told elsewhere" ? undefined : { ready: launch.obstacle }, RESTING_POLL_MS);
     }
     if (limits.of(driver)?.tryAcquire(keyOf(this.object.metadata), ctx.subscriber.wake) === false) {
-      const showsOldWait = state.failures === 0 && conditionOf(this.object, "Ready");
+      const showsOldWait = !retrying && conditionOf(this.object, "Ready");
       if (showsOldWait)
         await this.#write({ ready: no(InstanceReason.waitingToLaunch, "Waiting for its turn to launch") });
       return done;
@@ -227,14 +229,14 @@ export class InstanceReconciler {
   }
 
   async #ensure(instance: Instance): Promise<string | undefined> {
-    const { ctx, kind, driver, state, owners } = this.#parts;
+    const { ctx, kind, driver, state, context } = this.#parts;
     if (!driver.ensure || (instance.state !== "running" && instance.state !== "stopped")) return undefined;
-    const circumstances = digest([instance, this.object.metadata.generation, owners], 16);
-    if (state.ensured === circumstances) return undefined;
+    const inputs = digest([instance, this.object.metadata.generation, context], 16);
+    if (state.ensured === inputs) return undefined;
     const spec = refusalOf(kind, this.object) ? undefined : validateSpec(kind, this.object).value;
     const { waitingFor, annotations } = (await driver.ensure(instance, spec)) ?? {};
     this.object = await ctx.objects.patch(asInfraKind(kind), this.object, { metadata: { annotations } });
-    if (waitingFor === undefined) state.ensured = circumstances;
+    if (waitingFor === undefined) state.ensured = inputs;
     return waitingFor;
   }
 

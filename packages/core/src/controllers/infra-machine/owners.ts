@@ -1,6 +1,6 @@
 // What one InfraMachine's pass reads from the store, and whether that allows a launch.
 
-import { no, type ConditionUpdate } from "../../api/conditions.ts";
+import { type ConditionUpdate, no } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import type { Hold } from "../../api/hold.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
@@ -9,12 +9,13 @@ import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { beside, hasAnnotation, isDeleting, type KubeObject, ownerOf } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
+import type { ClusterFacts } from "../../reconciler/pause.ts";
+import { readReferenced } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import { readReferenced } from "../../reconciler/references.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
-import { type ClusterFacts, holdOf, readCluster } from "../../sdk/context.ts";
 import type { BootstrapData, MachineFacts } from "../../sdk/machine.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { hasLostManagedBy } from "../infra-cluster/managed-by.ts";
 
 const ownerView = (machine: Machine) => ({
@@ -34,7 +35,21 @@ const ownerView = (machine: Machine) => ({
   } satisfies MachineFacts,
 });
 
-const ownersPause = (name: string): Hold => ({ reason: "Paused", message: `Machine ${name} is paused` });
+export async function readOwner({ objects }: ReconcileContext, object: KubeObject) {
+  const reference = ownerOf(object, Machine);
+  const named = reference && (await objects.view(Machine, beside(object, reference.name), ownerView));
+  return named?.uid === reference?.uid ? named : undefined;
+}
+
+/** For the definition of a controller whose objects belong to a Machine, and so share its cluster and its pause. */
+export const ownedByMachine = {
+  clusterName: async (object: KubeObject, ctx: ReconcileContext) =>
+    (await readOwner(ctx, object))?.clusterName ?? clusterNameOf(recovered(object)),
+  async pausedBy(object: KubeObject, ctx: ReconcileContext): Promise<Hold | undefined> {
+    const owner = await readOwner(ctx, object);
+    return owner?.paused ? { reason: "Paused", message: `Machine ${owner.facts.name} is paused` } : undefined;
+  },
+};
 
 /** As it was before any write stripped it, since machines are launched and kept by what it says. */
 async function readInfraCluster(ctx: ReconcileContext, cluster: ClusterFacts): Promise<ContractObject | undefined> {
@@ -44,21 +59,21 @@ async function readInfraCluster(ctx: ReconcileContext, cluster: ClusterFacts): P
   return { ...stored, metadata: { ...stored.metadata, annotations } };
 }
 
-export async function readOwners(ctx: ReconcileContext, object: ContractObject) {
-  const reference = ownerOf(object, Machine);
-  const named = reference && (await ctx.objects.view(Machine, beside(object, reference.name), ownerView));
-  const owner = named?.uid === reference?.uid ? named : undefined;
-  const cluster = await readCluster(ctx.objects, object, owner?.clusterName ?? clusterNameOf(recovered(object)));
-  const infraCluster = cluster && (await readInfraCluster(ctx, cluster));
-  const pause = holdOf(object, cluster) ?? (owner?.paused ? ownersPause(owner.facts.name) : undefined);
-  return { owner, cluster, infraCluster, pause };
+export async function readOwners(
+  ctx: ControllerContext<ContractObject>,
+  registry: KindRegistry,
+  object: ContractObject,
+) {
+  const { cluster } = ctx;
+  const infraCluster = registry.providerView(cluster && (await readInfraCluster(ctx, cluster)));
+  return { owner: await readOwner(ctx, object), cluster, infraCluster };
 }
 
 export type Owners = Awaited<ReturnType<typeof readOwners>>;
 
 /** Why nothing may be launched now. "told elsewhere" is a wait that the Machine or Cluster itself explains. */
 export function obstacleToLaunch(
-  registry: Registry,
+  registry: KindRegistry,
   object: KubeObject,
   { owner, cluster, infraCluster }: Owners,
 ): ConditionUpdate | "told elsewhere" | undefined {

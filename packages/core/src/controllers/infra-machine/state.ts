@@ -17,7 +17,6 @@ export interface Observation {
 
 /** What is kept between passes over one machine. It only saves calls and time: a restart may lose all of it. */
 export interface InstanceState {
-  uid: string;
   /** Until it is written with the first record. */
   identity: string;
   /** The last record that this process wrote. An ordinary launch has no copy in the status until it is over. */
@@ -31,9 +30,6 @@ export interface InstanceState {
   ensured?: string;
   /** When a `prepare` last got no clear answer. A restart has to assume that it was just now. */
   preparedInDoubtAt?: number;
-  failures: number;
-  /** No call before this time, unless what the user declared has changed. */
-  retry?: { at: number; declared: string };
 }
 
 /** One turnstile for each account. */

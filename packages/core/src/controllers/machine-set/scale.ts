@@ -20,8 +20,8 @@ import {
 } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";
-import { propagateNew, type PropagatedMetadata } from "../shared/propagation.ts";
-import { inPlaceFields, versionOf } from "../shared/template.ts";
+import { propagateNew } from "../shared/propagation.ts";
+import { type InPlace, inPlaceFields, versionOf } from "../shared/template.ts";
 
 export const hasDeleteAnnotation = (machine: Machine) => hasAnnotation(machine, Annotation.deleteMachine);
 
@@ -109,9 +109,9 @@ export function placements(
   });
 }
 
-export const machineMetadata = (set: MachineSet): PropagatedMetadata => ({
-  labels: machineLabels(set),
-  annotations: set.spec.template.metadata?.annotations,
+export const inPlaceOf = (set: MachineSet): InPlace => ({
+  metadata: { labels: machineLabels(set), annotations: set.spec.template.metadata?.annotations },
+  spec: set.spec.template.spec,
 });
 
 /** The annotations from which a Machine's controller knows how to make its parts. */
@@ -129,7 +129,7 @@ export function newMachine(set: MachineSet, suffix: string, failureDomain?: stri
   const { configRef, dataSecretName } = template.bootstrap;
   const name = machineName(set, suffix);
   const cloneOf = ({ apiGroup, kind }: TypedReference) => ({ apiGroup, kind: kindOfClone(kind), name });
-  const { labels, annotations } = propagateNew(machineMetadata(set));
+  const { labels, annotations } = propagateNew(inPlaceOf(set).metadata);
 
   const spec: MachineSpec = {
     ...inPlaceFields(template),

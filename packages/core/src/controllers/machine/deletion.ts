@@ -1,6 +1,6 @@
-// A Machine's way out, in upstream's order: hooks, drain, volumes, hooks, instance, bootstrap config, Node.
+// Deletes a Machine in upstream's order: hooks, drain, volumes, hooks, instance, bootstrap config, Node.
 
-import { conditionOf, type ConditionUpdate, yes } from "../../api/conditions.ts";
+import { conditionOf } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { MachineDrainRule } from "../../api/kinds/machine-drain-rule.ts";
@@ -8,9 +8,9 @@ import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { beside, hasAnnotation, timestamp } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
 import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
-import type { ReconcileContext } from "../../runtime/controller.ts";
-import type { ClusterFacts } from "../../sdk/context.ts";
+import { waiting, type WaitingResult } from "../../reconciler/waiting.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { deletionMessageOf, removePart } from "../shared/parts.ts";
 import { keysOf } from "../shared/propagation.ts";
@@ -22,24 +22,16 @@ import type { MachineParts } from "./parts.ts";
 export type DeletionTimes = NonNullable<NonNullable<Machine["status"]>["deletion"]>;
 
 export interface Deletion {
-  ctx: ReconcileContext;
+  /** `nodeDeletionSince` is when the deletion of the Node was first tried. */
+  ctx: ControllerContext<Machine, { nodeDeletionSince?: number }>;
   machine: Machine;
-  cluster: ClusterFacts | undefined;
   parts: MachineParts;
   link: Exclude<NodeLink, { state: "connecting" }>;
   /** When each timed step began. The steps fill it in, and the caller stores it. */
   times: DeletionTimes;
-  /** When the deletion of the Node was first tried. */
-  nodeDeletionSince(): number;
 }
 
-export interface Blocker {
-  condition: ConditionUpdate;
-  /** Absent where a watch will tell. */
-  retryMs?: number;
-}
-
-type Step = (deletion: Deletion) => Promise<Blocker | undefined> | Blocker | undefined;
+type Step = (deletion: Deletion) => Promise<WaitingResult | undefined> | WaitingResult | undefined;
 
 const RETRY_MS = 3_000;
 const NODE_DELETION_SECONDS = 10;
@@ -50,18 +42,18 @@ const hooks =
   ({ machine }) => {
     const names = keysOf(machine.metadata.annotations).filter((key) => key.startsWith(prefix));
     return names.length > 0
-      ? { condition: yes(reason, `Waiting for its owner to remove the hook ${names.join(", ")}`) }
+      ? waiting(reason, `Waiting for its owner to remove the hook ${names.join(", ")}`)
       : undefined;
   };
 
-async function rulesOf({ ctx, machine, cluster }: Deletion): Promise<MachineDrainRule[]> {
+async function rulesOf({ ctx, machine }: Deletion): Promise<MachineDrainRule[]> {
   if (!(await ctx.types.resolve(MachineDrainRule))) return [];
   const rules = await ctx.objects.select(MachineDrainRule, inNamespace, beside(machine, EVERYTHING));
   // A misspelt selector would match every Pod, and no mistake in a rule may block a deletion.
   const refusal = rules.map((rule) => refusalOf(MachineDrainRule, rule)).find(Boolean);
   if (refusal) await ctx.event({ type: "Warning", reason: "DrainRuleIgnored", message: refusal });
   const valid = rules.filter((rule) => !refusalOf(MachineDrainRule, rule));
-  return rulesFor(valid, machine.metadata.labels, cluster?.labels);
+  return rulesFor(valid, machine.metadata.labels, ctx.cluster?.labels);
 }
 
 interface NodeStep {
@@ -76,7 +68,8 @@ interface NodeStep {
 const onNode =
   (step: NodeStep): Step =>
   async (deletion) => {
-    const { ctx, machine, cluster, link, times } = deletion;
+    const { ctx, machine, link, times } = deletion;
+    const { cluster } = ctx;
     const hasNode = link.state === "linked" || (link.state === "unreachable" && machine.status?.nodeRef);
     // When the whole cluster goes, there is nowhere for Pods to go.
     if (!hasNode || !cluster || cluster.deleting || hasAnnotation(machine, step.skippedBy)) return undefined;
@@ -95,20 +88,18 @@ const onNode =
             return messageOf(error);
           })
         : `${link.condition.message}. To go on without it, set spec.deletion.${step.timeout} or the annotation ${step.skippedBy}`;
-    return waitingFor ? { condition: yes(step.reason, waitingFor), retryMs: Math.min(RETRY_MS, leftMs) } : undefined;
+    return waitingFor ? waiting(step.reason, waitingFor, Math.min(RETRY_MS, leftMs)) : undefined;
   };
 
 const part =
   (name: keyof MachineParts, reason: string): Step =>
   async ({ ctx, machine, parts }) => {
     const held = parts[name];
-    return held && !(await removePart(ctx, machine, held))
-      ? { condition: yes(reason, deletionMessageOf(held)) }
-      : undefined;
+    return held && !(await removePart(ctx, machine, held)) ? waiting(reason, deletionMessageOf(held)) : undefined;
   };
 
-const node: Step = async (deletion) => {
-  const { ctx, machine, cluster, link } = deletion;
+const node: Step = async ({ ctx, machine, link }) => {
+  const { cluster, state, clock } = ctx;
   if (link.state === "absent") return undefined;
   const failure =
     link.state === "linked"
@@ -120,8 +111,8 @@ const node: Step = async (deletion) => {
   if (!failure || !cluster || cluster.deleting) return undefined;
 
   const seconds = machine.spec.deletion?.nodeDeletionTimeoutSeconds ?? NODE_DELETION_SECONDS;
-  const leftMs = deletion.nodeDeletionSince() + (seconds || Infinity) * 1_000 - ctx.clock.now();
-  if (leftMs > 0) return { condition: yes("DeletingNode", failure), retryMs: Math.min(RETRY_MS, leftMs) };
+  const leftMs = (state.nodeDeletionSince ??= clock.now()) + (seconds || Infinity) * 1_000 - clock.now();
+  if (leftMs > 0) return waiting("DeletingNode", failure, Math.min(RETRY_MS, leftMs));
   await ctx.event({ type: "Warning", reason: "NodeLeftBehind", message: `Gave up deleting the Node: ${failure}` });
   return undefined;
 };
@@ -154,7 +145,7 @@ const TERMINATION_REASONS = [
 const TERMINATION: Step[] = [part("infra", TERMINATION_REASONS[0]), part("bootstrap", TERMINATION_REASONS[1]), node];
 
 /** Goes as far as it can. Undefined once nothing is left to hold the Machine. */
-export async function advanceDeletion(deletion: Deletion): Promise<Blocker | undefined> {
+export async function advanceDeletion(deletion: Deletion): Promise<WaitingResult | undefined> {
   const reason = conditionOf(deletion.machine, "Deleting")?.reason;
   const terminating = TERMINATION_REASONS.some((late) => late === reason);
   for (const step of terminating ? TERMINATION : [...BEFORE_TERMINATION, ...TERMINATION]) {

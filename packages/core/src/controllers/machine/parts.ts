@@ -5,10 +5,10 @@ import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, controlledBy, isDeleting } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
-import { readReferenced } from "../../reconciler/references.ts";
+import { readReferenced } from "../../reconciler/read.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { claimPart, cloneOf, type Part, readPart } from "../shared/parts.ts";
-import { propagateNew, inherited, propagate } from "../shared/propagation.ts";
+import { inherited, propagate, propagateNew } from "../shared/propagation.ts";
 import { awaitsRestoredParts } from "../shared/restore.ts";
 
 export interface MachineParts {

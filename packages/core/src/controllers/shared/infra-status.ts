@@ -1,13 +1,13 @@
-import { acceptance, conditionOf, type Stamp, type ConditionUpdate, withConditions } from "../../api/conditions.ts";
+import { acceptance, conditionOf, type ConditionUpdate, type Stamp, withConditions } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import type { Hold } from "../../api/hold.ts";
 import { applyMergePatch, type Fields } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
-import { Annotation, Finalizer, infrastructureFinalizer, Label } from "../../api/names.ts";
+import { Annotation, infrastructureFinalizer, Label } from "../../api/names.ts";
 import type { ResourceType } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { identityOf } from "../../reconciler/identity.ts";
-import { recovered, recoveryCopyOf, withRecoveryCopy } from "../../reconciler/recovery.ts";
+import { type Essentials, recovered, recoveryCopyOf, withRecoveryCopy } from "../../reconciler/recovery.ts";
 import { pausedCondition } from "../../reconciler/status.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 
@@ -15,6 +15,7 @@ export type InfraKind = Omit<Kind, keyof ResourceType> &
   ResourceType<ContractObject> & {
     /** Fields of the spec that say what was provisioned, besides the immutable ones. */
     recordedFields?: readonly string[];
+    essentials?: Essentials;
   };
 
 /** The engine reads a provider's objects through the field contract alone. */
@@ -38,14 +39,14 @@ const stampFor = ({ clock }: ReconcileContext, kind: InfraKind, { metadata }: Co
 function withCopy(ctx: ReconcileContext, kind: InfraKind, stored: ContractObject, status: ContractObject["status"]) {
   if (!identityOf(stored)) return status;
   const object = recovered(stored);
-  const { immutable = [], recordedFields = [] } = kind;
+  const { immutable = [], recordedFields = [], essentials: more } = kind;
   // Until it is provisioned, an ID may be a mistake that its author wants to take out.
   const copied = recoveryCopyOf(stored)?.fields ?? {};
   const binding = recordedFields.filter((field) => field in copied || isProvisioned({ ...object, status }));
   const essentials = {
     annotations: [Annotation.identity, Annotation.launch],
-    labels: [Label.clusterName, Label.hostedCluster],
-    finalizers: [infrastructureFinalizer(kind.kind), Finalizer.hosted],
+    labels: [Label.clusterName, ...(more?.labels ?? [])],
+    finalizers: [infrastructureFinalizer(kind.kind), ...(more?.finalizers ?? [])],
     fields: [...immutable, ...binding],
   };
   const conditions = withRecoveryCopy(status?.conditions, object, essentials, stampFor(ctx, kind, object));

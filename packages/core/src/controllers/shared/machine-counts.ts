@@ -1,9 +1,20 @@
 // Sums up a group of Machines, for MachineSets, MachineDeployments and Clusters alike.
 
-import { conditionOf, flag, isFalse, isTrue, no, unknown, type ConditionUpdate, yes } from "../../api/conditions.ts";
+import {
+  acceptance,
+  conditionOf,
+  type ConditionUpdate,
+  flag,
+  isFalse,
+  isTrue,
+  no,
+  unknown,
+  yes,
+} from "../../api/conditions.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { byName, isDeleting } from "../../api/object.ts";
+import { byName, isDeleting, type KubeObject } from "../../api/object.ts";
 import { count, someOf } from "../../api/words.ts";
+import { NOT_PAUSED } from "../../reconciler/status.ts";
 
 export const isAvailable = (machine: Machine) => isTrue(machine, "Available") && !isDeleting(machine);
 
@@ -53,3 +64,17 @@ export function scaling(machines: readonly Machine[], desired: number, obstacle?
 
 export const awaitedMachines = (machines: readonly Machine[]) =>
   machines.length > 0 ? `Waiting for ${count(machines.length, "Machine")} to go: ${explain(machines, "Deleting")}` : "";
+
+/** The conditions that every owner of Machines has. */
+export const ownerConditions = (
+  owner: KubeObject,
+  machines: readonly Machine[],
+  refusal: string | undefined,
+  deleting: string | undefined = awaitedMachines(machines),
+) => ({
+  MachinesReady: allMachines(machines, "Ready"),
+  MachinesUpToDate: allMachines(machines, "UpToDate"),
+  SpecAccepted: acceptance(refusal),
+  Paused: NOT_PAUSED,
+  Deleting: flag("Deleting", isDeleting(owner), deleting),
+});

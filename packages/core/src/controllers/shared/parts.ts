@@ -1,6 +1,6 @@
 // A part is an object that another names in its spec and is responsible for: an InfraMachine, a control plane.
 
-import { conditionOf, no, type ConditionUpdate, updateFrom, yes } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, no, updateFrom, yes } from "../../api/conditions.ts";
 import type { ContractObject, TemplateObject } from "../../api/contract.ts";
 import type { Fields } from "../../api/json.ts";
 import { Annotation, Label } from "../../api/names.ts";
@@ -10,15 +10,15 @@ import {
   controllerOf,
   type Draft,
   type DraftMeta,
-  qualifiedKind,
-  typeOf,
   isDeleting,
   type KubeObject,
+  qualifiedKind,
   type ResourceType,
+  typeOf,
 } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
+import { typeOfReferenced } from "../../reconciler/read.ts";
 import { recover } from "../../reconciler/recovery.ts";
-import { typeOfReferenced } from "../../reconciler/references.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 
 export interface Part {
@@ -102,7 +102,9 @@ export async function claimPart(
 export async function removePart(ctx: ReconcileContext, owner: KubeObject, part: Part | undefined): Promise<boolean> {
   if (!part?.type) return true;
   const { type, ref } = part;
-  const { object } = part.missing ? partOf(owner, part, await ctx.objects.fetch(type, beside(owner, ref.name))) : part;
+  const { object } = part.missing
+    ? partOf(owner, part, await ctx.objects.getConfirmed(type, beside(owner, ref.name)))
+    : part;
   // Without its finalizer it would go at once, and leave its resources behind.
   if (object) await ctx.objects.delete(type, await recover(ctx.objects, type, object));
   return !object;

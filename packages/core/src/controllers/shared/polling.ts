@@ -4,10 +4,7 @@ import type { ProviderError } from "../../sdk/errors.ts";
 /** At rest, a look this often notices a vanished instance. */
 export const RESTING_POLL_MS = 60_000;
 
-/**
- * The next beat of an account's pulse. Its machines all look on the same beat, so that their questions
- * become one batch, while different accounts beat at different times.
- */
+/** Returns the next poll time. All machines of an account poll together, so that their API calls can be batched. */
 export function nextPollAt(now: number, periodMs: number, account: string): number {
   const phase = Number.parseInt(digest(account, 8), 16) % periodMs;
   return now + periodMs - ((now + phase) % periodMs);

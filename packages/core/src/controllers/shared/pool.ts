@@ -1,135 +1,94 @@
 // What the MachineSet and MachineDeployment controllers do alike.
 
 import { randomInt } from "node:crypto";
-import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
-import { MachineSet } from "../../api/kinds/machine-set.ts";
+import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
-import { Finalizer, Label, nameAsLabel } from "../../api/names.ts";
-import {
-  beside,
-  controllerOf,
-  hasFinalizer,
-  isDeleting,
-  type KubeObject,
-  labelOf,
-  type OwnerReference,
-  type ResourceType,
-} from "../../api/object.ts";
+import { Label, nameAsLabel } from "../../api/names.ts";
+import { beside, controllerOf, isDeleting, type KubeObject, type ResourceType } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { matchesSelector } from "../../api/selector.ts";
-import { stillThere } from "../../reconciler/catch-up.ts";
-import { byOwner } from "../../reconciler/indexes.ts";
-import { typeOfReferenced } from "../../reconciler/references.ts";
-import { type Client, withFinalizer } from "../../runtime/client.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
+import { withOwner } from "../../reconciler/ownership.ts";
+import type { ClusterFacts } from "../../reconciler/pause.ts";
+import { typeOfReferenced } from "../../reconciler/read.ts";
+import { waiting } from "../../reconciler/waiting.ts";
+import type { Client } from "../../runtime/client.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/indexer.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import type { ClusterFacts } from "../../sdk/context.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { adoptedBy, isOrphanOf } from "./adoption.ts";
 import { claimedAs } from "./restore.ts";
 
 type PoolObject = MachineSet | MachineDeployment;
 
-/** For a patch: the object's owners with one more, which replaces an earlier object of its name. */
-export function withOwner(object: KubeObject, owner: OwnerReference): OwnerReference[] | undefined {
-  const { ownerReferences = [] } = object.metadata;
-  if (ownerReferences.some(({ uid }) => uid === owner.uid)) return undefined;
-  return [...ownerReferences.filter(({ kind, name }) => kind !== owner.kind || name !== owner.name), owner];
-}
-
 /** The metadata patch that makes an object a part of its cluster. */
-export const joining = (object: KubeObject, cluster: ClusterFacts, finalizer?: string) => ({
-  finalizers: finalizer && withFinalizer(object, finalizer),
-  labels: { [Label.clusterName]: cluster.name },
-  ownerReferences: controllerOf(object) ? undefined : withOwner(object, cluster.asOwner),
-});
+export const joining = (object: KubeObject, cluster: ClusterFacts | undefined) =>
+  cluster && {
+    labels: { [Label.clusterName]: cluster.name },
+    ownerReferences: controllerOf(object) ? undefined : withOwner(object, cluster.asOwner),
+  };
 
-/** `/scale` cannot be read without `spec.replicas`, so that one default is written. */
-export const claimPool = <T extends PoolObject>(
-  ctx: ReconcileContext,
-  type: ResourceType<T>,
-  pool: T,
-  cluster: ClusterFacts | undefined,
-  finalizer: string,
-) =>
-  ctx.objects.patch(type, pool, {
-    metadata: cluster && { ...joining(pool, cluster, finalizer), annotations: claimedAs(pool) },
+/** What the definitions of both controllers have in common. */
+export const poolDefinition = {
+  pause: "report",
+  restMs: 100,
+  throttleStatus: true,
+  addFinalizer: (_: PoolObject, { cluster }: Pick<ControllerContext, "cluster">) => cluster !== undefined,
+  claim: (pool: PoolObject, { cluster }: Pick<ControllerContext, "cluster">) => ({
+    metadata: { ...joining(pool, cluster), annotations: claimedAs(pool) },
+    // `/scale` cannot be read without `spec.replicas`, so that one default is written.
     spec: { replicas: desiredReplicas(pool) },
-  });
+  }),
+} as const;
 
-export const clusterObstacle = (pool: PoolObject, cluster: ClusterFacts | undefined) =>
-  `Cluster ${pool.spec.clusterName} ${cluster ? "is being deleted" : "does not exist"}`;
+export const waitingForCluster = (pool: PoolObject, cluster: ClusterFacts | undefined) =>
+  waiting("Blocked", `Cluster ${pool.spec.clusterName} ${cluster ? "is being deleted" : "does not exist"}`);
 
-export async function controlled<T extends KubeObject>(objects: Client, type: ResourceType<T>, owner: KubeObject) {
-  const owned = await objects.select(type, byOwner, beside(owner, owner.metadata.uid));
-  return owned.filter((object) => controllerOf(object)?.uid === owner.metadata.uid);
-}
+/** A MachineSet's template has its labels too, and keeps them when a write strips the metadata. */
+const labelsOf = ({ metadata, spec }: Machine | MachineSet) =>
+  "template" in spec ? { ...spec.template.metadata?.labels, ...metadata.labels } : metadata.labels;
 
-export const stillControlled = <T extends KubeObject>(
-  ctx: ReconcileContext,
-  type: ResourceType<T>,
-  owner: KubeObject,
-) => stillThere(ctx, type, owner, () => controlled(ctx.objects, type, owner));
-
-const byPoolLabel: Index<KubeObject> = (object) => [
-  labelOf(object, object.kind === "Machine" ? Label.setName : Label.deploymentName),
+const byPoolLabel: Index<Machine | MachineSet> = (object) => [
+  labelsOf(object)?.[object.kind === Machine.kind ? Label.setName : Label.deploymentName],
 ];
 
 /**
- * Takes back what lost its owner, as in a restore. Only what is labelled with the pool's own name qualifies:
- * a loose selector must never hand someone's hand-written Machine to a pool that may delete it.
+ * What has lost its owner, as in a restore. Only what is labelled with the pool's own name qualifies: a loose selector
+ * must never hand someone's hand-written Machine to a pool that may delete it.
  */
-export async function adoptOrphans<T extends Machine | MachineSet>(
-  ctx: ReconcileContext,
+export async function orphansOf<T extends Machine | MachineSet>(
+  objects: Client,
   type: ResourceType<T>,
   pool: PoolObject,
 ) {
-  const labelled = await ctx.objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
-  const ours = labelled.filter(
+  const labelled = await objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
+  return labelled.filter(
     (orphan) =>
       isOrphanOf(pool, orphan) &&
       !isDeleting(orphan) &&
       orphan.spec.clusterName === pool.spec.clusterName &&
-      matchesSelector(selectorOf(pool), orphan.metadata.labels),
+      matchesSelector(selectorOf(pool), labelsOf(orphan)),
   );
-  if (ours.length === 0) return;
-  // They may be orphans because the pool has just been deleted, and the cache has not heard of it yet.
-  const poolType: ResourceType = pool.kind === MachineSet.kind ? MachineSet : MachineDeployment;
-  const live = await ctx.objects.fetch(poolType, pool.metadata);
-  if (live?.metadata.uid !== pool.metadata.uid || isDeleting(live)) return;
-  await inParallel(ours, (orphan) => ctx.objects.patch(type, orphan, { metadata: adoptedBy(pool, orphan) }));
 }
 
-/** Deletes what a deleted object owns, unless the user asked to keep that (`--cascade=orphan`). */
-export async function deleteDependants<T extends KubeObject>(
-  ctx: ReconcileContext,
-  owner: KubeObject,
+export async function adoptOrphans<T extends Machine | MachineSet>(
+  ctx: Pick<ControllerContext, "objects" | "assertCurrent">,
   type: ResourceType<T>,
-  dependants: readonly T[],
+  pool: PoolObject,
 ) {
-  if (hasFinalizer(owner, Finalizer.orphan)) return;
-  await inParallel(dependants, (object) => deleteInOrder(ctx.objects, type, object));
-}
-
-const FINALIZERS: Partial<Record<string, string>> = {
-  [Machine.kind]: Finalizer.machine,
-  [MachineSet.kind]: Finalizer.machineSet,
-  [MachineDeployment.kind]: Finalizer.machineDeployment,
-};
-
-/** An object that its controller has not seen yet, or that was stripped of its finalizer, would go at once. */
-export async function deleteInOrder<T extends KubeObject>(objects: Client, type: ResourceType<T>, object: T) {
-  const finalizer = FINALIZERS[type.kind];
-  const finalizers = finalizer && withFinalizer(object, finalizer);
-  await objects.delete(type, finalizers ? await objects.patch(type, object, { metadata: { finalizers } }) : object);
+  const orphans = await orphansOf(ctx.objects, type, pool);
+  // They may be orphans because the pool has just been deleted.
+  if (orphans.length > 0) await ctx.assertCurrent();
+  await inParallel(orphans, (orphan) => ctx.objects.patch(type, orphan, { metadata: adoptedBy(pool, orphan) }));
 }
 
 /** Makes the Cluster an owner of a template, so that it moves and goes with it. Returns why it cannot be used. */
 export async function claimTemplate(
   ctx: ReconcileContext,
-  registry: Registry,
+  registry: KindRegistry,
   cluster: ClusterFacts,
   user: KubeObject,
   ref: TypedReference,

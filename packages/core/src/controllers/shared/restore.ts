@@ -14,7 +14,7 @@ import {
   type KubeObject,
   type ResourceType,
 } from "../../api/object.ts";
-import type { ReconcileContext } from "../../runtime/controller.ts";
+import { type Reader, requeueAfter } from "../../reconciler/read.ts";
 
 const RESTORED = "restored";
 
@@ -45,7 +45,7 @@ export function isRestored(owner: Owner): boolean {
   return mark.startsWith(markFor(owner, "")) && mark !== markFor(owner, owner.metadata.uid);
 }
 
-/** For the patch that adds the owner's finalizer, which must come before its first child and its first status. */
+/** For the owner's `claim`, since it must be written before the first child and the first status. */
 export const claimedAs = (owner: Owner) => ({
   [Annotation.claimedAs]: markFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
 });
@@ -57,47 +57,40 @@ export interface Arrivals {
   missing: string | undefined;
 }
 
-/** The waits of one controller's restored owners. They count by this manager's clock, so a restart begins them again. */
-export class RestoreWaits {
-  readonly #waits = new Map<string, { progress: string; until: number }>();
+/** For `ctx.state`. It counts by this manager's clock, so a restart begins the wait again. */
+export interface RestoreWait {
+  restore?: { count: number; until: number };
+}
 
-  /** Returns why the owner may create no child yet. Otherwise it ends the wait for good. */
-  async check<T extends Owner>(
-    { objects, clock, subscriber }: ReconcileContext,
-    type: ResourceType<T>,
-    owner: T,
-    { count, missing }: Arrivals,
-  ): Promise<{ owner: T; waitingFor?: string }> {
-    if (!isRestored(owner)) return { owner };
-    const key = keyOf(owner.metadata);
-    const progress = `${owner.metadata.uid}/${count}`;
-    if (this.#waits.get(key)?.progress !== progress)
-      this.#waits.set(key, { progress, until: clock.now() + RESTORE_PATIENCE_MS });
-    const leftMs = this.#waits.get(key)!.until - clock.now();
-    if (missing !== undefined && leftMs > 0) {
-      subscriber.onClear(clock.after(leftMs, subscriber.wake));
-      const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_PATIENCE_MS)}`;
-      return { owner, waitingFor: `${owner.kind} ${owner.metadata.name} was restored, and ${missing}. ${limit}` };
-    }
-    const annotations = { [Annotation.claimedAs]: markFor(owner, owner.metadata.uid) };
-    const settled = await objects.patch(type, owner, { metadata: { annotations } });
-    this.forget(key);
-    return { owner: settled };
+/** Returns why a restored owner may create no child yet. Otherwise it ends the wait for good. */
+export async function awaitChildren<T extends Owner>(
+  ctx: Reader & { state: RestoreWait },
+  type: ResourceType<T>,
+  owner: T,
+  { count, missing }: Arrivals,
+): Promise<{ owner: T; waitingFor?: string }> {
+  if (!isRestored(owner)) return { owner };
+  const { objects, clock, state } = ctx;
+  if (state.restore?.count !== count) state.restore = { count, until: clock.now() + RESTORE_PATIENCE_MS };
+  const leftMs = state.restore.until - clock.now();
+  if (missing !== undefined && leftMs > 0) {
+    requeueAfter(ctx, leftMs);
+    const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_PATIENCE_MS)}`;
+    return { owner, waitingFor: `${owner.kind} ${owner.metadata.name} was restored, and ${missing}. ${limit}` };
   }
-
-  forget(key: string): void {
-    this.#waits.delete(key);
-  }
+  const annotations = { [Annotation.claimedAs]: markFor(owner, owner.metadata.uid) };
+  return { owner: await objects.patch(type, owner, { metadata: { annotations } }) };
 }
 
 /**
  * Whether an object that came without its owner is so new that a restore may still bring what belongs to it, such as
  * the InfraMachine that alone knows a Machine's instance. The store's clock gave its age, and ours may be ahead.
  */
-export function awaitsRestoredParts({ clock, subscriber }: ReconcileContext, object: KubeObject): boolean {
+export function awaitsRestoredParts(ctx: Reader, object: KubeObject): boolean {
   if (controllerOf(object) && !hasAnnotation(object, Annotation.adopted)) return false;
-  const leftMs = Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - clock.now();
-  if (leftMs > 0) subscriber.onClear(clock.after(leftMs, subscriber.wake));
+  const leftMs =
+    Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - ctx.clock.now();
+  if (leftMs > 0) requeueAfter(ctx, leftMs);
   return leftMs > 0;
 }
 

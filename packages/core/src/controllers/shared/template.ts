@@ -1,12 +1,14 @@
 // Which changes to a template replace Machines, and which reach them in place.
 
 import { type Difference, differences } from "../../api/differences.ts";
-import { mergePatchBetween, nonEmpty } from "../../api/json.ts";
+import { applyMergePatch, mergePatchBetween, nonEmpty } from "../../api/json.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
-import type { MachineSpec } from "../../api/kinds/machine.ts";
+import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, createdAt } from "../../api/object.ts";
+import { groupChanges, type MachineChange } from "../../sdk/forecast.ts";
+import { picking, propagate, type PropagatedMetadata } from "./propagation.ts";
 
 export const versionOf = ({ version }: MachineSpec) => version?.replace(/^v?/, "v");
 
@@ -49,6 +51,28 @@ export const inPlaceFields = ({ minReadySeconds, readinessGates, taints, deletio
   deletion: nonEmpty(deletion),
 });
 
-/** The patch to a Machine's spec that brings it up to date without replacing it. */
-export const inPlacePatch = (actual: MachineSpec, wanted: MachineSpec) =>
-  mergePatchBetween(inPlaceFields(actual), inPlaceFields(wanted));
+/** What an owner keeps up to date on its Machines without replacing them. */
+export interface InPlace {
+  metadata: PropagatedMetadata;
+  spec: MachineSpec;
+}
+
+export const inPlacePatch = (machine: Machine, { metadata, spec }: InPlace) => ({
+  metadata: propagate(machine, metadata),
+  spec: mergePatchBetween(inPlaceFields(machine.spec), inPlaceFields(spec)),
+});
+
+/** What `inPlacePatch` will change, in the fields of the owner's template. */
+export function updatesOf(machines: readonly Machine[], wanted: InPlace, template: string): MachineChange[] {
+  const visible = ({ metadata: { labels, annotations }, spec }: Machine) => ({
+    metadata: { labels, annotations: picking(annotations, (key) => key !== Annotation.propagated) },
+    spec: inPlaceFields(spec),
+  });
+  const causesOf = (machine: Machine) =>
+    differences(
+      visible(machine),
+      visible(applyMergePatch(machine, inPlacePatch(machine, wanted)) as Machine),
+      template,
+    );
+  return groupChanges(machines.map((one) => ({ action: "update", name: one.metadata.name, causes: causesOf(one) })));
+}

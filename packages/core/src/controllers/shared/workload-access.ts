@@ -6,10 +6,9 @@ import type { Cluster } from "../../api/kinds/cluster.ts";
 import { kubeconfigSecretName } from "../../api/names.ts";
 import { beside, typeOf } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
-import { standInFor } from "../../modules/hosted/provider-view.ts";
-import { type Reader, readReferenced } from "../../reconciler/references.ts";
+import { type Reader, readReferenced } from "../../reconciler/read.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { openTenantStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 
@@ -19,11 +18,10 @@ export type Access = { fingerprint: string; open: () => Promise<Store> } | { mis
 export async function accessTo(
   cluster: Cluster,
   ctx: Reader,
-  registry: Registry,
+  registry: KindRegistry,
   host: ProviderEnvironment,
 ): Promise<Access> {
-  const infra = standInFor(
-    registry,
+  const infra = registry.providerView(
     await readReferenced<ContractObject>(ctx, cluster, cluster.spec.infrastructureRef),
   );
   const actuator = infra && registry.providerOf(typeOf(infra))?.cluster;

@@ -2,19 +2,18 @@ import { messageOf } from "../../api/errors.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { keyOf, type ObjectRef } from "../../api/object.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
 import { Cache } from "../../runtime/cache.ts";
 import { Client } from "../../runtime/client.ts";
 import { withTimeout } from "../../runtime/clock.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { Topics } from "../../runtime/topics.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
-import type { Registry } from "../../sdk/registry.ts";
-import type { Connected, Workload } from "../../sdk/workload.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
+import type { Workload } from "../../sdk/workload.ts";
 import type { Store } from "../../store/store.ts";
 import { accessTo } from "./workload-access.ts";
-
-export type { Connected, Workload };
 
 interface Link {
   fingerprint?: string;
@@ -34,15 +33,24 @@ const RETRY_MS = 2_000;
 const FAILURES_TOLERATED = 2;
 
 /** Keeps a connection to each workload cluster, and with it a watch on its Nodes. */
-export class Workloads implements Controller<Cluster> {
-  readonly name = "workload-connection";
-  readonly type = Cluster;
-  readonly #registry: Registry;
+export class Workloads {
+  readonly controller = defineController({
+    name: "workload-connection",
+    for: Cluster,
+    pause: "ignore",
+    clusterName: () => undefined,
+    reconcile: (cluster, ctx) => this.#connect(cluster, ctx),
+    // Its Machines need their Nodes until they are gone.
+    finalize: (cluster, ctx) => this.#connect(cluster, ctx),
+    onGone: ({ metadata }) => this.#disconnect(keyOf(metadata)),
+    close: () => [...this.#links.keys()].forEach((key) => this.#disconnect(key)),
+  });
+  readonly #registry: KindRegistry;
   readonly #host: ProviderEnvironment;
   readonly #links = new Map<string, Link>();
   readonly #changes = new Topics<never>();
 
-  constructor(registry: Registry, host: ProviderEnvironment) {
+  constructor(registry: KindRegistry, host: ProviderEnvironment) {
     this.#registry = registry;
     this.#host = host;
   }
@@ -56,7 +64,7 @@ export class Workloads implements Controller<Cluster> {
     return reason === undefined ? { state: "connecting" } : { state: "disconnected", reason };
   }
 
-  async reconcile(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
+  async #connect(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
     const key = keyOf(cluster.metadata);
     const access = await accessTo(cluster, ctx, this.#registry, this.#host).catch((error: unknown) => {
       if (!this.#links.has(key)) this.#replace(key, { reason: messageOf(error) });
@@ -77,16 +85,12 @@ export class Workloads implements Controller<Cluster> {
     return wait(link.probeAt - ctx.clock.now());
   }
 
-  forget(key: string): void {
+  #disconnect(key: string): void {
     const link = this.#links.get(key);
     this.#links.delete(key);
     link?.cache?.stop();
     link?.store?.close().catch(() => {});
     this.#announce(key);
-  }
-
-  close(): void {
-    for (const key of this.#links.keys()) this.forget(key);
   }
 
   async #probe(link: Link, open: () => Promise<Store>, { clock, log, signal }: ReconcileContext): Promise<void> {
@@ -105,7 +109,7 @@ export class Workloads implements Controller<Cluster> {
   }
 
   #replace(key: string, fields: Partial<Link>): Link {
-    this.forget(key);
+    this.#disconnect(key);
     const link = { ...fields, failures: 0, probeAt: 0 };
     this.#links.set(key, link);
     return link;

@@ -3,7 +3,7 @@
 import { crdWith, type WebhookAddress } from "../../api/crd.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import type { Manifest } from "../../api/object.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../../sdk/upstream.ts";
 
 const CLUSTERCTL = Label.clusterctl;
@@ -29,7 +29,7 @@ function bareCrd(group: string, version: string, kind: string, description: stri
 
 const INVENTORY = { [`${CLUSTERCTL}/core`]: "inventory" };
 
-export const crdsFor = (registry: Registry, webhook?: WebhookAddress): Manifest[] => [
+export const crdsFor = (registry: KindRegistry, webhook?: WebhookAddress): Manifest[] => [
   ...registry.kinds.map((kind) => crdWith(webhook, kind)),
   bareCrd(CLUSTER_API, "v1beta2", "MachinePool", "Not implemented by Ironherd. clusterctl lists this kind.", {}),
   bareCrd(CLUSTERCTL, "v1alpha3", "Provider", "Tells clusterctl which providers' APIs are served here.", INVENTORY),
@@ -55,5 +55,5 @@ function recordOf({ name: providerName, type, version }: Counterpart, namespace:
   };
 }
 
-export const providerRecordsFor = (registry: Registry, namespace: string) =>
+export const providerRecordsFor = (registry: KindRegistry, namespace: string) =>
   [CORE_COUNTERPART, ...registry.counterparts].map((counterpart) => recordOf(counterpart, namespace));

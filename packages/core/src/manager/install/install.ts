@@ -2,7 +2,6 @@ import { isTrue } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { combinePatches, equal, type Fields, valueAt } from "../../api/json.ts";
 import { CustomResourceDefinition, Namespace } from "../../api/kinds/builtin.ts";
-import { merge } from "../../api/manifest/merge.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import {
   type Draft,
@@ -14,10 +13,10 @@ import {
   titleOf,
   typeOf,
 } from "../../api/object.ts";
-import { writeMerged } from "../../ops/apply/apply.ts";
 import { sleep, systemClock, withTimeout } from "../../runtime/clock.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { type CallOptions, listAll, type Store } from "../../store/store.ts";
+import { merge, writeMerged } from "../merge.ts";
 import { type Installation, installationManifests } from "./manifests.ts";
 
 export interface InstalledCrd {
@@ -125,7 +124,7 @@ export async function install(
 
 export const installCrds = async (
   store: Store,
-  registry: Registry,
+  registry: KindRegistry,
   options: InstallOptions = {},
 ): Promise<InstalledCrd[]> =>
   (await install(store, { registry }, options)).map(({ name, result }) => ({ name, result }));

@@ -5,14 +5,14 @@ import { combinePatches } from "../../api/json.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import type { Manifest } from "../../api/object.ts";
 import { namespaceName } from "../../api/schema.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { crdsFor, providerRecordsFor } from "./crds.ts";
 import { rbacFor } from "./rbac.ts";
 
 export const SYSTEM_NAMESPACE = "ironherd-system";
 
 export interface Installation {
-  registry: Registry;
+  registry: KindRegistry;
   /** Without it, only the CRDs, in their present versions. */
   manager?: {
     image: string;

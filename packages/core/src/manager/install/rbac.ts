@@ -4,7 +4,7 @@ import { crdNameOf } from "../../api/crd.ts";
 import type { Kind } from "../../api/kind.ts";
 import type { Manifest } from "../../api/object.ts";
 import { MANAGER_LEASE } from "../../runtime/shards.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 const READ = ["get", "list", "watch"];
@@ -36,7 +36,7 @@ function rulesFor(kinds: readonly Kind[]) {
   });
 }
 
-function managerRules(registry: Registry, webhook: boolean) {
+function managerRules(registry: KindRegistry, webhook: boolean) {
   const converted = registry.kinds.filter(({ convertsFrom = {} }) => Object.keys(convertsFrom).length > 0);
   return [
     ...rulesFor(registry.kinds),
@@ -52,7 +52,7 @@ function managerRules(registry: Registry, webhook: boolean) {
 }
 
 export function rbacFor(
-  registry: Registry,
+  registry: KindRegistry,
   account: { namespace: string; name: string },
   webhook: boolean,
 ): Manifest[] {

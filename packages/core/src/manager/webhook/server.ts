@@ -6,7 +6,7 @@ import { messageOf } from "../../api/errors.ts";
 import type { Manifest } from "../../api/object.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { type CertificateOptions, renewServing, type Serving } from "./certificates.ts";
 import { convertObject } from "./versions.ts";
@@ -37,7 +37,7 @@ interface Review {
   request: { uid: string; desiredAPIVersion: string; objects: Manifest[] };
 }
 
-function answer(registry: Registry, { apiVersion, request: { uid, desiredAPIVersion, objects } }: Review) {
+function answer(registry: KindRegistry, { apiVersion, request: { uid, desiredAPIVersion, objects } }: Review) {
   const reply = (response: object) => ({ apiVersion, kind: "ConversionReview", response: { uid, ...response } });
   try {
     const convertedObjects = objects.map((object) => convertObject(registry, object, desiredAPIVersion));
@@ -47,7 +47,7 @@ function answer(registry: Registry, { apiVersion, request: { uid, desiredAPIVers
   }
 }
 
-async function handle(registry: Registry, request: IncomingMessage, response: ServerResponse): Promise<void> {
+async function handle(registry: KindRegistry, request: IncomingMessage, response: ServerResponse): Promise<void> {
   try {
     const chunks: Buffer[] = [];
     let size = 0;

@@ -7,7 +7,7 @@ import type { Kind } from "../../api/kind.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, apiVersionOf, type Manifest, typeOf } from "../../api/object.ts";
 import { formatProblem } from "../../api/validate.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 
 /** Where a conversion comes back with `got`, the original had `was`. Absent values are null. */
 type Loss = [path: Path, got: unknown, was: unknown];
@@ -49,7 +49,7 @@ function cross(object: Manifest, there: (from: Manifest) => Manifest, back: (fro
   return noting(result, lossesBetween(back(result).spec, object.spec, ["spec"]));
 }
 
-function ways(registry: Registry, kind: Kind, version: string) {
+function ways(registry: KindRegistry, kind: Kind, version: string) {
   const conversion = kind.convertsFrom?.[version];
   if (!conversion) throw new Error(`${kind.kind} has no version ${version}`);
   const versionOf = (group: string, name: string) => {
@@ -68,7 +68,7 @@ function ways(registry: Registry, kind: Kind, version: string) {
 }
 
 /** Throws for an object of an earlier version that has no meaning in the present one. */
-export function convertObject(registry: Registry, object: Manifest, apiVersion: string): Manifest {
+export function convertObject(registry: KindRegistry, object: Manifest, apiVersion: string): Manifest {
   const from = typeOf(object);
   const kind = registry.kind(from);
   if (!kind) throw new Error(`this manager has no provider for ${object.kind}`);

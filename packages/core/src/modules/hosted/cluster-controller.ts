@@ -1,38 +1,27 @@
-import { acceptance, conditionOf, flag, no, type ConditionUpdate, updateFrom, yes } from "../../api/conditions.ts";
-import { combinePatches } from "../../api/json.ts";
+import { acceptance, conditionOf, flag, no, updateFrom, yes } from "../../api/conditions.ts";
 import { ConfigMap, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
-import { Annotation, Finalizer } from "../../api/names.ts";
-import { hasFinalizer, isDeleting, keyOf } from "../../api/object.ts";
+import { isDeleting, keyOf } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
-import { claimedAs, RestoreWaits } from "../../controllers/shared/restore.ts";
-import { byCluster } from "../../reconciler/indexes.ts";
-import { recover } from "../../reconciler/recovery.ts";
-import { acknowledgePause, conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
-import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
-import { done, type Outcome } from "../../runtime/work-queue.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import { awaitChildren, claimedAs, type RestoreWait } from "../../controllers/shared/restore.ts";
+import type { ControllerContext } from "../../reconciler/context.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
+import { deleteInOrder } from "../../reconciler/ownership.ts";
+import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
+import { type Result, waiting, WaitingError, type WaitingResult } from "../../reconciler/waiting.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
+import { done } from "../../runtime/work-queue.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
-import { clusterFor, fetchOwnCluster, hostedHoldOf, infraFor, readOwnCluster } from "./cluster.ts";
+import { confirmOwnCluster, expandCluster, hostedDefinition, readOwnCluster } from "./cluster.ts";
 import { keepCopies } from "./copies.ts";
-import {
-  assertDerived,
-  catchingUp,
-  derivedMeta,
-  isOwnNamespace,
-  keep,
-  Obstacle,
-  readerOf,
-  sweep,
-  wordsOf,
-} from "./derived.ts";
+import { assertDerived, derivedMeta, isOwnNamespace, keep, sweep } from "./derived.ts";
 import { ExternalInfraCluster, HostedCluster, targetOf } from "./kinds/hosted-cluster.ts";
 import { NodePool } from "./kinds/node-pool.ts";
+import { HOSTED_FINALIZER, HostedAnnotation } from "./names.ts";
 
-const isCurrent = async ({ objects }: ReconcileContext, { metadata }: HostedCluster) =>
-  (await objects.fetch(HostedCluster, metadata))?.metadata.resourceVersion === metadata.resourceVersion;
+type Context = ControllerContext<HostedCluster, RestoreWait>;
 
 async function claimNamespace(
   ctx: ReconcileContext,
@@ -40,34 +29,25 @@ async function claimNamespace(
   cluster: Cluster | undefined,
 ): Promise<void> {
   const { namespace: name } = targetOf(hosted.metadata);
-  const annotations = { [Annotation.hostedCluster]: keyOf(hosted.metadata) };
+  const annotations = { [HostedAnnotation.hostedCluster]: keyOf(hosted.metadata) };
   const ours = await isOwnNamespace(ctx.objects, hosted.metadata);
   if (ours) return;
   if (ours === undefined) return void (await ctx.objects.create(Namespace, { metadata: { name, annotations } }));
   const namespace = await ctx.objects.get(Namespace, { name });
   // A move brings the Cluster, but makes a bare namespace for it.
   if (cluster && namespace) return void (await ctx.objects.patch(Namespace, namespace, { metadata: { annotations } }));
-  const consent = `${Annotation.hostedCluster}: ${keyOf(hosted.metadata)}`;
-  throw new Obstacle(`The namespace ${name} exists. To use it for this cluster, give it the annotation "${consent}"`);
+  const consent = `${HostedAnnotation.hostedCluster}: ${keyOf(hosted.metadata)}`;
+  throw new WaitingError(
+    `The namespace ${name} exists. To use it for this cluster, give it the annotation "${consent}"`,
+  );
 }
 
-/** The Cluster is made before all else in its namespace, since a move finds the rest through it. */
-async function keepCluster({ objects }: ReconcileContext, hosted: HostedCluster): Promise<Cluster> {
-  const [draft, infra] = [clusterFor(hosted), infraFor(hosted)];
-  const namesake = await objects.get(ExternalInfraCluster, infra.metadata);
-  if (namesake) assertDerived(namesake, infra);
-  const present =
-    (await objects.get(Cluster, draft.metadata)) ??
-    (await objects.create(Cluster, { ...draft, metadata: { ...draft.metadata, finalizers: [Finalizer.cluster] } }));
-  assertDerived(present, draft);
-  if (isDeleting(present)) return present;
-  await keep(objects, ExternalInfraCluster, infra, ["spec"]);
-  const withdrawn = { metadata: { annotations: { [Annotation.cloudConfig]: null } } };
-  return objects.patch(
-    Cluster,
-    present,
-    combinePatches(withdrawn, catchingUp(present, draft, []), { spec: draft.spec }),
-  );
+async function keepCluster(ctx: Context, hosted: HostedCluster): Promise<void> {
+  const [cluster, infra] = expandCluster(hosted);
+  const namesake = await ctx.objects.get(ExternalInfraCluster, infra.object.metadata);
+  if (namesake) assertDerived(namesake, infra.object);
+  const kept = await keep(ctx, cluster);
+  if (kept && !isDeleting(kept)) await keep(ctx, infra);
 }
 
 /** The user's own health checks go with the Cluster, unless none was ever made. */
@@ -78,106 +58,81 @@ async function sweepNamespace({ objects }: ReconcileContext, hosted: HostedClust
     if (check.spec.clusterName === hosted.metadata.name) await objects.delete(MachineHealthCheck, check);
 }
 
-export class HostedClusterController implements Controller<HostedCluster> {
-  readonly name = "hostedcluster";
-  readonly type = HostedCluster;
-  readonly restMs = 100;
-  readonly #registry: Registry;
-  readonly #restores = new RestoreWaits();
+const invalid = (message: string) => waiting("InvalidConfiguration", message);
 
-  constructor(registry: Registry) {
-    this.#registry = registry;
-  }
+export function hostedClusterController(registry: KindRegistry) {
+  const platformOf = ({ spec }: HostedCluster) => registry.providerOfPlatform(spec.platform?.type)?.platform;
 
-  async reconcile(declared: HostedCluster, ctx: ReconcileContext): Promise<Outcome> {
-    const read = readerOf(ctx);
-    const cluster = await readOwnCluster(read, declared);
-    // A move takes the Cluster first, and a watch that lags would have it made again. What is fetched wakes us.
-    if (!cluster && !(await isCurrent(ctx, declared))) return done;
-    const pause = await hostedHoldOf(read, declared, declared, cluster);
-    if (pause) return acknowledgePause(ctx, HostedCluster, declared, pause);
-    if (isDeleting(declared)) return this.#delete(ctx, declared, cluster);
-
-    const claimed = await ctx.objects.patch(HostedCluster, declared, {
-      metadata: { finalizers: withFinalizer(declared, Finalizer.hosted), annotations: claimedAs(declared) },
-    });
-    const count = [cluster, await read(ExternalInfraCluster, targetOf(claimed.metadata))].filter(Boolean).length;
+  async function reconcile(claimed: HostedCluster, ctx: Context): Promise<Result> {
+    const cluster = await readOwnCluster(ctx.read, claimed.metadata);
+    // A move removes the Cluster first. If the watch had not brought its pause yet, the Cluster would be made again.
+    if (!cluster) await ctx.assertCurrent();
+    const count = [cluster, await ctx.read.get(ExternalInfraCluster, targetOf(claimed.metadata))].filter(
+      Boolean,
+    ).length;
     const arrivals = { count, missing: count < 2 ? "waits for its Cluster and ExternalInfraCluster" : undefined };
-    const { owner: hosted, waitingFor } = await this.#restores.check(ctx, HostedCluster, claimed, arrivals);
-    if (waitingFor) return this.#report(ctx, hosted, cluster, [waitingFor]);
-    const refusal = this.#registry.refusalOf(hosted);
-    if (refusal) return this.#report(ctx, hosted, cluster, [refusal]);
-    try {
-      await claimNamespace(ctx, hosted, cluster);
-      const kept = await keepCluster(ctx, hosted);
-      return await this.#report(ctx, hosted, kept, await keepCopies(ctx, hosted, this.#platformOf(hosted)));
-    } catch (error) {
-      return this.#report(ctx, hosted, cluster, [wordsOf(error)]);
-    }
+    const { owner: hosted, waitingFor } = await awaitChildren(ctx, HostedCluster, claimed, arrivals);
+    const obstacle = waitingFor ?? registry.refusalOf(hosted);
+    if (obstacle) return invalid(obstacle);
+    await claimNamespace(ctx, hosted, cluster);
+    await keepCluster(ctx, hosted);
+    const problems = await keepCopies(ctx, hosted, platformOf(hosted));
+    return problems.length > 0 ? invalid(problems.join(". ")) : done;
   }
 
-  forget(key: string): void {
-    this.#restores.forget(key);
-  }
-
-  /** Machines first and credentials last. The namespace stays, as others may keep things in it. */
-  async #delete(ctx: ReconcileContext, hosted: HostedCluster, cached: Cluster | undefined): Promise<Outcome> {
-    if (!hasFinalizer(hosted, Finalizer.hosted)) return done;
+  /** Machines go first and credentials last. The namespace stays, since others may keep things in it. */
+  async function finalize(hosted: HostedCluster, ctx: Context): Promise<Result> {
     const { objects } = ctx;
-    const cluster = cached ?? (await fetchOwnCluster(objects, hosted.metadata));
+    const cluster = await confirmOwnCluster(objects, hosted.metadata);
     if (cluster) await claimNamespace(ctx, hosted, cluster);
-    // The Cluster goes first, so that its Machines are not drained.
-    if (cluster) await objects.delete(Cluster, await recover(objects, Cluster, cluster));
-    const pools = await objects.select(NodePool, byCluster, hosted.metadata);
-    for (const pool of pools) {
-      const finalizers = withFinalizer(pool, Finalizer.hosted);
-      await objects.delete(NodePool, await objects.patch(NodePool, pool, { metadata: { finalizers } }));
-    }
-
-    if (cluster || pools.length > 0) {
+    // The Cluster goes before the pools, so that its Machines are not drained.
+    if (cluster) await deleteInOrder(objects, Cluster, cluster);
+    const pools = await (cluster
+      ? ctx.read.list(NodePool, hosted.metadata)
+      : ctx.listConfirmed(NodePool, hosted.metadata.name));
+    for (const pool of pools) await deleteInOrder(objects, NodePool, pool, HOSTED_FINALIZER);
+    if (cluster) {
       // Credentials that have expired must be replaceable until the end.
-      if (cluster && !this.#registry.refusalOf(hosted)) await keepCopies(ctx, hosted, this.#platformOf(hosted));
-      const names = someOf(pools.map(({ metadata }) => metadata.name));
-      const awaited = cluster ? conditionOf(cluster, "Deleting")?.message : `Waiting for NodePool ${names} to go`;
-      return this.#report(ctx, hosted, cluster, [], awaited || "Waiting for its Cluster to go");
+      if (!registry.refusalOf(hosted)) await keepCopies(ctx, hosted, platformOf(hosted));
+      return waiting("Deleting", conditionOf(cluster, "Deleting")?.message || "Waiting for its Cluster to go");
     }
+    if (pools.length > 0)
+      return waiting("Deleting", `Waiting for NodePool ${someOf(pools.map(({ metadata }) => metadata.name))} to go`);
     if (await isOwnNamespace(objects, hosted.metadata)) await sweepNamespace(ctx, hosted);
-    await objects.release(HostedCluster, hosted, Finalizer.hosted);
     return done;
   }
 
-  async #report(
-    ctx: ReconcileContext,
-    hosted: HostedCluster,
-    cluster: Cluster | undefined,
-    problems: string[],
-    deleting?: string,
-  ) {
-    const message = problems.join(". ");
-    const valid = problems.length === 0 ? yes("AsExpected") : no("InvalidConfiguration", message);
-    const mirrored = (type: string): ConditionUpdate =>
+  async function status(hosted: HostedCluster, ctx: Context, blocked?: WaitingResult) {
+    const cluster = await readOwnCluster(ctx.read, hosted.metadata);
+    const trouble = blocked && no(blocked.reason, blocked.message);
+    const problem = isDeleting(hosted) ? undefined : trouble;
+    if (problem && conditionOf(hosted, "ValidConfiguration")?.message !== problem.message)
+      await ctx.event({ type: "Warning", reason: problem.reason, message: problem.message });
+    const mirrored = (type: string) =>
       updateFrom(conditionOf(cluster, type)) ?? no("Waiting", "Waiting for its Cluster");
-    const trouble = deleting === undefined ? problems.length > 0 && valid : no("Deleting", deleting);
-    const cloud = hosted.spec.cloudConfig && this.#platformOf(hosted)?.cloud;
-    await ctx.objects.setStatus(HostedCluster, hosted, {
+    const cloud = hosted.spec.cloudConfig && platformOf(hosted)?.cloud;
+    return {
       observedGeneration: hosted.metadata.generation,
       targetNamespace: cluster?.metadata.namespace,
       cloudFlags: cloud && cloudFlags(cloud.name, hosted.spec.version),
       conditions: conditionsOf(ctx, hosted, {
-        Available: trouble || mirrored("ControlPlaneAvailable"),
-        ValidConfiguration: valid,
+        Available: trouble ?? mirrored("ControlPlaneAvailable"),
+        ValidConfiguration: problem ?? yes("AsExpected"),
         CloudConfigDelivered: hosted.spec.cloudConfig && mirrored("CloudConfigDelivered"),
-        SpecAccepted: acceptance(this.#registry.refusalOf(hosted)),
+        SpecAccepted: acceptance(registry.refusalOf(hosted)),
         Paused: NOT_PAUSED,
-        Deleting: flag("Deleting", deleting !== undefined, deleting),
+        Deleting: flag("Deleting", isDeleting(hosted), blocked?.message),
       }),
-    });
-    if (problems.length > 0 && conditionOf(hosted, "ValidConfiguration")?.message !== message)
-      await ctx.event({ type: "Warning", reason: valid.reason, message });
-    return done;
+    };
   }
 
-  #platformOf({ spec }: HostedCluster) {
-    return this.#registry.providerOfPlatform(spec.platform?.type)?.platform;
-  }
+  return defineController<HostedCluster, RestoreWait>({
+    ...hostedDefinition,
+    name: "hostedcluster",
+    for: HostedCluster,
+    claim: (hosted) => ({ metadata: { annotations: claimedAs(hosted) } }),
+    reconcile,
+    finalize,
+    status,
+  });
 }

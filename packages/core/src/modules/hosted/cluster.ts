@@ -1,42 +1,54 @@
 // What a HostedCluster stands for, and where it stands. Pure but for `read`.
 
-import { readHolds } from "../../api/hold.ts";
+import { type Hold, readHolds } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { Annotation, Label } from "../../api/names.ts";
-import { type Draft, type DraftMeta, keyOf, type KubeObject, type ObjectRef } from "../../api/object.ts";
+import { Annotation, Finalizer, Label } from "../../api/names.ts";
+import { beside, type DraftMeta, keyOf, type ObjectRef } from "../../api/object.ts";
 import { picking } from "../../controllers/shared/propagation.ts";
+import { clusterFacts, holdOf } from "../../reconciler/pause.ts";
+import { type Read, type Reader, readFrom } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import type { Client } from "../../runtime/client.ts";
-import { clusterFacts, holdOf } from "../../sdk/context.ts";
+import { type Desired, typeMeta } from "../../sdk/derived.ts";
 import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
-import { derivedMeta, type Read } from "./derived.ts";
-import { ExternalInfraCluster, type HostedCluster, hostedClusterOf, targetOf } from "./kinds/hosted-cluster.ts";
+import { derivedMeta } from "./derived.ts";
+import { ExternalInfraCluster, HostedCluster, hostedClusterOf, targetOf } from "./kinds/hosted-cluster.ts";
+import type { NodePool } from "./kinds/node-pool.ts";
+import { HOSTED_FINALIZER, HostedAnnotation } from "./names.ts";
 
 /** What is made for it must fall to the same manager. */
 const inherited = ({ labels = {} }: DraftMeta) => picking(labels, (key) => key === Label.watchFilter);
 
-export function infraFor({ metadata, spec }: HostedCluster): Draft<ExternalInfraCluster> {
-  const { platform, controlPlaneEndpoint, failureDomains } = spec;
-  const credentials = spec.credentials && { name: credentialsCopyName(metadata.name) };
-  return {
-    metadata: derivedMeta(metadata, metadata.name, inherited(metadata)),
-    spec: { platform, controlPlaneEndpoint, failureDomains, credentials },
-  };
-}
-
-export function clusterFor({ metadata, spec: { controlPlaneEndpoint, cloudConfig } }: HostedCluster): Draft<Cluster> {
+/** The Cluster comes first, since a move finds the rest of its namespace through it. */
+export function expandCluster({ metadata, spec }: HostedCluster): [cluster: Desired, infra: Desired] {
+  const { platform, controlPlaneEndpoint, failureDomains, cloudConfig } = spec;
   const { name } = metadata;
+  const common = derivedMeta(metadata, name, inherited(metadata));
   const source = cloudConfig?.key === undefined ? "" : `${cloudConfigCopyName(name)}/${cloudConfig.key}`;
   const annotations = {
-    [Annotation.hostedCluster]: keyOf(metadata),
-    ...(cloudConfig && { [Annotation.cloudConfig]: source }),
+    [HostedAnnotation.hostedCluster]: keyOf(metadata),
+    [Annotation.cloudConfig]: cloudConfig ? source : null,
   };
   const infrastructureRef = { apiGroup: ExternalInfraCluster.group, kind: ExternalInfraCluster.kind, name };
-  return {
-    metadata: { ...derivedMeta(metadata, name, inherited(metadata)), annotations },
-    spec: { infrastructureRef, controlPlaneEndpoint },
-  };
+  const credentials = spec.credentials && { name: credentialsCopyName(name) };
+  return [
+    {
+      object: {
+        ...typeMeta(Cluster),
+        metadata: { ...common, annotations, finalizers: [Finalizer.cluster] },
+        spec: { infrastructureRef, controlPlaneEndpoint },
+      },
+      owns: ["spec.infrastructureRef", "spec.controlPlaneEndpoint"],
+    },
+    {
+      object: {
+        ...typeMeta(ExternalInfraCluster),
+        metadata: common,
+        spec: { platform, controlPlaneEndpoint, failureDomains, credentials },
+      },
+    },
+  ];
 }
 
 /** Undefined also where the Cluster in that place is someone else's. */
@@ -45,23 +57,31 @@ function ifOwn(cluster: Cluster | undefined, hosted: ObjectRef): Cluster | undef
   return maker && keyOf(maker) === keyOf(hosted) ? cluster : undefined;
 }
 
-export const readOwnCluster = async (read: Read, { metadata }: HostedCluster) =>
-  ifOwn(await read<Cluster>(Cluster, targetOf(metadata)), metadata);
+export const readOwnCluster = async (read: Read, hosted: ObjectRef) =>
+  ifOwn(await read.get(Cluster, targetOf(hosted)), hosted);
 
-/** For a deletion, which would leave machines behind if it took a watch's word that there is none. */
-export const fetchOwnCluster = async (objects: Client, hosted: ObjectRef) =>
-  ifOwn(await objects.fetch(Cluster, targetOf(hosted)), hosted);
+/** For a deletion, which would leave machines behind if a lagging watch showed no Cluster. */
+export const confirmOwnCluster = async (objects: Client, hosted: ObjectRef) =>
+  ifOwn(await objects.getConfirmed(Cluster, targetOf(hosted)), hosted);
 
-/** Why nothing may be done for a HostedCluster or one of its pools now, if there is a reason. */
-export async function hostedHoldOf(
-  read: Read,
-  object: KubeObject,
-  hosted: HostedCluster,
-  cluster: Cluster | undefined,
-) {
-  const { name } = hosted.metadata;
-  const holds = await readHolds((ref) => read<ConfigMap>(ConfigMap, ref), hosted.metadata);
+/** The `pausedBy` hook of a HostedCluster and its NodePools: a hold on the HostedCluster, or on its Cluster. */
+export async function pausedWithCluster(object: HostedCluster | NodePool, read: Read): Promise<Hold | undefined> {
+  const name = "clusterName" in object.spec ? object.spec.clusterName : object.metadata.name;
+  const hosted = await read.get(HostedCluster, beside(object, name));
+  if (!hosted) return undefined;
+  const cluster = await readOwnCluster(read, hosted.metadata);
+  const holds = await readHolds((ref) => read.get(ConfigMap, ref), hosted.metadata);
   const own = holdOf(object, { spec: {}, ...(cluster && clusterFacts(cluster)), name, ...holds });
   const above = holdOf(hosted, undefined);
   return own ?? (above && { ...above, message: above.message.replace(/^It\b/, `HostedCluster ${name}`) });
 }
+
+/** What the controllers of both kinds have in common. Their Cluster is in another namespace. */
+export const hostedDefinition = {
+  clusterName: () => undefined,
+  pause: "report",
+  pausedBy: (object: HostedCluster | NodePool, ctx: Reader) => pausedWithCluster(object, readFrom(ctx)),
+  finalizer: HOSTED_FINALIZER,
+  restMs: 100,
+  state: () => ({}),
+} as const;

@@ -5,10 +5,13 @@ import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
 import { CLUSTER_SECRET, kubeconfigSecretName } from "../../api/names.ts";
 import { beside, type StringMap } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
+import { type Read, readFrom } from "../../reconciler/read.ts";
+import { asWaiting, WaitingError } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
+import { typeMeta } from "../../sdk/derived.ts";
 import type { Platform } from "../../sdk/platform.ts";
 import { authorityInTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
-import { derivedMeta, keep, Obstacle, type Read, readerOf, readKey, wordsOf } from "./derived.ts";
+import { derivedMeta, desiredSecret, keep, readKey } from "./derived.ts";
 import type { HostedCluster } from "./kinds/hosted-cluster.ts";
 
 export const PULL_SECRET_KEY = ".dockerconfigjson";
@@ -36,29 +39,29 @@ async function kubeconfigCopies(read: Read, hosted: HostedCluster, source: strin
       ...(authority ? [{ name: `${name}-ca`, type: CLUSTER_SECRET, data: encoded("tls.crt", authority) }] : []),
     ];
   } catch (error) {
-    throw new Obstacle(`The Secret ${source} cannot be used: ${messageOf(error)}`);
+    throw new WaitingError(`The Secret ${source} cannot be used: ${messageOf(error)}`);
   }
 }
 
 async function credentialsCopies(read: Read, hosted: HostedCluster, source: string, keys: readonly string[]) {
   for (const key of keys) await readKey(read, hosted, source, key);
-  const secret = await read<Secret>(Secret, beside(hosted, source));
-  if (!secret) throw new Obstacle(`The Secret ${source} does not exist`);
+  const secret = await read.get(Secret, beside(hosted, source));
+  if (!secret) throw new WaitingError(`The Secret ${source} does not exist`);
   return [{ name: credentialsCopyName(hosted.metadata.name), data: secret.data ?? {} }];
 }
 
 async function copyCloudConfig(
-  { objects }: ReconcileContext,
+  ctx: ReconcileContext,
   hosted: HostedCluster,
   source: string,
   key: string,
 ): Promise<void> {
-  const { data, binaryData } = (await objects.get(ConfigMap, beside(hosted, source))) ?? {};
-  if (!data && !binaryData) throw new Obstacle(`The ConfigMap ${source} does not exist, or is empty`);
+  const { data, binaryData } = (await ctx.objects.get(ConfigMap, beside(hosted, source))) ?? {};
+  if (!data && !binaryData) throw new WaitingError(`The ConfigMap ${source} does not exist, or is empty`);
   if ((data?.[key] ?? binaryData?.[key]) === undefined)
-    throw new Obstacle(`The ConfigMap ${source} has no key "${key}"`);
+    throw new WaitingError(`The ConfigMap ${source} has no key "${key}"`);
   const metadata = derivedMeta(hosted.metadata, cloudConfigCopyName(hosted.metadata.name));
-  await keep(objects, ConfigMap, { metadata, data, binaryData }, ["data", "binaryData"]);
+  await keep(ctx, { object: { ...typeMeta(ConfigMap), metadata, data, binaryData }, owns: ["data", "binaryData"] });
 }
 
 /** Returns what is wrong with each source. Its last good copy stays, so that machines can still be deleted. */
@@ -67,14 +70,14 @@ export async function keepCopies(
   hosted: HostedCluster,
   platform: Platform | undefined,
 ): Promise<string[]> {
-  const read = readerOf(ctx);
+  const read = readFrom(ctx);
   const { kubeconfig, credentials, pullSecret, sshKey, cloudConfig } = hosted.spec;
   const single = async (source: string, suffix: string, key: string): Promise<Copy[]> => [
     { name: `${hosted.metadata.name}-${suffix}`, data: encoded(key, await readKey(read, hosted, source, key)) },
   ];
   const store = async (copies: Promise<Copy[]>) => {
     for (const { name, type, data } of await copies)
-      await keep(ctx.objects, Secret, { metadata: derivedMeta(hosted.metadata, name), type, data }, ["data"]);
+      await keep(ctx, desiredSecret(derivedMeta(hosted.metadata, name), data, type));
   };
   const jobs = [
     kubeconfig && store(kubeconfigCopies(read, hosted, kubeconfig.name)),
@@ -85,5 +88,5 @@ export async function keepCopies(
   ];
   // Every write must have ended before the pass does, as a pause is acknowledged on that assumption.
   const results = await Promise.allSettled(jobs.filter((job) => job !== undefined));
-  return results.flatMap((result) => (result.status === "rejected" ? [wordsOf(result.reason)] : []));
+  return results.flatMap((result) => (result.status === "rejected" ? [asWaiting(result.reason).message] : []));
 }

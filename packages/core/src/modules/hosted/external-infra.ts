@@ -1,48 +1,47 @@
 import { no, yes } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
-import { clusterNameOf } from "../../api/kinds/core.ts";
-import { Annotation, Finalizer } from "../../api/names.ts";
-import { isDeleting } from "../../api/object.ts";
+import { Machine } from "../../api/kinds/machine.ts";
+import { Annotation } from "../../api/names.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../../controllers/shared/infra-status.ts";
 import { awaitedMachines } from "../../controllers/shared/machine-counts.ts";
-import { machinesLeftOn } from "../../reconciler/catch-up.ts";
+import { defineController } from "../../reconciler/define-controller.ts";
 import { identityOf, newIdentity } from "../../reconciler/identity.ts";
-import { recovered } from "../../reconciler/recovery.ts";
-import { withFinalizer } from "../../runtime/client.ts";
-import type { Controller, ReconcileContext } from "../../runtime/controller.ts";
+import { waiting } from "../../reconciler/waiting.ts";
+import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
-import { holdOf, readCluster } from "../../sdk/context.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
+import { HOSTED_FINALIZER, HostedLabel } from "./names.ts";
 
-/** It calls no cloud. It stays until its machines are gone, as it says how to reach them. */
-export function externalInfraController(registry: Registry): Controller<ExternalInfraCluster> {
-  const kind = asInfraKind(registry.kind(ExternalInfraCluster)!);
+/** It calls no cloud. It stays until its machines are gone, since it says how to reach them. */
+export function externalInfraController(registry: KindRegistry) {
+  const essentials = { labels: [HostedLabel.hostedCluster], finalizers: [HOSTED_FINALIZER] };
+  const kind = { ...asInfraKind(registry.kind(ExternalInfraCluster)!), essentials };
   const report = (ctx: ReconcileContext, object: ContractObject, what: InfraReport) =>
     reportInfra(ctx, kind, object, what).then(() => done);
 
-  async function reconcile(infra: ExternalInfraCluster, ctx: ReconcileContext) {
-    const { objects } = ctx;
-    const clusterName = clusterNameOf(recovered(infra));
-    const pause = holdOf(infra, await readCluster(objects, infra, clusterName));
-    if (pause) return report(ctx, infra, { pause });
-    if (isDeleting(infra)) {
-      const machines = await machinesLeftOn(ctx, recovered(infra));
-      if (machines.length > 0) return report(ctx, infra, { ready: no("Deleting", awaitedMachines(machines)) });
-      await objects.release(ExternalInfraCluster, infra, Finalizer.hosted);
-      return done;
-    }
-    const claimed = await objects.patch(ExternalInfraCluster, infra, {
-      metadata: {
-        finalizers: withFinalizer(infra, Finalizer.hosted),
-        annotations: { [Annotation.identity]: identityOf(infra) ?? newIdentity(infra) },
-      },
-    });
-    const refusal = registry.refusalOf(claimed);
-    if (refusal) return report(ctx, claimed, { ready: no("InvalidSpec", refusal), alarming: true });
-    const failureDomains = nonEmpty(claimed.spec.failureDomains) ?? null;
-    return report(ctx, claimed, { ready: yes("ManagedElsewhere"), fields: { failureDomains } });
-  }
-  return { name: "externalinfracluster", type: ExternalInfraCluster, reconcile };
+  return defineController({
+    name: "externalinfracluster",
+    for: ExternalInfraCluster,
+    pause: (infra, pause, ctx) => report(ctx, infra, { pause }),
+    finalizer: HOSTED_FINALIZER,
+    claim: (infra) => ({
+      metadata: { annotations: { [Annotation.identity]: identityOf(infra) ?? newIdentity(infra) } },
+    }),
+
+    reconcile(infra, ctx) {
+      const refusal = registry.refusalOf(infra);
+      if (refusal) return report(ctx, infra, { ready: no("InvalidSpec", refusal), alarming: true });
+      const failureDomains = nonEmpty(infra.spec.failureDomains) ?? null;
+      return report(ctx, infra, { ready: yes("ManagedElsewhere"), fields: { failureDomains } });
+    },
+
+    async finalize(infra, ctx) {
+      const message = awaitedMachines(await ctx.listConfirmed(Machine));
+      return message
+        ? report(ctx, infra, { ready: no("Deleting", message) }).then(() => waiting("Deleting", message))
+        : done;
+    },
+  });
 }

@@ -7,7 +7,7 @@ import { substitute } from "../../api/manifest/substitute.ts";
 import { apiVersionOf, type Manifest } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
 import { refusalOf } from "../../api/validate.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { serverFromTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
 import type { Environment } from "../../store/open.ts";
 import { PULL_SECRET_KEY, SSH_KEY_KEY } from "./copies.ts";
@@ -78,7 +78,7 @@ function endpointIn(kubeconfig: string) {
   return { host: hostname.replaceAll(/[[\]]/g, ""), port: Number(port) || (protocol === "http:" ? 80 : 443) };
 }
 
-export async function generateHostedCluster(values: HostedValues, registry: Registry): Promise<Manifest[]> {
+export async function generateHostedCluster(values: HostedValues, registry: KindRegistry): Promise<Manifest[]> {
   const { name, namespace, infrastructure, files, ignitionUrl: url } = values;
   const offering = registry.providers.filter(({ platform }) => platform);
   const { platform } = offering.find((provider) => provider.name === infrastructure) ?? {};

@@ -2,8 +2,8 @@
 
 import * as z from "zod";
 import { decodeText } from "../../api/text.ts";
+import { WaitingError } from "../../reconciler/waiting.ts";
 import type { CloudFacts } from "../../sdk/platform.ts";
-import { Obstacle } from "./derived.ts";
 
 const named = z.array(z.looseObject({ name: z.string() })).optional();
 
@@ -27,7 +27,9 @@ export function parseIgnition(bytes: Buffer, secret: string): IgnitionConfig {
   } catch (error) {
     const field = error instanceof z.ZodError && error.issues[0]?.path.join(".");
     const cause = field ? `${field} is missing or malformed` : "it is not a JSON object";
-    throw new Obstacle(`The key "value" of the Secret ${secret} must be JSON with an ignition.version of 3: ${cause}`);
+    throw new WaitingError(
+      `The key "value" of the Secret ${secret} must be JSON with an ignition.version of 3: ${cause}`,
+    );
   }
 }
 

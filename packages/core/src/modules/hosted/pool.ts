@@ -1,18 +1,23 @@
 // What a NodePool stands for. Pure but for `read`, so that `plan` sees what the controller will do.
 
+import { differences } from "../../api/differences.ts";
 import { parseDuration } from "../../api/duration.ts";
-import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty, valueAt } from "../../api/json.ts";
-import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
-import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { digest, type Fields, nonEmpty, readJson, valueAt } from "../../api/json.ts";
+import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
-import { beside, type Draft, type KubeObject, type StringMap } from "../../api/object.ts";
+import { annotationOf, beside, type KubeObject, type StringMap } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { propagate } from "../../controllers/shared/propagation.ts";
-import type { Registry } from "../../sdk/registry.ts";
-import { derivedMeta, Obstacle, type Read, readKey } from "./derived.ts";
+import { kindOf, type Read } from "../../reconciler/read.ts";
+import { WaitingError } from "../../reconciler/waiting.ts";
+import { type Desired, typeMeta } from "../../sdk/derived.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
+import { derivedMeta, readKey } from "./derived.ts";
 import { type IgnitionConfig, parseIgnition } from "./ignition.ts";
 import type { HostedCluster } from "./kinds/hosted-cluster.ts";
 import type { NodePool } from "./kinds/node-pool.ts";
+import { HostedAnnotation, HostedLabel } from "./names.ts";
 
 export interface Design {
   /**
@@ -20,14 +25,16 @@ export interface Design {
    * that no upgrade of Ironherd and no rotation of a credential rolls a pool. Names derive from it: never add to it.
    */
   intent: { platform: unknown; bootstrap: Fields; version: string | undefined };
-  machine: { ref: TypedReference; spec: Fields; failureDomain?: string };
+  machine: { ref: TypedReference; version: string; spec: Fields; failureDomain?: string };
   bootstrap: { secret: string; own?: IgnitionConfig } | { ref: TypedReference; source: KubeObject };
 }
 
 const HASH_LENGTH = 10;
 
 export const poolMeta = ({ metadata, spec }: NodePool, name = metadata.name) =>
-  derivedMeta({ namespace: metadata.namespace, name: spec.clusterName }, name, { [Label.nodePool]: metadata.name });
+  derivedMeta({ namespace: metadata.namespace, name: spec.clusterName }, name, {
+    [HostedLabel.nodePool]: metadata.name,
+  });
 
 async function designBootstrap(
   read: Read,
@@ -37,8 +44,8 @@ async function designBootstrap(
   const { ignition, configRef } = pool.spec.bootstrap ?? {};
   const secretFor = (intent: Fields) => `${pool.metadata.name}-user-data-${digest(intent, HASH_LENGTH)}`;
   if (configRef) {
-    const source = await read({ group: configRef.apiGroup, kind: configRef.kind }, beside(pool, configRef.name));
-    if (!source) throw new Obstacle(`${configRef.kind} ${configRef.name} does not exist`);
+    const source = await read.get(kindOf(configRef), beside(pool, configRef.name));
+    if (!source) throw new WaitingError(`${configRef.kind} ${configRef.name} does not exist`);
     const content = digest([configRef.kind, valueAt(source, ["spec"])], HASH_LENGTH);
     return [{ configRef: content }, { ref: { ...configRef, name: `${pool.metadata.name}-${content}` }, source }];
   }
@@ -49,21 +56,21 @@ async function designBootstrap(
   }
   const intent = { ignitionEndpoint: hosted.spec.ignitionEndpoint?.url };
   if (intent.ignitionEndpoint) return [intent, { secret: secretFor(intent) }];
-  throw new Obstacle(`Set spec.bootstrap, or spec.ignitionEndpoint of HostedCluster ${hosted.metadata.name}`);
+  throw new WaitingError(`Set spec.bootstrap, or spec.ignitionEndpoint of HostedCluster ${hosted.metadata.name}`);
 }
 
 export async function designPool(
   read: Read,
-  registry: Registry,
+  registry: KindRegistry,
   pool: NodePool,
   hosted: HostedCluster,
 ): Promise<Design> {
   const refusal = registry.refusalOf(pool) ?? registry.refusalOf(hosted);
-  if (refusal) throw new Obstacle(refusal);
+  if (refusal) throw new WaitingError(refusal);
   const { platform: declared, arch: architecture = "amd64", version = hosted.spec.version } = pool.spec;
   const { platform, machine: actuator } = registry.providerOfPlatform(declared.type) ?? {};
   if (!platform || !actuator || declared.type !== hosted.spec.platform.type)
-    throw new Obstacle(
+    throw new WaitingError(
       `spec.platform.type must be ${hosted.spec.platform.type}, as in HostedCluster ${hosted.metadata.name}`,
     );
 
@@ -74,7 +81,11 @@ export async function designPool(
   const ref = { apiGroup: actuator.kind.group, kind: `${actuator.kind.kind}Template`, name };
   return {
     intent: { platform: { [platform.field]: written }, bootstrap: bootstrapIntent, version },
-    machine: { ref, ...platform.machine(platform.poolSettings.parse(written), { architecture, format }) },
+    machine: {
+      ref,
+      version: actuator.kind.version,
+      ...platform.machine(platform.poolSettings.parse(written), { architecture, format }),
+    },
     bootstrap,
   };
 }
@@ -112,7 +123,7 @@ function deploymentSpec(
   present?: number,
 ): MachineDeployment["spec"] {
   const { clusterName, taints, management: { replace } = {}, nodeDrainTimeout, nodeVolumeDetachTimeout } = pool.spec;
-  const matchLabels = { [Label.clusterName]: clusterName, [Label.nodePool]: pool.metadata.name };
+  const matchLabels = { [Label.clusterName]: clusterName, [HostedLabel.nodePool]: pool.metadata.name };
   return {
     clusterName,
     replicas: replicasFor(pool, present),
@@ -138,28 +149,55 @@ function deploymentSpec(
   };
 }
 
-/** The MachineDeployment as a merge patch: on nothing, or on the one that exists. */
-export function deploymentPatch(pool: NodePool, design: Design, present: MachineDeployment | undefined): Fields {
+/** The value of the pause annotation where `pausedUntil` has set it, and so may remove it. */
+export const HELD = "NodePool";
+
+/** The annotations that end the hold of `pausedUntil`, and leave a user's own pause. */
+export const unheld = (deployment: MachineDeployment | undefined) =>
+  deployment && annotationOf(deployment, Annotation.paused) === HELD ? { [Annotation.paused]: null } : undefined;
+
+function desiredDeployment(pool: NodePool, design: Design, present: MachineDeployment | undefined): Desired {
   const metadata = poolMeta(pool);
-  const annotations = defined({
+  const own = defined({
     ...autoscalerHints(pool),
-    [Annotation.poolIntent]: JSON.stringify(design.intent),
-    [Annotation.poolGeneration]: String(pool.metadata.generation),
+    [HostedAnnotation.poolIntent]: JSON.stringify(design.intent),
+    [HostedAnnotation.poolGeneration]: String(pool.metadata.generation),
   });
-  const wanted = deploymentSpec(pool, design, present?.spec.replicas);
-  // `rollout restart` on the MachineDeployment is the way to replace a pool's machines as they are.
-  const rollout = nonEmpty({ ...wanted.rollout, after: present?.spec.rollout?.after });
-  return combinePatches(
-    { metadata: present ? { labels: metadata.labels } : { ...metadata, finalizers: [Finalizer.machineDeployment] } },
-    { metadata: propagate(present ?? { metadata }, { annotations }) },
-    { spec: mergePatchBetween(present?.spec, { ...wanted, rollout }) },
-  );
+  const annotations = { ...propagate(present ?? { metadata }, { annotations: own }).annotations, ...unheld(present) };
+  return {
+    object: {
+      ...typeMeta(MachineDeployment),
+      metadata: { ...metadata, annotations, finalizers: [Finalizer.machineDeployment] },
+      spec: deploymentSpec(pool, design, present?.spec.replicas),
+    },
+    // `rollout restart` on the MachineDeployment is the way to replace a pool's machines as they are.
+    preserves: ["spec.rollout.after"],
+    causes: differences(readJson(present && annotationOf(present, HostedAnnotation.poolIntent)), design.intent, "spec"),
+  };
+}
+
+/** In the order of writing. A template is never updated, since its name says what it was made from. */
+export function expandPool(pool: NodePool, design: Design, present: MachineDeployment | undefined): Desired[] {
+  const { machine, bootstrap } = design;
+  const template = (apiVersion: string, { kind, name }: TypedReference, spec: unknown): Desired => ({
+    object: { apiVersion, kind, metadata: poolMeta(pool, name), spec },
+    owns: [],
+  });
+  return [
+    template(`${machine.ref.apiGroup}/${machine.version}`, machine.ref, { template: { spec: machine.spec } }),
+    ...("source" in bootstrap
+      ? [template(bootstrap.source.apiVersion, bootstrap.ref, valueAt(bootstrap.source, ["spec"]))]
+      : []),
+    desiredDeployment(pool, design, present),
+    ...(pool.spec.management?.autoRepair ? [{ object: healthCheckFor(pool) }] : []),
+  ];
 }
 
 const MINUTE = 60;
 
-/** More than two sick machines at once point to a cause that replacing them would not cure. */
-export const healthCheckFor = (pool: NodePool): Draft<MachineHealthCheck> => ({
+/** More than two unhealthy machines at once point to a cause that replacing them would not cure. */
+const healthCheckFor = (pool: NodePool) => ({
+  ...typeMeta(MachineHealthCheck),
   metadata: poolMeta(pool),
   spec: {
     clusterName: pool.spec.clusterName,
@@ -173,5 +211,5 @@ export const healthCheckFor = (pool: NodePool): Draft<MachineHealthCheck> => ({
       })),
     },
     remediation: { triggerIf: { unhealthyLessThanOrEqualTo: 2 } },
-  },
+  } satisfies MachineHealthCheck["spec"],
 });

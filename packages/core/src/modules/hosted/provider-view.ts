@@ -4,12 +4,10 @@ import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import { Annotation } from "../../api/names.ts";
 import { apiVersionOf, sameKind, typeOf } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
 
-const standIns = new WeakMap<ContractObject, ContractObject>();
-
-function translate(registry: Registry, external: ExternalInfraCluster): ContractObject | undefined {
+function translate(registry: KindRegistry, external: ExternalInfraCluster): ContractObject | undefined {
   const { platform: declared, credentials, controlPlaneEndpoint } = external.spec;
   const { platform, cluster } = registry.providerOfPlatform(declared?.type) ?? {};
   const settings = platform?.clusterSettings.safeParse(declared[platform.field] ?? {});
@@ -30,9 +28,11 @@ function translate(registry: Registry, external: ExternalInfraCluster): Contract
 export const isExternalInfra = (object: ContractObject): object is ExternalInfraCluster =>
   sameKind(typeOf(object), ExternalInfraCluster);
 
-/** Any other InfraCluster, and one whose settings cannot be read, stands for itself. */
-export function standInFor(registry: Registry, infra: ContractObject | undefined): ContractObject | undefined {
-  if (!infra || !isExternalInfra(infra)) return infra;
-  if (!standIns.has(infra)) standIns.set(infra, translate(registry, recovered(infra)) ?? infra);
-  return standIns.get(infra);
+/** The `providerView` hook. One whose settings cannot be read has no view. */
+export function providerViews(registry: KindRegistry) {
+  const views = new WeakMap<ExternalInfraCluster, ContractObject | undefined>();
+  return (infra: ExternalInfraCluster) => {
+    if (!views.has(infra)) views.set(infra, translate(registry, recovered(infra)));
+    return views.get(infra);
+  };
 }

@@ -1,13 +1,19 @@
 // Which clusters an input concerns: those that a command then waits for, and may run the controllers of.
 
+import { closure, groupBy } from "../../api/collections.ts";
 import { choosesCluster, ClusterResourceSet } from "../../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { clusterNameOf } from "../../api/kinds/core.ts";
 import { CLUSTER_API, IRONHERD_API } from "../../api/names.ts";
-import { beside, keyOf, type ObjectRef, type ResourceType, titleOf } from "../../api/object.ts";
-import { HostedCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
-import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import {
+  beside,
+  keyOf,
+  type KubeObject,
+  type Manifest,
+  type ObjectRef,
+  type ResourceType,
+  titleOf,
+} from "../../api/object.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
 import type { Change } from "./prepare.ts";
@@ -23,39 +29,54 @@ async function recipientsOf(changes: readonly Change[], store: Store): Promise<O
   return (await Promise.all(chosen)).flat().map((cluster) => beside(cluster, cluster.metadata.name));
 }
 
-/** The clusters that copy a Secret, ConfigMap or template of the input, and so have work to do. */
-async function readersOf(changes: readonly Change[], store: Store, registry: Registry): Promise<ObjectRef[]> {
-  const edited = changes.filter(({ before, type }) => before && (type.group === "" || type.kind.endsWith("Template")));
-  const titles = new Set(edited.map(({ after }) => titleOf(after)));
+/** Every object of a kind, or those of these namespaces for a user who may see no others. */
+async function listVisible(store: Store, type: ResourceType, namespaces: ReadonlySet<string>): Promise<KubeObject[]> {
+  const list = (namespace?: string) => listAll(store, type, { namespace }).catch(ignoring("Forbidden", "NotFound"));
+  const all = await list();
+  return all?.items ?? (await Promise.all([...namespaces].map(list))).flatMap((page) => page?.items ?? []);
+}
+
+/**
+ * Follows references backwards from each edited class, template, Secret and ConfigMap, to the objects that are derived
+ * from it and so have work to do. A MachineDeployment is not among them: an edit to its template changes no Machine.
+ */
+async function readersOf(changes: readonly Change[], store: Store, registry: KindRegistry): Promise<KubeObject[]> {
+  const edited = changes.filter(
+    ({ before, type, hooks }) =>
+      before && (type.group === "" || type.kind.endsWith("Template") || hooks?.role === "class"),
+  );
+  if (edited.length === 0) return [];
   const namespaces = new Set(edited.flatMap(({ after }) => after.metadata.namespace ?? []));
-  const places = [...namespaces].flatMap((namespace) =>
-    [Cluster, HostedCluster, NodePool].map((type: ResourceType) => ({ type, namespace })),
+  const kinds = registry.kindsWith((hooks) => hooks.expand ?? (hooks.role === "cluster" || hooks.role === "class"));
+  const links = (await Promise.all(kinds.map((type) => listVisible(store, type, namespaces)))).flat().flatMap((user) =>
+    registry.referencesOf(user).map(({ name, namespace = user.metadata.namespace, ...kind }) => {
+      const metadata = registry.kind(kind)?.namespaced === false ? { name } : { namespace, name };
+      return { user, title: titleOf({ ...kind, metadata }) };
+    }),
   );
-  const lists = places.map(({ type, namespace }) =>
-    listAll(store, type, { namespace }).catch(ignoring("Forbidden", "NotFound")),
-  );
-  return (await Promise.all(lists))
-    .flatMap((page) => page?.items ?? [])
-    .filter((user) =>
-      registry.referencesOf(user).some(({ kind, name }) => titles.has(titleOf({ kind, metadata: beside(user, name) }))),
-    )
-    .map((user) => beside(user, clusterNameOf(user) ?? ""));
+  const linksTo = groupBy(links, ({ title }) => title);
+  const usersOf = (object: Manifest | KubeObject) => linksTo(titleOf(object)).map(({ user }) => user);
+  return [
+    ...closure(
+      edited.flatMap(({ after }) => usersOf(after)),
+      usersOf,
+    ),
+  ];
 }
 
 /** A provider's object names its cluster in a label, which on other things may be a leftover. */
-export async function clustersOf(changes: readonly Change[], store: Store, registry: Registry): Promise<ObjectRef[]> {
+export async function clustersOf(
+  changes: readonly Change[],
+  store: Store,
+  registry: KindRegistry,
+): Promise<ObjectRef[]> {
   const named = new Map<string, { ref: ObjectRef; certain: boolean }>();
-  for (const { type, after } of changes) {
-    const name = type.namespaced ? clusterNameOf(after) : undefined;
-    const ref = name === undefined ? undefined : beside(after, name);
-    if (ref)
-      named.set(keyOf(ref), {
-        ref,
-        certain: [CLUSTER_API, IRONHERD_API].includes(type.group) || (named.get(keyOf(ref))?.certain ?? false),
-      });
-  }
-  for (const ref of [...(await recipientsOf(changes, store)), ...(await readersOf(changes, store, registry))])
-    named.set(keyOf(ref), { ref, certain: true });
+  const add = (ref: ObjectRef | undefined, certain: boolean) =>
+    ref && named.set(keyOf(ref), { ref, certain: certain || (named.get(keyOf(ref))?.certain ?? false) });
+  for (const { type, after } of changes.filter((change) => change.type.namespaced))
+    add(registry.clusterOf(after)?.ref, [CLUSTER_API, IRONHERD_API].includes(type.group));
+  for (const ref of await recipientsOf(changes, store)) add(ref, true);
+  for (const reader of await readersOf(changes, store, registry)) add(registry.clusterOf(reader)?.ref, true);
   const found = await Promise.all(
     [...named.values()].map(async ({ ref, certain }) => (certain || (await store.get(Cluster, ref)) ? [ref] : [])),
   );

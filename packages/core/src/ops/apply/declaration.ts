@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { isExternallyManaged } from "../../api/contract.ts";
-import { convert, type Conversion, pathBefore } from "../../api/conversion.ts";
+import { type Conversion, convert, pathBefore } from "../../api/conversion.ts";
 import { isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
 import type { Kind, Problem } from "../../api/kind.ts";
 import { ConfigMap, Namespace, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
@@ -12,12 +12,13 @@ import { apiVersionOf, type Manifest, type ResourceType, sameKind, typeOf } from
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
 import { formatProblem, validate, validateSpec } from "../../api/validate.ts";
 import { didYouMean } from "../../api/words.ts";
-import { Infrastructure } from "../../modules/hosted/kinds/infrastructure.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindHooks } from "../../sdk/hooks.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import type { Store } from "../../store/store.ts";
 
 export interface Declaration {
   type: ResourceType;
+  hooks?: KindHooks;
   manifest: Manifest;
   /** Only where its author owns it. */
   status?: unknown;
@@ -27,7 +28,7 @@ export interface Declaration {
 
 export interface Reading {
   store: Store;
-  registry: Registry;
+  registry: KindRegistry;
   /** The namespace that the user asked for, if any. */
   namespace?: string;
   errors: Finding[];
@@ -95,8 +96,8 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
   // Served or not, nothing would act on one of Cluster API's own kinds that core lacks.
   const served = store.home === "kubernetes" && wanted.group !== CLUSTER_API ? await store.discover(wanted) : undefined;
   if (served) return served;
-  if (sameKind(wanted, Infrastructure))
-    return { path: ["kind"], message: 'Infrastructure needs "--provider cloud-config"' };
+  const { whenMissing } = registry.hooksOf(wanted).apply ?? {};
+  if (whenMissing) return { path: ["kind"], message: `${wanted.kind} ${whenMissing}` };
   const namesake = known.find(({ kind }) => kind === wanted.kind);
   if (namesake) return { path: ["apiVersion"], message: `must be ${apiVersionOf(namesake)}` };
   const hint =
@@ -110,13 +111,13 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
   };
 }
 
-const authorOwnsStatus = (manifest: Manifest) =>
-  isExternallyManaged(manifest) || sameKind(typeOf(manifest), Infrastructure);
+const authorOwnsStatus = (manifest: Manifest, hooks: KindHooks) =>
+  isExternallyManaged(manifest) || hooks.apply?.statusProblems;
 
-function statusProblems(kind: Kind, manifest: Manifest): Problem[] {
+function statusProblems(kind: Kind, hooks: KindHooks, manifest: Manifest): Problem[] {
   const { status } = manifest;
   if (!isFields(status) || !nonEmpty(status)) return [];
-  if (kind.status && authorOwnsStatus(manifest)) return validate(kind.status, status, ["status"]).problems;
+  if (kind.status && authorOwnsStatus(manifest, hooks)) return validate(kind.status, status, ["status"]).problems;
   return [{ path: ["status"], message: "is the engine's to write, and is left out", warning: true }];
 }
 
@@ -150,18 +151,19 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   }
   declared.metadata.namespace = type.namespaced ? namespace : undefined;
 
-  const kind = reading.registry.kind(type);
+  const [kind, hooks] = [reading.registry.kind(type), reading.registry.hooksOf(type)];
   const conversion = kind?.convertsFrom?.[typeOf(declared).version] ?? [];
   const converted = convert(declared, conversion, apiVersionOf(type));
   const { status, ...manifest } = converted.manifest;
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
   const wellFormed = passes([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
   if (kind) passes(validateSpec(kind, manifest).problems, conversion);
-  if (kind && !isExport(written)) passes(statusProblems(kind, converted.manifest));
+  if (kind && !isExport(written)) passes(statusProblems(kind, hooks, converted.manifest));
   return {
     type,
+    hooks,
     manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
-    status: type.hasStatus && authorOwnsStatus(manifest) ? status : undefined,
+    status: type.hasStatus && authorOwnsStatus(manifest, hooks) ? status : undefined,
     remark: (problem) => remarkAt(pathBefore(problem.path, conversion), problem),
   };
 }

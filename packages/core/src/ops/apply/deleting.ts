@@ -1,7 +1,6 @@
 // What an input may do to objects that are being deleted: change what their deletion waits for, and no more. Pure.
 
 import { differences } from "../../api/differences.ts";
-import { namesItsCluster } from "../../api/kinds/core.ts";
 import type { Finding } from "../../api/manifest/documents.ts";
 import { Annotation } from "../../api/names.ts";
 import { isDeleting, titleOf } from "../../api/object.ts";
@@ -28,7 +27,7 @@ export function deletionFindings(changes: readonly Change[]): Finding[] {
     const advice = fixed.length > 0 ? `, or leave ${someOf(fixed)} unchanged` : "";
     return change.remark({ path: [], message: `is being deleted; wait until it is gone${advice}` });
   });
-  const cluster = going.find(({ type }) => namesItsCluster(type));
+  const cluster = going.find(({ hooks }) => hooks?.role === "cluster");
   if (refused.length > 0 || !cluster) return refused;
   const message = `would be created while ${titleOf(cluster.after)} is being deleted: leave it out of the input`;
   return changes.filter(({ before }) => !before).map(({ remark }) => remark({ path: [], message }));

@@ -2,18 +2,16 @@
 
 import { isExternallyManaged } from "../../api/contract.ts";
 import type { Problem } from "../../api/kind.ts";
-import { namesItsCluster } from "../../api/kinds/core.ts";
 import { Annotation } from "../../api/names.ts";
 import { hasAnnotation, type KubeObject, type Manifest, typeOf } from "../../api/object.ts";
 import { refusedEdits } from "../../api/transitions.ts";
 import { immutableChanges } from "../../api/validate.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 
 /** The kinds of a provider that is not loaded are known only by their names. */
-function isInfraCluster(registry: Registry, object: KubeObject): boolean {
-  const type = typeOf(object);
-  const built = registry.providerOf(type)?.cluster?.kind.kind;
-  return type.kind === built || (type.kind.endsWith("Cluster") && !namesItsCluster(type));
+function isInfraCluster(registry: KindRegistry, object: KubeObject): boolean {
+  const { role } = registry.hooksOf(typeOf(object));
+  return role === "infraCluster" || (object.kind.endsWith("Cluster") && role !== "cluster");
 }
 
 /** Infrastructure that has a launch record was built here, and can be taken back. */
@@ -25,7 +23,7 @@ const MANAGED_BY_DROPPED: Problem = {
   message: `must keep ${Annotation.managedBy}: without it, new infrastructure would be built that the cluster does not use`,
 };
 
-export function editProblems(registry: Registry, before: KubeObject, after: Manifest): Problem[] {
+export function editProblems(registry: KindRegistry, before: KubeObject, after: Manifest): Problem[] {
   const kind = registry.kind(typeOf(before));
   return [
     ...(kind ? immutableChanges(kind, before, after) : []),

@@ -1,11 +1,7 @@
 // Checks the whole input against itself and the store. It writes nothing.
 
 import { InputError, messageOf } from "../../api/errors.ts";
-import { applyMergePatch } from "../../api/json.ts";
-import type { Problem } from "../../api/kind.ts";
 import { ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
-import { Cluster } from "../../api/kinds/cluster.ts";
-import { namesItsCluster } from "../../api/kinds/core.ts";
 import { Limit } from "../../api/limits.ts";
 import {
   type Finding,
@@ -14,7 +10,6 @@ import {
   type Source,
   type SourceObject,
 } from "../../api/manifest/documents.ts";
-import { merge } from "../../api/manifest/merge.ts";
 import {
   type GroupKind,
   keyOf,
@@ -22,20 +17,16 @@ import {
   type Manifest,
   type ObjectRef,
   qualifiedKind,
-  type ResourceType,
-  sameKind,
 } from "../../api/object.ts";
 import { departureOf, tombstoneOf } from "../../api/tombstone.ts";
 import { assertInstalled } from "../../manager/installation.ts";
-import { HostedCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
-import { changedFacts, fixedFactsOf, Infrastructure } from "../../modules/hosted/kinds/infrastructure.ts";
+import { merge, writeMerged } from "../../manager/merge.ts";
 import { systemClock } from "../../runtime/clock.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { RESTMapper } from "../../runtime/rest-mapper.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
-import { type Store } from "../../store/store.ts";
-import { writeMerged } from "./apply.ts";
+import type { Store } from "../../store/store.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { deletionFindings, isGoing } from "./deleting.ts";
@@ -57,7 +48,7 @@ export interface Prepared {
 
 export interface PrepareOptions {
   store: Store;
-  registry: Registry;
+  registry: KindRegistry;
   /** For objects that name none. One that names another is refused. */
   namespace?: string;
   /** Skips the API server's dry run, which needs the right to write. */
@@ -102,28 +93,19 @@ async function checkReferences(
   }
 }
 
-function factChanges(before: KubeObject, status: unknown): Problem[] {
-  const was = fixedFactsOf(before as Infrastructure);
-  const will = fixedFactsOf(applyMergePatch(before, { status }) as Infrastructure);
-  return changedFacts(was, will).map((fact) => ({
-    path: ["status", fact],
-    message: `cannot be changed; it is ${was[fact]}`,
-  }));
-}
-
 async function changeOf(declaration: Declaration, { store, registry, errors }: Reading): Promise<Change> {
-  const { type, manifest, remark } = declaration;
+  const { type, manifest, status, hooks, remark } = declaration;
   const before = await store.get(type, manifest.metadata);
-  const after = merge(before, manifest);
-  const cluster = namesItsCluster(type) ? manifest.metadata : undefined;
+  const after = merge(before, manifest, hooks);
+  const cluster = hooks?.role === "cluster" ? manifest.metadata : undefined;
   const tombstone = cluster && (await store.get(ConfigMap, tombstoneOf(cluster)).catch(ignoring("Forbidden")));
   if (tombstone)
     errors.push(remark({ path: [], message: `cannot be applied here. ${departureOf(cluster, tombstone)}` }));
-  const other: ResourceType = sameKind(type, Cluster) ? HostedCluster : Cluster;
-  if (cluster && !before && (await store.get(other, cluster).catch(ignoring("Forbidden", "NotFound"))))
-    errors.push(remark({ path: ["metadata", "name"], message: `is taken by a ${other.kind}` }));
-  if (before && sameKind(type, Infrastructure) && declaration.status)
-    errors.push(...factChanges(before, declaration.status).map(remark));
+  for (const other of cluster && !before ? registry.kindsWith(({ role }) => role === "cluster") : []) {
+    if (other !== type && (await store.get(other, manifest.metadata).catch(ignoring("Forbidden", "NotFound"))))
+      errors.push(remark({ path: ["metadata", "name"], message: `is taken by a ${other.kind}` }));
+  }
+  if (before && status) errors.push(...(hooks?.apply?.statusProblems?.(before, status) ?? []).map(remark));
   if (before) errors.push(...editProblems(registry, before, after).map(remark));
   return { ...declaration, before, after };
 }

@@ -9,9 +9,9 @@ import { isDeleting, type KubeObject } from "../../api/object.ts";
 import { count } from "../../api/words.ts";
 import { InstanceReason } from "../../controllers/infra-machine/conditions.ts";
 import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
-import { hostedLacks, isHeld, isUnseen, nodePoolLacks, UNSEEN } from "../../modules/hosted/progress.ts";
-import { holdOf } from "../../sdk/context.ts";
-import { type ClusterSnapshot, factsOf, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+import { holdOf } from "../../reconciler/pause.ts";
+import { isUnseen, UNSEEN } from "../../reconciler/status.ts";
+import { type ClusterSnapshot, factsOf, type PoolSnapshot, poolsOf } from "./snapshot.ts";
 
 export interface Goal {
   /** "provisioned": every Machine has an instance that is not known to be gone. "ready": every Node is Ready. */
@@ -81,7 +81,7 @@ function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot,
 
 /** A hold on the whole cluster that the user has not asked for. */
 export function imposedHoldOf(snapshot: ClusterSnapshot): Hold | undefined {
-  const hold = holdOf(snapshot.hosted?.cluster ?? snapshot.cluster, factsOf(snapshot));
+  const hold = holdOf(snapshot.sources?.cluster.object ?? snapshot.cluster, factsOf(snapshot));
   return hold?.reason === "Paused" ? undefined : hold;
 }
 
@@ -94,20 +94,22 @@ export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const facts = factsOf(snapshot);
   const active = (object: KubeObject) => holdOf(object, facts)?.reason !== "Paused";
   const { pools, loose } = poolsOf(snapshot);
-  // A NodePool's MachineDeployment has its name.
-  const kinds = goal.pool?.kind === "NodePool" ? ["NodePool", "MachineDeployment"] : [goal.pool?.kind];
-  const wanted = ({ kind, metadata }: KubeObject) =>
-    !goal.pool || (kinds.includes(kind) && goal.pool.name === metadata.name);
-  const { cluster: hosted, pools: nodePools = [] } = snapshot.hosted ?? {};
-  if (hosted && !active(hosted)) return [];
+  const { cluster: source, pools: poolSources = [] } = snapshot.sources ?? {};
+  const isGoal = ({ kind, metadata }: KubeObject) =>
+    !goal.pool || (goal.pool.kind === kind && goal.pool.name === metadata.name);
+  const wanted = (object: KubeObject) =>
+    isGoal(object) ||
+    (object.kind === "MachineDeployment" &&
+      poolSources.some((one) => isGoal(one.object) && one.target === object.metadata.name));
+  if (source && !active(source.object)) return [];
   const chosen = pools.filter(({ pool }) => wanted(pool));
   const unpooled = loose.filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
   const machines = [...unpooled, ...chosen.flatMap((entry) => entry.machines)];
   return [
-    ...(hosted && !goal.pool ? about(hosted, hostedLacks(hosted)) : []),
-    ...nodePools
-      .filter((pool) => wanted(pool) && active(pool) && !isHeld(pool))
-      .flatMap((pool) => about(pool, nodePoolLacks(pool, snapshot.deployments))),
+    ...[
+      ...(source && !goal.pool ? [source] : []),
+      ...poolSources.filter(({ object }) => isGoal(object) && active(object)),
+    ].flatMap(({ object, pending }) => about(object, pending)),
     ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot)) : []),
     ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
     ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),

@@ -1,61 +1,66 @@
+import type { HasConditions } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { readHolds } from "../../api/hold.ts";
+import { applyMergePatch } from "../../api/json.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import {
-  apiVersionOf,
   asStored,
-  beside,
-  byName,
   controllerOf,
-  type GroupKind,
+  keyOf,
   type KubeObject,
+  type Manifest,
   type ObjectRef,
-  type ResourceType,
+  typeOf,
 } from "../../api/object.ts";
-import { clusterFor, readOwnCluster } from "../../modules/hosted/cluster.ts";
-import { HostedCluster } from "../../modules/hosted/kinds/hosted-cluster.ts";
-import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
-import { byCluster } from "../../reconciler/indexes.ts";
-import type { Reader } from "../../reconciler/references.ts";
+import { type ModuleSnapshots, moduleSnapshots } from "../../manager/public.ts";
+import { byController } from "../../reconciler/ownership.ts";
+import { type ClusterFacts, clusterFacts } from "../../reconciler/pause.ts";
+import { type Read, type Reader, readFrom, readReferenced } from "../../reconciler/read.ts";
 import { Cache } from "../../runtime/cache.ts";
 import { Client } from "../../runtime/client.ts";
 import { type Clock, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import { RESTMapper } from "../../runtime/rest-mapper.ts";
 import { Subscriber } from "../../runtime/topics.ts";
-import { type ClusterFacts, clusterFacts } from "../../sdk/context.ts";
-import type { Registry } from "../../sdk/registry.ts";
-import { ignoring } from "../../store/errors.ts";
+import { typeMeta } from "../../sdk/derived.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import type { Store } from "../../store/store.ts";
+import { lenient, readNamedCluster } from "../read.ts";
 
 /** A cluster's objects at one moment. Lists are in order of name. */
-export interface ClusterSnapshot {
+export interface ClusterSnapshot extends ModuleSnapshots {
   cluster: Cluster;
   infra: ContractObject | undefined;
   controlPlane: ContractObject | undefined;
   deployments: MachineDeployment[];
   sets: MachineSet[];
   machines: Machine[];
-  /** Where it was asked for by the name of its HostedCluster. */
-  hosted?: HostedSnapshot;
+  /** `infra` as providers are shown it. */
+  providerInfra?: ContractObject;
+  /** Where the user wrote other objects, which stand for the Cluster and its MachineDeployments. */
+  sources?: { cluster: Source; pools: Source[] };
   /** What the ConfigMaps beside the cluster say of it. */
   holds?: Pick<ClusterFacts, "departure" | "standby">;
 }
 
 export const factsOf = ({ cluster, holds }: ClusterSnapshot): ClusterFacts => ({ ...clusterFacts(cluster), ...holds });
 
-export interface HostedSnapshot {
-  cluster: HostedCluster;
-  pools: NodePool[];
+export interface Source {
+  object: KubeObject & HasConditions;
+  /** The name of the object that it stands for. */
+  target: string;
+  /** Why that is not as declared yet, and why it is held back. */
+  pending?: string;
+  held?: string;
 }
 
 export interface ObserverOptions {
   store: Store;
-  registry: Registry;
+  registry: KindRegistry;
   clock?: Clock;
   log?: Logger;
 }
@@ -67,6 +72,8 @@ export class Observer implements Reader {
   readonly clock: Clock;
   readonly objects: Client;
   readonly subscriber = new Subscriber(() => (this.#changed = true));
+  readonly read: Read;
+  readonly #registry: KindRegistry;
   #changed = false;
 
   constructor({ store, registry, clock = systemClock, log = silentLogger }: ObserverOptions) {
@@ -74,6 +81,8 @@ export class Observer implements Reader {
     this.types = new RESTMapper(store, clock, registry.kinds);
     this.clock = clock;
     this.objects = new Client(this.cache, undefined, this.subscriber);
+    this.read = lenient(readFrom(this), registry);
+    this.#registry = registry;
   }
 
   /** Whether anything has changed since this was last asked. */
@@ -83,52 +92,69 @@ export class Observer implements Reader {
     return changed;
   }
 
-  async get<T extends KubeObject>(kind: GroupKind, ref: ObjectRef): Promise<T | undefined> {
-    const type = await this.types.resolve<T>(kind);
-    return type && this.objects.get(type, ref);
-  }
-
-  async hosted(ref: ObjectRef): Promise<HostedSnapshot | undefined> {
-    const cluster = await this.get<HostedCluster>(HostedCluster, ref).catch(ignoring("Forbidden"));
-    return cluster && { cluster, pools: (await this.objects.select(NodePool, byCluster, ref)).toSorted(byName) };
-  }
-
   holds(cluster: ObjectRef) {
-    return readHolds((ref) => this.objects.get(ConfigMap, ref).catch(ignoring("Forbidden")), cluster);
+    return readHolds((ref) => this.read.get(ConfigMap, ref), cluster);
   }
 
-  /** Of the Cluster or the HostedCluster of this name. */
+  /** Of the Cluster of this name, or of the one that another kind of cluster of this name stands for. */
   async snapshot(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
-    const [snapshot, holds] = await Promise.all([this.#find(ref), this.holds(ref)]);
-    return snapshot && { ...snapshot, holds };
+    const { read } = this;
+    const [cluster, holds] = await Promise.all([this.objects.get(Cluster, ref), this.holds(ref)]);
+    if (cluster) return { ...(await this.#snapshotOf(cluster)), holds };
+    const named = await readNamedCluster(read, this.#registry, ref);
+    if (!named) return undefined;
+
+    const kinds = this.#registry.kindsWith(({ role, partOf }) => role === "pool" && partOf?.kind === named.kind);
+    const pools = (await Promise.all(kinds.map((kind) => read.list<KubeObject>(kind, ref)))).flat();
+    const sources = {
+      cluster: await this.#source(named),
+      pools: await Promise.all(pools.map((pool) => this.#source(pool))),
+    };
+    return { ...(await this.#targetOf(named)), ...moduleSnapshots(named, pools), sources, holds };
   }
 
-  async #find(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
-    const cluster = await this.objects.get(Cluster, ref);
-    if (cluster) return this.#snapshotOf(cluster);
-    const hosted = await this.hosted(ref);
-    if (!hosted) return undefined;
-    const own = await readOwnCluster((kind, target) => this.get(kind, target), hosted.cluster);
-    if (own) return { ...(await this.#snapshotOf(own)), hosted };
-    const after = { apiVersion: apiVersionOf(Cluster), kind: Cluster.kind, ...clusterFor(hosted.cluster) };
+  async #source(object: KubeObject): Promise<Source> {
+    const hooks = this.#registry.hooksOf(typeOf(object));
+    return {
+      object,
+      target: (hooks.target?.(object) ?? object.metadata).name,
+      ...(await hooks.describe?.(object, this.read)),
+    };
+  }
+
+  /** Until the Cluster exists, the desired one stands in. */
+  async #targetOf(named: KubeObject): Promise<ClusterSnapshot> {
+    const metadata = this.#registry.hooksOf(typeOf(named)).target?.(named) ?? named.metadata;
+    const cluster = await this.objects.get(Cluster, metadata);
+    const source = cluster && this.#registry.hooksOf(Cluster).sourceOf?.(cluster);
+    if (source && keyOf(source) === keyOf(named.metadata)) return this.#snapshotOf(cluster);
+    const desired = await this.#registry
+      .hooksOf(typeOf(named))
+      .expand?.(named, this.read)
+      .catch(() => undefined);
+    const { object } = (Array.isArray(desired) && desired.find((one) => one.object.kind === Cluster.kind)) || {};
+    const manifest = applyMergePatch({ ...typeMeta(Cluster), metadata, spec: {} }, object ?? {}) as Manifest;
     const nothing = { infra: undefined, controlPlane: undefined, deployments: [], sets: [], machines: [] };
-    return { cluster: asStored<Cluster>(after, this.clock.now()), ...nothing, hosted };
+    return { cluster: asStored<Cluster>(manifest, this.clock.now()), ...nothing };
   }
 
   async #snapshotOf(cluster: Cluster): Promise<ClusterSnapshot> {
-    const ref = cluster.metadata;
-    const members = async <T extends KubeObject>(type: ResourceType<T>) =>
-      (await this.objects.select(type, byCluster, ref)).toSorted(byName);
-    const part = (named: Cluster["spec"]["infrastructureRef"]) =>
-      named && this.get<ContractObject>({ group: named.apiGroup, kind: named.kind }, beside(cluster, named.name));
     const [infra, controlPlane, deployments, sets, machines] = await Promise.all([
-      part(cluster.spec.infrastructureRef),
-      part(cluster.spec.controlPlaneRef),
-      members(MachineDeployment),
-      members(MachineSet),
-      members(Machine),
+      readReferenced<ContractObject>(this, cluster, cluster.spec.infrastructureRef),
+      readReferenced<ContractObject>(this, cluster, cluster.spec.controlPlaneRef),
+      this.read.list(MachineDeployment, cluster.metadata),
+      this.read.list(MachineSet, cluster.metadata),
+      this.read.list(Machine, cluster.metadata),
     ]);
-    return { cluster, infra, controlPlane, deployments, sets, machines };
+    return {
+      cluster,
+      infra,
+      providerInfra: this.#registry.providerView(infra),
+      controlPlane,
+      deployments,
+      sets,
+      machines,
+    };
   }
 }
 
@@ -145,19 +171,6 @@ export async function observing<T>(options: ObserverOptions, work: (observer: Ob
 /** Undefined where there is no such Cluster. */
 export const readSnapshot = (options: ObserverOptions, cluster: ObjectRef) =>
   observing(options, (observer) => observer.snapshot(cluster));
-
-/** Objects by the UID of their controller. Those with none are under the empty string. */
-export function byController<T extends KubeObject>(objects: readonly T[]): (uid: string) => T[] {
-  const groups = new Map<string, T[]>();
-  for (const object of objects) {
-    const uid = controllerOf(object)?.uid ?? "";
-    groups
-      .set(uid, groups.get(uid) ?? [])
-      .get(uid)
-      ?.push(object);
-  }
-  return (uid) => groups.get(uid) ?? [];
-}
 
 /** Each pool that the user declared, with all its Machines, and the Machines that are in no pool. */
 export function poolsOf({ deployments, sets, machines }: ClusterSnapshot) {

@@ -8,11 +8,9 @@ import { isDeleting, type KubeObject } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { count } from "../../api/words.ts";
 import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
-import { hostedLacks, isHeld, nodePoolLacks } from "../../modules/hosted/progress.ts";
-import { isExternalInfra } from "../../modules/hosted/provider-view.ts";
-import { type ClusterFacts, pauseOf } from "../../sdk/context.ts";
+import { type ClusterFacts, pauseOf } from "../../reconciler/pause.ts";
 import { controlPlaneBusiness } from "./progress.ts";
-import { type ClusterSnapshot, factsOf, poolsOf, type PoolSnapshot } from "./snapshot.ts";
+import { type ClusterSnapshot, factsOf, type PoolSnapshot, poolsOf, type Source } from "./snapshot.ts";
 
 export interface TreeNode {
   kind: string;
@@ -94,14 +92,13 @@ function partNode(
 }
 
 function plainTree(snapshot: ClusterSnapshot): TreeNode {
-  const { cluster, infra } = snapshot;
+  const { cluster, infra, providerInfra = infra } = snapshot;
   const { infrastructureRef, controlPlaneRef } = cluster.spec;
   const facts = factsOf(snapshot);
   const { pools, loose } = poolsOf(snapshot);
   const nodesOf = (machines: Machine[]) => machines.map((machine) => machineNode(machine, facts));
   const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
-  const managedElsewhere =
-    infra && (isExternallyManaged(infra) || isExternalInfra(infra)) ? "managed by someone else" : undefined;
+  const managedElsewhere = providerInfra && isExternallyManaged(providerInfra) ? "managed by someone else" : undefined;
   const endpoint = endpointOf(cluster);
   const business = isTrue(cluster, "ControlPlaneAvailable") && controlPlaneBusiness(snapshot.controlPlane);
 
@@ -132,36 +129,25 @@ function plainTree(snapshot: ClusterSnapshot): TreeNode {
 }
 
 /** The same node under the name of the object that the user wrote, whose own trouble comes first. */
-function renamed(
-  node: TreeNode,
-  object: KubeObject & HasConditions,
-  cluster: ClusterFacts,
-  trouble: string | undefined,
-) {
+function renamed(node: TreeNode, { object, pending, held }: Source, cluster: ClusterFacts): TreeNode {
+  const trouble = held ?? pending;
   const own = nodeOf(object, cluster, !trouble, { ...node, kind: object.kind, reason: trouble ?? node.reason });
   return own.state === "ready" ? { ...own, state: node.state } : own;
 }
 
 function wholeTree(snapshot: ClusterSnapshot): TreeNode {
   const tree = plainTree(snapshot);
-  if (!snapshot.hosted) return tree;
-  const { cluster, pools } = snapshot.hosted;
+  if (!snapshot.sources) return tree;
+  const { cluster, pools } = snapshot.sources;
   const facts = factsOf(snapshot);
-  const madeFor = (pool: KubeObject) => (node: TreeNode) =>
-    node.kind === "MachineDeployment" && node.name === pool.metadata.name;
+  const isTargetOf = (pool: Source) => (node: TreeNode) =>
+    node.kind === "MachineDeployment" && node.name === pool.target;
   const poolNodes = pools.map((pool) => {
-    const unmade: TreeNode = {
-      kind: pool.kind,
-      name: pool.metadata.name,
-      state: "waiting",
-      summary: "Pending",
-      children: [],
-    };
-    const trouble = isHeld(pool) ? complaint(pool, "ReconciliationActive") : nodePoolLacks(pool, snapshot.deployments);
-    return renamed(tree.children.find(madeFor(pool)) ?? unmade, pool, facts, trouble);
+    const unmade: TreeNode = { kind: "", name: pool.target, state: "waiting", summary: "Pending", children: [] };
+    return renamed(tree.children.find(isTargetOf(pool)) ?? unmade, pool, facts);
   });
-  const others = tree.children.filter((node) => !pools.some((pool) => madeFor(pool)(node)));
-  return renamed({ ...tree, children: [...others, ...poolNodes] }, cluster, facts, hostedLacks(cluster));
+  const others = tree.children.filter((node) => !pools.some((pool) => isTargetOf(pool)(node)));
+  return renamed({ ...tree, children: [...others, ...poolNodes] }, cluster, facts);
 }
 
 const without = (reason: string | undefined, node: TreeNode): TreeNode => ({

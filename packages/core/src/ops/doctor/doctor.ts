@@ -11,12 +11,11 @@ import { reference, type TypedReference } from "../../api/schema.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { type EngineOptions, environmentFor } from "../../manager/engine.ts";
 import { checkInstallation } from "../../manager/installation.ts";
-import { standInFor } from "../../modules/hosted/provider-view.ts";
+import { clusterFacts } from "../../reconciler/pause.ts";
 import { childOf, systemClock } from "../../runtime/clock.ts";
-import { clusterFacts } from "../../sdk/context.ts";
 import type { Check, Demand, DoctorCluster } from "../../sdk/doctor.ts";
 import type { Provider } from "../../sdk/provider.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { listAll } from "../../store/store.ts";
 import type { Prepared } from "../apply/prepare.ts";
 import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../describe/snapshot.ts";
@@ -57,7 +56,7 @@ async function demandOf(observer: Observer, { machine }: Provider, snapshot: Clu
   const demand: Demand[] = [];
   for (const [{ apiGroup: group, kind, name }, toLaunch] of templatesOf(snapshot)) {
     if (kindOfClone(kind) !== machine?.kind.kind) continue;
-    const object = await observer.get<TemplateObject>({ group, kind }, beside(snapshot.cluster, name));
+    const object = await observer.read.get<TemplateObject>({ group, kind }, beside(snapshot.cluster, name));
     const declared = kind === machine.kind.kind ? object?.spec : object?.spec?.template?.spec;
     const spec = object && validateSpec(machine.kind, { metadata: object.metadata, spec: declared }).value;
     if (spec !== undefined) demand.push({ spec, toLaunch: Math.max(toLaunch, 0) });
@@ -65,10 +64,10 @@ async function demandOf(observer: Observer, { machine }: Provider, snapshot: Clu
   return demand;
 }
 
-async function clustersOf(observer: Observer, registry: Registry, provider: Provider, all: ClusterSnapshot[]) {
+async function clustersOf(observer: Observer, registry: KindRegistry, provider: Provider, all: ClusterSnapshot[]) {
   const clusters: DoctorCluster[] = [];
   for (const snapshot of all) {
-    const infraCluster = standInFor(registry, snapshot.infra);
+    const infraCluster = snapshot.providerInfra;
     if (!infraCluster || registry.providerOf(typeOf(infraCluster)) !== provider) continue;
     const demand = await demandOf(observer, provider, snapshot);
     clusters.push({ cluster: clusterFacts(snapshot.cluster), infraCluster, demand });
@@ -80,7 +79,7 @@ async function clustersOf(observer: Observer, registry: Registry, provider: Prov
 export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
   const { registry, namespace, prepared, clock = systemClock } = options;
   for (const check of await checkInstallation(options.store, registry)) onCheck(check);
-  for (const check of await checkJournals(options.store, namespace)) onCheck(check);
+  for (const check of await checkJournals(options.store, registry, namespace)) onCheck(check);
 
   const store = await storeWith(options, prepared);
   for (const check of await checkFields(store, registry, namespace)) onCheck(check);

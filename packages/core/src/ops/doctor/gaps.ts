@@ -7,7 +7,8 @@ import { keyOf, type ResourceType } from "../../api/object.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
 import type { Check } from "../../sdk/doctor.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import { PROVIDER_GROUPS } from "../../sdk/foreign-kinds.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
 
@@ -34,10 +35,13 @@ async function unclaimed(store: Store, type: ResourceType, namespace: string | u
   return items.length > 0 ? [{ subject: type.kind, result: "warning", message }] : [];
 }
 
-export async function checkFields(store: Store, registry: Registry, namespace: string | undefined): Promise<Check[]> {
+export async function checkFields(
+  store: Store,
+  registry: KindRegistry,
+  namespace: string | undefined,
+): Promise<Check[]> {
   const others = (await store.catalog()).types.filter(
-    (type) =>
-      /(^|\.)(cluster\.x-k8s|metal3)\.io$/.test(type.group) && type.group !== Label.clusterctl && !registry.kind(type),
+    (type) => PROVIDER_GROUPS.test(type.group) && type.group !== Label.clusterctl && !registry.kind(type),
   );
   const unread = (type: ResourceType) => (error: unknown) => {
     ignoring("Forbidden")(error);

@@ -3,8 +3,9 @@
 import { isTemporary } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { type KubeObject, titleOf } from "../../api/object.ts";
-import { holdOf } from "../../sdk/context.ts";
+import { holdOf } from "../../reconciler/pause.ts";
 import type { Check } from "../../sdk/doctor.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
 import { type ClusterSnapshot, factsOf } from "../describe/snapshot.ts";
@@ -12,18 +13,22 @@ import { Journal, JOURNAL_NAME } from "../move/journal.ts";
 import { Site } from "../move/site.ts";
 
 /** A journal blocks every other move and backup in its namespace, even where it holds no cluster. */
-export async function checkJournals(store: Store, namespace: string | undefined): Promise<Check[]> {
+export async function checkJournals(
+  store: Store,
+  registry: KindRegistry,
+  namespace: string | undefined,
+): Promise<Check[]> {
   const page = await listAll(store, ConfigMap, { namespace, name: JOURNAL_NAME }).catch(ignoring("Forbidden"));
   return (page?.items ?? []).map((stored) => ({
     subject: `namespace ${stored.metadata.namespace}`,
     result: "failed",
-    message: new Journal(new Site(store, {}), stored).obstacle,
+    message: new Journal(new Site(store, { registry }), stored).obstacle,
   }));
 }
 
 /** A pause or a standby may be meant to last. An unfinished command is not. */
 export function checkHolds(snapshot: ClusterSnapshot): Check[] {
-  const { cluster, hosted, infra, controlPlane, deployments, sets, machines } = snapshot;
+  const { cluster, sources, infra, controlPlane, deployments, sets, machines } = snapshot;
   const facts = factsOf(snapshot);
   const check = (object: KubeObject | undefined): Check[] => {
     const hold = object && holdOf(object, facts);
@@ -33,5 +38,5 @@ export function checkHolds(snapshot: ClusterSnapshot): Check[] {
   const whole = check(cluster);
   return whole.length > 0
     ? whole
-    : [hosted?.cluster, infra, controlPlane, ...deployments, ...sets, ...machines].flatMap(check);
+    : [sources?.cluster.object, infra, controlPlane, ...deployments, ...sets, ...machines].flatMap(check);
 }

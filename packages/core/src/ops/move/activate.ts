@@ -24,7 +24,7 @@ interface Options extends MoveOptions {
 export async function differencesFromCloud(entries: readonly Entry[], options: MoveOptions): Promise<string[]> {
   const store = await openEmbeddedStore();
   try {
-    const stage = new Target(new Site(store, { signal: options.signal }), options.registry, "stage");
+    const stage = new Target(new Site(store, { registry: options.registry, signal: options.signal }), "stage");
     const served = await Promise.all(entries.map(({ type }) => stage.typeFor(type)));
     await stage.receive(
       entries.filter((_, index) => served[index]),
@@ -66,7 +66,7 @@ export async function activate(options: Options): Promise<MoveReport> {
   const journal = await Journal.find(site, namespace);
   if (journal) refuseFor([journal.obstacle]);
 
-  const discovered = await (await Discovery.open(site, options, registry)).read("thoroughly");
+  const discovered = await (await Discovery.open(site, { namespace, clusters: asked })).read("thoroughly");
   const records = [...recordsIn(discovered, options), ...(await standbyRecords(site, discovered.entries))];
   const known = [...clustersOf(discovered), ...records.map(({ data }) => data?.cluster)];
   const absent = asked?.filter((name) => !known.includes(name)) ?? [];

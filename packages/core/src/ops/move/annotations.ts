@@ -5,8 +5,7 @@ import { applyMergePatch, combinePatches, type Fields, nonEmpty, valueAt } from 
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, hasAnnotation, titleOf, type Unstructured } from "../../api/object.ts";
 import { decode, encode } from "./formats.ts";
-import { isDrivenHost, METAL3_PAUSE } from "./hosts.ts";
-import { Clusterctl, isBuiltIn, isCluster, isHost, type Item } from "./item.ts";
+import { Clusterctl, isBuiltIn, isCluster, type Item } from "./item.ts";
 
 const schema = z.object({
   move: z.string(),
@@ -36,7 +35,7 @@ export const annotating = (annotations: Record<string, string | null>) => ({ met
 
 export const annotatingMove = (annotation: MoveAnnotation) => annotating({ [Annotation.move]: encode(annotation) });
 
-const pauseAnnotationOf = (item: Item) => (isHost(item) && !isDrivenHost(item) ? METAL3_PAUSE : Annotation.paused);
+const pauseAnnotationOf = ({ hooks, object }: Item) => hooks.move?.pauseAnnotation?.(object) ?? Annotation.paused;
 
 export const pauseFieldOf = ({ object }: Item) => valueAt(object, ["spec", "paused"]);
 
@@ -46,7 +45,7 @@ export const isPaused = (item: Item) =>
 export function patched(item: Item, patch: Fields): Item {
   const object = applyMergePatch(item.object, patch) as Unstructured;
   const metadata = { ...object.metadata, annotations: nonEmpty(object.metadata.annotations) };
-  return { type: item.type, object: { ...object, metadata } };
+  return { ...item, object: { ...object, metadata } };
 }
 
 /** The patch that marks an object, and pauses it unless it is paused already or cannot be. */

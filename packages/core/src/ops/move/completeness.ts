@@ -1,6 +1,7 @@
 // What a backup has lost. A restore without it would launch new machines beside the saved ones. Pure.
 
 import * as z from "zod";
+import { closure } from "../../api/collections.ts";
 import { conditionOf, type HasConditions } from "../../api/conditions.ts";
 import { digest, valueAt } from "../../api/json.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
@@ -9,7 +10,7 @@ import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation, CONTROL_PLANE_API, IRONHERD_API } from "../../api/names.ts";
 import { beside, controllerOf, hasAnnotation, sameKind, titleOf, typeOf } from "../../api/object.ts";
 import { count } from "../../api/words.ts";
-import { closure, homesOf, type Vertex } from "./graph.ts";
+import { homesOf, type Vertex } from "./graph.ts";
 import { idOf, isActive, isClusterApi, isData, type Item } from "./item.ts";
 import type { Link } from "./references.ts";
 
@@ -68,11 +69,12 @@ function lostOwners(vertex: Vertex): string[] {
 }
 
 /** A pool's new Machine names parts that are yet to be made, and an emptied set may name a deleted template. */
-function mayLackParts({ type, object }: Item): boolean {
+function mayLackParts(item: Item): boolean {
+  const { type, object } = item;
   if (sameKind(type, MachineSet)) return valueAt(object, ["spec", "replicas"]) === 0;
   const { reason = "DoesNotExist" } = conditionOf(object as HasConditions, "InfrastructureReady") ?? {};
   const unmade = hasAnnotation(object, Annotation.infrastructureTemplate) && reason === "DoesNotExist";
-  return isMachine({ type, object }) && unmade && !isLaunched({ type, object });
+  return isMachine(item) && unmade && !isLaunched(item);
 }
 
 function lostParts(vertex: Vertex, writer: Backup["writer"]): string[] {

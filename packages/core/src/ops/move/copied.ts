@@ -7,6 +7,7 @@ import { codeOf } from "../../api/errors.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, type KubeObject } from "../../api/object.ts";
+import { builtInRegistry } from "../../manager/registry.ts";
 import { fileOf, openEmbeddedStore, openHome, type StoreAddress } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 import { annotating, holding, moveAnnotationOf, unmarked } from "./annotations.ts";
@@ -31,7 +32,7 @@ async function isOriginal(earlier: string, file: string, anchor: KubeObject): Pr
 }
 
 async function holdAll(store: Store, original: string): Promise<void> {
-  const site = new Site(store, {});
+  const site = new Site(store, { registry: builtInRegistry() });
   const items = (await Promise.all((await store.catalog()).types.map((type) => site.list({ type })))).flat();
   const holder = { move: "copy", job: "copy", peer: dirname(original) };
   await recordStandby(site, items, holder);

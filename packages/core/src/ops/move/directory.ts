@@ -10,8 +10,9 @@ import { type Finding, ManifestError, parseSource, readSources } from "../../api
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, titleOf, typeOf, type Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { annotating, patched, pauseFieldOf, unmarked } from "./annotations.ts";
-import { type Backup, type Contents, contents, contentsOf } from "./completeness.ts";
+import { type Backup, contents, type Contents, contentsOf } from "./completeness.ts";
 import { decode, encode } from "./formats.ts";
 import type { Vertex } from "./graph.ts";
 import { idOf, isCluster, type Item } from "./item.ts";
@@ -101,13 +102,17 @@ export async function writeBackup(directory: string, items: readonly Vertex[]): 
 }
 
 /** A file says nothing of how its kind is served, so this is a guess that only the embedded store will keep. */
-function itemOf(object: Unstructured): Item {
+function itemOf(object: Unstructured, registry: KindRegistry): Item {
   const { group, version, kind } = typeOf(object);
   const traits = { namespaced: Boolean(object.metadata.namespace), hasStatus: isFields(object.status) };
-  return { type: { ...builtin<Unstructured>(group, kind, traits), version }, object };
+  return {
+    type: { ...builtin<Unstructured>(group, kind, traits), version },
+    object,
+    hooks: registry.hooksOf({ group, kind }),
+  };
 }
 
-export async function readBackup(directory: string): Promise<Backup> {
+export async function readBackup(directory: string, registry: KindRegistry): Promise<Backup> {
   const findings: Finding[] = [];
   const objects = new Map<string, Unstructured>();
   for (const { file, value } of (await readSources([directory])).flatMap((source) => parseSource(source, findings))) {
@@ -121,7 +126,7 @@ export async function readBackup(directory: string): Promise<Backup> {
     else objects.set(idOf(object), object);
   }
   if (findings.length > 0) throw new ManifestError(findings);
-  const items = [...objects.values()].map(itemOf);
+  const items = [...objects.values()].map((object) => itemOf(object, registry));
   const ours = items.some(({ object }) => annotationOf(object, Annotation.backup) !== undefined);
   const noted = items.filter(isCluster).flatMap((item) => {
     const saved = noteOn(item)?.contents;

@@ -7,11 +7,10 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { IRONHERD_API } from "../../api/names.ts";
 import { qualifiedKind, type ResourceType, sameKind } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
-import { HostedCluster, targetOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { listAll } from "../../store/store.ts";
-import { isBuiltIn, isClusterApi, isData, isHost, type Item } from "./item.ts";
+import { isBuiltIn, isClusterApi, isData, type Item } from "./item.ts";
 import { type Inventory, type Plan, planMove, type Reach, reachOf, type Selection } from "./plan.ts";
 import { mayLeaveNamespace } from "./references.ts";
 import type { Place, Site } from "./site.ts";
@@ -23,7 +22,7 @@ export const PROVIDER_RECORD = { group: "clusterctl.cluster.x-k8s.io", kind: "Pr
 export const keyOfPlace = ({ type, namespace = "" }: Place) => `${qualifiedKind(type)} ${namespace}`;
 
 /** In Ironherd's own version where that is served, and otherwise as it is stored. */
-function typeIn({ spec }: CustomResourceDefinition, registry: Registry): ResourceType[] {
+function typeIn({ spec }: CustomResourceDefinition, registry: KindRegistry): ResourceType[] {
   const { group, names, scope } = spec;
   const served = spec.versions.filter((version) => version.served);
   const ours = registry.kind({ group, kind: names.kind })?.version;
@@ -41,7 +40,7 @@ export interface Discovered extends Plan {
 export class Discovery {
   readonly #site: Site;
   readonly #selection: Selection;
-  readonly #registry: Registry;
+  readonly #registry: KindRegistry;
   readonly #types = new Map<string, ResourceType>();
   readonly #markedKinds = new Map<string, Reach>();
   readonly #places = new Map<string, Place>();
@@ -51,14 +50,14 @@ export class Discovery {
   readonly #homes = new Set<string | undefined>();
   #providerNamespaces = new Set<string | undefined>();
 
-  private constructor(site: Site, selection: Selection, registry: Registry) {
+  private constructor(site: Site, selection: Selection) {
     this.#site = site;
     this.#selection = selection;
-    this.#registry = registry;
+    this.#registry = site.registry;
   }
 
-  static async open(site: Site, selection: Selection, registry: Registry): Promise<Discovery> {
-    const discovery = new Discovery(site, selection, registry);
+  static async open(site: Site, selection: Selection): Promise<Discovery> {
+    const discovery = new Discovery(site, selection);
     await discovery.#learnKinds();
     await discovery.#learnPlaces();
     return discovery;
@@ -98,8 +97,7 @@ export class Discovery {
       if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
       // The embedded store has no CRDs to carry the mark, and only a move brings such kinds there.
       const stranger = store.home === "embedded" && !isBuiltIn(type) && !this.#registry.kind(type);
-      // Spare hosts go with their namespace, although nothing owns or names them.
-      if (stranger || (isHost({ type }) && this.#registry.kind(type)))
+      if (stranger || (this.#registry.hooksOf(type).move?.withNamespace && this.#registry.kind(type)))
         this.#markedKinds.set(qualifiedKind(type), "with dependants");
     }
     for (const crd of crds?.items ?? []) {
@@ -122,8 +120,9 @@ export class Discovery {
   /** True if the plan leads somewhere that has not been read. */
   #widenFor({ entries }: Plan): boolean {
     const before = this.#places.size;
-    for (const { type, object, dangling } of entries) {
-      if (sameKind(type, HostedCluster)) this.#addHome(targetOf(object.metadata).namespace);
+    for (const { type, object, hooks, dangling } of entries) {
+      const target = hooks.role === "cluster" ? hooks.target?.(object).namespace : undefined;
+      if (target) this.#addHome(target);
       // An identity's Secret is in its provider's namespace, whichever that is.
       if (!type.namespaced && !isBuiltIn(type)) this.#add(Secret);
       for (const link of dangling)

@@ -1,15 +1,14 @@
 // Who belongs to whom, and who names whom. Pure.
 
+import { closure, groupBy } from "../../api/collections.ts";
 import { valueAt } from "../../api/json.ts";
 import { Secret } from "../../api/kinds/builtin.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
 import { CLUSTER_API } from "../../api/names.ts";
 import { sameKind } from "../../api/object.ts";
-import { HostedCluster, hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
-import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { Registry } from "../../sdk/registry.ts";
-import { isCluster, isHosted, type Item } from "./item.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
+import { isAnyCluster, isCluster, type Item, sourceOf, standsForCluster } from "./item.ts";
 import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
 
 export interface Vertex extends Item {
@@ -25,13 +24,11 @@ export interface Vertex extends Item {
 
 const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-client|cloud-conf|cloud-config)$/;
 
-const HOSTED = { group: HostedCluster.group, kind: HostedCluster.kind };
-
 function softHolders(item: Item): Link[] {
-  const [type, object] = [item.type, recovered(item.object)];
-  const maker = isCluster(item) ? hostedClusterOf(object) : undefined;
-  if (isCluster(item) || isHosted(item)) return maker ? [{ ...HOSTED, ...maker, declared: true }] : [];
-  if (sameKind(type, NodePool)) return [{ ...HOSTED, name: clusterNameOf(object) ?? "" }];
+  const [{ type, hooks }, object] = [item, recovered(item.object)];
+  const source = sourceOf(item);
+  if (isAnyCluster(item)) return source ? [{ ...source, declared: true }] : [];
+  if (hooks.partOf) return [{ group: hooks.partOf.group, kind: hooks.partOf.kind, name: clusterNameOf(object) ?? "" }];
   const { name, ownerReferences } = object.metadata;
   const byName = sameKind(type, Secret) && !ownerReferences ? CLUSTER_SECRET.exec(name)?.[1] : undefined;
   const cluster = clusterNameOf(object) ?? byName;
@@ -43,18 +40,13 @@ function softHolders(item: Item): Link[] {
 }
 
 function resolver(vertices: readonly Vertex[]) {
-  const byName = new Map<string, Vertex[]>();
-  for (const vertex of vertices) {
-    const key = `${vertex.type.kind} ${vertex.object.metadata.name}`;
-    byName.set(key, [...(byName.get(key) ?? []), vertex]);
-  }
+  const byName = groupBy(vertices, ({ type, object }) => `${type.kind} ${object.metadata.name}`);
   return ({ object }: Item, link: Link) => {
     const own = object.metadata.namespace;
     const wanted = link.namespace ?? own;
     const reachable = wanted === own || mayLeaveNamespace(object, link);
-    return byName
-      .get(`${link.kind} ${link.name}`)
-      ?.filter(({ type }) => (link.group ?? type.group) === type.group)
+    return byName(`${link.kind} ${link.name}`)
+      .filter(({ type }) => (link.group ?? type.group) === type.group)
       .find(({ type, object: { metadata } }) => {
         if (!type.namespaced) return true;
         // An identity names its Secret without saying where that is, and owns it.
@@ -64,10 +56,9 @@ function resolver(vertices: readonly Vertex[]) {
   };
 }
 
-export function graphOf(items: readonly Item[], registry: Registry): Vertex[] {
-  const vertices = items.map(({ type, object }): Vertex => ({
-    type,
-    object,
+export function graphOf(items: readonly Item[], registry: KindRegistry): Vertex[] {
+  const vertices = items.map((item): Vertex => ({
+    ...item,
     owners: [],
     holders: [],
     dependants: [],
@@ -90,15 +81,9 @@ export function graphOf(items: readonly Item[], registry: Registry): Vertex[] {
   return vertices;
 }
 
-/** The starting points, and all that can be reached from them. */
-export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>): Set<T> {
-  const reached = new Set(starts);
-  for (const from of reached) for (const to of next(from)) reached.add(to);
-  return reached;
-}
-
-/** A Cluster whose HostedCluster is out of sight stands for itself. */
-export const isHome = (vertex: Vertex) => isHosted(vertex) || (isCluster(vertex) && !vertex.holders.some(isHosted));
+/** A Cluster whose source is out of sight stands for itself. */
+export const isHome = (vertex: Vertex) =>
+  standsForCluster(vertex) || (isCluster(vertex) && !vertex.holders.some(standsForCluster));
 
 /** The clusters that it is part of. */
 export const homesOf = (vertex: Vertex) =>
@@ -112,7 +97,7 @@ export function ownersFirst<T extends Item>(items: readonly T[]): T[][] {
     const free = [...waiting.values()].filter(
       ({ object }) => !object.metadata.ownerReferences?.some(({ uid }) => waiting.has(uid)),
     );
-    const group = [free.filter(isHosted), free.filter(isCluster)].find((some) => some.length > 0) ?? free;
+    const group = [free.filter(standsForCluster), free.filter(isCluster)].find((some) => some.length > 0) ?? free;
     if (group.length === 0) return groups;
     for (const { object } of group) waiting.delete(object.metadata.uid);
     groups.push(group);

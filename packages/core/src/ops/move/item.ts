@@ -13,11 +13,12 @@ import {
   typeOf,
   type Unstructured,
 } from "../../api/object.ts";
-import { HostedCluster, hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
+import type { KindHooks } from "../../sdk/hooks.ts";
 
 export interface Item {
   type: ResourceType<Unstructured>;
   object: Unstructured;
+  hooks: KindHooks;
 }
 
 export const Clusterctl = {
@@ -31,17 +32,20 @@ export const Clusterctl = {
 export const idOf = (object: { apiVersion: string; kind: string; metadata: DraftMeta }) =>
   `${qualifiedKind(typeOf(object))} ${keyOf(object.metadata)}`;
 
-/** All but its metadata and status. */
-export const contentOf = ({ metadata: _metadata, status: _status, ...content }: Unstructured) => content;
-
 export const isCluster = ({ type }: Item) => sameKind(type, Cluster);
 
-export const isHosted = ({ type }: Item) => sameKind(type, HostedCluster);
+/** A Cluster, or an object that stands for one. */
+export const isAnyCluster = ({ hooks }: Item) => hooks.role === "cluster";
 
-/** A cluster as its user knows it: a HostedCluster, or a Cluster that none has made. */
-export const isRoot = (item: Item) => isHosted(item) || (isCluster(item) && !hostedClusterOf(item.object));
+export const standsForCluster = (item: Item) => isAnyCluster(item) && !isCluster(item);
 
-export const isHost = ({ type }: { type: GroupKind }) => sameKind(type, { group: "metal3.io", kind: "BareMetalHost" });
+/** The object that has made this Cluster, if any. */
+export const sourceOf = (item: Item) => (isCluster(item) ? item.hooks.sourceOf?.(item.object) : undefined);
+
+/** A cluster as its user knows it. */
+export const isRoot = (item: Item) => isAnyCluster(item) && !sourceOf(item);
+
+export const tombstoneFor = ({ hooks, object }: Item) => hooks.move?.tombstone?.(object);
 
 export const isData = (kind: GroupKind) => sameKind(kind, Secret) || sameKind(kind, ConfigMap);
 
@@ -62,6 +66,5 @@ export const isActive = ({ type, object }: Item) =>
 
 /** Its controller would not notice that a Cluster is paused. */
 export const needsOwnPause = (item: Item) =>
-  isHost(item) ||
-  isHosted(item) ||
+  item.hooks.move?.pauseAnnotation !== undefined ||
   (isActive(item) && !isBuiltIn(item.type) && !clusterNameOf(item.object) && !item.object.metadata.ownerReferences);

@@ -10,15 +10,14 @@ import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { titleOf } from "../../api/object.ts";
 import { tombstoneOf } from "../../api/tombstone.ts";
 import { someOf } from "../../api/words.ts";
-import { systemClock } from "../../runtime/clock.ts";
+import type { Clock } from "../../runtime/clock.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
 import { moveAnnotationOf } from "./annotations.ts";
 import type { Discovered } from "./discovery.ts";
-import { hostTombstoneOf, isDrivenHost } from "./hosts.ts";
-import { idOf, isRoot, type Item } from "./item.ts";
+import { idOf, isRoot, type Item, tombstoneFor } from "./item.ts";
 import { Journal } from "./journal.ts";
-import type { MoveReport, Undone } from "./options.ts";
+import { type MoveReport, settingsOf, type Undone } from "./options.ts";
 import { clustersOf, describePlan, takenBy } from "./plan.ts";
 import { ambientCredentials, assertDistinct, checkTarget, olderProviders, refuseFor, unattended } from "./preflight.ts";
 import { type Quiescer, wake } from "./quiescer.ts";
@@ -87,8 +86,7 @@ async function commit(discovered: Discovered, journal: Journal, { onProgress }: 
   return discovered;
 }
 
-async function finish(source: MoveSource, target: Target, journal: Journal, discovered: Discovered, options: Options) {
-  const { clock = systemClock } = options;
+async function finish(source: MoveSource, target: Target, journal: Journal, discovered: Discovered, clock: Clock) {
   const { record } = journal;
   const present = await target.read();
   const taken = new Set(record.taken);
@@ -97,17 +95,16 @@ async function finish(source: MoveSource, target: Target, journal: Journal, disc
     const titles = someOf(lost.map(({ object }) => titleOf(object)));
     throw new Error(`the target no longer has ${titles}, so the source keeps its own: create them there again`);
   }
-  await letGo(source.site, options, discovered.items, record, clock.now());
+  await letGo(source.site, source.namespace, discovered.items, record, clock.now());
 
   const { store, call } = target.site;
   const returned = [...present.values()].filter(
     (item) => isRoot(item) && record.clusters.includes(item.object.metadata.name),
   );
   for (const { object } of returned) await store.delete(ConfigMap, tombstoneOf(object.metadata), call);
-  const hosts = [...present.values()].filter(
-    (item) => isDrivenHost(item) && moveAnnotationOf(item)?.move === record.id,
-  );
-  for (const { object } of hosts) await store.delete(ConfigMap, hostTombstoneOf(object.metadata), call);
+  const arrived = [...present.values()].filter((item) => moveAnnotationOf(item)?.move === record.id);
+  for (const { metadata } of arrived.flatMap((item) => tombstoneFor(item) ?? []))
+    await store.delete(ConfigMap, metadata, call);
   await target.resume([...present.values()], record.id);
   await journal.close();
 }
@@ -140,7 +137,7 @@ async function discardCopies(
 async function open(options: Options) {
   const source = await MoveSource.open(options);
   const site = new Site(options.target, options);
-  return { source, target: new Target(site, options.registry, source.origin, source.journal?.record.places) };
+  return { source, target: new Target(site, source.origin, source.journal?.record.places) };
 }
 
 /** Hands clusters to another manager, or finishes doing so. At no instant do both sides act. */
@@ -167,7 +164,7 @@ export async function move(options: Options): Promise<MoveReport> {
     const last = committed
       ? discovered
       : await commit(await copy(quiescer, target, journal, source.identity.location), journal, options);
-    await finish(source, target, journal, last, options);
+    await finish(source, target, journal, last, settingsOf(options).clock);
     return committed ? report : { ...report, clusters: clustersOf(last), objects: describePlan(last) };
   };
   return source.whileQuiesced(journal, transact, () => undo(source, target, journal));

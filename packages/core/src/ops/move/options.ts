@@ -1,5 +1,6 @@
 import type { ObjectRef } from "../../api/object.ts";
 import type { EngineOptions } from "../../manager/engine.ts";
+import { systemClock } from "../../runtime/clock.ts";
 
 export interface PlannedObject extends ObjectRef {
   apiVersion: string;
@@ -47,3 +48,13 @@ export interface MoveOptions extends Omit<EngineOptions, "store" | "clusters" | 
   onPlan?: (report: MoveReport) => void;
   onProgress?: (progress: MoveProgress) => void;
 }
+
+/** The options with their defaults, and those for the controllers that a move may have to run set apart. */
+export function settingsOf(options: MoveOptions & { namespace?: string }) {
+  const { registry, clock = systemClock, log, env, stateDirectory, metrics, watchFilter, namespace } = options;
+  const { signal, timeoutMs = Infinity, onProgress } = options;
+  const engine = { registry, clock, log, env, stateDirectory, metrics, watchFilter, namespace };
+  return { clock, signal, timeoutMs, onProgress, engine };
+}
+
+export type Settings = ReturnType<typeof settingsOf>;

@@ -3,7 +3,7 @@
 import { valueAt } from "../../api/json.ts";
 import { compareText, type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../../api/selector.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { graphOf, homesOf, isHome, type Vertex } from "./graph.ts";
 import { Clusterctl, idOf, isActive, isBuiltIn, isCluster, isClusterApi, isData, type Item } from "./item.ts";
 import type { PlannedObject } from "./options.ts";
@@ -56,12 +56,12 @@ class Planner {
   readonly #selection: Selection;
   readonly #homes: Map<Vertex, Vertex[]>;
   readonly #clusters: Vertex[];
-  /** The target namespaces of the HostedClusters among them, which travel whole. */
+  /** The namespaces of the Clusters that others among them stand for, which travel whole. */
   readonly #targets: Set<string | undefined>;
   /** What would travel, were it not in use on both sides. */
   readonly #contested = new Map<Vertex, string>();
 
-  constructor(inventory: Inventory, selection: Selection, registry: Registry) {
+  constructor(inventory: Inventory, selection: Selection, registry: KindRegistry) {
     this.#vertices = graphOf(inventory.items, registry);
     this.#inventory = inventory;
     this.#selection = selection;
@@ -196,7 +196,7 @@ function appliesTo({ type, object }: Item, cluster: Item): boolean {
   return selector ? matchesSelector(selector, cluster.object.metadata.labels) : type.kind === "MachineDrainRule";
 }
 
-export const planMove = (inventory: Inventory, selection: Selection, registry: Registry) =>
+export const planMove = (inventory: Inventory, selection: Selection, registry: KindRegistry) =>
   new Planner(inventory, selection, registry).plan();
 
 export const takenBy = ({ entries }: Plan) => entries.filter(({ action }) => action === "move");

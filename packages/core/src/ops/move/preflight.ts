@@ -1,5 +1,6 @@
 // All that can be known before the first change. It writes nothing.
 
+import { closure } from "../../api/collections.ts";
 import { InputError, messageOf } from "../../api/errors.ts";
 import { valueAt } from "../../api/json.ts";
 import { builtin, ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
@@ -7,11 +8,11 @@ import { INFRASTRUCTURE_API } from "../../api/names.ts";
 import { type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import { findInstalledManager } from "../../manager/installation.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { holding, moveAnnotationOf, patched } from "./annotations.ts";
 import { keyOfPlace, PROVIDER_RECORD } from "./discovery.ts";
-import { closure, ownersFirst, type Vertex } from "./graph.ts";
+import { ownersFirst, type Vertex } from "./graph.ts";
 import { idOf, isActive, isBuiltIn, isCluster, isData, type Item } from "./item.ts";
 import { isLeaseTaken } from "./managers.ts";
 import type { Place, Site } from "./site.ts";
@@ -153,7 +154,7 @@ export async function olderProviders(source: Site, target: Site): Promise<string
   });
 }
 
-export async function unattended(site: Site, items: readonly Item[], registry: Registry): Promise<string[]> {
+export async function unattended(site: Site, items: readonly Item[], registry: KindRegistry): Promise<string[]> {
   const { home } = site.store;
   if (await findInstalledManager(site.store, site.call)) return [];
   const acted = oneOfEachKind(items.filter((item) => isActive(item) && !isBuiltIn(item.type)));
@@ -167,7 +168,7 @@ export async function unattended(site: Site, items: readonly Item[], registry: R
   ];
 }
 
-export function ambientCredentials(vertices: readonly Vertex[], registry: Registry): string[] {
+export function ambientCredentials(vertices: readonly Vertex[], registry: KindRegistry): string[] {
   const infrastructure = vertices.filter(isCluster).flatMap(({ needs }) => needs);
   return infrastructure.flatMap((infra) => {
     const { type, object } = infra;

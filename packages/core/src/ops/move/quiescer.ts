@@ -3,14 +3,14 @@
 import { someOf } from "../../api/words.ts";
 import { type Engine, startEngine } from "../../manager/engine.ts";
 import { findInstalledManager } from "../../manager/installation.ts";
-import { childOf, sleep, systemClock } from "../../runtime/clock.ts";
+import { childOf, sleep } from "../../runtime/clock.ts";
 import { acquireLeadership, type Leadership } from "../../runtime/leader-election.ts";
 import { silentLogger } from "../../runtime/logger.ts";
 import { type Holder, holding, isPaused, liftingFor, moveAnnotationOf, unmarked } from "./annotations.ts";
 import type { Discovered, Discovery } from "./discovery.ts";
-import { isCluster, isHosted, type Item, needsOwnPause } from "./item.ts";
+import { isAnyCluster, isCluster, type Item, needsOwnPause } from "./item.ts";
 import { isLeaseTaken } from "./managers.ts";
-import type { MoveOptions } from "./options.ts";
+import type { Settings } from "./options.ts";
 import { takenBy } from "./plan.ts";
 import { blocking, stillWaking, unacknowledged, unfinished, type Witness } from "./rest.ts";
 import type { Site } from "./site.ts";
@@ -39,7 +39,7 @@ export async function wake(site: Site, items: readonly Item[], origin: string): 
 export class Quiescer {
   readonly #site: Site;
   readonly #discovery: Discovery;
-  readonly #options: MoveOptions;
+  readonly #options: Settings;
   readonly #holder: Holder;
   readonly #leaving;
   #installed: string | undefined;
@@ -47,7 +47,7 @@ export class Quiescer {
   #leadership: Leadership | undefined;
   #engine: Engine | undefined;
 
-  constructor(site: Site, discovery: Discovery, holder: Holder, options: MoveOptions) {
+  constructor(site: Site, discovery: Discovery, holder: Holder, options: Settings) {
     this.#site = site;
     this.#discovery = discovery;
     this.#options = options;
@@ -57,7 +57,7 @@ export class Quiescer {
 
   /** Returns what travels, as it was while all of it was paused and nothing was under way. */
   async reach(manner: "thoroughly" | "briefly"): Promise<Discovered> {
-    const { clock = systemClock, signal, timeoutMs = Infinity, onProgress } = this.#options;
+    const { clock, signal, timeoutMs, onProgress } = this.#options;
     const deadline = clock.now() + timeoutMs;
     if (!this.#election) await this.#standForElection();
     for (let pollMs = FIRST_POLL_MS, changes = 0, depth = manner; ;) {
@@ -96,23 +96,22 @@ export class Quiescer {
 
   /** Returns what there is to wait for; nothing, where it has made a change and must look again. */
   async #step(discovered: Discovered, witness: Witness): Promise<string[] | "at rest"> {
-    const { registry } = this.#options;
     const isStandby = standbyAmong(discovered.items);
     // Nothing acts on a standby, whatever its pause says.
     const taken = takenBy(discovered).filter((entry) => !isStandby(entry));
-    const work = unfinished(taken, registry);
+    const work = unfinished(taken);
     const held = taken.some((item) => moveAnnotationOf(item)?.role === "leaving");
-    const silent = unacknowledged(taken, registry, witness);
+    const silent = unacknowledged(taken, witness);
 
     if (work.length > 0) {
       // A launch that is in flight ends by itself, pause or no pause.
       if (held && silent.length > 0) return work;
       await wake(this.#site, taken, "");
-      if (witness === "nobody") this.#runControllers(taken.filter((item) => isCluster(item) || isHosted(item)));
+      if (witness === "nobody") this.#runControllers(taken.filter(isAnyCluster));
       return work;
     }
     if (this.#engine) return this.#stopControllers();
-    const waking = witness === "ours" ? stillWaking(taken, registry) : [];
+    const waking = witness === "ours" ? stillWaking(taken) : [];
     if (waking.length > 0) return waking;
 
     if (await this.#pause(taken.filter(isCluster))) return [];
@@ -133,7 +132,7 @@ export class Quiescer {
   /** Where no manager is installed, the move asks for the lease, and goes on asking while another has it. */
   async #standForElection(): Promise<void> {
     const { store, call } = this.#site;
-    const { clock = systemClock } = this.#options;
+    const { clock } = this.#options;
     this.#installed = await findInstalledManager(store, call);
     this.#election = Promise.resolve();
     if (this.#installed) return;
@@ -161,7 +160,7 @@ export class Quiescer {
 
   #runControllers(clusters: readonly Item[]): void {
     const scope = { store: this.#site.store, clusters: clusters.map(({ object }) => object.metadata) };
-    if (this.#leadership) this.#engine ??= startEngine({ ...this.#options, ...scope }, this.#leadership);
+    if (this.#leadership) this.#engine ??= startEngine({ ...this.#options.engine, ...scope }, this.#leadership);
   }
 
   async #stopControllers(): Promise<[]> {

@@ -3,7 +3,8 @@
 import { isFields, valueAt } from "../../api/json.ts";
 import { CLUSTER_API } from "../../api/names.ts";
 import { annotationOf, refOf, typeOf, type Unstructured } from "../../api/object.ts";
-import type { Registry } from "../../sdk/registry.ts";
+import { REFERENCE_ANNOTATIONS, REFERENCE_FIELDS } from "../../sdk/foreign-kinds.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 
 export interface Link {
   kind: string;
@@ -31,7 +32,7 @@ function kindAt(field: string, value: unknown): Pick<Link, "kind" | "group"> | u
     return { kind, group: typeof apiVersion === "string" ? typeOf({ apiVersion, kind }).group : textOf(apiGroup) };
   }
   if (field === "identityRef" && type === "ClusterIdentity") return { kind: "OpenStackClusterIdentity" };
-  if (field === "dataTemplate") return { kind: "Metal3DataTemplate" };
+  if (REFERENCE_FIELDS.has(field)) return { kind: REFERENCE_FIELDS.get(field)! };
   if (field === "clusterResourceSetName") return { kind: "ClusterResourceSet" };
   if (SECRET_FIELD.test(field)) return { group: "", kind: "Secret" };
   return CONFIG_MAP_FIELD.test(field) ? { group: "", kind: "ConfigMap" } : undefined;
@@ -58,12 +59,13 @@ function classLinks(object: Unstructured): Link[] {
   return name ? [{ group: CLUSTER_API, kind: "ClusterClass", name, namespace, declared: true }] : [];
 }
 
-function hostLinks(object: Unstructured): Link[] {
-  const key = annotationOf(object, "metal3.io/BareMetalHost");
-  return key ? [{ group: "metal3.io", kind: "BareMetalHost", ...refOf(key) }] : [];
-}
+const annotationLinks = (object: Unstructured): Link[] =>
+  [...REFERENCE_ANNOTATIONS].flatMap(([name, kind]) => {
+    const key = annotationOf(object, name);
+    return key ? [{ ...kind, ...refOf(key) }] : [];
+  });
 
-export function linksOf(object: Unstructured, registry: Registry): Link[] {
+export function linksOf(object: Unstructured, registry: KindRegistry): Link[] {
   const declared = registry.referencesOf(object).map((reference) => ({ ...reference, declared: true }));
   // A provider knows the namespace that its field leaves out.
   const isNews = (guess: Link) =>
@@ -71,7 +73,7 @@ export function linksOf(object: Unstructured, registry: Registry): Link[] {
   return [
     ...declared,
     ...classLinks(object),
-    ...hostLinks(object),
+    ...annotationLinks(object),
     ...customaryLinks("spec", object.spec).filter(isNews),
   ];
 }

@@ -3,14 +3,12 @@
 import { nonEmpty } from "../../api/json.ts";
 import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
 import { Finalizer } from "../../api/names.ts";
-import { hasFinalizer, keyOf, sameKind } from "../../api/object.ts";
+import { hasFinalizer, keyOf, sameKind, timestamp } from "../../api/object.ts";
 import { newTombstone } from "../../api/tombstone.ts";
 import { heldBy, released, releaseIfUnused } from "../../controllers/credentials/release.ts";
-import type { Registry } from "../../sdk/registry.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ownersFirst } from "./graph.ts";
-import { isDrivenHost, newHostTombstone } from "./hosts.ts";
-import type { Item } from "./item.ts";
+import { type Item, tombstoneFor } from "./item.ts";
 import type { JournalRecord } from "./journal.ts";
 import type { Site } from "./site.ts";
 
@@ -28,18 +26,17 @@ function parting({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: 
 }
 
 /** Dependants go before their owners, so that the garbage collector finds nothing to do. */
-export async function letGo(
-  site: Site,
-  { namespace, registry }: { namespace: string; registry: Registry },
-  items: readonly Item[],
-  record: JournalRecord,
-  now: number,
-) {
+export async function letGo(site: Site, namespace: string, items: readonly Item[], record: JournalRecord, now: number) {
   const taken = new Set(record.taken);
   const leaving = items.filter(({ object }) => taken.has(object.metadata.uid));
   const tombstones = [
     ...record.clusters.map((name) => newTombstone({ namespace, name }, record.peer, now)),
-    ...leaving.filter(isDrivenHost).map(({ object }) => newHostTombstone(object.metadata, record.peer, now)),
+    ...leaving
+      .flatMap((item) => tombstoneFor(item) ?? [])
+      .map(({ metadata, data }) => ({
+        metadata,
+        data: { version: "1", ...data, movedTo: record.peer.location, movedAt: timestamp(now) },
+      })),
   ];
   for (const tombstone of tombstones)
     await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
@@ -52,7 +49,7 @@ export async function letGo(
   const keys = new Set(abroad.map(({ object }) => keyOf(object.metadata)));
   for (const key of keys) stillHeld.add(key);
   for (const key of new Set(leaving.flatMap(({ object }) => heldBy(object))))
-    if (keys.has(key)) await releaseIfUnused(site.store, registry, key, { ...site.call, leaving: taken });
+    if (keys.has(key)) await releaseIfUnused(site.store, site.registry, key, { ...site.call, leaving: taken });
 
   const change = (item: Item) => parting(item, taken, stillHeld);
   await site.each("release", [staying.filter(change), ...ownersFirst(leaving).toReversed()], (item) =>

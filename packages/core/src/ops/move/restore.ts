@@ -51,7 +51,7 @@ function planRestore(items: Item[], namespace: string, { clusters, registry }: O
 
 async function open(options: Options) {
   const location = resolve(options.directory);
-  const backup = await readBackup(location);
+  const backup = await readBackup(location, options.registry);
   const { items } = backup;
   const namespaced = [...items.filter(isRoot), ...items].find(({ type }) => type.namespaced);
   const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
@@ -64,7 +64,7 @@ async function open(options: Options) {
   const site = new Site(options.target, options);
   const journal = await Journal.find(site, namespace);
   const command = { job: "restore", id, peer: { id, location }, asked: options.clusters } as const;
-  const target = new Target(site, options.registry, id);
+  const target = new Target(site, id);
   await target.expect(plan.entries);
   return { backup, plan, namespace, command, journal, target };
 }

@@ -5,6 +5,7 @@ import type { Fields } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
 import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
 import { beforeErase } from "./annotations.ts";
@@ -23,9 +24,11 @@ const WRITES_AT_ONCE = 16;
 export class Site {
   readonly store: Store;
   readonly call: CallOptions;
+  readonly registry: KindRegistry;
   readonly #onProgress: MoveOptions["onProgress"];
 
-  constructor(store: Store, { signal, onProgress }: Pick<MoveOptions, "signal" | "onProgress">) {
+  constructor(store: Store, { registry, signal, onProgress }: Pick<MoveOptions, "registry" | "signal" | "onProgress">) {
+    this.registry = registry;
     this.store = store;
     // Each of the many calls under way listens to it.
     if (signal) setMaxListeners(0, signal);
@@ -43,7 +46,7 @@ export class Site {
   async list(place: Place): Promise<Item[]> {
     const type = place.type as Item["type"];
     const { items } = await listAll(this.store, type, { ...this.call, namespace: place.namespace });
-    return items.map((object) => ({ type, object }));
+    return items.map((object) => ({ type, object, hooks: this.registry.hooksOf(type) }));
   }
 
   /** Group after group, and many at once within each. */
@@ -55,10 +58,10 @@ export class Site {
   }
 
   /** Applies the patch that `change` makes of the object's latest version, if it makes one. */
-  amend({ type, object }: Item, change: (item: Item) => Fields | undefined): Promise<void> {
-    return this.#onLatest({ type, object }, async (latest) => {
-      const patch = change({ type, object: latest });
-      if (patch) await this.#patch(type, latest, patch);
+  amend(item: Item, change: (item: Item) => Fields | undefined): Promise<void> {
+    return this.#onLatest(item, async (latest) => {
+      const patch = change({ ...item, object: latest });
+      if (patch) await this.#patch(item.type, latest, patch);
     });
   }
 
@@ -66,12 +69,13 @@ export class Site {
    * Removes the record and nothing that it stands for. No controller ever sees it deleted with a finalizer
    * and without a pause, which is what would make it end a machine.
    */
-  erase({ type, object }: Item): Promise<void> {
+  erase(item: Item): Promise<void> {
+    const { type } = item;
     const remove = ({ metadata }: Unstructured, resourceVersion?: string) =>
       this.store.delete(type, metadata, { ...this.call, uid: metadata.uid, resourceVersion });
-    const disarm = (latest: Unstructured) => this.#patch(type, latest, beforeErase({ type, object: latest }));
+    const disarm = (latest: Unstructured) => this.#patch(type, latest, beforeErase({ ...item, object: latest }));
 
-    return this.#onLatest({ type, object }, async (latest) => {
+    return this.#onLatest(item, async (latest) => {
       if (!latest.metadata.finalizers) {
         // A webhook that guards against deletion may yield to the farewell.
         const removal = remove(latest, latest.metadata.resourceVersion).then(() => true);

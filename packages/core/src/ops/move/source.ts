@@ -11,7 +11,7 @@ import type { Store } from "../../store/store.ts";
 import { type Discovered, Discovery } from "./discovery.ts";
 import { isRoot } from "./item.ts";
 import { type Command, Journal } from "./journal.ts";
-import type { MoveOptions, MoveReport } from "./options.ts";
+import { type MoveOptions, type MoveReport, settingsOf } from "./options.ts";
 import { clustersOf, describePlan, gapsIn, takenBy } from "./plan.ts";
 import { halfArrived, missingJournalRights, missingRights, placesOf, refuseFor } from "./preflight.ts";
 import { NotAtRest, Quiescer, wake } from "./quiescer.ts";
@@ -49,7 +49,7 @@ export class MoveSource {
       site,
       identity,
       journal,
-      discovery: await Discovery.open(site, options, options.registry),
+      discovery: await Discovery.open(site, { namespace: options.namespace, clusters: options.clusters }),
     });
   }
 
@@ -106,7 +106,7 @@ export class MoveSource {
 
   report(discovered: Discovered, warnings: readonly string[] = []): MoveReport {
     const taken = takenBy(discovered);
-    const waits = [...unfinished(taken, this.#options.registry), ...blocking(taken)];
+    const waits = [...unfinished(taken), ...blocking(taken)];
     const delay = waits.length > 0 ? [`it will have to wait while ${someOf(waits)}`] : [];
     return {
       clusters: clustersOf(discovered),
@@ -124,7 +124,7 @@ export class MoveSource {
 
   /** Runs `work` under the journal. A wait that times out is undone, so that it leaves no cluster paused. */
   async whileQuiesced<T>(journal: Journal, work: (quiescer: Quiescer) => Promise<T>, undo: () => Promise<unknown>) {
-    const quiescer = new Quiescer(this.site, this.discovery, journal.holder, this.#options);
+    const quiescer = new Quiescer(this.site, this.discovery, journal.holder, settingsOf(this.#options));
     try {
       return await work(quiescer);
     } catch (error) {

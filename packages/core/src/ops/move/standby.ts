@@ -4,22 +4,19 @@
 import { standbyRecordOf } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { keyOf, sameKind } from "../../api/object.ts";
-import { hostedClusterOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";
 import { type Holder, moveAnnotationOf } from "./annotations.ts";
 import { FORMAT_VERSION } from "./formats.ts";
 import { homesOf, type Vertex } from "./graph.ts";
-import { isCluster, isHosted, type Item } from "./item.ts";
+import { isAnyCluster, type Item, sourceOf } from "./item.ts";
 import type { Site } from "./site.ts";
 
-const clustersAmong = (items: readonly Item[]) => items.filter((item) => isCluster(item) || isHosted(item));
-
 /** The namespace in which its user knows it. */
-export const homeNamespaceOf = ({ object }: Item) => (hostedClusterOf(object) ?? object.metadata).namespace;
+export const homeNamespaceOf = (item: Item) => (sourceOf(item) ?? item.object.metadata).namespace;
 
 export async function recordStandby({ store, call }: Site, items: readonly Item[], holder: Holder): Promise<void> {
-  for (const item of clustersAmong(items)) {
+  for (const item of items.filter(isAnyCluster)) {
     const namespace = homeNamespaceOf(item) ?? store.defaultNamespace;
     const metadata = standbyRecordOf(item.object.metadata);
     const data = { version: String(FORMAT_VERSION), cluster: item.object.metadata.name, ...holder, namespace };
@@ -30,7 +27,9 @@ export async function recordStandby({ store, call }: Site, items: readonly Item[
 
 /** The records of the clusters among these. */
 export async function standbyRecords({ store, call }: Site, items: readonly Item[]): Promise<ConfigMap[]> {
-  const found = clustersAmong(items).map(({ object }) => store.get(ConfigMap, standbyRecordOf(object.metadata), call));
+  const found = items
+    .filter(isAnyCluster)
+    .map(({ object }) => store.get(ConfigMap, standbyRecordOf(object.metadata), call));
   return (await Promise.all(found)).filter((record) => record !== undefined);
 }
 

@@ -6,6 +6,7 @@ import { digest, equal, formatPath, isFields, nonEmpty, type Path, valueAt } fro
 import { Annotation, Finalizer, Label } from "../../api/names.ts";
 import {
   annotationOf,
+  contentOf,
   type Draft,
   isDeleting,
   qualifiedKind,
@@ -14,7 +15,6 @@ import {
   type Unstructured,
 } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { Registry } from "../../sdk/registry.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";
 import {
@@ -29,7 +29,7 @@ import {
 } from "./annotations.ts";
 import { keyOfPlace } from "./discovery.ts";
 import { ownersFirst } from "./graph.ts";
-import { contentOf, idOf, isActive, isBuiltIn, isCluster, type Item } from "./item.ts";
+import { idOf, isActive, isBuiltIn, isCluster, type Item } from "./item.ts";
 import type { Place, Site } from "./site.ts";
 
 /** Of copying and verifying, before giving up on ends that will not hold still. */
@@ -45,7 +45,7 @@ export function portable(item: Item): Item {
   // A manager of ours takes its hold on credentials again, and any other would never release it.
   const kept = nonEmpty(finalizers?.filter((finalizer) => finalizer !== Finalizer.credentials));
   const metadata = { name, namespace, labels, annotations: object.metadata.annotations, finalizers: kept };
-  const bare = { type: item.type, object: { ...contentOf(object), metadata } as Unstructured };
+  const bare = { ...item, object: { ...contentOf(object), metadata } as Unstructured };
   return patched(bare, annotating({ [Annotation.createdAt]: createdAt, [Annotation.holds]: null }));
 }
 
@@ -81,15 +81,13 @@ export function clashOf(coming: Item, present: Item): string | undefined {
 
 export class Target {
   readonly site: Site;
-  readonly #registry: Registry;
   /** How the IDs of all moves from this namespace of this source begin. */
   readonly #origin: string;
   readonly #types = new Map<string, Promise<ResourceType | undefined>>();
   readonly #places = new Map<string, Place>();
 
-  constructor(site: Site, registry: Registry, origin: string, places: readonly Place[] = []) {
+  constructor(site: Site, origin: string, places: readonly Place[] = []) {
     this.site = site;
-    this.#registry = registry;
     this.#origin = origin;
     for (const place of places) this.#places.set(keyOfPlace(place), place);
   }
@@ -183,7 +181,7 @@ export class Target {
     if (!type) throw new Error(`${store.location} does not serve ${title} as ${item.object.apiVersion}`);
     const status = isBuiltIn(type) ? undefined : item.object.status;
     // The mark of an earlier run may word its holder differently.
-    const sent = present ? patched({ type, object: draft }, annotating({ [Annotation.move]: null })).object : draft;
+    const sent = present ? patched({ ...item, object: draft }, annotating({ [Annotation.move]: null })).object : draft;
     const expected = { ...sent, status: lastingStatus({ ...sent, status }) };
     const lossIn = (object: Unstructured) => firstLoss(expected, { ...object, status: lastingStatus(object) });
     try {
@@ -212,7 +210,7 @@ export class Target {
     if (store.home === "kubernetes") return store.discover(type, call);
     // The embedded store takes any kind, but converts nothing.
     const { group, kind } = type;
-    const known = this.#registry.kind(type) ?? (await store.discover({ group, kind }, call)) ?? type;
+    const known = this.site.registry.kind(type) ?? (await store.discover({ group, kind }, call)) ?? type;
     return known.version === type.version ? known : undefined;
   }
 }

@@ -1,77 +1,76 @@
-import { Cluster } from "../../api/kinds/cluster.ts";
+import type { Difference } from "../../api/differences.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
-import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
-import { MachineSet } from "../../api/kinds/machine-set.ts";
 import {
-  asStored,
   beside,
   byName,
   type GroupKind,
   keyOf,
   type KubeObject,
   type ObjectRef,
-  type ResourceType,
+  qualifiedKind,
   sameKind,
+  typeOf,
 } from "../../api/object.ts";
-import { HostedCluster, targetOf } from "../../modules/hosted/kinds/hosted-cluster.ts";
-import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
-import type { Change } from "../apply/prepare.ts";
-import type { ClusterSnapshot, HostedSnapshot, Observer } from "../describe/snapshot.ts";
+import type { KindOf, Read } from "../../reconciler/read.ts";
 
-export type PlannedChange = Pick<Change, "type" | "before" | "after">;
+export interface PlannedChange {
+  /** As it is stored. */
+  before: KubeObject | undefined;
+  /** Undefined where it will be deleted. */
+  after: KubeObject | undefined;
+  /** The titles of the objects whose edits bring it about. */
+  editedBy: string[];
+  /** For a derived object: the one whose expansion has it, and that one's words for a replacement. */
+  derived?: { source: KubeObject; causes?: Difference[] };
+}
 
-/** The store as it will be once the changes are applied. */
-export class Overlay {
-  readonly now: number;
-  readonly #observer: Observer;
-  readonly #changes: readonly PlannedChange[];
+const idOf = (kind: GroupKind, ref: ObjectRef) => `${qualifiedKind(kind)} ${keyOf(ref)}`;
 
-  constructor(observer: Observer, changes: readonly PlannedChange[]) {
-    this.now = observer.clock.now();
-    this.#observer = observer;
-    this.#changes = changes;
+/** The store as it will be once the changes are made. */
+export class Overlay implements Read {
+  readonly stored: Read;
+  readonly #changes = new Map<string, PlannedChange>();
+  /** The IDs of the changes in each cluster. */
+  readonly #inCluster = new Map<string, Set<string>>();
+
+  constructor(stored: Read) {
+    this.stored = stored;
+  }
+
+  get changes(): PlannedChange[] {
+    return [...this.#changes.values()];
+  }
+
+  set(change: PlannedChange): void {
+    for (const object of [change.before, change.after].filter((one) => one !== undefined)) {
+      const [id, cluster] = [idOf(typeOf(object), object.metadata), keyOf(beside(object, clusterNameOf(object) ?? ""))];
+      this.#changes.set(id, change);
+      this.#inCluster.set(cluster, (this.#inCluster.get(cluster) ?? new Set<string>()).add(id));
+    }
   }
 
   changeTo(kind: GroupKind, ref: ObjectRef): PlannedChange | undefined {
-    return this.#changes.find(({ type, after }) => sameKind(type, kind) && keyOf(after.metadata) === keyOf(ref));
+    return this.#changes.get(idOf(kind, ref));
   }
 
-  async get<T extends KubeObject>(kind: GroupKind, ref: ObjectRef): Promise<T | undefined> {
+  changesIn(cluster: ObjectRef): PlannedChange[] {
+    return [...(this.#inCluster.get(keyOf(cluster)) ?? [])].map((id) => this.#changes.get(id)!);
+  }
+
+  async get<T extends KubeObject>(kind: KindOf<T>, ref: ObjectRef): Promise<T | undefined> {
     const change = this.changeTo(kind, ref);
-    return change ? asStored<T>(change.after, this.now) : this.#observer.get<T>(kind, ref);
+    return change ? (change.after as T | undefined) : this.stored.get(kind, ref);
   }
 
-  async hosted(ref: ObjectRef): Promise<HostedSnapshot | undefined> {
-    if (await this.get(Cluster, ref)) return undefined;
-    const present = await this.#observer.hosted(ref);
-    const cluster = this.changeTo(HostedCluster, ref)
-      ? await this.get<HostedCluster>(HostedCluster, ref)
-      : present?.cluster;
-    return cluster && { cluster, pools: this.#overlay(NodePool, ref, present?.pools ?? []) };
-  }
-
-  /** Machines are as they are now, since it is their fate that is in question. */
-  async snapshot(named: ObjectRef): Promise<ClusterSnapshot | undefined> {
-    const ref = (await this.hosted(named)) ? targetOf(named) : named;
-    const [cluster, present] = await Promise.all([this.get<Cluster>(Cluster, ref), this.#observer.snapshot(named)]);
-    const { deployments = [], sets = [], machines = [], holds } = present ?? {};
-    const pools = {
-      deployments: this.#overlay(MachineDeployment, ref, deployments),
-      sets: this.#overlay(MachineSet, ref, sets),
-    };
-    return cluster && { cluster, infra: undefined, controlPlane: undefined, machines, holds, ...pools };
-  }
-
-  changesIn(kind: GroupKind, cluster: ObjectRef): PlannedChange[] {
-    return this.#changes.filter(
-      ({ type, after }) => sameKind(type, kind) && keyOf(beside(after, clusterNameOf(after) ?? "")) === keyOf(cluster),
+  async list<T extends KubeObject>(kind: KindOf<T>, cluster: ObjectRef): Promise<T[]> {
+    const unchanged = (await this.stored.list(kind, cluster)).filter(({ metadata }) => !this.changeTo(kind, metadata));
+    const changed = this.changesIn(cluster).flatMap(({ after }) =>
+      after && sameKind(typeOf(after), kind) && clusterNameOf(after) === cluster.name ? [after as T] : [],
     );
+    return [...unchanged, ...changed].toSorted(byName);
   }
 
-  #overlay<T extends KubeObject>(type: ResourceType<T>, cluster: ObjectRef, present: readonly T[]): T[] {
-    const changed = this.changesIn(type, cluster).map((change) => asStored<T>(change.after, this.now));
-    return [...new Map([...present, ...changed].map((object) => [object.metadata.name, object])).values()].toSorted(
-      byName,
-    );
+  now(): number {
+    return this.stored.now();
   }
 }

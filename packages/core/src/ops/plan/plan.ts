@@ -1,37 +1,29 @@
 // What applying manifests would do to machines. It writes nothing and calls no cloud.
 
 import { kindOfClone } from "../../api/contract.ts";
-import { differences } from "../../api/differences.ts";
-import { equal, valueAt } from "../../api/json.ts";
-import { MachineSet } from "../../api/kinds/machine-set.ts";
+import { specDifferences } from "../../api/differences.ts";
+import { applyMergePatch } from "../../api/json.ts";
+import { Cluster } from "../../api/kinds/cluster.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
 import {
+  asStored,
   beside,
-  type GroupKind,
   isDeleting,
   type KubeObject,
-  type Manifest,
   type ObjectRef,
+  ownerOf,
   titleOf,
   typeOf,
 } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
-import { inPlaceFields, intentOf } from "../../controllers/shared/template.ts";
-import { pauseOf } from "../../sdk/context.ts";
-import type { Forecast, MachineChange } from "../../sdk/forecast.ts";
-import type { Registry } from "../../sdk/registry.ts";
-import type { Prepared } from "../apply/prepare.ts";
-import {
-  byController,
-  type ClusterSnapshot,
-  factsOf,
-  type ObserverOptions,
-  observing,
-  poolsOf,
-} from "../describe/snapshot.ts";
-import { foreseeHosted, rollingTemplates } from "./hosted.ts";
-import { Overlay, type PlannedChange } from "./overlay.ts";
-import { forecastDeployment, forecastSet } from "./pools.ts";
+import { kindOf } from "../../reconciler/read.ts";
+import { type Forecast, groupChanges, type MachineChange } from "../../sdk/forecast.ts";
+import type { KindRegistry } from "../../sdk/registry.ts";
+import type { Change, Prepared } from "../apply/prepare.ts";
+import type { ObserverOptions } from "../describe/snapshot.ts";
+import { readHold, readNamedCluster, readStore } from "../read.ts";
+import { expandChanges } from "./expansion.ts";
+import type { Overlay } from "./overlay.ts";
 
 /** For a pool, a control plane or a hand-written Machine. */
 export interface PoolPlan extends Forecast, ObjectRef {
@@ -40,6 +32,8 @@ export interface PoolPlan extends Forecast, ObjectRef {
   /** How many Machines it has now. */
   current: number;
   notes: string[];
+  /** Where the user edited something else, such as a class: the titles of those objects. */
+  editedBy?: string[];
 }
 
 export interface Plan {
@@ -50,130 +44,126 @@ export interface Plan {
   notes: string[];
 }
 
-function forecastMachine({ before, after }: PlannedChange): Forecast {
-  if (!before) return { create: 1, changes: [], peak: 1 };
-  const [was, will] = [(before as Machine).spec, (after as unknown as Machine).spec];
-  const causes = differences(inPlaceFields(was), inPlaceFields(will), "spec");
-  const idle = was.providerID ? differences(intentOf(was), intentOf(will), "spec").map(({ field }) => field) : [];
-  return {
-    create: 0,
-    changes: causes.length > 0 ? [{ action: "update", machines: [after.metadata.name], causes }] : [],
-    peak: 1,
-    notes:
-      idle.length > 0
-        ? [`the edit to ${someOf(idle)} does nothing, as its instance exists: delete the Machine and apply it again`]
-        : [],
-  };
+/** A pool that is no longer derived is deleted, and so loses all its Machines. */
+const emptied = (pool: KubeObject) => applyMergePatch(pool, { spec: { replicas: 0 } }) as KubeObject;
+
+async function forecastOf(object: KubeObject, cluster: Cluster, overlay: Overlay, registry: KindRegistry) {
+  const hooks = registry.hooksOf(typeOf(object));
+  const change = overlay.changeTo(typeOf(object), object.metadata);
+  const before = change ? change.before : object;
+  if (isDeleting(object) || registry.refusalOf(object)) return undefined;
+  if (hooks.forecast) return hooks.forecast(object, overlay, { before, cluster });
+
+  const effects = (before && hooks.diff?.(before, object)) ?? [];
+  const causes = effects
+    .filter(({ effect }) => effect === "inPlace")
+    .map(({ field, from, to }) => ({ field, from, to }));
+  const changes = groupChanges([
+    { action: "update", name: ownerOf(object, Machine)?.name ?? object.metadata.name, causes },
+  ]);
+  const isClustersControlPlane = object.kind === cluster.spec.controlPlaneRef?.kind;
+  const current = isClustersControlPlane
+    ? (await overlay.list(Machine, cluster.metadata)).filter(isControlPlane).length
+    : 1;
+  const isUnknown = isClustersControlPlane && before && specDifferences(before, object).length > 0;
+  const notes = isUnknown ? ["its provider cannot say what this change will do to its Machines"] : [];
+  return { current, create: 0, changes, peak: current, notes };
 }
 
-/** An object that has Machines, how many, and what will become of them. */
-type Prospect = [object: Manifest | KubeObject, current: number, forecast: Forecast];
-
-async function controlPlaneProspects(
-  overlay: Overlay,
-  registry: Registry,
-  { cluster, machines: all }: ClusterSnapshot,
-): Promise<Prospect[]> {
+/** The control plane, the Machines and InfraMachines that change, and the pools. */
+async function subjectsIn(cluster: Cluster, overlay: Overlay, registry: KindRegistry): Promise<KubeObject[]> {
   const ref = cluster.spec.controlPlaneRef;
-  const read = (kind: GroupKind, name: string) => overlay.get<KubeObject & Manifest>(kind, beside(cluster, name));
-  const controlPlane = ref && (await read({ group: ref.apiGroup, kind: ref.kind }, ref.name));
-  if (!controlPlane || registry.refusalOf(controlPlane)) return [];
-
-  const machines = all.filter(isControlPlane);
-  const contract = registry.providerOf(typeOf(controlPlane))?.controlPlane;
-  if (contract)
-    return [
-      [controlPlane, machines.length, await contract.forecast({ controlPlane, machines, read, now: overlay.now })],
-    ];
-  const change = overlay.changeTo(typeOf(controlPlane), controlPlane.metadata);
-  const notes =
-    change && specChanges(change).length > 0
-      ? ["its provider cannot say what this change will do to its Machines"]
-      : [];
-  return [[controlPlane, machines.length, { create: 0, changes: [], peak: machines.length, notes }]];
-}
-
-function poolProspects(snapshot: ClusterSnapshot, registry: Registry, now: number): Prospect[] {
-  const machinesOf = byController(snapshot.machines);
-  const memberOf = (set: MachineSet) => ({ set, machines: machinesOf(set.metadata.uid) });
-  return poolsOf(snapshot)
-    .pools.filter(({ pool }) => !isDeleting(pool) && !registry.refusalOf(pool))
-    .map(({ pool, sets, machines }) => [
-      pool,
-      machines.length,
-      pool.kind === MachineSet.kind
-        ? forecastSet(memberOf(pool), now)
-        : forecastDeployment(pool, sets.map(memberOf), now),
-    ]);
-}
-
-async function planCluster(overlay: Overlay, registry: Registry, snapshot: ClusterSnapshot): Promise<PoolPlan[]> {
-  const cluster = factsOf(snapshot);
-  const prospects: Prospect[] = [
-    ...(await controlPlaneProspects(overlay, registry, snapshot)),
-    ...overlay
-      .changesIn(Machine, cluster)
-      .map((change): Prospect => [change.after, change.before ? 1 : 0, forecastMachine(change)]),
-    ...poolProspects(snapshot, registry, overlay.now),
+  const controlPlane = ref && (await overlay.get(kindOf(ref), beside(cluster, ref.name)));
+  const changes = overlay.changesIn(cluster.metadata);
+  const roleOf = (object: KubeObject) => registry.hooksOf(typeOf(object)).role;
+  const pools = registry.kindsWith((hooks) => hooks.role === "pool" && hooks.forecast).toReversed();
+  return [
+    ...(controlPlane ? [controlPlane] : []),
+    ...changes.flatMap(({ after }) =>
+      after && (after.kind === Machine.kind || roleOf(after) === "infraMachine") ? [after] : [],
+    ),
+    ...(await Promise.all(pools.map((kind) => overlay.list<KubeObject>(kind, cluster.metadata)))).flat(),
+    ...changes.flatMap(({ before, after }) => (before && !after && roleOf(before) === "pool" ? [emptied(before)] : [])),
   ];
-  return prospects.flatMap(([object, current, { create, changes, peak, notes = [] }]) => {
-    const eventful = create + changes.length > 0;
-    const pause = eventful ? pauseOf(object, cluster) : undefined;
-    const named = {
-      cluster: cluster.name,
-      kind: object.kind,
-      namespace: cluster.namespace,
-      name: object.metadata.name,
-    };
-    const delay = pause ? [`${pause}, so this happens only once the pause ends`] : [];
-    return eventful || notes.length > 0
-      ? [{ ...named, current, peak, create, changes, notes: [...notes, ...delay] }]
+}
+
+async function planFor(
+  object: KubeObject,
+  cluster: Cluster,
+  overlay: Overlay,
+  registry: KindRegistry,
+): Promise<PoolPlan[]> {
+  const forecast = await forecastOf(object, cluster, overlay, registry);
+  const { create = 0, changes = [], notes = [] } = forecast ?? {};
+  if (!forecast || create + changes.length + notes.length === 0) return [];
+
+  // It is told in the terms of the pool that the user wrote, if that is another.
+  const { derived, editedBy = [] } = overlay.changeTo(typeOf(object), object.metadata) ?? {};
+  const written = derived && registry.hooksOf(typeOf(derived.source)).role === "pool" ? derived.source : object;
+  const retold = (change: MachineChange) =>
+    change.action === "replace" && derived?.causes ? { ...change, causes: derived.causes } : change;
+  const others = editedBy.filter((title) => title !== titleOf(written));
+  const holdOn = (one: KubeObject) =>
+    readHold(overlay, registry, one, one === object ? cluster.metadata : registry.clusterOf(one)?.ref);
+  const hold = create + changes.length > 0 && ((derived && (await holdOn(derived.source))) ?? (await holdOn(object)));
+  const { namespace, name } = written.metadata;
+  return [
+    {
+      cluster: cluster.metadata.name,
+      kind: written.kind,
+      namespace,
+      name,
+      ...forecast,
+      changes: changes.map(retold),
+      notes: hold ? [...notes, `${hold.message}, so this happens only once the pause ends`] : notes,
+      ...(others.length > 0 && { editedBy: others }),
+    },
+  ];
+}
+
+const EFFECTS = {
+  newMachinesOnly: "reaches only Machines that are created later",
+  none: "does nothing, as its instance exists",
+  unknown: "may or may not change its instance: its provider does not say",
+};
+
+const RENAME =
+  '. To replace those that exist, give the template a new name and refer to that, or use "rollout restart"';
+
+/** Edits that replace and update no Machine. It never quotes a value, since templates may hold secrets. */
+function idleEdits({ before, after, type }: Change, registry: KindRegistry, now: number): string[] {
+  if (!before) return [];
+  const isTemplate = kindOfClone(type.kind) !== type.kind;
+  const effects =
+    registry.hooksOf(type).diff?.(before, asStored(after, now)) ??
+    (isTemplate ? specDifferences(before, after).map((one) => ({ ...one, effect: "newMachinesOnly" })) : []);
+  return Object.entries(EFFECTS).flatMap(([effect, words]) => {
+    const fields = effects.filter((one) => one.effect === effect).map(({ field }) => field);
+    return fields.length > 0
+      ? [`${titleOf(after)}: the edit to ${someOf(fields)} ${words}${isTemplate ? RENAME : ""}`]
       : [];
   });
-}
-
-const specChanges = ({ before, after }: PlannedChange) =>
-  differences(valueAt(before, ["spec"]), after.spec, "spec").map(({ field }) => field);
-
-/** Never quotes a value: templates may hold secrets. */
-function idleEdit(change: PlannedChange, registry: Registry): string[] {
-  const { type, before, after } = change;
-  const fields = specChanges(change);
-  if (!before || fields.length === 0) return [];
-  const edit = `${titleOf(after)}: the edit to ${someOf(fields)}`;
-  if (kindOfClone(type.kind) !== type.kind) {
-    return [
-      `${edit} reaches only Machines that are created later. To replace those that exist, give the template a new name and refer to that, or use "rollout restart"`,
-    ];
-  }
-  const intent = (set: unknown) => intentOf((set as MachineSet).spec.template.spec);
-  if (type === MachineSet && !equal(intent(before), intent(after))) {
-    return [`${titleOf(after)}: a set replaces no Machine, so its new template reaches only those created later`];
-  }
-  const launched =
-    registry.providerOf(typeOf(after))?.machine?.kind === type && valueAt(before, ["spec", "providerID"]);
-  return launched ? [`${edit} does nothing, as its instance exists`] : [];
 }
 
 /** The same input and the same store give the same plan. */
-export async function planManifests(prepared: Prepared, options: ObserverOptions): Promise<Plan> {
-  const { registry } = options;
-  const { pools, notes } = await observing(options, async (observer) => {
-    const hosted = await foreseeHosted(new Overlay(observer, prepared.changes), registry, prepared.clusters);
-    const overlay = new Overlay(observer, [...prepared.changes, ...hosted.changes]);
-    const snapshots = await Promise.all(prepared.clusters.map((ref) => overlay.snapshot(ref)));
-    const plans = snapshots.map(async (snapshot) => (snapshot ? planCluster(overlay, registry, snapshot) : []));
-    const rolling = new Set(await rollingTemplates(overlay, prepared.clusters));
-    const edits = prepared.changes.filter(({ after }) => !rolling.has(titleOf(after)));
-    return {
-      pools: (await Promise.all(plans)).flat().map((plan) => hosted.retell(plan)),
-      notes: [...hosted.notes, ...edits.flatMap((change) => idleEdit(change, registry))],
-    };
-  });
+export async function planManifests(prepared: Prepared, { store, registry, clock }: ObserverOptions): Promise<Plan> {
+  const { overlay, notes, used } = await expandChanges(readStore(store, registry, clock), registry, prepared);
+  const planCluster = async (ref: ObjectRef) => {
+    const named = await readNamedCluster(overlay, registry, ref);
+    const cluster = named && (await overlay.get(Cluster, registry.hooksOf(typeOf(named)).target?.(named) ?? ref));
+    const subjects = cluster ? await subjectsIn(cluster, overlay, registry) : [];
+    return (await Promise.all(subjects.map((object) => planFor(object, cluster!, overlay, registry)))).flat();
+  };
+  const pools = (await Promise.all(prepared.clusters.map(planCluster))).flat();
+  const unused = prepared.changes.filter(({ after }) => !used.has(titleOf(after)));
   const totals = { create: 0, replace: 0, update: 0, delete: 0 };
   for (const { create, changes } of pools) {
     totals.create += create;
     for (const { action, machines } of changes) totals[action] += machines.length;
   }
-  return { totals, pools, notes };
+  return {
+    totals,
+    pools,
+    notes: [...notes, ...unused.flatMap((change) => idleEdits(change, registry, overlay.now()))],
+  };
 }

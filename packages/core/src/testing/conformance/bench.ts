@@ -19,12 +19,12 @@ import {
   typeOf,
 } from "../../api/object.ts";
 import { type Manager, startManager } from "../../manager/manager.ts";
+import { Registry } from "../../manager/registry.ts";
 import { applyManifests } from "../../ops/apply/apply.ts";
 import { prepareManifests } from "../../ops/apply/prepare.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import type { MachineContext, MachineDriver } from "../../sdk/machine.ts";
 import type { Provider } from "../../sdk/provider.ts";
-import { Registry } from "../../sdk/registry.ts";
 import { type Environment, openEmbeddedStore } from "../../store/open.ts";
 import { listAll, type Store } from "../../store/store.ts";
 

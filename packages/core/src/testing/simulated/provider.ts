@@ -115,6 +115,7 @@ export const simulatedProvider = defineProvider({
 
   machine: {
     kind: SimulatedMachine,
+    inPlaceFields: [],
     connect: connectMachine,
     async list({ host, cluster, infraCluster }, of) {
       const cloud = await host.once(simulatedStores).cloud(directoryOf(infraCluster, host));

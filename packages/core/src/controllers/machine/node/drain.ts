@@ -15,8 +15,8 @@ import { beside, compareText, controllerOf, isDeleting, keyOf } from "../../../a
 import { someOf } from "../../../api/words.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { inParallel } from "../../../runtime/parallel.ts";
+import type { Connected } from "../../../sdk/workload.ts";
 import { isStoreError } from "../../../store/errors.ts";
-import type { Connected } from "../../shared/workloads.ts";
 import { nextBatch, treatmentOf } from "./drain-rules.ts";
 
 export interface Drain {

@@ -1,6 +1,6 @@
 // Finds a Machine's Node.
 
-import { conditionOf, no, unknown, type ConditionUpdate, yes } from "../../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, no, unknown, yes } from "../../../api/conditions.ts";
 import type { ContractObject } from "../../../api/contract.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import { Machine } from "../../../api/kinds/machine.ts";
@@ -9,8 +9,8 @@ import { annotationOf, beside, isDeleting } from "../../../api/object.ts";
 import { someOf } from "../../../api/words.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import type { Index } from "../../../runtime/indexer.ts";
-import type { Registry } from "../../../sdk/registry.ts";
-import type { Connected, Workload } from "../../shared/workloads.ts";
+import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { Connected, Workload } from "../../../sdk/workload.ts";
 import { type Recognition, recognize } from "./recognition.ts";
 
 export type NodeLink =
@@ -42,7 +42,7 @@ async function whyNoNode(workload: Connected, machine: Machine, providerID: stri
 export async function findNode(
   ctx: ReconcileContext,
   machine: Machine,
-  from: { workload: Workload; registry: Registry; infra: ContractObject | undefined },
+  from: { workload: Workload; registry: KindRegistry; infra: ContractObject | undefined },
 ): Promise<NodeLink> {
   const { workload, registry, infra } = from;
   const { providerID } = machine.spec;

@@ -1,19 +1,18 @@
 // Finds the Node of a machine whose platform has no cloud controller, by what its provider knows of it.
 
-import { no, unknown, type ConditionUpdate } from "../../../api/conditions.ts";
+import { type ConditionUpdate, no, unknown } from "../../../api/conditions.ts";
 import type { ContractObject } from "../../../api/contract.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import type { Machine } from "../../../api/kinds/machine.ts";
 import { beside, typeOf } from "../../../api/object.ts";
 import { someOf } from "../../../api/words.ts";
-import { standInFor } from "../../../modules/hosted/provider-view.ts";
 import { byCluster, EVERYTHING, inNamespace } from "../../../reconciler/indexes.ts";
-import { readReferenced } from "../../../reconciler/references.ts";
+import { readCluster } from "../../../reconciler/pause.ts";
+import { readReferenced } from "../../../reconciler/read.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
-import { readCluster } from "../../../sdk/context.ts";
-import type { Registry } from "../../../sdk/registry.ts";
+import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { Connected } from "../../../sdk/workload.ts";
 import { asInfraKind } from "../../shared/infra-status.ts";
-import type { Connected } from "../../shared/workloads.ts";
 
 export interface Recognition {
   /** Those that have no provider ID. */
@@ -27,14 +26,14 @@ const STRENGTHS = [false, "perhaps", true];
 export async function recognize(
   ctx: ReconcileContext,
   machine: Machine,
-  { workload, registry, infra }: { workload: Connected; registry: Registry; infra: ContractObject | undefined },
+  { workload, registry, infra }: { workload: Connected; registry: KindRegistry; infra: ContractObject | undefined },
 ): Promise<Recognition> {
   const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
   if (!infra || !actuator?.recognizesNode) return { nodes: [] };
   const { clusterName, providerID } = machine.spec;
   const cluster = await readCluster(ctx.objects, machine, clusterName);
   const declared = await readReferenced<ContractObject>(ctx, machine, cluster?.spec.infrastructureRef);
-  const infraCluster = standInFor(registry, declared);
+  const infraCluster = registry.providerView(declared);
   const strength = (object: ContractObject, node: Node) =>
     STRENGTHS.indexOf(actuator.recognizesNode?.(object, node, infraCluster) ?? false);
 

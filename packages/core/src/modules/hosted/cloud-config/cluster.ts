@@ -2,33 +2,33 @@
 
 import type { ContractObject } from "../../../api/contract.ts";
 import { ConfigMap, Secret } from "../../../api/kinds/builtin.ts";
-import { Cluster, cloudConfigSourceOf } from "../../../api/kinds/cluster.ts";
+import { cloudConfigSourceOf, Cluster } from "../../../api/kinds/cluster.ts";
 import { Annotation } from "../../../api/names.ts";
 import { beside, type ObjectRef, typeOf } from "../../../api/object.ts";
-import { type Reader, readReferenced } from "../../../reconciler/references.ts";
+import { type Reader, readReferenced } from "../../../reconciler/read.ts";
+import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { CloudFacts } from "../../../sdk/platform.ts";
-import type { Registry } from "../../../sdk/registry.ts";
-import { Obstacle } from "../derived.ts";
-import { isExternalInfra, standInFor } from "../provider-view.ts";
+import type { KindRegistry } from "../../../sdk/registry.ts";
+import { isExternalInfra } from "../provider-view.ts";
 import { CLOUD_CONFIG_KEY, CLOUD_CONFIG_PATH, cloudFlags } from "./flags.ts";
 import { renderCloudConfig } from "./render.ts";
 
-const wishOf = (cluster: Cluster) => ({
+const requestOf = (cluster: Cluster) => ({
   source: cloudConfigSourceOf(cluster),
   infrastructureRef: cluster.spec.infrastructureRef,
 });
 
 /** Undefined where the Cluster asks for none. */
-export async function readCloudConfig(ctx: Reader, registry: Registry, { namespace, name }: ObjectRef) {
+export async function readCloudConfig(ctx: Reader, registry: KindRegistry, { namespace, name }: ObjectRef) {
   const { objects } = ctx;
   const member = { metadata: { namespace, name } };
-  const { source: named, infrastructureRef } = (await objects.view(Cluster, member.metadata, wishOf)) ?? {};
+  const { source: named, infrastructureRef } = (await objects.view(Cluster, member.metadata, requestOf)) ?? {};
   if (!named) return undefined;
   const infra = await readReferenced<ContractObject>(ctx, member, infrastructureRef);
-  const infraCluster = standInFor(registry, infra);
-  if (!infra || !infraCluster) throw new Obstacle("The cloud config waits for the cluster's infrastructure");
+  const infraCluster = registry.providerView(infra);
+  if (!infra || !infraCluster) throw new WaitingError("The cloud config waits for the cluster's infrastructure");
   if (named.name !== "" && named.key === "")
-    throw new Obstacle(`The annotation ${Annotation.cloudConfig} must be CONFIGMAP/KEY, or empty`);
+    throw new WaitingError(`The annotation ${Annotation.cloudConfig} must be CONFIGMAP/KEY, or empty`);
 
   const { platform } = registry.providerOf(typeOf(infraCluster)) ?? {};
   const ref = beside(member, named.name);
@@ -45,7 +45,7 @@ const NO_FLAGS = { kubelet: {}, apiServer: {}, controllerManager: {}, cloudContr
 /** Where no cloud controller exists, a kubelet that was told of one would wait for it for ever. */
 export async function readCloudFacts(
   ctx: Reader,
-  registry: Registry,
+  registry: KindRegistry,
   cluster: ObjectRef,
 ): Promise<CloudFacts | undefined> {
   const config = await readCloudConfig(ctx, registry, cluster);

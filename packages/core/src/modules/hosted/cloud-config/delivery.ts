@@ -1,20 +1,21 @@
 // Keeps a cluster's cloud config in that cluster, where its cloud controller reads it.
 
-import { conditionOf, no, type ConditionUpdate, yes } from "../../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, no, yes } from "../../../api/conditions.ts";
 import { messageOf } from "../../../api/errors.ts";
 import { ConfigMap, normalizeSecret, Secret } from "../../../api/kinds/builtin.ts";
 import { Cluster } from "../../../api/kinds/cluster.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../../../api/names.ts";
-import { type Draft, isDeleting, type KubeObject, labelOf, type ResourceType, titleOf } from "../../../api/object.ts";
+import { type Draft, type KubeObject, labelOf, type ResourceType, titleOf } from "../../../api/object.ts";
 import type { Workloads } from "../../../controllers/shared/workloads.ts";
+import { defineController } from "../../../reconciler/define-controller.ts";
 import { conditionsOf } from "../../../reconciler/status.ts";
+import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { Client } from "../../../runtime/client.ts";
-import type { Controller, ReconcileContext } from "../../../runtime/controller.ts";
+import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { done, wait } from "../../../runtime/work-queue.ts";
-import { pauseOf, readCluster } from "../../../sdk/context.ts";
-import type { Registry } from "../../../sdk/registry.ts";
+import { reconcileDerived, typeMeta } from "../../../sdk/derived.ts";
+import type { KindRegistry } from "../../../sdk/registry.ts";
 import { isStoreError } from "../../../store/errors.ts";
-import { catchingUp, Obstacle } from "../derived.ts";
 import { readCloudConfig } from "./cluster.ts";
 import { CLOUD_CONFIG_KEY, CLOUD_CONFIG_PATH } from "./flags.ts";
 
@@ -31,11 +32,15 @@ async function deliver<T extends KubeObject>(workload: Client, type: ResourceTyp
   const present = await workload.get(type, draft.metadata);
   if (!present) return void (await workload.create(type, draft));
   if (labelOf(present, Label.managedBy) !== MANAGED_BY_IRONHERD)
-    throw new Obstacle(`The cluster's ${titleOf(present)} is someone else's: delete it to have it replaced`);
-  await workload.patch(type, present, catchingUp(present, draft, ["data", "binaryData"]));
+    throw new WaitingError(`The cluster's ${titleOf(present)} is someone else's: delete it to have it replaced`);
+  await workload.patch(
+    type,
+    present,
+    reconcileDerived({ object: { ...typeMeta(type), ...draft }, owns: ["data", "binaryData"] }, present),
+  );
 }
 
-export function cloudConfigDelivery(registry: Registry, workloads: Workloads): Controller<Cluster> {
+export function cloudConfigDelivery(registry: KindRegistry, workloads: Workloads) {
   /** Undefined where nothing is asked for. What was delivered earlier stays, as a cloud controller may need it. */
   async function attempt(cluster: Cluster, ctx: ReconcileContext): Promise<ConditionUpdate | undefined> {
     const config = await readCloudConfig(ctx, registry, cluster.metadata);
@@ -61,8 +66,6 @@ export function cloudConfigDelivery(registry: Registry, workloads: Workloads): C
   }
 
   async function reconcile(cluster: Cluster, ctx: ReconcileContext) {
-    if (isDeleting(cluster) || pauseOf(cluster, await readCluster(ctx.objects, cluster, cluster.metadata.name)))
-      return done;
     const condition = await attempt(cluster, ctx).catch((error: unknown) => {
       if (ctx.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
       return no("NotDelivered", messageOf(error));
@@ -75,5 +78,5 @@ export function cloudConfigDelivery(registry: Registry, workloads: Workloads): C
       await ctx.event({ type: "Normal", reason: CONDITION, message: "The cloud config is in kube-system" });
     return condition?.status === "False" ? wait(RETRY_MS) : done;
   }
-  return { name: "cloud-config", type: Cluster, restMs: 100, reconcile };
+  return defineController({ name: "cloud-config", for: Cluster, pause: "skip", restMs: 100, reconcile });
 }

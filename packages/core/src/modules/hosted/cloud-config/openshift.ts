@@ -5,16 +5,18 @@ import { InputError } from "../../../api/errors.ts";
 import { readJson } from "../../../api/json.ts";
 import { ConfigMap, Namespace } from "../../../api/kinds/builtin.ts";
 import { type Finding, ManifestError, parseSource, type Source } from "../../../api/manifest/documents.ts";
-import { Annotation } from "../../../api/names.ts";
-import { annotationOf, type Draft, isDeleting, keyOf, type Manifest, sameKind, typeOf } from "../../../api/object.ts";
+import { annotationOf, type Draft, keyOf, type Manifest, sameKind, typeOf } from "../../../api/object.ts";
 import { formatProblem, validate } from "../../../api/validate.ts";
-import type { Controller, ReconcileContext } from "../../../runtime/controller.ts";
+import { defineController } from "../../../reconciler/define-controller.ts";
+import { type Read, readFrom } from "../../../reconciler/read.ts";
+import { asWaiting, WaitingError } from "../../../reconciler/waiting.ts";
+import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { done } from "../../../runtime/work-queue.ts";
-import { pauseOf } from "../../../sdk/context.ts";
+import { applyDerived, typeMeta } from "../../../sdk/derived.ts";
 import { defineProvider } from "../../../sdk/provider.ts";
-import type { Registry } from "../../../sdk/registry.ts";
-import { catchingUp, Obstacle, type Read, readerOf, wordsOf } from "../derived.ts";
+import type { KindRegistry } from "../../../sdk/registry.ts";
 import { changedFacts, fixedFactsOf, Infrastructure } from "../kinds/infrastructure.ts";
+import { HostedAnnotation } from "../names.ts";
 import { renderCloudConfig } from "./render.ts";
 
 const SINGLETON = "cluster";
@@ -22,11 +24,15 @@ const SOURCES = "openshift-config";
 const RESULT = { namespace: "openshift-config-managed", name: "kube-cloud-config" };
 
 /** Undefined where it would be empty. */
-async function resultFor(read: Read, registry: Registry, infrastructure: Pick<Infrastructure, "spec" | "status">) {
+async function resultFor(
+  read: Pick<Read, "get">,
+  registry: KindRegistry,
+  infrastructure: Pick<Infrastructure, "spec" | "status">,
+) {
   const { name, key = "" } = infrastructure.spec?.cloudConfig ?? {};
   const { platform } = registry.providerOfPlatform(fixedFactsOf(infrastructure).platform) ?? {};
   const ref = { namespace: SOURCES, name: name ?? "" };
-  const source = name ? { ref, key, configMap: await read<ConfigMap>(ConfigMap, ref) } : undefined;
+  const source = name ? { ref, key, configMap: await read.get(ConfigMap, ref) } : undefined;
   const settings = platform && infrastructure.status?.platformStatus?.[platform.field];
   const { data, binaryData } = await renderCloudConfig(source, platform, { settings });
   return (data ?? binaryData) && ({ metadata: RESULT, data, binaryData } satisfies Draft<ConfigMap>);
@@ -36,41 +42,46 @@ const storedFacts = z.object({ platform: z.string().optional(), infrastructureNa
 
 /** OpenShift's CRD lets these change, so what was first seen is kept on the object. */
 async function holdFacts({ objects }: ReconcileContext, infrastructure: Infrastructure): Promise<void> {
-  const first = readJson(annotationOf(infrastructure, Annotation.fixedFacts), storedFacts) ?? {};
+  const first = readJson(annotationOf(infrastructure, HostedAnnotation.fixedFacts), storedFacts) ?? {};
   const now = fixedFactsOf(infrastructure);
   const [changed] = changedFacts(first, now);
-  if (changed) throw new Obstacle(`The ${changed} cannot be changed: set it back to ${first[changed]}`);
+  if (changed) throw new WaitingError(`The ${changed} cannot be changed: set it back to ${first[changed]}`);
   await objects.patch(Infrastructure, infrastructure, {
-    metadata: { annotations: { [Annotation.fixedFacts]: JSON.stringify(now) } },
+    metadata: { annotations: { [HostedAnnotation.fixedFacts]: JSON.stringify(now) } },
   });
 }
 
-async function keepResult(ctx: ReconcileContext, registry: Registry, infrastructure: Infrastructure): Promise<void> {
+async function keepResult(
+  ctx: ReconcileContext,
+  registry: KindRegistry,
+  infrastructure: Infrastructure,
+): Promise<void> {
   const { objects } = ctx;
   await holdFacts(ctx, infrastructure);
-  const wanted = await resultFor(readerOf(ctx), registry, infrastructure);
-  const present = await objects.get(ConfigMap, RESULT);
-  if (present && wanted) await objects.patch(ConfigMap, present, catchingUp(present, wanted, ["data", "binaryData"]));
-  else if (present) await objects.delete(ConfigMap, present);
-  else if (wanted) {
-    const metadata = { name: RESULT.namespace };
-    if (!(await objects.get(Namespace, metadata))) await objects.create(Namespace, { metadata });
-    await objects.create(ConfigMap, wanted);
+  const wanted = await resultFor(readFrom(ctx), registry, infrastructure);
+  if (!wanted) {
+    const present = await objects.get(ConfigMap, RESULT);
+    return present && objects.delete(ConfigMap, present);
   }
+  const metadata = { name: RESULT.namespace };
+  const exists = (await objects.get(ConfigMap, RESULT)) ?? (await objects.get(Namespace, metadata));
+  if (!exists) await objects.create(Namespace, { metadata });
+  await applyDerived(ctx, { object: { ...typeMeta(ConfigMap), ...wanted }, owns: ["data", "binaryData"] });
 }
 
-/** An Infrastructure has no conditions, so a problem is told in an event. The last good result stays. */
-const controller = (registry: Registry): Controller<Infrastructure> => ({
-  name: "kube-cloud-config",
-  type: Infrastructure,
-  async reconcile(infrastructure, ctx) {
-    if (infrastructure.metadata.name !== SINGLETON || isDeleting(infrastructure) || pauseOf(infrastructure, undefined))
+/** An Infrastructure has no conditions, so a problem becomes an event. The last good result stays. */
+const controller = (registry: KindRegistry) =>
+  defineController({
+    name: "kube-cloud-config",
+    for: Infrastructure,
+    pause: "skip",
+    async reconcile(infrastructure, ctx) {
+      if (infrastructure.metadata.name !== SINGLETON) return done;
+      const blocked = await keepResult(ctx, registry, infrastructure).catch(asWaiting);
+      if (blocked) await ctx.event({ type: "Warning", reason: "InvalidCloudConfig", message: blocked.message });
       return done;
-    const message = await keepResult(ctx, registry, infrastructure).catch(wordsOf);
-    if (message) await ctx.event({ type: "Warning", reason: "InvalidCloudConfig", message });
-    return done;
-  },
-});
+    },
+  });
 
 /** Loaded only when asked for: OpenShift runs its own, and tools take the mere presence of its API for OpenShift. */
 export const cloudConfigProvider = defineProvider({
@@ -83,7 +94,7 @@ export const cloudConfigProvider = defineProvider({
 /** The ConfigMap that the controller would keep for these files. Undefined where it would keep none. */
 export async function renderKubeCloudConfig(
   sources: readonly Source[],
-  registry: Registry,
+  registry: KindRegistry,
 ): Promise<Manifest | undefined> {
   const findings: Finding[] = [];
   const objects = sources.flatMap((source) => parseSource(source, findings));
@@ -102,9 +113,9 @@ export async function renderKubeCloudConfig(
   if (findings.length > 0) throw new ManifestError(findings);
   if (!infrastructure) throw new InputError(`the input has no Infrastructure named "${SINGLETON}"`);
 
-  const read: Read = async (_, ref) => find(ConfigMap, keyOf(ref))?.value as never;
+  const read: Pick<Read, "get"> = { get: async (_, ref) => find(ConfigMap, keyOf(ref))?.value as never };
   const result = await resultFor(read, registry, infrastructure).catch((error: unknown) => {
-    throw new InputError(wordsOf(error));
+    throw new InputError(asWaiting(error).message);
   });
   return result && { apiVersion: "v1", kind: ConfigMap.kind, ...result };
 }

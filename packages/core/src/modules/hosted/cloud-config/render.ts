@@ -5,9 +5,9 @@ import { nonEmpty } from "../../../api/json.ts";
 import type { ConfigMap } from "../../../api/kinds/builtin.ts";
 import { keyOf, type ObjectRef } from "../../../api/object.ts";
 import { decodeText } from "../../../api/text.ts";
+import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { CloudConfigInput, Platform } from "../../../sdk/platform.ts";
 import { isStoreError } from "../../../store/errors.ts";
-import { Obstacle } from "../derived.ts";
 import { CLOUD_CONFIG_KEY } from "./flags.ts";
 
 export interface Source {
@@ -23,12 +23,14 @@ export interface Rendered extends Pick<ConfigMap, "data" | "binaryData"> {
 /** The chosen key's text, and the other keys, which travel with it: certificates, as a rule. */
 function split({ ref, key, configMap }: Source) {
   const title = `The ConfigMap ${keyOf(ref)}`;
-  if (!configMap) throw new Obstacle(`${title} does not exist`);
+  if (!configMap) throw new WaitingError(`${title} does not exist`);
   const { [key]: text, ...data } = configMap.data ?? {};
   const { [key]: binary, ...binaryData } = configMap.binaryData ?? {};
-  if (text === undefined && binary === undefined) throw new Obstacle(`${title} has no key "${key}"`);
+  if (text === undefined && binary === undefined) throw new WaitingError(`${title} has no key "${key}"`);
   if (CLOUD_CONFIG_KEY in data || CLOUD_CONFIG_KEY in binaryData)
-    throw new Obstacle(`${title} has both "${key}" and "${CLOUD_CONFIG_KEY}", which would be overwritten: remove one`);
+    throw new WaitingError(
+      `${title} has both "${key}" and "${CLOUD_CONFIG_KEY}", which would be overwritten: remove one`,
+    );
   const bytes = text === undefined ? Buffer.from(binary ?? "", "base64") : Buffer.from(text);
   return { text: decodeText(bytes, `The key "${key}" of the ConfigMap ${keyOf(ref)}`), data, binaryData };
 }
@@ -48,6 +50,6 @@ export async function renderCloudConfig(
       secretFiles,
     };
   } catch (error) {
-    throw isStoreError(error) ? error : new Obstacle(messageOf(error));
+    throw isStoreError(error) ? error : new WaitingError(messageOf(error));
   }
 }

@@ -2,9 +2,10 @@ import * as z from "zod";
 import { conditions } from "../../../api/conditions.ts";
 import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
 import { versionProblems } from "../../../api/kinds/machine.ts";
-import { Annotation, IRONHERD_API } from "../../../api/names.ts";
+import { IRONHERD_API } from "../../../api/names.ts";
 import { annotationOf, type DraftMeta, keyOf, type ObjectRef, refOf } from "../../../api/object.ts";
 import { failureDomain, namespaceName, objectName, port, stringMap, text } from "../../../api/schema.ts";
+import { HostedAnnotation } from "../names.ts";
 import { localName, platform } from "./platform.ts";
 
 const infrastructure = {
@@ -37,7 +38,7 @@ export const targetOf = ({ namespace, name }: ObjectRef) => ({ namespace: `${nam
 
 /** The HostedCluster that made this Cluster. The namespace must bear the claim out, as anyone can write it. */
 export function hostedClusterOf(cluster: { metadata: DraftMeta }): ObjectRef | undefined {
-  const claim = annotationOf(cluster, Annotation.hostedCluster);
+  const claim = annotationOf(cluster, HostedAnnotation.hostedCluster);
   return claim && keyOf(targetOf(refOf(claim))) === keyOf(cluster.metadata) ? refOf(claim) : undefined;
 }
 

@@ -6,9 +6,9 @@ import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { isDeleting, timestamp } from "../../api/object.ts";
-import { boundsOf, type Member, rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
-import { planSets } from "../../controllers/machine-deployment/sets.ts";
-import { newMachine, scaleSet } from "../../controllers/machine-set/scale.ts";
+import { newMachine, scaleSet } from "../machine-set/scale.ts";
+import { boundsOf, type Member, rolloutHeldUntil } from "./rollout.ts";
+import { planSets } from "./sets.ts";
 
 export interface Rehearsal {
   /** The sets as they end up, with the real Machines that survive among the imagined ones. */
@@ -19,6 +19,14 @@ export interface Rehearsal {
   peak: number;
 }
 
+export interface Assumptions {
+  now: number;
+  /** The names of the Machines that a health check will have replaced. */
+  repairs: ReadonlyMap<string, unknown>;
+  /** New Machines will never join the cluster. */
+  blocked: boolean;
+}
+
 const AVAILABLE: Condition[] = [{ type: "Available", ...yes("Imagined") }];
 
 class Stage {
@@ -26,14 +34,14 @@ class Stage {
   readonly removed: Rehearsal["removed"] = [];
   peak: number;
   readonly #real: Set<string>;
-  readonly #now: number;
+  readonly #assumed: Assumptions;
   #imagined = 0;
 
-  constructor(members: readonly Member[], now: number) {
+  constructor(members: readonly Member[], assumed: Assumptions) {
     this.members = [...members];
     this.peak = this.size;
     this.#real = new Set(members.flatMap(({ machines }) => machines.map(({ metadata }) => metadata.uid)));
-    this.#now = now;
+    this.#assumed = assumed;
   }
 
   get size(): number {
@@ -48,7 +56,7 @@ class Stage {
   }
 
   steer(deployment: MachineDeployment): void {
-    for (const change of planSets(deployment, this.members, this.#now)) {
+    for (const change of planSets(deployment, this.members, this.#assumed.now)) {
       const { machines = [] } = this.members.find(({ set }) => set === change.set) ?? {};
       this.members = this.members.filter(({ set }) => set !== change.set);
       if (change.do !== "delete")
@@ -63,8 +71,11 @@ class Stage {
     const before = this.size;
     this.peak = Math.max(this.peak, before + created);
     this.members = steps.map(({ set, machines, create, remove }) => {
-      const leaving = new Set(remove);
-      for (const machine of remove) if (this.#real.has(machine.metadata.uid)) this.removed.push({ machine, set });
+      const leaving = new Set([
+        ...remove,
+        ...machines.filter(({ metadata }) => this.#assumed.repairs.has(metadata.name)),
+      ]);
+      for (const machine of leaving) if (this.#real.has(machine.metadata.uid)) this.removed.push({ machine, set });
       const staying = machines.filter((machine) => !leaving.has(machine) && !isDeleting(machine));
       return { set, machines: [...staying, ...Array.from({ length: create }, () => this.#imagine(set))] };
     });
@@ -74,19 +85,19 @@ class Stage {
   #imagine(set: MachineSet): Machine {
     const uid = String(this.#imagined++);
     const { metadata, spec } = newMachine(set, uid);
-    const stored = { ...metadata, uid, resourceVersion: "", creationTimestamp: timestamp(this.#now) };
+    const stored = { ...metadata, uid, resourceVersion: "", creationTimestamp: timestamp(this.#assumed.now) };
     return {
       apiVersion: set.apiVersion,
       kind: "Machine",
       metadata: stored,
       spec,
-      status: { nodeRef: { name: uid }, conditions: AVAILABLE },
+      status: this.#assumed.blocked ? {} : { nodeRef: { name: uid }, conditions: AVAILABLE },
     };
   }
 }
 
-export function rehearseSet(member: Member, now: number): Rehearsal {
-  const stage = new Stage([member], now);
+export function rehearseSet(member: Member, assumed: Assumptions): Rehearsal {
+  const stage = new Stage([member], assumed);
   while (stage.scale());
   return stage.result;
 }
@@ -96,15 +107,19 @@ const withoutBounds = (deployment: MachineDeployment) =>
     spec: { rollout: { strategy: { rollingUpdate: { maxSurge: "100%", maxUnavailable: "100%" } } } },
   }) as MachineDeployment;
 
-export function rehearseDeployment(deployment: MachineDeployment, members: readonly Member[], now: number): Rehearsal {
-  const stage = new Stage(members, now);
+export function rehearseDeployment(
+  deployment: MachineDeployment,
+  members: readonly Member[],
+  assumed: Assumptions,
+): Rehearsal {
+  const stage = new Stage(members, assumed);
   const step = (steering: MachineDeployment) => {
     // A set that shrinks on paper makes room for another only at the next look.
     stage.steer(steering);
     stage.steer(steering);
     return stage.scale();
   };
-  const rolls = !rolloutHeldUntil(deployment);
+  const rolls = !rolloutHeldUntil(deployment) && !assumed.blocked;
   const { most } = boundsOf(deployment);
   while (step(deployment) && !(rolls && stage.peak >= most));
 

@@ -1,11 +1,30 @@
 // The three-way merge of `kubectl apply`: what the manifest says wins, what it has stopped saying is removed,
 // and what others have set stays. Pure.
 
-import { NodePool } from "../../modules/hosted/kinds/node-pool.ts";
-import { applyMergePatch, equal, isFields, nonEmpty, readJson, valueAt } from "../json.ts";
-import { Secret } from "../kinds/builtin.ts";
-import { Annotation } from "../names.ts";
-import { annotationOf, isDeleting, type KubeObject, type Manifest, sameKind, typeOf } from "../object.ts";
+import {
+  applyMergePatch,
+  equal,
+  type Fields,
+  isFields,
+  mergePatchBetween,
+  nonEmpty,
+  readJson,
+  valueAt,
+} from "../api/json.ts";
+import { Secret } from "../api/kinds/builtin.ts";
+import { Annotation } from "../api/names.ts";
+import {
+  annotationOf,
+  isDeleting,
+  type KubeObject,
+  type Manifest,
+  type ResourceType,
+  sameKind,
+  typeOf,
+} from "../api/object.ts";
+import { PROVIDER_GROUPS } from "../sdk/foreign-kinds.ts";
+import type { KindHooks } from "../sdk/hooks.ts";
+import { pinnedTo, type Store, type WriteOptions } from "../store/store.ts";
 
 /** Once they exist they are the engine's or the autoscaler's, and losing one would cost machines. */
 const NEVER_REMOVED = new Set([
@@ -53,23 +72,20 @@ function recordOf(manifest: Manifest): string {
   return JSON.stringify({ ...manifest, data: Object.fromEntries(Object.keys(data).map((key) => [key, ""])) });
 }
 
-const CONTROLLERS_FINALIZER = /(^|\.)(cluster\.x-k8s|ironherd|metal3)\.io(\/|$)/;
+const isControllers = (finalizer: string) =>
+  [PROVIDER_GROUPS, /(^|\.)ironherd\.io$/].some((group) => group.test(finalizer.split("/")[0]!));
 
 /** A finalizer that only the manifest has put there would hold a deletion for ever. */
 function keptFinalizers(live: KubeObject, last: unknown): string[] {
   const declared = isDeleting(live) ? [valueAt(last, ["metadata", "finalizers"])].flat() : [];
-  return (live.metadata.finalizers ?? []).filter(
-    (name) => !declared.includes(name) || CONTROLLERS_FINALIZER.test(name),
-  );
+  return (live.metadata.finalizers ?? []).filter((name) => !declared.includes(name) || isControllers(name));
 }
 
 /** The object as it will be after the manifest is applied to it. */
-export function merge(live: KubeObject | undefined, manifest: Manifest): Manifest {
+export function merge(live: KubeObject | undefined, manifest: Manifest, hooks?: KindHooks): Manifest {
   const last = live && (readJson(annotationOf(live, Annotation.lastApplied)) ?? {});
   const merged = live && withoutDropped(live, last, manifest, "");
-  // A NodePool's autoscaler writes to its MachineDeployment, so the two fields only ever exclude each other.
-  const handedOver = sameKind(typeOf(manifest), NodePool) && valueAt(manifest, ["spec", "autoScaling"]);
-  const kept = merged && handedOver ? applyMergePatch(merged, { spec: { replicas: null } }) : merged;
+  const kept = merged && applyMergePatch(merged, hooks?.apply?.clears?.(manifest) ?? {});
   const spec = withFilledLists(manifest.spec, valueAt(last, ["spec"]), valueAt(live, ["spec"]));
   const { ownerReferences = [] } = live?.metadata ?? {};
   const finalizers = live ? keptFinalizers(live, last) : [];
@@ -81,4 +97,17 @@ export function merge(live: KubeObject | undefined, manifest: Manifest): Manifes
     ownerReferences: nonEmpty([...new Map(owners.map((owner) => [owner.uid, owner])).values()]),
   };
   return applyMergePatch(kept, { ...manifest, metadata, spec }) as Manifest;
+}
+
+export async function writeMerged(
+  store: Store,
+  type: ResourceType,
+  live: KubeObject | undefined,
+  merged: Manifest,
+  options: WriteOptions,
+) {
+  if (!live) return store.create(type, merged, { ...options, strict: true });
+  const patch = mergePatchBetween(live, merged) as Fields | undefined;
+  if (!patch) return live;
+  return store.patch(type, live.metadata, pinnedTo(live, patch), { ...options, strict: true });
 }

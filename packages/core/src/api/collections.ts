@@ -1,0 +1,16 @@
+/** Returns the way to look up the items that have a key. */
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): (key: string) => T[] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return (key) => groups.get(key) ?? [];
+}
+
+/** The starting points, and all that can be reached from them. */
+export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>): Set<T> {
+  const reached = new Set(starts);
+  for (const from of reached) for (const to of next(from)) reached.add(to);
+  return reached;
+}

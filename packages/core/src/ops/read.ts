@@ -1,0 +1,81 @@
+import { groupBy } from "../api/collections.ts";
+import { readHolds } from "../api/hold.ts";
+import { ConfigMap } from "../api/kinds/builtin.ts";
+import { Cluster } from "../api/kinds/cluster.ts";
+import { clusterNameOf } from "../api/kinds/core.ts";
+import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
+import {
+  byName,
+  type GroupKind,
+  keyOf,
+  type KubeObject,
+  type ObjectRef,
+  qualifiedKind,
+  type ResourceType,
+  sameKind,
+  typeOf,
+} from "../api/object.ts";
+import { clusterFacts, pausedBy } from "../reconciler/pause.ts";
+import type { Read } from "../reconciler/read.ts";
+import { systemClock } from "../runtime/clock.ts";
+import { RESTMapper } from "../runtime/rest-mapper.ts";
+import type { KindRegistry } from "../sdk/registry.ts";
+import { ignoring } from "../store/errors.ts";
+import { listAll, type Store } from "../store/store.ts";
+
+/** A user may lack the right to read a module's kinds or a tombstone, and can still work with plain clusters. */
+export function lenient(read: Read, registry: KindRegistry): Read {
+  const isOptional = (kind: GroupKind) =>
+    sameKind(kind, ConfigMap) || sameKind(kind, MachineHealthCheck) || registry.hooksOf(kind).target !== undefined;
+  const orElse = <T>(kind: GroupKind, found: Promise<T>) =>
+    isOptional(kind) ? found.catch(ignoring("Forbidden")) : found;
+  return {
+    get: (kind, ref) => orElse(kind, read.get(kind, ref)),
+    list: async (kind, cluster) => (await orElse(kind, read.list(kind, cluster))) ?? [],
+    now: () => read.now(),
+  };
+}
+
+/** For a command that reads once. It sends each request at most once, and starts no watch. */
+export function readStore(store: Store, registry: KindRegistry, clock = systemClock): Read {
+  const [types, now] = [new RESTMapper(store, clock, registry.kinds), clock.now()];
+  const answers = new Map<string, Promise<unknown>>();
+  function ask<T>(kind: GroupKind, what: string, request: (type: ResourceType) => Promise<T>) {
+    const key = `${qualifiedKind(kind)} ${what}`;
+    if (!answers.has(key))
+      answers.set(
+        key,
+        types.resolve(kind).then((type) => type && request(type)),
+      );
+    return answers.get(key) as Promise<T | undefined>;
+  }
+  const byCluster = async (type: ResourceType, namespace: string | undefined) =>
+    groupBy(
+      (await listAll(store, type, { namespace })).items.toSorted(byName),
+      (object) => clusterNameOf(object) ?? "",
+    );
+  const read: Read = {
+    get: (kind, ref) => ask(kind, keyOf(ref), (type) => store.get(type, ref)) as never,
+    list: async (kind, { namespace, name }) =>
+      ((await ask(kind, `in ${namespace}`, (type) => byCluster(type, namespace)))?.(name) ?? []) as never,
+    now: () => now,
+  };
+  return lenient(read, registry);
+}
+
+/** The object of role "cluster" that has this name. */
+export async function readNamedCluster(read: Read, registry: KindRegistry, ref: ObjectRef) {
+  for (const kind of registry.kindsWith(({ role }) => role === "cluster")) {
+    const object = await read.get<KubeObject>(kind, ref);
+    if (object) return object;
+  }
+  return undefined;
+}
+
+/** Why no controller will act on the object now, by the rule of its own controller. */
+export async function readHold(read: Read, registry: KindRegistry, object: KubeObject, ref: ObjectRef | undefined) {
+  const cluster = ref && (await read.get(Cluster, ref));
+  const holds = ref && (await readHolds((map) => read.get(ConfigMap, map), ref));
+  const facts = ref && { name: ref.name, spec: {}, ...(cluster && clusterFacts(cluster)), ...holds };
+  return pausedBy(object, facts, await registry.hooksOf(typeOf(object)).pausedBy?.(object, read));
+}

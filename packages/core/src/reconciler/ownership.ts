@@ -1,0 +1,57 @@
+import { groupBy } from "../api/collections.ts";
+import { Finalizer } from "../api/names.ts";
+import {
+  beside,
+  controllerOf,
+  hasFinalizer,
+  type KubeObject,
+  type OwnerReference,
+  type ResourceType,
+} from "../api/object.ts";
+import { type Client, withFinalizer } from "../runtime/client.ts";
+import { inParallel } from "../runtime/parallel.ts";
+import { byOwner } from "./indexes.ts";
+
+/** For a patch: the object's owners with one more, which replaces an earlier object of its name. */
+export function withOwner(object: KubeObject, owner: OwnerReference): OwnerReference[] | undefined {
+  const { ownerReferences = [] } = object.metadata;
+  if (ownerReferences.some(({ uid }) => uid === owner.uid)) return undefined;
+  return [...ownerReferences.filter(({ kind, name }) => kind !== owner.kind || name !== owner.name), owner];
+}
+
+export async function controlled<T extends KubeObject>(objects: Client, type: ResourceType<T>, owner: KubeObject) {
+  const owned = await objects.select(type, byOwner, beside(owner, owner.metadata.uid));
+  return owned.filter((object) => controllerOf(object)?.uid === owner.metadata.uid);
+}
+
+const FINALIZERS: Partial<Record<string, string>> = {
+  Cluster: Finalizer.cluster,
+  Machine: Finalizer.machine,
+  MachineSet: Finalizer.machineSet,
+  MachineDeployment: Finalizer.machineDeployment,
+};
+
+/** Puts back a missing finalizer first. Without it the object would go at once, and leave its dependants behind. */
+export async function deleteInOrder<T extends KubeObject>(
+  objects: Client,
+  type: ResourceType<T>,
+  object: T,
+  finalizer = FINALIZERS[type.kind],
+) {
+  const finalizers = finalizer && withFinalizer(object, finalizer);
+  await objects.delete(type, finalizers ? await objects.patch(type, object, { metadata: { finalizers } }) : object);
+}
+
+/** Deletes the dependants of a deleted object, unless the user asked to keep them (`--cascade=orphan`). */
+export async function deleteDependants<T extends KubeObject>(
+  objects: Client,
+  owner: KubeObject,
+  type: ResourceType<T>,
+  dependants: readonly T[],
+) {
+  if (!hasFinalizer(owner, Finalizer.orphan)) await inParallel(dependants, (one) => deleteInOrder(objects, type, one));
+}
+
+/** Objects by the UID of their controller. Those with none are under the empty string. */
+export const byController = <T extends KubeObject>(objects: readonly T[]) =>
+  groupBy(objects, (object) => controllerOf(object)?.uid ?? "");

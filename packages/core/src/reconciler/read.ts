@@ -1,0 +1,53 @@
+import { beside, byName, type GroupKind, type KubeObject, type ObjectRef, type ResourceType } from "../api/object.ts";
+import type { TypedReference } from "../api/schema.ts";
+import type { ReconcileContext } from "../runtime/controller.ts";
+import { byCluster } from "./indexes.ts";
+
+export type KindOf<T extends KubeObject> = GroupKind & Partial<ResourceType<T>>;
+
+/** What hooks read. A controller gives them the cache, and `plan` the store with the pending changes. */
+export interface Read {
+  /** Undefined also where the store does not serve the kind. */
+  get<T extends KubeObject>(kind: KindOf<T>, ref: ObjectRef): Promise<T | undefined>;
+  /** Those that belong to a cluster, in order of name. */
+  list<T extends KubeObject>(kind: KindOf<T>, cluster: ObjectRef): Promise<T[]>;
+  now(): number;
+}
+
+/** As much of a reconcile's context as it takes to follow a reference. */
+export type Reader = Pick<ReconcileContext, "objects" | "types" | "clock" | "subscriber">;
+
+export const requeueAfter = ({ clock, subscriber }: Reader, ms: number) =>
+  subscriber.onClear(clock.after(ms, subscriber.wake));
+
+const RECHECK_MS = 15_000;
+
+/** A kind that is not served yet is looked for again, since no watch would report it. */
+async function resolve<T extends KubeObject>(ctx: Reader, kind: GroupKind) {
+  const type = await ctx.types.resolve<T>(kind);
+  if (!type) requeueAfter(ctx, RECHECK_MS);
+  return type;
+}
+
+export const kindOf = ({ apiGroup, kind }: TypedReference): GroupKind => ({ group: apiGroup, kind });
+
+export const typeOfReferenced = <T extends KubeObject>(ctx: Reader, ref: TypedReference) =>
+  resolve<T>(ctx, kindOf(ref));
+
+export const readReferenced = async <T extends KubeObject>(
+  ctx: Reader,
+  from: { metadata: ObjectRef },
+  ref: TypedReference | undefined,
+) => ref && readFrom(ctx).get<T>(kindOf(ref), beside(from, ref.name));
+
+export const readFrom = (ctx: Reader): Read => ({
+  async get<T extends KubeObject>(kind: KindOf<T>, ref: ObjectRef) {
+    const type = await resolve<T>(ctx, kind);
+    return type && ctx.objects.get(type, ref);
+  },
+  async list<T extends KubeObject>(kind: KindOf<T>, cluster: ObjectRef) {
+    const type = await resolve<T>(ctx, kind);
+    return type ? (await ctx.objects.select(type, byCluster, cluster)).toSorted(byName) : [];
+  },
+  now: () => ctx.clock.now(),
+});

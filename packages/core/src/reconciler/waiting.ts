@@ -1,0 +1,35 @@
+import { hasTag, TaggedError } from "../api/errors.ts";
+import type { Outcome } from "../runtime/work-queue.ts";
+
+export interface WaitingResult {
+  kind: "waiting";
+  reason: string;
+  message: string;
+  afterMs?: number;
+}
+
+export type Result = Outcome | WaitingResult;
+
+/** "Not yet", which becomes a condition. The object is reconciled again when what was read changes, or after `afterMs`. */
+export const waiting = (reason: string, message: string, afterMs?: number): WaitingResult => ({
+  kind: "waiting",
+  reason,
+  message,
+  afterMs,
+});
+
+/** `waiting`, thrown from a function that has another result. */
+export class WaitingError extends TaggedError {
+  readonly result: WaitingResult;
+
+  constructor(message: string, reason = "InvalidConfiguration") {
+    super("WaitingError", message);
+    this.result = waiting(reason, message);
+  }
+}
+
+/** For `catch`: returns the result of a `WaitingError`, and rethrows any other error. */
+export function asWaiting(error: unknown): WaitingResult {
+  if (!hasTag(error, "WaitingError")) throw error;
+  return (error as WaitingError).result;
+}

@@ -1,0 +1,62 @@
+// Objects that exist because another one does. Controllers and `plan` apply the same patch to them.
+
+import type { Difference } from "../api/differences.ts";
+import { applyMergePatch, combinePatches, type Fields, mergePatchBetween, nest, valueAt } from "../api/json.ts";
+import { apiVersionOf, type DraftMeta, isDeleting, type KubeObject, typeOf } from "../api/object.ts";
+import type { Reader } from "../reconciler/read.ts";
+import { WaitingError } from "../reconciler/waiting.ts";
+
+export interface Desired {
+  /** Labels and annotations are added to those that it has, and null removes an annotation. */
+  object: {
+    apiVersion: string;
+    kind: string;
+    metadata: Omit<DraftMeta, "annotations"> & { annotations?: Record<string, string | null> };
+    [field: string]: unknown;
+  };
+  /** The fields that are kept exactly as desired, by dotted path: the spec unless set. Others are only created. */
+  owns?: readonly string[];
+  /** Fields among those that others own, such as autoscaled replicas. A stored value stays. */
+  preserves?: readonly string[];
+  /** Why it must not be written yet, such as an unfinished control-plane upgrade. */
+  heldBy?: string;
+  /** Why its Machines are replaced, in the fields of the object that the user wrote. */
+  causes?: Difference[];
+}
+
+/** `apiVersion` and `kind` for a desired object. */
+export const typeMeta = (type: { group: string; version: string; kind: string }) => ({
+  apiVersion: apiVersionOf(type),
+  kind: type.kind,
+});
+
+const picked = (from: unknown, fields: readonly string[]) =>
+  combinePatches(...fields.map((field) => nest(field.split("."), valueAt(from, field.split(".")))));
+
+/** The merge patch that makes the stored object, or nothing, what is desired. Pure. */
+export function reconcileDerived({ object, owns = ["spec"], preserves = [] }: Desired, present?: KubeObject): Fields {
+  if (!present) return object;
+  const preserved = preserves.filter((field) => valueAt(present, field.split(".")) !== undefined);
+  const wanted = applyMergePatch(object, picked(present, preserved));
+  const { labels, annotations } = object.metadata;
+  return combinePatches(mergePatchBetween(picked(present, owns), picked(wanted, owns)), {
+    metadata: { labels, annotations },
+  });
+}
+
+/** Writes a desired object, unless it is held or being deleted. `check` can refuse a stored one by throwing. */
+export async function applyDerived<T extends KubeObject>(
+  { objects, types }: Reader,
+  desired: Desired,
+  check?: (present: T) => void,
+): Promise<T | undefined> {
+  const { object, heldBy } = desired;
+  const type = await types.resolve<T>(typeOf(object));
+  if (!type) throw new WaitingError(`The kind ${object.kind} is not installed: add its provider`);
+  const present = await objects.get(type, object.metadata);
+  if (present) check?.(present);
+  // A deleted Secret stays until its last user has gone, and expired credentials must be replaceable until then.
+  if (heldBy || (present && isDeleting(present) && object.kind !== "Secret")) return present;
+  const patch = reconcileDerived(desired, present);
+  return present ? objects.patch(type, present, patch) : objects.create(type, applyMergePatch({}, patch) as never);
+}

@@ -1,0 +1,50 @@
+// Defaults for the kinds of other projects. They hold whichever providers are loaded, because a move must also pause
+// hosts that only Metal3's own operator manages, and plugins built before there were hooks declare none.
+
+import { digest } from "../api/json.ts";
+import { ConfigMap } from "../api/kinds/builtin.ts";
+import { Annotation } from "../api/names.ts";
+import { annotationOf, type KubeObject, type ObjectRef } from "../api/object.ts";
+import { tombstoneOf } from "../api/tombstone.ts";
+import type { Client } from "../runtime/client.ts";
+import type { KindHooks } from "./hooks.ts";
+
+const HOST = { group: "metal3.io", kind: "BareMetalHost" };
+const METAL3_PAUSE = "baremetalhost.metal3.io/paused";
+
+/** On a host that Ironherd drives, Metal3's pause is permanent and keeps Metal3's operator off it. */
+const isDriven = (host: KubeObject) => annotationOf(host, METAL3_PAUSE) === "ironherd.io/driver";
+
+const hostTombstoneOf = ({ namespace, name }: ObjectRef) =>
+  tombstoneOf({ namespace, name: `host.${name.length > 200 ? digest(name, 32) : name}` });
+
+export const FOREIGN_KINDS: KindHooks[] = [
+  {
+    kind: HOST,
+    move: {
+      withNamespace: true,
+      pauseAnnotation: (host) => (isDriven(host) ? Annotation.paused : METAL3_PAUSE),
+      reportsPause: isDriven,
+      // A spare host has no Cluster whose tombstone would hold it, should GitOps declare it again.
+      tombstone: (host) =>
+        isDriven(host) ? { metadata: hostTombstoneOf(host.metadata), data: { host: host.metadata.name } } : undefined,
+    },
+  },
+];
+
+/** The API groups of Cluster API and its providers. */
+export const PROVIDER_GROUPS = /(^|\.)(cluster\.x-k8s|metal3)\.io$/;
+
+/** The kinds that fields name without saying so, and those that annotations name as `namespace/name`. */
+export const REFERENCE_FIELDS = new Map([["dataTemplate", "Metal3DataTemplate"]]);
+export const REFERENCE_ANNOTATIONS = new Map([["metal3.io/BareMetalHost", HOST]]);
+
+/** Says where a BareMetalHost of this name has moved to, if it has. Nothing here may then act on it. */
+export async function departureOfHost(objects: Client, host: ObjectRef): Promise<string | undefined> {
+  const tombstone = await objects.fetch(ConfigMap, hostTombstoneOf(host));
+  if (!tombstone) return undefined;
+  return (
+    `This BareMetalHost was moved to ${tombstone.data?.movedTo ?? "another manager"} and is ignored here. ` +
+    `If no manager controls it there, delete the ConfigMap ${tombstone.metadata.name} to manage it here again`
+  );
+}

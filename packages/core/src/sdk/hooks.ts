@@ -1,0 +1,105 @@
+// What commands and shared controllers need to know of a kind. Core, modules and providers all register the same hooks.
+// Each is optional, and none writes or calls a cloud.
+
+import type { ContractObject } from "../api/contract.ts";
+import type { Difference } from "../api/differences.ts";
+import type { Hold } from "../api/hold.ts";
+import type { Fields } from "../api/json.ts";
+import type { Kind, Problem, Reference } from "../api/kind.ts";
+import type { Cluster } from "../api/kinds/cluster.ts";
+import type { GroupKind, KubeObject, Manifest, ObjectRef, ResourceType, StringMap } from "../api/object.ts";
+import type { KindOf, Read } from "../reconciler/read.ts";
+import type { Essentials } from "../reconciler/recovery.ts";
+import type { WaitingResult } from "../reconciler/waiting.ts";
+import type { Desired } from "./derived.ts";
+import type { Forecast } from "./forecast.ts";
+
+export interface FieldEffect extends Difference {
+  effect: "inPlace" | "newMachinesOnly" | "none" | "unknown";
+}
+
+export interface PoolForecast extends Forecast {
+  /** How many Machines it has now. */
+  current: number;
+}
+
+export interface Around<T> {
+  /** The object as it is stored. */
+  before: T | undefined;
+  cluster: Cluster;
+}
+
+export interface KindHooks<T extends KubeObject = KubeObject> {
+  kind: GroupKind;
+  /** A "cluster" gives its name to a cluster. A "class" belongs to none, and clusters in any namespace may name it. */
+  role?: "cluster" | "class" | "controlPlane" | "pool" | "infraCluster" | "infraMachine";
+  /** The kind of cluster that its objects name: Cluster unless set. */
+  partOf?: ResourceType;
+  /** `delete` adds it first, to an object that no manager has seen yet. */
+  finalizer?: string;
+  /** The Secrets that it names, directly or through an identity, are kept until it is gone. */
+  holdsCredentials?: boolean;
+  /** More for the recovery copy in its status. */
+  essentials?: Essentials;
+  /** What it names and needs. */
+  references?(object: T): Reference[];
+  /** A further reason for a pause, besides its annotation and its Cluster. */
+  pausedBy?(object: T, read: Read): Promise<Hold | undefined>;
+
+  /** Every object that should finally exist because this one does. Secrets may be left out. */
+  expand?(object: T, read: Read): Promise<Desired[] | WaitingResult>;
+  /** For a "cluster" or "pool" that stands for one of core's: where its Cluster or MachineDeployment is. */
+  target?(object: T): ObjectRef;
+  /** On Cluster and MachineDeployment: the object whose `target` this is, if any. */
+  sourceOf?(object: T): (GroupKind & ObjectRef) | undefined;
+  /** For an "infraCluster" that is no provider's: what providers are shown in its place. */
+  providerView?(object: T): ContractObject | undefined;
+
+  /** What an edit does to machines, where `forecast` does not say. */
+  diff?(before: T, after: T): FieldEffect[];
+  /** What will become of its Machines. Undefined where its owner's forecast covers them. */
+  forecast?(object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
+  /** With `target`: why that is not as declared yet, and why it is held back. */
+  describe?(object: T, read: Read): Promise<{ pending?: string; held?: string }>;
+  /** For `rollout pause` and `rollout resume`. `patch` applies to the spec. */
+  rollout?: { isPaused(object: T, now: number): boolean; patch(paused: boolean): Fields };
+
+  apply?: {
+    /** Annotations for a namespace that the same input has to create. */
+    namespaceAnnotations?(manifest: Manifest, namespace: string): StringMap | undefined;
+    /** A merge patch that removes stored fields which this manifest excludes. */
+    clears?(manifest: Manifest): Fields | undefined;
+    /** For a kind whose status is its author's: what is wrong with a new one. */
+    statusProblems?(before: T, status: unknown): Problem[];
+    /** Continues a sentence that begins with the kind, where no loaded provider has it. */
+    whenMissing?: string;
+  };
+
+  move?: {
+    /** All its objects move with their namespace, although nothing owns or names them. */
+    withNamespace?: boolean;
+    /** The annotation that pauses it, where a paused Cluster does not. */
+    pauseAnnotation?(object: T): string;
+    /** A manager of ours answers a pause with the condition Paused. */
+    reportsPause?(object: T): boolean;
+    /** A ConfigMap that is left at the source, and keeps an object of this name from being managed there. */
+    tombstone?(object: T): { metadata: ObjectRef; data: StringMap } | undefined;
+    /** Why it cannot change managers at this moment, if there is a reason. */
+    unsettled?(object: T): string | undefined;
+  };
+}
+
+/** Infers the type of the objects from the kind. */
+export const defineHooks = <T extends KubeObject>(
+  kind: KindOf<T>,
+  hooks: Omit<KindHooks<NoInfer<T>>, "kind">,
+): KindHooks => ({
+  kind,
+  ...hooks,
+});
+
+/** Kinds and hooks that are part of core. */
+export interface Module {
+  kinds: readonly Kind[];
+  hooks: readonly KindHooks[];
+}
