@@ -25,7 +25,7 @@ test.for([
 test.for([
   [HostedCluster, "demo", "HostedCluster demo has the annotation"],
   [NodePool, "workers", "It has the annotation"],
-])("a replacement that the pause of a $0.kind holds back is planned as held", async ([kind, name, message]) => {
+])("a replacement that the pause of a hosted kind holds back is planned as held: %#", async ([kind, name, message]) => {
   const fleet = await runningHosted();
   await fleet.annotate(kind, name, { [Annotation.paused]: "" });
   const { pools } = await fleet.plan(nodePool({ version: "v1.35.0" }));
