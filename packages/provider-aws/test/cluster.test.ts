@@ -314,7 +314,7 @@ needs("moto")("an AWSCluster", () => {
     expect([await moto.holdings(), added(empty, before).Vpcs]).toEqual([before, 1]);
   });
 
-  test("A5: removes what a LoadBalancer Service left, names what is not its own, and keeps volumes", async () => {
+  test("removes what a LoadBalancer Service left, names what is not its own, and keeps volumes", async () => {
     const account = await open();
     const { moto, ec2 } = account;
     const ofCluster = { "kubernetes.io/cluster/demo": "owned" };

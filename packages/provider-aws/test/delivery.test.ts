@@ -180,7 +180,7 @@ needs("moto", "validators")("bootstrap data", () => {
     expect(await account.added()).toEqual({});
   });
 
-  test("A6: for Ignition goes through S3 however large it is, and is never gzipped", async () => {
+  test("for Ignition goes through S3 however large it is, and is never gzipped", async () => {
     const account = await pool({
       value: IGNITION,
       format: "ignition",
@@ -212,7 +212,7 @@ needs("moto", "validators")("bootstrap data", () => {
       },
       "and EC2 takes 16384: drop spec.cloudInit.insecureSkipSecretsManager",
     ],
-  ])("A6: that cannot be delivered is stopped before the launch, with the remedy (%#)", async ([options, message]) => {
+  ])("that cannot be delivered is stopped before the launch, with the remedy (%#)", async ([options, message]) => {
     const account = await pool(options);
     account.manage();
     await expect

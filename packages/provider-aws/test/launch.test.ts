@@ -153,7 +153,7 @@ needs("moto")("an instance", () => {
     expect(new Set(account.aws.calls.map(({ accessKeyId }) => accessKeyId))).toEqual(new Set(["AKIAHOSTED"]));
   });
 
-  test("A4: of twenty clusters in one throttled account is described with all the others, and no more at rest", async () => {
+  test("of twenty clusters in one throttled account is described with all the others, and no more at rest", async () => {
     const account = await open({ speed: 4, env: { IRONHERD_AWS_POLL_SECONDS: "3" } });
     const network = await account.moto.createNetwork();
     for (let index = 0; index < 20; index++)

@@ -33,7 +33,7 @@ test("a burst passes at once, and the rest in order at the rate", async () => {
   expect(await passingTimes(new Limiter(systemClock, { perSecond: 10, burst: 2 }), 5)).toEqual([0, 0, 100, 200, 300]);
 });
 
-test("A4: throttling pauses every caller, longer each time, and for a time that differs from manager to manager", async () => {
+test("throttling pauses every caller, longer each time, and for a time that differs from manager to manager", async () => {
   const pauses = [];
   for (let manager = 0; manager < 10; manager++) {
     const limiter = new Limiter(systemClock, { perSecond: 1_000, burst: 100 });
@@ -58,7 +58,7 @@ test("a caller that gives up leaves the queue and no timer", async () => {
   expect(vi.getTimerCount()).toBe(0);
 });
 
-test("A4: clusters with different keys to one account and region share one limit, and others have their own", async () => {
+test("clusters with different keys to one account and region share one limit, and others have their own", async () => {
   const env = { IRONHERD_AWS_CALLS_PER_SECOND: "1", IRONHERD_AWS_CALL_BURST: "3" };
   const host = { env, clock: systemClock, once: (make) => (host.made ??= make(host)) };
   const objects = {

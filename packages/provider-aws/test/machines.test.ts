@@ -159,7 +159,7 @@ needs("moto")("an AWSMachine", () => {
       "is in the Machine's failure domain us-east-1f",
     ],
     [
-      "too much user data (A6)",
+      "too much user data",
       ({ bootstrap }) => (bootstrap.stringData.value = "x".repeat(16_385)),
       "has 16385 bytes, and EC2 takes 16384: set spec.uncompressedUserData to false",
     ],
@@ -185,7 +185,7 @@ needs("moto")("an AWSMachine", () => {
   });
 
   describe("gets one instance", () => {
-    test("A1: when the manager dies after RunInstances, the search is still empty, and the filter now finds another zone", async () => {
+    test("when the manager dies after RunInstances, the search is still empty, and the filter now finds another zone", async () => {
       const fleet = await account({
         edit: ({ spec }, { subnets }) => (spec.subnet = { filters: [{ name: "tag:Name", values: [subnets[0].name] }] }),
       });
@@ -208,7 +208,7 @@ needs("moto")("an AWSMachine", () => {
       await expectOneInstanceEach(fleet);
     });
 
-    test("A2: when saving the ID conflicts while the search is still empty", async () => {
+    test("when saving the ID conflicts while the search is still empty", async () => {
       const fleet = await account();
       const reveal = fleet.aws.hideNewInstances();
       let conflicts = 0;
@@ -222,7 +222,7 @@ needs("moto")("an AWSMachine", () => {
       await expectOneInstanceEach(fleet);
     });
 
-    test("A3: when its ID is set and Describe returns nothing for a while, and is not called gone", async () => {
+    test("when its ID is set and Describe returns nothing for a while, and is not called gone", async () => {
       const fleet = await account();
       const reveal = fleet.aws.hideNewInstances();
       fleet.manage();

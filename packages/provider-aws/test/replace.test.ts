@@ -22,7 +22,7 @@ needs(
 )("kubectl replace", () => {
   const open = sharedAccount();
 
-  test("F1: of a whole manifest builds nothing twice and leaks nothing, with or without a manager", async () => {
+  test("of a whole manifest builds nothing twice and leaks nothing, with or without a manager", async () => {
     const lab = await startKubernetes();
     onTestFinished(() => lab.stop());
     await lab.installUpstreamCrds(CRDS);

@@ -31,7 +31,7 @@ test("50 Machines race for 30 hosts: 30 claims, none double, and 20 wait with a 
   expect(site.errors).toEqual([]);
 });
 
-test("B1: a machine that loses the race for a host chooses again", async () => {
+test("a machine that loses the race for a host chooses again", async () => {
   const site = await newSite();
   await addOperatorHosts(site, [host("a"), host("b")]);
   await site.apply(...cluster(), ...machine("one"));
@@ -64,7 +64,7 @@ test("a claim whose reply is lost is found again, and not made twice", async () 
   expect(await consumers(site)).toEqual({ a: "one", b: undefined });
 });
 
-test("B2: a stale annotation neither takes nor releases a host that another has claimed", async () => {
+test("a stale annotation neither takes nor releases a host that another has claimed", async () => {
   const site = await newSite();
   await addOperatorHosts(site, [host("a", { consumerRef: consumer("other"), image: { url: ISO }, online: true })]);
   const before = await site.host("a");

@@ -25,7 +25,7 @@ async function twoSites({ env = {}, speed = 5 } = {}) {
   return { source, target, lab, claimed };
 }
 
-test("M3, B3: a move keeps hosts' status, touches no BMC, and changes the UID but not the provider ID", async () => {
+test("a move keeps hosts' status, touches no BMC, and changes the UID but not the provider ID", async () => {
   // At the real speed, so that no routine look at the power falls within the test.
   const { source, target, lab, claimed } = await twoSites({ speed: 1 });
   const [before, { spec }] = [await source.hosts(), await source.get(Machine, "one")];
@@ -108,7 +108,7 @@ test("a move waits for a call to a BMC that is in flight, and for a Node whose d
   expect(await target.hosts()).toHaveLength(2);
 });
 
-test("M3: a host that is restored without its status gets it back, and is not booted again", async () => {
+test("a host that is restored without its status gets it back, and is not booted again", async () => {
   const [site, lab] = [await newSite(), await redfish()];
   await site.apply(...cluster(), ...hostsOf(lab), ...pool(1));
   const manager = site.manage();

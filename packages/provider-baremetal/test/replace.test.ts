@@ -12,7 +12,7 @@ const claimOf = ({ metadata: { annotations, labels, finalizers }, spec }) => ({
   spec,
 });
 
-test("F1: a claimed host that is replaced or stripped keeps its claim, is not booted again, and is released", async () => {
+test("a claimed host that is replaced or stripped keeps its claim, is not booted again, and is released", async () => {
   const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
   const [server] = lab.servers;
   const [[host, secret], [owner, infra]] = [hostsOf(lab), machine("one")];

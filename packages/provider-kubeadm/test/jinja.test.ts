@@ -14,7 +14,7 @@ const dataWith = (preKubeadmCommands) =>
   cloudConfig({ action: "join", files: [], users: [], kubeadmConfiguration: "", preKubeadmCommands });
 const warns = (preKubeadmCommands) => configProblems({ preKubeadmCommands }).length > 0;
 
-test("F15: up and plan name each field that is no Jinja, with the escape and without its text", async () => {
+test("up and plan name each field that is no Jinja, with the escape and without its text", async () => {
   const fleet = await kubeadmFleet();
   const files = [
     { path: "/a", content: "fine\n{{ $hunter2 }}" },
@@ -35,7 +35,7 @@ test("F15: up and plan name each field that is no Jinja, with the escape and wit
   expect(messages.join()).not.toContain("hunter2");
 });
 
-test("F15: what cloud-init does not render gets no warning", () => {
+test("what cloud-init does not render gets no warning", () => {
   expect(configProblems({ format: "ignition", preKubeadmCommands: [CRICTL] })).toEqual([]);
   expect(configProblems({ files: [{ path: "/a", content: CRICTL, encoding: "gzip" }] })).toEqual([]);
 });
@@ -65,7 +65,7 @@ const judge = async (lists) =>
     await run(programPath("validators", "cloud-init-python"), ["-c", JUDGE], JSON.stringify(lists.map(dataWith))),
   );
 
-needs("validators")("F15: beside cloud-init", () => {
+needs("validators")("the Jinja check, compared with cloud-init", () => {
   test("it warns of exactly those commands that the renderer fails on", async () => {
     const lists = [
       CRICTL,

@@ -24,7 +24,7 @@ const upgrade = (version) => ({
 test.for([
   [upgrade("v1.36.0"), "cannot go straight to v1.36.0"],
   [{ replicas: 2 }, "must be odd"],
-])("F8: under a refused spec, a lost Machine is replaced by one like the others: %#", async ([edit, reason]) => {
+])("under a refused spec, a lost Machine is replaced by one like the others: %#", async ([edit, reason]) => {
   const fleet = await running();
   await fleet.patch(KubeadmControlPlane, "cp", { spec: edit });
   const [lost, ...kept] = namesOf(fleet.before);
@@ -51,7 +51,7 @@ test.for([
   expect(namesOf(await fleet.settled())).toEqual(namesOf(machines));
 });
 
-test("F8: up and plan refuse to skip a minor version", async () => {
+test("up and plan refuse to skip a minor version", async () => {
   const fleet = await kubeadmFleet();
   await fleet.apply(...kubeadmCluster(spec));
   for (const command of [fleet.plan, fleet.apply])

@@ -19,13 +19,13 @@ async function backedUp(replicas, options = {}) {
   return { source, names, machines, rest, target };
 }
 
-test("F2: a control plane that is restored before its Machines launches and terminates nothing", async () => {
+test("a control plane that is restored before its Machines launches and terminates nothing", async () => {
   const { names, machines, rest, target } = await backedUp(3);
   await target.restore([...rest, ...machines]);
   expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
 });
 
-test("F2: a restored control plane never starts a second cluster, however late its Machine is", async () => {
+test("a restored control plane never starts a second cluster, however late its Machine is", async () => {
   const { names, machines, rest, target } = await backedUp(1, { clock: fastClock(100) });
   await target.restore(rest);
   const said = async () => (await target.condition(KubeadmControlPlane, "cp", "ScalingUp"))?.message;
@@ -34,7 +34,7 @@ test("F2: a restored control plane never starts a second cluster, however late i
   expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
 });
 
-test("F2: a control plane gives up the Machine that it made for one that came very late", async () => {
+test("a control plane gives up the Machine that it made for one that came very late", async () => {
   const { names, machines, rest, target } = await backedUp(3, { clock: fastClock(50) });
   await target.restore([...rest, ...machines.slice(1)]);
   await target.settled();
@@ -53,7 +53,7 @@ const neverReady = {
   },
 };
 
-test("F14: a cluster whose infrastructure never became ready takes its control plane's template with it", async () => {
+test("a cluster whose infrastructure never became ready takes its control plane's template with it", async () => {
   const fleet = await kubeadmFleet({ infrastructure: neverReady });
   await fleet.apply(...kubeadmCluster());
   fleet.manage();
@@ -63,7 +63,7 @@ test("F14: a cluster whose infrastructure never became ready takes its control p
   expect(await fleet.list(SimulatedMachineTemplate)).toEqual([]);
 });
 
-test("F14: a cluster that no manager has seen takes its templates and health checks with it", async () => {
+test("a cluster that no manager has seen takes its templates and health checks with it", async () => {
   const fleet = await kubeadmFleet();
   await fleet.apply(...kubeadmCluster(), ...workers(), healthCheck());
   await fleet.patch(Cluster, "demo", { metadata: { finalizers: ["cluster.cluster.x-k8s.io"] } });

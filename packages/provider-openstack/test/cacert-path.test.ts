@@ -19,11 +19,11 @@ async function signIn(cacert, options?) {
   return warnings;
 }
 
-test("F17: a cacert path does not keep an endpoint that needs none from being used", async () => {
+test("a cacert path does not keep an endpoint that needs none from being used", async () => {
   expect(await signIn("/no/such/ca.pem")).toEqual([expect.stringContaining("the Secret's key cacert")]);
 });
 
-test("F17: the file is not read, and a failed verification names the remedy", async () => {
+test("the file is not read, and a failed verification names the remedy", async () => {
   const request =
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -subj /CN=lab -addext subjectAltName=IP:127.0.0.1";
   const pem = execFileSync("openssl", request.split(" "), { encoding: "utf8", stdio: "pipe" });
@@ -35,7 +35,7 @@ test("F17: the file is not read, and a failed verification names the remedy", as
 test.for([
   [undefined, [expect.stringMatching(/spec.identityRef .*the Secret's key cacert/)]],
   ["-----BEGIN CERTIFICATE-----", []],
-])("F17: up and plan warn of it, unless the Secret has the key: %#", async ([cacert, expected]) => {
+])("up and plan warn of it, unless the Secret has the key: %#", async ([cacert, expected]) => {
   const auth = { auth_url: "https://keystone.invalid", username: "me", password: "x" };
   const file = JSON.stringify({ clouds: { lab: { auth, cacert: "/etc/ca.pem" } } });
   const objects = [

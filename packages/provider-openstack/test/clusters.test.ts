@@ -41,7 +41,7 @@ test("where every create lands twice, one of each stays, and deletion leaves not
   expect(cloud.holdings()).toEqual([]);
 });
 
-test("O2: of two clusters with one name in one project, one is deleted and the other untouched", async () => {
+test("of two clusters with one name in one project, one is deleted and the other untouched", async () => {
   const first = await fakeFleet();
   const objects = [...cluster({ ...BALANCED, ...BASTION }), ...machine("cp-1", { rootVolume: { sizeGiB: 1 } })];
   await first.up(objects, 1);

@@ -80,7 +80,7 @@ describe("exactly one server", () => {
 });
 
 describe("failures from the field", () => {
-  test("O1: a create that keeps failing reuses its port and volume, which go without a server", async () => {
+  test("a create that keeps failing reuses its port and volume, which go without a server", async () => {
     const { cloud, apply, poll, remove, all, before, describe: tree } = await emptyCluster();
     await apply(...machine("a", { sshKeyName: "missing", rootVolume: { sizeGiB: 1 } }));
     await poll(() => cloud.count(BOOT)).toBeGreaterThan(1);
@@ -90,7 +90,7 @@ describe("failures from the field", () => {
     expect(cloud.holdings()).toEqual(before);
   });
 
-  test("O1: an ambiguous image lists the matches, and nothing is made", async () => {
+  test("an ambiguous image lists the matches, and nothing is made", async () => {
     const { cloud, apply, poll, all, before, describe: tree } = await emptyCluster();
     cloud.state.settings.pageSize = 1;
     cloud.state.add("images", { name: "lab-image", status: "active" });
@@ -105,7 +105,7 @@ describe("failures from the field", () => {
     expect(cloud.holdings()).toEqual(before);
   });
 
-  test("O3: an application credential is sent without a scope, and the token tells the project", async () => {
+  test("an application credential is sent without a scope, and the token tells the project", async () => {
     const { cloud, up } = await fakeFleet();
     const auth = {
       application_credential_id: "id",
@@ -119,7 +119,7 @@ describe("failures from the field", () => {
     expect(JSON.parse(metadata.annotations["ironherd.io/launch"]).account).toBe("project lab in RegionOne");
   });
 
-  test("O4, O5: deletion finishes though the Secret was deleted with the cluster, and the image and flavor before it", async () => {
+  test("deletion finishes though the Secret was deleted with the cluster, and the image and flavor before it", async () => {
     const fleet = await fakeFleet();
     await fleet.up([...cluster(), ...machine("a")], 1);
     for (const table of ["images", "flavors"]) fleet.cloud.state.remove(table, {});
@@ -130,7 +130,7 @@ describe("failures from the field", () => {
     await fleet.poll(() => fleet.get(Secret, "credentials")).toBeUndefined();
   });
 
-  test("O6: soft delete is forced, and explained where that is forbidden", async () => {
+  test("soft delete is forced, and explained where that is forbidden", async () => {
     const { cloud, up, remove, poll, all, before, ...fleet } = await emptyCluster();
     cloud.state.settings.softDelete = true;
     await up([...machine("a"), ...machine("b")], 2);
@@ -144,7 +144,7 @@ describe("failures from the field", () => {
     await poll(() => cloud.holdings()).toEqual(before);
   });
 
-  test("O7: a name that does not resolve shows in the condition, which clears by itself", async () => {
+  test("a name that does not resolve shows in the condition, which clears by itself", async () => {
     const { cloud, apply, start, poll, up, clusterReady } = await fakeFleet();
     const { lookup } = dns;
     const resolver = vi
@@ -161,7 +161,7 @@ describe("failures from the field", () => {
     await up([], 0);
   });
 
-  test("O8: a Node whose provider ID lacks the Machine's region is reported with both", async () => {
+  test("a Node whose provider ID lacks the Machine's region is reported with both", async () => {
     const nodes = await openEmbeddedStore(undefined);
     const provider = { ...openstack, cluster: { ...openstack.cluster, openWorkload: async () => nodes } };
     const { up, poll, condition } = await fakeFleet({ provider });

@@ -162,7 +162,7 @@ needs("kubernetes", "moto")("day two on real services", () => {
     await expect.poll(demo.instances, { interval: 300 }).not.toContain(machine.spec.providerID);
   });
 
-  test("L4: a dead Node whose Pod has no budget left names both, until the drain's timeout", async () => {
+  test("a dead Node whose Pod has no budget left names both, until the drain's timeout", async () => {
     const demo = await runningCluster(1);
     const [machine] = await demo.machines();
     await budget(demo);

@@ -211,7 +211,7 @@ needs("kubernetes", "shared")("between installations of upstream's", () => {
     expect((await essence(a, "marks"))["Service/owned"]).toEqual({ ...owned, owners: undefined });
   });
 
-  test("M1: what the target would refuse, and what the user may not do, stop the move and its dry run before any pause", async () => {
+  test("what the target would refuse, and what the user may not do, stop the move and its dry run before any pause", async () => {
     const user = newUser();
     await plantCluster(a, "refused", 1);
     const before = await essence(a, "refused");

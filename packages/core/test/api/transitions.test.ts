@@ -154,7 +154,7 @@ const rows = Object.entries(CASES).flatMap(([name, [base, ...cases]]) =>
   }),
 );
 
-describe("F8: up and plan", () => {
+describe("up and plan refuse the edits that are not allowed", () => {
   test.for(rows)("$title", ({ object, status, edit, refused }) => {
     const before = { ...object, status };
     const problems = editProblems(registry, before, applyMergePatch(before, { spec: edit }));
@@ -162,7 +162,7 @@ describe("F8: up and plan", () => {
   });
 });
 
-needs("kubernetes")("F8: our CRDs", () => {
+needs("kubernetes")("the CRDs refuse the edits that are not allowed", () => {
   let lab, store;
   beforeAll(async () => {
     lab = await startKubernetes();
@@ -200,7 +200,7 @@ needs("kubernetes")("F8: our CRDs", () => {
   });
 });
 
-describe("F7: managed-by", () => {
+describe("the annotation managed-by", () => {
   const [declared, plain] = cluster();
   const annotated = (more = {}) =>
     simulated("SimulatedCluster", "demo", {}, { annotations: { "cluster.x-k8s.io/managed-by": "", ...more } });

@@ -5,7 +5,7 @@ import { cluster, intercepted, newFleet } from "../support/fleet.ts";
 
 const addon = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "addon" } };
 
-test("F16: add-ons wait for the Service kubernetes", async () => {
+test("add-ons wait for the Service kubernetes", async () => {
   const api = { service: undefined, created: [] };
   const openWorkload = async (...args) => {
     const store = intercepted(await simulatedProvider.cluster.openWorkload(...args), {

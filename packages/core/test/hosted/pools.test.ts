@@ -108,7 +108,7 @@ test("nothing else rolls it: size, labels, taints, timeouts, repair, keys, token
   expect(namesOf(await fleet.machines())).toEqual(namesOf(machines));
 });
 
-test("L6: a machine that is still to boot keeps its data when the pool's configuration changes", async () => {
+test("a machine that is still to boot keeps its data when the pool's configuration changes", async () => {
   let soldOut = true;
   const provider = simulatedWith((driver) =>
     soldOut ? { ...driver, resolve: () => Promise.reject(new Error("sold out")) } : driver,
@@ -150,7 +150,7 @@ test("editing only the pool's own Ignition is planned as a roll, and reformattin
   ]);
 });
 
-test("L7: names are fixed for ever, and a provider that computes another spec after an upgrade rolls nothing", async () => {
+test("names are fixed for ever, and a provider that computes another spec after an upgrade rolls nothing", async () => {
   const fleet = await hostedFleet();
   await fleet.apply(...hostedSecrets(), hostedCluster(), nodePool());
   const old = fleet.manage();

@@ -4,7 +4,7 @@ import { replace } from "../support/careless.ts";
 import { namesOf } from "../support/fleet.ts";
 import { hostedCluster, nodePool, runningHosted, TARGET } from "../support/hosted.ts";
 
-test("F1: a hosted cluster whose objects have lost their marks keeps its machines, and leaves none behind", async () => {
+test("a hosted cluster whose objects have lost the metadata that Ironherd wrote keeps its machines, and leaves none behind", async () => {
   const fleet = await runningHosted();
   const instances = namesOf(await fleet.instances());
   await fleet.quiet();

@@ -84,7 +84,7 @@ test("a NodePool whose template and user data lose their labels still scales", a
   await expect.poll(fleet.machines).toHaveLength(3);
 });
 
-test("F14: a hosted cluster that is deleted before it has a Cluster takes its pools and health checks with it", async () => {
+test("a hosted cluster that is deleted before it has a Cluster takes its pools and health checks with it", async () => {
   const fleet = await hostedFleet();
   const annotations = { [Annotation.hostedCluster]: "default/demo" };
   await fleet.store.create(Namespace, { metadata: { name: TARGET, annotations } });

@@ -212,7 +212,7 @@ describe("in a running fleet", () => {
     expect(namesOf(await fleet.settled())).toContain(joined.metadata.name);
   });
 
-  test("L5: nothing is repaired while the Nodes cannot be seen, even before that is known", async () => {
+  test("nothing is repaired while the Nodes cannot be seen, even before that is known", async () => {
     let cutOff = false;
     const refuse = (call, ...args) =>
       cutOff ? Promise.reject(new StoreError("Unavailable", "no route")) : call(...args);

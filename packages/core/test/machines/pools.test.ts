@@ -79,7 +79,7 @@ test("a deployment's Machines carry upstream's labels, owners and finalizers, an
   });
 });
 
-test("L1: while every watch lags, one MachineSet is made and no Machine too many", async () => {
+test("while every watch lags, one MachineSet is made and no Machine too many", async () => {
   const fleet = await newFleet();
   await fleet.apply(...cluster(), pool(5));
   const lag = lagging(fleet.store);
@@ -110,7 +110,7 @@ test("a lost reply to a create, with the watch lagging too, makes no Machine too
   expect(created).toBe(3);
 });
 
-describe("L2: a selector that never matches the pool's own Machines", () => {
+describe("a selector that never matches the pool's own Machines", () => {
   const selector = { matchLabels: { tier: "gold" } };
 
   test("is refused by up", async () => {

@@ -30,14 +30,14 @@ test.for([
   ["with its MachineSet last", last("MachineSet")],
   ["with its Machines last, from a release that marked no owner", (saved) => last("Machine")(saved).map(withoutMarks)],
   ["with its MachineSet last, from such a release", (saved) => last("MachineSet")(saved).map(withoutMarks)],
-])("F2: a pool that is restored %s launches and terminates nothing", async ([, arrange]) => {
+])("a pool that is restored %s launches and terminates nothing", async ([, arrange]) => {
   const { names, saved, target } = await backedUp();
   target.start();
   await target.restore(arrange(saved));
   expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
 });
 
-test("F2: a restored pool says what it waits for, and in the end replaces a Machine that never comes", async () => {
+test("a restored pool says what it waits for, and in the end replaces a Machine that never comes", async () => {
   const { names, saved, target } = await backedUp(pool(2), { clock: fastClock(50) });
   target.start();
   await target.restore(saved.filter(({ draft }) => draft.metadata.name !== names[0]));
@@ -52,7 +52,7 @@ const blind = { cluster: { ...simulatedProvider.cluster, openWorkload: undefined
 test.for([
   ["visible", {}],
   ["out of sight", blind],
-])("F2: with Nodes %s, a surplus is taken from the Machines that were made meanwhile", async ([, change]) => {
+])("with Nodes %s, a surplus is taken from the Machines that were made meanwhile", async ([, change]) => {
   const { source, names, saved, target } = await backedUp(pool(3, { deletion: { order: "Newest" } }), { change });
   const [late, early] = splitByKind(saved, "Machine", "SimulatedMachine");
   target.start();
@@ -65,7 +65,7 @@ test.for([
   expect(await source.instances()).toHaveLength(3);
 });
 
-test("F2: a restored Machine whose instance has gone displaces no running one", async () => {
+test("a restored Machine whose instance has gone displaces no running one", async () => {
   const { source, saved, target } = await backedUp(pool(1), { clock: fastClock(50) });
   await source.cloud.delete(SimulatedInstance, (await source.instances())[0].metadata);
   const [late, early] = splitByKind(saved, "Machine", "SimulatedMachine");
@@ -76,7 +76,7 @@ test("F2: a restored Machine whose instance has gone displaces no running one", 
   await expect.poll(async () => namesOf(await target.machines())).toEqual(made);
 });
 
-test("F2: a pool that replaces only on deletion keeps the outdated Machines that arrive after their set", async () => {
+test("a pool that replaces only on deletion keeps the outdated Machines that arrive after their set", async () => {
   const rollout = { strategy: { type: "OnDelete" } };
   const source = await runningFleet([pool(2, { rollout })]);
   await source.apply(pool(2, { rollout, machine: { version: "v1.35.0" } }));
@@ -96,14 +96,14 @@ const unlaunched = ({ type, draft }) =>
     ? { type, draft: { ...draft, spec: { ...draft.spec, providerID: undefined } } }
     : { type, draft };
 
-test("F2: a Machine that was saved in the middle of its launch waits for its InfraMachine", async () => {
+test("a Machine that was saved in the middle of its launch waits for its InfraMachine", async () => {
   const { names, saved, target } = await backedUp(pool(1));
   target.start();
   await target.restore(last("SimulatedMachine")(saved).map(unlaunched));
   expect([namesOf(await target.settled()), target.calls]).toEqual([names, []]);
 });
 
-test("F2: a scale-down that was saved half done waits for the InfraMachine, and leaves no instance", async () => {
+test("a scale-down that was saved half done waits for the InfraMachine, and leaves no instance", async () => {
   const { source, saved, target } = await backedUp(pool(1, { kind: "MachineSet" }));
   splitByKind(saved, "MachineSet")[0][0].draft.spec.replicas = 0;
   target.start();
@@ -111,7 +111,7 @@ test("F2: a scale-down that was saved half done waits for the InfraMachine, and 
   await expect.poll(source.instances).toEqual([]);
 });
 
-test("F2: a hosted cluster that is restored before what was derived from it derives nothing anew", async () => {
+test("a hosted cluster that is restored before what was derived from it derives nothing anew", async () => {
   const source = await runningHosted([hostedCluster(), nodePool({ replicas: 1 })]);
   const names = namesOf(await source.machines());
   const namespace = await source.store.get(core.Namespace, { name: TARGET });
@@ -153,14 +153,14 @@ async function movedByAnotherTool(declared, ...unwatched) {
   return { ...rest, target };
 }
 
-test("D1: a set makes no Machine for those that the watch has yet to bring", async () => {
+test("a set makes no Machine for those that the watch has yet to bring", async () => {
   const { names, target } = await movedByAnotherTool(pool(3, { kind: "MachineSet" }), "Machine");
   await target.patch(core.Cluster, "demo", { spec: { paused: null } });
   await expect.poll(async () => (await target.get(MachineSet, "pool")).status?.replicas).toBe(3);
   expect(namesOf(await target.list(Machine))).toEqual(names);
 });
 
-test("D1: infrastructure does not go before Machines that the watch has yet to bring", async () => {
+test("infrastructure does not go before Machines that the watch has yet to bring", async () => {
   const { target } = await movedByAnotherTool(pool(0, { kind: "MachineSet" }), "Machine");
   const [machine] = handWritten("one", {
     namespace: "default",

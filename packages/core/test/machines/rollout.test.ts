@@ -299,7 +299,7 @@ describe("with the real controllers", () => {
     expect([pools, notes]).toEqual([[], [expect.stringContaining("reaches only Machines that are created later")]]);
   });
 
-  test("L7: a set with another manager's name and hash is kept, and nothing rolls", async () => {
+  test("a set with another manager's name and hash is kept, and nothing rolls", async () => {
     const fleet = await newFleet();
     const labels = { "cluster.x-k8s.io/deployment-name": "pool", "machine-template-hash": "2216-go7xk" };
     await fleet.apply(
@@ -313,7 +313,7 @@ describe("with the real controllers", () => {
   });
 
   test.for(["34", "35"])(
-    "L3: in the middle of a rollout, the marked Machine of version %s is the one that goes",
+    "in the middle of a rollout, the Machine of version %s with the delete annotation is the one that goes",
     async (minor) => {
       const gated = { ...NEXT, readinessGates: [{ conditionType: "Never" }] };
       const fleet = await runningFleet([pool(3, rolling(2, 0))]);

@@ -12,7 +12,7 @@ async function held(metadata = hook, type = Machine, name = "one") {
   return fleet;
 }
 
-test("F12: a Machine goes once it is applied without its hook", async () => {
+test("a Machine goes once it is applied without its hook", async () => {
   const fleet = await held();
   await expect(fleet.apply(...handWritten("one", hook))).rejects.toThrow("is being deleted");
   await expect(fleet.apply(...handWritten("one", {}, { version: "v1.34.1" }))).rejects.toThrow("is being deleted");
@@ -24,21 +24,21 @@ test("F12: a Machine goes once it is applied without its hook", async () => {
   expect(await fleet.instances()).toEqual([]);
 });
 
-test("F12: so does one with a finalizer of its author's", async () => {
+test("a Machine goes once it is applied without its author's finalizer", async () => {
   const fleet = await held({ finalizers: ["example.com/mine"] });
   await fleet.apply(handWritten("one")[0]);
   await expect.poll(fleet.machines).toEqual([]);
   expect(await fleet.instances()).toEqual([]);
 });
 
-test("F12: the manifest of a Cluster that is being deleted can take a hook off, and create nothing", async () => {
+test("the manifest of a Cluster that is being deleted can take a hook off, and create nothing", async () => {
   const fleet = await held(hook, Cluster, "demo");
   await expect(fleet.apply(...cluster(), ...handWritten("one"), ...handWritten("two"))).rejects.toThrow("Machine two");
   await fleet.apply(...cluster(), ...handWritten("one"));
   await expect.poll(() => fleet.list(Cluster)).toEqual([]);
 });
 
-test("F12: a Machine that goes before the edit is written is not created again", async () => {
+test("a Machine that goes before the edit is written is not created again", async () => {
   const fleet = await held();
   const prepared = await prepareManifests([sourceOf([handWritten("one")[0]])], fleet);
   await fleet.apply(handWritten("one")[0]);

@@ -48,7 +48,7 @@ async function usersIn(...namespaces) {
   return { fleet, finalizers, erase };
 }
 
-describe("F13: a Secret's finalizer goes with its last user", () => {
+describe("a Secret's finalizer goes with its last user", () => {
   test("that moves away", async () => {
     const { fleet, finalizers } = await usersIn("a", "b");
     await fleet.stop();

@@ -59,7 +59,7 @@ test.for([
   { reason: "Backup", says: /unfinished backup to .*"ironherd move --abort"/, doctor: "failed" },
   { reason: "Move", says: /unfinished move to .*"ironherd move --abort"/, doctor: "failed" },
   { reason: "Standby", says: /standby, restored from .*"ironherd move --activate"/, doctor: "warning" },
-])("F9: the hold $reason is named by conditions, describe, doctor and delete", async ({ reason, says, doctor }) => {
+])("the hold $reason is named by conditions, describe, doctor and delete", async ({ reason, says, doctor }) => {
   const fleet = await HOLDERS[reason](await runningFleet([pool(1)]));
   const message = expect.stringMatching(says);
   await expect
@@ -71,7 +71,7 @@ test.for([
   await expect(core.deleteObject(fleet.store, target)).rejects.toThrow(says);
 });
 
-test.for(["Backup", "Move"])("F9: a killed %s is undone without naming its target", async (reason) => {
+test.for(["Backup", "Move"])("a killed %s is undone without naming its target", async (reason) => {
   const fleet = await HOLDERS[reason](await runningFleet([pool(1)]));
   expect(await core.abortAtSource(endsOf(fleet))).toMatchObject({ found: true });
   expect(await checksOf(fleet)).toEqual([]);
@@ -79,7 +79,7 @@ test.for(["Backup", "Move"])("F9: a killed %s is undone without naming its targe
   expect(await fleet.settled()).toHaveLength(2);
 });
 
-test("F9: a backup's mark is undone although its journal is lost", async () => {
+test("a backup's move annotation is removed although its journal is lost", async () => {
   const fleet = await HOLDERS.Backup(await runningFleet([pool(1)]));
   await fleet.delete(core.ConfigMap, "ironherd-move");
   expect(await core.abortAtSource(endsOf(fleet))).toMatchObject({ found: true });
@@ -87,7 +87,7 @@ test("F9: a backup's mark is undone although its journal is lost", async () => {
   expect(await core.abortAtSource(endsOf(fleet))).toMatchObject({ found: false });
 });
 
-describe("F10: a command that waits", () => {
+describe("a command that waits", () => {
   /** Scales the pool and begins to wait as soon as `run` has paused the cluster, and only then lets `run` go on. */
   async function scalingDuring(run) {
     const fleet = await runningFleet([pool(1)]);
@@ -134,7 +134,7 @@ describe("F10: a command that waits", () => {
   });
 });
 
-test("F11: a Machine whose instance is gone is not provisioned", async () => {
+test("a Machine whose instance is gone is not provisioned", async () => {
   const fleet = await runningFleet([pool(1)]);
   await fleet.stop();
   await fleet.cloud.delete(SimulatedInstance, (await fleet.instances())[0].metadata);
@@ -159,7 +159,7 @@ test("a standby is backed up as it is, and not moved", async () => {
   expect(await names(target)).toEqual([]);
 });
 
-describe("F6: a state folder", () => {
+describe("a state folder", () => {
   async function fleetIn(directory) {
     const store = await core.openStore({ home: "embedded", directory });
     onTestFinished(() => store.close());

@@ -22,7 +22,7 @@ async function withStandby() {
   return { source, copy, restore };
 }
 
-describe("F4: a restored cluster acts only once it is activated", () => {
+describe("a restored cluster acts only once it is activated", () => {
   test.for([
     ["is applied unpaused", (copy) => copy.apply(...cluster({ paused: false }))],
     [

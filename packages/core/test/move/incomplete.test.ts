@@ -37,7 +37,7 @@ function asClusterctls(backup) {
   return directory;
 }
 
-describe("F3: an incomplete backup is refused", () => {
+describe("an incomplete backup is refused", () => {
   test("whichever file it has lost, and that is named", async () => {
     const fleet = await runningFleet([pool(2), healthCheck()]);
     const backup = await backUp(fleet.store);
@@ -87,7 +87,7 @@ test("what the source itself lacked does not make a backup incomplete", async ()
   await restoreWithout(asClusterctls(RELEASED), ["Secret_default_bootstrap.yaml"]);
 });
 
-describe("F3: after a finalizer was forced off, orphans reports", () => {
+describe("after a finalizer was forced off, orphans reports", () => {
   async function stopped() {
     const fleet = await runningFleet([pool(1)]);
     await fleet.stop();

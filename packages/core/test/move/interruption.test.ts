@@ -205,7 +205,7 @@ describe.each(["before", "after"])("killed %s each single write", (when) => {
   });
 });
 
-test("M1: a target that rejects an object halfway is named, and the move can go either way", async () => {
+test("a target that rejects an object halfway is named, and the move can go either way", async () => {
   for (const sequel of [move, abortMove]) {
     const stores = await world();
     const target = failing(stores.target, ({ name }) => name === "a-1", "Invalid");

@@ -72,7 +72,7 @@ function waits() {
   };
 }
 
-test("M4: with managers on both sides, a move there and back writes nothing to the cloud", async () => {
+test("with managers on both sides, a move there and back writes nothing to the cloud", async () => {
   const { source, target, cloud, manage, settle, move } = await world();
   const machines = await machinesIn(source);
   const managers = [await manage(source), await manage(target)];
@@ -93,7 +93,7 @@ test("M4: with managers on both sides, a move there and back writes nothing to t
   expect(cloud.writes).toEqual(["create"]);
 });
 
-test("M5: a launch that is in flight is waited for by name, and its instance is not made again", async () => {
+test("a launch that is in flight is waited for by name, and its instance is not made again", async () => {
   const { source, target, cloud, manage, settle, move } = await world();
   await manage(source);
   const launch = (cloud.gate = gate());
@@ -237,7 +237,7 @@ const references = ({ kind, metadata }) =>
   kind.endsWith("Template") ? [] : [{ group: "", kind: "Secret", name: metadata.labels?.keys ?? "keys", path: [] }];
 const finalizersOf = async (store, name) => (await contents(store))[`Secret/${name}`].metadata.finalizers;
 
-test("O4: credentials that are deleted with their cluster last until its last machine is gone", async () => {
+test("credentials that are deleted with their cluster last until its last machine is gone", async () => {
   const { source, cloud, manage } = await world({ references });
   await manage(source);
   await expect.poll(() => finalizersOf(source, "keys")).toEqual(["ironherd.io/credentials"]);

@@ -37,7 +37,7 @@ describe("what travels", () => {
     expect(await planned("a")).toEqual(Object.fromEntries(own.map((key) => [key, "move"])));
   });
 
-  test("M2: a Secret that is only referenced travels, and stays for as long as something needs it", async () => {
+  test("a Secret that is only referenced travels, and stays for as long as something needs it", async () => {
     const { source, target, move } = await twoClusters();
     await secret(source, "credentials");
     const { objects } = await move({ clusters: ["a"] });
@@ -256,7 +256,7 @@ describe("before any change", () => {
   });
 });
 
-test("M3: a host has its status before its pause ends, and a paused cluster stays paused", async () => {
+test("a host has its status before its pause ends, and a paused cluster stays paused", async () => {
   const { source, target, move } = await twoClusters();
   await plantHost(source, "host", "a-0");
   await change(source, "Cluster/b", { spec: { paused: true } });

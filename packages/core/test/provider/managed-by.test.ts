@@ -21,7 +21,7 @@ test.each([
   ["its status", external({}, { status: { initialization: { provisioned: true } } })],
   ["an annotation", external({ [Annotation.ready]: "true" })],
   ["nothing yet", external({})],
-])("F7: dropping managed-by builds nothing and says why, where %s says that it is ready", async (_, manifest) => {
+])("dropping managed-by builds nothing and says why, where %s says that it is ready", async (_, manifest) => {
   const fleet = await newFleet();
   await fleet.apply(cluster()[0], manifest);
   fleet.manage();
@@ -42,7 +42,7 @@ test.each([
   expect((await fleet.condition(Cluster, "demo", "InfrastructureReady")).status).toBe(before.status);
 });
 
-test("F7: infrastructure that Ironherd built is managed again when managed-by is taken off", async () => {
+test("infrastructure that Ironherd built is managed again when managed-by is taken off", async () => {
   const fleet = await newFleet();
   await fleet.apply(...cluster());
   await fleet.settled();

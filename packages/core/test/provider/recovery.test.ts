@@ -55,7 +55,7 @@ async function expectCleanDeletion(fleet) {
   expect(await cloudOf(fleet)).toEqual({ networks: [], instances: [] });
 }
 
-describe.each(["runs", "is down"])("F1: while the manager %s", (manager) => {
+describe.each(["runs", "is down"])("while the manager %s", (manager) => {
   test.each([
     ["replacing every object with its manifest", replaceAll],
     ["stripping annotations", toEach((...object) => strip(...object, "annotations"))],
@@ -80,7 +80,7 @@ describe.each(["runs", "is down"])("F1: while the manager %s", (manager) => {
   });
 });
 
-test("F1: parts that were replaced while no manager ran are still cleaned up by their owners' deletion", async () => {
+test("parts that were replaced while no manager ran are still cleaned up by their owners' deletion", async () => {
   const fleet = await running();
   await fleet.stop();
   for (const manifest of MANIFESTS.filter(({ kind }) => /^Simulated(Cluster|Machine)$/.test(kind)))
@@ -91,7 +91,7 @@ test("F1: parts that were replaced while no manager ran are still cleaned up by 
   await expectCleanDeletion(fleet);
 });
 
-test("F1: YAML saved from an earlier object of the same name does not swap the identity", async () => {
+test("YAML saved from an earlier object of the same name does not swap the identity", async () => {
   const fleet = await running();
   const [marks, cloud] = [await marksOf(fleet), await cloudOf(fleet)];
   const annotations = { [Annotation.identity]: `${digest("default/demo", 12)}-${"0".repeat(24)}` };
@@ -101,7 +101,7 @@ test("F1: YAML saved from an earlier object of the same name does not swap the i
   expect(await cloudOf(fleet)).toEqual(cloud);
 });
 
-test("F1: a new object with a deleted one's name gets an identity of its own", async () => {
+test("a new object with a deleted one's name gets an identity of its own", async () => {
   const fleet = await newFleet();
   await fleet.apply(...MANIFESTS);
   await fleet.settled();
@@ -113,7 +113,7 @@ test("F1: a new object with a deleted one's name gets an identity of its own", a
   expect(new Set([first, second].flatMap((cloud) => [...cloud.networks, ...cloud.instances])).size).toBe(6);
 });
 
-test("F1: a status that was copied to another name recovers nothing", async () => {
+test("a status that was copied to another name recovers nothing", async () => {
   const fleet = await running();
   const { spec, status } = await fleet.get(SimulatedMachine, "one");
   const ref = { namespace: "default", name: "copy" };
@@ -125,7 +125,7 @@ test("F1: a status that was copied to another name recovers nothing", async () =
 });
 
 test.each(["goes on", "is killed"])(
-  "F1: an InfraMachine that is replaced in the middle of its launch gets one instance, if the manager %s",
+  "an InfraMachine that is replaced in the middle of its launch gets one instance, if the manager %s",
   async (manager) => {
     const [, manifest] = handWritten("one");
     let creates = 0;
@@ -153,7 +153,7 @@ test.each(["goes on", "is killed"])(
   },
 );
 
-test("F1: launch inputs too long for a condition are left out of the copy, and the instance is still found", async () => {
+test("launch inputs too long for a condition are left out of the copy, and the instance is still found", async () => {
   const provider = simulatedWith((driver) => ({
     ...driver,
     resolve: async (...wish) => ({ ...(await driver.resolve(...wish)), padding: "x".repeat(11_000) }),

@@ -29,7 +29,7 @@ async function led() {
 test.each([
   ["removed", (file) => rmSync(file)],
   ["replaced", (file) => (renameSync(file, `${file}.old`), writeFileSync(file, ""))],
-])("F5: one manager leads after the lock file is %s", async (_, tamper) => {
+])("one manager leads after the lock file is %s", async (_, tamper) => {
   const folder = scratchFolder();
   const [store, other] = [await open(folder), await open(folder)];
   const fleet = await newFleet({ store });
@@ -44,7 +44,7 @@ test.each([
   expect(await fleet.instances()).toHaveLength(12);
 });
 
-test("F5: a write that was queued before the lock file went is not made", async () => {
+test("a write that was queued before the lock file went is not made", async () => {
   const folder = scratchFolder();
   const store = await open(folder);
   const lock = store.tryLock("ironherd");
@@ -55,7 +55,7 @@ test("F5: a write that was queued before the lock file went is not made", async 
   expect((await store.list(ConfigMap)).items).toEqual([]);
 });
 
-test("F5: the first release is kept out, and is given way to once it has locked a new file", async () => {
+test("the first release is kept out, and is given way to once it has locked a new file", async () => {
   const { folder, file, manager } = await led();
   expect(() => lockAsReleased(folder)).toThrow(/locked/);
   rmSync(file);
@@ -63,7 +63,7 @@ test("F5: the first release is kept out, and is given way to once it has locked 
   await expect.poll(() => manager.role, { timeout: 20_000 }).toBe("standby");
 });
 
-test("F5: a store that was moved while open takes no lock at its old path", async () => {
+test("a store that was moved while open takes no lock at its old path", async () => {
   const folder = join(scratchFolder(), "state");
   const store = await open(folder);
   renameSync(folder, `${folder}-moved`);

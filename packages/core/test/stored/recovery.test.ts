@@ -12,7 +12,7 @@ import { linesOf, plant } from "../support/stored.ts";
 const identityOf = ({ metadata }) => metadata.annotations?.[core.Annotation.identity];
 const identities = async (fleet, ...types) => (await Promise.all(types.map(fleet.list))).flat().map(identityOf);
 
-test("F1: recovery copies 1 give back each identity and the provider ID", async () => {
+test("recovery copies 1 give back each identity and the provider ID", async () => {
   const fleet = await newFleet();
   const file = new URL("fixtures/recovery-1.jsonl", import.meta.url);
   const objects = linesOf(file, (text) => text.replaceAll("STATE", fleet.stateDirectory));
@@ -29,7 +29,7 @@ test("F1: recovery copies 1 give back each identity and the provider ID", async 
   expect(await fleet.instances()).toEqual([]);
 });
 
-test("F1: objects from before there were copies gain one, and no Machine is replaced", async () => {
+test("objects from before there were copies gain one, and no Machine is replaced", async () => {
   const fleet = await newFleet();
   await plant(fleet, linesOf(new URL("fixtures/hosted-1.jsonl", import.meta.url)));
   const types = [core.Cluster, core.ExternalInfraCluster, SimulatedMachine];
@@ -57,7 +57,7 @@ test.each([
       await core.restore({ ...options, target, directory, activate: true });
     },
   ],
-])("F1: the copy survives %s", async (_, carry) => {
+])("the copy survives %s", async (_, carry) => {
   const [source, target] = [await runningFleet(handWritten("one")), await newFleet()];
   const types = [core.Cluster, SimulatedCluster, SimulatedMachine];
   const before = await identities(source, ...types);
