@@ -3,7 +3,7 @@
 import { MachineDeployment, MachineHealthCheck } from "@ironherd/core";
 import { abandonBackup, abandonRestore, restoreByTool } from "./backups.ts";
 import { forceDelete, recreateCluster, recreateObject, replaceObjects, stripObjects } from "./careless.ts";
-import { isOfControlPlane } from "./control-plane.ts";
+import { isOfControlPlane, KUBEADM } from "./control-plane.ts";
 import { type Cast, hasEverBeenSick, unrest, until } from "./expectations.ts";
 import { POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { machinesOf } from "./pool-bounds.ts";
@@ -37,7 +37,8 @@ function restartManager({ world, user, managersAt }: Cast): void {
 }
 
 /** Only where a health check would replace it does a machine fail for good. */
-function breakMachine({ world: { random }, cloud, user }: Cast): void {
+function breakMachine({ world: { random }, cloud, user, invariants }: Cast): void {
+  invariants.plans.discard();
   const server = random.pick(cloud.servers.filter(({ state, foreign }) => state === "running" && !foreign));
   if (!server) return;
   const replaceable = user.home.all(MachineHealthCheck).length > 0 && !isOfControlPlane(server.name);
@@ -68,10 +69,43 @@ async function replacePool({ world, user }: Cast): Promise<void> {
   await user.declarePool();
 }
 
+/** Longer than a partition, a silent watch and the longest backoff last. */
+const CATCH_UP_MS = 130_000;
+
+/** Often the user waits to see the result, and so lets the plan be compared with it. */
+async function edit(cast: Cast, change: () => Promise<void>): Promise<void> {
+  const { world, cloud, invariants } = cast;
+  const { random, timeline, weather } = world;
+  const midRollout = unrest(cast) !== undefined && random.chance(0.5);
+  if (midRollout) {
+    weather.suspended = cloud.bootsHeld = true;
+    await timeline.sleep(CATCH_UP_MS);
+  }
+  await change();
+  if (midRollout) await timeline.sleep(2_000);
+  weather.suspended = cloud.bootsHeld = false;
+  if ((midRollout || random.chance(0.4)) && !invariants.losses.ruined) await until(cast, unrest);
+}
+
+/** Begins a rollout, and edits again before that has ended. */
+async function editTwice(cast: Cast): Promise<void> {
+  const { world, user } = cast;
+  const { random, timeline, style } = world;
+  const changes =
+    style === KUBEADM && random.chance(0.5)
+      ? (["changeControlPlane"] as const)
+      : (["roll", "scale", "changeDrainTimeout"] as const);
+  await user[changes[0]]();
+  await timeline.sleep(random.between(1, 12_000));
+  await edit(cast, () => user[random.pick(changes)!]());
+}
+
 export const ACTIONS = {
-  scale: ({ user }) => user.scale(),
-  roll: ({ user }) => user.roll(),
-  changeControlPlane: ({ user }) => user.changeControlPlane(),
+  scale: (cast) => edit(cast, () => cast.user.scale()),
+  roll: (cast) => edit(cast, () => cast.user.roll()),
+  changeDrainTimeout: (cast) => edit(cast, () => cast.user.changeDrainTimeout()),
+  changeControlPlane: (cast) => edit(cast, () => cast.user.changeControlPlane()),
+  editTwice,
   deleteMachine: ({ user }) => user.deleteMachine(),
   pasteCopy: ({ user }) => user.pasteCopy(),
   pause: pauseAWhile,
@@ -99,6 +133,8 @@ export const MENU = [
   "scale",
   "roll",
   "roll",
+  "changeDrainTimeout",
+  "editTwice",
   "deleteMachine",
   "pasteCopy",
   "pause",

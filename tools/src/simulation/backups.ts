@@ -36,7 +36,8 @@ export async function restoreByTool(cast: Cast): Promise<void> {
   const { world, user, invariants, sites, managersAt } = cast;
   const { random, timeline } = world;
   const lost = user.home;
-  const members = unrest(cast) || hasEverBeenSick(cast) ? [] : machinesOf(lost, POOL);
+  const members =
+    unrest(cast) || hasEverBeenSick(cast) || invariants.losses.machines.size > 0 ? [] : machinesOf(lost, POOL);
   const straggler = random.chance(0.4) ? random.pick(members)?.metadata.name : undefined;
   const objects = lost.everything().filter(({ kind }) => kind !== "Lease" && kind !== "Event");
   // Velero saves nothing that is being deleted.
@@ -61,7 +62,9 @@ export async function restoreByTool(cast: Cast): Promise<void> {
   invariants.restored();
   if (members.length === 0 || random.chance(0.5)) return;
   await until(cast, unrest);
-  const gone = members.find(({ metadata }) => !home.get(Machine, metadata.name));
+  const gone = members.find(
+    ({ metadata: { name } }) => !home.get(Machine, name) && !invariants.losses.unowned.has(name),
+  );
   if (gone) world.violate("no restored instance lost", `${gone.metadata.name} has gone`);
 }
 

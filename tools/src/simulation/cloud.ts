@@ -36,6 +36,8 @@ export class Cloud {
   readonly servers: Server[] = [];
   readonly networks: Networks;
   readonly kubelets: Kubelets;
+  /** No server finishes booting meanwhile. */
+  bootsHeld = false;
   onLaunch: (server: Server) => void = () => {};
   onTermination: (server: Server) => void = () => {};
   readonly #world: World;
@@ -124,6 +126,8 @@ export class Cloud {
 
   #boot(server: Server): void {
     if (server.state !== "pending") return;
+    if (this.bootsHeld)
+      return void this.#world.timeline.after(this.#world.random.between(2_000, 6_000), () => this.#boot(server));
     this.#become(server, "running");
     this.kubelets.join(server.providerID);
   }

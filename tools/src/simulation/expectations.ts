@@ -93,13 +93,14 @@ export function remains({ cloud, user, invariants: { losses } }: Cast): string |
 async function tidyUp(cast: Cast): Promise<void> {
   const { world, user, invariants } = cast;
   const { style } = world;
-  const { machines, sets, cluster } = invariants.losses;
+  const { machines, sets, unowned, cluster } = invariants.losses;
   const { home } = user;
   await deleteStrays(cast);
   for (const name of machines) {
     if (!home.get(SimulatedMachine, name)) await user.delete(Machine, name);
     if (!home.get(Machine, name)) await user.delete(KubeadmConfig, name);
   }
+  for (const name of unowned) await user.delete(Machine, name);
   for (const set of sets)
     for (const { metadata } of home.get(MachineSet, set) ? [] : machinesOf(home, set))
       await user.delete(Machine, metadata.name);
@@ -115,4 +116,5 @@ async function tidyUp(cast: Cast): Promise<void> {
 
 export async function until(cast: Cast, lack: (cast: Cast) => string | undefined): Promise<void> {
   for (; (cast.awaited = lack(cast)); await cast.world.timeline.sleep(1_000)) await tidyUp(cast);
+  if (lack === unrest) cast.invariants.plans.compare(cast.user.home);
 }

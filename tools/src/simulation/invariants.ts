@@ -1,11 +1,12 @@
 // What must hold at every step. Each check runs at the write or call that could break it.
 
-import { Cluster, conditionOf, isDeleting, type KubeObject, Machine, type Manager } from "@ironherd/core";
+import { Cluster, conditionOf, isDeleting, type KubeObject, Label, Machine, type Manager } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
 import { ControlPlaneBounds } from "./control-plane.ts";
 import { isInfrastructure, Losses } from "./losses.ts";
 import { CLUSTER, POOL, UNREADY_SECONDS } from "./manifests.ts";
+import { Plans } from "./plans.ts";
 import { PoolBounds } from "./pool-bounds.ts";
 import type { Process } from "./process.ts";
 import { type Edit, type Site, USER } from "./site.ts";
@@ -27,6 +28,7 @@ function isActive(site: Site): boolean {
 
 export class Invariants {
   readonly losses: Losses;
+  readonly plans: Plans;
   readonly #world: World;
   readonly #cloud: Cloud;
   readonly #sites: readonly Site[];
@@ -40,6 +42,7 @@ export class Invariants {
 
   constructor(world: World, cloud: Cloud, sites: Sites) {
     this.losses = new Losses(world);
+    this.plans = new Plans(world);
     this.#standbys = sites.standbys;
     this.#world = world;
     this.#cloud = cloud;
@@ -59,7 +62,14 @@ export class Invariants {
   restoring(objects: readonly KubeObject[], late: boolean): void {
     this.#inBackup = objects.filter(isInfrastructure).map((object) => this.losses.heldBy(object));
     for (const object of objects.filter(isDeleting)) this.losses.lose(object);
-    this.#bounds.restoring(late);
+    // A restore drops owners, so nothing says whose a Machine without labels is.
+    const machines = objects.filter(({ kind, metadata }) => kind === Machine.kind && !metadata.name.startsWith("copy"));
+    const unlabelled = machines.filter(
+      ({ metadata }) => !metadata.labels?.[Label.setName] && !metadata.labels?.[Label.controlPlaneName],
+    );
+    for (const machine of unlabelled) this.losses.disown(machine);
+    const ofLostSets = machines.filter(({ metadata }) => this.losses.sets.has(metadata.labels?.[Label.setName] ?? ""));
+    this.#bounds.restoring(late, unlabelled.length + ofLostSets.length);
   }
 
   restored(): void {
@@ -112,6 +122,7 @@ export class Invariants {
     const { kind, metadata } = (after ?? before)!;
     if (this.#standbys.has(site)) return this.#editedStandby(edit);
     this.losses.hear(edit);
+    this.plans.hear(edit);
     const [was, is] = [this.#providerIDs.get(metadata.uid), providerIDOf(after)];
     if (is) this.#providerIDs.set(metadata.uid, is);
     if (by !== USER && after && was && was !== is && (is || providerIDOf(before)))

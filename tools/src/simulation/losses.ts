@@ -21,6 +21,8 @@ export class Losses {
   readonly machines = new Set<string>();
   /** The names of MachineSets that went without deleting their Machines. */
   readonly sets = new Set<string>();
+  /** The names of Machines that no owner can take back. */
+  readonly unowned = new Set<string>();
   /** The cluster cannot come to rest again, and is only fit to be deleted. */
   ruined = false;
   /** The Cluster went without deleting its members. */
@@ -73,6 +75,11 @@ export class Losses {
     if (object.kind === MachineSet.kind) this.sets.add(name);
     if (object.kind === SimulatedCluster.kind) this.ruined = true;
     if (object.kind === Cluster.kind) this.ruined = this.cluster = true;
+  }
+
+  disown({ metadata: { name } }: KubeObject): void {
+    this.unowned.add(name);
+    this.ruined ||= isOfControlPlane(name);
   }
 
   #giveUp(object: KubeObject, identity: string | undefined): void {

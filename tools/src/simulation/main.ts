@@ -54,6 +54,7 @@ const totals = { seeds: 0, seedsWithKeys: 0, steps: 0, instances: 0 };
 const styles: Record<string, number> = {};
 const actions: Record<string, number> = {};
 const faults: Record<string, number> = {};
+const plans: Record<string, number> = {};
 const failures: ({ seed: number } & Run["violation"])[] = [];
 const traces = createHash("sha256");
 
@@ -65,6 +66,7 @@ function tally(run: Run): void {
   totals.instances += run.instances;
   for (const action of run.actions) actions[action] = (actions[action] ?? 0) + 1;
   for (const [fault, times] of Object.entries(run.faults)) faults[fault] = (faults[fault] ?? 0) + times;
+  for (const [what, count] of Object.entries(run.plans)) plans[what] = (plans[what] ?? 0) + count;
   traces.update(run.trace.join("\n"));
 }
 
@@ -84,8 +86,8 @@ const { user, system } = process.cpuUsage();
 const cpuSeconds = Math.round((user + system) / 1e6);
 console.log(
   json
-    ? JSON.stringify({ ...totals, styles, actions, faults, failures, cpuSeconds, traces: traces.digest("hex") })
+    ? JSON.stringify({ ...totals, styles, actions, faults, plans, failures, cpuSeconds, traces: traces.digest("hex") })
     : `${totals.seeds} seeds, ${failures.length} failed: ${totals.steps} steps, ${sum(actions)} actions, ` +
-        `${sum(faults)} faults and ${totals.instances} instances in ${cpuSeconds} s of CPU`,
+        `${plans.made} plans, ${sum(faults)} faults and ${totals.instances} instances in ${cpuSeconds} s of CPU`,
 );
 process.exitCode = failures.length > 0 ? 1 : 0;

@@ -41,8 +41,9 @@ export interface Style {
   poolDraft(replicas: number, strategy: Strategy): Draft;
   /** A patch for the pool's spec. */
   withVersion(version: string): object;
+  withDrainTimeout(seconds: number): object;
   /** What a pool asks for. */
-  wishOf(pool: KubeObject): Strategy & { replicas: number; version: string | undefined };
+  desiredOf(pool: KubeObject): Strategy & { replicas: number; version: string | undefined; drainSeconds?: number };
 }
 
 export const named = (name: string) => ({ namespace: "default", name });
@@ -94,9 +95,16 @@ export const plainStyle = ({
     },
   }),
   withVersion: (version) => ({ template: { spec: { version } } }),
-  wishOf(pool) {
+  withDrainTimeout: (nodeDrainTimeoutSeconds) => ({ template: { spec: { deletion: { nodeDrainTimeoutSeconds } } } }),
+  desiredOf(pool) {
     const { replicas = 0, rollout, template } = (pool as MachineDeployment).spec;
-    return { ...(rollout?.strategy?.rollingUpdate as Strategy), replicas, version: template.spec.version };
+    const { version, deletion } = template.spec;
+    return {
+      ...(rollout?.strategy?.rollingUpdate as Strategy),
+      replicas,
+      version,
+      drainSeconds: deletion?.nodeDrainTimeoutSeconds,
+    };
   },
 });
 
@@ -120,9 +128,15 @@ export const HOSTED: Style = {
     spec: { clusterName: CLUSTER, replicas, platform, version: VERSION, management: { replace: { rollingUpdate } } },
   }),
   withVersion: (version) => ({ version }),
-  wishOf(pool) {
-    const { replicas = 0, management, version } = (pool as NodePool).spec;
-    return { ...(management?.replace?.rollingUpdate as Strategy), replicas, version };
+  withDrainTimeout: (seconds) => ({ nodeDrainTimeout: `${seconds}s` }),
+  desiredOf(pool) {
+    const { replicas = 0, management, version, nodeDrainTimeout = "" } = (pool as NodePool).spec;
+    return {
+      ...(management?.replace?.rollingUpdate as Strategy),
+      replicas,
+      version,
+      drainSeconds: Number.parseInt(nodeDrainTimeout) || undefined,
+    };
   },
 };
 

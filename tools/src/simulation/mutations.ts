@@ -16,6 +16,11 @@ export const MUTATIONS: Record<string, Rewrite> = {
   "no-recovery": { file: "reconciler/recovery.js", from: "function recoveryCopyOf(object) {", to: "$& return;" },
   "no-wait-for-restore": { file: "shared/restore.js", from: "function isRestored(owner) {", to: "$& return false;" },
   "no-surplus-order": { file: "shared/adoption.js", from: "const displaced = ", to: "$&[] ?? " },
+  "wrong-order-in-plan": {
+    file: "machine-deployment/rehearsal.js",
+    from: "...scaleSet(set, machines)",
+    to: "...scaleSet({ ...set, spec: { ...set.spec, deletion: { order: 'Newest' } } }, machines)",
+  },
   "no-standby-hold": {
     file: "reconciler/pause.js",
     from: "if (ours)",

@@ -25,7 +25,7 @@ export function isAtRest(site: Site, style: Style, name: string): boolean {
   if (!pool || !deployment || isDeleting(pool) || pool.status?.observedGeneration !== pool.metadata.generation)
     return false;
   const { metadata, spec, status } = deployment;
-  const { replicas, version } = style.wishOf(pool);
+  const { replicas, version, drainSeconds } = style.desiredOf(pool);
   const [set, ...others] = site.all(MachineSet).filter(inPool(metadata.name));
   const machines = machinesOf(site, metadata.name);
   return (
@@ -39,6 +39,7 @@ export function isAtRest(site: Site, style: Style, name: string): boolean {
     set?.status?.observedGeneration === set?.metadata.generation &&
     set?.spec.replicas === spec.replicas &&
     machines.length === spec.replicas &&
+    machines.every((machine) => machine.spec.deletion?.nodeDrainTimeoutSeconds === drainSeconds) &&
     machines.every((machine) => isAvailable(machine) && machine.spec.version === spec.template.spec.version)
   );
 }
@@ -55,7 +56,7 @@ export class PoolBounds {
   #leastAvailable = 0;
   /** Nothing has been asked of it since it was at rest. */
   #untouched = false;
-  #wish: string | undefined;
+  #desired: string | undefined;
   #awaitsStraggler = false;
 
   constructor(world: World, name: string, deservesRepair: (machine: Machine) => boolean) {
@@ -81,7 +82,10 @@ export class PoolBounds {
   }
 
   /** A restore brings no status, and so no availability. A Machine that comes very late will have been made up for. */
-  restoring(late: boolean): void {
+  restoring(late: boolean, unowned = 0): void {
+    // The pool does not count the Machines that it cannot take back, and so makes others.
+    this.#most += unowned;
+    if (unowned > 0) this.#untouched = false;
     this.#leastAvailable = 0;
     this.#awaitsStraggler = late;
     if (late) this.#untouched = false;
@@ -93,9 +97,9 @@ export class PoolBounds {
     const { style } = this.#world;
     if (after && isDeleting(after)) return this.#excuse();
     if (after && kind === style.pool.kind) {
-      const wish = JSON.stringify(style.wishOf(after));
-      if (wish !== this.#wish || !(before || metadata.finalizers)) this.#allow(after);
-      this.#wish = wish;
+      const desired = JSON.stringify(style.desiredOf(after));
+      if (desired !== this.#desired || !(before || metadata.finalizers)) this.#allow(after);
+      this.#desired = desired;
     }
     const lostItsStatus =
       isMember && before && after && isAvailable(before as Machine) && !isAvailable(after as Machine);
@@ -114,7 +118,7 @@ export class PoolBounds {
   }
 
   #allow(pool: KubeObject): void {
-    const { replicas, maxSurge, maxUnavailable } = this.#world.style.wishOf(pool);
+    const { replicas, maxSurge, maxUnavailable } = this.#world.style.desiredOf(pool);
     this.#most = Math.max(this.#most, replicas + maxSurge);
     this.#leastAvailable = Math.min(this.#leastAvailable, replicas - maxUnavailable);
     this.#untouched = false;

@@ -7,6 +7,7 @@ import { KUBEADM } from "./control-plane.ts";
 import { Invariants } from "./invariants.ts";
 import { Managers, type Stage } from "./managers.ts";
 import { HOSTED, PLAIN } from "./manifests.ts";
+import type { Plans } from "./plans.ts";
 import { Random } from "./random.ts";
 import { Site } from "./site.ts";
 import { Sites } from "./sites.ts";
@@ -25,6 +26,7 @@ export interface Run {
   instances: number;
   actions: readonly Action[];
   faults: Weather["struck"];
+  plans: Plans["counts"];
 }
 
 async function openSite(world: World, name: string, remote: boolean, opened: Store[]): Promise<Site> {
@@ -53,7 +55,7 @@ async function prepare(world: World, opened: Store[]) {
   };
   const managers = new Map<Site, Managers>(all.map((site) => [site, new Managers(stage, site)]));
   const user = new User(stage, all[0]!, all[1]!);
-  return { cloud, story: new Story({ ...stage, sites, invariants, managersAt, user }) };
+  return { cloud, plans: invariants.plans, story: new Story({ ...stage, sites, invariants, managersAt, user }) };
 }
 
 /** Takes over this process's chance and timers while it runs, so only one can run at a time. */
@@ -76,7 +78,7 @@ export async function simulate(seed: number, menu?: readonly Action[]): Promise<
   const onUnhandled = (error: unknown) => world.violate("no unhandled error", messageOf(error));
   process.on("unhandledRejection", onUnhandled);
 
-  const { cloud, story } = await governed(random, timeline, async () => {
+  const { cloud, plans, story } = await governed(random, timeline, async () => {
     const prepared = await prepare(world, opened);
     let told = false;
     timeline.note("weather", [...weather.faults].join(", "));
@@ -99,5 +101,6 @@ export async function simulate(seed: number, menu?: readonly Action[]): Promise<
     instances: cloud.servers.length,
     actions: story.actions,
     faults: weather.struck,
+    plans: plans.counts,
   };
 }

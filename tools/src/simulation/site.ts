@@ -12,7 +12,9 @@ import { simulatedProvider } from "@ironherd/core/testing";
 import kubeadm from "@ironherd/provider-kubeadm";
 import type { World } from "./world.ts";
 
-const TYPES: ResourceType[] = [Namespace, Secret, ConfigMap, ...new Registry([simulatedProvider, kubeadm]).kinds];
+export const REGISTRY = new Registry([simulatedProvider, kubeadm]);
+
+const TYPES: ResourceType[] = [Namespace, Secret, ConfigMap, ...REGISTRY.kinds];
 
 export const USER = "user";
 

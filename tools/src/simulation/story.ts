@@ -1,15 +1,17 @@
 // The course of one run: a cluster is declared, used under faults, left to come to rest, and deleted.
 
+import { Annotation, Machine } from "@ironherd/core";
 import { type Action, ACTIONS, CARELESS_MENU, MENU } from "./actions.ts";
 import { hurryDeletion } from "./careless.ts";
 import { KUBEADM } from "./control-plane.ts";
-import { type Cast, remains, unrest, until } from "./expectations.ts";
+import { type Cast, hasEverBeenSick, remains, unrest, until } from "./expectations.ts";
 import { checkOrphans } from "./orphans.ts";
+import type { Moment } from "./plans.ts";
 
 export const MOST_ACTIONS = 5;
 
 /** Of simulated time. The longest backoff is one minute. */
-const PATIENCE_MS = 20 * 60_000;
+const PATIENCE_MS = 30 * 60_000;
 
 /** Faults stop then at the latest, so that a move that they keep cutting off gets to its end. */
 const LONGEST_STORM_MS = 180_000;
@@ -20,6 +22,19 @@ export class Story {
 
   constructor(cast: Cast) {
     this.#cast = cast;
+    cast.user.onEdit = (...edit) => cast.invariants.plans.make(cast.user.home, ...edit, this.#moment);
+  }
+
+  /** Undefined where the operator's carelessness or a failing machine adds changes that no plan of this edit shows. */
+  get #moment(): Moment | undefined {
+    const { cloud, user, invariants } = this.#cast;
+    const { machines, sets, unowned, ruined } = invariants.losses;
+    if (hasEverBeenSick(this.#cast) || ruined || machines.size + sets.size + unowned.size > 0) return undefined;
+    if (user.home.phaseOfMove) return undefined;
+    const adopting = user.home
+      .all(Machine)
+      .some(({ metadata }) => metadata.annotations?.[Annotation.adopted] === "pending");
+    return cloud.bootsHeld && !adopting ? "waiting" : adopting || unrest(this.#cast) ? "racing" : "settled";
   }
 
   /** With a menu, the operator does nothing else. */
@@ -43,6 +58,7 @@ export class Story {
     const carelessness = random.pick([0, 0.4, 0.4, 0.8]);
     for (let left = thinksBetterOfIt ? 0 : random.between(2, MOST_ACTIONS); left > 0 && !losses.ruined; left--) {
       await this.#linger();
+      if (!unrest(cast)) cast.invariants.plans.compare(user.home);
       const action = (menu && random.pick(menu)) ?? this.#anyAction(carelessness);
       this.actions.push(action);
       await ACTIONS[action](this.#cast);

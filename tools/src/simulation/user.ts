@@ -28,7 +28,7 @@ const STRATEGIES = [
   { maxSurge: 2, maxUnavailable: 1 },
 ] as const;
 
-const hasMarksOfAMove = (site: Site) =>
+const hasMoveAnnotations = (site: Site) =>
   site.everything().some(({ metadata }) => metadata.annotations?.[Annotation.move]);
 
 export class User {
@@ -37,6 +37,8 @@ export class User {
   away: Site;
   /** What the user has in files. */
   readonly manifests: Style["foundation"] = [];
+  /** Hears of each edit before it is written, and returns what to call afterwards. */
+  onEdit?: (type: ResourceType, before: KubeObject, after: KubeObject) => Promise<() => void>;
   readonly #stage: Stage;
   #serial = 0;
 
@@ -79,6 +81,11 @@ export class User {
   roll(): Promise<void> {
     const { random, style } = this.#stage.world;
     return this.#edit(style.pool, POOL, style.withVersion(`v1.34.${random.between(0, 2)}`));
+  }
+
+  changeDrainTimeout(): Promise<void> {
+    const { random, style } = this.#stage.world;
+    return this.#edit(style.pool, POOL, style.withDrainTimeout(random.pick([30, 60, 90])!));
   }
 
   changeControlPlane(): Promise<void> {
@@ -132,7 +139,7 @@ export class User {
       const finished = await this.#run(aborting ? abortMove : move, source, target, onCommit);
       await timeline.sleep(random.between(1, 4_000));
       const phase = source.phaseOfMove;
-      const tidy = phase === undefined && !hasMarksOfAMove(source) && !hasMarksOfAMove(target);
+      const tidy = phase === undefined && !hasMoveAnnotations(source) && !hasMoveAnnotations(target);
       if (tidy && (finished || random.chance(0.3))) break;
       aborting = phase === undefined ? !tidy : phase === "aborting" || (phase === "copying" && random.chance(0.1));
       if (tidy && !source.get(style.root, CLUSTER)) break;
@@ -171,6 +178,9 @@ export class User {
     const present = this.home.get(type, name);
     if (!present) return;
     this.#stage.world.timeline.note(USER, `sets ${JSON.stringify(spec)} in ${type.kind} ${name}`);
+    const after = await this.home.store.patch(type, present.metadata, { spec }, { dryRun: true });
+    const written = type === Cluster ? undefined : await this.onEdit?.(type, present, after);
     await this.home.write(USER, (store) => store.patch(type, present.metadata, { spec }));
+    written?.();
   }
 }

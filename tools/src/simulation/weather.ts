@@ -33,6 +33,8 @@ export class Weather {
   readonly faults: ReadonlySet<Fault>;
   readonly struck: Partial<Record<Fault, number>> = {};
   calm = false;
+  /** No fault strikes for a while. */
+  suspended = false;
   readonly #random: Random;
 
   constructor(random: Random) {
@@ -41,7 +43,7 @@ export class Weather {
   }
 
   strikes(fault: Fault): boolean {
-    if (this.calm || !this.faults.has(fault) || !this.#random.chance(RATES[fault])) return false;
+    if (this.calm || this.suspended || !this.faults.has(fault) || !this.#random.chance(RATES[fault])) return false;
     this.struck[fault] = (this.struck[fault] ?? 0) + 1;
     return true;
   }

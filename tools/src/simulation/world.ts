@@ -15,6 +15,7 @@ export type Invariant =
   | "one active manager"
   | "one control plane"
   | "rollout bounds"
+  | "the engine does what plan said"
   | "convergence"
   | "no unhandled error";
 

@@ -23,11 +23,12 @@ test(
   `${SEEDS} seeds break no invariant, and between them meet every fault, action and cloud`,
   { timeout: 600_000 },
   () => {
-    const { failures, seeds, seedsWithKeys, styles, faults, actions } = summaryOf("--seeds", SEEDS);
+    const { failures, seeds, seedsWithKeys, styles, faults, actions, plans } = summaryOf("--seeds", SEEDS);
     expect(failures).toEqual([]);
     expect(Object.keys(faults).sort()).toEqual(FAULTS.toSorted());
     expect(Object.keys(actions).sort()).toEqual(Object.keys(ACTIONS).sort());
     expect(Object.keys(styles).sort()).toEqual(["hosted", "kubeadm", "plain"]);
+    expect(Math.min(plans.settled, plans.waiting, plans.racing)).toBeGreaterThan(0);
     expect(Math.min(seedsWithKeys, seeds - seedsWithKeys)).toBeGreaterThan(SEEDS / 3);
   },
 );
@@ -53,6 +54,7 @@ test.for([
   ["no-recovery", "restoreByTool,replaceObjects", 1, /no second instance|nothing leaked|convergence/],
   ["no-wait-for-restore", "restoreByTool", 3, /rollout bounds|no second instance|nothing leaked|one control plane/],
   ["no-surplus-order", "restoreByTool", 11, /no restored instance lost/],
+  ["wrong-order-in-plan", "scale", 1, /the engine does what plan said/],
   ["no-standby-hold", "abandonRestore", 1, /one active manager/],
 ])("the bug %s is caught, and the command that is printed replays it", ([mutation, actions, from, invariant]) => {
   const { status, stderr } = simulate("--actions", actions, "--mutate", mutation, "--bail", "--from", from);

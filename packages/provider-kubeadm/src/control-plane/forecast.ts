@@ -17,6 +17,9 @@ function rehearse(start: Omit<Situation, "initialized" | "etcd">) {
     else if (step.do === "delete" || step.do === "repair") {
       removed.push(step.replica);
       replicas = replicas.filter((replica) => replica !== step.replica);
+    } else if (replicas.some(({ problem }) => problem)) {
+      // The controller waits for a Machine to join, which it will.
+      replicas = replicas.map((replica) => ({ ...replica, node: replica.name, problem: undefined }));
     } else return { created, removed, peak };
   }
 }
@@ -29,8 +32,7 @@ export async function forecast(input: ForecastInput): Promise<Forecast> {
   const replicas = machines.map((machine) => ({
     ...replicaOf(spec, machine, now),
     sick: repairs.has(machine.metadata.name),
-    // One that has not joined yet will.
-    node: machine.metadata.name,
+    problem: machine.status?.nodeRef ? undefined : "has not joined",
     ...(held && { outdated: false }),
   }));
   const { removed, ...counts } = rehearse({

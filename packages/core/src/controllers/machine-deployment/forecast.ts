@@ -1,20 +1,23 @@
 // The `forecast` hooks of pools: which Machines come and go, and because of which fields.
 
 import type { Difference } from "../../api/differences.ts";
+import { applyMergePatch } from "../../api/json.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
-import { beside, controllerOf, isDeleting } from "../../api/object.ts";
+import { Annotation } from "../../api/names.ts";
+import { controllerOf, isDeleting } from "../../api/object.ts";
 import { count } from "../../api/words.ts";
-import { byController } from "../../reconciler/ownership.ts";
 import { kindOf, type Read } from "../../reconciler/read.ts";
 import { summarizeForecast } from "../../sdk/forecast.ts";
 import type { Around, PoolForecast } from "../../sdk/hooks.ts";
 import type { KindRegistry } from "../../sdk/registry.ts";
 import { forecastRepairs } from "../health-check/forecast.ts";
 import { inPlaceOf } from "../machine-set/scale.ts";
+import { isPendingAdoption } from "../shared/adoption.ts";
+import { isAdoptable } from "../shared/pool.ts";
 import { outdatedBy, setFacts, updatesOf } from "../shared/template.ts";
 import { type Rehearsal, rehearseDeployment, rehearseSet } from "./rehearsal.ts";
 import { type Member, rolloutHeldUntil } from "./rollout.ts";
@@ -34,9 +37,16 @@ async function assumptionsFor(pool: Pool, read: Read, cluster: Cluster, registry
   };
 }
 
-async function membersOf(pool: Pool, sets: readonly MachineSet[], read: Read): Promise<Member[]> {
-  const machinesOf = byController(await read.list(Machine, beside(pool, pool.spec.clusterName)));
-  return sets.map((set) => ({ set, machines: machinesOf(set.metadata.uid) }));
+const belongsTo = (pool: Pool) => (object: Machine | MachineSet) =>
+  controllerOf(object)?.uid === pool.metadata.uid || isAdoptable(pool, object);
+
+/** A Machine that a restore has brought counts as adopted, since it will be. */
+async function membersOf(sets: readonly MachineSet[], read: Read, { metadata }: Cluster): Promise<Member[]> {
+  const adopted = { metadata: { annotations: { [Annotation.adopted]: "true" } } };
+  const all = (await read.list(Machine, metadata)).map((one) =>
+    isPendingAdoption(one) ? (applyMergePatch(one, adopted) as Machine) : one,
+  );
+  return sets.map((set) => ({ set, machines: all.filter(belongsTo(set)) }));
 }
 
 function forecastOf(
@@ -79,10 +89,11 @@ export async function forecastSet(
   { before, cluster }: Around<MachineSet>,
   registry: KindRegistry,
 ) {
-  const owner = controllerOf(set);
-  const deployment = owner && (await read.get(MachineDeployment, beside(set, owner.name)));
-  if (deployment && deployment.metadata.uid === owner.uid) return undefined;
-  const [members, assumed] = [await membersOf(set, [set], read), await assumptionsFor(set, read, cluster, registry)];
+  if ((await read.list(MachineDeployment, cluster.metadata)).some((owner) => belongsTo(owner)(set))) return undefined;
+  const [members, assumed] = [
+    await membersOf([set], read, cluster),
+    await assumptionsFor(set, read, cluster, registry),
+  ];
   return forecastOf([before, set], members, assumed, rehearseSet(members[0]!, assumed), () => []);
 }
 
@@ -92,8 +103,11 @@ export async function forecastDeployment(
   { before, cluster }: Around<MachineDeployment>,
   registry: KindRegistry,
 ): Promise<PoolForecast> {
-  const sets = byController(await read.list(MachineSet, beside(deployment, deployment.spec.clusterName)));
-  const members = await membersOf(deployment, sets(deployment.metadata.uid), read);
+  const members = await membersOf(
+    (await read.list(MachineSet, cluster.metadata)).filter(belongsTo(deployment)),
+    read,
+    cluster,
+  );
   const assumed = await assumptionsFor(deployment, read, cluster, registry);
   const outdated = (set: MachineSet) => outdatedBy(setFacts(set), deployment.spec, assumed.now);
   const rehearsal = rehearseDeployment(deployment, members, assumed);

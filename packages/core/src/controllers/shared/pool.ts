@@ -56,23 +56,24 @@ const byPoolLabel: Index<Machine | MachineSet> = (object) => [
 ];
 
 /**
- * What has lost its owner, as in a restore. Only what is labelled with the pool's own name qualifies: a loose selector
- * must never hand someone's hand-written Machine to a pool that may delete it.
+ * Whether the pool takes back an object that has lost its owner, as in a restore. It must be labelled with the pool's
+ * own name: a loose selector must never hand someone's hand-written Machine to a pool that may delete it.
  */
-export async function orphansOf<T extends Machine | MachineSet>(
+export const isAdoptable = (pool: PoolObject, orphan: Machine | MachineSet) =>
+  isOrphanOf(pool, orphan) &&
+  !isDeleting(orphan) &&
+  byPoolLabel(orphan).includes(nameAsLabel(pool.metadata.name)) &&
+  orphan.spec.clusterName === pool.spec.clusterName &&
+  matchesSelector(selectorOf(pool), labelsOf(orphan));
+
+export const orphansOf = async <T extends Machine | MachineSet>(
   objects: Client,
   type: ResourceType<T>,
   pool: PoolObject,
-) {
-  const labelled = await objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
-  return labelled.filter(
-    (orphan) =>
-      isOrphanOf(pool, orphan) &&
-      !isDeleting(orphan) &&
-      orphan.spec.clusterName === pool.spec.clusterName &&
-      matchesSelector(selectorOf(pool), labelsOf(orphan)),
+) =>
+  (await objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)))).filter((one) =>
+    isAdoptable(pool, one),
   );
-}
 
 export async function adoptOrphans<T extends Machine | MachineSet>(
   ctx: Pick<ControllerContext, "objects" | "assertCurrent">,
