@@ -18,9 +18,9 @@ export {
 export { crdOf } from "./api/crd.ts";
 export { describeDifference, type Difference, differences } from "./api/differences.ts";
 export { parseDuration } from "./api/duration.ts";
-export { InputError, isInputError, messageOf } from "./api/errors.ts";
+export { InputError, isInputError, messageOf, type Problem } from "./api/errors.ts";
 export { digest, type Fields, type Path, readJson } from "./api/json.ts";
-export { type Column, defineKind, type Kind, type ObjectOf, type Problem, type Reference } from "./api/kind.ts";
+export { type Column, defineKind, type Kind, type ObjectOf, type Reference } from "./api/kind.ts";
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
 export { Cluster } from "./api/kinds/cluster.ts";
@@ -58,7 +58,8 @@ export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
 
 // Stores
 export { isStoreError, StoreError, type StoreFailure } from "./store/errors.ts";
-export { type Environment, openEmbeddedStore } from "./store/open.ts";
+export type { Environment } from "./api/manifest/substitute.ts";
+export { openEmbeddedStore } from "./store/open.ts";
 export {
   type CallOptions,
   type Catalog,
@@ -76,8 +77,14 @@ export {
 // Writing a provider
 export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./sdk/bootstrap.ts";
 export { defineBootstrapConfig } from "./sdk/kinds/bootstrap.ts";
-export type { ClusterActuator, ClusterContext, ClusterDriver, ClusterProgress, TaggedResource } from "./sdk/cluster.ts";
-export type { Creates } from "./controllers/infra-cluster/creates.ts";
+export type {
+  ClusterActuator,
+  ClusterContext,
+  ClusterDriver,
+  ClusterProgress,
+  Creates,
+  TaggedResource,
+} from "./sdk/cluster.ts";
 export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./reconciler/recovery.ts";
 export type { Hold } from "./api/hold.ts";
 export type { Context, ProviderEnvironment, Timing } from "./sdk/context.ts";
@@ -106,7 +113,13 @@ export {
   type Platform,
   type PoolFacts,
 } from "./sdk/platform.ts";
-export { CONTRACT_VERSION, defineProvider, type MoveContract, type Provider } from "./sdk/provider.ts";
+export {
+  CONTRACT_VERSION,
+  defineProvider,
+  type KindRegistry,
+  type MoveContract,
+  type Provider,
+} from "./sdk/provider.ts";
 export type { Counterpart } from "./sdk/upstream.ts";
 export type { Connected, Workload } from "./sdk/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
@@ -131,4 +144,3 @@ export { type Result, waiting, WaitingError, type WaitingResult } from "./reconc
 export { applyDerived, type Desired, reconcileDerived } from "./sdk/derived.ts";
 export { type Rehearsed, summarizeForecast } from "./sdk/forecast.ts";
 export { defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
-export type { KindRegistry } from "./sdk/registry.ts";

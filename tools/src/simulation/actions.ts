@@ -3,9 +3,10 @@
 import { MachineDeployment, MachineHealthCheck } from "@ironherd/core";
 import { abandonBackup, abandonRestore, restoreByTool } from "./backups.ts";
 import { forceDelete, recreateCluster, recreateObject, replaceObjects, stripObjects } from "./careless.ts";
-import { isOfControlPlane, KUBEADM } from "./control-plane.ts";
-import { type Cast, hasEverBeenSick, unrest, until } from "./expectations.ts";
-import { POOL, UNREADY_SECONDS } from "./manifests.ts";
+import type { Cast } from "./cast.ts";
+import { KUBEADM } from "./control-plane.ts";
+import { hasEverBeenSick, unrest, until } from "./expectations.ts";
+import { isOfControlPlane, POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { machinesOf } from "./pool-bounds.ts";
 
 async function moveAway({ world: { random, timeline }, user, managersAt }: Cast): Promise<void> {

@@ -12,8 +12,9 @@ import {
   restore,
 } from "@ironherd/core";
 import { replaceObjects, stripObjects } from "./careless.ts";
+import type { Cast } from "./cast.ts";
 import { runCommand } from "./command.ts";
-import { type Cast, hasEverBeenSick, unrest, until } from "./expectations.ts";
+import { hasEverBeenSick, unrest, until } from "./expectations.ts";
 import { CLUSTER, POOL } from "./manifests.ts";
 import { machinesOf } from "./pool-bounds.ts";
 import { type Site, USER } from "./site.ts";

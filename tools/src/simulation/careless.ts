@@ -13,7 +13,8 @@ import {
 } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
-import { type Cast, remains, until } from "./expectations.ts";
+import type { Cast } from "./cast.ts";
+import { remains, until } from "./expectations.ts";
 import { replace, STRIPPABLE, strip } from "./kubectl.ts";
 import type { Draft } from "./manifests.ts";
 import { type Site, USER } from "./site.ts";

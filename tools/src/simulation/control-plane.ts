@@ -6,11 +6,19 @@ import { SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
 import type { Losses } from "./losses.ts";
-import { CLUSTER, type Draft, named, plainStyle, referenceTo, type Style, VERSION } from "./manifests.ts";
+import {
+  CLUSTER,
+  CONTROL_PLANE,
+  type Draft,
+  isOfControlPlane,
+  named,
+  plainStyle,
+  referenceTo,
+  type Style,
+  VERSION,
+} from "./manifests.ts";
 import { type Edit, type Site, USER } from "./site.ts";
 import type { World } from "./world.ts";
-
-export const CONTROL_PLANE = "control";
 
 // The user brings the certificates, since making one waits for a real thread.
 const { certificate } = await newAuthority("simulation", { now: Date.now(), days: 1, algorithm: "ECDSA-P256" });
@@ -35,8 +43,6 @@ export const KUBEADM: Style = plainStyle({
     [KubeadmControlPlane, { metadata: named(CONTROL_PLANE), spec: { replicas: 1, version: VERSION, machineTemplate } }],
   ],
 });
-
-export const isOfControlPlane = (name: string) => name.startsWith(`${CONTROL_PLANE}-`);
 
 export const controlPlaneOf = (site: Site) =>
   site.all(Machine).filter(({ metadata }) => isOfControlPlane(metadata.name));

@@ -15,26 +15,13 @@ import {
 } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
+import type { Cast } from "./cast.ts";
 import { isAlive, type Server } from "./cloud.ts";
-import { CONTROL_PLANE, controlPlaneOf, isControlPlaneAtRest } from "./control-plane.ts";
-import type { Invariants } from "./invariants.ts";
+import { controlPlaneOf, isControlPlaneAtRest } from "./control-plane.ts";
 import { strip } from "./kubectl.ts";
-import type { Managers, Stage } from "./managers.ts";
-import { HOSTED, POOL } from "./manifests.ts";
+import { CONTROL_PLANE, HOSTED, POOL } from "./manifests.ts";
 import { deleteStrays } from "./orphans.ts";
 import { isAtRest, machinesOf } from "./pool-bounds.ts";
-import type { Site } from "./site.ts";
-import type { Sites } from "./sites.ts";
-import type { User } from "./user.ts";
-
-export interface Cast extends Stage {
-  user: User;
-  sites: Sites;
-  invariants: Invariants;
-  /** What the run is waiting for, should that never come. */
-  awaited?: string;
-  managersAt: (site: Site) => Managers;
-}
 
 export const hasEverBeenSick = ({ cloud }: Cast) =>
   cloud.servers.some(({ providerID }) => cloud.kubelets.longestOutageMs(providerID) !== undefined);

@@ -3,7 +3,7 @@
 
 import { Annotation, Cluster, type KubeObject, Machine, MachineSet } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
-import { isOfControlPlane } from "./control-plane.ts";
+import { isOfControlPlane } from "./manifests.ts";
 import { type Edit, USER } from "./site.ts";
 import type { World } from "./world.ts";
 

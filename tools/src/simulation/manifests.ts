@@ -153,3 +153,7 @@ export const healthCheckDraft = (namespace: string) => ({
     checks: { unhealthyNodeConditions: [{ type: "Ready", status: "False", timeoutSeconds: UNREADY_SECONDS }] },
   },
 });
+
+export const CONTROL_PLANE = "control";
+
+export const isOfControlPlane = (name: string) => name.startsWith(`${CONTROL_PLANE}-`);

@@ -2,9 +2,9 @@
 
 import { findOrphans, Machine } from "@ironherd/core";
 import { SimulatedMachine } from "@ironherd/core/testing";
+import type { Cast } from "./cast.ts";
 import { isAlive } from "./cloud.ts";
 import { runCommand } from "./command.ts";
-import type { Cast } from "./expectations.ts";
 import { PLAIN } from "./manifests.ts";
 import { USER } from "./site.ts";
 

@@ -3,8 +3,9 @@
 import { Annotation, Machine } from "@ironherd/core";
 import { type Action, ACTIONS, CARELESS_MENU, MENU } from "./actions.ts";
 import { hurryDeletion } from "./careless.ts";
+import type { Cast } from "./cast.ts";
 import { KUBEADM } from "./control-plane.ts";
-import { type Cast, hasEverBeenSick, remains, unrest, until } from "./expectations.ts";
+import { hasEverBeenSick, remains, unrest, until } from "./expectations.ts";
 import { checkOrphans } from "./orphans.ts";
 import type { Moment } from "./plans.ts";
 

@@ -16,9 +16,8 @@ import {
 import { SimulatedMachine } from "@ironherd/core/testing";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { runCommand } from "./command.ts";
-import { CONTROL_PLANE } from "./control-plane.ts";
 import type { Stage } from "./managers.ts";
-import { CLUSTER, type Draft, healthCheckDraft, machineDraft, POOL, type Style } from "./manifests.ts";
+import { CLUSTER, CONTROL_PLANE, type Draft, healthCheckDraft, machineDraft, POOL, type Style } from "./manifests.ts";
 import { machinesOf } from "./pool-bounds.ts";
 import { type Site, USER } from "./site.ts";
 

@@ -1,6 +1,6 @@
 import { parseDuration } from "./duration.ts";
+import type { Problem } from "./errors.ts";
 import { applyMergePatch, type Fields, isFields, nest, nonEmpty, type Path, valueAt } from "./json.ts";
-import type { Problem } from "./kind.ts";
 import { apiVersionOf, type Manifest, typeOf } from "./object.ts";
 
 export interface ConversionContext {

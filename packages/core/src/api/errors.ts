@@ -1,3 +1,5 @@
+import type { Path } from "./json.ts";
+
 const TAG = Symbol.for("ironherd.error");
 
 /** Errors are told apart by a tag, never by `instanceof`: two copies of core may meet in one process. */
@@ -32,3 +34,12 @@ export function messageOf(error: unknown): string {
 /** The `code` of a system or driver error. */
 export const codeOf = (error: unknown) =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+
+/** Something wrong with one field. */
+export interface Problem {
+  path: Path;
+  /** Continues a sentence that begins with the field: "must be a number". */
+  message: string;
+  /** Worth telling the author, but no reason to refuse the object. */
+  warning?: boolean;
+}

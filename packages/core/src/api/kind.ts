@@ -1,17 +1,9 @@
 import type * as z from "zod";
 import type { Conversion } from "./conversion.ts";
+import type { Problem } from "./errors.ts";
 import type { Path } from "./json.ts";
 import type { DraftMeta, GroupKind, KubeObject, Resource, ResourceType } from "./object.ts";
 import type { Transition } from "./transitions.ts";
-
-/** Something wrong with one field. */
-export interface Problem {
-  path: Path;
-  /** Continues a sentence that begins with the field: "must be a number". */
-  message: string;
-  /** Worth telling the author, but no reason to refuse the object. */
-  warning?: boolean;
-}
 
 /** A column of `kubectl get` and `ironherd get`. */
 export interface Column {

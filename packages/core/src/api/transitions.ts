@@ -2,8 +2,8 @@
 // A rule judges only an edit to its own field, so whatever is already stored can still be written, moved and deleted.
 
 import type { HasConditions } from "./conditions.ts";
+import type { Problem } from "./errors.ts";
 import { equal, type Path, valueAt } from "./json.ts";
-import type { Problem } from "./kind.ts";
 
 type Edit = "add" | "change" | "remove";
 

@@ -1,7 +1,8 @@
 import * as z from "zod";
+import type { Problem } from "./errors.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
 import { equal, formatPath, isFields, type Path, valueAt } from "./json.ts";
-import type { Kind, Problem } from "./kind.ts";
+import type { Kind } from "./kind.ts";
 import type { DraftMeta } from "./object.ts";
 import { annotations, labels, namespaceName, objectName, UNSUPPORTED } from "./schema.ts";
 import { didYouMean, someOf } from "./words.ts";

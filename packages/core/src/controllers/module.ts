@@ -13,7 +13,7 @@ import { groupChanges } from "../sdk/forecast.ts";
 import { defineHooks, type FieldEffect, type KindHooks, type Module, type PoolForecast } from "../sdk/hooks.ts";
 import type { ControlPlane } from "../sdk/kinds/control-plane.ts";
 import type { Provider } from "../sdk/provider.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import { forecastControlPlane } from "./control-plane/forecast.ts";
 import { forecastDeployment, forecastSet } from "./machine-deployment/forecast.ts";
 import { asInfraKind } from "./shared/infra-status.ts";

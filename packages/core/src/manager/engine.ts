@@ -2,6 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import { Machine } from "../api/kinds/machine.ts";
+import type { Environment } from "../api/manifest/substitute.ts";
 import type { KubeObject, ObjectRef } from "../api/object.ts";
 import { addonController } from "../controllers/addons/controller.ts";
 import { bootstrapController } from "../controllers/bootstrap/controller.ts";
@@ -31,10 +32,9 @@ import type { Headcount, Metrics } from "../runtime/metrics.ts";
 import { RESTMapper } from "../runtime/rest-mapper.ts";
 import { createEnvironment, type ProviderEnvironment } from "../sdk/context.ts";
 import { isActuator } from "../sdk/control-plane.ts";
-import type { Provider } from "../sdk/provider.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry, Provider } from "../sdk/provider.ts";
 import type { Reach } from "../sdk/workload.ts";
-import { type Environment, userStateDirectory } from "../store/open.ts";
+import { userStateDirectory } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
 
 export interface EngineOptions {

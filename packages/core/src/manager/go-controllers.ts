@@ -4,7 +4,7 @@ import { Lease } from "../api/kinds/builtin.ts";
 import { keyOf } from "../api/object.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { follow } from "../runtime/follow.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../sdk/upstream.ts";
 import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";

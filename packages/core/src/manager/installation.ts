@@ -9,7 +9,7 @@ import { Label } from "../api/names.ts";
 import { apiVersionOf, type ResourceType, titleOf } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import type { Check } from "../sdk/doctor.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import { CORE_COUNTERPART } from "../sdk/upstream.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { CallOptions, Store } from "../store/store.ts";

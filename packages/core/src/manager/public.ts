@@ -5,7 +5,7 @@ import { type KubeObject, sameKind, typeOf } from "../api/object.ts";
 import { HostedCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
 import type { NodePool } from "../modules/hosted/kinds/node-pool.ts";
 import { HostedAnnotation, HostedLabel } from "../modules/hosted/names.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import { builtInRegistry } from "./registry.ts";
 
 export const Label = { ...CoreLabel, ...HostedLabel } as const;

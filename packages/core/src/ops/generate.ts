@@ -5,13 +5,12 @@ import { isMap, parseAllDocuments, Scalar } from "yaml";
 import { InputError } from "../api/errors.ts";
 import { Namespace } from "../api/kinds/builtin.ts";
 import { type Finding, ManifestError, parseSource, readSources, type Source } from "../api/manifest/documents.ts";
-import { substitute, type Variable, variablesIn } from "../api/manifest/substitute.ts";
+import { type Environment, substitute, type Variable, variablesIn } from "../api/manifest/substitute.ts";
 import { MAX_LABEL_LENGTH } from "../api/names.ts";
 import { sameKind, typeOf } from "../api/object.ts";
 import { namespaceName, objectName } from "../api/schema.ts";
 import { validate } from "../api/validate.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
-import type { Environment } from "../store/open.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 
 export interface TemplateValues {
   clusterName: string;

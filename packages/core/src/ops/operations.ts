@@ -28,7 +28,7 @@ import { assertInstalled } from "../manager/installation.ts";
 import { builtInRegistry } from "../manager/registry.ts";
 import { recovered } from "../reconciler/recovery.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import type { Store } from "../store/store.ts";
 import { readHold, readStore } from "./read.ts";
 

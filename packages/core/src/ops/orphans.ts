@@ -19,7 +19,7 @@ import { clusterFacts } from "../reconciler/pause.ts";
 import { recovered } from "../reconciler/recovery.ts";
 import { withTimeout } from "../runtime/clock.ts";
 import type { ProviderEnvironment } from "../sdk/context.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
 import type { Prepared } from "./apply/prepare.ts";

@@ -19,7 +19,7 @@ import { clusterFacts, pausedBy } from "../reconciler/pause.ts";
 import type { Read } from "../reconciler/read.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { RESTMapper } from "../runtime/rest-mapper.ts";
-import type { KindRegistry } from "../sdk/registry.ts";
+import type { KindRegistry } from "../sdk/provider.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
 

@@ -11,11 +11,6 @@ export const wait = (afterMs: number): Outcome => ({ kind: "wait", afterMs });
 /** `now` is the time that the decision was made for. A time before it, or none at all, needs no second look. */
 export const waitUntil = (at: number, now: number) => (at > now && at < Infinity ? wait(at - now) : done);
 
-export function soonest(...outcomes: Outcome[]): Outcome {
-  const waits = outcomes.flatMap((outcome) => (outcome.kind === "wait" ? [outcome.afterMs] : []));
-  return waits.length > 0 ? wait(Math.min(...waits)) : done;
-}
-
 export interface WorkQueueOptions {
   clock: Clock;
   work(key: string): Promise<Outcome>;

@@ -3,7 +3,6 @@ import type { ContractObject, Endpoint } from "../api/contract.ts";
 import type { Fields } from "../api/json.ts";
 import type { Kind } from "../api/kind.ts";
 import type { FailureDomain } from "../api/schema.ts";
-import type { Creates } from "../controllers/infra-cluster/creates.ts";
 import type { Store } from "../store/store.ts";
 import type { Context, ProviderEnvironment, Timing } from "./context.ts";
 import type { FleetContext } from "./machine.ts";
@@ -73,4 +72,18 @@ export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
 
   /** For a provisioned cluster that has no API server: where its Nodes are, in place of the kubeconfig Secret. */
   openWorkload?(object: ContractObject, host: ProviderEnvironment): Promise<Store>;
+}
+
+/** For clouds whose searches lag behind their creates. A key names one thing of the cluster: "vpc", "nat/zone-a". */
+export interface Creates {
+  /**
+   * Records the create, and then sends it. Resolves with undefined, having sent nothing, while an earlier one
+   * under this key may have made something that searches do not show yet. `token` is an idempotency key, which
+   * stays the same until the cloud has answered.
+   */
+  send<T extends object>(key: string, create: (token: string) => Promise<T>): Promise<T | undefined>;
+  /** A create under this key, or under any, was sent a short while ago or never got an answer. */
+  pending(key?: string): boolean;
+  /** What was made under this key has been deleted, so no search needs to wait for it. */
+  undone(key: string): void;
 }

@@ -1,8 +1,8 @@
+import type { Environment } from "../api/manifest/substitute.ts";
 import type { ClusterFacts } from "../reconciler/pause.ts";
 import type { Client } from "../runtime/client.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
-import type { Environment } from "../store/open.ts";
 
 /** The process that a provider runs in. */
 export interface ProviderEnvironment {

@@ -3,9 +3,10 @@
 
 import type { ContractObject } from "../api/contract.ts";
 import type { Difference } from "../api/differences.ts";
+import type { Problem } from "../api/errors.ts";
 import type { Hold } from "../api/hold.ts";
 import type { Fields } from "../api/json.ts";
-import type { Kind, Problem, Reference } from "../api/kind.ts";
+import type { Kind, Reference } from "../api/kind.ts";
 import type { Cluster } from "../api/kinds/cluster.ts";
 import type { GroupKind, KubeObject, Manifest, ObjectRef, ResourceType, StringMap } from "../api/object.ts";
 import type { KindOf, Read } from "../reconciler/read.ts";

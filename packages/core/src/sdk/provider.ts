@@ -1,7 +1,7 @@
 import type * as z from "zod";
-import { isExternallyManaged } from "../api/contract.ts";
+import type { ContractObject } from "../api/contract.ts";
 import type { Kind, Reference } from "../api/kind.ts";
-import type { KubeObject, Manifest } from "../api/object.ts";
+import type { DraftMeta, GroupKind, KubeObject, Manifest, ObjectRef, ResourceType } from "../api/object.ts";
 import type { Controller } from "../runtime/controller.ts";
 import type { BootstrapActuator } from "./bootstrap.ts";
 import type { ClusterActuator } from "./cluster.ts";
@@ -12,7 +12,6 @@ import type { ControlPlaneContract } from "./forecast.ts";
 import type { KindHooks } from "./hooks.ts";
 import type { MachineActuator } from "./machine.ts";
 import type { Platform } from "./platform.ts";
-import type { KindRegistry } from "./registry.ts";
 import type { Counterpart } from "./upstream.ts";
 
 /** Raised only by a change that existing providers could not live with. */
@@ -65,22 +64,25 @@ export function defineProvider<MachineSpec extends z.ZodType, Inputs, ClusterSpe
   return { ...definition, contractVersion: CONTRACT_VERSION };
 }
 
-/** The hooks that follow from a provider's contracts. */
-export const hooksOfContracts = ({ kinds, cluster, machine, controlPlane, move }: Provider): KindHooks[] =>
-  kinds.map((kind) => {
-    const roles = { infraCluster: cluster, infraMachine: machine, controlPlane };
-    const role = (Object.keys(roles) as (keyof typeof roles)[]).find((name) => roles[name]?.kind === kind);
-    const callsCloud = role === "infraCluster" || role === "infraMachine";
-    return {
-      kind,
-      ...(role && { role }),
-      ...(move?.references && {
-        references: (object: KubeObject) => move.references!(object as KubeObject & Manifest),
-        holdsCredentials: callsCloud || move.holders?.includes(kind),
-      }),
-      move: {
-        unsettled: (object) => move?.unsettled?.(object as KubeObject & Manifest),
-        ...(callsCloud && { reportsPause: (object: KubeObject) => !isExternallyManaged(object) }),
-      },
-    };
-  });
+/** The kinds of core and of the loaded providers, each with exactly one claimant, and the hooks of any kind. */
+export interface KindRegistry {
+  readonly providers: readonly Provider[];
+  readonly kinds: Kind[];
+  /** The Go providers whose kinds the loaded ones have. */
+  readonly counterparts: Counterpart[];
+  kind(kind: GroupKind): Kind | undefined;
+  providerOf(kind: GroupKind): Provider | undefined;
+  /** By the value of `spec.platform.type`. */
+  providerOfPlatform(type: string | undefined): Provider | undefined;
+  hooksOf(kind: GroupKind): KindHooks;
+  kindsWith(test: (hooks: KindHooks) => unknown): Kind[];
+  referencesOf(object: Manifest | KubeObject): Reference[];
+  /** The cluster that an object is or belongs to, if it names one. */
+  clusterOf(object: { apiVersion: string; kind: string; metadata: DraftMeta }): NamedCluster | undefined;
+  /** An InfraCluster as providers are shown it. */
+  providerView(infra: ContractObject | undefined): ContractObject | undefined;
+  /** Why nothing may be created from this object. A kind that nobody here claims is its own provider's business. */
+  refusalOf(object: KubeObject | undefined): string | undefined;
+}
+
+type NamedCluster = { type: ResourceType; ref: ObjectRef };

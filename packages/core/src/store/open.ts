@@ -4,11 +4,10 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { InputError } from "../api/errors.ts";
+import type { Environment } from "../api/manifest/substitute.ts";
 import type { EmbeddedOptions } from "./embedded/embedded-store.ts";
 import { type ApiServer, SERVICE_ACCOUNT } from "./kubernetes/api-server.ts";
 import type { Store } from "./store.ts";
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 export type StoreAddress =
   | { home: "embedded"; directory: string }

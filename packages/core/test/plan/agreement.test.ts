@@ -47,7 +47,7 @@ test.for([
     0,
   ],
   ["no health check", [], 0],
-])("a request to remediate a Machine, with %s", async ([_, checks, replace]) => {
+])("a request to remediate a Machine, with %s", async ([, checks, replace]) => {
   const fleet = await runningFleet([pool(2), ...checks]);
   const [machine] = await fleet.machines();
   const { apiVersion, kind, spec, metadata } = machine;

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { conditions } from "../conditions.ts";
 import { type Conversion, dropEmpty, durationToSeconds, toTypedReference } from "../conversion.ts";
+import type { Problem } from "../errors.ts";
 import type { Path } from "../json.ts";
-import { ageColumn, conditionColumn, defineKind, type ObjectOf, type Problem } from "../kind.ts";
+import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { CLUSTER_API, Label } from "../names.ts";
 import { type DraftMeta, labelOf } from "../object.ts";
 import { address, gates, labelKey, labelValue, natural, objectName, reference, text } from "../schema.ts";

@@ -1,10 +1,11 @@
 // `${VAR}` as clusterctl's templates use it: replaced as text, before the YAML is read.
 
 import { LineCounter } from "yaml";
-import type { Environment } from "../../store/open.ts";
 import { Limit } from "../limits.ts";
 import { compareText } from "../object.ts";
 import { type Finding, ManifestError, type Source } from "./documents.ts";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
 
 const HEAD = /\s*(#?)([A-Za-z_]\w*)\s*/y;
 

@@ -17,7 +17,7 @@ import { waiting } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
 import { isActuator } from "../../sdk/control-plane.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { awaitedMachines } from "../shared/machine-counts.ts";
 import { claimPart, deletionMessageOf, readPart, removePart } from "../shared/parts.ts";
 import type { Workloads } from "../shared/workloads.ts";

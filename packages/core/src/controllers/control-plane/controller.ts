@@ -17,7 +17,7 @@ import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
 import type { ControlPlaneActuator, ControlPlaneContext } from "../../sdk/control-plane.ts";
 import type { ControlPlane } from "../../sdk/kinds/control-plane.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Reach } from "../../sdk/workload.ts";
 import { completeAdoptions, isPendingAdoption } from "../shared/adoption.ts";
 import { awaitedMachines } from "../shared/machine-counts.ts";

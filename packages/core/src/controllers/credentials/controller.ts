@@ -9,7 +9,7 @@ import { defineController } from "../../reconciler/define-controller.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import { type Client, withFinalizer } from "../../runtime/client.ts";
 import { done } from "../../runtime/work-queue.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { heldBy, isFinished, released, userKindsOf } from "./release.ts";
 

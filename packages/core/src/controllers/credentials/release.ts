@@ -16,7 +16,7 @@ import {
 } from "../../api/object.ts";
 import type { Runtime } from "../../runtime/controller.ts";
 import { done, WorkQueue } from "../../runtime/work-queue.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
 

@@ -2,22 +2,9 @@
 
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
+import type { Creates } from "../../sdk/cluster.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";
-
-/** For clouds whose searches lag behind their creates. A key names one thing of the cluster: "vpc", "nat/zone-a". */
-export interface Creates {
-  /**
-   * Records the create, and then sends it. Resolves with undefined, having sent nothing, while an earlier one
-   * under this key may have made something that searches do not show yet. `token` is an idempotency key, which
-   * stays the same until the cloud has answered.
-   */
-  send<T extends object>(key: string, create: (token: string) => Promise<T>): Promise<T | undefined>;
-  /** A create under this key, or under any, was sent a short while ago or never got an answer. */
-  pending(key?: string): boolean;
-  /** What was made under this key has been deleted, so no search needs to wait for it. */
-  undone(key: string): void;
-}
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const stored = z.object({

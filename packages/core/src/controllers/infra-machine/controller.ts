@@ -13,7 +13,7 @@ import { done, type Outcome } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import type { MachineActuator } from "../../sdk/machine.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../shared/infra-status.ts";
 import { launchRecordOf, writeRecord } from "../shared/launch-record.ts";
 import { nextPollAt, retryPeriod } from "../shared/polling.ts";

@@ -15,7 +15,7 @@ import { readReferenced } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { BootstrapData, MachineFacts } from "../../sdk/machine.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { hasLostManagedBy } from "../infra-cluster/managed-by.ts";
 
 const ownerView = (machine: Machine) => ({

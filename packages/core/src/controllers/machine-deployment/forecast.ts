@@ -13,7 +13,7 @@ import { count } from "../../api/words.ts";
 import { kindOf, type Read } from "../../reconciler/read.ts";
 import { summarizeForecast } from "../../sdk/forecast.ts";
 import type { Around, PoolForecast } from "../../sdk/hooks.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { forecastRepairs } from "../health-check/forecast.ts";
 import { inPlaceOf } from "../machine-set/scale.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";

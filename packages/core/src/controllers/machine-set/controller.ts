@@ -19,7 +19,7 @@ import { conditionsOf } from "../../reconciler/status.ts";
 import { type Result, waiting, type WaitingResult } from "../../reconciler/waiting.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { done } from "../../runtime/work-queue.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { completeAdoptions, isPendingAdoption } from "../shared/adoption.ts";
 import { awaitedMachines, countsOf, ownerConditions, scaling } from "../shared/machine-counts.ts";
 import {

@@ -13,7 +13,7 @@ import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { joining } from "../shared/pool.ts";
 import { outdatedBy, setFacts } from "../shared/template.ts";
 import type { Workloads } from "../shared/workloads.ts";

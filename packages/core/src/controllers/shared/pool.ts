@@ -18,7 +18,7 @@ import type { Client } from "../../runtime/client.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { Index } from "../../runtime/indexer.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { adoptedBy, isOrphanOf } from "./adoption.ts";
 import { claimedAs } from "./restore.ts";
 

@@ -8,7 +8,7 @@ import { beside, typeOf } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
 import { type Reader, readReferenced } from "../../reconciler/read.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { openTenantStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 

@@ -10,7 +10,7 @@ import type { ReconcileContext } from "../../runtime/controller.ts";
 import { Topics } from "../../runtime/topics.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Workload } from "../../sdk/workload.ts";
 import type { Store } from "../../store/store.ts";
 import { accessTo } from "./workload-access.ts";

@@ -3,7 +3,7 @@
 import { crdWith, type WebhookAddress } from "../../api/crd.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import type { Manifest } from "../../api/object.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../../sdk/upstream.ts";
 
 const CLUSTERCTL = Label.clusterctl;

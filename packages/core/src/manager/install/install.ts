@@ -14,7 +14,7 @@ import {
   typeOf,
 } from "../../api/object.ts";
 import { sleep, systemClock, withTimeout } from "../../runtime/clock.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { type CallOptions, listAll, type Store } from "../../store/store.ts";
 import { merge, writeMerged } from "../merge.ts";
 import { type Installation, installationManifests } from "./manifests.ts";

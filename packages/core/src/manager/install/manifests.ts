@@ -5,7 +5,7 @@ import { combinePatches } from "../../api/json.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import type { Manifest } from "../../api/object.ts";
 import { namespaceName } from "../../api/schema.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { crdsFor, providerRecordsFor } from "./crds.ts";
 import { rbacFor } from "./rbac.ts";
 

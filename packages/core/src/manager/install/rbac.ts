@@ -4,7 +4,7 @@ import { crdNameOf } from "../../api/crd.ts";
 import type { Kind } from "../../api/kind.ts";
 import type { Manifest } from "../../api/object.ts";
 import { MANAGER_LEASE } from "../../runtime/shards.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 const READ = ["get", "list", "watch"];

@@ -7,7 +7,7 @@ import { CustomResourceDefinition, Secret, secretBytes } from "../../api/kinds/b
 import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import { labelOf } from "../../api/object.ts";
 import type { KeyPair } from "../../pki.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { pinnedTo, type Store } from "../../store/store.ts";
 

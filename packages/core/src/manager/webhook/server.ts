@@ -6,7 +6,7 @@ import { messageOf } from "../../api/errors.ts";
 import type { Manifest } from "../../api/object.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { type CertificateOptions, renewServing, type Serving } from "./certificates.ts";
 import { convertObject } from "./versions.ts";

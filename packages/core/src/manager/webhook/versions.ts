@@ -7,7 +7,7 @@ import type { Kind } from "../../api/kind.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, apiVersionOf, type Manifest, typeOf } from "../../api/object.ts";
 import { formatProblem } from "../../api/validate.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 
 /** Where a conversion comes back with `got`, the original had `was`. Absent values are null. */
 type Loss = [path: Path, got: unknown, was: unknown];

@@ -12,7 +12,7 @@ import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
 import { type Result, waiting, WaitingError, type WaitingResult } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
 import { confirmOwnCluster, expandCluster, hostedDefinition, readOwnCluster } from "./cluster.ts";
 import { keepCopies } from "./copies.ts";

@@ -10,7 +10,7 @@ import { identityOf, newIdentity } from "../../reconciler/identity.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
 import { HOSTED_FINALIZER, HostedLabel } from "./names.ts";
 

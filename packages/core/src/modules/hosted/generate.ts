@@ -3,13 +3,12 @@
 import { readFile } from "node:fs/promises";
 import { codeOf, InputError, messageOf } from "../../api/errors.ts";
 import { isFields } from "../../api/json.ts";
-import { substitute } from "../../api/manifest/substitute.ts";
+import { type Environment, substitute } from "../../api/manifest/substitute.ts";
 import { apiVersionOf, type Manifest } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
 import { refusalOf } from "../../api/validate.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { serverFromTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
-import type { Environment } from "../../store/open.ts";
 import { PULL_SECRET_KEY, SSH_KEY_KEY } from "./copies.ts";
 import { parseIgnition } from "./ignition.ts";
 import { HostedCluster } from "./kinds/hosted-cluster.ts";

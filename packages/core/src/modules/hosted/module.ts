@@ -12,7 +12,7 @@ import { recovered } from "../../reconciler/recovery.ts";
 import { isUnseen, UNSEEN } from "../../reconciler/status.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import { defineHooks, type Module } from "../../sdk/hooks.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { expandCluster, pausedWithCluster } from "./cluster.ts";
 import { credentialsCopyName } from "./copies.ts";
 import { derivedMeta, desiredSecret } from "./derived.ts";

@@ -13,7 +13,7 @@ import { isUnseen } from "../../reconciler/status.ts";
 import { type Result, waiting } from "../../reconciler/waiting.ts";
 import { done, waitUntil } from "../../runtime/work-queue.ts";
 import { applyDerived } from "../../sdk/derived.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { readCloudFacts } from "./cloud-config/cluster.ts";
 import { confirmOwnCluster, hostedDefinition, readOwnCluster } from "./cluster.ts";
 import { assertDerived, isOwnNamespace, keep } from "./derived.ts";

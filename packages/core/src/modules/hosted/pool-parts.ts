@@ -11,7 +11,7 @@ import { readFrom, typeOfReferenced } from "../../reconciler/read.ts";
 import { WaitingError } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { CloudFacts } from "../../sdk/platform.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { PULL_SECRET_KEY, SSH_KEY_KEY } from "./copies.ts";
 import { derivedMeta, desiredSecret, keep, readKey, sweep } from "./derived.ts";

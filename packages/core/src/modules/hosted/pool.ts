@@ -12,7 +12,7 @@ import { propagate } from "../../controllers/shared/propagation.ts";
 import { kindOf, type Read } from "../../reconciler/read.ts";
 import { WaitingError } from "../../reconciler/waiting.ts";
 import { type Desired, typeMeta } from "../../sdk/derived.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { derivedMeta, readKey } from "./derived.ts";
 import { type IgnitionConfig, parseIgnition } from "./ignition.ts";
 import type { HostedCluster } from "./kinds/hosted-cluster.ts";

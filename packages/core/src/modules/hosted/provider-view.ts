@@ -4,7 +4,7 @@ import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import { Annotation } from "../../api/names.ts";
 import { apiVersionOf, sameKind, typeOf } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
 
 function translate(registry: KindRegistry, external: ExternalInfraCluster): ContractObject | undefined {

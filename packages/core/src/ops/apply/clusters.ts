@@ -13,10 +13,10 @@ import {
   type ResourceType,
   titleOf,
 } from "../../api/object.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
-import type { Change } from "./prepare.ts";
+import type { Change } from "./declaration.ts";
 
 /** The clusters that the input's ClusterResourceSets choose. */
 async function recipientsOf(changes: readonly Change[], store: Store): Promise<ObjectRef[]> {

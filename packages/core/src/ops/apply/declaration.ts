@@ -3,17 +3,18 @@
 import * as z from "zod";
 import { isExternallyManaged } from "../../api/contract.ts";
 import { type Conversion, convert, pathBefore } from "../../api/conversion.ts";
+import type { Problem } from "../../api/errors.ts";
 import { isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
-import type { Kind, Problem } from "../../api/kind.ts";
+import type { Kind } from "../../api/kind.ts";
 import { ConfigMap, Namespace, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
 import type { Finding, SourceObject } from "../../api/manifest/documents.ts";
 import { Annotation, CLUSTER_API } from "../../api/names.ts";
-import { apiVersionOf, type Manifest, type ResourceType, sameKind, typeOf } from "../../api/object.ts";
+import { apiVersionOf, type KubeObject, type Manifest, type ResourceType, sameKind, typeOf } from "../../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
 import { formatProblem, validate, validateSpec } from "../../api/validate.ts";
 import { didYouMean } from "../../api/words.ts";
 import type { KindHooks } from "../../sdk/hooks.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Store } from "../../store/store.ts";
 
 export interface Declaration {
@@ -166,4 +167,11 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
     status: type.hasStatus && authorOwnsStatus(manifest, hooks) ? status : undefined,
     remark: (problem) => remarkAt(pathBefore(problem.path, conversion), problem),
   };
+}
+
+export interface Change extends Declaration {
+  /** As it is in the store. */
+  before: KubeObject | undefined;
+  /** As it will be. */
+  after: Manifest;
 }

@@ -5,7 +5,7 @@ import type { Finding } from "../../api/manifest/documents.ts";
 import { Annotation } from "../../api/names.ts";
 import { isDeleting, titleOf } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
-import type { Change } from "./prepare.ts";
+import type { Change } from "./declaration.ts";
 
 /** Hooks and finalizers, timeouts, a pause, and credentials. */
 const EDITABLE = /^(metadata|data|spec\.(identityRef|credentials))\.|^spec\.(paused|.*Timeout(Seconds)?)$/;

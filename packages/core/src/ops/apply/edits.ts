@@ -1,12 +1,12 @@
 // Whether a stored object may become what a manifest makes of it. Pure.
 
 import { isExternallyManaged } from "../../api/contract.ts";
-import type { Problem } from "../../api/kind.ts";
+import type { Problem } from "../../api/errors.ts";
 import { Annotation } from "../../api/names.ts";
 import { hasAnnotation, type KubeObject, type Manifest, typeOf } from "../../api/object.ts";
 import { refusedEdits } from "../../api/transitions.ts";
 import { immutableChanges } from "../../api/validate.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 
 /** The kinds of a provider that is not loaded are known only by their names. */
 function isInfraCluster(registry: KindRegistry, object: KubeObject): boolean {

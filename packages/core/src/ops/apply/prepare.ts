@@ -10,34 +10,20 @@ import {
   type Source,
   type SourceObject,
 } from "../../api/manifest/documents.ts";
-import {
-  type GroupKind,
-  keyOf,
-  type KubeObject,
-  type Manifest,
-  type ObjectRef,
-  qualifiedKind,
-} from "../../api/object.ts";
+import { type GroupKind, keyOf, type ObjectRef, qualifiedKind } from "../../api/object.ts";
 import { departureOf, tombstoneOf } from "../../api/tombstone.ts";
 import { assertInstalled } from "../../manager/installation.ts";
 import { merge, writeMerged } from "../../manager/merge.ts";
 import { systemClock } from "../../runtime/clock.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { RESTMapper } from "../../runtime/rest-mapper.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
 import { clustersOf } from "./clusters.ts";
-import { type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
+import { type Change, type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { deletionFindings, isGoing } from "./deleting.ts";
 import { editProblems } from "./edits.ts";
-
-export interface Change extends Declaration {
-  /** As it is in the store. */
-  before: KubeObject | undefined;
-  /** As it will be. */
-  after: Manifest;
-}
 
 export interface Prepared {
   changes: Change[];

@@ -27,7 +27,7 @@ import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import { RESTMapper } from "../../runtime/rest-mapper.ts";
 import { Subscriber } from "../../runtime/topics.ts";
 import { typeMeta } from "../../sdk/derived.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Store } from "../../store/store.ts";
 import { lenient, readNamedCluster } from "../read.ts";
 

@@ -15,7 +15,7 @@ import { clusterFacts } from "../../reconciler/pause.ts";
 import { childOf, systemClock } from "../../runtime/clock.ts";
 import type { Check, Demand, DoctorCluster } from "../../sdk/doctor.ts";
 import type { Provider } from "../../sdk/provider.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { listAll } from "../../store/store.ts";
 import type { Prepared } from "../apply/prepare.ts";
 import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../describe/snapshot.ts";

@@ -8,7 +8,7 @@ import { validateSpec } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
 import type { Check } from "../../sdk/doctor.ts";
 import { PROVIDER_GROUPS } from "../../sdk/foreign-kinds.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
 

@@ -5,7 +5,7 @@ import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { type KubeObject, titleOf } from "../../api/object.ts";
 import { holdOf } from "../../reconciler/pause.ts";
 import type { Check } from "../../sdk/doctor.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
 import { type ClusterSnapshot, factsOf } from "../describe/snapshot.ts";

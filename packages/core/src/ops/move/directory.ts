@@ -10,7 +10,7 @@ import { type Finding, ManifestError, parseSource, readSources } from "../../api
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, titleOf, typeOf, type Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { annotating, patched, pauseFieldOf, unmarked } from "./annotations.ts";
 import { type Backup, contents, type Contents, contentsOf } from "./completeness.ts";
 import { decode, encode } from "./formats.ts";

@@ -7,7 +7,7 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { IRONHERD_API } from "../../api/names.ts";
 import { qualifiedKind, type ResourceType, sameKind } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { listAll } from "../../store/store.ts";
 import { isBuiltIn, isClusterApi, isData, type Item } from "./item.ts";

@@ -7,7 +7,7 @@ import { clusterNameOf } from "../../api/kinds/core.ts";
 import { CLUSTER_API } from "../../api/names.ts";
 import { sameKind } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { isAnyCluster, isCluster, type Item, sourceOf, standsForCluster } from "./item.ts";
 import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
 

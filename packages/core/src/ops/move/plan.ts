@@ -3,7 +3,7 @@
 import { valueAt } from "../../api/json.ts";
 import { compareText, type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../../api/selector.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { graphOf, homesOf, isHome, type Vertex } from "./graph.ts";
 import { Clusterctl, idOf, isActive, isBuiltIn, isCluster, isClusterApi, isData, type Item } from "./item.ts";
 import type { PlannedObject } from "./options.ts";

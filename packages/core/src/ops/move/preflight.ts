@@ -8,7 +8,7 @@ import { INFRASTRUCTURE_API } from "../../api/names.ts";
 import { type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import { findInstalledManager } from "../../manager/installation.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { holding, moveAnnotationOf, patched } from "./annotations.ts";
 import { keyOfPlace, PROVIDER_RECORD } from "./discovery.ts";

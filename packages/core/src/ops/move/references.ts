@@ -4,7 +4,7 @@ import { isFields, valueAt } from "../../api/json.ts";
 import { CLUSTER_API } from "../../api/names.ts";
 import { annotationOf, refOf, typeOf, type Unstructured } from "../../api/object.ts";
 import { REFERENCE_ANNOTATIONS, REFERENCE_FIELDS } from "../../sdk/foreign-kinds.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 
 export interface Link {
   kind: string;

@@ -5,7 +5,7 @@ import type { Fields } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
 import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
 import { beforeErase } from "./annotations.ts";

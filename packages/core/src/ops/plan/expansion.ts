@@ -17,7 +17,7 @@ import {
 import type { Read } from "../../reconciler/read.ts";
 import { asWaiting } from "../../reconciler/waiting.ts";
 import { reconcileDerived } from "../../sdk/derived.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Prepared } from "../apply/prepare.ts";
 import { Overlay } from "./overlay.ts";
 

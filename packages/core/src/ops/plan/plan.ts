@@ -18,8 +18,9 @@ import {
 import { someOf } from "../../api/words.ts";
 import { kindOf } from "../../reconciler/read.ts";
 import { type Forecast, groupChanges, type MachineChange } from "../../sdk/forecast.ts";
-import type { KindRegistry } from "../../sdk/registry.ts";
-import type { Change, Prepared } from "../apply/prepare.ts";
+import type { KindRegistry } from "../../sdk/provider.ts";
+import type { Change } from "../apply/declaration.ts";
+import type { Prepared } from "../apply/prepare.ts";
 import type { ObserverOptions } from "../describe/snapshot.ts";
 import { readHold, readNamedCluster, readStore } from "../read.ts";
 import { expandChanges } from "./expansion.ts";

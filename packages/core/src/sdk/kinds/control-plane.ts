@@ -2,14 +2,8 @@ import * as z from "zod";
 import { conditions } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
 import { type Conversion, dropEmpty, durationToSeconds, toTypedReference } from "../../api/conversion.ts";
-import {
-  ageColumn,
-  conditionColumn,
-  defineKind,
-  type Kind,
-  type KindDefinition,
-  type Problem,
-} from "../../api/kind.ts";
+import type { Problem } from "../../api/errors.ts";
+import { ageColumn, conditionColumn, defineKind, type Kind, type KindDefinition } from "../../api/kind.ts";
 import { replicaCounts } from "../../api/kinds/cluster.ts";
 import { machineSpec, versionProblems } from "../../api/kinds/machine.ts";
 import { fillName, namingProblems, poolColumns } from "../../api/kinds/pool.ts";

@@ -8,6 +8,7 @@ import type { Fields } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { Machine } from "../../api/kinds/machine.ts";
+import type { Environment } from "../../api/manifest/substitute.ts";
 import {
   apiVersionOf,
   isDeleting,
@@ -25,7 +26,7 @@ import { prepareManifests } from "../../ops/apply/prepare.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import type { MachineContext, MachineDriver } from "../../sdk/machine.ts";
 import type { Provider } from "../../sdk/provider.ts";
-import { type Environment, openEmbeddedStore } from "../../store/open.ts";
+import { openEmbeddedStore } from "../../store/open.ts";
 import { listAll, type Store } from "../../store/store.ts";
 
 /** A place in a cloud that one check has to itself, with room for three machines. */

@@ -9,7 +9,7 @@ import { annotationOf, beside, isDeleting } from "../../../api/object.ts";
 import { someOf } from "../../../api/words.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import type { Index } from "../../../runtime/indexer.ts";
-import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { KindRegistry } from "../../../sdk/provider.ts";
 import type { Connected, Workload } from "../../../sdk/workload.ts";
 import { type Recognition, recognize } from "./recognition.ts";
 

@@ -10,7 +10,7 @@ import { byCluster, EVERYTHING, inNamespace } from "../../../reconciler/indexes.
 import { readCluster } from "../../../reconciler/pause.ts";
 import { readReferenced } from "../../../reconciler/read.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
-import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { KindRegistry } from "../../../sdk/provider.ts";
 import type { Connected } from "../../../sdk/workload.ts";
 import { asInfraKind } from "../../shared/infra-status.ts";
 

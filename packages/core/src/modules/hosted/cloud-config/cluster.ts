@@ -8,7 +8,7 @@ import { beside, type ObjectRef, typeOf } from "../../../api/object.ts";
 import { type Reader, readReferenced } from "../../../reconciler/read.ts";
 import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { CloudFacts } from "../../../sdk/platform.ts";
-import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { KindRegistry } from "../../../sdk/provider.ts";
 import { isExternalInfra } from "../provider-view.ts";
 import { CLOUD_CONFIG_KEY, CLOUD_CONFIG_PATH, cloudFlags } from "./flags.ts";
 import { renderCloudConfig } from "./render.ts";

@@ -14,7 +14,7 @@ import type { Client } from "../../../runtime/client.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { done, wait } from "../../../runtime/work-queue.ts";
 import { reconcileDerived, typeMeta } from "../../../sdk/derived.ts";
-import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { KindRegistry } from "../../../sdk/provider.ts";
 import { isStoreError } from "../../../store/errors.ts";
 import { readCloudConfig } from "./cluster.ts";
 import { CLOUD_CONFIG_KEY, CLOUD_CONFIG_PATH } from "./flags.ts";

@@ -14,7 +14,7 @@ import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { done } from "../../../runtime/work-queue.ts";
 import { applyDerived, typeMeta } from "../../../sdk/derived.ts";
 import { defineProvider } from "../../../sdk/provider.ts";
-import type { KindRegistry } from "../../../sdk/registry.ts";
+import type { KindRegistry } from "../../../sdk/provider.ts";
 import { changedFacts, fixedFactsOf, Infrastructure } from "../kinds/infrastructure.ts";
 import { HostedAnnotation } from "../names.ts";
 import { renderCloudConfig } from "./render.ts";

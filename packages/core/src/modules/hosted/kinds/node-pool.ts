@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { parseDuration } from "../../../api/duration.ts";
-import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf, type Problem } from "../../../api/kind.ts";
+import type { Problem } from "../../../api/errors.ts";
+import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
 import { versionProblems } from "../../../api/kinds/machine.ts";
 import { MAX_REPLICAS, poolStatus } from "../../../api/kinds/pool.ts";
 import { IRONHERD_API, MAX_LABEL_LENGTH } from "../../../api/names.ts";

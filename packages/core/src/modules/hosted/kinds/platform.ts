@@ -1,7 +1,8 @@
 // What the hosted kinds share. The settings under `spec.platform` are the loaded providers' to define.
 
 import * as z from "zod";
-import type { Kind, Problem } from "../../../api/kind.ts";
+import type { Problem } from "../../../api/errors.ts";
+import type { Kind } from "../../../api/kind.ts";
 import { objectName, text } from "../../../api/schema.ts";
 
 export const localName = (description: string) => z.object({ name: objectName }).describe(description);
