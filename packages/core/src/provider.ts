@@ -144,3 +144,8 @@ export { type Result, waiting, WaitingError, type WaitingResult } from "./reconc
 export { applyDerived, type Desired, reconcileDerived } from "./sdk/derived.ts";
 export { type Rehearsed, summarizeForecast } from "./sdk/forecast.ts";
 export { defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
+
+// Utilities for cloud clients
+export { TokenBucket } from "./runtime/rate-limiter.ts";
+export { ExpiringCache, type Expiry } from "./sdk/expiring-cache.ts";
+export { redact } from "./sdk/redact.ts";

@@ -136,7 +136,7 @@ describe("a BMC that fails", () => {
         [
           /does not answer: .*ECONNREFUSED/,
           /a reply of more than/,
-          /answered 400 .*: bad …/,
+          /answered 400 .*: bad \[\.\.\.\]/,
           /refuses the username or password/,
         ].map((text) => expect.stringMatching(text)),
       );

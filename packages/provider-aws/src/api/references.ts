@@ -1,6 +1,6 @@
 // Which identities and Secrets an object needs: the engine checks them, holds them and moves them.
 
-import { Annotation, type Manifest, type MoveContract, type Reference } from "@ironherd/core/provider";
+import { Annotation, type Manifest, type MoveContract, readJson, type Reference } from "@ironherd/core/provider";
 import * as z from "zod";
 import { AWSCluster } from "./cluster.ts";
 import { GROUP } from "./fields.ts";
@@ -26,12 +26,8 @@ function referenceTo(ref: IdentityRef | undefined, path: Reference["path"]): Ref
 
 /** A machine may outlive an AWSCluster that someone else manages, and still has to be terminated. */
 function launchedWith({ metadata }: Manifest): IdentityRef | undefined {
-  try {
-    const record: unknown = JSON.parse(metadata.annotations?.[Annotation.launch] ?? "{}");
-    return z.object({ inputs: z.object({ identityRef }) }).safeParse(record).data?.inputs.identityRef;
-  } catch {
-    return undefined;
-  }
+  const record = z.object({ inputs: z.object({ identityRef }) });
+  return readJson(metadata.annotations?.[Annotation.launch], record)?.inputs.identityRef;
 }
 
 function references(object: Manifest): Reference[] {

@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import type { Filter, Instance } from "@aws-sdk/client-ec2";
-import { batch, type Clock, isProviderError, withTimeout } from "@ironherd/core/provider";
+import { batch, type Clock, ExpiringCache, isProviderError, withTimeout } from "@ironherd/core/provider";
 import { identityOf, Tag } from "../tags.ts";
 import { codeOf } from "./errors.ts";
 import type { Callers } from "./services.ts";
@@ -61,7 +61,7 @@ export class Session {
   readonly #place: Place;
   readonly #clock: Clock;
   readonly #closing = new AbortController();
-  readonly #lookups = new Map<string, { at: number; found: Promise<unknown[]> }>();
+  readonly #lookups: ExpiringCache<unknown[]>;
   readonly #marked;
   readonly #withID;
   readonly #terminate;
@@ -70,6 +70,7 @@ export class Session {
     this.#wire = wire;
     this.#place = place;
     this.#clock = clock;
+    this.#lookups = new ExpiringCache(clock);
     setMaxListeners(0, this.#closing.signal);
     this.#marked = this.#search(`tag:${Tag.identity}`, identityOf);
     // By filter, since one unknown ID in `InstanceIds` would fail the whole batch.
@@ -105,20 +106,16 @@ export class Session {
   }
 
   #lookUp<T>(key: string, ask: (aws: Callers) => Promise<T[] | undefined>): Promise<T[]> {
-    const now = this.#clock.now();
-    for (const [old, { at }] of this.#lookups) if (now - at > LOOKUP_MAX_AGE_MS) this.#lookups.delete(old);
-    const known = this.#lookups.get(key);
-    if (known) return known.found as Promise<T[]>;
-
-    // Not under the first caller's signal: its giving up must not fail the others.
-    const found = withTimeout(this.#clock, LOOKUP_MAX_AGE_MS, this.#closing.signal, async (signal) => {
-      return (await ask(this.#wire.callers(signal))) ?? [];
+    // Not under the first caller's signal, so that aborting it does not fail the other callers.
+    const load = () =>
+      withTimeout(this.#clock, LOOKUP_MAX_AGE_MS, this.#closing.signal, async (signal) => {
+        return (await ask(this.#wire.callers(signal))) ?? [];
+      });
+    return this.#lookups.get(key, load, {
+      maxAgeMs: LOOKUP_MAX_AGE_MS,
+      // An empty result is not cached, because the resource may be about to be created.
+      keepValueMs: (items) => (items.length > 0 ? Infinity : 0),
     });
-    this.#lookups.set(key, { at: now, found });
-    // What is missing may be about to be made.
-    const forget = () => this.#lookups.delete(key);
-    found.then((items) => items.length === 0 && forget(), forget);
-    return found;
   }
 }
 

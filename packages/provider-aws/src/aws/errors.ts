@@ -1,4 +1,4 @@
-import { isProviderError, messageOf, ProviderError, type ProviderFailure } from "@ironherd/core/provider";
+import { isProviderError, messageOf, ProviderError, type ProviderFailure, redact } from "@ironherd/core/provider";
 
 /** By AWS's error codes. The first match counts. */
 const FAILURES: [RegExp, ProviderFailure][] = [
@@ -39,10 +39,7 @@ export function translate(action: string, error: unknown, secrets: readonly (str
   const code = codeOf(error);
   const reason =
     FAILURES.find(([pattern]) => pattern.test(code))?.[1] ?? (isRefusal(error) ? "InvalidSpec" : "Transient");
-  const message = secrets
-    .reduce<string>((text, secret) => (secret ? text.replaceAll(secret, "[...]") : text), messageOf(error))
-    // Long encoded runs differ on every call, and could be our own user data echoed back.
-    .replaceAll(/[\w+/=-]{100,}/g, "[...]");
+  const message = redact(messageOf(error), secrets);
   return new ProviderError(reason, `${action} failed: ${code === "Error" ? "" : `${code}: `}${message}`, {
     cause: error,
   });

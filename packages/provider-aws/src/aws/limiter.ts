@@ -1,4 +1,4 @@
-import type { Clock, Rate } from "@ironherd/core/provider";
+import { type Clock, type Rate, TokenBucket } from "@ironherd/core/provider";
 
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8_000;
@@ -6,19 +6,14 @@ const LONGEST_PAUSE_MS = 8_000;
 /** A token bucket for every call to one account and region. Callers pass in the order in which they came. */
 export class Limiter {
   readonly #clock: Clock;
-  readonly #rate: Rate;
+  readonly #bucket: TokenBucket;
   readonly #queue = new Set<() => void>();
-  #tokens: number;
-  /** In the future while it is pausing. */
-  #filledAt: number;
   #pauseMs = FIRST_PAUSE_MS;
   #cancelTimer: (() => void) | undefined;
 
   constructor(clock: Clock, rate: Rate) {
     this.#clock = clock;
-    this.#rate = rate;
-    this.#tokens = rate.burst;
-    this.#filledAt = clock.now();
+    this.#bucket = new TokenBucket(clock, rate);
   }
 
   turn(signal: AbortSignal): Promise<void> {
@@ -41,11 +36,9 @@ export class Limiter {
 
   /** Others use the same allowance, so everyone pauses, and for a random time lest all come back together. */
   throttled(): void {
-    const now = this.#clock.now();
-    // Calls that were in flight together are one piece of news.
-    if (now < this.#filledAt) return;
-    this.#tokens = 0;
-    this.#filledAt = now + this.#pauseMs * (0.5 + Math.random() / 2);
+    // Calls that were in flight together count as one throttling.
+    if (this.#bucket.paused) return;
+    this.#bucket.drain(this.#pauseMs * (0.5 + Math.random() / 2));
     this.#pauseMs = Math.min(this.#pauseMs * 2, LONGEST_PAUSE_MS);
   }
 
@@ -54,18 +47,12 @@ export class Limiter {
   }
 
   #admit(): void {
-    const { perSecond, burst } = this.#rate;
-    const now = this.#clock.now();
-    this.#tokens = Math.min(burst, this.#tokens + (Math.max(0, now - this.#filledAt) * perSecond) / 1_000);
-    this.#filledAt = Math.max(this.#filledAt, now);
     for (const pass of this.#queue) {
-      if (this.#tokens < 1) break;
-      this.#tokens--;
+      if (!this.#bucket.take()) break;
       this.#queue.delete(pass);
       pass();
     }
     this.#cancelTimer?.();
-    const untilNextMs = this.#filledAt - now + ((1 - this.#tokens) * 1_000) / perSecond;
-    if (this.#queue.size > 0) this.#cancelTimer = this.#clock.after(Math.ceil(untilNextMs), () => this.#admit());
+    if (this.#queue.size > 0) this.#cancelTimer = this.#clock.after(this.#bucket.waitMs, () => this.#admit());
   }
 }

@@ -1,5 +1,12 @@
 import { setMaxListeners } from "node:events";
-import { type Context, digest, type ProviderEnvironment, messageOf, type ProviderError } from "@ironherd/core/provider";
+import {
+  type Context,
+  digest,
+  ExpiringCache,
+  messageOf,
+  type ProviderEnvironment,
+  type ProviderError,
+} from "@ironherd/core/provider";
 import { DEFAULT_IDENTITY, type IdentityRef } from "../api/identities.ts";
 import { type Aws, Session, unlessAborted } from "../aws/client.ts";
 import { invalid, unauthorized } from "../aws/errors.ts";
@@ -33,11 +40,12 @@ class Accounts {
   readonly #closing = new AbortController();
   readonly #limiters = new Map<string, Limiter>();
   readonly #sessions = new Map<string, { session: Promise<Session>; usedAt: number }>();
-  readonly #assumed = new Map<string, { keys: Promise<Credentials>; renewAt: number }>();
+  readonly #assumed: ExpiringCache<Credentials>;
   #chain: { provide: Promise<() => Promise<Credentials>>; renewAt: number } | undefined;
 
   constructor(host: ProviderEnvironment) {
     this.#host = host;
+    this.#assumed = new ExpiringCache(host.clock);
     setMaxListeners(0, this.#closing.signal);
     // The SDK warns that its later releases drop Node 20. Our version range ends before those.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
@@ -75,23 +83,17 @@ class Accounts {
   }
 
   #assume(source: Credentials, role: Role, region: string): Promise<Credentials> {
-    const now = this.#host.clock.now();
-    for (const [old, { renewAt }] of this.#assumed) if (now >= renewAt) this.#assumed.delete(old);
-    const key = digest([keysOf(source), role, region], 64);
-    const known = this.#assumed.get(key);
-    if (known) return known.keys;
-
     const { RoleSessionName = "ironherd", DurationSeconds = 3_600 } = role;
-    const keys = this.#session(source, region).then(async (session): Promise<Credentials> => {
+    const assume = async (): Promise<Credentials> => {
+      const session = await this.#session(source, region);
       const request = { ...role, RoleSessionName, DurationSeconds };
       const { AccessKeyId, SecretAccessKey, SessionToken } = (
         await session.during(this.#closing.signal).sts("AssumeRole", request)
       ).Credentials!;
       return { accessKeyId: AccessKeyId!, secretAccessKey: SecretAccessKey!, sessionToken: SessionToken };
-    });
-    this.#assumed.set(key, { keys, renewAt: now + DurationSeconds * 1_000 - RENEW_EARLY_MS });
-    keys.catch(() => this.#assumed.delete(key));
-    return keys;
+    };
+    const key = digest([keysOf(source), role, region], 64);
+    return this.#assumed.get(key, assume, { maxAgeMs: DurationSeconds * 1_000 - RENEW_EARLY_MS });
   }
 
   #session(credentials: Credentials, region: string): Promise<Session> {
@@ -126,8 +128,7 @@ class Accounts {
   #distrust(refused: Credentials, { reason }: ProviderError): void {
     if (reason !== "Unauthorized") return;
     this.#chain = undefined;
-    for (const [key, { keys }] of this.#assumed)
-      keys.then(({ accessKeyId }) => accessKeyId === refused.accessKeyId && this.#assumed.delete(key)).catch(() => {});
+    this.#assumed.evict(({ accessKeyId }) => accessKeyId === refused.accessKeyId);
   }
 
   #limiter(key: string): Limiter {

@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import type { BootstrapData } from "@ironherd/core/provider";
+import { type BootstrapData, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";
@@ -31,11 +31,9 @@ function fetchScript(stash: Chunks, region: string): string {
 }
 
 function versionOf(config: Buffer): string {
-  try {
-    return z.object({ ignition: z.object({ version: z.string() }) }).parse(JSON.parse(String(config))).ignition.version;
-  } catch {
-    throw invalid("The bootstrap data is not an Ignition config with a version");
-  }
+  const parsed = readJson(String(config), z.object({ ignition: z.object({ version: z.string() }) }));
+  if (!parsed) throw invalid("The bootstrap data is not an Ignition config with a version");
+  return parsed.ignition.version;
 }
 
 function pointerTo(source: string, { version: wanted, proxy, tls }: AWSMachineSpec["ignition"] = {}, config: Buffer) {

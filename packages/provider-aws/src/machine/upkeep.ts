@@ -1,6 +1,6 @@
 // What changes on an instance in place. Where nothing differs, nothing is called.
 
-import type { MachineContext } from "@ironherd/core/provider";
+import { type MachineContext, readJson } from "@ironherd/core/provider";
 import { type Aws, filter } from "../aws/client.ts";
 import { fingerprints, isAmong, retagEc2, Tag, tagChanges, tagList } from "../tags.ts";
 import { additionalTags, conventionalTags, groupsMatching, marksOf, wantedGroups, type Wish } from "./desired.ts";
@@ -9,11 +9,7 @@ import { instanceOf, type SeenInstance } from "./instance.ts";
 /** Upstream's controller notes what it has applied in an annotation, as the keys of a JSON object. */
 function appliedUpstream({ object }: MachineContext, what: "tags" | "security-groups"): string[] {
   const note = object.metadata.annotations?.[`sigs.k8s.io/cluster-api-provider-aws-last-applied-${what}`];
-  try {
-    return Object.keys(JSON.parse(note ?? "{}") as object);
-  } catch {
-    return [];
-  }
+  return Object.keys(readJson<object>(note) ?? {});
 }
 
 function partsOf({ id, volumeIDs, primaryInterface }: SeenInstance): string[] {

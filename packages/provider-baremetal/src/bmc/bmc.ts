@@ -36,14 +36,5 @@ export interface Credentials {
   authority?: string;
 }
 
-const LONGEST_QUOTE = 300;
-
-/** What a BMC or a program said, made fit for a condition. It may have echoed anything that it was sent. */
-export function quotable(said: string, secrets: readonly (string | undefined)[]): string {
-  const clean = secrets.reduce<string>((text, secret) => (secret ? text.replaceAll(secret, "…") : text), said);
-  return clean
-    .replaceAll(/\b[a-z]{3,8}:\/\/[^\s"']+/gi, "<URL>")
-    .replaceAll(/[\s\p{Cc}]+/gu, " ")
-    .trim()
-    .slice(0, LONGEST_QUOTE);
-}
+/** How much of a BMC's or ipmitool's error text goes into a condition. */
+export const MAX_ERROR_LENGTH = 300;

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
-import { ProviderError } from "@ironherd/core/provider";
+import { ProviderError, redact } from "@ironherd/core/provider";
 import type { IpmiAddress } from "./address.ts";
-import { type Bmc, type Boot, type Credentials, type Power, quotable } from "./bmc.ts";
+import { type Bmc, type Boot, type Credentials, MAX_ERROR_LENGTH, type Power } from "./bmc.ts";
 
 interface Options {
   address: IpmiAddress;
@@ -79,7 +79,7 @@ export class Ipmi implements Bmc {
     if (LOGIN_REFUSED.test(complaint))
       throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
     if (NO_SESSION.test(complaint)) throw new ProviderError("Transient", `${bmc} does not answer`);
-    const lastLine = quotable(complaint.split("\n").at(-1) ?? "", [credentials.password]);
+    const lastLine = redact(complaint.split("\n").at(-1) ?? "", [credentials.password], MAX_ERROR_LENGTH);
     throw new ProviderError("Transient", `${bmc} failed "chassis ${command.join(" ")}": ${lastLine}`);
   }
 

@@ -1,6 +1,6 @@
 // What a host object says of itself. Pure.
 
-import { type Address, digest, type Hold, type Index } from "@ironherd/core/provider";
+import { type Address, digest, type Hold, type Index, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { BareMetalHost, HostSpec } from "../api/host.ts";
 import { FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
@@ -50,12 +50,8 @@ export function consumerOf(host: BareMetalHost): string | undefined {
 
 /** Undefined also for a claim that Metal3's own provider made, and for a note that its `consumerRef` contradicts. */
 export function claimOn(host: BareMetalHost): Claim | undefined {
-  try {
-    const found = claim.parse(JSON.parse(noteOn(recoveredHost(host), HostAnnotation.claim) ?? ""));
-    return found.machine === consumerOf(host) ? found : undefined;
-  } catch {
-    return undefined;
-  }
+  const found = readJson(noteOn(recoveredHost(host), HostAnnotation.claim), claim);
+  return found && found.machine === consumerOf(host) ? found : undefined;
 }
 
 export const belongsToOperator = (host: BareMetalHost) =>

@@ -2,10 +2,11 @@
 // and it makes none to a paused one. Ours is that pause. Both name the version that they read, so only one succeeds.
 
 import {
-  type ProviderEnvironment,
+  type Client,
+  ExpiringCache,
   isStoreError,
   type KubeObject,
-  type Client,
+  type ProviderEnvironment,
   type ReconcileContext,
   type ResourceType,
 } from "@ironherd/core/provider";
@@ -27,16 +28,14 @@ const ANSWER_HOLDS_MS = 10_000;
 
 /** Its lease stays while it is down. */
 function operatorFinder({ clock }: ProviderEnvironment) {
-  let last: { at: number; found: Promise<boolean> } | undefined;
+  const cache = new ExpiringCache<boolean>(clock);
   const ask = (objects: Client) =>
     objects.fetchAll(Lease, { fields: { "metadata.name": "baremetal-operator" } }).then(
       (leases) => leases.length > 0,
       (error: unknown) => (isStoreError(error, "Forbidden", "NotFound") ? false : Promise.reject(error)),
     );
-  return (objects: Client) => {
-    if (!last || clock.now() > last.at + ANSWER_HOLDS_MS) last = { at: clock.now(), found: ask(objects) };
-    return last.found;
-  };
+  return (objects: Client) =>
+    cache.get("operator", () => ask(objects), { maxAgeMs: ANSWER_HOLDS_MS, keepErrorMs: () => Infinity });
 }
 
 /** Whether the built-in driver has the host, or would take it. */

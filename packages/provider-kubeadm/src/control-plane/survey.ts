@@ -1,14 +1,16 @@
 // Looks at a control plane's Nodes, static Pods and etcd. It changes nothing.
 
 import {
-  ConfigMap,
+  type Client,
   conditionOf,
+  ConfigMap,
   type ControlPlaneContext,
+  ExpiringCache,
   isTrue,
   type Machine,
   messageOf,
   Node,
-  type Client,
+  type ProviderEnvironment,
 } from "@ironherd/core/provider";
 import { type KeyPair, readKeyPair } from "../pki/secrets.ts";
 import { type EtcdCall, etcdCaller, surveyEtcd } from "./etcd.ts";
@@ -59,18 +61,14 @@ export async function problemOf(context: ControlPlaneContext, machine: Machine):
 }
 
 /** For `host.once`: a client certificate for each etcd authority, kept in memory only. */
-const etcdClients = () => new Map<string, { pair: KeyPair; renewAt: number }>();
+const etcdClients = ({ clock }: ProviderEnvironment) => new ExpiringCache<KeyPair>(clock);
 
-async function etcdClient({ host, clock }: ControlPlaneContext, authority: KeyPair): Promise<KeyPair> {
-  const clients = host.once(etcdClients);
-  const now = clock.now();
-  for (const [key, { renewAt }] of clients) if (renewAt <= now) clients.delete(key);
-  const known = clients.get(authority.certificate);
-  if (known) return known.pair;
-  const { newClient } = await import("@ironherd/core/pki");
-  const pair = await newClient(authority, { user: "ironherd" }, { now, days: 1, algorithm: "ECDSA-P256" });
-  clients.set(authority.certificate, { pair, renewAt: now + 3_600_000 });
-  return pair;
+function etcdClient({ host, clock }: ControlPlaneContext, authority: KeyPair): Promise<KeyPair> {
+  const issue = async () => {
+    const { newClient } = await import("@ironherd/core/pki");
+    return newClient(authority, { user: "ironherd" }, { now: clock.now(), days: 1, algorithm: "ECDSA-P256" });
+  };
+  return host.once(etcdClients).get(authority.certificate, issue, { maxAgeMs: 3_600_000 });
 }
 
 export async function connectToEtcd(context: ControlPlaneContext): Promise<EtcdCall> {

@@ -1,4 +1,4 @@
-import { Annotation, type Manifest, type Reference, Secret, secretBytes } from "@ironherd/core/provider";
+import { Annotation, type Manifest, readJson, type Reference, Secret, secretBytes } from "@ironherd/core/provider";
 import { parseCloudsYaml } from "../client/clouds-yaml.ts";
 import type { Launch } from "../machine/launch.ts";
 import { OpenStackClusterIdentity } from "./cluster.ts";
@@ -11,13 +11,9 @@ interface Referring {
 }
 
 function heldByLaunch({ annotations }: Manifest["metadata"]): IdentityRef | undefined {
-  try {
-    const { inputs } = JSON.parse(annotations?.[Annotation.launch] ?? "{}") as { inputs?: Launch };
-    return inputs?.holdsCredentials ? inputs.identityRef : undefined;
-  } catch {
-    // The machine's own condition tells of a damaged record.
-    return undefined;
-  }
+  // A malformed record is reported in the machine's own condition.
+  const inputs = readJson<{ inputs?: Launch } | null>(annotations?.[Annotation.launch])?.inputs;
+  return inputs?.holdsCredentials ? inputs.identityRef : undefined;
 }
 
 function warningsAbout(secret: Secret, cloudName = ""): string[] {

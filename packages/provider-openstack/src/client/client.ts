@@ -1,4 +1,10 @@
-import { digest, type ProviderEnvironment, isProviderError, ProviderError } from "@ironherd/core/provider";
+import {
+  digest,
+  ExpiringCache,
+  isProviderError,
+  type ProviderEnvironment,
+  ProviderError,
+} from "@ironherd/core/provider";
 import type { Credentials } from "./clouds-yaml.ts";
 import { pause, type Reply, type Request, Transport } from "./http.ts";
 import { secretOf, type Service, signIn, type Token } from "./keystone.ts";
@@ -15,35 +21,21 @@ export class Session {
   readonly host: ProviderEnvironment;
   readonly #credentials: Credentials;
   readonly #transport: Transport;
-  readonly #recalled = new Map<string, { value: Promise<unknown>; until: number }>();
+  readonly cache: ExpiringCache;
   usedAt = 0;
 
   constructor(credentials: Credentials, host: ProviderEnvironment) {
     this.host = host;
+    this.cache = new ExpiringCache(host.clock);
     this.#credentials = credentials;
     this.#transport = new Transport(credentials, host.clock);
   }
 
-  /** Shares one answer among all who ask within its time. A failure is not kept, unless it is a refusal to sign in. */
-  recall<T>(key: string, keepMs: (value: T) => number, ask: () => Promise<T>): Promise<T> {
-    const { clock } = this.host;
-    const kept = this.#recalled.get(key);
-    if (kept && clock.now() < kept.until) return kept.value as Promise<T>;
-    const entry = { value: ask(), until: Infinity };
-    const lockable = (error: unknown) => key === "token" && isProviderError(error) && error.reason === "Unauthorized";
-    void entry.value
-      .then(keepMs, (error) => (lockable(error) ? REFUSAL_KEPT_MS : 0))
-      .then((ms) => (entry.until = clock.now() + ms));
-    this.#recalled.set(key, entry);
-    return entry.value;
-  }
-
   token(signal: AbortSignal): Promise<Token> {
-    return this.recall(
-      "token",
-      ({ lifetimeMs }) => lifetimeMs * 0.8,
-      () => signIn(this.#transport, this.#credentials, signal),
-    );
+    return this.cache.get("token", () => signIn(this.#transport, this.#credentials, signal), {
+      keepValueMs: ({ lifetimeMs }) => lifetimeMs * 0.8,
+      keepErrorMs: (error) => (isProviderError(error) && error.reason === "Unauthorized" ? REFUSAL_KEPT_MS : 0),
+    });
   }
 
   get secret(): string {
@@ -54,7 +46,7 @@ export class Session {
   async send(projectID: string, service: Service, request: Request, signal: AbortSignal): Promise<Reply> {
     const delays = request.method === "GET" ? [...READ_RETRIES_MS] : [];
     for (let renewed = false; ;) {
-      const [token, held] = [await this.token(signal), this.#recalled.get("token")];
+      const token = await this.token(signal);
       if (token.projectID !== projectID)
         throw new ProviderError("Unauthorized", "The credentials now lead to another project");
       const root = token.roots[service];
@@ -67,30 +59,27 @@ export class Session {
         });
       if (reply?.status === 401 && !renewed) {
         renewed = true;
-        if (held) held.until = 0;
+        this.cache.evict((cached) => cached === token);
       } else if (reply && (reply.status < 502 || delays.length === 0)) return reply;
       else await pause(this.host.clock, delays.shift() ?? 0);
     }
   }
 
   microversion(projectID: string, signal: AbortSignal): Promise<string> {
-    return this.recall(
-      "microversion",
-      () => UNUSED_MS,
-      async () => {
-        const { status, body } = await this.send(projectID, "compute", { method: "GET", url: "/" }, signal);
-        const offer = body?.version as { version?: string; min_version?: string } | undefined;
-        if (!offer) throw new ProviderError("Transient", `Cannot read Nova's version: the reply was HTTP ${status}`);
-        const [least = 0, most = 0] = [offer.min_version, offer.version].map((version) =>
-          Number(version?.split(".")[1] ?? 0),
-        );
-        if (most >= MICROVERSION.least) return `2.${Math.max(least, Math.min(most, MICROVERSION.most))}`;
-        throw new ProviderError(
-          "InvalidSpec",
-          `Nova offers microversion 2.${most}, and marking a server at its creation needs 2.52`,
-        );
-      },
-    );
+    const negotiate = async () => {
+      const { status, body } = await this.send(projectID, "compute", { method: "GET", url: "/" }, signal);
+      const offer = body?.version as { version?: string; min_version?: string } | undefined;
+      if (!offer) throw new ProviderError("Transient", `Cannot read Nova's version: the reply was HTTP ${status}`);
+      const [least = 0, most = 0] = [offer.min_version, offer.version].map((version) =>
+        Number(version?.split(".")[1] ?? 0),
+      );
+      if (most >= MICROVERSION.least) return `2.${Math.max(least, Math.min(most, MICROVERSION.most))}`;
+      throw new ProviderError(
+        "InvalidSpec",
+        `Nova offers microversion 2.${most}, and marking a server at its creation needs 2.52`,
+      );
+    };
+    return this.cache.get("microversion", negotiate, { keepValueMs: () => UNUSED_MS });
   }
 }
 

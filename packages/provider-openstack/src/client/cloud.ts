@@ -58,7 +58,7 @@ export class Cloud {
 
   /** For read-only look-ups that a whole pool makes at once. */
   recall<T>(key: unknown[], ask: () => Promise<T>): Promise<T> {
-    return this.session.recall(JSON.stringify([this.account, key]), () => this.timing.pollMs, ask);
+    return this.session.cache.get(JSON.stringify([this.account, key]), ask, { keepValueMs: () => this.timing.pollMs });
   }
 
   /** A refusal with a status in `expected` is returned, if it is the service's own. */

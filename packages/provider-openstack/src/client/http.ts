@@ -2,7 +2,14 @@
 
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
-import { type Clock, messageOf, ProviderError, type ProviderFailure, withTimeout } from "@ironherd/core/provider";
+import {
+  type Clock,
+  messageOf,
+  ProviderError,
+  type ProviderFailure,
+  redact,
+  withTimeout,
+} from "@ironherd/core/provider";
 import axios from "axios";
 import { CACERT_REMEDY, type Credentials } from "./clouds-yaml.ts";
 
@@ -20,6 +27,8 @@ export interface Reply {
   subjectToken?: string;
 }
 
+/** How much of a service's error text goes into a condition. */
+export const MAX_ERROR_LENGTH = 400;
 const TIMEOUT_MS = 60_000;
 const MAX_REPLY_BYTES = 16 * 2 ** 20;
 /** Idle sockets are closed before Apache's five seconds, as a create on a dead one would be in doubt. */
@@ -78,16 +87,6 @@ export function complaintIn({ body = {} }: Reply): string | undefined {
   return [body.faultstring, ...nested].find((words) => typeof words === "string");
 }
 
-/** Nova echoes what it finds invalid, user data included. */
-export function scrub(message: string, secrets: readonly string[] = []): string {
-  const hidden = secrets.reduce((rest, secret) => rest.replaceAll(secret, "[...]"), message);
-  return hidden
-    .replace(/(user_data).*/s, "$1")
-    .replaceAll(/[\w+/=-]{80,}/g, "[...]")
-    .replaceAll(/\s+/g, " ")
-    .slice(0, 400);
-}
-
 function reasonFor(status: number, complaint: string | undefined): ProviderFailure {
   if (status === 429) return "Throttled";
   if (status === 401) return "Unauthorized";
@@ -102,7 +101,9 @@ export function failure(doing: string, reply: Reply, secrets: readonly string[])
   const complaint = complaintIn(reply);
   const reason = reasonFor(reply.status, complaint);
   const advice = reason === "NoCapacity" ? ". Free some, or ask the cloud's operator for more" : "";
-  const words = complaint ? scrub(complaint, secrets).replace(/\.$/, "") : `the reply was HTTP ${reply.status}`;
+  const words = complaint
+    ? redact(complaint, secrets, MAX_ERROR_LENGTH).replace(/\.$/, "")
+    : `the reply was HTTP ${reply.status}`;
   return new ProviderError(reason, `Cannot ${doing}: ${words}${advice}`);
 }
 

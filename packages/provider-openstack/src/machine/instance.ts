@@ -1,5 +1,5 @@
-import { type Address, type Instance, ProviderError } from "@ironherd/core/provider";
-import { scrub } from "../client/http.ts";
+import { type Address, type Instance, ProviderError, redact } from "@ironherd/core/provider";
+import { MAX_ERROR_LENGTH } from "../client/http.ts";
 import type { Server } from "../client/resources.ts";
 import { identityOn } from "../marks.ts";
 
@@ -30,7 +30,7 @@ export function troubleWith({ status, fault }: Server): string | undefined {
   if (status !== "ERROR" || !fault) return undefined;
   return fault.message.startsWith("No valid host")
     ? "the cloud has no host with room for it (No valid host). Choose another flavor or zone"
-    : scrub(fault.message);
+    : redact(fault.message, [], MAX_ERROR_LENGTH);
 }
 
 export const stateOf = (server: Server) =>

@@ -3,11 +3,11 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { setTimeout as pause } from "node:timers/promises";
-import { messageOf, ProviderError, systemClock, withTimeout } from "@ironherd/core/provider";
+import { messageOf, ProviderError, readJson, redact, systemClock, withTimeout } from "@ironherd/core/provider";
 import axios from "axios";
 import type * as z from "zod";
 import type { RedfishAddress } from "../address.ts";
-import { type Credentials, quotable } from "../bmc.ts";
+import { type Credentials, MAX_ERROR_LENGTH } from "../bmc.ts";
 import { Collection, Result, ServiceRoot, SessionService } from "./resources.ts";
 
 export interface RedfishOptions {
@@ -42,14 +42,6 @@ const FIRST_TASK_POLL_MS = 50;
 const SLOWEST_TASK_POLL_MS = 3_000;
 const FAILED_TASK = /^(Exception|Killed|Cancelled)$/;
 const NO_SUCH_SERVICE = [404, 405, 501];
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 export class RedfishClient {
   readonly #options: RedfishOptions;
@@ -141,7 +133,8 @@ export class RedfishClient {
       credentials.password,
       ...Object.values(this.#authorization).map((value) => value.split(" ").at(-1)),
     ];
-    return new ProviderError(reason, `The BMC at ${new URL(address.origin).host} ${quotable(what, secrets)}`);
+    const text = redact(what, secrets, MAX_ERROR_LENGTH);
+    return new ProviderError(reason, `The BMC at ${new URL(address.origin).host} ${text}`);
   }
 
   /** Follows a task to its end, for as long as the signal allows. */
@@ -206,7 +199,7 @@ export class RedfishClient {
           validateStatus: null,
           signal,
         });
-        return { status, body: parseJson(data), header: (name) => (headers[name] as string | undefined) || undefined };
+        return { status, body: readJson(data), header: (name) => (headers[name] as string | undefined) || undefined };
       } catch (error) {
         // The error carries the request, credentials and all, so only its words go on.
         throw this.#unreachable(messageOf(signal.aborted ? signal.reason : error));
