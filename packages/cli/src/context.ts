@@ -132,7 +132,7 @@ export class Session {
     const { kind, name } = splitTarget(first, second);
     if (name === undefined) throw new InputError(`say which ${kind}: give its name`);
     const type = findKind(this.registry, kind);
-    const target = await findObject(this.#store, type, { namespace: this.namespace, name });
+    const target = await findObject(this.#store, type, { namespace: this.namespace, name }, this.registry);
     if (!target)
       throw new Error(
         `${type.kind} ${type.namespaced ? `${this.namespace}/` : ""}${name} does not exist in ${this.location}`,

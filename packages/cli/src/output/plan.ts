@@ -5,7 +5,7 @@ import { printable } from "./data.ts";
 const SIGNS = { replace: "±", update: "~", delete: "-" };
 const VERBS = { replace: "replace", update: "update in place", delete: "delete" };
 
-function linesOf({ kind, namespace, name, current, peak, create, changes, notes }: PoolPlan): string[] {
+function linesOf({ kind, namespace, name, current, peak, create, changes, notes, editedBy }: PoolPlan): string[] {
   const deleted = changes.reduce(
     (total, { action, machines }) => total + (action === "delete" ? machines.length : 0),
     0,
@@ -14,6 +14,7 @@ function linesOf({ kind, namespace, name, current, peak, create, changes, notes 
   const size = final === current ? `${current}` : `${current} -> ${final}`;
   return [
     `${kind} ${namespace}/${name}: ${size} Machine${final === 1 ? "" : "s"}${peak > Math.max(current, final) ? `, ${peak} at the peak` : ""}`,
+    ...(editedBy ? [`  through the edit to ${editedBy.join(", ")}`] : []),
     ...(create > 0 ? [`  + create ${create}`] : []),
     ...changes.flatMap(({ action, machines, causes }) => [
       `  ${SIGNS[action]} ${VERBS[action]} ${machines.length}`,
