@@ -46,43 +46,43 @@ export async function loadRegistry(options: GlobalOptions, home: Store["home"]):
   return new Registry([...(await loadProviders({ beside: import.meta.dirname, named, without })), ...builtIn]);
 }
 
-export class Session {
+export class CommandContext {
   readonly options: GlobalOptions;
   readonly registry: Registry;
   readonly #address: StoreAddress;
   #store: Store;
   /** Reading from an embedded store that does not exist must not create it, so an empty one stands in. */
-  #standIn: boolean;
+  #placeholder: boolean;
 
   private constructor(
     options: GlobalOptions,
     address: StoreAddress,
     registry: Registry,
     store: Store,
-    standIn: boolean,
+    placeholder: boolean,
   ) {
     this.options = options;
     this.registry = registry;
     this.#address = address;
     this.#store = store;
-    this.#standIn = standIn;
+    this.#placeholder = placeholder;
   }
 
-  static async with<T>(options: GlobalOptions, work: (session: Session) => Promise<T>): Promise<T> {
+  static async with<T>(options: GlobalOptions, work: (context: CommandContext) => Promise<T>): Promise<T> {
     const address = chooseStore(options, process.env);
-    const standIn = !storeExists(address);
+    const placeholder = !storeExists(address);
     const registry = await loadRegistry(options, address.home);
-    const session = new Session(
+    const context = new CommandContext(
       options,
       address,
       registry,
-      await (standIn ? openEmbeddedStore() : openStore(address)),
-      standIn,
+      await (placeholder ? openEmbeddedStore() : openStore(address)),
+      placeholder,
     );
     try {
-      return await work(session);
+      return await work(context);
     } finally {
-      await session.#store.close();
+      await context.#store.close();
     }
   }
 
@@ -92,7 +92,7 @@ export class Session {
 
   /** False for an embedded store that has yet to be made. */
   get exists(): boolean {
-    return !this.#standIn;
+    return !this.#placeholder;
   }
 
   get location(): string {
@@ -113,11 +113,11 @@ export class Session {
 
   /** Before the first write: makes the store real. */
   async openForWriting(): Promise<void> {
-    if (!this.#standIn) return;
-    const standIn = this.#store;
+    if (!this.#placeholder) return;
+    const placeholder = this.#store;
     this.#store = await openStore(this.#address);
-    this.#standIn = false;
-    await standIn.close();
+    this.#placeholder = false;
+    await placeholder.close();
   }
 
   /** A Cluster, or else a HostedCluster. */

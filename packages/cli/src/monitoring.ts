@@ -19,7 +19,9 @@ function instruments(registry: Registry, subject: Subject): Metrics {
     labelNames,
     registers: [registry],
   });
-  const passes = new Counter(named("reconcile_total", "Turns of a controller on an object.", "controller", "result"));
+  const reconciles = new Counter(
+    named("reconcile_total", "Turns of a controller on an object.", "controller", "result"),
+  );
   const seconds = new Histogram({
     ...named("reconcile_seconds", "How long they took.", "controller"),
     buckets: [0.01, 0.1, 1, 10, 60],
@@ -38,7 +40,7 @@ function instruments(registry: Registry, subject: Subject): Metrics {
   });
   return {
     pass(controller, result, ms) {
-      passes.inc({ controller, result });
+      reconciles.inc({ controller, result });
       seconds.observe({ controller }, ms / 1_000);
     },
     event: (controller, type, reason) => events.inc({ controller, type, reason }),
@@ -49,12 +51,14 @@ export async function startMonitoring({ host, port }: { host?: string; port: num
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
   const metrics = instruments(registry, subject);
-  const verdict = (trouble: string | undefined) =>
-    trouble ? ([503, `${trouble}\n`] as const) : ([200, "ok\n"] as const);
+  const probeResponse = (problem: string | undefined) =>
+    problem ? ([503, `${problem}\n`] as const) : ([200, "ok\n"] as const);
   const answer = async (path: string | undefined) => {
     if (path === "/metrics") return [200, await registry.metrics()] as const;
-    if (path === "/healthz") return verdict(subject.manager?.role === "stopped" ? "stopped" : undefined);
-    return path === "/readyz" ? verdict(subject.unready()) : ([404, "try /healthz, /readyz or /metrics\n"] as const);
+    if (path === "/healthz") return probeResponse(subject.manager?.role === "stopped" ? "stopped" : undefined);
+    return path === "/readyz"
+      ? probeResponse(subject.unready())
+      : ([404, "try /healthz, /readyz or /metrics\n"] as const);
   };
   const server = createServer((request, response) => {
     answer(request.url?.split("?")[0]).then(

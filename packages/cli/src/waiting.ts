@@ -1,6 +1,6 @@
 import { clusterTree, converge, type ConvergeOptions, type TreeNode } from "@ironherd/core/engine";
 import { InputError, type ObjectRef, parseDuration } from "@ironherd/core/provider";
-import type { GlobalOptions, Session } from "./context.ts";
+import type { GlobalOptions, CommandContext } from "./context.ts";
 import { isData, note, print, printData } from "./output/data.ts";
 import { progressDisplay } from "./output/progress.ts";
 import { renderTree } from "./output/tree.ts";
@@ -26,14 +26,14 @@ export function waiter({ wait, timeout, output }: WaitOptions) {
   const timeoutMs = timeoutOf({ timeout });
 
   return async (
-    session: Session,
+    context: CommandContext,
     clusters: readonly ObjectRef[],
     until: ConvergeOptions["until"],
   ): Promise<TreeNode[]> => {
     if (!wait || (clusters.length === 0 && !("gone" in until))) return [];
     const display = progressDisplay();
     const { result, pending, otherManager, ...end } = await interruptibly((signal) =>
-      converge({ ...session.engine, clusters, until, signal, timeoutMs, ...display }),
+      converge({ ...context.engine, clusters, until, signal, timeoutMs, ...display }),
     ).finally(display.end);
 
     const trees = end.clusters.map(clusterTree);
@@ -49,12 +49,12 @@ export function waiter({ wait, timeout, output }: WaitOptions) {
       ...pending.slice(0, MOST_REASONS),
       ...(pending.length > MOST_REASONS ? [`and ${pending.length - MOST_REASONS} more`] : []),
     ];
-    const sequel = otherManager
+    const followUp = otherManager
       ? `The work is left to ${otherManager}.`
       : "Nothing is lost: run the same command again to go on.";
     const headline = result === "aborted" ? "interrupted" : `timed out after ${timeout}`;
     throw new Error(
-      [`${headline}, still waiting for:`, ...reasons.map((reason) => `  ${reason}`), ` ${sequel}`].join("\n"),
+      [`${headline}, still waiting for:`, ...reasons.map((reason) => `  ${reason}`), ` ${followUp}`].join("\n"),
     );
   };
 }

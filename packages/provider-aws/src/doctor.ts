@@ -61,9 +61,9 @@ async function machines(aws: Aws, cluster: StoredCluster, spec: AWSMachineSpec):
 
 async function* examine(
   context: DoctorContext<AWSMachineSpec>,
-  patient: DoctorCluster<AWSMachineSpec>,
+  target: DoctorCluster<AWSMachineSpec>,
 ): AsyncGenerator<Check> {
-  const { cluster: facts, infraCluster, demand } = patient;
+  const { cluster: facts, infraCluster, demand } = target;
   const about = (what: string, finding: Finding): Check => ({
     subject: `${what} of Cluster ${facts.namespace}/${facts.name}`,
     ...finding,
@@ -84,5 +84,5 @@ async function* examine(
 }
 
 export async function* doctor(context: DoctorContext<AWSMachineSpec>): AsyncGenerator<Check> {
-  for (const patient of context.clusters) yield* examine(context, patient);
+  for (const target of context.clusters) yield* examine(context, target);
 }

@@ -14,7 +14,7 @@ export { AWSMachine, type AWSMachineSpec, AWSMachineTemplate } from "./api/machi
 const machines = () => import("./machine/driver.ts");
 const fleet = () => import("./machine/fleet.ts");
 const clusters = () => import("./cluster/driver.ts");
-const marked = () => import("./marked.ts");
+const tagged = () => import("./tagged-resources.ts");
 const checks = () => import("./doctor.ts");
 
 const template = (name: string) => new URL(`../templates/${name}.yaml`, import.meta.url);
@@ -45,7 +45,7 @@ export default defineProvider({
     kind: AWSCluster,
     recordedFields: ["network.vpc.id", "network.subnets"],
     connect: async (context) => (await clusters()).connect(context),
-    list: async (context) => (await marked()).listMarked(context),
+    list: async (context) => (await tagged()).listTagged(context),
   },
   move,
   platform,

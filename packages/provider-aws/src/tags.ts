@@ -30,7 +30,7 @@ export const tagList = (tags: Tags) => Object.entries(tags).map(([Key, Value]) =
 export const identityOf = (resource: Tagged): string | undefined => tagsOf(resource)[Tag.identity];
 
 /** The user's tags may change upstream's conventional ones, and never ours. */
-export const withoutMarks = (tags: Tags): Tags =>
+export const withoutOwnershipTags = (tags: Tags): Tags =>
   Object.fromEntries(Object.entries(tags).filter(([key]) => !key.startsWith("ironherd.io/")));
 
 /** A tag's value has 256 characters and a resource 50 tags, so a list keeps five characters for each name. */
@@ -38,7 +38,10 @@ const fingerprint = (name: string) => digest(name, 5);
 export const fingerprints = (names: readonly string[]) => names.map(fingerprint).toSorted().join("") || "-";
 export const isAmong = (list: string, name: string) => [...(list.match(/.{5}/g) ?? [])].includes(fingerprint(name));
 
-export const withKeys = (tags: Tags): Tags => ({ ...tags, [Tag.keys]: fingerprints(Object.keys(withoutMarks(tags))) });
+export const withKeys = (tags: Tags): Tags => ({
+  ...tags,
+  [Tag.keys]: fingerprints(Object.keys(withoutOwnershipTags(tags))),
+});
 
 export interface TagChanges {
   /** First, as `set` overwrites the note that these were ours. */
@@ -48,8 +51,10 @@ export interface TagChanges {
 
 /** `earlier` are the keys that were ours, for a resource that has no note of them. */
 export function tagChanges(actual: Tags, wanted: Tags, earlier: readonly string[] = []): TagChanges | undefined {
-  const note = actual[Tag.keys] ?? fingerprints(earlier);
-  const remove = Object.keys(withoutMarks(actual)).filter((key) => !Object.hasOwn(wanted, key) && isAmong(note, key));
+  const recorded = actual[Tag.keys] ?? fingerprints(earlier);
+  const remove = Object.keys(withoutOwnershipTags(actual)).filter(
+    (key) => !Object.hasOwn(wanted, key) && isAmong(recorded, key),
+  );
   const differing = Object.entries(wanted).filter(([key, value]) => actual[key] !== value);
   if (remove.length + differing.length === 0) return undefined;
   return { remove, set: { ...Object.fromEntries(differing), [Tag.keys]: withKeys(wanted)[Tag.keys]! } };

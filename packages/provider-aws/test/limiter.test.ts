@@ -23,7 +23,7 @@ afterEach(() => void vi.useRealTimers());
 
 async function passingTimes(limiter, callers) {
   const times = Array.from({ length: callers }, () =>
-    limiter.turn(new AbortController().signal).then(() => Date.now()),
+    limiter.acquire(new AbortController().signal).then(() => Date.now()),
   );
   await vi.runAllTimersAsync();
   return Promise.all(times);
@@ -51,10 +51,10 @@ test("throttling pauses every caller, longer each time, and for a time that diff
 test("a caller that gives up leaves the queue and no timer", async () => {
   const limiter = new Limiter(systemClock, { perSecond: 1, burst: 1 });
   const impatient = new AbortController();
-  await limiter.turn(signal);
-  const turn = limiter.turn(impatient.signal);
+  await limiter.acquire(signal);
+  const acquire = limiter.acquire(impatient.signal);
   impatient.abort(new Error("stopped"));
-  await expect(turn).rejects.toThrow("stopped");
+  await expect(acquire).rejects.toThrow("stopped");
   expect(vi.getTimerCount()).toBe(0);
 });
 

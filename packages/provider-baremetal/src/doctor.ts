@@ -12,7 +12,7 @@ import type { Metal3MachineSpec } from "./api/machine.ts";
 import { HostAnnotation } from "./api/names.ts";
 import { selects } from "./api/selector.ts";
 import { readBmcSecret, withBmc } from "./bmc/connect.ts";
-import { beyondTheDriver, hasNote, isPausedItself } from "./hosts/facts.ts";
+import { unsupportedFields, hasAnnotation, isPausedItself } from "./hosts/facts.ts";
 import { isOursToDrive } from "./hosts/ownership.ts";
 import { dataAddress } from "./settings.ts";
 
@@ -32,16 +32,17 @@ async function examine(host: BareMetalHost, { objects, host: manager, signal: pa
       return { result: "ok", message: `Left to Metal3's operator, which finds it ${provisioning.state}` };
     return { result: "warning", message: "Not for the built-in driver, and Metal3's operator has not registered it" };
   }
-  const isHeld = isPausedItself(host) || hasNote(host, HostAnnotation.detached);
-  const excuse = isHeld ? "It is paused or detached" : await departureOfHost(objects, host.metadata);
-  if (excuse) return { result: "warning", message: `Not checked. ${excuse}` };
+  const isHeld = isPausedItself(host) || hasAnnotation(host, HostAnnotation.detached);
+  const skipReason = isHeld ? "It is paused or detached" : await departureOfHost(objects, host.metadata);
+  if (skipReason) return { result: "warning", message: `Not checked. ${skipReason}` };
 
   const secret = await readBmcSecret(objects, host);
   const power = await withTimeout(systemClock, TIMEOUT_MS, parent, (signal) =>
     withBmc(host, { secret, signal, env: manager.env }, (bmc) => bmc.power()),
   );
-  const beyond = beyondTheDriver(host).join(", ");
-  if (beyond) return { result: "failed", message: `It answers, but the built-in driver does not implement ${beyond}` };
+  const unsupported = unsupportedFields(host).join(", ");
+  if (unsupported)
+    return { result: "failed", message: `It answers, but the built-in driver does not implement ${unsupported}` };
   const unverified = host.spec.bmc?.disableCertificateVerification;
   const message = `It answers, and the power is ${power}${unverified ? ". Its certificate is not checked" : ""}`;
   return { result: unverified ? "warning" : "ok", message };

@@ -5,8 +5,8 @@ import { Metal3Cluster, Metal3Machine, Metal3MachineTemplate } from "./api/machi
 import { Metal3Remediation, Metal3RemediationTemplate } from "./api/remediation.ts";
 import { connectCluster } from "./cluster.ts";
 import { doctor } from "./doctor.ts";
+import { claimController } from "./hosts/claim-controller.ts";
 import { hostController } from "./hosts/controller.ts";
-import { claimKeeper } from "./hosts/keeper.ts";
 import { repairController } from "./hosts/repair.ts";
 import { connect, list } from "./machines/actuator.ts";
 import { capacityController } from "./machines/capacity.ts";
@@ -39,5 +39,5 @@ export default defineProvider({
   move,
   platform,
   doctor,
-  controllers: (manager) => [hostController(manager), claimKeeper(), capacityController(), repairController()],
+  controllers: (manager) => [hostController(manager), claimController(), capacityController(), repairController()],
 });

@@ -36,7 +36,7 @@ const inWords = (step) =>
     .filter(Boolean)
     .join(" ");
 
-const [old, due, sick] = [{ outdated: true }, { departure: "due" }, { sick: true }];
+const [old, due, unhealthy] = [{ outdated: true }, { deletionPhase: "due" }, { unhealthy: true }];
 const joining = { node: undefined, member: false, problem: "has not joined yet" };
 const unseen = { problem: "cannot be seen" };
 const ghost = { id: "ghost", name: "", problem: "does not answer" };
@@ -48,7 +48,7 @@ test.each([
   ["waits for kubeadm init", { a: joining }, { initialized: false }, "wait Waiting for Machine a to start the cluster"],
   [
     "replaces a first Machine that failed",
-    { a: { ...joining, ...sick } },
+    { a: { ...joining, ...unhealthy } },
     { initialized: false, etcd: "elsewhere" },
     "repair a",
   ],
@@ -71,7 +71,7 @@ test.each([
     "wait Machine d has not joined yet",
   ],
   ["drops a broken attempt first", { a: old, b: old, c: old, d: { ...old, ...joining } }, {}, "delete d"],
-  ["honours the user's choice", { a: {}, b: { marked: true }, c: {} }, { desired: 1 }, "delete b"],
+  ["honours the user's choice", { a: {}, b: { deleteRequested: true }, c: {} }, { desired: 1 }, "delete b"],
   [
     "thins the fullest domain",
     { a: { failureDomain: "x" }, b: { failureDomain: "y" }, c: { failureDomain: "y" } },
@@ -84,7 +84,7 @@ test.each([
     { failureDomains: ["x", "y"] },
     "create y",
   ],
-  ["waits for the drain", { a: {}, b: { departure: "draining" }, c: {} }, {}, "wait Waiting for Machine b to go"],
+  ["waits for the drain", { a: {}, b: { deletionPhase: "draining" }, c: {} }, {}, "wait Waiting for Machine b to go"],
   ["hands leadership to one that stays", { a: due, b: {}, c: old }, {}, "moveLeader b"],
   ["then removes the member and lets the Machine go", { a: {}, b: due, c: {} }, {}, "removeMember b and release b"],
   ["lets go of one whose member is gone", { a: {}, b: { ...due, member: false }, c: {} }, {}, "release b"],
@@ -113,23 +113,33 @@ test.each([
     `wait Machine b is kept, as ${NO_QUORUM}`,
   ],
   ["replaces the last Machine before it goes", { a: due }, { desired: 1 }, "create"],
-  ["repairs a dead member", { a: {}, b: { ...sick, dead: true }, c: {} }, {}, "repair b"],
-  ["repairs the one that it can spare", { a: {}, b: sick, c: { ...sick, dead: true } }, {}, "repair c"],
+  ["repairs a dead member", { a: {}, b: { ...unhealthy, dead: true }, c: {} }, {}, "repair b"],
+  ["repairs the one that it can spare", { a: {}, b: unhealthy, c: { ...unhealthy, dead: true } }, {}, "repair c"],
   [
     "refuses to lose quorum",
-    { a: {}, b: sick, c: { dead: true } },
+    { a: {}, b: unhealthy, c: { dead: true } },
     {},
     `wait Machine b is not replaced, as ${NO_QUORUM}`,
   ],
   [
     "repairs nothing during a join",
-    { a: {}, b: sick, c: joining },
+    { a: {}, b: unhealthy, c: joining },
     {},
     "wait Machine b is not replaced, as Machine c is still joining",
   ],
-  ["never repairs the only one", { a: sick }, { desired: 1 }, "wait Machine a is not replaced, as it is the only one"],
-  ["never repairs blind", { a: {}, b: sick, c: {} }, { etcd: { unknown: "timeout" } }, /quorum cannot be confirmed/],
-  ["needs no quorum with external etcd", { a: {}, b: sick }, { desired: 2, etcd: "elsewhere" }, "repair b"],
+  [
+    "never repairs the only one",
+    { a: unhealthy },
+    { desired: 1 },
+    "wait Machine a is not replaced, as it is the only one",
+  ],
+  [
+    "never repairs blind",
+    { a: {}, b: unhealthy, c: {} },
+    { etcd: { unknown: "timeout" } },
+    /quorum cannot be confirmed/,
+  ],
+  ["needs no quorum with external etcd", { a: {}, b: unhealthy }, { desired: 2, etcd: "elsewhere" }, "repair b"],
   ["clears a member that was left behind", { a: {}, b: {} }, { spare: [ghost] }, "removeMember ghost"],
   ["but not one that may be joining", { a: {}, b: {}, c: joining }, { spare: [ghost] }, "nothing"],
   [
@@ -159,11 +169,11 @@ test("no step, in any state, leaves etcd without a healthy majority or lets a me
   const rarely = fc.nat(3).map((n) => n === 0);
   const traits = fc.record({
     outdated: fc.boolean(),
-    sick: rarely,
+    unhealthy: rarely,
     dead: rarely,
-    marked: rarely,
+    deleteRequested: rarely,
     member: rarely.map((absent) => !absent),
-    departure: fc.constantFrom(undefined, undefined, undefined, undefined, "due", "draining"),
+    deletionPhase: fc.constantFrom(undefined, undefined, undefined, undefined, "due", "draining"),
   });
   const seen = new Set();
   const property = fc.property(

@@ -29,18 +29,18 @@ function demandOf({ demand, infraCluster }: Cluster) {
   return bastion ? [...demand, { spec: bastion, toLaunch: 1 }] : demand;
 }
 
-async function checkServices(cloud: Cloud, patient: Cluster): Promise<string> {
+async function checkServices(cloud: Cloud, target: Cluster): Promise<string> {
   const project = cloud.token.projectID;
   const probes: [Service, string, string, unknown][] = [
     ["compute", "/limits", "limits", true],
     ["network", "/networks?limit=1", "networks", true],
     ["image", "/images?limit=1", "images", true],
-    ["volume", "/volumes?limit=1", "volumes", demandOf(patient).some(({ spec }) => volumeSizes(spec).length > 0)],
+    ["volume", "/volumes?limit=1", "volumes", demandOf(target).some(({ spec }) => volumeSizes(spec).length > 0)],
     [
       "load-balancer",
       `/loadbalancers?limit=1&project_id=${project}`,
       "loadbalancers",
-      wantsBalancer(viewOf(patient.infraCluster).spec),
+      wantsBalancer(viewOf(target.infraCluster).spec),
     ],
   ];
   const needed = probes.filter(([, , , need]) => need);
@@ -113,16 +113,16 @@ export async function* doctor(context: DoctorContext<OpenStackMachineSpec>): Asy
     accounts.set(cloud.account, { cloud, needs });
   }
 
-  for (const patient of context.clusters) {
-    const { namespace, name } = patient.cluster;
-    const open = (ref = viewOf(patient.infraCluster).spec.identityRef) => openCloud(context, namespace, ref);
+  for (const target of context.clusters) {
+    const { namespace, name } = target.cluster;
+    const open = (ref = viewOf(target.infraCluster).spec.identityRef) => openCloud(context, namespace, ref);
     const credentials = await check(`credentials of Cluster ${namespace}/${name}`, async () => (await open()).account);
     yield credentials;
     if (credentials.result === "failed") continue;
-    yield await check(`services of Cluster ${namespace}/${name}`, async () => checkServices(await open(), patient));
+    yield await check(`services of Cluster ${namespace}/${name}`, async () => checkServices(await open(), target));
     yield await check(`machines of Cluster ${namespace}/${name}`, async () => {
-      add(await open(), infrastructureNeeds(patient));
-      for (const { spec, toLaunch } of demandOf(patient)) {
+      add(await open(), infrastructureNeeds(target));
+      for (const { spec, toLaunch } of demandOf(target)) {
         const cloud = await open(spec.identityRef);
         add(cloud, await machineNeeds(cloud, spec), toLaunch);
       }

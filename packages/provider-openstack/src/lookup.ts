@@ -39,7 +39,7 @@ export function lookUp<T extends Resource>(
   { id, filter }: NeutronRef,
   query: Query = {},
 ) {
-  return cloud.recall([of.service, of.path, id, filter, query], async () => {
+  return cloud.cached([of.service, of.path, id, filter, query], async () => {
     if (id) return theOne(of, [(await cloud.find(of, id)) ?? []].flat() as T[], { id });
     const all = await cloud.list(of, query);
     return theOne(
@@ -77,7 +77,7 @@ export const imageOf = (cloud: Cloud, ref: NeutronRef) =>
   lookUp(cloud, Images, ref, { name: ref.filter?.name, tag: ref.filter?.tags, status: "active" });
 
 /** The network and subnets that a cluster's spec names as the user's own, if it does. */
-export async function broughtNetwork(cloud: Cloud, spec: Pick<ClusterView["spec"], "network" | "subnets">) {
+export async function userNetwork(cloud: Cloud, spec: Pick<ClusterView["spec"], "network" | "subnets">) {
   const named = spec.network && (await inNeutron(cloud, Networks, spec.network));
   const subnets = await Promise.all(
     (spec.subnets ?? []).map((ref) => inNeutron(cloud, Subnets, ref, { network_id: named?.id })),

@@ -6,16 +6,16 @@ import openstack from "@ironherd/provider-openstack";
 import { startFakeOpenStack } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { INFRA, newFleet, scratchFolder, sourceOf } from "../../core/test/support/fleet.ts";
-import { sessions } from "../src/client/client.ts";
+import { clients } from "../src/client/client.ts";
 import { parseCloudsYaml } from "../src/client/clouds-yaml.ts";
 
 async function signIn(cacert, options?) {
   const fake = await startFakeOpenStack(options);
   onTestFinished(() => fake.stop());
   const warnings = [];
-  const open = sessions({ env: {}, clock: systemClock, log: { warn: (_, message) => warnings.push(message) } });
-  const session = open(parseCloudsYaml(Buffer.from(fake.cloudsYaml({}, { cacert })), "lab"));
-  await session.token(new AbortController().signal);
+  const open = clients({ env: {}, clock: systemClock, log: { warn: (_, message) => warnings.push(message) } });
+  const client = open(parseCloudsYaml(Buffer.from(fake.cloudsYaml({}, { cacert })), "lab"));
+  await client.token(new AbortController().signal);
   return warnings;
 }
 

@@ -3,7 +3,7 @@ import { inspect } from "node:util";
 import { startFakeOpenStack } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { fastClock } from "../../core/test/support/fleet.ts";
-import { Session } from "../src/client/client.ts";
+import { OpenStackClient } from "../src/client/client.ts";
 import { Cloud } from "../src/client/cloud.ts";
 import { parseCloudsYaml } from "../src/client/clouds-yaml.ts";
 import { Images, Networks, Servers } from "../src/client/resources.ts";
@@ -17,13 +17,13 @@ async function setUp(options?) {
   const running = fastClock(5);
   const clock = { ...running, now: () => running.now() + time.skipped };
   const { signal } = new AbortController();
-  const sessionFor = (auth?, cloud?, cacert?) =>
-    new Session(parseCloudsYaml(Buffer.from(fake.cloudsYaml(auth, cloud)), "lab", cacert), { env: {}, clock });
+  const clientFor = (auth?, cloud?, cacert?) =>
+    new OpenStackClient(parseCloudsYaml(Buffer.from(fake.cloudsYaml(auth, cloud)), "lab", cacert), { env: {}, clock });
   async function open(...settings) {
-    const session = sessionFor(...settings);
-    return new Cloud(session, await session.token(signal), signal);
+    const client = clientFor(...settings);
+    return new Cloud(client, await client.token(signal), signal);
   }
-  return { fake, time, open, sessionFor, signal };
+  return { fake, time, open, clientFor, signal };
 }
 
 test("a token is shared, renewed before it expires, and once more when it is revoked", async () => {
@@ -44,10 +44,10 @@ test("a token is shared, renewed before it expires, and once more when it is rev
 });
 
 test("a wrong password is tried once for a whole pool", async () => {
-  const { fake, sessionFor, signal } = await setUp();
-  const session = sessionFor({ password: "wrong" });
+  const { fake, clientFor, signal } = await setUp();
+  const client = clientFor({ password: "wrong" });
   for (let machine = 0; machine < 5; machine++)
-    await expect(session.token(signal)).rejects.toMatchObject({ reason: "Unauthorized" });
+    await expect(client.token(signal)).rejects.toMatchObject({ reason: "Unauthorized" });
   expect(fake.count(SIGN_IN)).toBe(1);
 });
 
@@ -98,7 +98,7 @@ test("a call that hangs ends at its time-out", async () => {
   const { fake, open } = await setUp();
   const cloud = await open();
   const timers = [];
-  cloud.session.host.clock.after = (_, fire) => (timers.push(fire), () => {});
+  cloud.client.host.clock.after = (_, fire) => (timers.push(fire), () => {});
   fake.inject(/networks/, () => (timers[0](), new Promise(() => {})));
   await expect(cloud.create(Networks, {})).rejects.toThrow("no answer within 60 s");
 });

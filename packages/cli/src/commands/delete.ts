@@ -1,7 +1,7 @@
 import { deleteObject } from "@ironherd/core/engine";
 import { confirm } from "../confirm.ts";
-import { Session } from "../context.ts";
-import { note, teller } from "../output/data.ts";
+import { CommandContext } from "../context.ts";
+import { note, resultPrinter } from "../output/data.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 export default async function remove(
@@ -10,15 +10,15 @@ export default async function remove(
   second?: string,
 ): Promise<void> {
   const waitFor = waiter(options);
-  await Session.with(options, async (session) => {
-    note(`Target: ${session.location}`);
-    const target = await session.find(first, second);
+  await CommandContext.with(options, async (context) => {
+    note(`Target: ${context.location}`);
+    const target = await context.find(first, second);
     const { object, cluster } = target;
     const title = `${object.kind}/${object.metadata.name}`;
     if (!options.yes) await confirm(`Delete ${title}${cluster ? " and every machine that it has" : ""}?`);
 
-    const held = await deleteObject(session.store, target, session.registry);
-    if (held) await waitFor(session, cluster ? [cluster] : [], { gone: object });
-    teller(options)(`${title} ${held && !options.wait ? "is being deleted" : "deleted"}`);
+    const held = await deleteObject(context.store, target, context.registry);
+    if (held) await waitFor(context, cluster ? [cluster] : [], { gone: object });
+    resultPrinter(options)(`${title} ${held && !options.wait ? "is being deleted" : "deleted"}`);
   });
 }

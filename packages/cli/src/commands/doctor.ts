@@ -1,19 +1,19 @@
 import { runDoctor } from "@ironherd/core/engine";
 import { type Check } from "@ironherd/core/provider";
-import { Session } from "../context.ts";
+import { CommandContext } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
 import { isData, print, printData } from "../output/data.ts";
 
-const MARKS = { ok: "ok     ", warning: "warning", failed: "FAILED " };
+const RESULT_LABELS = { ok: "ok     ", warning: "warning", failed: "FAILED " };
 
 export default async function doctor(options: Partial<InputOptions>): Promise<void> {
   const { filename, namespace, output } = options;
-  await Session.with(options, async (session) => {
-    const prepared = filename && (await readInput(session, { ...options, filename }, { readOnly: true }));
+  await CommandContext.with(options, async (context) => {
+    const prepared = filename && (await readInput(context, { ...options, filename }, { readOnly: true }));
     const checks: Check[] = [];
-    await runDoctor({ ...session.engine, namespace, prepared }, (check) => {
+    await runDoctor({ ...context.engine, namespace, prepared }, (check) => {
       checks.push(check);
-      if (!isData(output)) print(`${MARKS[check.result]}  ${check.subject}: ${check.message}`);
+      if (!isData(output)) print(`${RESULT_LABELS[check.result]}  ${check.subject}: ${check.message}`);
     });
     if (isData(output)) await printData(checks, output);
     const failed = checks.filter(({ result }) => result === "failed").length;

@@ -7,7 +7,7 @@ import {
   templateVariables,
 } from "@ironherd/core/engine";
 import { type ConfigMap, InputError } from "@ironherd/core/provider";
-import { type GlobalOptions, loadRegistry, Session } from "../context.ts";
+import { type GlobalOptions, loadRegistry, CommandContext } from "../context.ts";
 import { asList, formatData, isData, print, printData, renderTable } from "../output/data.ts";
 import { emit } from "../output/file.ts";
 
@@ -30,10 +30,10 @@ interface Options extends GlobalOptions {
 async function fromConfigMap(options: Options, name: string): Promise<Source> {
   const { fromConfigMapKey: key, fromConfigMapNamespace: namespace } = options;
   let text: string | undefined;
-  await Session.with(
+  await CommandContext.with(
     { ...options, namespace, context: options.kubeconfigContext ?? options.context },
-    async (session) => {
-      text = ((await session.find("configmap", name)).object as ConfigMap).data?.[key];
+    async (context) => {
+      text = ((await context.find("configmap", name)).object as ConfigMap).data?.[key];
     },
   );
   if (text === undefined) throw new InputError(`the ConfigMap ${name} has no key "${key}"`);

@@ -1,6 +1,6 @@
 import { assertInstalled, cellOf, findKind } from "@ironherd/core/engine";
 import { type Column, InputError, type KubeObject, listAll } from "@ironherd/core/provider";
-import { type GlobalOptions, Session, splitTarget } from "../context.ts";
+import { type GlobalOptions, CommandContext, splitTarget } from "../context.ts";
 import { asList, isData, note, print, printData, renderTable } from "../output/data.ts";
 import { changesTo, printChanges } from "../output/watch.ts";
 import { interruptibly } from "../signals.ts";
@@ -26,24 +26,24 @@ export default async function get(options: Options, first: string, second?: stri
   if (name !== undefined && allNamespaces)
     throw new InputError("a name needs one namespace, so it cannot go with --all-namespaces");
 
-  await Session.with(options, async (session) => {
-    const kind = findKind(session.registry, word);
-    const namespace = allNamespaces || !kind.namespaced ? undefined : session.namespace;
+  await CommandContext.with(options, async (context) => {
+    const kind = findKind(context.registry, word);
+    const namespace = allNamespaces || !kind.namespaced ? undefined : context.namespace;
     const all = [...(allNamespaces && kind.namespaced ? [NAMESPACE] : []), NAME, ...(kind.columns ?? [AGE])];
     const columns = all.filter((column) => output === "wide" || !column.wide);
-    if (name === undefined) await assertInstalled(session.store, [kind]);
-    const one = name === undefined ? undefined : (await session.find(word, name)).object;
+    if (name === undefined) await assertInstalled(context.store, [kind]);
+    const one = name === undefined ? undefined : (await context.find(word, name)).object;
     if (options.watch) {
-      if (!session.exists) throw new InputError(`${session.location} does not exist yet, so there is nothing to watch`);
+      if (!context.exists) throw new InputError(`${context.location} does not exist yet, so there is nothing to watch`);
       return interruptibly((signal) =>
-        printChanges(changesTo(session.store, kind, { namespace, name }, signal), columns, output),
+        printChanges(changesTo(context.store, kind, { namespace, name }, signal), columns, output),
       );
     }
 
-    const items = one ? [one] : (await listAll(session.store, kind, { namespace })).items;
+    const items = one ? [one] : (await listAll(context.store, kind, { namespace })).items;
     if (isData(output)) return printData(one ?? asList(items), output);
     if (items.length === 0)
-      return note(`No ${kind.plural}${namespace ? ` in the namespace ${namespace} of` : " in"} ${session.location}.`);
+      return note(`No ${kind.plural}${namespace ? ` in the namespace ${namespace} of` : " in"} ${context.location}.`);
     print(tableOf(items, columns));
   });
 }

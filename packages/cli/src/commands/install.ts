@@ -1,6 +1,6 @@
 import { install, type Installation, installationManifests, type Registry } from "@ironherd/core/engine";
 import { InputError } from "@ironherd/core/provider";
-import { type GlobalOptions, loadRegistry, providersOf, Session } from "../context.ts";
+import { type GlobalOptions, loadRegistry, providersOf, CommandContext } from "../context.ts";
 import { formatObjects, isData, note, print, printData } from "../output/data.ts";
 import { VERSION } from "../version.ts";
 
@@ -29,7 +29,7 @@ export default async function run(options: Options): Promise<void> {
     const registry = await loadRegistry(options, "kubernetes");
     return print(await formatObjects(installationManifests(installationOf(options, registry)), output));
   }
-  await Session.with(options, async ({ store, registry, location }) => {
+  await CommandContext.with(options, async ({ store, registry, location }) => {
     if (store.home === "embedded")
       throw new InputError(`${location} needs no installation; name a cluster with --kubeconfig`);
     note(`Target: ${location}`);

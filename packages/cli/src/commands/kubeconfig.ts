@@ -1,14 +1,14 @@
 import { type HostedCluster, Secret, secretBytes } from "@ironherd/core/provider";
 import { parse } from "yaml";
-import { type GlobalOptions, Session } from "../context.ts";
+import { type GlobalOptions, CommandContext } from "../context.ts";
 import { printData } from "../output/data.ts";
 
 export default async function kubeconfig(options: GlobalOptions, cluster: string): Promise<void> {
-  await Session.with(options, async (session) => {
-    const { object } = await session.findCluster(cluster);
-    const namespace = (object as HostedCluster).status?.targetNamespace ?? session.namespace;
+  await CommandContext.with(options, async (context) => {
+    const { object } = await context.findCluster(cluster);
+    const namespace = (object as HostedCluster).status?.targetNamespace ?? context.namespace;
     const name = `${cluster}-kubeconfig`;
-    const secret = await session.store.get(Secret, { namespace, name });
+    const secret = await context.store.get(Secret, { namespace, name });
     const text = secretBytes(secret, "value")?.toString();
     if (text === undefined) {
       const lack = secret ? 'has no key "value"' : "does not exist";

@@ -15,8 +15,8 @@ import {
   type Undone,
 } from "@ironherd/core/engine";
 import { InputError } from "@ironherd/core/provider";
-import { type GlobalOptions, Session } from "../context.ts";
-import { isData, note, printData, teller } from "../output/data.ts";
+import { type GlobalOptions, CommandContext } from "../context.ts";
+import { isData, note, printData, resultPrinter } from "../output/data.ts";
 import { moveDisplay, nameClusters } from "../output/move.ts";
 import { interruptibly } from "../signals.ts";
 import { timeoutOf } from "../waiting.ts";
@@ -61,7 +61,7 @@ function targetOf(options: Options): GlobalOptions | undefined {
 }
 
 /** An embedded store that does not exist is made only once a rehearsal has shown that something will go there. */
-async function writingTo<T>(target: Session, common: Common, work: (common: Common) => Promise<T>): Promise<T> {
+async function writingTo<T>(target: CommandContext, common: Common, work: (common: Common) => Promise<T>): Promise<T> {
   if (!target.exists && !common.dryRun) {
     await work({ ...common, dryRun: true, onPlan: undefined });
     await target.openForWriting();
@@ -69,7 +69,12 @@ async function writingTo<T>(target: Session, common: Common, work: (common: Comm
   return work(common);
 }
 
-async function between(source: Session, target: Session, { abort }: Options, common: Common): Promise<Outcome> {
+async function between(
+  source: CommandContext,
+  target: CommandContext,
+  { abort }: Options,
+  common: Common,
+): Promise<Outcome> {
   note(`Source: ${source.location}\nTarget: ${target.location}`);
   const { namespace } = source;
   const { registry } = source.store.home === "embedded" ? source : target;
@@ -80,7 +85,12 @@ async function between(source: Session, target: Session, { abort }: Options, com
   return { report, summary: `${nameClusters(report)} ${verb} to ${target.location}` };
 }
 
-async function toFolder(source: Session, directory: string, { abort }: Options, common: Common): Promise<Outcome> {
+async function toFolder(
+  source: CommandContext,
+  directory: string,
+  { abort }: Options,
+  common: Common,
+): Promise<Outcome> {
   note(`Source: ${source.location}\nTarget: the folder ${resolve(directory)}`);
   const options = { ...common, ...source.engine, namespace: source.namespace, source: source.store, directory };
   if (abort) return abortBackup(options);
@@ -89,7 +99,7 @@ async function toFolder(source: Session, directory: string, { abort }: Options, 
 }
 
 async function fromFolder(
-  target: Session,
+  target: CommandContext,
   directory: string,
   { abort, activate, allowIncomplete }: Options,
   common: Common,
@@ -98,20 +108,20 @@ async function fromFolder(
   const ends = () => ({ ...target.engine, target: target.store, directory, activate, allowIncomplete });
   if (abort) return abortRestore({ ...common, ...ends() });
   const report = await writingTo(target, common, (given) => restore({ ...given, ...ends() }));
-  const sequel = activate
+  const followUp = activate
     ? "and activated"
     : "as a standby.\nOnce you are sure that no other manager has the same machines, run this again with --activate.";
-  return { report, summary: `${nameClusters(report)} restored to ${target.location}, ${sequel}` };
+  return { report, summary: `${nameClusters(report)} restored to ${target.location}, ${followUp}` };
 }
 
-async function activating(standby: Session, common: Common): Promise<Outcome> {
+async function activating(standby: CommandContext, common: Common): Promise<Outcome> {
   note(`Target: ${standby.location}`);
   const { engine, store: target, namespace } = standby;
   const report = await activateStandbys({ ...common, ...engine, target, namespace });
   return { report, summary: `${nameClusters(report)} activated in ${standby.location}` };
 }
 
-function aborting(source: Session, common: Common): Promise<Outcome> {
+function aborting(source: CommandContext, common: Common): Promise<Outcome> {
   note(`Source: ${source.location}`);
   return abortAtSource({ ...common, ...source.engine, namespace: source.namespace, source: source.store });
 }
@@ -121,22 +131,26 @@ function run(options: Options, common: Common): Promise<Outcome> {
   const [from, to] = [sourceOf(options), targetOf(options)];
   if (toDirectory === "" || fromDirectory === "") throw new InputError("a backup needs a folder");
   if (fromDirectory !== undefined)
-    return Session.with(to ?? from, (target) => fromFolder(target, fromDirectory, options, common));
+    return CommandContext.with(to ?? from, (target) => fromFolder(target, fromDirectory, options, common));
   if (options.allowIncomplete) throw new InputError("--allow-incomplete goes with --from-directory");
   if (options.activate && (to ?? toDirectory) !== undefined)
     throw new InputError(
       "--activate goes with --from-directory, or by itself with the standby's --state or --kubeconfig",
     );
-  if (options.activate) return Session.with(from, (standby) => activating(standby, common));
-  if (toDirectory !== undefined) return Session.with(from, (source) => toFolder(source, toDirectory, options, common));
-  if (to) return Session.with(from, (source) => Session.with(to, (target) => between(source, target, options, common)));
-  if (options.abort) return Session.with(from, (source) => aborting(source, common));
+  if (options.activate) return CommandContext.with(from, (standby) => activating(standby, common));
+  if (toDirectory !== undefined)
+    return CommandContext.with(from, (source) => toFolder(source, toDirectory, options, common));
+  if (to)
+    return CommandContext.with(from, (source) =>
+      CommandContext.with(to, (target) => between(source, target, options, common)),
+    );
+  if (options.abort) return CommandContext.with(from, (source) => aborting(source, common));
   if (!options.dryRun) throw new InputError("say where to: --to-kubeconfig, --to-state or --to-directory");
-  return Session.with(from, (source) => withoutTarget(source, common));
+  return CommandContext.with(from, (source) => withoutTarget(source, common));
 }
 
 /** As with clusterctl, a dry run needs no target. */
-async function withoutTarget(source: Session, common: Common): Promise<Outcome> {
+async function withoutTarget(source: CommandContext, common: Common): Promise<Outcome> {
   note(`Source: ${source.location}\nNo target was given, so none is checked.`);
   const options = { ...common, ...source.engine, namespace: source.namespace, source: source.store };
   return { report: await previewMove(options), summary: "" };
@@ -150,10 +164,10 @@ export default async function moveCommand(options: Options): Promise<void> {
     run(options, { clusters, dryRun, timeoutMs, signal, ...display }),
   ).finally(display.end);
 
-  const tell = teller(options);
+  const printResult = resultPrinter(options);
   if ("found" in outcome) {
     for (const warning of outcome.warnings) note(`warning: ${warning}`);
-    tell(outcome.found ? "Undone: all is as it was before." : "Nothing was unfinished.");
-  } else tell(dryRun ? "This was a dry run: nothing was changed." : outcome.summary);
+    printResult(outcome.found ? "Undone: all is as it was before." : "Nothing was unfinished.");
+  } else printResult(dryRun ? "This was a dry run: nothing was changed." : outcome.summary);
   if (isData(output)) await printData("found" in outcome ? outcome : outcome.report, output);
 }

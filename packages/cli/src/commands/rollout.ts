@@ -1,7 +1,7 @@
 import { steerRollout } from "@ironherd/core/engine";
 import { InputError } from "@ironherd/core/provider";
-import { Session } from "../context.ts";
-import { note, teller } from "../output/data.ts";
+import { CommandContext } from "../context.ts";
+import { note, resultPrinter } from "../output/data.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 const DONE = { pause: "paused", resume: "resumed", restart: "restarted" };
@@ -13,24 +13,24 @@ export default async function rollout(
   second?: string,
 ): Promise<void> {
   const waitFor = waiter({ ...options, wait: true });
-  const tell = teller(options);
-  await Session.with(options, async (session) => {
-    note(`Target: ${session.location}`);
-    const target = await session.find(first, second);
+  const printResult = resultPrinter(options);
+  await CommandContext.with(options, async (context) => {
+    note(`Target: ${context.location}`);
+    const target = await context.find(first, second);
     const { kind, metadata } = target.object;
     const title = `${kind}/${metadata.name}`;
     if (action !== "status") {
-      await steerRollout(session.store, target, action);
+      await steerRollout(context.store, target, action);
       if (target.pause) note(`No machine changes yet. ${target.pause}.`);
-      return tell(`${title} ${DONE[action]}${action === "pause" ? "" : '; "rollout status" sees it through'}`);
+      return printResult(`${title} ${DONE[action]}${action === "pause" ? "" : '; "rollout status" sees it through'}`);
     }
 
     if (!target.kind.scalable || kind === "MachineSet" || !target.cluster)
       throw new InputError(`a ${kind} has no rollout`);
     if (target.hold?.reason === "Paused") throw new Error(`${title} is not rolling out. ${target.pause}`);
-    const [tree] = await waitFor(session, [target.cluster], { stage: "ready", pool: { kind, name: metadata.name } });
+    const [tree] = await waitFor(context, [target.cluster], { stage: "ready", pool: { kind, name: metadata.name } });
     const held = tree?.children.find((child) => child.kind === kind && child.name === metadata.name)?.reason;
     if (held) throw new Error(`${title} has not rolled out: ${held}`);
-    tell(`${title} has rolled out`);
+    printResult(`${title} has rolled out`);
   });
 }

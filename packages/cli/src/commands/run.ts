@@ -1,7 +1,7 @@
 import { assertInstalled, startManager, startWebhook, SYSTEM_NAMESPACE } from "@ironherd/core/engine";
 import { InputError, type Logger } from "@ironherd/core/provider";
 import { destination, pino } from "pino";
-import { type GlobalOptions, Session } from "../context.ts";
+import { type GlobalOptions, CommandContext } from "../context.ts";
 import type { Address } from "../grammar/parts.ts";
 import type { Subject } from "../monitoring.ts";
 import { interruptibly } from "../signals.ts";
@@ -15,9 +15,9 @@ interface Options extends GlobalOptions {
   systemNamespace?: string;
 }
 
-async function serve(session: Session, options: Options, log: Logger, signal: AbortSignal): Promise<void> {
+async function serve(context: CommandContext, options: Options, log: Logger, signal: AbortSignal): Promise<void> {
   const { leaseSeconds, namespace, watchFilter, listen, webhookListen, systemNamespace = SYSTEM_NAMESPACE } = options;
-  const webhook = webhookListen && (await startWebhook({ ...session.engine, ...webhookListen, systemNamespace, log }));
+  const webhook = webhookListen && (await startWebhook({ ...context.engine, ...webhookListen, systemNamespace, log }));
   const subject: Subject = {
     unready() {
       const role = subject.manager?.role ?? "starting";
@@ -31,7 +31,7 @@ async function serve(session: Session, options: Options, log: Logger, signal: Ab
     if (monitoring ?? webhook) log.info({ port: monitoring?.port, webhookPort: webhook?.port }, "listening");
     if (signal.aborted) return;
     const manager = startManager({
-      ...session.engine,
+      ...context.engine,
       log,
       leaseSeconds,
       namespace,
@@ -58,14 +58,14 @@ export default async function run(options: Options): Promise<void> {
   // Node prints its warnings as plain text, which a collector of JSON lines would choke on.
   process.removeAllListeners("warning").on("warning", ({ name, message }) => log.warn({ warning: name }, message));
 
-  await Session.with(options, async (session) => {
-    if (options.webhookListen && session.store.home === "embedded")
+  await CommandContext.with(options, async (context) => {
+    if (options.webhookListen && context.store.home === "embedded")
       throw new InputError("--webhook-listen is for a cluster: the embedded store has no other clients");
-    const providers = session.registry.providers.map(({ name }) => name);
-    log.info({ providers, namespace, watchFilter }, `Target: ${session.location}`);
-    await session.openForWriting();
-    await assertInstalled(session.store);
-    await interruptibly((signal) => serve(session, options, log, signal));
+    const providers = context.registry.providers.map(({ name }) => name);
+    log.info({ providers, namespace, watchFilter }, `Target: ${context.location}`);
+    await context.openForWriting();
+    await assertInstalled(context.store);
+    await interruptibly((signal) => serve(context, options, log, signal));
     log.info({}, "stopped");
   });
 }

@@ -1,6 +1,6 @@
 import { type Goal, scalePool } from "@ironherd/core/engine";
-import { Session } from "../context.ts";
-import { note, teller } from "../output/data.ts";
+import { CommandContext } from "../context.ts";
+import { note, resultPrinter } from "../output/data.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
 
 interface Options extends WaitOptions {
@@ -10,13 +10,13 @@ interface Options extends WaitOptions {
 
 export default async function scale(options: Options, first: string, second?: string): Promise<void> {
   const waitFor = waiter(options);
-  await Session.with(options, async (session) => {
-    note(`Target: ${session.location}`);
-    const target = await session.find(first, second);
-    const { kind, metadata } = await scalePool(session.store, target, options.replicas);
-    teller(options)(`${kind}/${metadata.name} scaled to ${options.replicas}`);
+  await CommandContext.with(options, async (context) => {
+    note(`Target: ${context.location}`);
+    const target = await context.find(first, second);
+    const { kind, metadata } = await scalePool(context.store, target, options.replicas);
+    resultPrinter(options)(`${kind}/${metadata.name} scaled to ${options.replicas}`);
     if (target.pause) note(`No machine changes yet. ${target.pause}.`);
     if (target.cluster && target.hold?.reason !== "Paused")
-      await waitFor(session, [target.cluster], { stage: options.waitFor, pool: { kind, name: metadata.name } });
+      await waitFor(context, [target.cluster], { stage: options.waitFor, pool: { kind, name: metadata.name } });
   });
 }

@@ -2,9 +2,9 @@ import { applyManifests, type Goal, planManifests, type Prepared } from "@ironhe
 import { HostedCluster } from "@ironherd/core/provider";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { canAsk, confirm } from "../confirm.ts";
-import { Session } from "../context.ts";
+import { CommandContext } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
-import { note, teller } from "../output/data.ts";
+import { note, resultPrinter } from "../output/data.ts";
 import { nextSteps } from "../output/next-steps.ts";
 import { isDisruptive, renderPlan } from "../output/plan.ts";
 import { waiter, type WaitOptions } from "../waiting.ts";
@@ -16,29 +16,29 @@ interface Options extends WaitOptions, InputOptions {
 
 export default async function up(options: Options): Promise<void> {
   const waitFor = waiter(options);
-  const tell = teller(options);
-  await Session.with(options, async (session) => {
-    note(`Target: ${session.location}`);
-    const prepared = await readInput(session, options);
+  const printResult = resultPrinter(options);
+  await CommandContext.with(options, async (context) => {
+    note(`Target: ${context.location}`);
+    const prepared = await readInput(context, options);
     const isSimulated = ({ type, after }: Prepared["changes"][number]) =>
-      session.registry.providerOf(type) === simulatedProvider ||
+      context.registry.providerOf(type) === simulatedProvider ||
       (type.kind === HostedCluster.kind &&
         (after as unknown as HostedCluster).spec.platform.type === simulatedProvider.platform?.type);
     if (prepared.changes.some(isSimulated)) {
       note("This cluster is simulated: its machines and Nodes are records on disk, and nothing real is created.");
     }
 
-    const plan = await planManifests(prepared, session.engine);
+    const plan = await planManifests(prepared, context.engine);
     if (isDisruptive(plan) || plan.notes.length > 0 || plan.pools.some(({ notes }) => notes.length > 0))
       note(renderPlan(plan));
     if (isDisruptive(plan) && !options.yes && canAsk()) await confirm("Replace or delete these Machines?");
 
-    await session.openForWriting();
-    for await (const { kind, name, result } of applyManifests(session.store, prepared))
-      tell(`${kind}/${name} ${result}`);
+    await context.openForWriting();
+    for await (const { kind, name, result } of applyManifests(context.store, prepared))
+      printResult(`${kind}/${name} ${result}`);
 
-    const [tree] = await waitFor(session, prepared.clusters, { stage: options.waitFor });
+    const [tree] = await waitFor(context, prepared.clusters, { stage: options.waitFor });
     const [cluster] = prepared.clusters;
-    if (tree && cluster) tell(nextSteps(options, cluster, tree, session.store.defaultNamespace));
+    if (tree && cluster) printResult(nextSteps(options, cluster, tree, context.store.defaultNamespace));
   });
 }

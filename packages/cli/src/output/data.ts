@@ -8,7 +8,7 @@ export const print = (text: string) => void process.stdout.write(`${text}\n`);
 export const note = (text: string) => void process.stderr.write(`${text}\n`);
 
 /** For a result in words. */
-export const teller = ({ output }: { output?: string }) => (isData(output) ? note : print);
+export const resultPrinter = ({ output }: { output?: string }) => (isData(output) ? note : print);
 
 export async function formatData(value: unknown, format: Format): Promise<string> {
   if (format === "json") return JSON.stringify(value, undefined, 2);

@@ -2,11 +2,11 @@ import { styleText } from "node:util";
 import type { TreeNode } from "@ironherd/core/engine";
 import { printable } from "./data.ts";
 
-const LOOKS = {
-  ready: { mark: "✔", colour: "green" },
-  waiting: { mark: "◌", colour: "yellow" },
-  deleting: { mark: "✖", colour: "red" },
-  paused: { mark: "‖", colour: "cyan" },
+const STYLES = {
+  ready: { symbol: "✔", colour: "green" },
+  waiting: { symbol: "◌", colour: "yellow" },
+  deleting: { symbol: "✖", colour: "red" },
+  paused: { symbol: "‖", colour: "cyan" },
 } as const;
 
 const MOST_UNGROUPED = 8;
@@ -53,9 +53,9 @@ export function renderTree(
   const summaryWidth = Math.max(...rows.map(({ node }) => node.summary.length));
   return rows
     .map(({ branch, title, node: { state, summary, reason, detail = "" } }) => {
-      const { mark, colour } = LOOKS[state];
+      const { symbol, colour } = STYLES[state];
       const remark = reason ? paint(colour, printable(reason)) : paint("dim", printable(detail));
-      return `${branch}${paint(colour, mark)} ${title.padEnd(titleWidth - branch.length)}  ${summary.padEnd(summaryWidth)}  ${remark}`.trimEnd();
+      return `${branch}${paint(colour, symbol)} ${title.padEnd(titleWidth - branch.length)}  ${summary.padEnd(summaryWidth)}  ${remark}`.trimEnd();
     })
     .join("\n");
 }

@@ -6,20 +6,20 @@ import { batch, type Clock, ExpiringCache, isProviderError, withTimeout } from "
 import { identityOf, Tag } from "../tags.ts";
 import { codeOf } from "./errors.ts";
 import type { Callers } from "./services.ts";
-import type { Wire } from "./wire.ts";
+import type { Transport } from "./transport.ts";
 
-export interface Place {
+export interface AccountRegion {
   accountID: string;
   partition: string;
   region: string;
 }
 
 /** AWS for the length of one pass. */
-export interface Aws extends Callers, Place {
+export interface Aws extends Callers, AccountRegion {
   /** Recorded in users' objects, so its wording must not change. */
   account: string;
   /** These three are batched with everyone else's. */
-  instancesMarked(identity: string): Promise<Instance[]>;
+  instancesTagged(identity: string): Promise<Instance[]>;
   instancesWithID(instanceID: string): Promise<Instance[]>;
   terminate(instanceID: string): Promise<void>;
   /** Asks once for all who have this question within a minute, as a pool's machines do. */
@@ -56,34 +56,37 @@ async function terminateAll(aws: Callers, ids: string[]): Promise<(id: string) =
   }
 }
 
-export class Session {
-  readonly #wire: Wire;
-  readonly #place: Place;
+export class AwsClient {
+  readonly #transport: Transport;
+  readonly #location: AccountRegion;
   readonly #clock: Clock;
   readonly #closing = new AbortController();
   readonly #lookups: ExpiringCache<unknown[]>;
-  readonly #marked;
+  readonly #tagged;
   readonly #withID;
   readonly #terminate;
 
-  constructor(wire: Wire, place: Place, clock: Clock) {
-    this.#wire = wire;
-    this.#place = place;
+  constructor(transport: Transport, location: AccountRegion, clock: Clock) {
+    this.#transport = transport;
+    this.#location = location;
     this.#clock = clock;
     this.#lookups = new ExpiringCache(clock);
     setMaxListeners(0, this.#closing.signal);
-    this.#marked = this.#search(`tag:${Tag.identity}`, identityOf);
+    this.#tagged = this.#search(`tag:${Tag.identity}`, identityOf);
     // By filter, since one unknown ID in `InstanceIds` would fail the whole batch.
     this.#withID = this.#search("instance-id", (instance) => instance.InstanceId);
-    this.#terminate = batch((ids: string[], signal) => terminateAll(wire.callers(signal), ids), { ...BATCH, clock });
+    this.#terminate = batch((ids: string[], signal) => terminateAll(transport.callers(signal), ids), {
+      ...BATCH,
+      clock,
+    });
   }
 
-  during(signal: AbortSignal): Aws {
+  withSignal(signal: AbortSignal): Aws {
     return {
-      ...this.#wire.callers(signal),
-      ...this.#place,
-      account: `AWS account ${this.#place.accountID} in ${this.#place.region}`,
-      instancesMarked: (identity) => this.#marked(identity, signal),
+      ...this.#transport.callers(signal),
+      ...this.#location,
+      account: `AWS account ${this.#location.accountID} in ${this.#location.region}`,
+      instancesTagged: (identity) => this.#tagged(identity, signal),
       instancesWithID: (instanceID) => this.#withID(instanceID, signal),
       terminate: (instanceID) => this.#terminate(instanceID, signal),
       lookUp: (question, ask) => unlessAborted(this.#lookUp(JSON.stringify(question), ask), signal),
@@ -92,13 +95,13 @@ export class Session {
 
   close(): Promise<void> {
     this.#closing.abort();
-    return this.#wire.close();
+    return this.#transport.close();
   }
 
   #search(name: string, valueOf: (instance: Instance) => string | undefined) {
     return batch<string, Instance[]>(
       async (values, signal) => {
-        const found = await findInstances(this.#wire.callers(signal), filter(name, ...new Set(values)));
+        const found = await findInstances(this.#transport.callers(signal), filter(name, ...new Set(values)));
         return (value) => found.filter((instance) => valueOf(instance) === value);
       },
       { ...BATCH, clock: this.#clock },
@@ -109,7 +112,7 @@ export class Session {
     // Not under the first caller's signal, so that aborting it does not fail the other callers.
     const load = () =>
       withTimeout(this.#clock, LOOKUP_MAX_AGE_MS, this.#closing.signal, async (signal) => {
-        return (await ask(this.#wire.callers(signal))) ?? [];
+        return (await ask(this.#transport.callers(signal))) ?? [];
       });
     return this.#lookups.get(key, load, {
       maxAgeMs: LOOKUP_MAX_AGE_MS,
@@ -122,9 +125,9 @@ export class Session {
 /** For work that several wait for, which goes on when one of them gives up. */
 export function unlessAborted<T>(shared: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const leave = () => reject(signal.reason);
-    if (signal.aborted) leave();
-    signal.addEventListener("abort", leave);
-    void shared.then(resolve, reject).finally(() => signal.removeEventListener("abort", leave));
+    const onAbort = () => reject(signal.reason);
+    if (signal.aborted) onAbort();
+    signal.addEventListener("abort", onAbort);
+    void shared.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
   });
 }

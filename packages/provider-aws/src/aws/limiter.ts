@@ -16,20 +16,20 @@ export class Limiter {
     this.#bucket = new TokenBucket(clock, rate);
   }
 
-  turn(signal: AbortSignal): Promise<void> {
+  acquire(signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      const pass = () => {
-        signal.removeEventListener("abort", leave);
+      const grant = () => {
+        signal.removeEventListener("abort", onAbort);
         resolve();
       };
-      const leave = () => {
-        this.#queue.delete(pass);
+      const onAbort = () => {
+        this.#queue.delete(grant);
         reject(signal.reason);
         this.#admit();
       };
-      signal.addEventListener("abort", leave);
-      this.#queue.add(pass);
+      signal.addEventListener("abort", onAbort);
+      this.#queue.add(grant);
       this.#admit();
     });
   }
@@ -47,10 +47,10 @@ export class Limiter {
   }
 
   #admit(): void {
-    for (const pass of this.#queue) {
+    for (const grant of this.#queue) {
       if (!this.#bucket.take()) break;
-      this.#queue.delete(pass);
-      pass();
+      this.#queue.delete(grant);
+      grant();
     }
     this.#cancelTimer?.();
     if (this.#queue.size > 0) this.#cancelTimer = this.#clock.after(this.#bucket.waitMs, () => this.#admit());

@@ -6,13 +6,13 @@ import { NOT_FOUND, tolerating } from "./errors.ts";
 import type { Callers } from "./services.ts";
 
 /** A target group, or a classic balancer. */
-interface Roster {
+interface TargetSet {
   arn?: string;
   name?: string;
   members: Set<string>;
 }
 
-export async function readRosters(aws: Callers, { arn, name }: BalancerStatus): Promise<Roster[]> {
+export async function readTargetSets(aws: Callers, { arn, name }: BalancerStatus): Promise<TargetSet[]> {
   if (!arn) {
     const { LoadBalancerDescriptions = [] } = await aws.elb("DescribeLoadBalancers", { LoadBalancerNames: [name!] });
     return LoadBalancerDescriptions.map(({ Instances = [] }) => ({
@@ -21,20 +21,22 @@ export async function readRosters(aws: Callers, { arn, name }: BalancerStatus): 
     }));
   }
   const { TargetGroups = [] } = await aws.elbv2("DescribeTargetGroups", { LoadBalancerArn: arn });
-  const rosters = TargetGroups.filter(({ TargetType }) => TargetType === "instance").map(async ({ TargetGroupArn }) => {
-    const { TargetHealthDescriptions = [] } = await aws.elbv2("DescribeTargetHealth", { TargetGroupArn });
-    const staying = TargetHealthDescriptions.filter(({ TargetHealth }) => TargetHealth?.State !== "draining");
-    return { arn: TargetGroupArn, members: new Set(staying.map(({ Target }) => Target!.Id!)) };
-  });
-  return Promise.all(rosters);
+  const targetSets = TargetGroups.filter(({ TargetType }) => TargetType === "instance").map(
+    async ({ TargetGroupArn }) => {
+      const { TargetHealthDescriptions = [] } = await aws.elbv2("DescribeTargetHealth", { TargetGroupArn });
+      const staying = TargetHealthDescriptions.filter(({ TargetHealth }) => TargetHealth?.State !== "draining");
+      return { arn: TargetGroupArn, members: new Set(staying.map(({ Target }) => Target!.Id!)) };
+    },
+  );
+  return Promise.all(targetSets);
 }
 
 /** One reading serves all of a control plane's machines. */
-export const sharedRosters = (aws: Aws, balancer: BalancerStatus) =>
-  aws.lookUp(["rosters", balancer.arn ?? balancer.name], (all) => readRosters(all, balancer));
+export const cachedTargetSets = (aws: Aws, balancer: BalancerStatus) =>
+  aws.lookUp(["rosters", balancer.arn ?? balancer.name], (all) => readTargetSets(all, balancer));
 
-export async function register(aws: Callers, rosters: Roster[], instanceIDs: string[]): Promise<void> {
-  for (const { arn, name, members } of rosters) {
+export async function register(aws: Callers, targetSets: TargetSet[], instanceIDs: string[]): Promise<void> {
+  for (const { arn, name, members } of targetSets) {
     const missing = instanceIDs.filter((id) => !members.has(id));
     if (missing.length === 0) continue;
     if (arn) await aws.elbv2("RegisterTargets", { TargetGroupArn: arn, Targets: missing.map((Id) => ({ Id })) });
@@ -49,7 +51,7 @@ export async function register(aws: Callers, rosters: Roster[], instanceIDs: str
 /** A balancer that is gone has no members. */
 export async function deregister(aws: Callers, balancer: BalancerStatus, id: string): Promise<void> {
   const gone = tolerating(new RegExp(`${NOT_FOUND.source}|^InvalidTarget|^InvalidEndPoint`));
-  for (const { arn, name, members } of (await readRosters(aws, balancer).catch(gone)) ?? []) {
+  for (const { arn, name, members } of (await readTargetSets(aws, balancer).catch(gone)) ?? []) {
     if (!members.has(id)) continue;
     await (
       arn

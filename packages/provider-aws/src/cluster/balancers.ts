@@ -4,7 +4,7 @@ import type { LoadBalancerDescription } from "@aws-sdk/client-elastic-load-balan
 import type { LoadBalancer, TargetGroup } from "@aws-sdk/client-elastic-load-balancing-v2";
 import type { Callers } from "../aws/services.ts";
 import { type TagChanges, tagList, type Tags, tagsOf } from "../tags.ts";
-import { ownerOf, type Site, type Thing } from "./site.ts";
+import { ownerOf, type ClusterScope, type CloudResource } from "./scope.ts";
 
 export interface BalancerFacts {
   name: string;
@@ -21,7 +21,7 @@ export interface BalancerFacts {
   classic?: LoadBalancerDescription;
 }
 
-export type Balancer = Thing<BalancerFacts>;
+export type Balancer = CloudResource<BalancerFacts>;
 
 export const networkFacts = ({ AvailabilityZones = [], ...balancer }: LoadBalancer): BalancerFacts => ({
   name: balancer.LoadBalancerName!,
@@ -89,34 +89,42 @@ export async function retag(aws: Callers, id: string, { remove, set }: TagChange
 
 export const idOf = ({ arn, name }: BalancerFacts) => arn ?? name;
 
-export async function findBalancers(site: Site, vpcIDs: string[]): Promise<Balancer[]> {
+export async function findBalancers(scope: ClusterScope, vpcIDs: string[]): Promise<Balancer[]> {
   if (vpcIDs.length === 0) return [];
-  const near = (await listBalancers(site.aws)).filter(({ vpcID }) => vpcIDs.includes(vpcID!));
-  const tags = await readTags(site.aws, near.map(idOf));
+  const near = (await listBalancers(scope.aws)).filter(({ vpcID }) => vpcIDs.includes(vpcID!));
+  const tags = await readTags(scope.aws, near.map(idOf));
   // Unlike its name, a balancer's DNS name is never given to another.
-  const recorded = [site.endpoint.host, site.status.networkStatus?.apiServerElb?.dnsName];
+  const recorded = [scope.endpoint.host, scope.status.networkStatus?.apiServerElb?.dnsName];
   return near.map((raw) => {
     const own = tags.get(idOf(raw)) ?? {};
-    const owner = ownerOf(site, own, raw.dnsName !== undefined && recorded.includes(raw.dnsName));
+    const owner = ownerOf(scope, own, raw.dnsName !== undefined && recorded.includes(raw.dnsName));
     return { id: idOf(raw), title: `load balancer ${raw.name}`, tags: own, owner, raw };
   });
 }
 
 /** Ours begin with this, so that they are found even when their VPC is gone. */
-export const targetGroupPrefix = ({ identity }: Site) => `ironherd-${identity.slice(-10)}-`;
+export const targetGroupPrefix = ({ identity }: ClusterScope) => `ironherd-${identity.slice(-10)}-`;
 
-export async function findTargetGroups(site: Site, vpcIDs: string[], balancers: Balancer[]) {
-  const { TargetGroups = [] } = await site.aws.elbv2("DescribeTargetGroups", {});
+export async function findTargetGroups(scope: ClusterScope, vpcIDs: string[], balancers: Balancer[]) {
+  const { TargetGroups = [] } = await scope.aws.elbv2("DescribeTargetGroups", {});
   const near = TargetGroups.filter(
-    ({ VpcId, TargetGroupName }) => vpcIDs.includes(VpcId!) || TargetGroupName?.startsWith(targetGroupPrefix(site)),
+    ({ VpcId, TargetGroupName }) => vpcIDs.includes(VpcId!) || TargetGroupName?.startsWith(targetGroupPrefix(scope)),
   );
   const tags = await readTags(
-    site.aws,
+    scope.aws,
     near.map(({ TargetGroupArn }) => TargetGroupArn!),
   );
-  return near.map((raw): Thing<TargetGroup> => {
+  return near.map((raw): CloudResource<TargetGroup> => {
     const [id, own] = [raw.TargetGroupArn!, tags.get(raw.TargetGroupArn!) ?? {}];
-    const vouched = balancers.some(({ id: arn, owner }) => owner !== "others" && raw.LoadBalancerArns?.includes(arn));
-    return { id, title: `target group ${raw.TargetGroupName}`, tags: own, owner: ownerOf(site, own, vouched), raw };
+    const corroborated = balancers.some(
+      ({ id: arn, owner }) => owner !== "others" && raw.LoadBalancerArns?.includes(arn),
+    );
+    return {
+      id,
+      title: `target group ${raw.TargetGroupName}`,
+      tags: own,
+      owner: ownerOf(scope, own, corroborated),
+      raw,
+    };
   });
 }

@@ -3,22 +3,22 @@ import { invalid } from "../aws/errors.ts";
 import { newestImage } from "../aws/images.ts";
 import type { Groups } from "./groups.ts";
 import type { Inventory } from "./inventory.ts";
-import { keepTags, make, type Part, type Works } from "./site.ts";
+import { ensureTags, make, type Part, type MutableClusterScope } from "./scope.ts";
 import type { Subnet } from "./subnets.ts";
 
 const UBUNTU = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-*-server-*";
 /** Canonical's accounts, by partition. */
 const UBUNTU_OWNERS: Record<string, string> = { "aws-us-gov": "513442679011", "aws-cn": "837727238323" };
 
-async function launch(works: Works, part: Part, subnets: Subnet[], groups: Groups): Promise<Instance> {
-  const { aws, spec } = works;
+async function launch(scope: MutableClusterScope, part: Part, subnets: Subnet[], groups: Groups): Promise<Instance> {
+  const { aws, spec } = scope;
   const subnet = subnets.find(({ isPublic, atEdge }) => isPublic && !atEdge);
   if (!subnet) throw invalid("The bastion needs a public subnet in spec.network.subnets");
   const type = spec.bastion?.instanceType || "t3.micro";
   const owner = UBUNTU_OWNERS[aws.partition] ?? "099720109477";
   const ubuntu = () => newestImage(aws, { owner, name: UBUNTU, type, remedy: "set spec.bastion.ami" });
   const ImageId = spec.bastion?.ami || (await ubuntu()).ImageId;
-  const { Instances = [] } = await make(works, part, ({ token, tagged }) =>
+  const { Instances = [] } = await make(scope, part, ({ token, tagged }) =>
     aws.ec2("RunInstances", {
       ClientToken: token,
       MinCount: 1,
@@ -37,17 +37,17 @@ async function launch(works: Works, part: Part, subnets: Subnet[], groups: Group
 }
 
 /** Resolves with the bastion, if there is to be one. */
-export async function ensureBastion(works: Works, found: Inventory, subnets: Subnet[], groups: Groups) {
-  const part = { key: "bastion", title: "the bastion", name: `${works.name}-bastion`, role: "bastion" };
+export async function ensureBastion(scope: MutableClusterScope, found: Inventory, subnets: Subnet[], groups: Groups) {
+  const part = { key: "bastion", title: "the bastion", name: `${scope.name}-bastion`, role: "bastion" };
   const alive = found.bastions.filter(({ raw }) => raw.State?.Name !== "shutting-down");
-  const wanted = works.spec.bastion?.enabled;
-  const known = wanted ? (alive.find(({ id }) => id === works.status.bastion?.id) ?? alive[0]) : undefined;
+  const wanted = scope.spec.bastion?.enabled;
+  const known = wanted ? (alive.find(({ id }) => id === scope.status.bastion?.id) ?? alive[0]) : undefined;
   for (const surplus of alive.filter((bastion) => bastion !== known)) {
-    await works.aws.terminate(surplus.id);
-    works.creates.undone(part.key);
+    await scope.aws.terminate(surplus.id);
+    scope.creates.undone(part.key);
   }
-  if (known) await keepTags(works, known, part);
-  return wanted ? (known?.raw ?? (await launch(works, part, subnets, groups))) : undefined;
+  if (known) await ensureTags(scope, known, part);
+  return wanted ? (known?.raw ?? (await launch(scope, part, subnets, groups))) : undefined;
 }
 
 export const bastionStatus = (bastion: Instance) => ({

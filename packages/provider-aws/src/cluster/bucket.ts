@@ -4,25 +4,33 @@ import type { BucketLocationConstraint } from "@aws-sdk/client-s3";
 import { type Creates, digest, messageOf, ProviderError } from "@ironherd/core/provider";
 import { codeOf, NOT_FOUND, tolerating } from "../aws/errors.ts";
 import { tagChanges, tagList, tagsOf, withKeys } from "../tags.ts";
-import { isOurs, make, ownerOf, type Site, tagsFor, type Thing, type Works } from "./site.ts";
+import {
+  isOurs,
+  make,
+  ownerOf,
+  type ClusterScope,
+  tagsFor,
+  type CloudResource,
+  type MutableClusterScope,
+} from "./scope.ts";
 
 const KEY = "bucket";
 
-export async function findBucket(site: Site): Promise<Thing | undefined> {
-  const Bucket = site.spec.s3Bucket?.name;
+export async function findBucket(scope: ClusterScope): Promise<CloudResource | undefined> {
+  const Bucket = scope.spec.s3Bucket?.name;
   if (!Bucket) return undefined;
-  const tagging = await site.aws.s3("GetBucketTagging", { Bucket }).catch((error: unknown) => {
+  const tagging = await scope.aws.s3("GetBucketTagging", { Bucket }).catch((error: unknown) => {
     return codeOf(error) === "NoSuchTagSet" ? { TagSet: [] } : tolerating(/^NoSuchBucket$/)(error);
   });
   const tags = tagsOf({ Tags: tagging?.TagSet });
-  return tagging && { id: Bucket, title: `bucket ${Bucket}`, tags, owner: ownerOf(site, tags, true), raw: tagging };
+  return tagging && { id: Bucket, title: `bucket ${Bucket}`, tags, owner: ownerOf(scope, tags, true), raw: tagging };
 }
 
 /** A bucket is tagged in a second call, so one without tags is ours if we were cut off between the two. */
-export const isOurBucket = (creates: Creates, bucket: Thing) =>
+export const isOurBucket = (creates: Creates, bucket: CloudResource) =>
   isOurs(bucket) || (Object.keys(bucket.tags).length === 0 && creates.pending(KEY));
 
-function policyFor({ aws: { partition, accountID }, spec: { s3Bucket } }: Site) {
+function policyFor({ aws: { partition, accountID }, spec: { s3Bucket } }: ClusterScope) {
   const objects = (pattern: string) => `arn:${partition}:s3:::${s3Bucket!.name}/${pattern}`;
   const readers = (folder: string, roles: (string | undefined)[] = []) =>
     roles.filter(Boolean).map((role) => ({
@@ -42,19 +50,19 @@ function policyFor({ aws: { partition, accountID }, spec: { s3Bucket } }: Site) 
   };
 }
 
-export async function ensureBucket(works: Works): Promise<void> {
-  const { aws, spec } = works;
+export async function ensureBucket(scope: MutableClusterScope): Promise<void> {
+  const { aws, spec } = scope;
   const Bucket = spec.s3Bucket?.name;
   if (!Bucket) return;
   const part = { key: KEY, title: `the bucket ${Bucket}`, name: Bucket, role: "node" };
-  const wanted = tagsFor(works, part);
-  const known = await findBucket(works);
-  if (known && !isOurBucket(works.creates, known)) return;
+  const wanted = tagsFor(scope, part);
+  const known = await findBucket(scope);
+  if (known && !isOurBucket(scope.creates, known)) return;
 
   if (!known) {
     const LocationConstraint = aws.region as BucketLocationConstraint;
     const CreateBucketConfiguration = aws.region === "us-east-1" ? undefined : { LocationConstraint };
-    await make(works, part, async () => {
+    await make(scope, part, async () => {
       await aws.s3("CreateBucket", { Bucket, CreateBucketConfiguration });
       return aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet: tagList(withKeys(wanted)) } }).catch((error) => {
         // The bucket exists, so this is no refusal of the whole.
@@ -69,7 +77,7 @@ export async function ensureBucket(works: Works): Promise<void> {
     await aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet } });
   }
 
-  const policy = policyFor(works);
+  const policy = policyFor(scope);
   const { Policy = "{}" } = (await aws.s3("GetBucketPolicy", { Bucket }).catch(tolerating(NOT_FOUND))) ?? {};
   if (digest(JSON.parse(Policy), 16) !== digest(policy, 16))
     await aws.s3("PutBucketPolicy", { Bucket, Policy: JSON.stringify(policy) });

@@ -6,15 +6,15 @@ import { GROUP_ROLES } from "../api/fields.ts";
 import type { SubnetSpec, VpcSpec } from "../api/network.ts";
 import { codeOf, NOT_FOUND } from "../aws/errors.ts";
 import { adopt } from "./adoption.ts";
+import { ensureApiServerBalancer, balancerPortOf, ensureTargets, statusOf } from "./api-server-balancer.ts";
 import type { BalancerFacts } from "./balancers.ts";
 import { bastionStatus, ensureBastion } from "./bastion.ts";
 import { ensureBucket } from "./bucket.ts";
-import { ensureFront, frontPortOf, keepMembers, statusOf } from "./front.ts";
 import { ensureGateways } from "./gateways.ts";
 import { ensureGroups } from "./groups.ts";
 import { takeInventory } from "./inventory.ts";
 import { ensureRoutes } from "./routes.ts";
-import { Waiting, type Works } from "./site.ts";
+import { Waiting, type MutableClusterScope } from "./scope.ts";
 import { ensureSubnets, entryOf, type Subnet } from "./subnets.ts";
 import { chooseVpc, ensureVpc, ipv6BlockOf } from "./vpc.ts";
 
@@ -28,57 +28,57 @@ interface Results extends Pick<ClusterProgress, "endpoint" | "failureDomains"> {
 /** A control-plane machine is of no use in a zone that the balancer does not reach. */
 function failureDomainsOf(subnets: Subnet[], balancer: BalancerFacts | undefined): FailureDomain[] {
   const regular = subnets.filter(({ atEdge }) => !atEdge);
-  const homes = regular.some(({ isPublic }) => !isPublic) ? regular.filter(({ isPublic }) => !isPublic) : regular;
+  const candidates = regular.some(({ isPublic }) => !isPublic) ? regular.filter(({ isPublic }) => !isPublic) : regular;
   const reached = subnets.filter(({ id }) => balancer?.subnetIDs.includes(id) ?? true).map(({ zone }) => zone);
-  return [...new Set(homes.map(({ zone }) => zone))].map((name) => ({
+  return [...new Set(candidates.map(({ zone }) => zone))].map((name) => ({
     name,
     controlPlane: reached.includes(name) || (balancer?.zones.includes(name) ?? false),
   }));
 }
 
-async function buildAll(works: Works, results: Results): Promise<void> {
+async function buildAll(scope: MutableClusterScope, results: Results): Promise<void> {
   const { network, networkStatus } = results;
-  const declared = works.spec.network?.vpc;
-  const found = await takeInventory(works);
-  await adopt(works, found);
+  const declared = scope.spec.network?.vpc;
+  const found = await takeInventory(scope);
+  await adopt(scope, found);
 
-  const vpc = await chooseVpc(works, found);
+  const vpc = await chooseVpc(scope, found);
   network.vpc = { id: vpc.id, cidrBlock: declared?.cidrBlock || vpc.raw.CidrBlock };
-  await ensureVpc(works, vpc);
-  const subnets = await ensureSubnets(works, found, vpc);
+  await ensureVpc(scope, vpc);
+  const subnets = await ensureSubnets(scope, found, vpc);
   const entries = (network.subnets = subnets.map(entryOf));
 
-  const gateways = await ensureGateways(works, found, vpc, subnets);
+  const gateways = await ensureGateways(scope, found, vpc, subnets);
   const ipv6Block = declared?.ipv6 && ipv6BlockOf(vpc);
   network.vpc.internetGatewayId = gateways.internet;
   network.vpc.ipv6 = declared?.ipv6 && { cidrBlock: ipv6Block, egressOnlyInternetGatewayId: gateways.egressOnly };
   networkStatus.natGatewaysIPs = gateways.publicIPs;
 
   // NAT gateways and the balancer each take minutes, so both are begun before either is waited for.
-  const groups = await ensureGroups(works, found, vpc, {
+  const groups = await ensureGroups(scope, found, vpc, {
     vpcBlocks: [vpc.raw.CidrBlock!, ...(ipv6Block ? [ipv6Block] : [])],
     natIPs: gateways.publicIPs,
-    ports: { front: frontPortOf(works), back: works.apiPort },
+    ports: { frontend: balancerPortOf(scope), backend: scope.apiPort },
   });
   networkStatus.securityGroups = Object.fromEntries(
     GROUP_ROLES.map((role) => [role, groups[role] && { id: groups[role].id, name: groups[role].raw.GroupName }]),
   );
-  const balancer = await ensureFront(works, found, subnets, groups);
+  const balancer = await ensureApiServerBalancer(scope, found, subnets, groups);
 
   for (const [index, subnet] of subnets.entries()) {
-    const routeTableId = await ensureRoutes(works, found, subnet, gateways);
+    const routeTableId = await ensureRoutes(scope, found, subnet, gateways);
     const nat = gateways.nat.get(subnet.zone);
     const natGatewayId = nat?.raw.SubnetId === subnet.id ? nat.id : undefined;
     Object.assign(entries[index]!, routeTableId && { routeTableId }, natGatewayId && { natGatewayId });
   }
-  await ensureBucket(works);
-  const bastion = await ensureBastion(works, found, subnets, groups);
+  await ensureBucket(scope);
+  const bastion = await ensureBastion(scope, found, subnets, groups);
   results.bastion = bastion ? bastionStatus(bastion) : null;
 
   if (balancer?.state === "provisioning") throw new Waiting(`load balancer ${balancer.name} to be active`);
-  if (balancer) await keepMembers(works, balancer);
+  if (balancer) await ensureTargets(scope, balancer);
   networkStatus.apiServerElb = balancer && statusOf(balancer);
-  results.endpoint = balancer && { host: balancer.dnsName!, port: frontPortOf(works) };
+  results.endpoint = balancer && { host: balancer.dnsName!, port: balancerPortOf(scope) };
   results.failureDomains = failureDomainsOf(subnets, balancer);
   if (bastion?.State?.Name === "pending") throw new Waiting(`the bastion ${bastion.InstanceId} to start`);
 }
@@ -86,17 +86,17 @@ async function buildAll(works: Works, results: Results): Promise<void> {
 /** One part of AWS has not heard yet of what another has just done. */
 const LAGGING = new RegExp(`${NOT_FOUND.source}|AlreadyAssociated|AlreadyExists|^InvalidPermission\\.Duplicate$`);
 
-function waitIn(error: unknown, { creates }: Works): string {
+function waitIn(error: unknown, { creates }: MutableClusterScope): string {
   if (error instanceof Waiting) return error.message;
   if (creates.pending() && LAGGING.test(codeOf(error))) return `AWS to catch up (${(error as Error).message})`;
   throw error;
 }
 
-export async function build(works: Works): Promise<ClusterProgress> {
+export async function build(scope: MutableClusterScope): Promise<ClusterProgress> {
   const results: Results = { network: {}, networkStatus: {} };
-  const waitingFor = await buildAll(works, results).then(
+  const waitingFor = await buildAll(scope, results).then(
     () => undefined,
-    (error: unknown) => waitIn(error, works),
+    (error: unknown) => waitIn(error, scope),
   );
   const { network, networkStatus, bastion, endpoint, failureDomains } = results;
   return { waitingFor, endpoint, failureDomains, spec: { network }, status: { networkStatus, bastion } };

@@ -1,22 +1,22 @@
 import type { BalancerFacts } from "./balancers.ts";
-import { type Design, differs, sameMembers, timingOf } from "./design.ts";
-import { make, Waiting, type Works } from "./site.ts";
+import { type DesiredBalancer, differs, sameMembers, timingOf } from "./desired-balancer.ts";
+import { make, Waiting, type MutableClusterScope } from "./scope.ts";
 
 /** Long enough for a watch or a quiet `kubectl exec`. */
 const IDLE_SECONDS = 600;
 
 export async function classicBalancer(
-  works: Works,
-  design: Design,
+  scope: MutableClusterScope,
+  desired: DesiredBalancer,
   known: BalancerFacts | undefined,
 ): Promise<BalancerFacts> {
-  const { aws, apiPort } = works;
-  const { part, declared, port, subnetIDs, groupIDs } = design;
+  const { aws, apiPort } = scope;
+  const { part, declared, port, subnetIDs, groupIDs } = desired;
   const LoadBalancerName = part.name;
   const Listeners = [{ Protocol: "TCP", LoadBalancerPort: port, InstanceProtocol: "TCP", InstancePort: apiPort }];
   if (!known) {
-    const Scheme = design.scheme;
-    await make(works, part, ({ tags: Tags }) =>
+    const Scheme = desired.scheme;
+    await make(scope, part, ({ tags: Tags }) =>
       aws.elb("CreateLoadBalancer", {
         LoadBalancerName,
         Listeners,

@@ -5,15 +5,15 @@ import { settingsFrom } from "../settings.ts";
 import { findBucket, isOurBucket } from "./bucket.ts";
 import { build } from "./build.ts";
 import { takeInventory } from "./inventory.ts";
-import { isOurs, type Site } from "./site.ts";
-import { allThings, tearDown } from "./teardown.ts";
+import { isOurs, type ClusterScope } from "./scope.ts";
+import { allResources, tearDown } from "./teardown.ts";
 
 export async function connect(context: ClusterContext): Promise<ClusterDriver<AWSClusterSpec>> {
   const { host, identity, object, cluster } = context;
   const { namespace = "" } = object.metadata;
   const { spec, status } = storedCluster(object)!;
   const aws = await connectTo(context, { namespace, region: spec.region, identityRef: spec.identityRef });
-  const site: Site = {
+  const scope: ClusterScope = {
     aws,
     identity,
     clusterIdentity: cluster?.identity,
@@ -26,20 +26,20 @@ export async function connect(context: ClusterContext): Promise<ClusterDriver<AW
   };
   // One search serves both `observe` and the `delete` that follows it.
   let search: ReturnType<typeof searchAll> | undefined;
-  const searchAll = () => Promise.all([takeInventory(site), findBucket(site)]);
+  const searchAll = () => Promise.all([takeInventory(scope), findBucket(scope)]);
 
   return {
     ...settingsFrom(host.env),
     account: aws.account,
     recordsCreates: true,
-    ensure: (valid, creates) => build({ ...site, spec: valid, creates }),
+    ensure: (valid, creates) => build({ ...scope, spec: valid, creates }),
     async observe(creates) {
       const [found, bucket] = await (search ??= searchAll());
-      const ours = [...allThings(found).filter(isOurs), ...(bucket && isOurBucket(creates, bucket) ? [bucket] : [])];
+      const ours = [...allResources(found).filter(isOurs), ...(bucket && isOurBucket(creates, bucket) ? [bucket] : [])];
       return ours.map(({ title }) => title);
     },
     delete: async (creates) => ({
-      waitingFor: await tearDown({ ...site, creates }, ...(await (search ??= searchAll()))),
+      waitingFor: await tearDown({ ...scope, creates }, ...(await (search ??= searchAll()))),
     }),
   };
 }

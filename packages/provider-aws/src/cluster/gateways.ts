@@ -2,8 +2,17 @@
 
 import type { Address, NatGateway, Vpc } from "@aws-sdk/client-ec2";
 import { ProviderError } from "@ironherd/core/provider";
-import { type Inventory, justMade, KINDS } from "./inventory.ts";
-import { isOurs, keepTags, make, type Part, partOf, type Thing, Waiting, type Works } from "./site.ts";
+import { type Inventory, createdResource, KINDS } from "./inventory.ts";
+import {
+  isOurs,
+  ensureTags,
+  make,
+  type Part,
+  partOf,
+  type CloudResource,
+  Waiting,
+  type MutableClusterScope,
+} from "./scope.ts";
 import type { Subnet } from "./subnets.ts";
 import { ipv6BlockOf } from "./vpc.ts";
 
@@ -11,23 +20,27 @@ export interface Gateways {
   internet?: string;
   egressOnly?: string;
   /** By zone. */
-  nat: Map<string, Thing<NatGateway>>;
+  nat: Map<string, CloudResource<NatGateway>>;
   /** What the world sees of the private subnets. */
   publicIPs: string[];
 }
 
-async function internetGateway(works: Works, { internetGateways }: Inventory, VpcId: string): Promise<string> {
-  const { aws, name } = works;
+async function internetGateway(
+  scope: MutableClusterScope,
+  { internetGateways }: Inventory,
+  VpcId: string,
+): Promise<string> {
+  const { aws, name } = scope;
   const part = { key: "internet-gateway", title: "the internet gateway", name: `${name}-igw`, role: "common" };
   const attached = internetGateways.find(({ raw }) => raw.Attachments?.some((to) => to.VpcId === VpcId));
   const spares = internetGateways.filter((gateway) => isOurs(gateway) && !gateway.raw.Attachments?.length);
   const known = attached ?? spares.shift();
-  for (const twin of spares) await aws.ec2("DeleteInternetGateway", { InternetGatewayId: twin.id });
-  if (known) await keepTags(works, known, part);
+  for (const duplicate of spares) await aws.ec2("DeleteInternetGateway", { InternetGatewayId: duplicate.id });
+  if (known) await ensureTags(scope, known, part);
   if (attached) return attached.id;
 
   const create = () =>
-    make(works, part, ({ tagged }) =>
+    make(scope, part, ({ tagged }) =>
       aws.ec2("CreateInternetGateway", { TagSpecifications: tagged("internet-gateway") }),
     );
   const InternetGatewayId = known?.id ?? (await create()).InternetGateway!.InternetGatewayId!;
@@ -35,12 +48,16 @@ async function internetGateway(works: Works, { internetGateways }: Inventory, Vp
   return InternetGatewayId;
 }
 
-async function egressGateway(works: Works, { egressGateways: [known] }: Inventory, VpcId: string): Promise<string> {
-  const part = { key: "egress-gateway", title: "the egress-only gateway", name: `${works.name}-eigw`, role: "common" };
-  if (known) await keepTags(works, known, part);
+async function egressGateway(
+  scope: MutableClusterScope,
+  { egressGateways: [known] }: Inventory,
+  VpcId: string,
+): Promise<string> {
+  const part = { key: "egress-gateway", title: "the egress-only gateway", name: `${scope.name}-eigw`, role: "common" };
+  if (known) await ensureTags(scope, known, part);
   if (known) return known.id;
-  const made = await make(works, part, ({ token, tagged }) =>
-    works.aws.ec2("CreateEgressOnlyInternetGateway", {
+  const made = await make(scope, part, ({ token, tagged }) =>
+    scope.aws.ec2("CreateEgressOnlyInternetGateway", {
       VpcId,
       ClientToken: token,
       TagSpecifications: tagged("egress-only-internet-gateway"),
@@ -49,78 +66,88 @@ async function egressGateway(works: Works, { egressGateways: [known] }: Inventor
   return made.EgressOnlyInternetGateway!.EgressOnlyInternetGatewayId!;
 }
 
-const uses = ({ raw }: Thing<NatGateway>, { id }: Thing<Address>) =>
+const uses = ({ raw }: CloudResource<NatGateway>, { id }: CloudResource<Address>) =>
   raw.State !== "failed" && raw.NatGatewayAddresses?.some(({ AllocationId }) => AllocationId === id);
 
 /** The address of a zone's gateway. Undefined where the gateway has one that is not ours. */
-async function addressFor(works: Works, found: Inventory, zone: string, gateway: Thing<NatGateway> | undefined) {
-  const { aws, name } = works;
+async function addressFor(
+  scope: MutableClusterScope,
+  found: Inventory,
+  zone: string,
+  gateway: CloudResource<NatGateway> | undefined,
+) {
+  const { aws, name } = scope;
   const part = { key: `address/${zone}`, title: `the address in ${zone}`, name: `${name}-eip-common`, role: "common" };
-  const isFree = (address: Thing<Address>) => !found.natGateways.some((other) => uses(other, address));
+  const isFree = (address: CloudResource<Address>) => !found.natGateways.some((other) => uses(other, address));
   const spares = found.addresses.filter((one) => isOurs(one) && partOf(one) === part.key && isFree(one));
   const known = gateway ? found.addresses.find((address) => uses(gateway, address)) : spares.shift();
   // Without a gateway in sight, either twin may be the one that it was made with.
-  if (gateway && known) for (const twin of spares) await aws.ec2("ReleaseAddress", { AllocationId: twin.id });
-  if (known) await keepTags(works, known, part);
+  if (gateway && known) for (const duplicate of spares) await aws.ec2("ReleaseAddress", { AllocationId: duplicate.id });
+  if (known) await ensureTags(scope, known, part);
   if (known || gateway) return known;
   // A gateway that has been deleted keeps its address for a while.
   if (found.addresses.some((address) => partOf(address) === part.key)) throw new Waiting(`${part.title} to be free`);
-  const made = await make(works, part, ({ tagged }) =>
+  const made = await make(scope, part, ({ tagged }) =>
     aws.ec2("AllocateAddress", { Domain: "vpc", TagSpecifications: tagged("elastic-ip") }),
   );
-  return justMade<Address>(KINDS.address, made);
+  return createdResource<Address>(KINDS.address, made);
 }
 
-async function natGateway(works: Works, found: Inventory, zone: string, homes: Subnet[]) {
+async function natGateway(scope: MutableClusterScope, found: Inventory, zone: string, candidates: Subnet[]) {
   const part: Part = {
     key: `nat/${zone}`,
     title: `the NAT gateway in ${zone}`,
-    name: `${works.name}-nat`,
+    name: `${scope.name}-nat`,
     role: "common",
   };
   const inZone = found.natGateways.filter(
-    (gateway) => isOurs(gateway) && homes.some(({ id }) => id === gateway.raw.SubnetId),
+    (gateway) => isOurs(gateway) && candidates.some(({ id }) => id === gateway.raw.SubnetId),
   );
   const inState = (state: string) => inZone.filter(({ raw }) => raw.State === state);
-  const [known, ...twins] = [...inState("available"), ...inState("pending")];
-  for (const twin of twins.filter((other) => partOf(other) === part.key))
-    await works.aws.ec2("DeleteNatGateway", { NatGatewayId: twin.id });
+  const [known, ...duplicates] = [...inState("available"), ...inState("pending")];
+  for (const duplicate of duplicates.filter((other) => partOf(other) === part.key))
+    await scope.aws.ec2("DeleteNatGateway", { NatGatewayId: duplicate.id });
   // AWS clears a failed one away by itself, and another is tried once the settling time is over.
   const [failed] = inState("failed");
-  if (failed && !known && works.creates.pending(part.key))
+  if (failed && !known && scope.creates.pending(part.key))
     throw new ProviderError("NoCapacity", `${failed.title} has failed: ${failed.raw.FailureMessage}`);
 
-  const address = await addressFor(works, found, zone, known);
-  if (known) await keepTags(works, known, part);
+  const address = await addressFor(scope, found, zone, known);
+  if (known) await ensureTags(scope, known, part);
   const create = async () => {
-    const made = await make(works, part, ({ token, tagged }) =>
-      works.aws.ec2("CreateNatGateway", {
-        SubnetId: homes[0]!.id,
+    const made = await make(scope, part, ({ token, tagged }) =>
+      scope.aws.ec2("CreateNatGateway", {
+        SubnetId: candidates[0]!.id,
         AllocationId: address!.id,
         ClientToken: token,
         TagSpecifications: tagged("natgateway"),
       }),
     );
-    return justMade(KINDS.natGateway, made.NatGateway!);
+    return createdResource(KINDS.natGateway, made.NatGateway!);
   };
   const gateway = known ?? (await create());
   return { gateway, publicIP: address?.raw.PublicIp ?? gateway.raw.NatGatewayAddresses?.[0]?.PublicIp };
 }
 
-export async function ensureGateways(works: Works, found: Inventory, vpc: Thing<Vpc>, subnets: Subnet[]) {
+export async function ensureGateways(
+  scope: MutableClusterScope,
+  found: Inventory,
+  vpc: CloudResource<Vpc>,
+  subnets: Subnet[],
+) {
   const gateways: Gateways = { nat: new Map(), publicIPs: [] };
   if (!isOurs(vpc)) {
     const addresses = found.natGateways.flatMap(({ raw }) => raw.NatGatewayAddresses ?? []);
     return { ...gateways, publicIPs: addresses.flatMap(({ PublicIp }) => PublicIp ?? []).toSorted() };
   }
-  gateways.internet = await internetGateway(works, found, vpc.id);
-  if (ipv6BlockOf(vpc)) gateways.egressOnly = await egressGateway(works, found, vpc.id);
+  gateways.internet = await internetGateway(scope, found, vpc.id);
+  if (ipv6BlockOf(vpc)) gateways.egressOnly = await egressGateway(scope, found, vpc.id);
   if (subnets.every(({ isPublic }) => isPublic)) return gateways;
 
-  const homes = subnets.filter(({ isPublic, atEdge }) => isPublic && !atEdge);
-  for (const zone of new Set(homes.map((subnet) => subnet.zone))) {
-    const inZone = homes.filter((subnet) => subnet.zone === zone);
-    const { gateway, publicIP } = await natGateway(works, found, zone, inZone);
+  const candidates = subnets.filter(({ isPublic, atEdge }) => isPublic && !atEdge);
+  for (const zone of new Set(candidates.map((subnet) => subnet.zone))) {
+    const inZone = candidates.filter((subnet) => subnet.zone === zone);
+    const { gateway, publicIP } = await natGateway(scope, found, zone, inZone);
     gateways.nat.set(zone, gateway);
     if (publicIP) gateways.publicIPs.push(publicIP);
   }

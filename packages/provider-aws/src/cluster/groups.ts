@@ -2,14 +2,22 @@ import type { SecurityGroup, Vpc } from "@aws-sdk/client-ec2";
 import { GROUP_ROLES, type GroupRole } from "../api/fields.ts";
 import { invalid } from "../aws/errors.ts";
 import { Tag } from "../tags.ts";
-import { type Inventory, justMade, KINDS } from "./inventory.ts";
-import { beyond, permissionOf, type Rule, rulesFor, rulesOf, type Surroundings } from "./rules.ts";
-import { isOurs, keepTags, make, partOf, type Site, type Thing, type Works } from "./site.ts";
+import { type Inventory, createdResource, KINDS } from "./inventory.ts";
+import { missingFrom, permissionOf, type Rule, rulesFor, rulesOf, type RuleInputs } from "./rules.ts";
+import {
+  isOurs,
+  ensureTags,
+  make,
+  partOf,
+  type ClusterScope,
+  type CloudResource,
+  type MutableClusterScope,
+} from "./scope.ts";
 
-export type Groups = Partial<Record<GroupRole, Thing<SecurityGroup>>>;
+export type Groups = Partial<Record<GroupRole, CloudResource<SecurityGroup>>>;
 
-async function groupFor(works: Works, found: Inventory, VpcId: string, role: GroupRole) {
-  const { aws, name, spec, identity } = works;
+async function groupFor(scope: MutableClusterScope, found: Inventory, VpcId: string, role: GroupRole) {
+  const { aws, name, spec, identity } = scope;
   const inVpc = found.groups.filter(({ raw }) => raw.VpcId === VpcId);
   const override = spec.network?.securityGroupOverrides?.[role];
   if (override) {
@@ -30,8 +38,8 @@ async function groupFor(works: Works, found: Inventory, VpcId: string, role: Gro
   };
   const known = inVpc.find((group) => isOurs(group) && (partOf(group) ?? `group/${group.tags[Tag.role]}`) === part.key);
   const { [Tag.cloudProvider(name)]: _, ...additionalTags } = spec.additionalTags ?? {};
-  const tagging = { ...works, spec: { ...spec, additionalTags } };
-  if (known) await keepTags(tagging, known, part);
+  const tagging = { ...scope, spec: { ...spec, additionalTags } };
+  if (known) await ensureTags(tagging, known, part);
   if (known || (role === "bastion" && !spec.bastion?.enabled)) return known;
 
   const isTaken = inVpc.some(({ raw }) => raw.GroupName === usual);
@@ -40,35 +48,35 @@ async function groupFor(works: Works, found: Inventory, VpcId: string, role: Gro
   const { GroupId } = await make(tagging, part, ({ tagged }) =>
     aws.ec2("CreateSecurityGroup", { VpcId, GroupName, Description, TagSpecifications: tagged("security-group") }),
   );
-  return justMade<SecurityGroup>(KINDS.group, { GroupId, GroupName, VpcId });
+  return createdResource<SecurityGroup>(KINDS.group, { GroupId, GroupName, VpcId });
 }
 
-export async function revoke({ aws }: Site, GroupId: string, rules: Rule[]): Promise<void> {
+export async function revoke({ aws }: ClusterScope, GroupId: string, rules: Rule[]): Promise<void> {
   if (rules.length > 0)
     await aws.ec2("RevokeSecurityGroupIngress", { GroupId, IpPermissions: rules.map(permissionOf) });
 }
 
 export async function ensureGroups(
-  works: Works,
+  scope: MutableClusterScope,
   found: Inventory,
-  vpc: Thing<Vpc>,
-  around: Omit<Surroundings, "spec" | "groups">,
+  vpc: CloudResource<Vpc>,
+  inputs: Omit<RuleInputs, "spec" | "groups">,
 ): Promise<Groups> {
   const groups: Groups = {};
-  for (const role of GROUP_ROLES) groups[role] = await groupFor(works, found, vpc.id, role);
+  for (const role of GROUP_ROLES) groups[role] = await groupFor(scope, found, vpc.id, role);
   const ids = Object.fromEntries(GROUP_ROLES.map((role) => [role, groups[role]?.id]));
 
   for (const role of GROUP_ROLES) {
     const group = groups[role];
     // The rules of "lb" are the cloud controller's.
     if (!group || !isOurs(group) || role === "lb") continue;
-    const wanted = rulesFor(role, { ...around, spec: works.spec, groups: ids });
+    const wanted = rulesFor(role, { ...inputs, spec: scope.spec, groups: ids });
     const present = rulesOf(group.raw.IpPermissions);
     // In this order, so that a rule that is being changed leaves no gap.
-    const IpPermissions = beyond(wanted, present).map(permissionOf);
+    const IpPermissions = missingFrom(wanted, present).map(permissionOf);
     if (IpPermissions.length > 0)
-      await works.aws.ec2("AuthorizeSecurityGroupIngress", { GroupId: group.id, IpPermissions });
-    await revoke(works, group.id, beyond(present, wanted));
+      await scope.aws.ec2("AuthorizeSecurityGroupIngress", { GroupId: group.id, IpPermissions });
+    await revoke(scope, group.id, missingFrom(present, wanted));
   }
   return groups;
 }

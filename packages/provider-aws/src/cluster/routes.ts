@@ -3,16 +3,16 @@
 import type { Route, RouteTable } from "@aws-sdk/client-ec2";
 import { Tag } from "../tags.ts";
 import type { Gateways } from "./gateways.ts";
-import { type Inventory, justMade, KINDS } from "./inventory.ts";
-import { isOurs, keepTags, make, partOf, type Thing, Waiting, type Works } from "./site.ts";
+import { type Inventory, createdResource, KINDS } from "./inventory.ts";
+import { isOurs, ensureTags, make, partOf, type CloudResource, Waiting, type MutableClusterScope } from "./scope.ts";
 import { type Subnet, tableOf } from "./subnets.ts";
 
-type Way = Pick<
+type DesiredRoute = Pick<
   Route,
   "DestinationCidrBlock" | "DestinationIpv6CidrBlock" | "GatewayId" | "NatGatewayId" | "EgressOnlyInternetGatewayId"
 >;
 
-function waysOut({ isPublic, zone, ipv6Block }: Subnet, { internet, egressOnly, nat }: Gateways): Way[] {
+function defaultRoutes({ isPublic, zone, ipv6Block }: Subnet, { internet, egressOnly, nat }: Gateways): DesiredRoute[] {
   const [ipv4, ipv6] = [{ DestinationCidrBlock: "0.0.0.0/0" }, { DestinationIpv6CidrBlock: "::/0" }];
   if (isPublic) return [ipv4, ...(ipv6Block ? [ipv6] : [])].map((to) => ({ ...to, GatewayId: internet }));
   const [anyGateway] = nat.values();
@@ -24,23 +24,27 @@ function waysOut({ isPublic, zone, ipv6Block }: Subnet, { internet, egressOnly, 
   ];
 }
 
-async function keepRoutes({ aws }: Works, { id: RouteTableId, raw: { Routes = [] } }: Thing<RouteTable>, ways: Way[]) {
-  const destination = (route: Way) => route.DestinationCidrBlock ?? route.DestinationIpv6CidrBlock;
-  for (const way of ways) {
-    const present = Routes.find((route) => destination(route) === destination(way));
-    if (!present) await aws.ec2("CreateRoute", { RouteTableId, ...way });
-    else if (Object.entries(way).some(([field, value]) => present[field as keyof Way] !== value))
-      await aws.ec2("ReplaceRoute", { RouteTableId, ...way });
+async function ensureTableRoutes(
+  { aws }: MutableClusterScope,
+  { id: RouteTableId, raw: { Routes = [] } }: CloudResource<RouteTable>,
+  routes: DesiredRoute[],
+) {
+  const destination = (route: DesiredRoute) => route.DestinationCidrBlock ?? route.DestinationIpv6CidrBlock;
+  for (const wanted of routes) {
+    const present = Routes.find((route) => destination(route) === destination(wanted));
+    if (!present) await aws.ec2("CreateRoute", { RouteTableId, ...wanted });
+    else if (Object.entries(wanted).some(([field, value]) => present[field as keyof DesiredRoute] !== value))
+      await aws.ec2("ReplaceRoute", { RouteTableId, ...wanted });
   }
 }
 
 /** Resolves with the ID of the subnet's table. */
-export async function ensureRoutes(works: Works, found: Inventory, subnet: Subnet, gateways: Gateways) {
-  const { aws, name } = works;
+export async function ensureRoutes(scope: MutableClusterScope, found: Inventory, subnet: Subnet, gateways: Gateways) {
+  const { aws, name } = scope;
   const current = tableOf(found, subnet.id);
   // Upstream routes edge zones in ways of its own, which are left as they are.
   if (!isOurs(subnet) || subnet.atEdge) return current?.id;
-  const ways = waysOut(subnet, gateways);
+  const routes = defaultRoutes(subnet, gateways);
   const part = {
     key: `routes/${subnet.raw.CidrBlock}`,
     title: `the route table of ${subnet.title}`,
@@ -52,20 +56,20 @@ export async function ensureRoutes(works: Works, found: Inventory, subnet: Subne
     (table) => isOurs(table) && partOf(table) === part.key && !table.raw.Associations?.length,
   );
   const known = current && isOurs(current) ? current : spares.shift();
-  for (const twin of spares) await aws.ec2("DeleteRouteTable", { RouteTableId: twin.id });
-  if (known) await keepTags(works, known, part);
+  for (const duplicate of spares) await aws.ec2("DeleteRouteTable", { RouteTableId: duplicate.id });
+  if (known) await ensureTags(scope, known, part);
   const create = async () => {
-    const made = await make(works, part, ({ token, tagged }) =>
+    const made = await make(scope, part, ({ token, tagged }) =>
       aws.ec2("CreateRouteTable", {
         VpcId: subnet.raw.VpcId,
         ClientToken: token,
         TagSpecifications: tagged("route-table"),
       }),
     );
-    return justMade(KINDS.routeTable, made.RouteTable!);
+    return createdResource(KINDS.routeTable, made.RouteTable!);
   };
   const table = known ?? (await create());
-  await keepRoutes(works, table, ways);
+  await ensureTableRoutes(scope, table, routes);
 
   const link = current?.raw.Associations?.find(({ SubnetId }) => SubnetId === subnet.id);
   const RouteTableId = table.id;

@@ -17,14 +17,14 @@ export interface Rule {
   description?: string;
 }
 
-export interface Surroundings {
+export interface RuleInputs {
   spec: AWSClusterSpec;
   groups: Partial<Record<GroupRole, string>>;
   /** The second is there in a dual stack. */
   vpcBlocks: string[];
   natIPs: string[];
   /** That of the balancer, and that of the API servers behind it. */
-  ports: { front: number; back: number };
+  ports: { frontend: number; backend: number };
 }
 
 const CALICO = [
@@ -55,7 +55,7 @@ const tcp = (description: string, fromPort: number, toPort = fromPort) => ({
   toPort,
 });
 
-function custom({ groups, natIPs }: Surroundings, rules: IngressRule[] = []): Rule[] {
+function custom({ groups, natIPs }: RuleInputs, rules: IngressRule[] = []): Rule[] {
   return rules.flatMap((rule) => {
     const byRole = (rule.sourceSecurityGroupRoles ?? []).map((role) => {
       if (groups[role]) return groups[role];
@@ -68,8 +68,8 @@ function custom({ groups, natIPs }: Surroundings, rules: IngressRule[] = []): Ru
   });
 }
 
-export function rulesFor(role: GroupRole, around: Surroundings): Rule[] {
-  const { spec, groups, vpcBlocks, natIPs, ports } = around;
+export function rulesFor(role: GroupRole, inputs: RuleInputs): Rule[] {
+  const { spec, groups, vpcBlocks, natIPs, ports } = inputs;
   const { network = {}, bastion = {}, controlPlaneLoadBalancer: balancer = {} } = spec;
   const everyone = ["0.0.0.0/0", "::/0"].slice(0, vpcBlocks.length);
   const orEveryone = (blocks: string[] = []) =>
@@ -77,7 +77,7 @@ export function rulesFor(role: GroupRole, around: Surroundings): Rule[] {
   const machines = [groups.controlplane, groups.node];
   const extraPorts = (balancer.additionalListeners ?? []).map(({ port }) => port);
   // Upstream's balancers lead to 6443, whatever the Cluster says.
-  const behindBalancer = [...new Set([ports.back, 6_443, ...extraPorts])];
+  const behindBalancer = [...new Set([ports.backend, 6_443, ...extraPorts])];
   const onEveryMachine = () => [
     ...(network.cni ? (network.cni.cniIngressRules ?? []) : CALICO).flatMap((rule) => admit(rule, machines)),
     ...admit(tcp("SSH", 22), bastion.enabled ? [groups.bastion] : []),
@@ -94,14 +94,14 @@ export function rulesFor(role: GroupRole, around: Surroundings): Rule[] {
         ...behindBalancer.flatMap((port) => admit(tcp("Kubernetes API", port), [groups["apiserver-lb"], ...machines])),
         ...admit(tcp("etcd", 2_379), [groups.controlplane]),
         ...admit(tcp("etcd peer", 2_380), [groups.controlplane]),
-        ...custom(around, network.additionalControlPlaneIngressRules),
+        ...custom(inputs, network.additionalControlPlaneIngressRules),
       ];
     case "node":
       return [
         ...onEveryMachine(),
         ...admit(tcp("Node Port Services", 30_000, 32_767), orEveryone(network.nodePortIngressRuleCidrBlocks)),
         ...admit(tcp("Kubelet API", 10_250), machines),
-        ...custom(around, network.additionalNodeIngressRules),
+        ...custom(inputs, network.additionalNodeIngressRules),
       ];
     case "apiserver-lb": {
       // Machines reach an internet-facing balancer from outside: through NAT, or from their own IPv6 address.
@@ -109,8 +109,10 @@ export function rulesFor(role: GroupRole, around: Surroundings): Rule[] {
       const cluster = balancer.scheme === "internal" ? vpcBlocks : throughNat;
       const others = balancer.ingressRules?.length ? [] : everyone;
       return [
-        ...[ports.front, ...extraPorts].flatMap((port) => admit(tcp("Kubernetes API", port), [...cluster, ...others])),
-        ...custom(around, balancer.ingressRules),
+        ...[ports.frontend, ...extraPorts].flatMap((port) =>
+          admit(tcp("Kubernetes API", port), [...cluster, ...others]),
+        ),
+        ...custom(inputs, balancer.ingressRules),
       ];
     }
     case "lb":
@@ -137,7 +139,7 @@ export function permissionOf({ protocol, fromPort, toPort, source, description: 
 }
 
 /** Those of `rules` that `others` lack, each once. */
-export function beyond(rules: Rule[], others: Rule[]): Rule[] {
+export function missingFrom(rules: Rule[], others: Rule[]): Rule[] {
   const keyOf = ({ protocol, fromPort, toPort, source }: Rule) => [protocol, fromPort, toPort, source].join(" ");
   const lacking = new Map(rules.map((rule) => [keyOf(rule), rule]));
   for (const rule of others) lacking.delete(keyOf(rule));

@@ -3,13 +3,13 @@ import { type SubnetSpec, subnetIDOf } from "../api/network.ts";
 import { filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { Tag } from "../tags.ts";
-import { type Inventory, justMade, KINDS } from "./inventory.ts";
+import { type Inventory, createdResource, KINDS } from "./inventory.ts";
 import { canonical, chooseZones, defaultSubnets, freeIpv6Block, subnetName } from "./layout.ts";
-import { isOurs, keepTags, make, type Part, type Thing, Waiting, type Works } from "./site.ts";
+import { isOurs, ensureTags, make, type Part, type CloudResource, Waiting, type MutableClusterScope } from "./scope.ts";
 import { ipv6BlockOf } from "./vpc.ts";
 
 /** One that the cluster uses. */
-export interface Subnet extends Thing<Ec2Subnet> {
+export interface Subnet extends CloudResource<Ec2Subnet> {
   declared: SubnetSpec;
   zone: string;
   isPublic: boolean;
@@ -20,28 +20,28 @@ export interface Subnet extends Thing<Ec2Subnet> {
 
 const ipv6Of = ({ Ipv6CidrBlockAssociationSet = [] }: Ec2Subnet) => Ipv6CidrBlockAssociationSet[0]?.Ipv6CidrBlock;
 
-export const tableOf = ({ routeTables }: Inventory, subnetID: string): Thing<RouteTable> | undefined =>
+export const tableOf = ({ routeTables }: Inventory, subnetID: string): CloudResource<RouteTable> | undefined =>
   routeTables.find(({ raw }) => raw.Associations?.some(({ SubnetId }) => SubnetId === subnetID));
 
-function leadsToInternet(found: Inventory, subnet: Thing<Ec2Subnet>): boolean {
-  const isMain = ({ raw }: Thing<RouteTable>) =>
+function leadsToInternet(found: Inventory, subnet: CloudResource<Ec2Subnet>): boolean {
+  const isMain = ({ raw }: CloudResource<RouteTable>) =>
     raw.VpcId === subnet.raw.VpcId && raw.Associations?.some(({ Main }) => Main);
   const table = tableOf(found, subnet.id) ?? found.routeTables.find(isMain);
   return table?.raw.Routes?.some(({ GatewayId }) => GatewayId?.startsWith("igw-")) ?? false;
 }
 
-async function wantedIn(works: Works, vpc: Thing<Vpc>): Promise<SubnetSpec[]> {
-  const { subnets = [], vpc: options = {} } = works.spec.network ?? {};
+async function wantedIn(scope: MutableClusterScope, vpc: CloudResource<Vpc>): Promise<SubnetSpec[]> {
+  const { subnets = [], vpc: options = {} } = scope.spec.network ?? {};
   if (subnets.length > 0) return subnets;
   if (!isOurs(vpc)) throw invalid(`${vpc.title} is yours, so list the subnets to use in spec.network.subnets`);
-  const { AvailabilityZones = [] } = await works.aws.ec2("DescribeAvailabilityZones", {
+  const { AvailabilityZones = [] } = await scope.aws.ec2("DescribeAvailabilityZones", {
     Filters: [filter("state", "available"), filter("zone-type", "availability-zone")],
   });
   const zones = AvailabilityZones.map(({ ZoneName }) => ZoneName!);
-  return defaultSubnets(works.name, vpc.raw.CidrBlock!, chooseZones(zones, options, works.identity), options);
+  return defaultSubnets(scope.name, vpc.raw.CidrBlock!, chooseZones(zones, options, scope.identity), options);
 }
 
-function partFor({ name }: Works, declared: SubnetSpec, block: string, zone: string | undefined): Part {
+function partFor({ name }: MutableClusterScope, declared: SubnetSpec, block: string, zone: string | undefined): Part {
   const { id, isPublic = false } = declared;
   return {
     key: `subnet/${block}`,
@@ -57,11 +57,11 @@ function partFor({ name }: Works, declared: SubnetSpec, block: string, zone: str
   };
 }
 
-async function create(works: Works, found: Inventory, vpc: Thing<Vpc>, declared: SubnetSpec) {
+async function create(scope: MutableClusterScope, found: Inventory, vpc: CloudResource<Vpc>, declared: SubnetSpec) {
   const { cidrBlock = "", availabilityZone, ipv6CidrBlock, isIpv6 } = declared;
   const key = `subnet/${canonical(cidrBlock || "0.0.0.0/0")}`;
   const id = subnetIDOf(declared);
-  if (id && works.creates.pending(key)) throw new Waiting(`AWS to show subnet ${id}`);
+  if (id && scope.creates.pending(key)) throw new Waiting(`AWS to show subnet ${id}`);
   if (!isOurs(vpc) || !cidrBlock || !availabilityZone)
     throw invalid(`The subnet ${id ?? cidrBlock} is not in ${vpc.title}`);
   const vpcBlock = ipv6BlockOf(vpc);
@@ -69,11 +69,11 @@ async function create(works: Works, found: Inventory, vpc: Thing<Vpc>, declared:
 
   const taken = [
     ...found.subnets.map(({ raw }) => ipv6Of(raw)),
-    ...(works.spec.network?.subnets ?? []).map((other) => other.ipv6CidrBlock),
+    ...(scope.spec.network?.subnets ?? []).map((other) => other.ipv6CidrBlock),
   ];
-  const part = partFor(works, declared, canonical(cidrBlock), availabilityZone);
-  const { Subnet: made } = await make(works, part, ({ tagged }) =>
-    works.aws.ec2("CreateSubnet", {
+  const part = partFor(scope, declared, canonical(cidrBlock), availabilityZone);
+  const { Subnet: made } = await make(scope, part, ({ tagged }) =>
+    scope.aws.ec2("CreateSubnet", {
       VpcId: vpc.id,
       CidrBlock: cidrBlock,
       AvailabilityZone: availabilityZone,
@@ -81,13 +81,16 @@ async function create(works: Works, found: Inventory, vpc: Thing<Vpc>, declared:
       TagSpecifications: tagged("subnet"),
     }),
   );
-  const subnet = justMade(KINDS.subnet, made!);
+  const subnet = createdResource(KINDS.subnet, made!);
   found.subnets.push(subnet);
   return subnet;
 }
 
 /** AWS takes one attribute in a call. */
-async function keepAttributes({ aws, spec }: Works, { id: SubnetId, raw, isPublic, ipv6Block }: Subnet) {
+async function ensureAttributes(
+  { aws, spec }: MutableClusterScope,
+  { id: SubnetId, raw, isPublic, ipv6Block }: Subnet,
+) {
   const hostnames = spec.network?.vpc?.privateDnsHostnameTypeOnLaunch;
   if ((raw.MapPublicIpOnLaunch ?? false) !== isPublic)
     await aws.ec2("ModifySubnetAttribute", { SubnetId, MapPublicIpOnLaunch: { Value: isPublic } });
@@ -97,30 +100,34 @@ async function keepAttributes({ aws, spec }: Works, { id: SubnetId, raw, isPubli
     await aws.ec2("ModifySubnetAttribute", { SubnetId, PrivateDnsHostnameTypeOnLaunch: hostnames });
 }
 
-function existing(found: Inventory, vpc: Thing<Vpc>, declared: SubnetSpec) {
+function existing(found: Inventory, vpc: CloudResource<Vpc>, declared: SubnetSpec) {
   const inVpc = found.subnets.filter(({ raw }) => raw.VpcId === vpc.id);
   const block = declared.cidrBlock && canonical(declared.cidrBlock);
   return inVpc.find(({ id }) => id === subnetIDOf(declared)) ?? inVpc.find(({ raw }) => raw.CidrBlock === block);
 }
 
-export async function ensureSubnets(works: Works, found: Inventory, vpc: Thing<Vpc>): Promise<Subnet[]> {
+export async function ensureSubnets(
+  scope: MutableClusterScope,
+  found: Inventory,
+  vpc: CloudResource<Vpc>,
+): Promise<Subnet[]> {
   const subnets: Subnet[] = [];
-  for (const declared of await wantedIn(works, vpc)) {
+  for (const declared of await wantedIn(scope, vpc)) {
     const known = existing(found, vpc, declared);
-    const thing = known ?? (await create(works, found, vpc, declared));
-    const zone = thing.raw.AvailabilityZone!;
+    const resource = known ?? (await create(scope, found, vpc, declared));
+    const zone = resource.raw.AvailabilityZone!;
     // An entry with only an ID says nothing of what the subnet is.
-    const isPublic = declared.isPublic ?? leadsToInternet(found, thing);
+    const isPublic = declared.isPublic ?? leadsToInternet(found, resource);
     const subnet: Subnet = {
-      ...thing,
+      ...resource,
       declared,
       zone,
-      isPublic: isOurs(thing) ? isPublic : leadsToInternet(found, thing),
-      ipv6Block: ipv6Of(thing.raw),
-      atEdge: zone.slice(0, -1) !== works.aws.region,
+      isPublic: isOurs(resource) ? isPublic : leadsToInternet(found, resource),
+      ipv6Block: ipv6Of(resource.raw),
+      atEdge: zone.slice(0, -1) !== scope.aws.region,
     };
-    if (known) await keepTags(works, known, partFor(works, { ...declared, isPublic }, known.raw.CidrBlock!, zone));
-    if (isOurs(subnet)) await keepAttributes(works, subnet);
+    if (known) await ensureTags(scope, known, partFor(scope, { ...declared, isPublic }, known.raw.CidrBlock!, zone));
+    if (isOurs(subnet)) await ensureAttributes(scope, subnet);
     subnets.push(subnet);
   }
   return subnets;

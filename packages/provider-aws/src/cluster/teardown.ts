@@ -6,9 +6,9 @@ import { Tag } from "../tags.ts";
 import { adopt } from "./adoption.ts";
 import { isOurBucket } from "./bucket.ts";
 import { revoke } from "./groups.ts";
-import { ec2Things, type Inventory } from "./inventory.ts";
+import { ec2Resources, type Inventory } from "./inventory.ts";
 import { rulesOf } from "./rules.ts";
-import { isOurs, partOf, type Thing, type Works } from "./site.ts";
+import { isOurs, partOf, type CloudResource, type MutableClusterScope } from "./scope.ts";
 
 /** AuthFailure is what EC2 says of an address that a gateway still holds. */
 const IN_USE =
@@ -17,27 +17,28 @@ const IN_USE =
 const someOf = (names: string[]) =>
   names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
 
-export const allThings = (found: Inventory) => [...found.balancers, ...found.targetGroups, ...ec2Things(found)];
+export const allResources = (found: Inventory) => [...found.balancers, ...found.targetGroups, ...ec2Resources(found)];
 
 class Teardown {
-  readonly #works: Works;
+  readonly #scope: MutableClusterScope;
   readonly #found: Inventory;
   readonly #ownVpcIDs: string[];
-  readonly #blocked: Thing[] = [];
+  readonly #blocked: CloudResource[] = [];
 
-  constructor(works: Works, found: Inventory) {
-    this.#works = works;
+  constructor(scope: MutableClusterScope, found: Inventory) {
+    this.#scope = scope;
     this.#found = found;
     this.#ownVpcIDs = found.vpcs.filter(isOurs).map(({ id }) => id);
   }
 
   /** Resolves with what it waits for. */
-  async run(bucket: Thing | undefined): Promise<string | undefined> {
-    const { aws } = this.#works;
+  async run(bucket: CloudResource | undefined): Promise<string | undefined> {
+    const { aws } = this.#scope;
     const { bastions, natGateways } = this.#found;
-    await adopt(this.#works, this.#found);
-    const lodgers = await this.#lodgers();
-    if (lodgers.length > 0) return `${someOf(lodgers)} to leave VPC ${this.#ownVpcIDs[0]}, which is the cluster's`;
+    await adopt(this.#scope, this.#found);
+    const foreignResources = await this.#foreignResources();
+    if (foreignResources.length > 0)
+      return `${someOf(foreignResources)} to leave VPC ${this.#ownVpcIDs[0]}, which is the cluster's`;
 
     // A failed gateway holds nothing, and may be listed for another hour.
     const nats = natGateways.filter((nat) => isOurs(nat) && nat.raw.State !== "failed");
@@ -51,18 +52,18 @@ class Teardown {
 
     await this.#groups();
     await this.#network();
-    if (bucket && isOurBucket(this.#works.creates, bucket)) {
+    if (bucket && isOurBucket(this.#scope.creates, bucket)) {
       const known = { ...bucket, tags: { [Tag.part]: "bucket" } };
       await this.#remove(known, () => aws.s3("DeleteBucket", { Bucket: bucket.id }));
     }
-    return this.#blockage(bucket);
+    return this.#describeBlocker(bucket);
   }
 
   /** Others who live in our VPC would be cut off long before AWS refused to delete it. */
-  async #lodgers(): Promise<string[]> {
+  async #foreignResources(): Promise<string[]> {
     if (this.#ownVpcIDs.length === 0) return [];
-    const instances = await findInstances(this.#works.aws, filter("vpc-id", ...this.#ownVpcIDs));
-    const strangers = instances.filter(
+    const instances = await findInstances(this.#scope.aws, filter("vpc-id", ...this.#ownVpcIDs));
+    const foreignInstances = instances.filter(
       ({ InstanceId, State }) =>
         State?.Name !== "terminated" && !this.#found.bastions.some(({ id }) => id === InstanceId),
     );
@@ -70,7 +71,7 @@ class Teardown {
       (group) => !isOurs(group) && group.tags[Tag.identity] && this.#ownVpcIDs.includes(group.raw.VpcId!),
     );
     return [
-      ...strangers.map(({ InstanceId }) => `instance ${InstanceId}`),
+      ...foreignInstances.map(({ InstanceId }) => `instance ${InstanceId}`),
       ...ofOtherClusters.map(({ title }) => title),
     ];
   }
@@ -79,18 +80,18 @@ class Teardown {
    * Ours, or made from inside the cluster for a Service. The tags of those have no namespace, so they count only in
    * a VPC that is ours.
    */
-  #isDoomed(thing: Thing, vpcID: string | undefined): boolean {
-    const { name, spec } = this.#works;
-    const { id, tags } = thing;
-    if (isOurs(thing)) return true;
+  #shouldDelete(resource: CloudResource, vpcID: string | undefined): boolean {
+    const { name, spec } = this.#scope;
+    const { id, tags } = resource;
+    if (isOurs(resource)) return true;
     const isOverride = Object.values(spec.network?.securityGroupOverrides ?? {}).includes(id);
     const forService = tags[Tag.cloudProvider(name)] === "owned" || tags["elbv2.k8s.aws/cluster"] === name;
     return forService && !isOverride && !tags[Tag.identity] && this.#ownVpcIDs.includes(vpcID!);
   }
 
   async #balancers(): Promise<void> {
-    const { aws } = this.#works;
-    for (const balancer of this.#found.balancers.filter((one) => this.#isDoomed(one, one.raw.vpcID))) {
+    const { aws } = this.#scope;
+    for (const balancer of this.#found.balancers.filter((one) => this.#shouldDelete(one, one.raw.vpcID))) {
       const { arn, name } = balancer.raw;
       await this.#remove(balancer, () =>
         arn
@@ -98,26 +99,26 @@ class Teardown {
           : aws.elb("DeleteLoadBalancer", { LoadBalancerName: name }),
       );
     }
-    for (const group of this.#found.targetGroups.filter((one) => this.#isDoomed(one, one.raw.VpcId)))
+    for (const group of this.#found.targetGroups.filter((one) => this.#shouldDelete(one, one.raw.VpcId)))
       await this.#remove(group, () => aws.elbv2("DeleteTargetGroup", { TargetGroupArn: group.id }));
   }
 
   async #groups(): Promise<void> {
-    const doomed = this.#found.groups.filter((group) => this.#isDoomed(group, group.raw.VpcId));
+    const toDelete = this.#found.groups.filter((group) => this.#shouldDelete(group, group.raw.VpcId));
     // They name each other in a circle.
-    for (const group of doomed) {
+    for (const group of toDelete) {
       const namesAnother = ({ source }: { source: string }) =>
-        doomed.some(({ id }) => id === source && id !== group.id);
+        toDelete.some(({ id }) => id === source && id !== group.id);
       await this.#attempt(group, () =>
-        revoke(this.#works, group.id, rulesOf(group.raw.IpPermissions).filter(namesAnother)),
+        revoke(this.#scope, group.id, rulesOf(group.raw.IpPermissions).filter(namesAnother)),
       );
     }
-    for (const group of doomed)
-      await this.#remove(group, () => this.#works.aws.ec2("DeleteSecurityGroup", { GroupId: group.id }));
+    for (const group of toDelete)
+      await this.#remove(group, () => this.#scope.aws.ec2("DeleteSecurityGroup", { GroupId: group.id }));
   }
 
   async #network(): Promise<void> {
-    const { aws } = this.#works;
+    const { aws } = this.#scope;
     const { addresses, subnets, routeTables, egressGateways, internetGateways, vpcs } = this.#found;
     for (const address of addresses.filter(isOurs))
       await this.#remove(address, () => aws.ec2("ReleaseAddress", { AllocationId: address.id }));
@@ -148,24 +149,24 @@ class Teardown {
     for (const vpc of vpcs.filter(isOurs)) await this.#remove(vpc, () => aws.ec2("DeleteVpc", { VpcId: vpc.id }));
   }
 
-  async #remove(thing: Thing, remove: () => Promise<unknown>): Promise<void> {
-    const part = partOf(thing);
-    if ((await this.#attempt(thing, remove)) && part && isOurs(thing)) this.#works.creates.undone(part);
+  async #remove(resource: CloudResource, remove: () => Promise<unknown>): Promise<void> {
+    const part = partOf(resource);
+    if ((await this.#attempt(resource, remove)) && part && isOurs(resource)) this.#scope.creates.undone(part);
   }
 
   /** "Not found" is no proof of anything: the next search says whether it is gone. */
-  async #attempt(thing: Thing, change: () => Promise<unknown>): Promise<boolean> {
+  async #attempt(resource: CloudResource, change: () => Promise<unknown>): Promise<boolean> {
     try {
       await change();
       return true;
     } catch (error) {
-      if (IN_USE.test(codeOf(error))) this.#blocked.push(thing);
+      if (IN_USE.test(codeOf(error))) this.#blocked.push(resource);
       else if (!NOT_FOUND.test(codeOf(error)) && codeOf(error) !== "Gateway.NotAttached") throw error;
       return false;
     }
   }
 
-  async #blockage(bucket: Thing | undefined): Promise<string | undefined> {
+  async #describeBlocker(bucket: CloudResource | undefined): Promise<string | undefined> {
     const [first] = this.#blocked;
     if (!first) return undefined;
     if (first.id === bucket?.id) return `${first.title} to be emptied of what is not the cluster's`;
@@ -173,22 +174,22 @@ class Teardown {
     return `${first.title} to be free${holders.length > 0 ? ` of ${someOf(holders)}` : ""}`;
   }
 
-  async #holdersOf({ id }: Thing): Promise<string[]> {
+  async #holdersOf({ id }: CloudResource): Promise<string[]> {
     const { groups, subnets, routeTables, balancers, natGateways } = this.#found;
     const field = { sg: "group-id", subnet: "subnet-id", vpc: "vpc-id" }[id.split("-")[0]!];
     if (!field) return [];
-    const { NetworkInterfaces = [] } = await this.#works.aws.ec2("DescribeNetworkInterfaces", {
+    const { NetworkInterfaces = [] } = await this.#scope.aws.ec2("DescribeNetworkInterfaces", {
       Filters: [filter(field, id)],
     });
     const staying = [
       ...balancers
-        .filter((one) => !this.#isDoomed(one, one.raw.vpcID))
+        .filter((one) => !this.#shouldDelete(one, one.raw.vpcID))
         .filter(({ raw }) => [raw.vpcID, ...raw.subnetIDs, ...raw.groupIDs].includes(id)),
       ...natGateways.filter(({ raw }) => raw.SubnetId === id),
       ...subnets.filter(({ raw }) => raw.VpcId === id),
       ...routeTables.filter(({ raw }) => raw.VpcId === id && !raw.Associations?.some(({ Main }) => Main)),
       ...groups
-        .filter((group) => !this.#isDoomed(group, group.raw.VpcId))
+        .filter((group) => !this.#shouldDelete(group, group.raw.VpcId))
         .filter(({ raw }) =>
           raw.VpcId === id
             ? raw.GroupName !== "default"
@@ -196,7 +197,7 @@ class Teardown {
         ),
     ];
     return [
-      ...staying.filter((thing) => !isOurs(thing)).map(({ title }) => title),
+      ...staying.filter((resource) => !isOurs(resource)).map(({ title }) => title),
       ...NetworkInterfaces.map(
         ({ NetworkInterfaceId, Description }) =>
           `interface ${NetworkInterfaceId}${Description ? ` (${Description})` : ""}`,
@@ -205,5 +206,5 @@ class Teardown {
   }
 }
 
-export const tearDown = (works: Works, found: Inventory, bucket: Thing | undefined) =>
-  new Teardown(works, found).run(bucket);
+export const tearDown = (scope: MutableClusterScope, found: Inventory, bucket: CloudResource | undefined) =>
+  new Teardown(scope, found).run(bucket);

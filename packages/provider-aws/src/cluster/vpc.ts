@@ -1,15 +1,15 @@
 import type { Vpc } from "@aws-sdk/client-ec2";
 import { invalid } from "../aws/errors.ts";
 import { Tag } from "../tags.ts";
-import { type Inventory, justMade, KINDS } from "./inventory.ts";
+import { type Inventory, createdResource, KINDS } from "./inventory.ts";
 import { canonical } from "./layout.ts";
-import { isOurs, keepTags, make, type Part, type Thing, Waiting, type Works } from "./site.ts";
+import { isOurs, ensureTags, make, type Part, type CloudResource, Waiting, type MutableClusterScope } from "./scope.ts";
 
-export const ipv6BlockOf = ({ raw }: Thing<Vpc>) =>
+export const ipv6BlockOf = ({ raw }: CloudResource<Vpc>) =>
   raw.Ipv6CidrBlockAssociationSet?.find(({ Ipv6CidrBlockState }) => Ipv6CidrBlockState?.State === "associated")
     ?.Ipv6CidrBlock;
 
-function choose({ aws, spec, creates }: Works, found: Inventory): Thing<Vpc> | undefined {
+function choose({ aws, spec, creates }: MutableClusterScope, found: Inventory): CloudResource<Vpc> | undefined {
   const id = spec.network?.vpc?.id;
   const [builtIn] = [...found.subnets, ...found.groups].filter(isOurs).map(({ raw }) => raw.VpcId);
   if (id && builtIn && builtIn !== id)
@@ -23,10 +23,10 @@ function choose({ aws, spec, creates }: Works, found: Inventory): Thing<Vpc> | u
     : invalid(`The VPC ${wanted} is not in ${aws.account}`);
 }
 
-async function create(works: Works, part: Part): Promise<Thing<Vpc>> {
-  const { cidrBlock, ipv6 } = works.spec.network?.vpc ?? {};
-  const { Vpc: made } = await make(works, part, ({ tagged }) =>
-    works.aws.ec2("CreateVpc", {
+async function create(scope: MutableClusterScope, part: Part): Promise<CloudResource<Vpc>> {
+  const { cidrBlock, ipv6 } = scope.spec.network?.vpc ?? {};
+  const { Vpc: made } = await make(scope, part, ({ tagged }) =>
+    scope.aws.ec2("CreateVpc", {
       CidrBlock: cidrBlock || "10.0.0.0/16",
       ...(ipv6?.poolId
         ? { Ipv6Pool: ipv6.poolId, Ipv6CidrBlock: ipv6.cidrBlock || undefined }
@@ -34,11 +34,11 @@ async function create(works: Works, part: Part): Promise<Thing<Vpc>> {
       TagSpecifications: tagged("vpc"),
     }),
   );
-  return justMade(KINDS.vpc, made!);
+  return createdResource(KINDS.vpc, made!);
 }
 
 /** Nodes are named by the DNS names that these give them. */
-async function keepDns({ aws }: Works, VpcId: string): Promise<void> {
+async function ensureDns({ aws }: MutableClusterScope, VpcId: string): Promise<void> {
   const support = await aws.ec2("DescribeVpcAttribute", { VpcId, Attribute: "enableDnsSupport" });
   if (!support.EnableDnsSupport?.Value)
     await aws.ec2("ModifyVpcAttribute", { VpcId, EnableDnsSupport: { Value: true } });
@@ -48,24 +48,24 @@ async function keepDns({ aws }: Works, VpcId: string): Promise<void> {
 }
 
 /** The one VPC of the cluster. A twin, from a create that outlasted the settling time, goes before this returns. */
-export async function chooseVpc(works: Works, found: Inventory): Promise<Thing<Vpc>> {
-  const tags = works.spec.network?.vpc?.tags;
-  const part = { key: "vpc", title: "the VPC", name: `${works.name}-vpc`, role: "common", tags };
-  const vpc = choose(works, found);
-  if (!vpc) return create(works, part);
-  for (const twin of found.vpcs.filter((other) => other !== vpc && other.tags[Tag.part] === part.key))
-    if (isOurs(twin)) await works.aws.ec2("DeleteVpc", { VpcId: twin.id });
-  await keepTags(works, vpc, part);
+export async function chooseVpc(scope: MutableClusterScope, found: Inventory): Promise<CloudResource<Vpc>> {
+  const tags = scope.spec.network?.vpc?.tags;
+  const part = { key: "vpc", title: "the VPC", name: `${scope.name}-vpc`, role: "common", tags };
+  const vpc = choose(scope, found);
+  if (!vpc) return create(scope, part);
+  for (const duplicate of found.vpcs.filter((other) => other !== vpc && other.tags[Tag.part] === part.key))
+    if (isOurs(duplicate)) await scope.aws.ec2("DeleteVpc", { VpcId: duplicate.id });
+  await ensureTags(scope, vpc, part);
   return vpc;
 }
 
-export async function ensureVpc(works: Works, vpc: Thing<Vpc>): Promise<void> {
-  const { cidrBlock, ipv6 } = works.spec.network?.vpc ?? {};
+export async function ensureVpc(scope: MutableClusterScope, vpc: CloudResource<Vpc>): Promise<void> {
+  const { cidrBlock, ipv6 } = scope.spec.network?.vpc ?? {};
   if (ipv6 && !vpc.raw.Ipv6CidrBlockAssociationSet?.length)
     throw invalid(`spec.network.vpc.ipv6 is set, but ${vpc.title} was made without IPv6`);
   if (!isOurs(vpc)) return;
   if (cidrBlock && canonical(cidrBlock) !== vpc.raw.CidrBlock)
     throw invalid(`spec.network.vpc.cidrBlock cannot be changed; it is ${vpc.raw.CidrBlock}`);
   if (vpc.raw.State !== "available" || (ipv6 && !ipv6BlockOf(vpc))) throw new Waiting(`${vpc.title} to be available`);
-  await keepDns(works, vpc.id);
+  await ensureDns(scope, vpc.id);
 }

@@ -8,11 +8,11 @@ import {
   type ProviderError,
 } from "@ironherd/core/provider";
 import { DEFAULT_IDENTITY, type IdentityRef } from "../api/identities.ts";
-import { type Aws, Session, unlessAborted } from "../aws/client.ts";
+import { type Aws, AwsClient, unlessAborted } from "../aws/client.ts";
 import { invalid, unauthorized } from "../aws/errors.ts";
 import { Limiter } from "../aws/limiter.ts";
 import type { Credentials } from "../aws/services.ts";
-import { Wire } from "../aws/wire.ts";
+import { Transport } from "../aws/transport.ts";
 import { settingsFrom } from "../settings.ts";
 import { sourceOf } from "./identities.ts";
 import type { Role, Source } from "./source.ts";
@@ -20,7 +20,7 @@ import type { Role, Source } from "./source.ts";
 /** The SDK keeps keys that have no expiry for ever, so the chain is asked afresh after this long. */
 const CHAIN_MAX_AGE_MS = 60_000;
 /** Longer than any pass, and than the time between two checks for drift. */
-const SESSION_IDLE_MS = 1_800_000;
+const CLIENT_IDLE_MS = 1_800_000;
 /** So that no pass outlives the keys that it began with. */
 const RENEW_EARLY_MS = 360_000;
 
@@ -39,7 +39,7 @@ class Accounts {
   /** For calls whose answer many wait for. The client's own timeouts bound them. */
   readonly #closing = new AbortController();
   readonly #limiters = new Map<string, Limiter>();
-  readonly #sessions = new Map<string, { session: Promise<Session>; usedAt: number }>();
+  readonly #clients = new Map<string, { client: Promise<AwsClient>; usedAt: number }>();
   readonly #assumed: ExpiringCache<Credentials>;
   #chain: { provide: Promise<() => Promise<Credentials>>; renewAt: number } | undefined;
 
@@ -54,12 +54,12 @@ class Accounts {
   async connect(source: Source, region: string, signal: AbortSignal): Promise<Aws> {
     let keys = source.keys ?? (await this.#own(region));
     for (const role of source.roles) keys = await unlessAborted(this.#assume(keys, role, region), signal);
-    return (await unlessAborted(this.#session(keys, region), signal)).during(signal);
+    return (await unlessAborted(this.#client(keys, region), signal)).withSignal(signal);
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
-    await Promise.allSettled([...this.#sessions.values()].map(async ({ session }) => (await session).close()));
+    await Promise.allSettled([...this.#clients.values()].map(async ({ client }) => (await client).close()));
   }
 
   async #own(region: string): Promise<Credentials> {
@@ -85,10 +85,10 @@ class Accounts {
   #assume(source: Credentials, role: Role, region: string): Promise<Credentials> {
     const { RoleSessionName = "ironherd", DurationSeconds = 3_600 } = role;
     const assume = async (): Promise<Credentials> => {
-      const session = await this.#session(source, region);
+      const client = await this.#client(source, region);
       const request = { ...role, RoleSessionName, DurationSeconds };
       const { AccessKeyId, SecretAccessKey, SessionToken } = (
-        await session.during(this.#closing.signal).sts("AssumeRole", request)
+        await client.withSignal(this.#closing.signal).sts("AssumeRole", request)
       ).Credentials!;
       return { accessKeyId: AccessKeyId!, secretAccessKey: SecretAccessKey!, sessionToken: SessionToken };
     };
@@ -96,36 +96,36 @@ class Accounts {
     return this.#assumed.get(key, assume, { maxAgeMs: DurationSeconds * 1_000 - RENEW_EARLY_MS });
   }
 
-  #session(credentials: Credentials, region: string): Promise<Session> {
+  #client(credentials: Credentials, region: string): Promise<AwsClient> {
     const now = this.#host.clock.now();
-    for (const [old, { session, usedAt }] of this.#sessions) {
-      if (now - usedAt < SESSION_IDLE_MS) continue;
-      this.#sessions.delete(old);
-      session.then((idle) => idle.close()).catch(() => {});
+    for (const [old, { client, usedAt }] of this.#clients) {
+      if (now - usedAt < CLIENT_IDLE_MS) continue;
+      this.#clients.delete(old);
+      client.then((idle) => idle.close()).catch(() => {});
     }
     const key = digest([keysOf(credentials), region], 64);
-    const session = this.#sessions.get(key)?.session ?? this.#open(credentials, region);
-    this.#sessions.set(key, { session, usedAt: now });
-    session.catch(() => this.#sessions.get(key)?.session === session && this.#sessions.delete(key));
-    return session;
+    const client = this.#clients.get(key)?.client ?? this.#open(credentials, region);
+    this.#clients.set(key, { client, usedAt: now });
+    client.catch(() => this.#clients.get(key)?.client === client && this.#clients.delete(key));
+    return client;
   }
 
-  async #open(credentials: Credentials, region: string): Promise<Session> {
-    const onFailure = (failure: ProviderError) => this.#distrust(credentials, failure);
-    const wireTo = (account: string) =>
-      new Wire({ region, credentials, onFailure, limiter: this.#limiter(`${account} ${region}`) });
-    const stranger = wireTo("unknown");
-    const { Account: accountID, Arn = "" } = await stranger
+  async #open(credentials: Credentials, region: string): Promise<AwsClient> {
+    const onFailure = (failure: ProviderError) => this.#evictCredentials(credentials, failure);
+    const transportTo = (account: string) =>
+      new Transport({ region, credentials, onFailure, limiter: this.#limiter(`${account} ${region}`) });
+    const unidentified = transportTo("unknown");
+    const { Account: accountID, Arn = "" } = await unidentified
       .callers(this.#closing.signal)
       .sts("GetCallerIdentity", {})
-      .finally(() => stranger.close());
+      .finally(() => unidentified.close());
     if (!accountID) throw new Error("GetCallerIdentity names no account");
-    const place = { accountID, region, partition: Arn.split(":")[1] ?? "aws" };
-    return new Session(wireTo(accountID), place, this.#host.clock);
+    const location = { accountID, region, partition: Arn.split(":")[1] ?? "aws" };
+    return new AwsClient(transportTo(accountID), location, this.#host.clock);
   }
 
   /** Keys that are refused may have been replaced or revoked, so they are fetched afresh. */
-  #distrust(refused: Credentials, { reason }: ProviderError): void {
+  #evictCredentials(refused: Credentials, { reason }: ProviderError): void {
     if (reason !== "Unauthorized") return;
     this.#chain = undefined;
     this.#assumed.evict(({ accessKeyId }) => accessKeyId === refused.accessKeyId);

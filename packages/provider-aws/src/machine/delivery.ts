@@ -6,13 +6,13 @@ import { type BootstrapData, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";
-import { type Chunks, namesOf, planChunks, type Stash } from "./stash.ts";
+import { type Chunks, namesOf, planChunks, type BootstrapStorage } from "./bootstrap-storage.ts";
 
 /** Stored in users' clusters. Without a stash, the data is the user data. */
 export interface Delivery {
   region: string;
   gzip: boolean;
-  stash?: Stash;
+  stash?: BootstrapStorage;
   /** The user data that points Ignition to S3. */
   pointer?: object;
 }
@@ -49,7 +49,7 @@ function pointerTo(source: string, { version: wanted, proxy, tls }: AWSMachineSp
   };
 }
 
-export interface Recipient {
+export interface DeliveryTarget {
   spec: AWSMachineSpec;
   identity: string;
   region: string;
@@ -58,7 +58,7 @@ export interface Recipient {
   key: string;
 }
 
-function planIgnition({ spec: { ignition }, region, bucket, key }: Recipient, config: Buffer): Delivery {
+function planIgnition({ spec: { ignition }, region, bucket, key }: DeliveryTarget, config: Buffer): Delivery {
   // Ignition cannot read gzip.
   const plain = { region, gzip: false };
   if (ignition?.storageType === "UnencryptedUserData" || (!ignition && !bucket)) return plain;
@@ -68,9 +68,9 @@ function planIgnition({ spec: { ignition }, region, bucket, key }: Recipient, co
   return { ...plain, stash: { backend: "s3", bucket, key }, pointer };
 }
 
-export function planDelivery(recipient: Recipient, { value, format }: BootstrapData): Delivery {
-  if (format === "ignition") return planIgnition(recipient, value);
-  const { spec, identity, region } = recipient;
+export function planDelivery(target: DeliveryTarget, { value, format }: BootstrapData): Delivery {
+  if (format === "ignition") return planIgnition(target, value);
+  const { spec, identity, region } = target;
   const { insecureSkipSecretsManager, secureSecretsBackend = "secrets-manager" } = spec.cloudInit ?? {};
   const plain = { region, gzip: spec.uncompressedUserData === false };
   if (insecureSkipSecretsManager) return plain;

@@ -7,10 +7,10 @@ import type { GroupRole } from "../api/fields.ts";
 import type { AWSMachineSpec, ResourceReference } from "../api/machine.ts";
 import { type Aws, filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
-import { Tag, type Tags, withoutMarks } from "../tags.ts";
+import { Tag, type Tags, withoutOwnershipTags } from "../tags.ts";
 import type { Launch } from "./launch.ts";
 
-export interface Wish {
+export interface DesiredMachine {
   aws: Aws;
   context: MachineContext<Launch>;
   spec: AWSMachineSpec;
@@ -19,7 +19,7 @@ export interface Wish {
 
 export const roleOf = ({ machine }: MachineContext) => (machine?.controlPlane ? "control-plane" : "node");
 
-export const marksOf = ({ identity, cluster }: MachineContext): Tags => ({
+export const ownershipTagsOf = ({ identity, cluster }: MachineContext): Tags => ({
   [Tag.identity]: identity,
   ...(cluster?.identity && { [Tag.clusterIdentity]: cluster.identity }),
 });
@@ -32,8 +32,8 @@ export const conventionalTags = (context: MachineContext): Tags => ({
   [Tag.cloudProvider(context.cluster?.name ?? "")]: "owned",
 });
 
-export const additionalTags = ({ spec, cluster }: Wish) =>
-  withoutMarks({ ...cluster.spec.additionalTags, ...spec.additionalTags });
+export const additionalTags = ({ spec, cluster }: DesiredMachine) =>
+  withoutOwnershipTags({ ...cluster.spec.additionalTags, ...spec.additionalTags });
 
 export const filtersOf = ({ filters = [] }: ResourceReference, vpcID: string | undefined): Filter[] => [
   ...filters.map(({ name, values }) => filter(name, ...values)),
@@ -55,18 +55,18 @@ export async function groupsMatching(aws: Aws, Filters: Filter[]): Promise<strin
 }
 
 /** Undefined while the AWSCluster's status is without them, as it is after `clusterctl move`. */
-function groupsByRole({ context, spec, cluster }: Wish): string[] | undefined {
+function groupsByRole({ context, spec, cluster }: DesiredMachine): string[] | undefined {
   const roles: GroupRole[] = context.machine?.controlPlane ? ["controlplane", "node", "lb"] : ["node", "lb"];
   const published = cluster.managed ? cluster.status.networkStatus?.securityGroups : undefined;
   const ids = roles.flatMap((role) => spec.securityGroupOverrides?.[role] ?? published?.[role]?.id ?? []);
   return cluster.managed && ids.length < roles.length ? undefined : ids;
 }
 
-export async function wantedGroups(wish: Wish, vpcID: string | undefined): Promise<string[] | undefined> {
-  const byRole = groupsByRole(wish);
+export async function wantedGroups(desired: DesiredMachine, vpcID: string | undefined): Promise<string[] | undefined> {
+  const byRole = groupsByRole(desired);
   if (!byRole) return undefined;
-  const additional = (wish.spec.additionalSecurityGroups ?? []).map(async (reference) =>
-    reference.id ? [reference.id] : groupsMatching(wish.aws, filtersOf(reference, vpcID)),
+  const additional = (desired.spec.additionalSecurityGroups ?? []).map(async (reference) =>
+    reference.id ? [reference.id] : groupsMatching(desired.aws, filtersOf(reference, vpcID)),
   );
   return [...new Set([byRole, ...(await Promise.all(additional))].flat())].toSorted();
 }

@@ -2,20 +2,20 @@ import type { MachineContext, MachineDriver } from "@ironherd/core/provider";
 import { type StoredCluster, storedCluster } from "../api/cluster.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";
-import { deregister, register, sharedRosters } from "../aws/members.ts";
+import { deregister, register, cachedTargetSets } from "../aws/members.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
-import { instanceOf, parseProviderID, type SeenInstance } from "./instance.ts";
+import { deleteBootstrapData, storeBootstrapData, rootOf, type BootstrapStorage } from "./bootstrap-storage.ts";
+import { instanceOf, parseProviderID, type ObservedInstance } from "./instance.ts";
 import { type Launch, requestFor } from "./launch.ts";
 import { objectKeyOf, resolveLaunch } from "./resolve.ts";
-import { empty, fill, rootOf, type Stash } from "./stash.ts";
-import { keepInLine, mark } from "./upkeep.ts";
+import { updateInPlace, ensureOwnershipTags } from "./update.ts";
 
 /** Holds the machine's identity once its bootstrap data has left AWS, so that no restart asks again. */
-const EMPTIED = "ironherd.io/bootstrap-removed";
+const BOOTSTRAP_REMOVED = "ironherd.io/bootstrap-removed";
 
 /** What upstream's controller left for a machine that had not joined when we took it over. */
-function inherited(context: MachineContext<Launch>, cluster: StoredCluster | undefined): Stash[] {
+function inherited(context: MachineContext<Launch>, cluster: StoredCluster | undefined): BootstrapStorage[] {
   const { cloudInit = {}, ignition } = (context.object.spec ?? {}) as Partial<AWSMachineSpec>;
   const { secureSecretsBackend: backend = "secrets-manager", secretPrefix: prefix, secretCount: count = 0 } = cloudInit;
   if (backend === "secrets-manager" || backend === "ssm-parameter-store")
@@ -25,9 +25,9 @@ function inherited(context: MachineContext<Launch>, cluster: StoredCluster | und
   return inBucket ? [{ backend: "s3", bucket, key: objectKeyOf(context) }] : [];
 }
 
-function stashesOf(context: MachineContext<Launch>, cluster: StoredCluster | undefined): Stash[] {
+function storagesOf(context: MachineContext<Launch>, cluster: StoredCluster | undefined): BootstrapStorage[] {
   const { object, identity, recorded } = context;
-  if (object.metadata.annotations?.[EMPTIED] === identity) return [];
+  if (object.metadata.annotations?.[BOOTSTRAP_REMOVED] === identity) return [];
   return recorded ? [recorded.stash ?? [], recorded.abandoned ?? []].flat() : inherited(context, cluster);
 }
 
@@ -46,11 +46,11 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     identityRef: (cluster?.spec ?? recorded)?.identityRef,
   });
   const balancer = balancerOf(context, cluster);
-  const stashes = stashesOf(context, cluster);
+  const storages = storagesOf(context, cluster);
 
-  async function emptyStashes(): Promise<void> {
+  async function deleteStoredData(): Promise<void> {
     const bestEffort = cluster?.spec.s3Bucket?.bestEffortDeleteObjects;
-    for (const stash of stashes) await empty(aws, stash, identity, { bestEffort });
+    for (const stash of storages) await deleteBootstrapData(aws, stash, identity, { bestEffort });
   }
 
   return {
@@ -59,12 +59,12 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     idempotent: true,
 
     async observe() {
-      const marked = (await aws.instancesMarked(identity)).map(instanceOf);
+      const tagged = (await aws.instancesTagged(identity)).map(instanceOf);
       // An adopted instance has no mark, and anyone may have removed a tag.
-      const isUnmarked = known && !marked.some(({ id }) => id === known.instanceID);
-      const unmarked = isUnmarked ? (await aws.instancesWithID(known.instanceID)).map(instanceOf) : [];
+      const isUntagged = known && !tagged.some(({ id }) => id === known.instanceID);
+      const untagged = isUntagged ? (await aws.instancesWithID(known.instanceID)).map(instanceOf) : [];
       // A provider ID is never recomputed: an older manager may have spelt it otherwise.
-      return [...marked, ...unmarked].map((found) =>
+      return [...tagged, ...untagged].map((found) =>
         providerID && found.id === known?.instanceID ? { ...found, providerID } : found,
       );
     },
@@ -76,21 +76,21 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
 
     async create(launch, bootstrap) {
       const request = requestFor(launch, identity, bootstrap);
-      if (launch.stash) await fill(aws, launch.stash, bootstrap.value, identity, launch.tags);
+      if (launch.stash) await storeBootstrapData(aws, launch.stash, bootstrap.value, identity, launch.tags);
       const { Instances: [instance] = [] } = await aws.ec2("RunInstances", request);
       if (!instance) throw new Error("RunInstances names no instance");
       return instanceOf(instance);
     },
 
     async ensure(observed, spec) {
-      const instance = observed as SeenInstance;
+      const instance = observed as ObservedInstance;
       if (balancer && instance.state === "running")
-        await register(aws, await sharedRosters(aws, balancer), [instance.id]);
-      const delivered = machine?.joined && stashes.length > 0;
-      if (delivered) await emptyStashes();
-      if (spec && cluster && machine && context.cluster) await keepInLine({ aws, context, spec, cluster }, instance);
-      else await mark(aws, context, instance);
-      return delivered ? { annotations: { [EMPTIED]: identity } } : undefined;
+        await register(aws, await cachedTargetSets(aws, balancer), [instance.id]);
+      const delivered = machine?.joined && storages.length > 0;
+      if (delivered) await deleteStoredData();
+      if (spec && cluster && machine && context.cluster) await updateInPlace({ aws, context, spec, cluster }, instance);
+      else await ensureOwnershipTags(aws, context, instance);
+      return delivered ? { annotations: { [BOOTSTRAP_REMOVED]: identity } } : undefined;
     },
 
     async delete(id) {
@@ -99,6 +99,6 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       await aws.terminate(instanceID);
     },
 
-    cleanUp: emptyStashes,
+    cleanUp: deleteStoredData,
   };
 }

@@ -6,7 +6,7 @@ import { invalid } from "../aws/errors.ts";
 import { identityOf, type Tags, tagsOf } from "../tags.ts";
 
 /** With what can change in place, so that `ensure` is called when it drifts and needs no call to see it. */
-export interface SeenInstance extends Instance {
+export interface ObservedInstance extends Instance {
   id: string;
   vpcID: string | undefined;
   tags: Tags;
@@ -42,7 +42,7 @@ function addressesOf(instance: Ec2Instance): Address[] {
   return all.flatMap(([type, address]) => (address ? [{ type, address }] : []));
 }
 
-export function instanceOf(instance: Ec2Instance): SeenInstance {
+export function instanceOf(instance: Ec2Instance): ObservedInstance {
   const { InstanceId: instanceID, State: { Name: instanceState = "pending" } = {} } = instance;
   const zone = instance.Placement?.AvailabilityZone;
   const primary = instance.NetworkInterfaces?.find(({ Attachment }) => Attachment?.DeviceIndex === 0);

@@ -4,8 +4,8 @@ import type { _InstanceType, BlockDeviceMapping, ResourceType, RunInstancesReque
 import type { BootstrapData } from "@ironherd/core/provider";
 import type { IdentityRef } from "../api/identities.ts";
 import { tagList, type Tags } from "../tags.ts";
+import type { BootstrapStorage } from "./bootstrap-storage.ts";
 import { type Delivery, userDataOf } from "./delivery.ts";
-import type { Stash } from "./stash.ts";
 
 /**
  * Stored in users' clusters: fields may be added, and a record without them must give the request that it
@@ -28,7 +28,7 @@ export interface Launch extends Delivery {
   /** For deleting it once its AWSCluster is gone. */
   identityRef?: IdentityRef;
   /** Filled for launches that were refused, and still to be emptied. */
-  abandoned?: Stash[];
+  abandoned?: BootstrapStorage[];
 }
 
 export function requestFor(launch: Launch, identity: string, bootstrap: BootstrapData): RunInstancesRequest {

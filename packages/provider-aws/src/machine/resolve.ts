@@ -15,11 +15,11 @@ import {
   conventionalTags,
   filtersOf,
   inWords,
-  marksOf,
+  ownershipTagsOf,
   notPublished,
   roleOf,
   wantedGroups,
-  type Wish,
+  type DesiredMachine,
 } from "./desired.ts";
 import type { Launch } from "./launch.ts";
 import { mappingOf, optionsOf } from "./options.ts";
@@ -38,7 +38,7 @@ export function lookUpImage(aws: Aws, spec: AWSMachineSpec, cluster: AWSClusterS
   return newestImage(aws, { owner, name, type: spec.instanceType, remedy: "set spec.ami.id, or build one" });
 }
 
-function subnetFilters({ spec: { subnet, publicIP = false }, cluster }: Wish): Filter[] {
+function subnetFilters({ spec: { subnet, publicIP = false }, cluster }: DesiredMachine): Filter[] {
   const { vpc, subnets = [] } = cluster.spec.network ?? {};
   if (subnet?.id) return [filter("subnet-id", subnet.id)];
   if (subnet) return filtersOf(subnet, vpc?.id);
@@ -52,11 +52,11 @@ function subnetFilters({ spec: { subnet, publicIP = false }, cluster }: Wish): F
 }
 
 /** Of several that fit, always the same one. */
-async function chooseSubnet(wish: Wish) {
-  const { aws, spec, context, cluster } = wish;
+async function chooseSubnet(desired: DesiredMachine) {
+  const { aws, spec, context, cluster } = desired;
   if (spec.networkInterfaces?.length) return { id: undefined, vpcID: cluster.spec.network?.vpc?.id };
   const zone = context.machine?.failureDomain;
-  const Filters = subnetFilters(wish);
+  const Filters = subnetFilters(desired);
   const matching = await aws.lookUp(["subnets", Filters], async (all) => {
     return (await all.ec2("DescribeSubnets", { Filters })).Subnets;
   });
@@ -68,7 +68,7 @@ async function chooseSubnet(wish: Wish) {
   throw invalid(`No subnet with ${inWords(Filters)} is in ${where}`);
 }
 
-async function rootVolumeOf({ aws, spec: { rootVolume } }: Wish, imageID: string) {
+async function rootVolumeOf({ aws, spec: { rootVolume } }: DesiredMachine, imageID: string) {
   if (!rootVolume) return undefined;
   const image = await imageWithID(aws, imageID);
   const { size, deviceName = image.RootDeviceName } = rootVolume;
@@ -80,17 +80,17 @@ async function rootVolumeOf({ aws, spec: { rootVolume } }: Wish, imageID: string
   return mappingOf(rootVolume, deviceName);
 }
 
-export const objectKeyOf = (context: Wish["context"]) => `${roleOf(context)}/${context.object.metadata.name}`;
+export const objectKeyOf = (context: DesiredMachine["context"]) => `${roleOf(context)}/${context.object.metadata.name}`;
 
-export async function resolveLaunch(wish: Wish, bootstrap: BootstrapData): Promise<Launch> {
-  const { aws, context, spec, cluster } = wish;
+export async function resolveLaunch(desired: DesiredMachine, bootstrap: BootstrapData): Promise<Launch> {
+  const { aws, context, spec, cluster } = desired;
   const { identity, recorded, machine } = context;
-  const recipient = { spec, identity, region: aws.region, bucket: cluster.spec.s3Bucket?.name };
-  const delivery = planDelivery({ ...recipient, key: objectKeyOf(context) }, bootstrap);
+  const target = { spec, identity, region: aws.region, bucket: cluster.spec.s3Bucket?.name };
+  const delivery = planDelivery({ ...target, key: objectKeyOf(context) }, bootstrap);
   userDataOf(delivery, bootstrap);
 
-  const subnet = await chooseSubnet(wish);
-  const groupIDs = await wantedGroups(wish, subnet.vpcID);
+  const subnet = await chooseSubnet(desired);
+  const groupIDs = await wantedGroups(desired, subnet.vpcID);
   if (!groupIDs) throw notPublished("security groups");
   const imageID = spec.ami?.id ?? (await lookUpImage(aws, spec, cluster.spec, machine?.version)).ImageId!;
   const earlier = [recorded?.stash ?? [], recorded?.abandoned ?? []].flat();
@@ -103,9 +103,9 @@ export async function resolveLaunch(wish: Wish, bootstrap: BootstrapData): Promi
     securityGroupIDs: subnet.id ? groupIDs : [],
     instanceProfile: spec.iamInstanceProfile || undefined,
     keyName: (spec.sshKeyName ?? cluster.spec.sshKeyName) || undefined,
-    rootVolume: await rootVolumeOf(wish, imageID),
+    rootVolume: await rootVolumeOf(desired, imageID),
     otherVolumes: spec.nonRootVolumes?.map((volume) => mappingOf(volume)),
-    tags: { ...conventionalTags(context), ...additionalTags(wish), ...marksOf(context) },
+    tags: { ...conventionalTags(context), ...additionalTags(desired), ...ownershipTagsOf(context) },
     options: optionsOf(spec, subnet.id, groupIDs),
     identityRef: cluster.spec.identityRef,
     abandoned: abandoned.length > 0 ? abandoned : undefined,

@@ -35,4 +35,4 @@ export const OPERATOR_FINALIZER = "baremetalhost.metal3.io";
 export const DRIVER_FINALIZER = "ironherd.io/host";
 
 /** As the value of Metal3's pause, it keeps Metal3's operator off a host and does not pause the built-in driver. */
-export const FENCE = "ironherd.io/driver";
+export const DRIVER_PAUSE = "ironherd.io/driver";

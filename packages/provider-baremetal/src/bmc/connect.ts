@@ -21,13 +21,13 @@ function credentialsIn(secret: Secret | undefined, name: string | undefined): Cr
   return { username, password, authority };
 }
 
-export interface Line {
+export interface ConnectOptions {
   secret: Secret | undefined;
   env: ProviderEnvironment["env"];
   signal: AbortSignal;
 }
 
-async function connect({ metadata, spec }: BareMetalHost, { secret, env, signal }: Line): Promise<Bmc> {
+async function connect({ metadata, spec }: BareMetalHost, { secret, env, signal }: ConnectOptions): Promise<Bmc> {
   const address = parseBmcAddress(spec.bmc?.address ?? "");
   if ("problem" in address) throw new ProviderError("InvalidSpec", `spec.bmc.address ${address.problem}`);
   const credentials = credentialsIn(secret, spec.bmc?.credentialsName);
@@ -41,8 +41,12 @@ async function connect({ metadata, spec }: BareMetalHost, { secret, env, signal 
 }
 
 /** A BMC has room for few sessions, so none outlasts the work that it was opened for. */
-export async function withBmc<T>(host: BareMetalHost, line: Line, work: (bmc: Bmc) => Promise<T>): Promise<T> {
-  const bmc = await connect(host, line);
+export async function withBmc<T>(
+  host: BareMetalHost,
+  options: ConnectOptions,
+  work: (bmc: Bmc) => Promise<T>,
+): Promise<T> {
+  const bmc = await connect(host, options);
   try {
     return await work(bmc);
   } finally {

@@ -62,24 +62,24 @@ export class Ipmi implements Bmc {
   async #chassis(command: string[], success: RegExp): Promise<string> {
     const { address, credentials, remembered } = this.#options;
     const first = this.cipherSuite ?? remembered;
-    let complaint = "";
+    let errorText = "";
     for (const suite of CIPHER_SUITES.toSorted((a, b) => Number(b === first) - Number(a === first))) {
       const { stdout, stderr } = await this.#ipmitool(suite, command);
       if (success.test(stdout)) {
         this.cipherSuite = suite;
         return stdout;
       }
-      complaint = stderr.trim();
+      errorText = stderr.trim();
       // Any other failure would only be repeated, and a second wrong password may lock the account.
-      if (!SUITE_REFUSED.test(complaint)) break;
+      if (!SUITE_REFUSED.test(errorText)) break;
     }
     const bmc = `The BMC at ${address.host}:${address.port}`;
-    if (SUITE_REFUSED.test(complaint))
+    if (SUITE_REFUSED.test(errorText))
       throw new ProviderError("Transient", `${bmc} opens no session with cipher suite ${CIPHER_SUITES.join(" or ")}`);
-    if (LOGIN_REFUSED.test(complaint))
+    if (LOGIN_REFUSED.test(errorText))
       throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
-    if (NO_SESSION.test(complaint)) throw new ProviderError("Transient", `${bmc} does not answer`);
-    const lastLine = redact(complaint.split("\n").at(-1) ?? "", [credentials.password], MAX_ERROR_LENGTH);
+    if (NO_SESSION.test(errorText)) throw new ProviderError("Transient", `${bmc} does not answer`);
+    const lastLine = redact(errorText.split("\n").at(-1) ?? "", [credentials.password], MAX_ERROR_LENGTH);
     throw new ProviderError("Transient", `${bmc} failed "chassis ${command.join(" ")}": ${lastLine}`);
   }
 

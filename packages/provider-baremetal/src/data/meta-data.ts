@@ -1,6 +1,6 @@
 import type { Metal3DataTemplateSpec } from "../api/data-template.ts";
 import { standardMetaData } from "./files.ts";
-import { annotationAt, lack, macOf, poolOf, type Sources } from "./sources.ts";
+import { annotationAt, missing, macOf, poolOf, type Sources } from "./sources.ts";
 
 /** A label or an annotation that is missing is empty, as in Metal3. */
 export function renderMetaData(template: Metal3DataTemplateSpec["metaData"] = {}, sources: Sources, index: number) {
@@ -13,7 +13,7 @@ export function renderMetaData(template: Metal3DataTemplateSpec["metaData"] = {}
   const pool = (entry: { name: string }) => poolOf(sources, entry.name);
 
   fill(template.fromHostInterfaces, (entry) =>
-    entry.fromBootMAC ? (host.spec.bootMACAddress ?? lack("no bootMACAddress")) : macOf(sources, entry.interface),
+    entry.fromBootMAC ? (host.spec.bootMACAddress ?? missing("no bootMACAddress")) : macOf(sources, entry.interface),
   );
   fill(template.ipAddressesFromPool, (entry) => pool(entry).address().address);
   fill(template.prefixesFromPool, (entry) => pool(entry).address().prefix);

@@ -3,7 +3,7 @@
 import { isIP } from "node:net";
 import type { Link, Metal3DataTemplateSpec, Network, Services, StaticNetwork } from "../api/data-template.ts";
 import { macAddress } from "../api/fields.ts";
-import { lack, macOf, poolOf, requiredAnnotation, type Sources } from "./sources.ts";
+import { missing, macOf, poolOf, requiredAnnotation, type Sources } from "./sources.ts";
 
 type Template = NonNullable<Metal3DataTemplateSpec["networkData"]>;
 type Family = 4 | 6;
@@ -21,14 +21,19 @@ function poolFor(
 ) {
   const { fromPoolRef, fromPoolAnnotation } = from;
   const name = fromPoolAnnotation ? requiredAnnotation(sources, fromPoolAnnotation) : (fromPoolRef?.name ?? named);
-  return poolOf(sources, name || lack("a network or a gateway in the template that names no pool"));
+  return poolOf(sources, name || missing("a network or a gateway in the template that names no pool"));
 }
 
 function linksOf({ ethernets = [], bonds = [], vlans = [] }: Template["links"] = {}, sources: Sources) {
   const common = ({ id, name, mtu, macAddress: { string, fromAnnotation, fromHostInterface } }: Link, key: string) => {
     const found =
       string ?? (fromAnnotation ? requiredAnnotation(sources, fromAnnotation) : macOf(sources, fromHostInterface));
-    return { id, name, mtu: mtu || 1_500, [key]: macAddress.safeParse(found).data ?? lack(`no MAC address for ${id}`) };
+    return {
+      id,
+      name,
+      mtu: mtu || 1_500,
+      [key]: macAddress.safeParse(found).data ?? missing(`no MAC address for ${id}`),
+    };
   };
   return [
     ...ethernets.map((link) => ({ type: link.type, ...common(link, "ethernet_mac_address") })),
@@ -66,7 +71,7 @@ function networksOf(networks: Template["networks"] = {}, sources: Sources) {
   });
   const fixed = (family: Family) => (network: StaticNetwork) => {
     const { address, prefix } = poolFor(sources, network.ipAddressFromIPPool, network).address();
-    if (isIP(address) !== family) lack(`no IPv${family} address for the network ${network.id}`);
+    if (isIP(address) !== family) missing(`no IPv${family} address for the network ${network.id}`);
     return { ...dynamic(`ipv${family}`, family)(network), ip_address: address, netmask: netmask(prefix, family) };
   };
   const { ipv4 = [], ipv6 = [], ipv4DHCP = [], ipv6DHCP = [], ipv6SLAAC = [] } = networks;

@@ -12,32 +12,33 @@ export interface Sources {
 }
 
 /** Its message continues "with": a host for which the template cannot be filled in is passed over. */
-export class Lacking extends Error {}
+export class MissingValueError extends Error {}
 
-export function lack(what: string): never {
-  throw new Lacking(what);
+export function missing(what: string): never {
+  throw new MissingValueError(what);
 }
 
 export const annotationAt = (sources: Sources, { object, annotation }: AnnotationSource) =>
   sources[object].metadata.annotations?.[annotation];
 
 export const requiredAnnotation = (sources: Sources, source: AnnotationSource) =>
-  annotationAt(sources, source) ?? lack(`no annotation ${source.annotation} on the ${source.object}`);
+  annotationAt(sources, source) ?? missing(`no annotation ${source.annotation} on the ${source.object}`);
 
 export const macOf = ({ baremetalhost }: Sources, name: string | undefined) =>
   baremetalhost.status?.hardware?.nics?.find((nic) => nic.name === name)?.mac ??
-  lack(`no interface ${name} in the inventory`);
+  missing(`no interface ${name} in the inventory`);
 
 /** A host has its place in each pool in annotations of its own, so no address manager is needed. */
 export function poolOf(sources: Sources, name: string) {
   const key = (part: string) => `${part}.ironherd.io/${name}`;
   const read = (part: string) => requiredAnnotation(sources, { object: "baremetalhost", annotation: key(part) }).trim();
-  const ip = (part: string, text: string) => (isIP(text) ? text : lack(`no IP address in the annotation ${key(part)}`));
+  const ip = (part: string, text: string) =>
+    isIP(text) ? text : missing(`no IP address in the annotation ${key(part)}`);
   return {
     address() {
       const [address = "", length = ""] = read("address").split("/");
       const fits = /^\d+$/.test(length) && Number(length) <= (isIP(address) === 6 ? 128 : 32);
-      if (!fits) lack(`no prefix length, as in 10.0.0.7/24, in the annotation ${key("address")}`);
+      if (!fits) missing(`no prefix length, as in 10.0.0.7/24, in the annotation ${key("address")}`);
       return { address: ip("address", address), prefix: Number(length) };
     },
     gateway: () => ip("gateway", read("gateway")),

@@ -24,16 +24,16 @@ import { BareMetalHost } from "../api/host.ts";
 import { Metal3Machine } from "../api/machine.ts";
 import { DRIVER_FINALIZER, HostAnnotation } from "../api/names.ts";
 import { readBmcSecret, withBmc } from "../bmc/connect.ts";
-import { Offers } from "../data/offers.ts";
-import { Conversation, type Recollection } from "./conversation.ts";
-import { consumerOf, hasNote, isPausedItself, noting, ownPauseOf, phaseOf } from "./facts.ts";
+import { DataEndpoints } from "../data/endpoints.ts";
+import { BmcReconciler, type BmcState } from "./bmc-reconciler.ts";
+import { assertUniqueBmc } from "./duplicates.ts";
+import { consumerOf, hasAnnotation, isPausedItself, annotationPatch, ownPauseOf, phaseOf } from "./facts.ts";
 import { nextStep, phaseFor } from "./next-step.ts";
-import { bearsOurMarks, handOver, isOursToDrive, take } from "./ownership.ts";
+import { hasDriverMetadata, handOver, isOursToDrive, take } from "./ownership.ts";
 import { recoveredHost, recoverHost, withCopy } from "./recovery.ts";
-import { type Findings, pausedStatus, statusOf } from "./status.ts";
-import { assertNoTwin } from "./twins.ts";
+import { type BmcObservation, pausedStatus, statusOf } from "./status.ts";
 
-interface State extends Recollection {
+interface State extends BmcState {
   /** The built-in driver has the host. Its tombstone was looked for before that. */
   driven?: boolean;
 }
@@ -41,19 +41,19 @@ interface State extends Recollection {
 type Context = ControllerContext<BareMetalHost, State>;
 
 const BUSY_POLL_MS = 1_000;
-const RESTING_POLL_MS = 60_000;
+const SETTLED_POLL_MS = 60_000;
 /** BMCs lock an account after a few wrong passwords in a row. */
 const AFTER_REFUSED_LOGIN_MS = 600_000;
-const CONVERSATION_TIMEOUT_MS = 300_000;
+const BMC_TIMEOUT_MS = 300_000;
 
 const INSTRUCTIONS = /^(ironherd\.io\/(boot|claim)$|reboot\.metal3\.io)/;
 
 const keyOf = ({ metadata }: BareMetalHost) => `${metadata.namespace}/${metadata.name}`;
 
 /** Everything that could change the next step, or mend a failure. */
-function askedOf({ metadata, spec }: BareMetalHost, credentials: unknown): string {
-  const notes = Object.entries(metadata.annotations ?? {}).filter(([key]) => INSTRUCTIONS.test(key));
-  return digest([spec, Object.fromEntries(notes), credentials], 16);
+function inputsOf({ metadata, spec }: BareMetalHost, credentials: unknown): string {
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => INSTRUCTIONS.test(key));
+  return digest([spec, Object.fromEntries(annotations), credentials], 16);
 }
 
 /** Whether a host needs its finalizer: it runs an image, or a Metal3Machine has it. */
@@ -62,75 +62,75 @@ const isInUse = (host: BareMetalHost, abandoned = false) =>
 
 async function acknowledge(host: BareMetalHost, pause: Hold, ctx: ReconcileContext): Promise<void> {
   // A move is about to write the host's status.
-  if (!host.status && hasNote(host, Annotation.move)) return;
+  if (!host.status && hasAnnotation(host, Annotation.move)) return;
   const status = pausedStatus(ctx, host, pause);
   // A state on a host that we have not taken yet would make it look like another's.
-  const provisioning = hasNote(host, HostAnnotation.driver) ? status.provisioning : { ID: "", state: "" };
+  const provisioning = hasAnnotation(host, HostAnnotation.driver) ? status.provisioning : { ID: "", state: "" };
   await ctx.objects.setStatus(BareMetalHost, host, { ...status, provisioning });
 }
 
 /** It writes to the latest version, since the host may have been claimed or edited while its BMC was answering. */
-async function report(spokenTo: BareMetalHost, ctx: Context, findings: Findings): Promise<void> {
-  const host = (await ctx.objects.get(BareMetalHost, spokenTo.metadata)) ?? spokenTo;
+async function report(polled: BareMetalHost, ctx: Context, observed: BmcObservation): Promise<void> {
+  const host = (await ctx.objects.get(BareMetalHost, polled.metadata)) ?? polled;
   const whole = recoveredHost(host);
-  const found = statusOf(ctx, whole, findings);
+  const found = statusOf(ctx, whole, observed);
   const status = isPausedItself(whole) ? found : withCopy(ctx, whole, found);
   await ctx.objects.setStatus(BareMetalHost, host, status).catch((error: unknown) => {
     // The inventory is lost with the write, so it must be read again.
     ctx.state.inspected = undefined;
     throw error;
   });
-  if (findings.failure && status.errorMessage !== host.status?.errorMessage)
-    await ctx.event({ type: "Warning", reason: findings.failure.reason, message: findings.failure.message });
+  if (observed.failure && status.errorMessage !== host.status?.errorMessage)
+    await ctx.event({ type: "Warning", reason: observed.failure.reason, message: observed.failure.message });
 }
 
 export function hostController(manager: ProviderEnvironment) {
-  const offers = new Offers(manager);
+  const dataEndpoints = new DataEndpoints(manager);
   const isOurs = async (host: BareMetalHost, { objects }: ReconcileContext) =>
     host.spec !== undefined && isOursToDrive(recoveredHost(host), objects, manager);
   const concernsUs = async (host: BareMetalHost, ctx: ReconcileContext) =>
-    host.spec !== undefined && (bearsOurMarks(recoveredHost(host)) || isOurs(host, ctx));
+    host.spec !== undefined && (hasDriverMetadata(recoveredHost(host)) || isOurs(host, ctx));
 
   async function pollBmc(host: BareMetalHost, ctx: Context): Promise<Outcome> {
     const secret = await readBmcSecret(ctx.objects, host);
-    const { dataUrl, problem }: { dataUrl?: string; problem?: unknown } = await assertNoTwin(ctx.objects, host)
-      .then(async () => ({ dataUrl: await offers.update(ctx, keyOf(host), host) }))
+    const { dataUrl, problem }: { dataUrl?: string; problem?: unknown } = await assertUniqueBmc(ctx.objects, host)
+      .then(async () => ({ dataUrl: await dataEndpoints.update(ctx, keyOf(host), host) }))
       .catch((error: unknown) => (isStoreError(error) ? Promise.reject(error) : { problem: error }));
-    const conversation = new Conversation(ctx, host, ctx.state, dataUrl);
+    const reconciler = new BmcReconciler(ctx, host, ctx.state, dataUrl);
     // After a success these stay the inputs from before it, so that a new phase leads straight to the next step.
     let asked = host;
-    const inputs = () => [askedOf(asked, secret?.data), problem && messageOf(problem)];
+    const inputs = () => [inputsOf(asked, secret?.data), problem && messageOf(problem)];
     async function work(signal: AbortSignal): Promise<Outcome> {
       if (problem) throw problem;
-      const atRest = await withBmc(host, { secret, signal, env: manager.env }, (bmc) => conversation.run(bmc));
-      await report(conversation.host, ctx, { ...conversation.findings, failure: null });
-      return wait(atRest ? RESTING_POLL_MS : BUSY_POLL_MS);
+      const settled = await withBmc(host, { secret, signal, env: manager.env }, (bmc) => reconciler.run(bmc));
+      await report(reconciler.host, ctx, { ...reconciler.observed, failure: null });
+      return wait(settled ? SETTLED_POLL_MS : BUSY_POLL_MS);
     }
     async function onFailure(error: unknown, failures: number): Promise<number> {
       const failure = isProviderError(error) ? error : new ProviderError("Transient", messageOf(error));
-      if (problem && failure.message === host.status?.errorMessage) return RESTING_POLL_MS;
-      await report((asked = conversation.host), ctx, { ...conversation.findings, failure });
+      if (problem && failure.message === host.status?.errorMessage) return SETTLED_POLL_MS;
+      await report((asked = reconciler.host), ctx, { ...reconciler.observed, failure });
       return failure.reason === "Unauthorized"
         ? AFTER_REFUSED_LOGIN_MS
-        : Math.min(BUSY_POLL_MS * 2 ** failures, RESTING_POLL_MS);
+        : Math.min(BUSY_POLL_MS * 2 ** failures, SETTLED_POLL_MS);
     }
     // A manager that starts, or has just been handed its hosts, has no reason to call every BMC at once.
-    const firstAfterMs = !problem && seemsAtRest(host) ? RESTING_POLL_MS * (0.5 + Math.random() / 2) : undefined;
-    return ctx.poll(inputs, work, { timeoutMs: CONVERSATION_TIMEOUT_MS, clock: systemClock, firstAfterMs, onFailure });
+    const firstAfterMs = !problem && seemsSettled(host) ? SETTLED_POLL_MS * (0.5 + Math.random() / 2) : undefined;
+    return ctx.poll(inputs, work, { timeoutMs: BMC_TIMEOUT_MS, clock: systemClock, firstAfterMs, onFailure });
   }
 
   /** Returns `done` where there is no BMC to call. */
   async function drive(host: BareMetalHost, ctx: Context): Promise<Outcome> {
     // The status comes before any call, so that a move knows to wait for our Paused condition.
     const reported = await ctx.objects.setStatus(BareMetalHost, host, withCopy(ctx, host, statusOf(ctx, host, {})));
-    if (!hasNote(host, HostAnnotation.detached)) return pollBmc(reported, ctx);
-    offers.forget(keyOf(host));
+    if (!hasAnnotation(host, HostAnnotation.detached)) return pollBmc(reported, ctx);
+    dataEndpoints.forget(keyOf(host));
     return done;
   }
 
   async function leave(host: BareMetalHost, ctx: Context): Promise<Outcome> {
-    offers.forget(keyOf(host));
-    if (bearsOurMarks(host)) await handOver(ctx, host);
+    dataEndpoints.forget(keyOf(host));
+    if (hasDriverMetadata(host)) await handOver(ctx, host);
     return done;
   }
 
@@ -150,12 +150,12 @@ export function hostController(manager: ProviderEnvironment) {
       if (!(await concernsUs(host, ctx))) return done;
       await acknowledge(host, hold, ctx);
       // A tombstone is not watched.
-      return hold.reason === "Moved" ? wait(RESTING_POLL_MS) : done;
+      return hold.reason === "Moved" ? wait(SETTLED_POLL_MS) : done;
     },
     recover: async (host, ctx) => ((await concernsUs(host, ctx)) ? recoverHost(ctx.objects, host) : host),
     state: () => ({}),
-    onGone: (host) => offers.forget(keyOf(host)),
-    close: () => offers.close(),
+    onGone: (host) => dataEndpoints.forget(keyOf(host)),
+    close: () => dataEndpoints.close(),
     finalizer: DRIVER_FINALIZER,
     addFinalizer: (host, { state }) =>
       state.driven === true && (phaseFor(host, false) ?? consumerOf(host)) !== undefined,
@@ -163,7 +163,7 @@ export function hostController(manager: ProviderEnvironment) {
     async claim(host, ctx) {
       ctx.state.driven = await isOurs(host, ctx);
       return ctx.state.driven
-        ? noting({ [HostAnnotation.boot]: phaseFor(await take(ctx, host), false) ?? null })
+        ? annotationPatch({ [HostAnnotation.boot]: phaseFor(await take(ctx, host), false) ?? null })
         : undefined;
     },
 
@@ -178,8 +178,13 @@ export function hostController(manager: ProviderEnvironment) {
       const abandoned = !(
         name && (await ctx.getConfirmed(Metal3Machine, { namespace: stored.metadata.namespace, name }))
       );
-      const phase = abandoned && hasNote(stored, HostAnnotation.detached) ? undefined : phaseFor(stored, abandoned);
-      const host = await ctx.objects.patch(BareMetalHost, stored, noting({ [HostAnnotation.boot]: phase ?? null }));
+      const phase =
+        abandoned && hasAnnotation(stored, HostAnnotation.detached) ? undefined : phaseFor(stored, abandoned);
+      const host = await ctx.objects.patch(
+        BareMetalHost,
+        stored,
+        annotationPatch({ [HostAnnotation.boot]: phase ?? null }),
+      );
       if (!isInUse(host, abandoned)) return done;
       const outcome = await drive(host, ctx);
       return outcome.kind === "done" ? waiting("WaitingForRelease", "A Machine has it") : outcome;
@@ -187,7 +192,7 @@ export function hostController(manager: ProviderEnvironment) {
   });
 }
 
-function seemsAtRest(host: BareMetalHost): boolean {
+function seemsSettled(host: BareMetalHost): boolean {
   const { provisioning, errorType, poweredOn } = host.status ?? {};
   const settled = provisioning?.state !== "registering" && !errorType;
   return settled && nextStep(host, poweredOn ? "on" : "off").do === "rest";

@@ -3,7 +3,7 @@
 import { type Address, digest, type Hold, type Index, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { BareMetalHost, HostSpec } from "../api/host.ts";
-import { FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
+import { DRIVER_PAUSE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
 import { recoveredHost } from "./recovery.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
@@ -28,16 +28,18 @@ export type Claim = z.infer<typeof claim>;
 const phase = z.enum(["stopping", "starting", "booted", "joined", "releasing"]);
 export type Phase = z.infer<typeof phase>;
 
-export const noteOn = ({ metadata }: BareMetalHost, annotation: string) => metadata.annotations?.[annotation];
-export const hasNote = (host: BareMetalHost, annotation: string) => noteOn(host, annotation) !== undefined;
-export const noting = (annotations: Record<string, string | null | undefined>) => ({ metadata: { annotations } });
+export const annotationOf = ({ metadata }: BareMetalHost, annotation: string) => metadata.annotations?.[annotation];
+export const hasAnnotation = (host: BareMetalHost, annotation: string) => annotationOf(host, annotation) !== undefined;
+export const annotationPatch = (annotations: Record<string, string | null | undefined>) => ({
+  metadata: { annotations },
+});
 
 export const hasFinalizer = ({ metadata }: BareMetalHost, name: string) => metadata.finalizers?.includes(name) ?? false;
 
 /** One that cannot be read counts as the phase in which nothing is done to the host. */
 export const phaseOf = (host: BareMetalHost): Phase | undefined =>
-  hasNote(host, HostAnnotation.boot)
-    ? (phase.safeParse(noteOn(host, HostAnnotation.boot)).data ?? "joined")
+  hasAnnotation(host, HostAnnotation.boot)
+    ? (phase.safeParse(annotationOf(host, HostAnnotation.boot)).data ?? "joined")
     : undefined;
 
 /** The Metal3Machine beside it that holds it. This, and nothing on a machine, says whose a host is. */
@@ -50,18 +52,19 @@ export function consumerOf(host: BareMetalHost): string | undefined {
 
 /** Undefined also for a claim that Metal3's own provider made, and for a note that its `consumerRef` contradicts. */
 export function claimOn(host: BareMetalHost): Claim | undefined {
-  const found = readJson(noteOn(recoveredHost(host), HostAnnotation.claim), claim);
+  const found = readJson(annotationOf(recoveredHost(host), HostAnnotation.claim), claim);
   return found && found.machine === consumerOf(host) ? found : undefined;
 }
 
 export const belongsToOperator = (host: BareMetalHost) =>
-  hasFinalizer(host, OPERATOR_FINALIZER) || noteOn(host, HostAnnotation.driver) === "metal3";
+  hasFinalizer(host, OPERATOR_FINALIZER) || annotationOf(host, HostAnnotation.driver) === "metal3";
 
 /** By the built-in driver. */
 export const isDriven = (host: BareMetalHost) =>
-  noteOn(host, HostAnnotation.driver) === "builtin" && !belongsToOperator(host);
+  annotationOf(host, HostAnnotation.driver) === "builtin" && !belongsToOperator(host);
 
-export const isPausedItself = (host: BareMetalHost) => (noteOn(host, HostAnnotation.paused) ?? FENCE) !== FENCE;
+export const isPausedItself = (host: BareMetalHost) =>
+  (annotationOf(host, HostAnnotation.paused) ?? DRIVER_PAUSE) !== DRIVER_PAUSE;
 
 export const hasImage = ({ spec }: BareMetalHost) => Boolean(spec.image ?? spec.customDeploy);
 
@@ -72,7 +75,7 @@ export const awaitsData = (host: BareMetalHost) =>
   ["stopping", "starting", "booted"].includes(phaseOf(host) ?? "") && hasImage(host) && !claimOn(host)?.joined;
 
 /** What the spec asks for that only Metal3's operator does. */
-export function beyondTheDriver({ spec }: BareMetalHost): string[] {
+export function unsupportedFields({ spec }: BareMetalHost): string[] {
   const { raid, firmware, networkInterfaces, preprovisioningNetworkDataName, disablePowerOff, bootMode } = spec;
   const asked = {
     raid: Object.keys(raid ?? {}).length,

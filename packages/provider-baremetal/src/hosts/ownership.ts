@@ -11,9 +11,18 @@ import {
   type ResourceType,
 } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
-import { DRIVER_FINALIZER, FENCE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
+import { DRIVER_FINALIZER, DRIVER_PAUSE, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
 import { defaultDriver } from "../settings.ts";
-import { ALL, belongsToOperator, everyHost, hasFinalizer, hasNote, isDriven, noteOn, noting } from "./facts.ts";
+import {
+  ALL,
+  belongsToOperator,
+  everyHost,
+  hasFinalizer,
+  hasAnnotation,
+  isDriven,
+  annotationOf,
+  annotationPatch,
+} from "./facts.ts";
 
 const Lease: ResourceType<KubeObject> = {
   group: "coordination.k8s.io",
@@ -24,7 +33,7 @@ const Lease: ResourceType<KubeObject> = {
   hasStatus: false,
 };
 
-const ANSWER_HOLDS_MS = 10_000;
+const OPERATOR_CACHE_MS = 10_000;
 
 /** Its lease stays while it is down. */
 function operatorFinder({ clock }: ProviderEnvironment) {
@@ -35,7 +44,7 @@ function operatorFinder({ clock }: ProviderEnvironment) {
       (error: unknown) => (isStoreError(error, "Forbidden", "NotFound") ? false : Promise.reject(error)),
     );
   return (objects: Client) =>
-    cache.get("operator", () => ask(objects), { maxAgeMs: ANSWER_HOLDS_MS, keepErrorMs: () => Infinity });
+    cache.get("operator", () => ask(objects), { maxAgeMs: OPERATOR_CACHE_MS, keepErrorMs: () => Infinity });
 }
 
 /** Whether the built-in driver has the host, or would take it. */
@@ -44,11 +53,11 @@ export async function isOursToDrive(
   objects: Client,
   manager: ProviderEnvironment,
 ): Promise<boolean> {
-  if (hasNote(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
-  if (noteOn(host, HostAnnotation.paused) === FENCE) return true;
-  const hasPast =
-    host.status?.provisioning?.state || hasNote(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
-  if (hasPast || !host.spec.bmc?.address) return false;
+  if (hasAnnotation(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
+  if (annotationOf(host, HostAnnotation.paused) === DRIVER_PAUSE) return true;
+  const wasManaged =
+    host.status?.provisioning?.state || hasAnnotation(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
+  if (wasManaged || !host.spec.bmc?.address) return false;
   const chosen = defaultDriver(manager.env);
   if (chosen) return chosen === "builtin";
   if (await manager.once(operatorFinder)(objects)) return false;
@@ -57,7 +66,11 @@ export async function isOursToDrive(
 }
 
 export const take = ({ objects }: ReconcileContext, host: BareMetalHost): Promise<BareMetalHost> =>
-  objects.patch(BareMetalHost, host, noting({ [HostAnnotation.driver]: "builtin", [HostAnnotation.paused]: FENCE }));
+  objects.patch(
+    BareMetalHost,
+    host,
+    annotationPatch({ [HostAnnotation.driver]: "builtin", [HostAnnotation.paused]: DRIVER_PAUSE }),
+  );
 
 /** For the one write that claims or releases a host. The finalizer cannot be added to a host that is being deleted. */
 export function finalizersFor(host: BareMetalHost, held: boolean): string[] | null | undefined {
@@ -67,8 +80,8 @@ export function finalizersFor(host: BareMetalHost, held: boolean): string[] | nu
   return changed.length > 0 ? changed : null;
 }
 
-export const bearsOurMarks = (host: BareMetalHost) =>
-  noteOn(host, HostAnnotation.paused) === FENCE || hasFinalizer(host, DRIVER_FINALIZER);
+export const hasDriverMetadata = (host: BareMetalHost) =>
+  annotationOf(host, HostAnnotation.paused) === DRIVER_PAUSE || hasFinalizer(host, DRIVER_FINALIZER);
 
 /** The pause goes last. The conditions go too, since a move would wait for us to answer in them. */
 export async function handOver({ objects }: ReconcileContext, host: BareMetalHost): Promise<void> {
@@ -76,7 +89,7 @@ export async function handOver({ objects }: ReconcileContext, host: BareMetalHos
     ? await objects.setStatus(BareMetalHost, host, { ...host.status, conditions: undefined })
     : host;
   const annotations = {
-    [HostAnnotation.paused]: noteOn(bare, HostAnnotation.paused) === FENCE ? null : undefined,
+    [HostAnnotation.paused]: annotationOf(bare, HostAnnotation.paused) === DRIVER_PAUSE ? null : undefined,
     [HostAnnotation.boot]: null,
   };
   await objects.patch(BareMetalHost, bare, { metadata: { annotations, finalizers: finalizersFor(bare, false) } });

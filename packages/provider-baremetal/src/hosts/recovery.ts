@@ -12,10 +12,10 @@ import {
 import { BareMetalHost } from "../api/host.ts";
 import { DRIVER_FINALIZER, HostAnnotation, OPERATOR_FINALIZER } from "../api/names.ts";
 
-const MARKS = [HostAnnotation.driver, HostAnnotation.paused, HostAnnotation.claim];
+const OWNERSHIP_ANNOTATIONS = [HostAnnotation.driver, HostAnnotation.paused, HostAnnotation.claim];
 
 const OF_ANY_HOST: Essentials = {
-  annotations: [...MARKS, HostAnnotation.boot],
+  annotations: [...OWNERSHIP_ANNOTATIONS, HostAnnotation.boot],
   finalizers: [DRIVER_FINALIZER],
 };
 
@@ -25,14 +25,17 @@ const OF_A_CLAIMED_HOST: Essentials = {
   fields: ["consumerRef", "image", "customDeploy", "userData", "metaData", "networkData", "automatedCleaningMode"],
 };
 
-const marksOn = ({ metadata, spec }: BareMetalHost) =>
-  [...MARKS.map((key) => metadata.annotations?.[key]), metadata.labels?.[Label.clusterName], spec?.consumerRef].filter(
-    (mark) => mark !== undefined,
-  ).length;
+const countOwnershipFields = ({ metadata, spec }: BareMetalHost) =>
+  [
+    ...OWNERSHIP_ANNOTATIONS.map((key) => metadata.annotations?.[key]),
+    metadata.labels?.[Label.clusterName],
+    spec?.consumerRef,
+  ].filter((value) => value !== undefined).length;
 
 /** A release takes the image and the phase away on purpose, so their absence alone is no loss. */
 const isStripped = (host: BareMetalHost) =>
-  !host.metadata.finalizers?.includes(OPERATOR_FINALIZER) && marksOn(recovered(host)) > marksOn(host);
+  !host.metadata.finalizers?.includes(OPERATOR_FINALIZER) &&
+  countOwnershipFields(recovered(host)) > countOwnershipFields(host);
 
 /** For reading only. */
 export const recoveredHost = (host: BareMetalHost) => (isStripped(host) ? recovered(host) : host);

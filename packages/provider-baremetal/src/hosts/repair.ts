@@ -17,7 +17,7 @@ import {
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { Metal3Remediation } from "../api/remediation.ts";
-import { byConsumer, noteOn, noting } from "./facts.ts";
+import { byConsumer, annotationOf, annotationPatch } from "./facts.ts";
 
 const DEFAULT_TIMEOUT_SECONDS = 600;
 const POWER_CYCLE = '{"mode":"hard","for":"repair"}';
@@ -25,7 +25,7 @@ const POWER_CYCLE = '{"mode":"hard","for":"repair"}';
 async function giveUp(ctx: ReconcileContext, request: Metal3Remediation, why: string): Promise<Outcome> {
   const { objects } = ctx;
   const failed = await objects.setStatus(Metal3Remediation, request, { ...request.status, phase: "Failed" });
-  await objects.patch(Metal3Remediation, failed, noting({ [Annotation.repairFailed]: why }));
+  await objects.patch(Metal3Remediation, failed, annotationPatch({ [Annotation.repairFailed]: why }));
   await ctx.event({ type: "Warning", reason: "RepairFailed", message: `${why}, so the Machine is to be replaced` });
   return done;
 }
@@ -51,7 +51,7 @@ async function reconcile(request: Metal3Remediation, ctx: ReconcileContext): Pro
   if (!host) return giveUp(ctx, request, "It has no host");
 
   // The host first: a crash in between repeats a power cycle, where the other order would skip one.
-  await objects.patch(BareMetalHost, host, noting({ [HostAnnotation.reboot]: POWER_CYCLE }));
+  await objects.patch(BareMetalHost, host, annotationPatch({ [HostAnnotation.reboot]: POWER_CYCLE }));
   const now = new Date(clock.now()).toISOString().replace(/\.\d+/, "");
   await objects.setStatus(Metal3Remediation, request, {
     phase: "Waiting",
@@ -65,7 +65,7 @@ async function reconcile(request: Metal3Remediation, ctx: ReconcileContext): Pro
 /** A power cycle that a dead BMC has put off must not strike a Node that has since recovered. */
 export async function isNeedlessReboot(objects: Client, host: BareMetalHost, consumer: KubeObject): Promise<boolean> {
   const name = consumer.metadata.ownerReferences?.find(({ kind }) => kind === Machine.kind)?.name;
-  if (!name || noteOn(host, HostAnnotation.reboot) !== POWER_CYCLE) return false;
+  if (!name || annotationOf(host, HostAnnotation.reboot) !== POWER_CYCLE) return false;
   return !(await objects.get(Metal3Remediation, { namespace: host.metadata.namespace, name }));
 }
 

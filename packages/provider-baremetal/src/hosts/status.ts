@@ -11,12 +11,12 @@ import {
 } from "@ironherd/core/provider";
 import { BareMetalHost, type Hardware } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
-import { awaitsData, beyondTheDriver, hasImage, hasNote, isLiveIso, phaseOf } from "./facts.ts";
+import { awaitsData, unsupportedFields, hasImage, hasAnnotation, isLiveIso, phaseOf } from "./facts.ts";
 
 export type Delivery = "ConfigDrive" | "URL" | "NoSecondDrive" | "LeftToSite";
 
 /** What a conversation with the BMC has found. */
-export interface Findings {
+export interface BmcObservation {
   poweredOn?: boolean;
   hardware?: Hardware;
   delivery?: Delivery;
@@ -26,7 +26,7 @@ export interface Findings {
 
 type Status = NonNullable<BareMetalHost["status"]>;
 
-const verdict = (holds: boolean, reason: string, message = "") => ({
+const condition = (holds: boolean, reason: string, message = "") => ({
   status: holds ? ("True" as const) : ("False" as const),
   reason,
   message,
@@ -40,7 +40,7 @@ const STATES = {
   releasing: "deprovisioning",
 };
 
-function stateOf(host: BareMetalHost, { poweredOn }: Findings): string {
+function stateOf(host: BareMetalHost, { poweredOn }: BmcObservation): string {
   const phase = phaseOf(host);
   if (phase) return STATES[phase];
   if (host.spec.externallyProvisioned) return "externally provisioned";
@@ -55,7 +55,7 @@ function errorTypeOf(state: string, { reason }: ProviderError): string {
   return state === "available" ? "registration error" : "provisioned registration error";
 }
 
-function errorsOf(before: Status | undefined, state: string, { failure }: Findings): Status {
+function errorsOf(before: Status | undefined, state: string, { failure }: BmcObservation): Status {
   const { errorType, errorMessage = "", errorCount = 0 } = failure === null ? {} : (before ?? {});
   if (!failure) return { errorType, errorMessage, errorCount };
   return { errorType: errorTypeOf(state, failure), errorMessage: failure.message, errorCount: errorCount + 1 };
@@ -63,7 +63,7 @@ function errorsOf(before: Status | undefined, state: string, { failure }: Findin
 
 export const urlSecretName = ({ metadata }: BareMetalHost) => `${metadata.name.slice(0, 230)}-ironherd-data`;
 
-function deliveryVerdict(host: BareMetalHost, delivery: Delivery) {
+function dataServedCondition(host: BareMetalHost, delivery: Delivery) {
   const secret = `the NoCloud URL in the Secret ${urlSecretName(host)}`;
   const messages = {
     ConfigDrive: `A config drive is mounted until the Node joins. The data is also at ${secret}`,
@@ -71,37 +71,38 @@ function deliveryVerdict(host: BareMetalHost, delivery: Delivery) {
     NoSecondDrive: `The BMC has no second drive for a config drive, so the image must find ${secret}`,
     LeftToSite: `The manager has no IRONHERD_BAREMETAL_DATA_LISTEN, so the site must deliver the Secrets that the spec names`,
   };
-  return verdict(delivery !== "LeftToSite", delivery, messages[delivery]);
+  return condition(delivery !== "LeftToSite", delivery, messages[delivery]);
 }
 
-function diskVerdict({ spec }: BareMetalHost) {
+function diskImageCondition({ spec }: BareMetalHost) {
   const limit = "Ironherd's built-in driver writes no disk image, and erases no disk";
   if (!isLiveIso(spec))
-    return verdict(false, "LeftToNetworkInstaller", `${limit}. It boots the site's own installer from the network`);
+    return condition(false, "LeftToNetworkInstaller", `${limit}. It boots the site's own installer from the network`);
   return spec.customDeploy
-    ? verdict(false, "LeftToInstallerISO", `${limit}. It boots the ISO once`)
-    : verdict(false, "LiveISO", `${limit}. The host runs from the ISO`);
+    ? condition(false, "LeftToInstallerISO", `${limit}. It boots the ISO once`)
+    : condition(false, "LiveISO", `${limit}. The host runs from the ISO`);
 }
 
-function acceptance(host: BareMetalHost) {
-  const beyond = beyondTheDriver(host).join(", ");
-  const refusal = refusalOf(BareMetalHost, host) ?? (beyond && `The built-in driver does not implement ${beyond}`);
-  return refusal ? verdict(false, "InvalidSpec", refusal) : undefined;
+function specAcceptedCondition(host: BareMetalHost) {
+  const unsupported = unsupportedFields(host).join(", ");
+  const refusal =
+    refusalOf(BareMetalHost, host) ?? (unsupported && `The built-in driver does not implement ${unsupported}`);
+  return refusal ? condition(false, "InvalidSpec", refusal) : undefined;
 }
 
-export function statusOf(ctx: ReconcileContext, host: BareMetalHost, findings: Findings): Status {
+export function statusOf(ctx: ReconcileContext, host: BareMetalHost, observed: BmcObservation): Status {
   const { status: before, spec } = host;
-  const state = stateOf(host, findings);
-  const errors = errorsOf(before, state, findings);
-  const { delivery } = findings;
+  const state = stateOf(host, observed);
+  const errors = errorsOf(before, state, observed);
+  const { delivery } = observed;
   const conditions = conditionsOf(ctx, host, {
-    Paused: verdict(false, "NotPaused"),
-    SpecAccepted: acceptance(host),
-    DiskImageWritten: hasImage(host) ? diskVerdict(host) : undefined,
-    ...(awaitsData(host) ? delivery && { DataServed: deliveryVerdict(host, delivery) } : { DataServed: undefined }),
+    Paused: condition(false, "NotPaused"),
+    SpecAccepted: specAcceptedCondition(host),
+    DiskImageWritten: hasImage(host) ? diskImageCondition(host) : undefined,
+    ...(awaitsData(host) ? delivery && { DataServed: dataServedCondition(host, delivery) } : { DataServed: undefined }),
     Deleting:
       isDeleting(host) && spec.consumerRef
-        ? verdict(true, "WaitingForRelease", `It stays while ${spec.consumerRef.name} has it: delete that Machine`)
+        ? condition(true, "WaitingForRelease", `It stays while ${spec.consumerRef.name} has it: delete that Machine`)
         : undefined,
   });
   const health = errors.errorType ? "error" : "OK";
@@ -110,9 +111,9 @@ export function statusOf(ctx: ReconcileContext, host: BareMetalHost, findings: F
     ...errors,
     conditions,
     provisioning: { ID: "", ...before?.provisioning, state },
-    operationalStatus: hasNote(host, HostAnnotation.detached) ? "detached" : health,
-    poweredOn: findings.poweredOn ?? before?.poweredOn ?? false,
-    hardware: findings.hardware ?? before?.hardware,
+    operationalStatus: hasAnnotation(host, HostAnnotation.detached) ? "detached" : health,
+    poweredOn: observed.poweredOn ?? before?.poweredOn ?? false,
+    hardware: observed.hardware ?? before?.hardware,
   };
 }
 

@@ -18,8 +18,16 @@ import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { removeSecret } from "../data/secrets.ts";
 import { ALL, byConsumer, claimOn, everyHost, hasImage, isDriven, isPausedItself, phaseOf } from "../hosts/facts.ts";
 import { recoveredHost, recoverHost } from "../hosts/recovery.ts";
-import type { Wish } from "./choice.ts";
-import { claimHost, type Context, dataSecretNames, findHost, marksFor, providerIDFor, wishOf } from "./claim.ts";
+import type { DesiredMachine } from "./choice.ts";
+import {
+  claimHost,
+  type Context,
+  dataSecretNames,
+  findHost,
+  claimMetadata,
+  providerIDFor,
+  desiredMachineOf,
+} from "./claim.ts";
 import { isVacant, unclaim, wipe } from "./release.ts";
 
 /** A look costs nothing, as it is one at the cache. */
@@ -85,12 +93,12 @@ function assertNotStuck(host: BareMetalHost): void {
 }
 
 /** Hosts that came with the same `up` register in moments, which is no cause for a warning. */
-async function awaitHost(context: Context, wish: Wish): Promise<void> {
+async function awaitHost(context: Context, desired: DesiredMachine): Promise<void> {
   const { clock } = context.host;
   const until = conditionOf(context.object, "Ready")?.reason === "Transient" ? 0 : clock.now() + REGISTRATION_MS;
   for (;;) {
     try {
-      return void (await findHost(context, wish));
+      return void (await findHost(context, desired));
     } catch (error) {
       if (!isProviderError(error) || error.reason !== "Transient" || clock.now() >= until) throw error;
       await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));
@@ -99,11 +107,11 @@ async function awaitHost(context: Context, wish: Wish): Promise<void> {
   }
 }
 
-export async function connect(context: Context): Promise<MachineDriver<Metal3MachineSpec, Wish>> {
+export async function connect(context: Context): Promise<MachineDriver<Metal3MachineSpec, DesiredMachine>> {
   const { objects, object, machine, identity } = context;
-  const mark = (host: BareMetalHost, providerID: string) =>
+  const updateClaim = (host: BareMetalHost, providerID: string) =>
     objects.patch(BareMetalHost, host, {
-      metadata: marksFor(context, host, { providerID, joined: machine?.joined || claimOn(host)?.joined }),
+      metadata: claimMetadata(context, host, { providerID, joined: machine?.joined || claimOn(host)?.joined }),
     });
   /** A claim of this machine's, or one that Metal3's own provider made for it. */
   const begun = async () =>
@@ -126,21 +134,21 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
     },
 
     async resolve(spec) {
-      const wish = await wishOf(context, spec);
+      const desired = await desiredMachineOf(context, spec);
       // A machine that has to wait then does so without a write.
-      if (!(await begun())) await awaitHost(context, wish);
-      return wish;
+      if (!(await begun())) await awaitHost(context, desired);
+      return desired;
     },
 
-    async create(wish) {
+    async create(desired) {
       const [providerID, earlier] = (await begun()) ?? [];
-      const host = earlier && providerID ? await mark(earlier, providerID) : await claimHost(context, wish);
+      const host = earlier && providerID ? await updateClaim(earlier, providerID) : await claimHost(context, desired);
       return instanceOf(host, providerID ?? providerIDFor(host, object.metadata.name));
     },
 
     async ensure({ providerID, state }) {
       const host = (await hostsOf(context)).get(providerID);
-      if (host) await mark(host, providerID);
+      if (host) await updateClaim(host, providerID);
       return { waitingFor: state === "running" ? undefined : "its host to run" };
     },
 

@@ -17,12 +17,12 @@ import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { renderMetaData } from "../data/meta-data.ts";
 import { renderNetworkData } from "../data/network-data.ts";
 import { keepSecret } from "../data/secrets.ts";
-import { Lacking, type Sources } from "../data/sources.ts";
+import { MissingValueError, type Sources } from "../data/sources.ts";
 import { ALL, type Claim, claimOn, everyHost, isDriven, shortened } from "../hosts/facts.ts";
 import { finalizersFor } from "../hosts/ownership.ts";
-import { choose, noHostIsFree, type Wish } from "./choice.ts";
+import { choose, noHostIsFree, type DesiredMachine } from "./choice.ts";
 
-export type Context = MachineContext<Wish>;
+export type Context = MachineContext<DesiredMachine>;
 
 export const providerIDFor = ({ metadata }: BareMetalHost, machine: string) =>
   `metal3://${metadata.namespace}/${metadata.name}/${machine}`;
@@ -47,12 +47,12 @@ export function poolNameOf({ object }: Context): string | undefined {
   return name ? shortened(name, 63) : undefined;
 }
 
-export async function wishOf(context: Context, spec: Metal3MachineSpec): Promise<Wish> {
+export async function desiredMachineOf(context: Context, spec: Metal3MachineSpec): Promise<DesiredMachine> {
   const failureDomain = spec.failureDomain ?? context.machine?.failureDomain;
   return { ...spec, failureDomain, pool: poolNameOf(context), nodeReuse: await templateReuses(context) };
 }
 
-async function readTemplate({ objects, object }: Context, { dataTemplate }: Wish) {
+async function readTemplate({ objects, object }: Context, { dataTemplate }: DesiredMachine) {
   if (!dataTemplate) return undefined;
   const template = await objects.get(Metal3DataTemplate, { ...object.metadata, name: dataTemplate.name });
   const refusal = template
@@ -81,14 +81,14 @@ interface Found {
 }
 
 /** The best host for which the data can be made, and that data. */
-export async function findHost(context: Context, wish: Wish): Promise<Found> {
+export async function findHost(context: Context, desired: DesiredMachine): Promise<Found> {
   const { objects, object } = context;
   const { namespace } = object.metadata;
   const machine = await objects.get(Machine, { namespace, name: context.machine?.name ?? "" });
   if (!machine) throw new ProviderError("InvalidSpec", "No Machine owns this");
-  const template = await readTemplate(context, wish);
+  const template = await readTemplate(context, desired);
   const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
-  const { free, objections } = choose(hosts, wish, context.cluster?.labels?.[Label.watchFilter]);
+  const { free, rejections } = choose(hosts, desired, context.cluster?.labels?.[Label.watchFilter]);
   const index = indexFor(template, hosts);
   const { metaData, networkData } = template?.spec ?? {};
   for (const host of free) {
@@ -98,15 +98,15 @@ export async function findHost(context: Context, wish: Wish): Promise<Found> {
         host,
         machine,
         numbering: template && { dataTemplate: template.metadata.name, index },
-        metaData: wish.metaData ? undefined : renderMetaData(metaData, sources, index),
-        networkData: wish.networkData || !networkData ? undefined : renderNetworkData(networkData, sources),
+        metaData: desired.metaData ? undefined : renderMetaData(metaData, sources, index),
+        networkData: desired.networkData || !networkData ? undefined : renderNetworkData(networkData, sources),
       };
     } catch (error) {
-      if (!(error instanceof Lacking)) throw error;
-      objections.push(`with ${error.message}`);
+      if (!(error instanceof MissingValueError)) throw error;
+      rejections.push(`with ${error.message}`);
     }
   }
-  throw noHostIsFree(namespace, objections);
+  throw noHostIsFree(namespace, rejections);
 }
 
 function addressesIn({ metaData, networkData }: Found): Address[] {
@@ -118,7 +118,7 @@ function addressesIn({ metaData, networkData }: Found): Address[] {
 }
 
 /** The marks by which a host is known as this machine's, and as part of its cluster. */
-export function marksFor(context: Context, host: BareMetalHost, more: Partial<Claim> = {}) {
+export function claimMetadata(context: Context, host: BareMetalHost, more: Partial<Claim> = {}) {
   const { object, identity, cluster } = context;
   const machine = object.metadata.name;
   const fresh = { machine, identity, providerID: providerIDFor(host, machine), uuid: host.metadata.uid };
@@ -129,7 +129,7 @@ export function marksFor(context: Context, host: BareMetalHost, more: Partial<Cl
 }
 
 /** The Secrets come first, so that no host ever names one that is missing. */
-async function write(context: Context, wish: Wish, found: Found): Promise<BareMetalHost> {
+async function write(context: Context, desired: DesiredMachine, found: Found): Promise<BareMetalHost> {
   const { objects, object } = context;
   const { namespace, name } = object.metadata;
   const { host } = found;
@@ -137,13 +137,13 @@ async function write(context: Context, wish: Wish, found: Found): Promise<BareMe
   for (const field of ["metaData", "networkData"] as const) {
     const [own, data] = [dataSecretNames(context)[field], found[field]];
     if (data) await keepSecret(objects, object, own, { [field]: JSON.stringify(data) });
-    const secret = data ? own : wish[field]?.name;
+    const secret = data ? own : desired[field]?.name;
     references[field] = secret ? { namespace, name: secret } : null;
   }
 
-  const { labels, annotations } = marksFor(context, host, { ...found.numbering, addresses: addressesIn(found) });
+  const { labels, annotations } = claimMetadata(context, host, { ...found.numbering, addresses: addressesIn(found) });
   const driven = isDriven(host);
-  const { diskFormat: format, ...image } = wish.image ?? {};
+  const { diskFormat: format, ...image } = desired.image ?? {};
   return objects.patch(BareMetalHost, host, {
     metadata: {
       labels: { ...labels, [HostLabel.nodeReuse]: null },
@@ -154,10 +154,10 @@ async function write(context: Context, wish: Wish, found: Found): Promise<BareMe
       ...references,
       consumerRef: { apiVersion: object.apiVersion, kind: Metal3Machine.kind, namespace, name },
       online: true,
-      image: wish.image && { ...image, format },
-      customDeploy: wish.customDeploy,
-      automatedCleaningMode: wish.automatedCleaningMode,
-      userData: { namespace, name: wish.userData?.name ?? found.machine.spec.bootstrap.dataSecretName },
+      image: desired.image && { ...image, format },
+      customDeploy: desired.customDeploy,
+      automatedCleaningMode: desired.automatedCleaningMode,
+      userData: { namespace, name: desired.userData?.name ?? found.machine.spec.bootstrap.dataSecretName },
     },
   });
 }
@@ -165,12 +165,12 @@ async function write(context: Context, wish: Wish, found: Found): Promise<BareMe
 /** Within one manager claims take turns, so that they neither collide nor share an index. */
 const queues = () => new Map<string | undefined, Promise<unknown>>();
 
-export function claimHost(context: Context, wish: Wish): Promise<BareMetalHost> {
+export function claimHost(context: Context, desired: DesiredMachine): Promise<BareMetalHost> {
   const { namespace } = context.object.metadata;
   const attempt = async (): Promise<BareMetalHost> => {
     context.signal.throwIfAborted();
     try {
-      return await write(context, wish, await findHost(context, wish));
+      return await write(context, desired, await findHost(context, desired));
     } catch (error) {
       // The cache has learnt of the other's write, so the next choice is a better one.
       if (isStoreError(error, "Conflict")) return attempt();
@@ -178,7 +178,7 @@ export function claimHost(context: Context, wish: Wish): Promise<BareMetalHost> 
     }
   };
   const queue = context.host.once(queues);
-  const turn = (queue.get(namespace) ?? Promise.resolve()).then(attempt, attempt);
-  queue.set(namespace, turn);
-  return turn;
+  const result = (queue.get(namespace) ?? Promise.resolve()).then(attempt, attempt);
+  queue.set(namespace, result);
+  return result;
 }

@@ -18,11 +18,11 @@ function sharesAnAddress(object: ContractObject, { metadata, status }: Node): bo
 export function recognizesNode(object: ContractObject, node: Node, infraCluster?: ContractObject): boolean | "perhaps" {
   if ((infraCluster?.spec as Metal3ClusterSpec | undefined)?.cloudProviderEnabled) return false;
   const { namespace, annotations, ownerReferences } = object.metadata;
-  const { labels = {}, annotations: notes = {} } = node.metadata;
-  const [uuid, linkedTo] = [labels[NODE_UUID_LABEL], notes["cluster.x-k8s.io/machine"]];
+  const { labels = {}, annotations: nodeAnnotations = {} } = node.metadata;
+  const [uuid, linkedTo] = [labels[NODE_UUID_LABEL], nodeAnnotations["cluster.x-k8s.io/machine"]];
   if (uuid && uuid === annotations?.[MachineAnnotation.hostUuid]) return true;
   if (linkedTo) {
-    const here = (notes["cluster.x-k8s.io/cluster-namespace"] ?? namespace) === namespace;
+    const here = (nodeAnnotations["cluster.x-k8s.io/cluster-namespace"] ?? namespace) === namespace;
     if (here && ownerReferences?.some(({ kind, name }) => kind === "Machine" && name === linkedTo)) return true;
     // One that has an ID will not be changed, and is worth naming: it may be left from the host's last machine.
     if (!node.spec?.providerID) return false;

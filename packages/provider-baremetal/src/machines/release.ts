@@ -4,23 +4,23 @@
 import { dropRecoveryCopy, Label } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
-import { hasNote, isDriven, phaseOf } from "../hosts/facts.ts";
-import { type Context, marksFor, poolNameOf, templateReuses } from "./claim.ts";
+import { hasAnnotation, isDriven, phaseOf } from "../hosts/facts.ts";
+import { type Context, claimMetadata, poolNameOf, templateReuses } from "./claim.ts";
 
 /** States in which Metal3's operator has nothing of a machine's left to remove. */
-const AT_REST = ["available", "ready", "unmanaged", "externally provisioned", "deleting"];
+const DEPROVISIONED_STATES = ["available", "ready", "unmanaged", "externally provisioned", "deleting"];
 
 export function isVacant(host: BareMetalHost): boolean {
-  if (hasNote(host, HostAnnotation.detached)) return true;
-  return isDriven(host) ? !phaseOf(host) : AT_REST.includes(host.status?.provisioning?.state ?? "");
+  if (hasAnnotation(host, HostAnnotation.detached)) return true;
+  return isDriven(host) ? !phaseOf(host) : DEPROVISIONED_STATES.includes(host.status?.provisioning?.state ?? "");
 }
 
 export async function wipe(context: Context, host: BareMetalHost): Promise<void> {
   const { objects, cluster, recorded } = context;
   const reuse = cluster && !cluster.deleting && ((await templateReuses(context)) ?? recorded?.nodeReuse);
   const providerID =
-    context.providerID && !hasNote(host, HostAnnotation.claim) ? { providerID: context.providerID } : {};
-  const { labels, annotations } = marksFor(context, host, { ...providerID, releasing: true });
+    context.providerID && !hasAnnotation(host, HostAnnotation.claim) ? { providerID: context.providerID } : {};
+  const { labels, annotations } = claimMetadata(context, host, { ...providerID, releasing: true });
   await objects.patch(BareMetalHost, host, {
     metadata: {
       labels: { ...labels, [HostLabel.nodeReuse]: reuse ? poolNameOf(context) : undefined },

@@ -19,7 +19,7 @@ import { cloudConfig } from "./cloud-config.ts";
 import { withCloud } from "./cloud.ts";
 import { addressOf, clusterDocument, initDocument, joinDocument, type Target } from "./documents.ts";
 import { ignition } from "./ignition.ts";
-import { chooseFounder } from "./init-lock.ts";
+import { acquireInitLock } from "./init-lock.ts";
 import { newToken } from "./tokens.ts";
 import { toYaml } from "./yaml.ts";
 
@@ -72,11 +72,12 @@ interface Role {
   token?: string;
 }
 
-async function found(spec: ConfigSpec, target: Target, context: BootstrapContext): Promise<Role | Waiting> {
+async function init(spec: ConfigSpec, target: Target, context: BootstrapContext): Promise<Role | Waiting> {
   const { objects, cluster, machine, clock } = context;
   if (!machine.controlPlane) return { waitingFor: "Waiting for the control plane to start" };
-  const founder = await chooseFounder(context);
-  if (founder !== machine.name) return { waitingFor: `Waiting for Machine ${founder} to start the control plane` };
+  const initMachine = await acquireInitLock(context);
+  if (initMachine !== machine.name)
+    return { waitingFor: `Waiting for Machine ${initMachine} to start the control plane` };
   await ensureKeyPairs(objects, cluster, spec.clusterConfiguration ?? {}, clock.now());
   return { action: "init", documents: [clusterDocument(spec, target), initDocument(spec, target)] };
 }
@@ -133,7 +134,7 @@ export async function generate(declared: ConfigSpec, context: BootstrapContext):
   if (!addressOf(cluster.spec)) return { waitingFor: `Cluster ${cluster.name} has no spec.controlPlaneEndpoint` };
 
   const spec = withCloud(declared, await context.cloud(), version);
-  const role = await (cluster.controlPlaneInitialized ? join : found)(spec, { cluster, version }, context);
+  const role = await (cluster.controlPlaneInitialized ? join : init)(spec, { cluster, version }, context);
   if ("waitingFor" in role) return role;
   const boot: Boot = {
     ...spec,

@@ -11,7 +11,7 @@ const lockRecord = z.object({ machineName: z.string() });
 const holderOf = (lock: ConfigMap | undefined) => readJson(lock?.data?.[KEY], lockRecord)?.machineName;
 
 /** Returns the Machine that starts the cluster. It is this one only if no other that still exists ever could. */
-export async function chooseFounder({ objects, cluster, machine }: BootstrapContext): Promise<string> {
+export async function acquireInitLock({ objects, cluster, machine }: BootstrapContext): Promise<string> {
   const ref = { namespace: cluster.namespace, name: `${cluster.name}-lock` };
   // The lock before the Machines, so that a holder that is not among them is gone and not merely new.
   const lock = await objects.fetch(ConfigMap, ref);
@@ -21,13 +21,13 @@ export async function chooseFounder({ objects, cluster, machine }: BootstrapCont
   };
   const peers = await objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
   // Having data outranks the lock, which a restore may have lost together with the Cluster's status.
-  const rival = peers.find(
+  const holder = peers.find(
     ({ metadata: { name }, spec }) =>
       spec.clusterName === cluster.name &&
       name !== machine.name &&
       (name === holderOf(lock) || spec.bootstrap.dataSecretName !== undefined),
   );
-  if (rival) return rival.metadata.name;
+  if (holder) return holder.metadata.name;
 
   const data = { [KEY]: JSON.stringify({ machineName: machine.name }) };
   const metadata = { ...ref, labels: { [Label.clusterName]: cluster.name }, ownerReferences: [cluster.asOwner] };

@@ -63,7 +63,7 @@ const memberList = z.object({
 });
 
 /** The members as their leader lists them, each with its own word on its health. */
-export async function surveyEtcd(call: EtcdCall, nodes: readonly string[]): Promise<Etcd> {
+export async function inspectEtcd(call: EtcdCall, nodes: readonly string[]): Promise<Etcd> {
   const failures = new Map<string, string>();
   const replies = await Promise.all(
     nodes.map((node) =>

@@ -3,10 +3,10 @@
 import { createdAt, type Forecast, type ForecastInput, isDeleting, summarizeForecast } from "@ironherd/core/provider";
 import { KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";
 import { incompatibility, outdatedBy, workerLag } from "./intent.ts";
-import { nextStep, type Replica, type Situation } from "./next-step.ts";
+import { nextStep, type Replica, type ControlPlaneState } from "./next-step.ts";
 import { replicaOf } from "./replicas.ts";
 
-function rehearse(start: Omit<Situation, "initialized" | "etcd">) {
+function simulate(start: Omit<ControlPlaneState, "initialized" | "etcd">) {
   let { replicas } = start;
   const removed: Replica[] = [];
   for (let created = 0, peak = 0; ;) {
@@ -31,11 +31,11 @@ export async function forecast(input: ForecastInput): Promise<Forecast> {
   const held = incompatibility(spec, all) ?? (await workerLag(spec, all, async () => [...workers]));
   const replicas = machines.map((machine) => ({
     ...replicaOf(spec, machine, now),
-    sick: repairs.has(machine.metadata.name),
+    unhealthy: repairs.has(machine.metadata.name),
     problem: machine.status?.nodeRef ? undefined : "has not joined",
     ...(held && { outdated: false }),
   }));
-  const { removed, ...counts } = rehearse({
+  const { removed, ...counts } = simulate({
     desired: spec.replicas,
     maxSurge: maxSurgeOf(spec),
     replicas,

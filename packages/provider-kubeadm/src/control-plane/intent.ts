@@ -55,18 +55,19 @@ function renewalTime(spec: ControlPlaneSpec, machine: Machine): number {
 
 /** Why a Machine must be replaced. What another manager made it from is not known, and counts as unchanged. */
 export function outdatedBy(spec: ControlPlaneSpec, machine: Machine, now: number): Difference[] {
-  const notes = machine.metadata.annotations ?? {};
-  const recorded = notes[CONFIG_DIGESTS]?.split(",").filter(Boolean);
+  const annotations = machine.metadata.annotations ?? {};
+  const recorded = annotations[CONFIG_DIGESTS]?.split(",").filter(Boolean);
   const digests = recorded && Object.fromEntries(recorded.map((entry) => entry.split("=") as [string, string]));
   const template = spec.machineTemplate.spec.infrastructureRef;
   const infrastructure = {
     ...machine.spec.infrastructureRef,
     kind: `${machine.spec.infrastructureRef.kind}Template`,
-    name: notes[Annotation.infrastructureTemplate] ?? template.name,
+    name: annotations[Annotation.infrastructureTemplate] ?? template.name,
   };
   const restart = dueRestart(spec, now);
   // The annotation decides where it can, as the store's clock and ours may disagree.
-  const restarted = restart && notes[Annotation.rolloutAfter] !== restart && createdAt(machine) <= Date.parse(restart);
+  const restarted =
+    restart && annotations[Annotation.rolloutAfter] !== restart && createdAt(machine) <= Date.parse(restart);
   const expiring = {
     field: "spec.rollout.before.certificatesExpiryDays",
     from: undefined,
@@ -76,7 +77,7 @@ export function outdatedBy(spec: ControlPlaneSpec, machine: Machine, now: number
     ...differences(withPrefix(machine.spec.version ?? spec.version), withPrefix(spec.version), "spec.version"),
     ...differences(infrastructure, template, "spec.machineTemplate.spec.infrastructureRef"),
     ...(digests ? differences(digests, digestsOf(spec), "spec.kubeadmConfigSpec") : []),
-    ...(restarted ? [{ field: "spec.rollout.after", from: notes[Annotation.rolloutAfter], to: restart }] : []),
+    ...(restarted ? [{ field: "spec.rollout.after", from: annotations[Annotation.rolloutAfter], to: restart }] : []),
     ...(renewalTime(spec, machine) <= now ? [expiring] : []),
   ];
 }
@@ -108,9 +109,9 @@ export async function workerLag(
 ) {
   const lagOf = (machine: Machine) => minorOf(spec.version) - minorIn(spec, machine);
   if (!machines.some((machine) => lagOf(machine) > 0)) return undefined;
-  const laggard = (await workers()).find((worker) => lagOf(worker) > KUBELET_LAG);
+  const oldWorker = (await workers()).find((worker) => lagOf(worker) > KUBELET_LAG);
   return (
-    laggard &&
-    `Machine ${laggard.metadata.name} is too old for ${spec.version}: upgrade it from ${laggard.spec.version} first`
+    oldWorker &&
+    `Machine ${oldWorker.metadata.name} is too old for ${spec.version}: upgrade it from ${oldWorker.spec.version} first`
   );
 }

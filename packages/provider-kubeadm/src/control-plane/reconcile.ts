@@ -22,15 +22,15 @@ import {
 } from "../api/kinds.ts";
 import { prune } from "../api/prune.ts";
 import { moveLeader, removeMember } from "./etcd.ts";
+import { connectToEtcd, etcdOf, isInitialized, isSimulated, problemOf } from "./health.ts";
 import { CONFIG_DIGESTS, incompatibility, outdatedBy, recordOf, workerLag } from "./intent.ts";
-import { nextStep, type Situation, type Step, unavailability } from "./next-step.ts";
+import { nextStep, type ControlPlaneState, type Step, unavailability } from "./next-step.ts";
 import { HOOK, nextRepair, type Repair, replicaOf } from "./replicas.ts";
 import { runningSpec } from "./running.ts";
-import { connectToEtcd, etcdOf, isInitialized, isSimulated, problemOf } from "./survey.ts";
 import { prepareForJoin, updateAddons } from "./upgrade.ts";
 
 /** No watch tells of etcd or of static Pods. */
-const LOOK_AGAIN_MS = { acted: 0, waiting: 2_000, settled: 30_000 };
+const REQUEUE_MS = { acted: 0, waiting: 2_000, settled: 30_000 };
 
 const lastRepair = ({ object }: ControlPlaneContext) =>
   (object.status as { lastRemediation?: Repair } | undefined)?.lastRemediation;
@@ -67,7 +67,7 @@ async function completeMachine(
 }
 
 /** What this pass goes by. */
-interface Course {
+interface EffectiveSpec {
   spec: ControlPlaneSpec;
   /** Why the declared spec is not applied. Then Machines are repaired, and none is replaced for being outdated. */
   held?: string;
@@ -76,7 +76,7 @@ interface Course {
   obstacle?: string;
 }
 
-async function courseOf(declared: ControlPlaneSpec, context: ControlPlaneContext): Promise<Course> {
+async function effectiveSpecOf(declared: ControlPlaneSpec, context: ControlPlaneContext): Promise<EffectiveSpec> {
   const { object, machines, workers, obstacle } = context;
   const refusal = refusalOf(KubeadmControlPlane, object) ?? incompatibility(declared, machines);
   const held = refusal ?? (await workerLag(declared, machines, workers));
@@ -85,7 +85,10 @@ async function courseOf(declared: ControlPlaneSpec, context: ControlPlaneContext
   return { spec: running, held, refusal, obstacle: await context.obstacleFor(running) };
 }
 
-async function look({ spec, held, obstacle }: Course, context: ControlPlaneContext): Promise<Situation> {
+async function observe(
+  { spec, held, obstacle }: EffectiveSpec,
+  context: ControlPlaneContext,
+): Promise<ControlPlaneState> {
   const { machines, clock } = context;
   const initialized = await isInitialized(context);
   const replicas = machines.map(async (machine) => ({
@@ -154,16 +157,16 @@ const EVENT_REASONS = {
   removeMember: "EtcdMemberRemoved",
 };
 
-async function advance(situation: Situation, { spec, held }: Course, context: ControlPlaneContext) {
+async function advance(state: ControlPlaneState, { spec, held }: EffectiveSpec, context: ControlPlaneContext) {
   const workload = realCluster(context);
-  const step = nextStep(situation);
+  const step = nextStep(state);
   // In the very pass that reports the end of a rollout, since a command that waits for that stops the engine.
-  if (workload && step.do === "nothing" && !situation.obstacle && !held) {
+  if (workload && step.do === "nothing" && !state.obstacle && !held) {
     await updateAddons(workload, spec, context);
   }
   if (step.do === "nothing")
-    return { waitingFor: held, againInMs: unavailability(situation) ? LOOK_AGAIN_MS.waiting : LOOK_AGAIN_MS.settled };
-  if (step.do === "wait") return { waitingFor: step.reason, againInMs: LOOK_AGAIN_MS.waiting };
+    return { waitingFor: held, againInMs: unavailability(state) ? REQUEUE_MS.waiting : REQUEUE_MS.settled };
+  if (step.do === "wait") return { waitingFor: step.reason, againInMs: REQUEUE_MS.waiting };
   await context.confirmMachines();
   const actions: Action[] = [step];
   if (step.do === "removeMember" && step.release) actions.push({ do: "release", replica: step.release });
@@ -175,19 +178,19 @@ async function advance(situation: Situation, { spec, held }: Course, context: Co
   } finally {
     for (const event of events) await context.event({ type: "Normal", ...event });
   }
-  return { againInMs: LOOK_AGAIN_MS.acted };
+  return { againInMs: REQUEUE_MS.acted };
 }
 
 export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<ControlPlaneReport> {
-  const course = await courseOf(spec, context);
+  const effective = await effectiveSpecOf(spec, context);
   for (const [index, machine] of context.machines.entries()) {
-    if (!isDeleting(machine) && !course.obstacle)
-      context.machines[index] = await completeMachine(course.spec, context, machine);
+    if (!isDeleting(machine) && !effective.obstacle)
+      context.machines[index] = await completeMachine(effective.spec, context, machine);
   }
-  const situation = await look(course, context);
-  const progress = await advance(situation, course, context).catch((error: unknown) => {
+  const state = await observe(effective, context);
+  const progress = await advance(state, effective, context).catch((error: unknown) => {
     if (context.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
-    return { waitingFor: messageOf(error), againInMs: LOOK_AGAIN_MS.waiting };
+    return { waitingFor: messageOf(error), againInMs: REQUEUE_MS.waiting };
   });
   const outdated = context.machines.flatMap((machine) => {
     const causes = outdatedBy(spec, machine, context.clock.now());
@@ -195,9 +198,9 @@ export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneCon
   });
   return {
     ...progress,
-    initialized: situation.initialized,
-    refusal: course.refusal,
-    unavailable: unavailability(situation) ?? course.refusal,
+    initialized: state.initialized,
+    refusal: effective.refusal,
+    unavailable: unavailability(state) ?? effective.refusal,
     outdated: new Map(outdated),
   };
 }

@@ -9,7 +9,7 @@ import type { Replica } from "./next-step.ts";
 export const HOOK = `${Annotation.preTerminateHook}/kcp-cleanup`;
 
 /** Ours is the last hook: the others may still need the Node, which stops working once it has left etcd. */
-export function departureOf(machine: Machine): Replica["departure"] {
+export function deletionPhaseOf(machine: Machine): Replica["deletionPhase"] {
   if (!isDeleting(machine)) return undefined;
   const hooks = Object.keys(machine.metadata.annotations ?? {}).filter((key) =>
     key.startsWith(Annotation.preTerminateHook),
@@ -24,9 +24,11 @@ export const replicaOf = (spec: ControlPlaneSpec, machine: Machine, now: number)
   node: machine.status?.nodeRef?.name,
   failureDomain: machine.spec.failureDomain,
   outdated: outdatedBy(spec, machine, now).length > 0,
-  sick: ["HealthCheckSucceeded", "OwnerRemediated"].every((type) => conditionOf(machine, type)?.status === "False"),
-  marked: machine.metadata.annotations?.[Annotation.deleteMachine] !== undefined,
-  departure: departureOf(machine),
+  unhealthy: ["HealthCheckSucceeded", "OwnerRemediated"].every(
+    (type) => conditionOf(machine, type)?.status === "False",
+  ),
+  deleteRequested: machine.metadata.annotations?.[Annotation.deleteMachine] !== undefined,
+  deletionPhase: deletionPhaseOf(machine),
 });
 
 export type Repair = z.infer<typeof lastRemediation>;

@@ -17,7 +17,7 @@ const READ_RETRIES_MS = [250, 1_000];
 const UNUSED_MS = 3_600_000;
 
 /** Everything that is kept for one set of credentials. A rotated Secret gets another. */
-export class Session {
+export class OpenStackClient {
   readonly host: ProviderEnvironment;
   readonly #credentials: Credentials;
   readonly #transport: Transport;
@@ -84,15 +84,15 @@ export class Session {
 }
 
 /** For `host.once`. */
-export function sessions(host: ProviderEnvironment) {
-  const open = new Map<string, Session>();
+export function clients(host: ProviderEnvironment) {
+  const open = new Map<string, OpenStackClient>();
   return (credentials: Credentials) => {
     const [key, now] = [digest(credentials, 64), host.clock.now()];
     for (const [other, { usedAt }] of open) if (now > usedAt + UNUSED_MS) open.delete(other);
     if (credentials.warning && !open.has(key)) host.log.warn({ authURL: credentials.authURL }, credentials.warning);
-    const session = open.get(key) ?? new Session(credentials, host);
-    session.usedAt = now;
-    open.set(key, session);
-    return session;
+    const client = open.get(key) ?? new OpenStackClient(credentials, host);
+    client.usedAt = now;
+    open.set(key, client);
+    return client;
   };
 }

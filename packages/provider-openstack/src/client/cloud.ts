@@ -1,8 +1,8 @@
 import { type Context, type Environment, ProviderError, type Timing } from "@ironherd/core/provider";
 import type { IdentityRef } from "../api/references.ts";
-import { type Session, sessions } from "./client.ts";
+import { type OpenStackClient, clients } from "./client.ts";
 import { readCredentials } from "./credentials.ts";
-import { complaintIn, failure, type Reply, type Request } from "./http.ts";
+import { errorMessageIn, failure, type Reply, type Request } from "./http.ts";
 import type { Service, Token } from "./keystone.ts";
 import { type Collection, type Resource, wordFor } from "./resources.ts";
 
@@ -30,16 +30,16 @@ export const pathOf = ({ path }: Collection, id: string) => `${path}/${encodeURI
 
 /** One project in one region, for the length of one pass. */
 export class Cloud {
-  readonly session: Session;
+  readonly client: OpenStackClient;
   readonly token: Token;
   readonly signal: AbortSignal;
   readonly timing: Timing;
 
-  constructor(session: Session, token: Token, signal: AbortSignal) {
-    this.session = session;
+  constructor(client: OpenStackClient, token: Token, signal: AbortSignal) {
+    this.client = client;
     this.token = token;
     this.signal = signal;
-    this.timing = timingFrom(session.host.env);
+    this.timing = timingFrom(client.host.env);
   }
 
   /** Stored in launch records. Keystone's address is left out, as one cloud may have several. */
@@ -49,7 +49,7 @@ export class Cloud {
 
   /** The same cloud, for a call that outlives this pass. */
   until(signal: AbortSignal): Cloud {
-    return new Cloud(this.session, this.token, signal);
+    return new Cloud(this.client, this.token, signal);
   }
 
   has(service: Service): boolean {
@@ -57,21 +57,21 @@ export class Cloud {
   }
 
   /** For read-only look-ups that a whole pool makes at once. */
-  recall<T>(key: unknown[], ask: () => Promise<T>): Promise<T> {
-    return this.session.cache.get(JSON.stringify([this.account, key]), ask, { keepValueMs: () => this.timing.pollMs });
+  cached<T>(key: unknown[], ask: () => Promise<T>): Promise<T> {
+    return this.client.cache.get(JSON.stringify([this.account, key]), ask, { keepValueMs: () => this.timing.pollMs });
   }
 
   /** A refusal with a status in `expected` is returned, if it is the service's own. */
   async call(service: Service, request: Request, doing: string, ...expected: number[]): Promise<Reply> {
-    const { session, token, signal } = this;
+    const { client, token, signal } = this;
     const headers =
       service === "compute"
-        ? { "X-OpenStack-Nova-API-Version": await session.microversion(token.projectID, signal) }
+        ? { "X-OpenStack-Nova-API-Version": await client.microversion(token.projectID, signal) }
         : undefined;
-    const reply = await session.send(token.projectID, service, { ...request, headers }, signal);
-    if (reply.status < 300 || (expected.includes(reply.status) && (complaintIn(reply) || service === "image")))
+    const reply = await client.send(token.projectID, service, { ...request, headers }, signal);
+    if (reply.status < 300 || (expected.includes(reply.status) && (errorMessageIn(reply) || service === "image")))
       return reply;
-    throw failure(doing, reply, [session.secret, token.id]);
+    throw failure(doing, reply, [client.secret, token.id]);
   }
 
   async read<T>(service: Service, url: string, key: string): Promise<T> {
@@ -141,6 +141,6 @@ export async function openCloud(context: Omit<Context, "cluster">, namespace = "
       "InvalidSpec",
       "No identityRef names credentials: set one, here or on the OpenStackCluster",
     );
-  const session = context.host.once(sessions)(await readCredentials(context.objects, namespace, ref));
-  return new Cloud(session, await session.token(context.signal), context.signal);
+  const client = context.host.once(clients)(await readCredentials(context.objects, namespace, ref));
+  return new Cloud(client, await client.token(context.signal), context.signal);
 }

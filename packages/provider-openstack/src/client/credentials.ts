@@ -14,7 +14,7 @@ import { type Credentials, parseCloudsYaml } from "./clouds-yaml.ts";
 /** A stored object is replaced when it changes, so this never outlives a rotation. */
 const parsed = new WeakMap<Secret, Map<string, Credentials>>();
 
-async function lentSecret(objects: Client, name: string, namespace: string) {
+async function identitySecret(objects: Client, name: string, namespace: string) {
   const identity = await objects.get(OpenStackClusterIdentity, { name });
   if (!identity) throw new ProviderError("InvalidSpec", `The OpenStackClusterIdentity ${name} does not exist`);
   // A misspelt selector must not lend the Secret to everyone.
@@ -47,6 +47,6 @@ export function credentialsIn(secret: Secret | undefined, at: ObjectRef, ref: Id
 /** What an `identityRef` in this namespace leads to. */
 export async function readCredentials(objects: Client, namespace: string, ref: IdentityRef): Promise<Credentials> {
   const at =
-    ref.type === "ClusterIdentity" ? await lentSecret(objects, ref.name, namespace) : { namespace, name: ref.name };
+    ref.type === "ClusterIdentity" ? await identitySecret(objects, ref.name, namespace) : { namespace, name: ref.name };
   return credentialsIn(await objects.get(Secret, at), at, ref);
 }

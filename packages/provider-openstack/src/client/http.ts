@@ -82,27 +82,27 @@ export class Transport {
 }
 
 /** The service's own words. Without any, the reply may be a proxy's, which proves nothing. */
-export function complaintIn({ body = {} }: Reply): string | undefined {
+export function errorMessageIn({ body = {} }: Reply): string | undefined {
   const nested = Object.values(body).map((inner) => (inner as { message?: unknown } | null)?.message);
   return [body.faultstring, ...nested].find((words) => typeof words === "string");
 }
 
-function reasonFor(status: number, complaint: string | undefined): ProviderFailure {
+function reasonFor(status: number, message: string | undefined): ProviderFailure {
   if (status === 429) return "Throttled";
   if (status === 401) return "Unauthorized";
   if (status >= 500 || status < 400 || status === 408) return "Transient";
-  if (/quota|allowed.*exceeded|No more IP addresses/i.test(complaint ?? "") && !/policy/i.test(complaint ?? ""))
+  if (/quota|allowed.*exceeded|No more IP addresses/i.test(message ?? "") && !/policy/i.test(message ?? ""))
     return "NoCapacity";
   if (status === 403) return "Unauthorized";
-  return complaint === undefined || status === 409 ? "Transient" : "InvalidSpec";
+  return message === undefined || status === 409 ? "Transient" : "InvalidSpec";
 }
 
 export function failure(doing: string, reply: Reply, secrets: readonly string[]): ProviderError {
-  const complaint = complaintIn(reply);
-  const reason = reasonFor(reply.status, complaint);
+  const message = errorMessageIn(reply);
+  const reason = reasonFor(reply.status, message);
   const advice = reason === "NoCapacity" ? ". Free some, or ask the cloud's operator for more" : "";
-  const words = complaint
-    ? redact(complaint, secrets, MAX_ERROR_LENGTH).replace(/\.$/, "")
+  const words = message
+    ? redact(message, secrets, MAX_ERROR_LENGTH).replace(/\.$/, "")
     : `the reply was HTTP ${reply.status}`;
   return new ProviderError(reason, `Cannot ${doing}: ${words}${advice}`);
 }

@@ -2,7 +2,7 @@
 
 import { ProviderError } from "@ironherd/core/provider";
 import type { Auth, Credentials } from "./clouds-yaml.ts";
-import { complaintIn, failure, type Transport } from "./http.ts";
+import { errorMessageIn, failure, type Transport } from "./http.ts";
 
 /** Each service's catalog types, and how its URL becomes the root of its API, whatever prefix it has. */
 const SERVICES = {
@@ -74,7 +74,7 @@ export async function signIn(transport: Transport, credentials: Credentials, sig
     signal,
   );
   // An application credential that has been deleted is "not found".
-  if (reply.status === 404 && /application credential/i.test(complaintIn(reply) ?? ""))
+  if (reply.status === 404 && /application credential/i.test(errorMessageIn(reply) ?? ""))
     throw new ProviderError(
       "Unauthorized",
       `Keystone at ${authURL} no longer has the application credential in clouds.yaml`,

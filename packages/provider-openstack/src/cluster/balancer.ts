@@ -15,17 +15,17 @@ import {
 } from "../client/resources.ts";
 import { inNeutron, lookUp } from "../lookup.ts";
 import { canonicalRange } from "./ranges.ts";
-import type { Estate } from "./scope.ts";
+import type { ClusterScope } from "./scope.ts";
 
 type Balancer = Shape<typeof Balancers>;
-type Wish = NonNullable<NonNullable<OpenStackClusterSpec["apiServer"]>["managedLoadBalancer"]>;
+type DesiredBalancer = NonNullable<NonNullable<OpenStackClusterSpec["apiServer"]>["managedLoadBalancer"]>;
 
 /** A small change is over in moments, so it is waited for, within bounds. */
 export async function settledBalancer(cloud: Cloud, id: string): Promise<Balancer | undefined> {
-  for (let looks = 1; ; looks++) {
+  for (let polls = 1; ; polls++) {
     const balancer = await cloud.find(Balancers, id);
-    if (balancer?.provisioning_status !== "PENDING_UPDATE" || looks === 10) return balancer;
-    await pause(cloud.session.host.clock, cloud.timing.pollMs / 2);
+    if (balancer?.provisioning_status !== "PENDING_UPDATE" || polls === 10) return balancer;
+    await pause(cloud.client.host.clock, cloud.timing.pollMs / 2);
   }
 }
 
@@ -34,34 +34,46 @@ export const listenersOf = async (cloud: Cloud, id: string) =>
     loadbalancers.some((one) => one.id === id),
   );
 
-async function requestFor({ cloud, names }: Estate, spec: OpenStackClusterSpec, wish: Wish, status: ClusterStatus) {
-  const network = wish.network && (await inNeutron(cloud, Networks, wish.network));
-  const ref = wish.subnets?.[0] ?? (network ? undefined : spec.primarySubnet);
+async function requestFor(
+  { cloud, names }: ClusterScope,
+  spec: OpenStackClusterSpec,
+  desired: DesiredBalancer,
+  status: ClusterStatus,
+) {
+  const network = desired.network && (await inNeutron(cloud, Networks, desired.network));
+  const ref = desired.subnets?.[0] ?? (network ? undefined : spec.primarySubnet);
   const subnet = ref && (await inNeutron(cloud, Subnets, ref, { network_id: network?.id ?? status.network?.id }));
-  const flavor = wish.flavor ? await lookUp(cloud, BalancerFlavors, { filter: { name: wish.flavor } }) : undefined;
+  const flavor = desired.flavor
+    ? await lookUp(cloud, BalancerFlavors, { filter: { name: desired.flavor } })
+    : undefined;
   const usual = status.network?.subnets?.find(({ cidr }) => !cidr?.includes(":")) ?? status.network?.subnets?.[0];
   return {
     name: names.balancer,
     vip_network_id: network?.id,
     vip_subnet_id: subnet?.id ?? (network ? undefined : usual?.id),
     vip_address: spec.apiServer?.fixedIP,
-    provider: wish.provider,
+    provider: desired.provider,
     flavor_id: flavor?.id,
-    availability_zone: wish.availabilityZone,
+    availability_zone: desired.availabilityZone,
     tags: spec.tags,
   };
 }
 
-export async function ensureBalancer(estate: Estate, spec: OpenStackClusterSpec, wish: Wish, status: ClusterStatus) {
-  const { cloud, view } = estate;
-  const found = await estate.owned(Balancers);
+export async function ensureBalancer(
+  scope: ClusterScope,
+  spec: OpenStackClusterSpec,
+  desired: DesiredBalancer,
+  status: ClusterStatus,
+) {
+  const { cloud, view } = scope;
+  const found = await scope.owned(Balancers);
   const kept = found.find(({ id }) => id === view.status.apiServerManagedLoadBalancer?.id) ?? found[0];
-  const twins = found.filter((one) => one !== kept);
-  for (const twin of twins) await removeBalancer(cloud, twin);
+  const duplicates = found.filter((one) => one !== kept);
+  for (const duplicate of duplicates) await removeBalancer(cloud, duplicate);
   // Octavia takes no tag while it is busy.
-  if (kept && kept.provisioning_status !== "ACTIVE") return { balancer: kept, twins };
-  const request = kept ? {} : await requestFor(estate, spec, wish, status);
-  return { balancer: await estate.theOnly(Balancers, kept ? [kept] : [], request, Boolean), twins };
+  if (kept && kept.provisioning_status !== "ACTIVE") return { balancer: kept, duplicates };
+  const request = kept ? {} : await requestFor(scope, spec, desired, status);
+  return { balancer: await scope.ensureOne(Balancers, kept ? [kept] : [], request, Boolean), duplicates };
 }
 
 export async function removeBalancer(cloud: Cloud, { id, provisioning_status: state }: Balancer): Promise<void> {
@@ -69,14 +81,20 @@ export async function removeBalancer(cloud: Cloud, { id, provisioning_status: st
 }
 
 /** The next change that the listeners, pools and monitors need, if any. Octavia refuses a duplicate of each. */
-async function nextChange(cloud: Cloud, balancer: Balancer, spec: OpenStackClusterSpec, wish: Wish, trusted: string[]) {
+async function nextChange(
+  cloud: Cloud,
+  balancer: Balancer,
+  spec: OpenStackClusterSpec,
+  desired: DesiredBalancer,
+  trusted: string[],
+) {
   const listeners = await listenersOf(cloud, balancer.id);
   const ports = apiPorts(spec);
-  const ranges = [...(wish.allowedCIDRs ?? []), ...trusted].filter(
+  const ranges = [...(desired.allowedCIDRs ?? []), ...trusted].filter(
     (range) => range.includes(":") === balancer.vip_address.includes(":"),
   );
-  const allowed = wish.allowedCIDRs?.length ? [...new Set(ranges.map(canonicalRange))].toSorted() : [];
-  const { delay, timeout, maxRetries, maxRetriesDown } = wish.monitor ?? {};
+  const allowed = desired.allowedCIDRs?.length ? [...new Set(ranges.map(canonicalRange))].toSorted() : [];
+  const { delay, timeout, maxRetries, maxRetriesDown } = desired.monitor ?? {};
   const checks = {
     delay: delay || 10,
     timeout: timeout || 5,
@@ -119,7 +137,7 @@ export async function ensureListeners(
   cloud: Cloud,
   id: string,
   spec: OpenStackClusterSpec,
-  wish: Wish,
+  desired: DesiredBalancer,
   trusted: string[],
 ) {
   for (let changes = 0; changes < 10; changes++) {
@@ -128,7 +146,7 @@ export async function ensureListeners(
       return `load balancer ${id}, which Octavia has put in ERROR: fail it over, or delete it to have it made again`;
     if (balancer?.provisioning_status !== "ACTIVE")
       return `load balancer ${id}, which is ${balancer?.provisioning_status ?? "gone"}`;
-    const change = await nextChange(cloud, balancer, spec, wish, trusted);
+    const change = await nextChange(cloud, balancer, spec, desired, trusted);
     if (!change) return undefined;
     await change();
   }

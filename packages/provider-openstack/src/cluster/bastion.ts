@@ -1,89 +1,90 @@
 import { digest } from "@ironherd/core/provider";
 import type { ClusterStatus, OpenStackClusterSpec } from "../api/cluster.ts";
 import { FloatingIPs, Groups, Ports, type Server, Servers, titleOf, Volumes } from "../client/resources.ts";
-import { heritageOf } from "../heritage.ts";
 import { adoptServer } from "../machine/adoption.ts";
-import { addressesOf, stateOf, troubleWith } from "../machine/instance.ts";
+import { addressesOf, stateOf, faultOf } from "../machine/instance.ts";
 import { resolveLaunch } from "../machine/launch.ts";
-import { mendPorts } from "../machine/ports.ts";
+import { repairPorts } from "../machine/ports.ts";
 import { createServer, deleteServer, findServers, prepareServer, removeAttachments } from "../machine/servers.ts";
 import { volumesOf } from "../machine/volumes.ts";
-import { identityOn, MARK, marked } from "../marks.ts";
+import { identityOn, OWNERSHIP_KEY, listOwned } from "../ownership.ts";
+import { upstreamRecordOf } from "../upstream-record.ts";
 import { ensureFloatingIP } from "./network.ts";
-import type { Estate } from "./scope.ts";
+import type { ClusterScope } from "./scope.ts";
 
 /** In the server's metadata: a digest of what the user declared. An adopted bastion has none, and is never replaced. */
-const DECLARED = `${MARK}-spec`;
+const DECLARED = `${OWNERSHIP_KEY}-spec`;
 
 /** Upstream's CRD fills this one in, and a move onto it must replace nothing. */
 const withoutDefaults = (spec: unknown): unknown =>
   JSON.parse(JSON.stringify(spec, (key, value: unknown) => (key === "from" && value === "Name" ? undefined : value)));
 
-const heritage = ({ context, names }: Estate) => heritageOf(context.objects, context.object, names.bastion);
+const upstreamRecord = ({ context, names }: ClusterScope) =>
+  upstreamRecordOf(context.objects, context.object, names.bastion);
 
 /** The best first. */
-async function serversOf(estate: Estate): Promise<Server[]> {
-  const identity = estate.identityOf("bastion");
-  const recorded = estate.view.status.bastion?.id;
+async function serversOf(scope: ClusterScope): Promise<Server[]> {
+  const identity = scope.identityOf("bastion");
+  const recorded = scope.view.status.bastion?.id;
   const rank = (server: Server) => `${Number(server.status !== "ACTIVE")}${Number(server.id !== recorded)}${server.id}`;
-  return (await findServers(estate.cloud, identity, recorded))
-    .filter((server) => (identityOn(server) ?? (server.name === estate.names.bastion && identity)) === identity)
+  return (await findServers(scope.cloud, identity, recorded))
+    .filter((server) => (identityOn(server) ?? (server.name === scope.names.bastion && identity)) === identity)
     .toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }
 
-function usesVolumes({ view, cloud }: Estate): boolean {
+function usesVolumes({ view, cloud }: ClusterScope): boolean {
   const { rootVolume, additionalBlockDevices } = view.spec.bastion?.spec ?? {};
   return Boolean(rootVolume ?? additionalBlockDevices) && cloud.has("volume");
 }
 
-export async function bastionRemains(estate: Estate): Promise<string[]> {
-  const { cloud } = estate;
-  const identity = estate.identityOf("bastion");
+export async function remainingBastionResources(scope: ClusterScope): Promise<string[]> {
+  const { cloud } = scope;
+  const identity = scope.identityOf("bastion");
   return [
-    ...(await serversOf(estate)).map((server) => titleOf(Servers, server)),
-    ...(await marked(cloud, Ports, identity)).map((port) => titleOf(Ports, port)),
-    ...(await estate.floatingIPs("bastion")).map((one) => titleOf(FloatingIPs, one)),
-    ...(usesVolumes(estate) ? await volumesOf(cloud, identity) : []).map((volume) => titleOf(Volumes, volume)),
+    ...(await serversOf(scope)).map((server) => titleOf(Servers, server)),
+    ...(await listOwned(cloud, Ports, identity)).map((port) => titleOf(Ports, port)),
+    ...(await scope.floatingIPs("bastion")).map((one) => titleOf(FloatingIPs, one)),
+    ...(usesVolumes(scope) ? await volumesOf(cloud, identity) : []).map((volume) => titleOf(Volumes, volume)),
   ];
 }
 
 /** Resolves with what it still waits for. */
-export async function removeBastion(estate: Estate): Promise<string | undefined> {
-  const { cloud } = estate;
-  const identity = estate.identityOf("bastion");
-  const [servers, inherited] = [await serversOf(estate), await heritage(estate)];
-  for (const { id } of await estate.floatingIPs("bastion")) await cloud.remove(FloatingIPs, id);
+export async function removeBastion(scope: ClusterScope): Promise<string | undefined> {
+  const { cloud } = scope;
+  const identity = scope.identityOf("bastion");
+  const [servers, inherited] = [await serversOf(scope), await upstreamRecord(scope)];
+  for (const { id } of await scope.floatingIPs("bastion")) await cloud.remove(FloatingIPs, id);
   for (const server of servers) if (stateOf(server) !== "terminating") await deleteServer(cloud, server.id);
   if (servers.length > 0) return "the bastion to go";
   const waitingFor = await removeAttachments(cloud, identity, {
     portIDs: inherited.portIDs,
-    volumes: usesVolumes(estate),
+    volumes: usesVolumes(scope),
   });
   if (!waitingFor) await inherited.discard();
   return waitingFor;
 }
 
-async function retire(estate: Estate) {
-  const waitingFor = await removeBastion(estate);
+async function disableBastion(scope: ClusterScope) {
+  const waitingFor = await removeBastion(scope);
   if (waitingFor) return { waitingFor };
-  for (const { id, name } of await estate.owned(Groups))
-    if (name === estate.names.group("bastion")) await estate.cloud.remove(Groups, id);
+  for (const { id, name } of await scope.owned(Groups))
+    if (name === scope.names.group("bastion")) await scope.cloud.remove(Groups, id);
   return { bastion: null };
 }
 
 /** Found by its mark before every create, on ports that only one server can hold. Twins end as one. */
 export async function ensureBastion(
-  estate: Estate,
+  scope: ClusterScope,
   spec: OpenStackClusterSpec,
   status: ClusterStatus,
 ): Promise<{ waitingFor?: string; bastion?: ClusterStatus["bastion"] | null }> {
-  const { cloud, view, names } = estate;
+  const { cloud, view, names } = scope;
   const { enabled, spec: machine, availabilityZone: zone, floatingIP: address } = spec.bastion ?? {};
-  if (!enabled || !machine) return retire(estate);
+  if (!enabled || !machine) return disableBastion(scope);
 
-  const owner = { identity: estate.identityOf("bastion"), cluster: estate.context.cluster?.identity ?? "" };
+  const owner = { identity: scope.identityOf("bastion"), cluster: scope.context.cluster?.identity ?? "" };
   const declared = digest([withoutDefaults(view.spec.bastion?.spec), zone], 16);
-  const all = await serversOf(estate);
+  const all = await serversOf(scope);
   const server = all.find(
     (one) => (one.metadata?.[DECLARED] ?? declared) === declared && stateOf(one) !== "terminating",
   );
@@ -105,16 +106,15 @@ export async function ensureBastion(
     return { waitingFor: waitingFor ?? "the bastion to start" };
   }
   const bastion = { id: server.id, name: names.bastion, state: server.status, ip: addressesOf(server)[0]?.address };
-  if (stateOf(server) === "failed")
-    return { bastion, waitingFor: `the bastion, which has failed: ${troubleWith(server)}` };
+  if (stateOf(server) === "failed") return { bastion, waitingFor: `the bastion, which has failed: ${faultOf(server)}` };
   if (stateOf(server) === "pending") return { bastion, waitingFor: "the bastion to start" };
 
-  if (identityOn(server)) await mendPorts(cloud, owner.identity, server.id);
-  else await adoptServer(cloud, server, owner, (await heritage(estate)).portIDs);
+  if (identityOn(server)) await repairPorts(cloud, owner.identity, server.id);
+  else await adoptServer(cloud, server, owner, (await upstreamRecord(scope)).portIDs);
   if (!status.externalNetwork) return { bastion };
   const ports = await cloud.list(Ports, { device_id: server.id });
   const portID = (ports.find((port) => port.network_id === status.network?.id) ?? ports[0])?.id;
   return {
-    bastion: { ...bastion, floatingIP: await ensureFloatingIP(estate, "bastion", status, { address, portID }) },
+    bastion: { ...bastion, floatingIP: await ensureFloatingIP(scope, "bastion", status, { address, portID }) },
   };
 }

@@ -31,13 +31,13 @@ import {
   Volumes,
 } from "../client/resources.ts";
 import { fleetCloud } from "../machine/driver.ts";
-import { identityOn, MARK, ownerOf } from "../marks.ts";
+import { identityOn, OWNERSHIP_KEY, ownerOf } from "../ownership.ts";
 import { ensureBalancer, ensureListeners } from "./balancer.ts";
 import { ensureBastion } from "./bastion.ts";
 import { ensureGroups } from "./groups.ts";
 import { ensureFloatingIP, ensureNetwork, summaryOf } from "./network.ts";
-import { Estate } from "./scope.ts";
-import { remains, tearDown } from "./teardown.ts";
+import { ClusterScope } from "./scope.ts";
+import { remainingResources, tearDown } from "./teardown.ts";
 
 async function failureDomainsOf(cloud: Cloud, spec: OpenStackClusterSpec): Promise<FailureDomain[]> {
   const zones = await cloud.read<{ zoneName: string; zoneState: { available: boolean } }[]>(
@@ -61,46 +61,51 @@ async function failureDomainsOf(cloud: Cloud, spec: OpenStackClusterSpec): Promi
 }
 
 /** Where the API server is to be reached. */
-async function ensureAddress(estate: Estate, spec: OpenStackClusterSpec, status: ClusterStatus, trusted: string[]) {
-  const { floatingIP: address, fixedIP, managedLoadBalancer: wish } = spec.apiServer ?? {};
+async function ensureAddress(
+  scope: ClusterScope,
+  spec: OpenStackClusterSpec,
+  status: ClusterStatus,
+  trusted: string[],
+) {
+  const { floatingIP: address, fixedIP, managedLoadBalancer: desired } = spec.apiServer ?? {};
   const declared = spec.controlPlaneEndpoint?.host;
-  if (!wish || !wantsBalancer(spec)) {
-    if (estate.view.status.apiServerManagedLoadBalancer)
+  if (!desired || !wantsBalancer(spec)) {
+    if (scope.view.status.apiServerManagedLoadBalancer)
       throw new ProviderError("InvalidSpec", "The API server's balancer cannot be turned off once it exists");
-    const ownsIt = wantsFloatingIP(spec) && (!declared || address || (await estate.floatingIPs("api")).length > 0);
-    return { host: ownsIt ? await ensureFloatingIP(estate, "api", status, { address }) : fixedIP };
+    const ownsIt = wantsFloatingIP(spec) && (!declared || address || (await scope.floatingIPs("api")).length > 0);
+    return { host: ownsIt ? await ensureFloatingIP(scope, "api", status, { address }) : fixedIP };
   }
 
-  const { balancer, twins } = await ensureBalancer(estate, spec, wish, status);
+  const { balancer, duplicates } = await ensureBalancer(scope, spec, desired, status);
   const recorded = { ...summaryOf(balancer), internalIP: balancer.vip_address, ip: balancer.vip_address };
   const waitingFor =
-    twins.length > 0
+    duplicates.length > 0
       ? "a surplus load balancer to go"
-      : await ensureListeners(estate.cloud, balancer.id, spec, wish, trusted);
+      : await ensureListeners(scope.cloud, balancer.id, spec, desired, trusted);
   if (waitingFor)
     return {
       waitingFor,
       balancer: balancer.vip_address
-        ? { ...recorded, ip: estate.view.status.apiServerManagedLoadBalancer?.ip ?? recorded.ip }
+        ? { ...recorded, ip: scope.view.status.apiServerManagedLoadBalancer?.ip ?? recorded.ip }
         : undefined,
     };
-  const brought =
+  const userProvided =
     address ??
-    (declared && /^[\d.]+$/.test(declared) && (await estate.floatingIPs("api")).length === 0 ? declared : undefined);
+    (declared && /^[\d.]+$/.test(declared) && (await scope.floatingIPs("api")).length === 0 ? declared : undefined);
   const ip = wantsFloatingIP(spec)
-    ? await ensureFloatingIP(estate, "api", status, { address: brought, portID: balancer.vip_port_id })
+    ? await ensureFloatingIP(scope, "api", status, { address: userProvided, portID: balancer.vip_port_id })
     : recorded.ip;
   return { host: ip, balancer: { ...recorded, ip } };
 }
 
-async function ensure(estate: Estate, spec: OpenStackClusterSpec): Promise<ClusterProgress> {
-  const failureDomains = await failureDomainsOf(estate.cloud, spec);
-  const network = await ensureNetwork(estate, spec);
+async function ensure(scope: ClusterScope, spec: OpenStackClusterSpec): Promise<ClusterProgress> {
+  const failureDomains = await failureDomainsOf(scope.cloud, spec);
+  const network = await ensureNetwork(scope, spec);
   const ranges = network.network.subnets.map(({ cidr }) => cidr);
-  const status = { ...network, ...(await ensureGroups(estate, spec, ranges)) };
-  const { bastion, waitingFor } = await ensureBastion(estate, spec, status);
+  const status = { ...network, ...(await ensureGroups(scope, spec, ranges)) };
+  const { bastion, waitingFor } = await ensureBastion(scope, spec, status);
   const trusted = [...ranges, ...(network.router?.ips ?? []), ...(bastion?.floatingIP ? [bastion.floatingIP] : [])];
-  const api = await ensureAddress(estate, spec, status, trusted);
+  const api = await ensureAddress(scope, spec, status, trusted);
   return {
     waitingFor: api.waitingFor ?? waitingFor,
     endpoint: api.host ? { host: api.host, port: apiPorts(spec)[0]! } : undefined,
@@ -117,13 +122,13 @@ async function ensure(estate: Estate, spec: OpenStackClusterSpec): Promise<Clust
 export async function connect(context: ClusterContext): Promise<ClusterDriver<OpenStackClusterSpec>> {
   const { object } = context;
   const cloud = await openCloud(context, object.metadata.namespace, viewOf(object).spec.identityRef);
-  const estate = new Estate(cloud, context);
+  const scope = new ClusterScope(cloud, context);
   return {
     ...cloud.timing,
     account: cloud.account,
-    observe: () => remains(estate),
-    ensure: (spec) => ensure(estate, spec),
-    delete: () => tearDown(estate),
+    observe: () => remainingResources(scope),
+    ensure: (spec) => ensure(scope, spec),
+    delete: () => tearDown(scope),
   };
 }
 
@@ -147,7 +152,7 @@ export async function list(context: FleetContext): Promise<TaggedResource[]> {
       ? cloud.list(Balancers, project).then((all) => named(Balancers, all), unlessForbidden)
       : [],
     cloud.has("volume")
-      ? cloud.list(Volumes).then((all) => named(Volumes, all, ({ metadata }) => metadata?.[MARK]))
+      ? cloud.list(Volumes).then((all) => named(Volumes, all, ({ metadata }) => metadata?.[OWNERSHIP_KEY]))
       : [],
     cloud.list(Servers).then((all) =>
       named(

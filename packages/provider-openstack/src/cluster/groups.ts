@@ -4,9 +4,9 @@ import { apiPorts, type ClusterStatus, type OpenStackClusterSpec, type RuleSpec 
 import { Groups, type Rule, Rules, type Shape } from "../client/resources.ts";
 import { summaryOf } from "./network.ts";
 import { canonicalRange } from "./ranges.ts";
-import type { Estate, Role } from "./scope.ts";
+import type { ClusterScope, Role } from "./scope.ts";
 
-type Wish = Omit<RuleSpec, "name">;
+type DesiredRule = Omit<RuleSpec, "name">;
 
 const NODES: Role[] = ["controlplane", "worker"];
 const PROTOCOLS: Record<string, string> = {
@@ -19,7 +19,12 @@ const PROTOCOLS: Record<string, string> = {
   any: "",
 };
 
-const inbound = (description: string, portRangeMin: number, portRangeMax: number, more: Partial<Wish> = {}): Wish => ({
+const inbound = (
+  description: string,
+  portRangeMin: number,
+  portRangeMax: number,
+  more: Partial<DesiredRule> = {},
+): DesiredRule => ({
   description,
   direction: "ingress",
   protocol: "tcp",
@@ -28,9 +33,9 @@ const inbound = (description: string, portRangeMin: number, portRangeMax: number
   ...more,
 });
 
-function wishesFor(role: Role, spec: OpenStackClusterSpec, ranges: string[]): Wish[] {
+function desiredRules(role: Role, spec: OpenStackClusterSpec, ranges: string[]): DesiredRule[] {
   const declared = spec.managedSecurityGroups ?? {};
-  const outbound = (["IPv4", "IPv6"] as const).map((etherType): Wish => ({ direction: "egress", etherType }));
+  const outbound = (["IPv4", "IPv6"] as const).map((etherType): DesiredRule => ({ direction: "egress", etherType }));
   if (role === "bastion") return [...outbound, inbound("SSH", 22, 22)];
 
   const fromNodes = { remoteManagedGroups: NODES };
@@ -62,18 +67,18 @@ function wishesFor(role: Role, spec: OpenStackClusterSpec, ranges: string[]): Wi
   ];
 }
 
-function rulesOf(wish: Wish, groups: Map<Role, { id: string }>): Rule[] {
-  const remotes = wish.remoteManagedGroups?.length
-    ? wish.remoteManagedGroups.flatMap((role) => groups.get(role)?.id ?? [])
-    : [wish.remoteGroupID];
+function rulesOf(desired: DesiredRule, groups: Map<Role, { id: string }>): Rule[] {
+  const remotes = desired.remoteManagedGroups?.length
+    ? desired.remoteManagedGroups.flatMap((role) => groups.get(role)?.id ?? [])
+    : [desired.remoteGroupID];
   return remotes.map((remote_group_id) => ({
-    description: wish.description,
-    direction: wish.direction,
-    ethertype: wish.etherType ?? (wish.remoteIPPrefix?.includes(":") ? "IPv6" : "IPv4"),
-    protocol: wish.protocol || undefined,
-    port_range_min: wish.portRangeMin || undefined,
-    port_range_max: wish.portRangeMax || undefined,
-    remote_ip_prefix: wish.remoteIPPrefix,
+    description: desired.description,
+    direction: desired.direction,
+    ethertype: desired.etherType ?? (desired.remoteIPPrefix?.includes(":") ? "IPv6" : "IPv4"),
+    protocol: desired.protocol || undefined,
+    port_range_min: desired.portRangeMin || undefined,
+    port_range_max: desired.portRangeMax || undefined,
+    remote_ip_prefix: desired.remoteIPPrefix,
     remote_group_id,
   }));
 }
@@ -87,7 +92,7 @@ function keyOf(rule: Rule): string {
 }
 
 export async function ensureGroups(
-  estate: Estate,
+  scope: ClusterScope,
   spec: OpenStackClusterSpec,
   ranges: string[],
 ): Promise<ClusterStatus> {
@@ -96,23 +101,23 @@ export async function ensureGroups(
     cloud,
     names,
     view: { status },
-  } = estate;
+  } = scope;
   const recorded = [
     status.controlPlaneSecurityGroup?.id,
     status.workerSecurityGroup?.id,
     status.bastionSecurityGroup?.id,
   ];
-  const found = await estate.owned(Groups);
+  const found = await scope.owned(Groups);
   const groups = new Map<Role, Shape<typeof Groups>>();
   for (const role of spec.bastion?.enabled ? [...NODES, "bastion" as const] : NODES) {
     const name = names.group(role);
-    const namesakes = found.filter((group) => group.name === name);
-    groups.set(role, await estate.theOnly(Groups, namesakes, { name }, ({ id }) => recorded.includes(id)));
+    const sameName = found.filter((group) => group.name === name);
+    groups.set(role, await scope.ensureOne(Groups, sameName, { name }, ({ id }) => recorded.includes(id)));
   }
   for (const [role, { id, name, security_group_rules: actual }] of groups) {
     const wanted = new Map(
-      wishesFor(role, spec, ranges)
-        .flatMap((wish) => rulesOf(wish, groups))
+      desiredRules(role, spec, ranges)
+        .flatMap((desired) => rulesOf(desired, groups))
         .map((rule) => [keyOf(rule), rule]),
     );
     const surplus = actual.filter((rule) => !wanted.delete(keyOf(rule)));

@@ -12,10 +12,10 @@ import {
   Subnets,
   titleOf,
 } from "../client/resources.ts";
-import { broughtNetwork, inNeutron, theOne } from "../lookup.ts";
-import { markOf } from "../marks.ts";
+import { userNetwork, inNeutron, theOne } from "../lookup.ts";
+import { ownershipTagOf } from "../ownership.ts";
 import { canonicalRange } from "./ranges.ts";
-import type { Estate } from "./scope.ts";
+import type { ClusterScope } from "./scope.ts";
 
 export const summaryOf = ({ id, name }: Resource) => ({ id, name: name || id });
 
@@ -31,23 +31,23 @@ async function externalNetworkOf(cloud: Cloud, spec: OpenStackClusterSpec) {
 }
 
 async function ownNetwork(
-  estate: Estate,
+  scope: ClusterScope,
   spec: OpenStackClusterSpec,
-  wish: NonNullable<OpenStackClusterSpec["managedSubnets"]>[number],
+  desired: NonNullable<OpenStackClusterSpec["managedSubnets"]>[number],
 ) {
   const {
     cloud,
     names: { network: name },
-  } = estate;
-  const found = await estate.owned(Networks);
+  } = scope;
+  const found = await scope.owned(Networks);
   const fields = {
     name,
     mtu: spec.managedNetwork?.mtu,
     port_security_enabled: spec.managedNetwork?.enablePortSecurity,
   };
-  const network = await estate.theOnly(Networks, found, fields, (one) => one.subnets.length);
+  const network = await scope.ensureOne(Networks, found, fields, (one) => one.subnets.length);
 
-  const { cidr, dnsNameservers: dns_nameservers = [], allocationPools: allocation_pools } = wish;
+  const { cidr, dnsNameservers: dns_nameservers = [], allocationPools: allocation_pools } = desired;
   const request = {
     name,
     network_id: network.id,
@@ -56,9 +56,9 @@ async function ownNetwork(
     dns_nameservers,
     allocation_pools,
   };
-  const subnet = await estate.theOnly(
+  const subnet = await scope.ensureOne(
     Subnets,
-    await estate.owned(Subnets),
+    await scope.owned(Subnets),
     request,
     (one) => one.network_id === network.id,
   );
@@ -70,12 +70,12 @@ async function ownNetwork(
 }
 
 async function routerFor(
-  estate: Estate,
+  scope: ClusterScope,
   spec: OpenStackClusterSpec,
   subnet: Shape<typeof Subnets>,
   external?: Resource,
 ) {
-  const { cloud } = estate;
+  const { cloud } = scope;
   const attached = (await cloud.list(Ports, { network_id: subnet.network_id }))
     .filter(isRouterInterface)
     .map((port) => port.device_id);
@@ -85,8 +85,8 @@ async function routerFor(
       ip_address: one.fixedIP,
     }));
     const external_gateway_info = { network_id, external_fixed_ips: addresses && (await Promise.all(addresses)) };
-    const fields = { name: estate.names.network, external_gateway_info };
-    const router = await estate.theOnly(Routers, await estate.owned(Routers), fields, ({ id }) =>
+    const fields = { name: scope.names.network, external_gateway_info };
+    const router = await scope.ensureOne(Routers, await scope.owned(Routers), fields, ({ id }) =>
       attached.includes(id),
     );
     return router.external_gateway_info ? router : cloud.update(Routers, router.id, { external_gateway_info });
@@ -103,16 +103,16 @@ async function routerFor(
   return router;
 }
 
-export async function ensureNetwork(estate: Estate, spec: OpenStackClusterSpec) {
-  const { cloud } = estate;
+export async function ensureNetwork(scope: ClusterScope, spec: OpenStackClusterSpec) {
+  const { cloud } = scope;
   const external = await externalNetworkOf(cloud, spec);
-  const brought = await broughtNetwork(cloud, spec);
-  const { network, subnets: named } = brought ?? (await ownNetwork(estate, spec, spec.managedSubnets![0]!));
+  const userProvided = await userNetwork(cloud, spec);
+  const { network, subnets: named } = userProvided ?? (await ownNetwork(scope, spec, spec.managedSubnets![0]!));
   const subnets = named.length > 0 ? named : await cloud.list(Subnets, { network_id: network.id });
   if (!subnets[0]) throw new ProviderError("InvalidSpec", `The ${titleOf(Networks, network)} has no subnet`);
-  const router = brought
+  const router = userProvided
     ? spec.router && (await inNeutron(cloud, Routers, spec.router))
-    : await routerFor(estate, spec, subnets[0], external);
+    : await routerFor(scope, spec, subnets[0], external);
   return {
     network: { ...summaryOf(network), subnets: subnets.map((subnet) => ({ ...summaryOf(subnet), cidr: subnet.cidr })) },
     externalNetwork: external && summaryOf(external),
@@ -125,13 +125,13 @@ export async function ensureNetwork(estate: Estate, spec: OpenStackClusterSpec) 
 
 /** An address that the project already has is used, and stays the user's. */
 export async function ensureFloatingIP(
-  estate: Estate,
+  scope: ClusterScope,
   of: "api" | "bastion",
   status: ClusterStatus,
-  wish: { address?: string; portID?: string },
+  desired: { address?: string; portID?: string },
 ) {
-  const { cloud, view } = estate;
-  const { address, portID } = wish;
+  const { cloud, view } = scope;
+  const { address, portID } = desired;
   const same = (one: { floating_ip_address: string }) => one.floating_ip_address === address;
   const existing = address ? (await cloud.list(FloatingIPs, { floating_ip_address: address })).find(same) : undefined;
   const own = async () => {
@@ -143,7 +143,13 @@ export async function ensureFloatingIP(
     const fields = { floating_network_id: status.externalNetwork.id, floating_ip_address: address };
     const inUse = (one: Shape<typeof FloatingIPs>) =>
       one.port_id ?? one.floating_ip_address === view.spec.controlPlaneEndpoint?.host;
-    return estate.theOnly(FloatingIPs, await estate.floatingIPs(of), fields, inUse, markOf(estate.identityOf(of)));
+    return scope.ensureOne(
+      FloatingIPs,
+      await scope.floatingIPs(of),
+      fields,
+      inUse,
+      ownershipTagOf(scope.identityOf(of)),
+    );
   };
   const floating = existing ?? (await own());
   if (portID && floating.port_id !== portID) {

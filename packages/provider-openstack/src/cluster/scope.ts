@@ -14,8 +14,8 @@ import {
   Subnets,
   titleOf,
 } from "../client/resources.ts";
-import { upstreamDescribes } from "../heritage.ts";
-import { addTags, bastionOf, identityOn, marked, markOf, oldestFirst } from "../marks.ts";
+import { addTags, bastionOf, identityOn, listOwned, ownershipTagOf, oldestFirst } from "../ownership.ts";
+import { upstreamDescribes } from "../upstream-record.ts";
 
 export type Role = "controlplane" | "worker" | "bastion";
 
@@ -31,7 +31,7 @@ export function namesOf({ object, cluster }: ClusterContext) {
   };
 }
 
-export class Estate {
+export class ClusterScope {
   readonly cloud: Cloud;
   readonly context: ClusterContext;
   readonly view: ClusterView;
@@ -44,8 +44,8 @@ export class Estate {
     this.names = namesOf(context);
   }
 
-  get mark(): string {
-    return markOf(this.context.identity);
+  get ownershipTag(): string {
+    return ownershipTagOf(this.context.identity);
   }
 
   /** What has the mark, and what the Go provider made: unmarked, with its ID in the status and the name that it gives. */
@@ -54,7 +54,7 @@ export class Estate {
     const expectsBalancer =
       view.status.apiServerManagedLoadBalancer ?? (wantsBalancer(view.spec) && cloud.has("load-balancer"));
     if (of.path === Balancers.path && !expectsBalancer) return [];
-    const found = await marked(cloud, of, this.context.identity);
+    const found = await listOwned(cloud, of, this.context.identity);
     for (const [id, name] of this.#recorded(of)) {
       const one = id && !found.some((other) => other.id === id) ? await cloud.find(of, id) : undefined;
       if (one && one.name === name && !identityOn(one)) found.push(one);
@@ -65,7 +65,7 @@ export class Estate {
   /** The status holds only an address, so upstream's description must bear it out. One that the spec names is the user's. */
   async floatingIPs(of: "api" | "bastion") {
     const { spec, status } = this.view;
-    const found = await marked(this.cloud, FloatingIPs, this.identityOf(of));
+    const found = await listOwned(this.cloud, FloatingIPs, this.identityOf(of));
     const address =
       of === "bastion"
         ? status.bastion?.floatingIP
@@ -88,18 +88,19 @@ export class Estate {
   }
 
   /** Makes sure of exactly one. A create whose reply was lost may land late: of twins, the one that is in use stays. */
-  async theOnly<T extends Resource>(
+  async ensureOne<T extends Resource>(
     of: Collection<T>,
     found: T[],
     fields: object,
     inUse: (one: T) => unknown,
-    mark = this.mark,
+    ownershipTag = this.ownershipTag,
   ): Promise<T> {
     if (found.length === 0) await this.#refuseToRebuild(of, fields);
-    const kept = found.find(inUse) ?? found[0] ?? (await this.cloud.create(of, { ...fields, description: mark }));
-    for (const twin of found) if (twin !== kept) await this.cloud.remove(of, twin.id);
+    const kept =
+      found.find(inUse) ?? found[0] ?? (await this.cloud.create(of, { ...fields, description: ownershipTag }));
+    for (const duplicate of found) if (duplicate !== kept) await this.cloud.remove(of, duplicate.id);
     await addTags(this.cloud, of, kept, [
-      ...(identityOn(kept) ? [] : [mark]),
+      ...(identityOn(kept) ? [] : [ownershipTag]),
       ...(of.service === "network" ? (this.view.spec.tags ?? []) : []),
     ]);
     return kept;
@@ -108,14 +109,14 @@ export class Estate {
   /** Without its status, a cluster that the Go provider built would get a second of everything. */
   async #refuseToRebuild(of: Collection, { name }: { name?: string }): Promise<void> {
     if (!name || !this.view.spec.controlPlaneEndpoint?.host) return;
-    const namesakes = await this.cloud.list(of, { name, project_id: this.cloud.token.projectID });
-    const unmarked = namesakes.find((one) => one.name === name && !identityOn(one));
-    if (!unmarked) return;
+    const sameName = await this.cloud.list(of, { name, project_id: this.cloud.token.projectID });
+    const untagged = sameName.find((one) => one.name === name && !identityOn(one));
+    if (!untagged) return;
     const advice =
       "If it is this cluster's, restore the OpenStackCluster's status, which holds its IDs; otherwise rename it";
     throw new ProviderError(
       "InvalidSpec",
-      `The ${titleOf(of, unmarked)} has no mark, and a name proves nothing. ${advice}`,
+      `The ${titleOf(of, untagged)} has no mark, and a name proves nothing. ${advice}`,
     );
   }
 

@@ -1,7 +1,7 @@
 import type { Cloud } from "../client/cloud.ts";
 import { Ports, type Server, Servers } from "../client/resources.ts";
-import { upstreamDescribes } from "../heritage.ts";
-import { addTags, clusterMarkOf, identityOn, markOf } from "../marks.ts";
+import { addTags, clusterTagOf, identityOn, ownershipTagOf } from "../ownership.ts";
+import { upstreamDescribes } from "../upstream-record.ts";
 
 /** The server is marked last, so that one with a mark needs nothing more. A port that the user attached stays theirs. */
 export async function adoptServer(
@@ -10,12 +10,12 @@ export async function adoptServer(
   owner: { identity: string; cluster?: string },
   portIDs: string[],
 ) {
-  const mark = markOf(owner.identity);
+  const ownershipTag = ownershipTagOf(owner.identity);
   for (const port of await cloud.list(Ports, { device_id: server.id })) {
     const ours = port.device_id === server.id && (portIDs.includes(port.id) || upstreamDescribes(port.description));
-    if (ours && !identityOn(port)) await addTags(cloud, Ports, port, [mark]);
+    if (ours && !identityOn(port)) await addTags(cloud, Ports, port, [ownershipTag]);
   }
   // Nova takes no tags on a server that is building or has failed.
   if (["ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED"].includes(server.status))
-    await addTags(cloud, Servers, server, owner.cluster ? [mark, clusterMarkOf(owner.cluster)] : [mark]);
+    await addTags(cloud, Servers, server, owner.cluster ? [ownershipTag, clusterTagOf(owner.cluster)] : [ownershipTag]);
 }

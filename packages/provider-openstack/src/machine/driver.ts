@@ -13,14 +13,14 @@ import { viewOf } from "../api/cluster.ts";
 import type { OpenStackMachineSpec } from "../api/machine.ts";
 import { openCloud } from "../client/cloud.ts";
 import { type Server, Servers } from "../client/resources.ts";
-import { heritageOf } from "../heritage.ts";
 import { flavorOf, imageOf } from "../lookup.ts";
-import { clusterMarkOf, identityOn, ownerOf } from "../marks.ts";
+import { clusterTagOf, identityOn, ownerOf } from "../ownership.ts";
+import { upstreamRecordOf } from "../upstream-record.ts";
 import { adoptServer } from "./adoption.ts";
 import { joinIngress, leaveIngress } from "./ingress.ts";
 import { instanceOf, serverIDOf } from "./instance.ts";
 import { type Launch, resolveLaunch, userDataOf } from "./launch.ts";
-import { mendPorts } from "./ports.ts";
+import { repairPorts } from "./ports.ts";
 import {
   type Attachments,
   createServer,
@@ -36,7 +36,7 @@ type Stored = Partial<OpenStackMachineSpec> | undefined;
 const providerIDFor = (spec: unknown, id: string) => `openstack://${(spec as Stored)?.identityRef?.region ?? ""}/${id}`;
 
 export async function inheritedID(object: ContractObject, objects: Client): Promise<string | undefined> {
-  const { serverID } = await heritageOf(objects, object);
+  const { serverID } = await upstreamRecordOf(objects, object);
   return serverID && providerIDFor(object.spec, serverID);
 }
 
@@ -58,7 +58,7 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
   async function adopt(id: string): Promise<void> {
     const server = await cloud.find(Servers, id);
     if (server && !identityOn(server))
-      await adoptServer(cloud, server, owner, (await heritageOf(objects, object)).portIDs);
+      await adoptServer(cloud, server, owner, (await upstreamRecordOf(objects, object)).portIDs);
   }
 
   let attachments: Attachments | undefined;
@@ -107,12 +107,12 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       const id = serverIDOf(instance.providerID);
       if (!instance.identity) await adopt(id);
       const isNew = !object.status?.initialization?.provisioned;
-      if (recorded && (isNew || !instance.addresses?.length)) await mendPorts(cloud, identity, id);
+      if (recorded && (isNew || !instance.addresses?.length)) await repairPorts(cloud, identity, id);
       return { waitingFor: machine?.controlPlane ? await joinIngress(cloud, context, cluster, id) : undefined };
     },
 
-    async delete(doomed) {
-      const id = serverIDOf(doomed);
+    async delete(targetID) {
+      const id = serverIDOf(targetID);
       // Once the server is gone, nothing tells which ports were its.
       if (id === knownID && !recorded) await adopt(id);
       if (id === knownID) await leave();
@@ -121,12 +121,12 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
 
     async cleanUp() {
       await leave();
-      const heritage = await heritageOf(objects, object);
+      const upstreamRecord = await upstreamRecordOf(objects, object);
       const waitingFor = await removeAttachments(cloud, identity, {
-        portIDs: heritage.portIDs,
+        portIDs: upstreamRecord.portIDs,
         volumes: recorded?.usesVolumes ?? false,
       });
-      if (!waitingFor) await heritage.discard();
+      if (!waitingFor) await upstreamRecord.discard();
       return { waitingFor };
     },
   };
@@ -137,10 +137,10 @@ export const fleetCloud = (context: FleetContext, own?: OpenStackMachineSpec["id
 
 /** A bastion is no machine's instance: the cluster's list has it. */
 export async function list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]> {
-  const mark = of?.anyCluster ? undefined : clusterMarkOf(context.cluster?.identity ?? "none");
-  const servers = await (await fleetCloud(context)).list(Servers, { tags: mark });
+  const ownershipTag = of?.anyCluster ? undefined : clusterTagOf(context.cluster?.identity ?? "none");
+  const servers = await (await fleetCloud(context)).list(Servers, { tags: ownershipTag });
   return servers
-    .filter((server) => !mark || server.tags?.includes(mark))
+    .filter((server) => !ownershipTag || server.tags?.includes(ownershipTag))
     .map((server) => instanceOf(server))
     .filter(({ identity }) => identity !== undefined && ownerOf(identity) === identity);
 }

@@ -6,7 +6,7 @@ import { apiPorts, type ClusterView, wantsBalancer, wantsFloatingIP } from "../a
 import type { Cloud } from "../client/cloud.ts";
 import { FloatingIPs, membersOf, type Port, Ports } from "../client/resources.ts";
 import { listenersOf, settledBalancer } from "../cluster/balancer.ts";
-import { identityOn, marked, markOf, oldestFirst } from "../marks.ts";
+import { identityOn, listOwned, ownershipTagOf, oldestFirst } from "../ownership.ts";
 import { serverIDOf } from "./instance.ts";
 
 async function apiPortOf(cloud: Cloud, serverID: string, { status }: ClusterView): Promise<Port | undefined> {
@@ -55,7 +55,7 @@ export async function joinIngress(
       address: own.ip_address,
       subnet_id: own.subnet_id,
       protocol_port: number,
-      tags: [markOf(identity)],
+      tags: [ownershipTagOf(identity)],
     });
   }
   return undefined;
@@ -81,7 +81,7 @@ export async function leaveIngress(cloud: Cloud, context: MachineContext, cluste
   const id = cluster.status.apiServerManagedLoadBalancer?.id;
   const holder = id ? undefined : await apiFloatingIP(cloud, cluster);
   if (!facts || (!id && !holder?.port_id)) return;
-  const ports = await marked(cloud, Ports, identity);
+  const ports = await listOwned(cloud, Ports, identity);
   if (id) return leaveBalancer(cloud, identity, id, ports);
   if (!holder || !ports.some((port) => port.id === holder.port_id)) return;
 

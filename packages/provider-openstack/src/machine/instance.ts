@@ -1,7 +1,7 @@
 import { type Address, type Instance, ProviderError, redact } from "@ironherd/core/provider";
 import { MAX_ERROR_LENGTH } from "../client/http.ts";
 import type { Server } from "../client/resources.ts";
-import { identityOn } from "../marks.ts";
+import { identityOn } from "../ownership.ts";
 
 /** Any other status, such as MIGRATING or REBOOT, is that of a server that runs. */
 const STATES: Record<string, Instance["state"]> = {
@@ -24,7 +24,7 @@ export function serverIDOf(providerID: string): string {
   throw new ProviderError("InvalidSpec", `${providerID} is not of the form openstack:///<server ID>`);
 }
 
-export function troubleWith({ status, fault }: Server): string | undefined {
+export function faultOf({ status, fault }: Server): string | undefined {
   if (status === "SOFT_DELETED")
     return "it was deleted, and Nova keeps it soft-deleted. Restore it, or delete the Machine";
   if (status !== "ERROR" || !fault) return undefined;
@@ -51,7 +51,7 @@ export const instanceOf = (server: Server, providerID = `openstack:///${server.i
   providerID,
   identity: identityOn(server),
   state: stateOf(server),
-  message: troubleWith(server),
+  message: faultOf(server),
   addresses: addressesOf(server),
   failureDomain: server["OS-EXT-AZ:availability_zone"] || undefined,
   status: { instanceID: server.id, instanceState: server.status },

@@ -7,7 +7,7 @@ import type { OpenStackMachineSpec, PortSpec } from "../api/machine.ts";
 import type { IdentityRef, NeutronRef } from "../api/references.ts";
 import type { Cloud } from "../client/cloud.ts";
 import { Groups, Networks, ServerGroups, Subnets } from "../client/resources.ts";
-import { broughtNetwork, flavorOf, imageOf, inNeutron, lookUp } from "../lookup.ts";
+import { userNetwork, flavorOf, imageOf, inNeutron, lookUp } from "../lookup.ts";
 
 export interface PortPlan {
   /** As Neutron takes it. */
@@ -66,18 +66,18 @@ export function userDataOf({ value, format }: BootstrapData): string {
 
 async function addressing(cloud: Cloud, port: PortSpec, { spec, status }: ClusterView) {
   const own = port.network && (await inNeutron(cloud, Networks, port.network));
-  const home = own?.id ?? status.network?.id ?? (await broughtNetwork(cloud, spec))?.network.id;
+  const home = own?.id ?? status.network?.id ?? (await userNetwork(cloud, spec))?.network.id;
   const usual = own ? [] : spec.primarySubnet ? [spec.primarySubnet] : (spec.subnets ?? []);
-  const wishes: NonNullable<PortSpec["fixedIPs"]> = port.fixedIPs?.length
+  const desired: NonNullable<PortSpec["fixedIPs"]> = port.fixedIPs?.length
     ? port.fixedIPs
     : usual.map((subnet) => ({ subnet }));
   const subnets = await Promise.all(
-    wishes.map(async ({ subnet }) => subnet && inNeutron(cloud, Subnets, subnet, { network_id: home })),
+    desired.map(async ({ subnet }) => subnet && inNeutron(cloud, Subnets, subnet, { network_id: home })),
   );
   const id = own?.id ?? subnets.find(Boolean)?.network_id ?? home;
   if (!id)
     throw new ProviderError("InvalidSpec", "No network: name one in the OpenStackCluster, or in the machine's ports");
-  const fixed = wishes.map(({ ipAddress }, index) => ({ subnet_id: subnets[index]?.id, ip_address: ipAddress }));
+  const fixed = desired.map(({ ipAddress }, index) => ({ subnet_id: subnets[index]?.id, ip_address: ipAddress }));
   return { network: own ?? (await lookUp(cloud, Networks, { id })), fixed_ips: fixed.length > 0 ? fixed : undefined };
 }
 
@@ -141,8 +141,8 @@ export async function resolveLaunch(cloud: Cloud, spec: OpenStackMachineSpec, pl
     spec.serverGroup && lookUp(cloud, ServerGroups, spec.serverGroup),
   ]);
   const tags = [...new Set([...(spec.tags ?? []), ...(cluster.spec.tags ?? [])])];
-  const wishes: PortSpec[] = spec.ports?.length ? spec.ports : [{}];
-  const ports = wishes.map(async (port, index) => ({
+  const desired: PortSpec[] = spec.ports?.length ? spec.ports : [{}];
+  const ports = desired.map(async (port, index) => ({
     request: await planPort(cloud, spec, port, `${name}-${port.nameSuffix ?? index}`, placement),
     description: port.description,
     tags: [...tags, ...(port.tags ?? [])],

@@ -1,6 +1,6 @@
 import type { Cloud } from "../client/cloud.ts";
 import { type Port, Ports, Servers, titleOf, Trunks } from "../client/resources.ts";
-import { addTags, marked, markOf, oldestFirst } from "../marks.ts";
+import { addTags, listOwned, ownershipTagOf, oldestFirst } from "../ownership.ts";
 import type { PortPlan } from "./launch.ts";
 
 /** A port from an attempt with another spec does not. */
@@ -24,7 +24,7 @@ export async function removePort(cloud: Cloud, { id, trunk_details: trunk }: Por
 
 /** One port for each plan, in order, or the port that a server already holds. Any other with the mark goes. */
 export async function preparePorts(cloud: Cloud, identity: string, plans: PortPlan[]) {
-  const found = (await marked(cloud, Ports, identity)).toSorted(oldestFirst);
+  const found = (await listOwned(cloud, Ports, identity)).toSorted(oldestFirst);
   for (const port of found) {
     if (port.device_id && (await cloud.find(Servers, port.device_id)))
       return { waitingFor: `server ${port.device_id} to show, or to let go of ${titleOf(Ports, port)}` };
@@ -33,7 +33,7 @@ export async function preparePorts(cloud: Cloud, identity: string, plans: PortPl
   for (const port of found) if (!kept.includes(port)) await removePort(cloud, port);
 
   const ports: Port[] = [];
-  const description = markOf(identity);
+  const description = ownershipTagOf(identity);
   for (const [index, plan] of plans.entries()) {
     const port = kept[index] ?? (await cloud.create(Ports, { ...plan.request, description }));
     await addTags(cloud, Ports, port, plan.description ? [...plan.tags, description] : plan.tags);
@@ -47,8 +47,8 @@ export async function preparePorts(cloud: Cloud, identity: string, plans: PortPl
 }
 
 /** A twin that fails unbinds the port that it shared with the survivor, and a late create leaves a spare one. */
-export async function mendPorts(cloud: Cloud, identity: string, serverID: string): Promise<void> {
-  const found = (await marked(cloud, Ports, identity)).toSorted(oldestFirst);
+export async function repairPorts(cloud: Cloud, identity: string, serverID: string): Promise<void> {
+  const found = (await listOwned(cloud, Ports, identity)).toSorted(oldestFirst);
   const served = new Set(found.filter((port) => port.device_id).map(({ name }) => name));
   for (const port of found.filter(({ device_id }) => !device_id)) {
     const body = { interfaceAttachment: { port_id: port.id } };

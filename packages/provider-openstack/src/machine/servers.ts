@@ -3,7 +3,7 @@
 import { batch, type ProviderEnvironment, ProviderError } from "@ironherd/core/provider";
 import { type Cloud, pathOf } from "../client/cloud.ts";
 import { Ports, type Server, Servers } from "../client/resources.ts";
-import { clusterMarkOf, distinct, identityOn, marked, markOf } from "../marks.ts";
+import { clusterTagOf, distinct, identityOn, listOwned, ownershipTagOf } from "../ownership.ts";
 import type { Launch } from "./launch.ts";
 import { preparePorts, removePort } from "./ports.ts";
 import { prepareDisks, removeVolumes } from "./volumes.ts";
@@ -13,26 +13,28 @@ const BATCH = { idleMs: 50, maxMs: 500, maxItems: 100 };
 
 /** For `host.once`: one batch for each set of credentials and the project that they lead to. */
 function searches({ clock }: ProviderEnvironment) {
-  const bySession = new WeakMap<object, Map<string, (identity: string, signal: AbortSignal) => Promise<Server[]>>>();
+  const byClient = new WeakMap<object, Map<string, (identity: string, signal: AbortSignal) => Promise<Server[]>>>();
   return (cloud: Cloud) => {
-    const byAccount = bySession.get(cloud.session) ?? new Map<string, never>();
+    const byAccount = byClient.get(cloud.client) ?? new Map<string, never>();
     const search =
       byAccount.get(cloud.account) ??
       batch(
         async (identities: string[], signal) => {
-          const servers = await cloud.until(signal).list(Servers, { "tags-any": identities.map(markOf).join(",") });
+          const servers = await cloud
+            .until(signal)
+            .list(Servers, { "tags-any": identities.map(ownershipTagOf).join(",") });
           return (identity) => servers.filter((server) => identityOn(server) === identity);
         },
         { clock, ...BATCH },
       );
-    bySession.set(cloud.session, (byAccount as Map<string, typeof search>).set(cloud.account, search));
+    byClient.set(cloud.client, (byAccount as Map<string, typeof search>).set(cloud.account, search));
     return search;
   };
 }
 
 /** The known one is asked for by ID if need be: it may be unmarked, soft-deleted, or in a cell that listings skip. */
 export async function findServers(cloud: Cloud, identity: string, knownID: string | undefined): Promise<Server[]> {
-  const listed = await cloud.session.host.once(searches)(cloud)(identity, cloud.signal);
+  const listed = await cloud.client.host.once(searches)(cloud)(identity, cloud.signal);
   // A listing may leave out why a server has failed.
   const explained = async (one: Server) =>
     (one.status === "ERROR" && !one.fault && (await cloud.find(Servers, one.id))) || one;
@@ -67,7 +69,7 @@ export async function createServer(
   { server, hints }: Launch,
   more: Attachments & { user_data?: string },
 ): Promise<Server> {
-  const tags = [...server.tags, markOf(owner.identity), clusterMarkOf(owner.cluster)];
+  const tags = [...server.tags, ownershipTagOf(owner.identity), clusterTagOf(owner.cluster)];
   const { id } = await cloud.create(Servers, { ...server, ...more, tags }, { "os:scheduler_hints": hints });
   return { id, tags, name: server.name, status: "BUILD" };
 }
@@ -88,6 +90,7 @@ export async function deleteServer(cloud: Cloud, id: string): Promise<void> {
 export async function removeAttachments(cloud: Cloud, identity: string, of: { portIDs: string[]; volumes: boolean }) {
   const recorded = await Promise.all(of.portIDs.map((id) => cloud.find(Ports, id)));
   const inherited = recorded.flatMap((port) => (port && !port.device_id && !identityOn(port) ? [port] : []));
-  for (const port of distinct([...(await marked(cloud, Ports, identity)), ...inherited])) await removePort(cloud, port);
+  for (const port of distinct([...(await listOwned(cloud, Ports, identity)), ...inherited]))
+    await removePort(cloud, port);
   return of.volumes && cloud.has("volume") ? removeVolumes(cloud, identity) : undefined;
 }

@@ -3,16 +3,16 @@
 import { digest, ProviderError } from "@ironherd/core/provider";
 import type { Cloud } from "../client/cloud.ts";
 import { type Shape, titleOf, Volumes } from "../client/resources.ts";
-import { MARK, oldestFirst } from "../marks.ts";
+import { OWNERSHIP_KEY, oldestFirst } from "../ownership.ts";
 import type { Launch } from "./launch.ts";
 
 type Volume = Shape<typeof Volumes>;
 
-const PLAN = `${MARK}-plan`;
+const PLAN = `${OWNERSHIP_KEY}-plan`;
 
 export const volumesOf = async (cloud: Cloud, identity: string) =>
-  (await cloud.list(Volumes, { metadata: JSON.stringify({ [MARK]: identity }) }))
-    .filter(({ metadata }) => metadata?.[MARK] === identity)
+  (await cloud.list(Volumes, { metadata: JSON.stringify({ [OWNERSHIP_KEY]: identity }) }))
+    .filter(({ metadata }) => metadata?.[OWNERSHIP_KEY] === identity)
     .toSorted(oldestFirst);
 
 const isFree = ({ status }: Volume) => status === "available" || status === "error";
@@ -33,7 +33,7 @@ export async function prepareDisks(cloud: Cloud, identity: string, { server, dis
       mapping.push({ ...common, source_type: "blank", destination_type: "local", volume_size: size });
       continue;
     }
-    const metadata = { [MARK]: identity, [PLAN]: digest(disk, 16) };
+    const metadata = { [OWNERSHIP_KEY]: identity, [PLAN]: digest(disk, 16) };
     const volume =
       found.find((one) => one.metadata?.[PLAN] === metadata[PLAN] && one.status !== "deleting") ??
       (await cloud.create(Volumes, { ...disk.volume, name: `${server.name}-${name}`, size, metadata }));

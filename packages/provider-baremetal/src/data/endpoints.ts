@@ -21,22 +21,22 @@ import { filesOf } from "./files.ts";
 import { keepSecret, removeSecret } from "./secrets.ts";
 import { type DataServer, startDataServer } from "./server.ts";
 
-interface Offer {
+interface DataEndpoint {
   /** The one use of the host that it is for. */
-  occasion: string;
+  claimID: string;
   url: string;
   host: BareMetalHost;
   objects: Client;
 }
 
-const occasionOf = (host: BareMetalHost) => claimOn(host)?.identity ?? "unclaimed";
+const claimIDOf = (host: BareMetalHost) => claimOn(host)?.identity ?? "unclaimed";
 
 /** Offers are found by this, so that the time of a lookup tells nothing of a token. */
-const blinded = (token: string) => digest(token, 64);
+const hashed = (token: string) => digest(token, 64);
 
-export class Offers {
+export class DataEndpoints {
   readonly #manager: ProviderEnvironment;
-  readonly #byToken = new Map<string, Offer>();
+  readonly #byToken = new Map<string, DataEndpoint>();
   readonly #tokens = new Map<string, string>();
   #server: Promise<DataServer> | undefined;
 
@@ -52,9 +52,9 @@ export class Offers {
       if (phase === "booted" || phase === "releasing") await removeSecret(objects, host, urlSecretName(host));
       return undefined;
     }
-    const occasion = occasionOf(host);
+    const claimID = claimIDOf(host);
     const earlier = this.#byToken.get(this.#tokens.get(key) ?? "");
-    if (earlier?.occasion === occasion && earlier.host.metadata.uid === host.metadata.uid) return earlier.url;
+    if (earlier?.claimID === claimID && earlier.host.metadata.uid === host.metadata.uid) return earlier.url;
     this.forget(key);
     const server = await this.#listen();
     if (!server) return undefined;
@@ -64,12 +64,12 @@ export class Offers {
       throw isStoreError(error) ? error : new ProviderError("InvalidSpec", messageOf(error));
     });
     const kept = await objects.fetch(Secret, { namespace: host.metadata.namespace, name: urlSecretName(host) });
-    const current = secretBytes(kept, "claim")?.toString() === occasion && secretBytes(kept, "token")?.toString();
+    const current = secretBytes(kept, "claim")?.toString() === claimID && secretBytes(kept, "token")?.toString();
     const token = current && /^[\da-f]{48}$/.test(current) ? current : randomBytes(24).toString("hex");
     const url = `${server.url}/${token}/`;
-    await keepSecret(objects, host, urlSecretName(host), { claim: occasion, token, url });
-    this.#tokens.set(key, blinded(token));
-    this.#byToken.set(blinded(token), { occasion, url, host, objects });
+    await keepSecret(objects, host, urlSecretName(host), { claim: claimID, token, url });
+    this.#tokens.set(key, hashed(token));
+    this.#byToken.set(hashed(token), { claimID, url, host, objects });
     return url;
   }
 
@@ -94,13 +94,13 @@ export class Offers {
   }
 
   async #read(token: string, file: string): Promise<Buffer | undefined> {
-    const offer = this.#byToken.get(blinded(token));
-    if (!offer) return undefined;
+    const endpoint = this.#byToken.get(hashed(token));
+    if (!endpoint) return undefined;
     // The host's own pass, which ends the offer, may be waiting for its BMC.
-    const host = await offer.objects.get(BareMetalHost, offer.host.metadata);
-    if (!host || !awaitsData(host) || occasionOf(host) !== offer.occasion) return undefined;
+    const host = await endpoint.objects.get(BareMetalHost, endpoint.host.metadata);
+    if (!host || !awaitsData(host) || claimIDOf(host) !== endpoint.claimID) return undefined;
     try {
-      return (await filesOf(offer.objects, host)).get(file)?.();
+      return (await filesOf(endpoint.objects, host)).get(file)?.();
     } catch (error) {
       this.#manager.log.warn({ host: host.metadata.name }, `cannot serve ${file}: ${messageOf(error)}`);
       throw error;

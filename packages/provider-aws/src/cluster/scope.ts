@@ -5,10 +5,10 @@ import { type Creates, ProviderError } from "@ironherd/core/provider";
 import type { AWSClusterSpec, AWSClusterStatus } from "../api/cluster.ts";
 import type { Aws } from "../aws/client.ts";
 import { codeOf } from "../aws/errors.ts";
-import { retagEc2, Tag, tagChanges, tagList, type Tags, withKeys, withoutMarks } from "../tags.ts";
+import { retagEc2, Tag, tagChanges, tagList, type Tags, withKeys, withoutOwnershipTags } from "../tags.ts";
 
 /** One cluster in one account. */
-export interface Site {
+export interface ClusterScope {
   aws: Aws;
   /** The AWSCluster's. */
   identity: string;
@@ -25,12 +25,12 @@ export interface Site {
 }
 
 /** A site at which things may be changed. */
-export interface Works extends Site {
+export interface MutableClusterScope extends ClusterScope {
   creates: Creates;
 }
 
 /** Anything in the account, as one search found it. */
-export interface Thing<Raw = unknown> {
+export interface CloudResource<Raw = unknown> {
   id: string;
   /** "NAT gateway nat-0a1b". */
   title: string;
@@ -40,16 +40,16 @@ export interface Thing<Raw = unknown> {
   raw: Raw;
 }
 
-export const isOurs = ({ owner }: Thing) => owner !== "others";
-export const partOf = ({ tags }: Thing) => tags[Tag.part];
+export const isOurs = ({ owner }: CloudResource) => owner !== "others";
+export const partOf = ({ tags }: CloudResource) => tags[Tag.part];
 
 /**
  * `vouched`: the objects record its ID, or it belongs to something that is provably ours. Upstream's tag is needed
  * besides, as the objects also record what the user brought, and proves nothing alone, as it has no namespace.
  */
-export function ownerOf({ identity, name }: Site, tags: Tags, vouched: boolean): Thing["owner"] {
+export function ownerOf({ identity, name }: ClusterScope, tags: Tags, corroborated: boolean): CloudResource["owner"] {
   if (tags[Tag.identity] !== undefined) return tags[Tag.identity] === identity ? "us" : "others";
-  return vouched && tags[Tag.ownedBy(name)] === "owned" ? "inherited" : "others";
+  return corroborated && tags[Tag.ownedBy(name)] === "owned" ? "inherited" : "others";
 }
 
 /** One of the things that a cluster is made of. */
@@ -64,37 +64,37 @@ export interface Part {
   tags?: Tags;
 }
 
-export const marksOf = ({ identity, clusterIdentity }: Site): Tags => ({
+export const ownershipTagsOf = ({ identity, clusterIdentity }: ClusterScope): Tags => ({
   [Tag.identity]: identity,
   ...(clusterIdentity && { [Tag.clusterIdentity]: clusterIdentity }),
 });
 
-export const tagsFor = (site: Site, part: Part): Tags => ({
+export const tagsFor = (scope: ClusterScope, part: Part): Tags => ({
   Name: part.name,
   [Tag.role]: part.role,
-  ...withoutMarks({ ...site.spec.additionalTags, ...part.tags }),
-  [Tag.ownedBy(site.name)]: "owned",
-  ...marksOf(site),
+  ...withoutOwnershipTags({ ...scope.spec.additionalTags, ...part.tags }),
+  [Tag.ownedBy(scope.name)]: "owned",
+  ...ownershipTagsOf(scope),
   [Tag.part]: part.key,
 });
 
 /** Ends a pass that can do no more for now. Its message continues "Waiting for". */
 export class Waiting extends Error {}
 
-export interface Order {
+export interface CreateOptions {
   token: string;
   tags: { Key: string; Value: string }[];
   /** For EC2, which tags a thing in the call that makes it. */
-  tagged: (type: ResourceType) => { ResourceType: ResourceType; Tags: Order["tags"] }[];
+  tagged: (type: ResourceType) => { ResourceType: ResourceType; Tags: CreateOptions["tags"] }[];
 }
 
 export async function make<Raw extends object>(
-  works: Works,
+  scope: MutableClusterScope,
   part: Part,
-  create: (order: Order) => Promise<Raw>,
+  create: (options: CreateOptions) => Promise<Raw>,
 ): Promise<Raw> {
-  const tags = tagList(withKeys(tagsFor(works, part)));
-  const made = await works.creates.send(part.key, (token) =>
+  const tags = tagList(withKeys(tagsFor(scope, part)));
+  const made = await scope.creates.send(part.key, (token) =>
     create({ token, tags, tagged: (ResourceType) => [{ ResourceType, Tags: tags }] }).catch((error: unknown) => {
       // A token is sent again only once a search has had its time, so what it made then is no longer there.
       if (codeOf(error) !== "IdempotentParameterMismatch") throw error;
@@ -106,7 +106,7 @@ export async function make<Raw extends object>(
 }
 
 /** Brings the tags of one of our EC2 things into line. */
-export async function keepTags(site: Site, thing: Thing, part: Part): Promise<void> {
-  const changes = isOurs(thing) && tagChanges(thing.tags, tagsFor(site, part));
-  if (changes) await retagEc2(site.aws, [thing.id], changes);
+export async function ensureTags(scope: ClusterScope, resource: CloudResource, part: Part): Promise<void> {
+  const changes = isOurs(resource) && tagChanges(resource.tags, tagsFor(scope, part));
+  if (changes) await retagEc2(scope.aws, [resource.id], changes);
 }

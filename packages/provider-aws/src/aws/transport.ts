@@ -13,7 +13,7 @@ import {
   SERVICES,
 } from "./services.ts";
 
-export interface WireOptions {
+export interface TransportOptions {
   region: string;
   credentials: Credentials;
   limiter: Limiter;
@@ -28,11 +28,11 @@ function nextPage({ NextToken, NextMarker }: Fields): Fields | undefined {
   return NextMarker ? { Marker: NextMarker } : undefined;
 }
 
-export class Wire {
-  readonly #options: WireOptions;
+export class Transport {
+  readonly #options: TransportOptions;
   readonly #clients = new Map<Service, Promise<Client>>();
 
-  constructor(options: WireOptions) {
+  constructor(options: TransportOptions) {
     this.#options = options;
   }
 
@@ -64,7 +64,7 @@ export class Wire {
     // Launches have a bucket of their own at EC2, and a queue of their own in the engine, which must hear of it.
     const launching = action === "RunInstances";
     for (let tries = 1; ; tries++) {
-      await limiter.turn(signal);
+      await limiter.acquire(signal);
       try {
         const reply = await client.send(action, input, signal);
         limiter.succeeded();

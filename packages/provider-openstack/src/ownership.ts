@@ -4,11 +4,11 @@
 import { type Cloud, pathOf } from "./client/cloud.ts";
 import type { Collection, Resource } from "./client/resources.ts";
 
-export const MARK = "ironherd";
-const PREFIX = `${MARK}=`;
+export const OWNERSHIP_KEY = "ironherd";
+const PREFIX = `${OWNERSHIP_KEY}=`;
 
-export const markOf = (identity: string) => PREFIX + identity;
-export const clusterMarkOf = (identity: string) => `${MARK}-cluster=${identity}`;
+export const ownershipTagOf = (identity: string) => PREFIX + identity;
+export const clusterTagOf = (identity: string) => `${OWNERSHIP_KEY}-cluster=${identity}`;
 export const bastionOf = (identity: string) => `${identity}-bastion`;
 export const ownerOf = (identity: string) => identity.replace(/-bastion$/, "");
 
@@ -18,15 +18,15 @@ export const identityOn = ({ tags = [], description }: Resource) =>
 export const distinct = <T extends Resource>(all: T[]) => [...new Map(all.map((one) => [one.id, one])).values()];
 
 /** The description is asked for first, as it is replaced only after the tag is on. No filter is trusted. */
-export async function marked<T extends Resource>(
+export async function listOwned<T extends Resource>(
   cloud: Cloud,
   of: Collection<T>,
   ...identities: string[]
 ): Promise<T[]> {
-  const marks = identities.map(markOf);
+  const ownershipTags = identities.map(ownershipTagOf);
   const found = [
-    ...(await cloud.list(of, { description: marks })),
-    ...(await cloud.list(of, { "tags-any": marks.join(",") })),
+    ...(await cloud.list(of, { description: ownershipTags })),
+    ...(await cloud.list(of, { "tags-any": ownershipTags.join(",") })),
   ];
   return distinct(found).filter((one) => identities.includes(identityOn(one) ?? ""));
 }

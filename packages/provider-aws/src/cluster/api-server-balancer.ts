@@ -4,24 +4,27 @@ import { digest } from "@ironherd/core/provider";
 import type { BalancerStatus } from "../api/cluster.ts";
 import { filter, findInstances } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
-import { readRosters, register } from "../aws/members.ts";
+import { readTargetSets, register } from "../aws/members.ts";
 import { Tag, tagChanges } from "../tags.ts";
 import { type BalancerFacts, listBalancers, retag } from "./balancers.ts";
 import { classicBalancer } from "./classic-balancer.ts";
-import type { Design } from "./design.ts";
+import type { DesiredBalancer } from "./desired-balancer.ts";
 import type { Groups } from "./groups.ts";
 import type { Inventory } from "./inventory.ts";
 import { networkBalancer } from "./network-balancer.ts";
-import { isOurs, type Site, tagsFor, Waiting, type Works } from "./site.ts";
+import { isOurs, type ClusterScope, tagsFor, Waiting, type MutableClusterScope } from "./scope.ts";
 import type { Subnet } from "./subnets.ts";
 
 const LONGEST_NAME = 32;
 const KEY = "balancer";
 
-export const frontPortOf = ({ endpoint, apiPort }: Site) => endpoint.port || apiPort;
+export const balancerPortOf = ({ endpoint, apiPort }: ClusterScope) => endpoint.port || apiPort;
 
 /** Upstream's, unless that is too long or is another's: a name must be unique in the region. */
-async function freeName({ aws, name, namespace, identity, spec }: Works, classic: boolean): Promise<string> {
+async function freeName(
+  { aws, name, namespace, identity, spec }: MutableClusterScope,
+  classic: boolean,
+): Promise<string> {
   const declared = spec.controlPlaneLoadBalancer?.name;
   const usual = declared ?? `${classic ? "" : `${namespace}-`}${name}-apiserver`.replaceAll(".", "-");
   const isTaken = (await listBalancers(aws)).some((other) => other.name === usual && !other.arn === classic);
@@ -30,7 +33,11 @@ async function freeName({ aws, name, namespace, identity, spec }: Works, classic
   return declared ?? (fits && !isTaken ? usual : `${digest(identity, 28)}-k8s`);
 }
 
-function subnetsFor({ spec }: Works, subnets: Subnet[], scheme: string): Pick<Design, "subnetIDs" | "dualStack"> {
+function subnetsFor(
+  { spec }: MutableClusterScope,
+  subnets: Subnet[],
+  scheme: string,
+): Pick<DesiredBalancer, "subnetIDs" | "dualStack"> {
   const declared = spec.controlPlaneLoadBalancer?.subnets ?? [];
   const regular = subnets.filter(({ atEdge }) => !atEdge);
   const inside = scheme === "internal" && regular.some(({ isPublic }) => !isPublic);
@@ -44,13 +51,13 @@ function subnetsFor({ spec }: Works, subnets: Subnet[], scheme: string): Pick<De
 }
 
 /** A new one would have another address than the one that is in every certificate and kubeconfig. */
-function refuseToReplace({ endpoint: { host = "" }, aws, creates }: Works): void {
+function refuseToReplace({ endpoint: { host = "" }, aws, creates }: MutableClusterScope): void {
   if (!/\.elb\.([\w-]+\.)?amazonaws\.com(\.cn)?$/.test(host)) return;
   if (creates.pending(KEY)) throw new Waiting(`AWS to show the load balancer at ${host}`);
   throw invalid(`The cluster's endpoint is the load balancer at ${host}, which is not in its VPC in ${aws.account}`);
 }
 
-function refuseChanges({ spec }: Works, known: BalancerFacts): void {
+function refuseChanges({ spec }: MutableClusterScope, known: BalancerFacts): void {
   const actual = { loadBalancerType: known.type, name: known.name, scheme: known.scheme };
   for (const [field, value] of Object.entries(actual)) {
     const declared = spec.controlPlaneLoadBalancer?.[field as keyof typeof actual];
@@ -59,33 +66,38 @@ function refuseChanges({ spec }: Works, known: BalancerFacts): void {
   }
 }
 
-export async function ensureFront(works: Works, found: Inventory, subnets: Subnet[], groups: Groups) {
-  const declared = works.spec.controlPlaneLoadBalancer ?? {};
+export async function ensureApiServerBalancer(
+  scope: MutableClusterScope,
+  found: Inventory,
+  subnets: Subnet[],
+  groups: Groups,
+) {
+  const declared = scope.spec.controlPlaneLoadBalancer ?? {};
   const known = found.balancers.find(isOurs);
-  if (known) refuseChanges(works, known.raw);
+  if (known) refuseChanges(scope, known.raw);
   if (declared.loadBalancerType === "disabled") return undefined;
   const theirs = found.balancers.find(({ raw }) => raw.name === declared.name);
   if (!known && theirs) {
     if (!theirs.tags[Tag.identity]) return theirs.raw;
     throw invalid(`The ${theirs.title} belongs to another cluster: choose another name`);
   }
-  if (!known) refuseToReplace(works);
+  if (!known) refuseToReplace(scope);
 
   const classic = (known?.raw.type ?? declared.loadBalancerType) === "classic";
-  const name = known?.raw.name ?? (await freeName(works, classic));
-  const scheme = (known?.raw.scheme as Design["scheme"] | undefined) ?? declared.scheme ?? "internet-facing";
-  const design: Design = {
-    ...subnetsFor(works, subnets, scheme),
+  const name = known?.raw.name ?? (await freeName(scope, classic));
+  const scheme = (known?.raw.scheme as DesiredBalancer["scheme"] | undefined) ?? declared.scheme ?? "internet-facing";
+  const desired: DesiredBalancer = {
+    ...subnetsFor(scope, subnets, scheme),
     part: { key: KEY, title: "the load balancer", name, role: "apiserver" },
     declared,
     scheme,
     vpcID: subnets[0]!.raw.VpcId!,
     groupIDs: [...new Set([groups["apiserver-lb"]!.id, ...(declared.additionalSecurityGroups ?? [])])],
-    port: frontPortOf(works),
+    port: balancerPortOf(scope),
   };
-  const changes = known && tagChanges(known.tags, tagsFor(works, design.part));
-  if (changes) await retag(works.aws, known.id, changes);
-  return classic ? classicBalancer(works, design, known?.raw) : networkBalancer(works, design, known?.raw, found);
+  const changes = known && tagChanges(known.tags, tagsFor(scope, desired.part));
+  if (changes) await retag(scope.aws, known.id, changes);
+  return classic ? classicBalancer(scope, desired, known?.raw) : networkBalancer(scope, desired, known?.raw, found);
 }
 
 export const statusOf = (balancer: BalancerFacts): BalancerStatus => ({
@@ -99,7 +111,10 @@ export const statusOf = (balancer: BalancerFacts): BalancerStatus => ({
 });
 
 /** Each machine registers itself. This is for a new listener, and for one that someone has taken out. */
-export async function keepMembers({ aws, clusterIdentity, status }: Works, balancer: BalancerFacts): Promise<void> {
+export async function ensureTargets(
+  { aws, clusterIdentity, status }: MutableClusterScope,
+  balancer: BalancerFacts,
+): Promise<void> {
   // No machine is launched before the balancer has been published.
   if (!clusterIdentity || !status.networkStatus?.apiServerElb?.name) return;
   const instances = await findInstances(
@@ -109,5 +124,5 @@ export async function keepMembers({ aws, clusterIdentity, status }: Works, balan
     filter("instance-state-name", "running"),
   );
   const ids = instances.map(({ InstanceId }) => InstanceId!);
-  if (ids.length > 0) await register(aws, await readRosters(aws, balancer), ids);
+  if (ids.length > 0) await register(aws, await readTargetSets(aws, balancer), ids);
 }

@@ -12,7 +12,7 @@ import {
 import { BareMetalHost } from "../api/host.ts";
 import { Metal3Machine } from "../api/machine.ts";
 import { HostAnnotation, MachineAnnotation } from "../api/names.ts";
-import { claimOn, noting, ownPauseOf } from "./facts.ts";
+import { claimOn, annotationPatch, ownPauseOf } from "./facts.ts";
 import { recoveredHost } from "./recovery.ts";
 import { isNeedlessReboot } from "./repair.ts";
 
@@ -36,16 +36,16 @@ async function reconcile(host: BareMetalHost, { objects }: ReconcileContext) {
   const reboot = (await isNeedlessReboot(objects, host, machine)) ? null : undefined;
   // Applying the host's manifest again may have brought back its `online: false`.
   await objects.patch(BareMetalHost, host, {
-    ...noting({ [HostAnnotation.reboot]: reboot }),
+    ...annotationPatch({ [HostAnnotation.reboot]: reboot }),
     spec: { online: true },
   });
   if ((machine.spec as { providerID?: string }).providerID !== claim.providerID) return done;
   const annotations = { [MachineAnnotation.host]: `${namespace}/${name}`, [MachineAnnotation.hostUuid]: claim.uuid };
-  await objects.patch(Metal3Machine, machine, noting(annotations));
+  await objects.patch(Metal3Machine, machine, annotationPatch(annotations));
   return done;
 }
 
-export const claimKeeper = () =>
+export const claimController = () =>
   defineController({
     name: "baremetalhost-claim",
     for: BareMetalHost,

@@ -1,8 +1,8 @@
 import type { LoadBalancerSpec } from "../api/cluster.ts";
-import type { Part } from "./site.ts";
+import type { Part } from "./scope.ts";
 
 /** What the API server's load balancer is to be, of either generation. */
-export interface Design {
+export interface DesiredBalancer {
   part: Part;
   declared: LoadBalancerSpec;
   scheme: "internet-facing" | "internal";

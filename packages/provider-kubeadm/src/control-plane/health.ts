@@ -13,9 +13,9 @@ import {
   type ProviderEnvironment,
 } from "@ironherd/core/provider";
 import { type KeyPair, readKeyPair } from "../pki/secrets.ts";
-import { type EtcdCall, etcdCaller, surveyEtcd } from "./etcd.ts";
+import { type EtcdCall, etcdCaller, inspectEtcd } from "./etcd.ts";
 import type { Etcd } from "./next-step.ts";
-import { departureOf } from "./replicas.ts";
+import { deletionPhaseOf } from "./replicas.ts";
 import { KUBEADM_CONFIG, Pod, SYSTEM } from "./workload-kinds.ts";
 
 const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -31,7 +31,7 @@ export async function isInitialized(context: ControlPlaneContext): Promise<boole
   if (object.status?.initialization?.controlPlaneInitialized || cluster.controlPlaneInitialized) return true;
   if (machines.length > 1) return true;
   // It was let go because it had not started the cluster. What it has started since goes with it.
-  if (machines[0] && departureOf(machines[0]) === "released") return false;
+  if (machines[0] && deletionPhaseOf(machines[0]) === "released") return false;
   if (isSimulated(context)) return machines.some(({ status }) => status?.nodeRef);
   return workload.state === "connected" && (await workload.objects.fetch(ConfigMap, KUBEADM_CONFIG)) !== undefined;
 }
@@ -91,7 +91,7 @@ export async function etcdOf(context: ControlPlaneContext): Promise<Etcd> {
   const { machines, workload } = context;
   const nodes = machines.flatMap(({ status }) => status?.nodeRef?.name ?? []);
   try {
-    const etcd = await surveyEtcd(await connectToEtcd(context), nodes);
+    const etcd = await inspectEtcd(await connectToEtcd(context), nodes);
     if (etcd === "elsewhere" || "unknown" in etcd || workload.state !== "connected") return etcd;
     for (const member of etcd.members.filter(({ name }) => name && !nodes.includes(name))) {
       member.hasNode = (await workload.objects.fetch(Node, member)) !== undefined;

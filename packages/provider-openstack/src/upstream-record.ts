@@ -21,7 +21,7 @@ async function recordOf(objects: Client, { kind, metadata }: KubeObject, name: s
     : undefined;
 }
 
-export async function heritageOf(objects: Client, owner: ContractObject, name = owner.metadata.name) {
+export async function upstreamRecordOf(objects: Client, owner: ContractObject, name = owner.metadata.name) {
   const record = await recordOf(objects, owner, name);
   const statuses = [record?.status, owner.status] as (Recorded | undefined)[];
   return {

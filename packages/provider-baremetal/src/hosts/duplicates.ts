@@ -14,14 +14,14 @@ function serverOf(host: BareMetalHost): string | undefined {
 
 const byServer: Index<BareMetalHost> = (host) => [serverOf(host)];
 
-const isSenior = (a: BareMetalHost, b: BareMetalHost) =>
+const isOlder = (a: BareMetalHost, b: BareMetalHost) =>
   createdAt(a) === createdAt(b) ? a.metadata.name < b.metadata.name : createdAt(a) < createdAt(b);
 
 /** The one that is in use keeps the server, and otherwise the older. */
-export async function assertNoTwin(objects: Client, host: BareMetalHost): Promise<void> {
+export async function assertUniqueBmc(objects: Client, host: BareMetalHost): Promise<void> {
   const server = serverOf(host);
   if (!server || phaseOf(host)) return;
   const alike = await objects.select(BareMetalHost, byServer, { namespace: host.metadata.namespace, name: server });
-  const twin = alike.find((other) => phaseOf(other) || belongsToOperator(other) || isSenior(other, host));
-  if (twin) throw new ProviderError("InvalidSpec", `Host ${twin.metadata.name} has the same BMC address`);
+  const duplicate = alike.find((other) => phaseOf(other) || belongsToOperator(other) || isOlder(other, host));
+  if (duplicate) throw new ProviderError("InvalidSpec", `Host ${duplicate.metadata.name} has the same BMC address`);
 }

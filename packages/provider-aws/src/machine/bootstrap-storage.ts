@@ -21,7 +21,7 @@ const BACKENDS = {
 export type Backend = keyof typeof BACKENDS;
 
 /** Stored in users' clusters. */
-export type Stash = Chunks | { backend: "s3"; bucket: string; key: string };
+export type BootstrapStorage = Chunks | { backend: "s3"; bucket: string; key: string };
 
 export interface Chunks {
   backend: Backend;
@@ -62,25 +62,36 @@ async function isAnothers(aws: Aws, Bucket: string, Key: string, identity: strin
   return head !== undefined && head.Metadata?.identity !== identity;
 }
 
-export async function fill(aws: Aws, stash: Stash, data: Buffer, identity: string, tags: Tags): Promise<void> {
-  if (stash.backend === "s3") {
-    const { bucket: Bucket, key: Key } = stash;
+export async function storeBootstrapData(
+  aws: Aws,
+  storage: BootstrapStorage,
+  data: Buffer,
+  identity: string,
+  tags: Tags,
+): Promise<void> {
+  if (storage.backend === "s3") {
+    const { bucket: Bucket, key: Key } = storage;
     if (await isAnothers(aws, Bucket, Key, identity))
       throw invalid(`s3://${Bucket}/${Key} holds the data of another machine: give this one another name`);
     await aws.s3("PutObject", { Bucket, Key, Body: data, Metadata: { identity } });
     return;
   }
   const packed = gzipSync(data);
-  if (packed.length > stash.count * BACKENDS[stash.backend].most)
+  if (packed.length > storage.count * BACKENDS[storage.backend].most)
     throw invalid("The bootstrap data has grown since the last try to launch, and waits until that one is settled");
-  const edge = (index: number) => Math.ceil((packed.length * index) / stash.count);
-  for (const [index, name] of namesOf(stash).entries())
-    await PUT[stash.backend](aws, name, packed.subarray(edge(index), edge(index + 1)), tags);
+  const edge = (index: number) => Math.ceil((packed.length * index) / storage.count);
+  for (const [index, name] of namesOf(storage).entries())
+    await PUT[storage.backend](aws, name, packed.subarray(edge(index), edge(index + 1)), tags);
 }
 
-export async function empty(aws: Aws, stash: Stash, identity: string, { bestEffort = false }): Promise<void> {
-  if (stash.backend === "s3") {
-    const { bucket: Bucket, key: Key } = stash;
+export async function deleteBootstrapData(
+  aws: Aws,
+  storage: BootstrapStorage,
+  identity: string,
+  { bestEffort = false },
+): Promise<void> {
+  if (storage.backend === "s3") {
+    const { bucket: Bucket, key: Key } = storage;
     try {
       const head = await aws.s3("HeadObject", { Bucket, Key });
       // Another manager leaves no identity on what it puts there.
@@ -91,9 +102,9 @@ export async function empty(aws: Aws, stash: Stash, identity: string, { bestEffo
     }
     return;
   }
-  for (const name of namesOf(stash)) {
+  for (const name of namesOf(storage)) {
     await (
-      stash.backend === "secrets-manager"
+      storage.backend === "secrets-manager"
         ? aws.secretsmanager("DeleteSecret", { SecretId: name, ForceDeleteWithoutRecovery: true })
         : aws.ssm("DeleteParameter", { Name: name })
     ).catch(tolerating(NOT_FOUND));

@@ -4,8 +4,8 @@ import type { FleetContext, TaggedResource } from "@ironherd/core/provider";
 import { type Aws, filter, findInstances } from "./aws/client.ts";
 import { idOf, listBalancers, readTags } from "./cluster/balancers.ts";
 import { type KindOf, KINDS } from "./cluster/inventory.ts";
+import { rootOf } from "./machine/bootstrap-storage.ts";
 import { connectFleet } from "./machine/fleet.ts";
-import { rootOf } from "./machine/stash.ts";
 import { identityOf, Tag, type Tagged, tagsOf } from "./tags.ts";
 
 type Finding = [name: string, identity: string | undefined];
@@ -71,7 +71,7 @@ async function amongSecrets(aws: Aws): Promise<Finding[]> {
   ];
 }
 
-export async function listMarked(context: FleetContext): Promise<TaggedResource[]> {
+export async function listTagged(context: FleetContext): Promise<TaggedResource[]> {
   const aws = await connectFleet(context);
   const findings = await Promise.all([inEc2, inLoadBalancing, amongSecrets].map((search) => search(aws)));
   return findings.flat().flatMap(([name, identity]) => (identity ? [{ name, identity }] : []));
