@@ -6,7 +6,7 @@ async function kindNames(scalableOnly: boolean): Promise<string[]> {
   return kinds.filter(({ scalable }) => scalable ?? !scalableOnly).map(({ plural }) => plural);
 }
 
-/** What could stand in place of the last word. Nothing, where the shell should offer files. It opens no store. */
+/** Returns completions for the last word, or none where the shell should offer files. It opens no store. */
 export async function complete(program: Command, words: readonly string[]): Promise<string[]> {
   let command = program;
   let awaiting: Option | undefined;

@@ -1,4 +1,4 @@
-// From the options that every command takes to a store and a registry.
+// Opens the store and loads the registry that the global options name.
 
 import {
   chooseStore,
@@ -36,7 +36,7 @@ export function providersOf({ config, provider = [], withoutProvider = [] }: Glo
   return { providers: [...providers, ...provider], withoutProviders: [...withoutProviders, ...withoutProvider] };
 }
 
-/** The simulated provider never joins a real cluster unasked. */
+/** The simulated provider is loaded for a Kubernetes store only on request. */
 export async function loadRegistry(options: GlobalOptions, home: Store["home"]): Promise<Registry> {
   const { providers: asked, withoutProviders: without } = providersOf(options);
   const named = asked.filter((name) => !BUILT_IN.some((provider) => provider.name === name));
@@ -51,7 +51,7 @@ export class CommandContext {
   readonly registry: Registry;
   readonly #address: StoreAddress;
   #store: Store;
-  /** Reading from an embedded store that does not exist must not create it, so an empty one stands in. */
+  /** True while an empty store replaces an embedded one that does not exist, so that reading does not create it. */
   #placeholder: boolean;
 
   private constructor(
@@ -111,7 +111,7 @@ export class CommandContext {
     return { store: this.#store, registry: this.registry, stateDirectory };
   }
 
-  /** Before the first write: makes the store real. */
+  /** Creates the embedded store if it does not exist. Call it before the first write. */
   async openForWriting(): Promise<void> {
     if (!this.#placeholder) return;
     const placeholder = this.#store;

@@ -20,10 +20,10 @@ function instruments(registry: Registry, subject: Subject): Metrics {
     registers: [registry],
   });
   const reconciles = new Counter(
-    named("reconcile_total", "Turns of a controller on an object.", "controller", "result"),
+    named("reconcile_total", "Reconciles, by controller and result.", "controller", "result"),
   );
   const seconds = new Histogram({
-    ...named("reconcile_seconds", "How long they took.", "controller"),
+    ...named("reconcile_seconds", "The duration of reconciles.", "controller"),
     buckets: [0.01, 0.1, 1, 10, 60],
   });
   const events = new Counter(named("events_total", "Events that were recorded.", "controller", "type", "reason"));

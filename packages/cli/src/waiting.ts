@@ -21,7 +21,7 @@ export function timeoutOf({ timeout }: { timeout: string }): number | undefined 
   return timeoutMs || undefined;
 }
 
-/** Checks the options before anything is changed, and returns the way to wait afterwards. */
+/** Validates the options before anything is changed, and returns the function that waits afterwards. */
 export function waiter({ wait, timeout, output }: WaitOptions) {
   const timeoutMs = timeoutOf({ timeout });
 

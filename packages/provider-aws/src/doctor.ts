@@ -1,4 +1,4 @@
-// Whether a cluster's credentials, network, images and quotas will do. Read-only.
+// Checks a cluster's credentials, network, images and quotas. Read-only.
 
 import { type Check, type DoctorContext, messageOf, type DoctorCluster } from "@ironherd/core/provider";
 import { type StoredCluster, storedCluster } from "./api/cluster.ts";

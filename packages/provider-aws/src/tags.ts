@@ -7,7 +7,7 @@ export const Tag = {
   /** Only these two prove ownership. Upstream's carry no namespace, so two clusters of one name would share them. */
   identity: "ironherd.io/identity",
   clusterIdentity: "ironherd.io/cluster-identity",
-  /** Which of a cluster's things this is: "vpc", "nat/eu-west-1a". */
+  /** Which of a cluster's resources this is: "vpc", "nat/eu-west-1a". */
   part: "ironherd.io/part",
   /** Which tags and security groups were ours to set, so that they can be taken back and others' are left. */
   keys: "ironherd.io/tags",
@@ -44,12 +44,12 @@ export const withKeys = (tags: Tags): Tags => ({
 });
 
 export interface TagChanges {
-  /** First, as `set` overwrites the note that these were ours. */
+  /** Applied first, because `set` overwrites the record that these tags were ours. */
   remove: string[];
   set: Tags;
 }
 
-/** `earlier` are the keys that were ours, for a resource that has no note of them. */
+/** `earlier` lists the keys that we set, for a resource whose tags do not record them. */
 export function tagChanges(actual: Tags, wanted: Tags, earlier: readonly string[] = []): TagChanges | undefined {
   const recorded = actual[Tag.keys] ?? fingerprints(earlier);
   const remove = Object.keys(withoutOwnershipTags(actual)).filter(

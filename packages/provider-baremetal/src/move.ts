@@ -26,7 +26,9 @@ function references(object: Manifest): Reference[] {
   return spec ? named(object, Metal3DataTemplate, ...spec, "dataTemplate", "name") : [];
 }
 
-/** A host whose BMC fails, or that is paused, would never settle. Its phase travels, and the target goes on from it. */
+/**
+ * Why a move must wait for the host. It does not wait for a paused or failing one, whose phase the target resumes from.
+ */
 function unsettled(object: Manifest): string | undefined {
   const host = object as unknown as BareMetalHost;
   if (object.kind !== BareMetalHost.kind || !isDriven(host) || host.status?.errorType || isTrue(host, "Paused"))

@@ -48,7 +48,7 @@ export async function cloudConfig({ text, cluster }: CloudConfigInput): Promise<
   if (!cluster || !identityRef) return { text };
   const [, exposed] = SECRET_SETTING.exec(text) ?? [];
   if (exposed) throw new Error(`The cloud config has "${exposed}", which every machine could read: remove it`);
-  // Whoever is lent an identity may use it, but not read it.
+  // A namespace may use a ClusterIdentity, but must not be able to read its credentials.
   if (identityRef.type === "ClusterIdentity")
     throw new Error("A cloud config copies credentials into the cluster, so identityRef must name a Secret of its own");
 

@@ -1,4 +1,4 @@
-// From what a spec names to the one thing that it means.
+// Resolves an ID or filter in a spec to exactly one resource.
 
 import { ProviderError } from "@ironherd/core/provider";
 import type { ClusterView } from "./api/cluster.ts";

@@ -1,5 +1,5 @@
-// Only a mark proves ownership. Neutron drops tags on create, so there the mark begins as the description, and is a
-// tag only on what was adopted or has a description of the user's.
+// Only the ownership tag proves ownership. Neutron drops tags on create, so there it is written as the description, and
+// is a real tag only on resources that were adopted or have the user's description.
 
 import { type Cloud, pathOf } from "./client/cloud.ts";
 import type { Collection, Resource } from "./client/resources.ts";

@@ -210,7 +210,7 @@ test("without the Go provider's status, its network is neither taken by name nor
     { subresource: "status" },
   );
   start();
-  await poll(async () => (await clusterReady())?.message).toContain("a name proves nothing");
+  await poll(async () => (await clusterReady())?.message).toContain("its name does not prove ownership");
   expect([all("networks", { project_id: "lab" }).map(({ tags }) => tags), cloud.count(/^POST .*networks$/)]).toEqual([
     [[]],
     1,

@@ -52,7 +52,7 @@ test.for([
   [cluster({ enableExternalNetwork: false }), "needs a balancer, a floating IP or a fixedIP"],
   [cluster({ identityRef: { ...identityRef, name: "typo" } }), "names Secret default/typo"],
   [[...cluster(), ...machine("a", { image: { filter: {} } })], "needs an id or a filter"],
-  [[...cluster(), ...machine("a", { tags: ["ironherd=someone-else"] })], "kept for Ironherd's own marks"],
+  [[...cluster(), ...machine("a", { tags: ["ironherd=someone-else"] })], "reserved for Ironherd's ownership tags"],
   [[...cluster(), ...machine("a", { floatingIPPoolRef: { name: "pool" } })], "floatingIPPoolRef is not implemented"],
   [[...cluster(), ...machine("a", { image: { imageRef: { name: "orc" } } })], "imageRef is not implemented"],
 ])("up refuses a mistake by name: %#", ([objects, words]) => expect(applied(objects)).rejects.toThrow(words));

@@ -54,7 +54,7 @@ async function chooseTemplate(options: Options, registry: Registry): Promise<Sou
 
 export default async function generate(options: Options, clusterName: string): Promise<void> {
   const { output, writeTo } = options;
-  // Nothing is run, so the simulated provider's template is on offer wherever the result is to go.
+  // Nothing runs here, so the simulated provider's template is available for any target.
   const registry = await loadRegistry(options, "embedded");
   const template = await chooseTemplate(options, registry);
   const values = { ...options, clusterName, namespace: options.targetNamespace ?? options.namespace, env: process.env };

@@ -60,7 +60,7 @@ function targetOf(options: Options): GlobalOptions | undefined {
     : { kubeconfig: toKubeconfig ?? options.kubeconfig, context, provider };
 }
 
-/** An embedded store that does not exist is made only once a rehearsal has shown that something will go there. */
+/** Creates a missing embedded store only after a dry run of the move has succeeded. */
 async function writingTo<T>(target: CommandContext, common: Common, work: (common: Common) => Promise<T>): Promise<T> {
   if (!target.exists && !common.dryRun) {
     await work({ ...common, dryRun: true, onPlan: undefined });

@@ -14,7 +14,7 @@ export default async function orphans(options: Partial<InputOptions>): Promise<v
     else if (rows.length > 0) print(renderTable([["KIND", "NAME", "CLUSTER", "PROBLEM"], ...rows]));
 
     if (report.orphans.some(({ kind }) => kind === "Instance" || kind === "Resource")) {
-      note("What has the mark may be in use under another manager, as after a move. Make sure before you delete it.");
+      note("A tagged resource may be in use by another manager, as after a move. Check before you delete it.");
     }
     if (report.unchecked.length > 0)
       throw new Error(report.unchecked.map((what) => `could not check ${what}`).join("\n"));

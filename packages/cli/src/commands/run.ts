@@ -55,7 +55,7 @@ export default async function run(options: Options): Promise<void> {
     destination({ dest: 2, sync: true }),
   );
 
-  // Node prints its warnings as plain text, which a collector of JSON lines would choke on.
+  // Node prints warnings as plain text, which would break a JSON log collector.
   process.removeAllListeners("warning").on("warning", ({ name, message }) => log.warn({ warning: name }, message));
 
   await CommandContext.with(options, async (context) => {

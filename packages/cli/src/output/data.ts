@@ -7,7 +7,7 @@ export const print = (text: string) => void process.stdout.write(`${text}\n`);
 
 export const note = (text: string) => void process.stderr.write(`${text}\n`);
 
-/** For a result in words. */
+/** Prints a human-readable result, to standard error if standard output carries data. */
 export const resultPrinter = ({ output }: { output?: string }) => (isData(output) ? note : print);
 
 export async function formatData(value: unknown, format: Format): Promise<string> {
@@ -21,7 +21,7 @@ export const printData = async (value: unknown, format: Format) => print(await f
 
 export const asList = (items: readonly unknown[]) => ({ apiVersion: "v1", kind: "List", items });
 
-/** Text from clouds and clusters must not steer the user's terminal. */
+/** Removes control characters, so that text from clouds and clusters cannot control the terminal. */
 export const printable = (text: string) => text.replaceAll(/\p{Cc}+/gu, " ");
 
 export function renderTable(rows: readonly (readonly string[])[]): string {

@@ -16,7 +16,9 @@ const STEPS: Record<MoveProgress["step"], string> = {
 };
 
 export const nameClusters = ({ clusters }: MoveReport) =>
-  clusters.length === 0 ? "The marked objects" : `Cluster${clusters.length > 1 ? "s" : ""} ${clusters.join(", ")}`;
+  clusters.length === 0
+    ? "The objects labelled for the move"
+    : `Cluster${clusters.length > 1 ? "s" : ""} ${clusters.join(", ")}`;
 
 const tableOf = (objects: readonly PlannedObject[]) =>
   renderTable([

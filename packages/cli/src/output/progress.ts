@@ -8,7 +8,7 @@ import { renderTree } from "./tree.ts";
 
 interface Screen {
   show(trees: TreeNode[]): void;
-  /** A line that stays. */
+  /** Prints a line that is not redrawn. */
   say(line: string): void;
   end(): void;
 }

@@ -1,4 +1,4 @@
-// One set of keys in one region: what all the clusters and machines that use them share.
+// The client for one set of keys in one region, shared by all clusters and machines that use them.
 
 import { setMaxListeners } from "node:events";
 import type { Filter, Instance } from "@aws-sdk/client-ec2";
@@ -14,15 +14,15 @@ export interface AccountRegion {
   region: string;
 }
 
-/** AWS for the length of one pass. */
+/** The AWS API, bound to one reconcile's abort signal. */
 export interface Aws extends Callers, AccountRegion {
   /** Recorded in users' objects, so its wording must not change. */
   account: string;
-  /** These three are batched with everyone else's. */
+  /** These three calls are batched across reconciles. */
   instancesTagged(identity: string): Promise<Instance[]>;
   instancesWithID(instanceID: string): Promise<Instance[]>;
   terminate(instanceID: string): Promise<void>;
-  /** Asks once for all who have this question within a minute, as a pool's machines do. */
+  /** Caches a read-only lookup for a minute, because a pool's machines all make the same ones. */
   lookUp<T>(question: unknown[], ask: (aws: Callers) => Promise<T[] | undefined>): Promise<T[]>;
 }
 
@@ -122,7 +122,7 @@ export class AwsClient {
   }
 }
 
-/** For work that several wait for, which goes on when one of them gives up. */
+/** Waits for a shared promise until the signal is aborted. The work continues for the other callers. */
 export function unlessAborted<T>(shared: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const onAbort = () => reject(signal.reason);

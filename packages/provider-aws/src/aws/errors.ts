@@ -2,7 +2,7 @@ import { isProviderError, messageOf, ProviderError, type ProviderFailure, redact
 
 /** By AWS's error codes. The first match counts. */
 const FAILURES: [RegExp, ProviderFailure][] = [
-  // Something exists under this client token, so this is no refusal: a search will find it.
+  // A resource already exists under this client token, and a later lookup will find it.
   [/^IdempotentParameterMismatch$/, "Transient"],
   [/^(RequestLimitExceeded|SlowDown|TooManyUpdates|TooManyRequests)|Throttl/, "Throttled"],
   [/^Insufficient|LimitExceeded|^TooMany|^MaxSpotInstanceCountExceeded$|^SpotMaxPriceTooLow$/, "NoCapacity"],
@@ -27,7 +27,7 @@ export function codeOf(error: unknown): string {
   return original instanceof Error ? original.name : "Error";
 }
 
-/** AWS itself has said no. A 4xx without an error code may come from a proxy, which proves nothing. */
+/** Whether AWS itself rejected the request. A 4xx without an error code may come from a proxy. */
 function isRefusal(error: unknown): boolean {
   const { $metadata, Code, __type } = error as SdkError;
   const coded = Code !== undefined || __type !== undefined || codeOf(error).endsWith("Exception");

@@ -3,7 +3,7 @@ import { type Clock, type Rate, TokenBucket } from "@ironherd/core/provider";
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8_000;
 
-/** A token bucket for every call to one account and region. Callers pass in the order in which they came. */
+/** Rate-limits all calls to one account and region, first come, first served. */
 export class Limiter {
   readonly #clock: Clock;
   readonly #bucket: TokenBucket;
@@ -34,7 +34,7 @@ export class Limiter {
     });
   }
 
-  /** Others use the same allowance, so everyone pauses, and for a random time lest all come back together. */
+  /** Pauses all callers, because other clients share the quota. The jitter keeps managers from retrying together. */
   throttled(): void {
     // Calls that were in flight together count as one throttling.
     if (this.#bucket.paused) return;

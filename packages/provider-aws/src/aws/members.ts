@@ -1,4 +1,4 @@
-// Which instances the API server's load balancer sends to.
+// Registers instances with the API server's load balancer, and deregisters them.
 
 import type { BalancerStatus } from "../api/cluster.ts";
 import type { Aws } from "./client.ts";
@@ -31,7 +31,7 @@ export async function readTargetSets(aws: Callers, { arn, name }: BalancerStatus
   return Promise.all(targetSets);
 }
 
-/** One reading serves all of a control plane's machines. */
+/** Cached, so that a control plane's machines share one read. */
 export const cachedTargetSets = (aws: Aws, balancer: BalancerStatus) =>
   aws.lookUp(["rosters", balancer.arn ?? balancer.name], (all) => readTargetSets(all, balancer));
 

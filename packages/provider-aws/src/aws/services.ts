@@ -69,7 +69,7 @@ export async function openClient(service: Service, region: string, credentials: 
   const sdk = load(SERVICES[service].module) as Record<string, new (input: object) => object>;
   const client = new sdk[SERVICES[service].client]!({
     region,
-    // The SDK writes notes into what it is given.
+    // Copied, because the SDK mutates it.
     credentials: { ...credentials },
     // A retry by the SDK could be refused after the first try had made something.
     maxAttempts: 1,

@@ -1,4 +1,4 @@
-// The way of every call to AWS: through the limiter, page by page, and with its errors translated.
+// Sends every AWS call: rate-limits it, follows pagination and translates errors.
 
 import type { ProviderError } from "@ironherd/core/provider";
 import { translate } from "./errors.ts";
@@ -61,7 +61,8 @@ export class Transport {
     const { region, credentials, limiter } = this.#options;
     if (!this.#clients.has(service)) this.#clients.set(service, openClient(service, region, credentials));
     const client = await this.#clients.get(service)!;
-    // Launches have a bucket of their own at EC2, and a queue of their own in the engine, which must hear of it.
+    // A throttled launch is not retried here. EC2 limits launches separately, and the engine's launch queue must see
+    // the error.
     const launching = action === "RunInstances";
     for (let tries = 1; ; tries++) {
       await limiter.acquire(signal);

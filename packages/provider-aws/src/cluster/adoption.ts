@@ -6,8 +6,8 @@ import { ownershipTagsOf, type ClusterScope, type CloudResource } from "./scope.
 const isInherited = ({ owner }: CloudResource) => owner === "inherited";
 
 /**
- * Marks what upstream's controller made for this cluster, before anything else is done to it. Balancers come last:
- * while they are unmarked, they vouch for the security groups beside them.
+ * Adds ownership tags to the resources that upstream's controller created for this cluster. Load balancers are tagged
+ * last, because an untagged one is the evidence that the security groups in its VPC are this cluster's.
  */
 export async function adopt(scope: ClusterScope, found: Inventory): Promise<void> {
   const ownershipTags = ownershipTagsOf(scope);

@@ -1,4 +1,4 @@
-// The load balancer in front of the API servers: which it is, and what both generations have in common.
+// Finds or creates the API server's load balancer: the logic common to classic and network load balancers.
 
 import { digest } from "@ironherd/core/provider";
 import type { BalancerStatus } from "../api/cluster.ts";
@@ -20,7 +20,7 @@ const KEY = "balancer";
 
 export const balancerPortOf = ({ endpoint, apiPort }: ClusterScope) => endpoint.port || apiPort;
 
-/** Upstream's, unless that is too long or is another's: a name must be unique in the region. */
+/** Returns upstream's name for the load balancer, unless that is too long or already taken in the region. */
 async function freeName(
   { aws, name, namespace, identity, spec }: MutableClusterScope,
   classic: boolean,
@@ -50,7 +50,7 @@ function subnetsFor(
   return { subnetIDs, dualStack: spec.network?.vpc?.ipv6 !== undefined && subnetIDs.every(hasIpv6) };
 }
 
-/** A new one would have another address than the one that is in every certificate and kubeconfig. */
+/** Refuses to recreate a missing load balancer, because its address is in every certificate and kubeconfig. */
 function refuseToReplace({ endpoint: { host = "" }, aws, creates }: MutableClusterScope): void {
   if (!/\.elb\.([\w-]+\.)?amazonaws\.com(\.cn)?$/.test(host)) return;
   if (creates.pending(KEY)) throw new Waiting(`AWS to show the load balancer at ${host}`);
@@ -110,7 +110,10 @@ export const statusOf = (balancer: BalancerFacts): BalancerStatus => ({
   availabilityZones: balancer.zones.toSorted(),
 });
 
-/** Each machine registers itself. This is for a new listener, and for one that someone has taken out. */
+/**
+ * Registers running control-plane instances. Machines register themselves, so this covers new listeners and removed
+ * targets.
+ */
 export async function ensureTargets(
   { aws, clusterIdentity, status }: MutableClusterScope,
   balancer: BalancerFacts,

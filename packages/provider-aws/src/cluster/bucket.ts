@@ -26,7 +26,7 @@ export async function findBucket(scope: ClusterScope): Promise<CloudResource | u
   return tagging && { id: Bucket, title: `bucket ${Bucket}`, tags, owner: ownerOf(scope, tags, true), raw: tagging };
 }
 
-/** A bucket is tagged in a second call, so one without tags is ours if we were cut off between the two. */
+/** A bucket is tagged in a second call, so an untagged one is ours if our create is still pending. */
 export const isOurBucket = (creates: Creates, bucket: CloudResource) =>
   isOurs(bucket) || (Object.keys(bucket.tags).length === 0 && creates.pending(KEY));
 
@@ -65,7 +65,7 @@ export async function ensureBucket(scope: MutableClusterScope): Promise<void> {
     await make(scope, part, async () => {
       await aws.s3("CreateBucket", { Bucket, CreateBucketConfiguration });
       return aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet: tagList(withKeys(wanted)) } }).catch((error) => {
-        // The bucket exists, so this is no refusal of the whole.
+        // The bucket exists now, so this must not be reported as a rejected create.
         throw new ProviderError("Transient", messageOf(error));
       });
     });

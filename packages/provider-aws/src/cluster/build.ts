@@ -1,4 +1,4 @@
-// Makes what is missing and mends what has drifted, in the order in which one thing needs another.
+// Creates missing resources and corrects drift, in dependency order.
 
 import type { ClusterProgress, FailureDomain } from "@ironherd/core/provider";
 import type { AWSClusterStatus } from "../api/cluster.ts";
@@ -18,7 +18,7 @@ import { Waiting, type MutableClusterScope } from "./scope.ts";
 import { ensureSubnets, entryOf, type Subnet } from "./subnets.ts";
 import { chooseVpc, ensureVpc, ipv6BlockOf } from "./vpc.ts";
 
-/** Filled in as the work goes, so that a pass that has to wait still publishes what it has. */
+/** Filled in step by step, so that a reconcile that has to wait still publishes its progress. */
 interface Results extends Pick<ClusterProgress, "endpoint" | "failureDomains"> {
   network: { vpc?: VpcSpec; subnets?: SubnetSpec[] };
   networkStatus: NonNullable<AWSClusterStatus["networkStatus"]>;
@@ -83,7 +83,7 @@ async function buildAll(scope: MutableClusterScope, results: Results): Promise<v
   if (bastion?.State?.Name === "pending") throw new Waiting(`the bastion ${bastion.InstanceId} to start`);
 }
 
-/** One part of AWS has not heard yet of what another has just done. */
+/** Errors caused by AWS's eventual consistency. */
 const LAGGING = new RegExp(`${NOT_FOUND.source}|AlreadyAssociated|AlreadyExists|^InvalidPermission\\.Duplicate$`);
 
 function waitIn(error: unknown, { creates }: MutableClusterScope): string {

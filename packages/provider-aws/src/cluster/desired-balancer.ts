@@ -1,7 +1,7 @@
 import type { LoadBalancerSpec } from "../api/cluster.ts";
 import type { Part } from "./scope.ts";
 
-/** What the API server's load balancer is to be, of either generation. */
+/** The desired load balancer for the API server, classic or network. */
 export interface DesiredBalancer {
   part: Part;
   declared: LoadBalancerSpec;

@@ -1,4 +1,4 @@
-// The ways out of a VPC of ours.
+// The internet, egress-only and NAT gateways of a managed VPC.
 
 import type { Address, NatGateway, Vpc } from "@aws-sdk/client-ec2";
 import { ProviderError } from "@ironherd/core/provider";
@@ -21,7 +21,7 @@ export interface Gateways {
   egressOnly?: string;
   /** By zone. */
   nat: Map<string, CloudResource<NatGateway>>;
-  /** What the world sees of the private subnets. */
+  /** The source addresses of the private subnets' outbound traffic. */
   publicIPs: string[];
 }
 
@@ -81,7 +81,7 @@ async function addressFor(
   const isFree = (address: CloudResource<Address>) => !found.natGateways.some((other) => uses(other, address));
   const spares = found.addresses.filter((one) => isOurs(one) && partOf(one) === part.key && isFree(one));
   const known = gateway ? found.addresses.find((address) => uses(gateway, address)) : spares.shift();
-  // Without a gateway in sight, either twin may be the one that it was made with.
+  // Duplicates are released only once the gateway is visible, because until then it may be using any of them.
   if (gateway && known) for (const duplicate of spares) await aws.ec2("ReleaseAddress", { AllocationId: duplicate.id });
   if (known) await ensureTags(scope, known, part);
   if (known || gateway) return known;
@@ -107,7 +107,7 @@ async function natGateway(scope: MutableClusterScope, found: Inventory, zone: st
   const [known, ...duplicates] = [...inState("available"), ...inState("pending")];
   for (const duplicate of duplicates.filter((other) => partOf(other) === part.key))
     await scope.aws.ec2("DeleteNatGateway", { NatGatewayId: duplicate.id });
-  // AWS clears a failed one away by itself, and another is tried once the settling time is over.
+  // AWS removes a failed gateway itself. Another is created once the settling time is over.
   const [failed] = inState("failed");
   if (failed && !known && scope.creates.pending(part.key))
     throw new ProviderError("NoCapacity", `${failed.title} has failed: ${failed.raw.FailureMessage}`);

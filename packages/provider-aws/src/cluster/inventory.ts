@@ -1,4 +1,4 @@
-// What EC2 holds of a cluster and around it. Read-only.
+// Lists a cluster's AWS resources, and others in its VPCs. Read-only.
 
 import type * as ec2 from "@aws-sdk/client-ec2";
 import type { TargetGroup } from "@aws-sdk/client-elastic-load-balancing-v2";
@@ -8,9 +8,9 @@ import { type Balancer, findBalancers, findTargetGroups } from "./balancers.ts";
 import { isOurs, ownerOf, type ClusterScope, type CloudResource } from "./scope.ts";
 
 export interface Inventory {
-  /** The one that the spec names, and any that carry our mark. */
+  /** The VPC that the spec names, and any with our ownership tag. */
   vpcs: CloudResource<ec2.Vpc>[];
-  /** These five hold everything in those VPCs, whoever's it is. */
+  /** These five include every resource in those VPCs, whoever owns it. */
   subnets: CloudResource<ec2.Subnet>[];
   routeTables: CloudResource<ec2.RouteTable>[];
   groups: CloudResource<ec2.SecurityGroup>[];
@@ -186,7 +186,7 @@ class InventoryReader {
 
 export const takeInventory = (scope: ClusterScope) => new InventoryReader(scope).take();
 
-/** In the order in which they go. */
+/** In deletion order. */
 export const ec2Resources = (found: Inventory): CloudResource[] => [
   ...found.bastions,
   ...found.natGateways.filter(({ raw }) => raw.State !== "failed"),

@@ -40,7 +40,7 @@ export function freeIpv6Block(vpcBlock: string, taken: readonly (string | undefi
   }
 }
 
-/** "Random" differs from cluster to cluster, and not from one pass to the next. */
+/** "Random" differs between clusters, but is stable across reconciles. */
 export function chooseZones(zones: readonly string[], vpc: VpcSpec, identity: string): string[] {
   const rank = (zone: string) => (vpc.availabilityZoneSelection === "Random" ? digest([identity, zone], 8) : zone);
   return zones

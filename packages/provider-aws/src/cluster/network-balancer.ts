@@ -7,7 +7,7 @@ import { type DesiredBalancer, differs, sameMembers, timingOf } from "./desired-
 import type { Inventory } from "./inventory.ts";
 import { isOurs, make, partOf, tagsFor, type CloudResource, type MutableClusterScope } from "./scope.ts";
 
-/** A port of the balancer, and where it leads. */
+/** A listener's port and its target port. */
 type DesiredListener = NonNullable<LoadBalancerSpec["additionalListeners"]>[number] & { targetPort: number };
 
 function desiredListeners({ apiPort }: MutableClusterScope, { declared, port }: DesiredBalancer): DesiredListener[] {
@@ -36,7 +36,7 @@ function healthCheckOf({ healthCheck = {} }: DesiredListener, targetPort: number
 const valueOf = (attributes: { Key?: string; Value?: string }[] = [], key: string) =>
   attributes.find(({ Key }) => Key === key)?.Value;
 
-/** Resolves with the ARN of the door's target group. */
+/** Returns the ARN of the listener's target group. */
 async function targetGroupFor(
   scope: MutableClusterScope,
   desired: DesiredBalancer,

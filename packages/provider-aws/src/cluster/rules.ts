@@ -1,4 +1,4 @@
-// Who may reach what. Pure.
+// Computes the ingress rules of each security group. Pure.
 
 import type { IpPermission } from "@aws-sdk/client-ec2";
 import type { AWSClusterSpec } from "../api/cluster.ts";

@@ -1,4 +1,4 @@
-// Whose a thing is, and how a cluster's things are marked and made.
+// Decides who owns an AWS resource, and creates and tags a cluster's resources.
 
 import type { ResourceType } from "@aws-sdk/client-ec2";
 import { type Creates, ProviderError } from "@ironherd/core/provider";
@@ -24,18 +24,18 @@ export interface ClusterScope {
   apiPort: number;
 }
 
-/** A site at which things may be changed. */
+/** A scope in which resources may be created and deleted. */
 export interface MutableClusterScope extends ClusterScope {
   creates: Creates;
 }
 
-/** Anything in the account, as one search found it. */
+/** An AWS resource, as a lookup returned it. */
 export interface CloudResource<Raw = unknown> {
   id: string;
   /** "NAT gateway nat-0a1b". */
   title: string;
   tags: Tags;
-  /** "inherited" is upstream's work for this very cluster, and ours as soon as it is marked. */
+  /** "inherited": upstream's controller created it for this cluster. It becomes "us" once it has our ownership tags. */
   owner: "us" | "inherited" | "others";
   raw: Raw;
 }
@@ -44,15 +44,16 @@ export const isOurs = ({ owner }: CloudResource) => owner !== "others";
 export const partOf = ({ tags }: CloudResource) => tags[Tag.part];
 
 /**
- * `vouched`: the objects record its ID, or it belongs to something that is provably ours. Upstream's tag is needed
- * besides, as the objects also record what the user brought, and proves nothing alone, as it has no namespace.
+ * `corroborated` means that the objects record the resource's ID, or that it belongs to a resource that we own.
+ * Inheriting needs both that and upstream's tag: the objects also record the user's own resources, and the tag has no
+ * namespace.
  */
 export function ownerOf({ identity, name }: ClusterScope, tags: Tags, corroborated: boolean): CloudResource["owner"] {
   if (tags[Tag.identity] !== undefined) return tags[Tag.identity] === identity ? "us" : "others";
   return corroborated && tags[Tag.ownedBy(name)] === "owned" ? "inherited" : "others";
 }
 
-/** One of the things that a cluster is made of. */
+/** Identifies one of a cluster's resources, and gives its name and tags. */
 export interface Part {
   /** Stored in a tag and in the record of creates. */
   key: string;
@@ -78,13 +79,13 @@ export const tagsFor = (scope: ClusterScope, part: Part): Tags => ({
   [Tag.part]: part.key,
 });
 
-/** Ends a pass that can do no more for now. Its message continues "Waiting for". */
+/** Ends a reconcile that has to wait. Its message continues "Waiting for". */
 export class Waiting extends Error {}
 
 export interface CreateOptions {
   token: string;
   tags: { Key: string; Value: string }[];
-  /** For EC2, which tags a thing in the call that makes it. */
+  /** For EC2, which tags a resource in its create call. */
   tagged: (type: ResourceType) => { ResourceType: ResourceType; Tags: CreateOptions["tags"] }[];
 }
 
@@ -96,16 +97,16 @@ export async function make<Raw extends object>(
   const tags = tagList(withKeys(tagsFor(scope, part)));
   const made = await scope.creates.send(part.key, (token) =>
     create({ token, tags, tagged: (ResourceType) => [{ ResourceType, Tags: tags }] }).catch((error: unknown) => {
-      // A token is sent again only once a search has had its time, so what it made then is no longer there.
+      // A token is reused only after the settling time, so the resource that it created no longer exists.
       if (codeOf(error) !== "IdempotentParameterMismatch") throw error;
-      throw new ProviderError("InvalidSpec", `An earlier try to make ${part.title} came to nothing`);
+      throw new ProviderError("InvalidSpec", `An earlier attempt to create ${part.title} left no resource`);
     }),
   );
   if (!made) throw new Waiting(`AWS to show ${part.title}, which was asked for a moment ago`);
   return made;
 }
 
-/** Brings the tags of one of our EC2 things into line. */
+/** Updates the tags of an EC2 resource that we own. */
 export async function ensureTags(scope: ClusterScope, resource: CloudResource, part: Part): Promise<void> {
   const changes = isOurs(resource) && tagChanges(resource.tags, tagsFor(scope, part));
   if (changes) await retagEc2(scope.aws, [resource.id], changes);

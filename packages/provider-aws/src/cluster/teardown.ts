@@ -1,4 +1,4 @@
-// Removes what is ours in the order that AWS demands, and names what stands in the way.
+// Deletes a cluster's resources in dependency order, and reports what blocks deletion.
 
 import { filter, findInstances } from "../aws/client.ts";
 import { codeOf, NOT_FOUND } from "../aws/errors.ts";
@@ -48,7 +48,7 @@ class Teardown {
     for (const nat of nats.filter(({ raw }) => raw.State !== "deleting"))
       await this.#remove(nat, () => aws.ec2("DeleteNatGateway", { NatGatewayId: nat.id }));
     const going = [...bastions, ...nats];
-    if (going.length > 0) return `${someOf(going.map(({ title }) => title))} to go`;
+    if (going.length > 0) return `${someOf(going.map(({ title }) => title))} to be deleted`;
 
     await this.#groups();
     await this.#network();
@@ -59,7 +59,10 @@ class Teardown {
     return this.#describeBlocker(bucket);
   }
 
-  /** Others who live in our VPC would be cut off long before AWS refused to delete it. */
+  /**
+   * Lists other owners' resources in our VPC. Teardown would cut their network long before AWS refused to delete the
+   * VPC.
+   */
   async #foreignResources(): Promise<string[]> {
     if (this.#ownVpcIDs.length === 0) return [];
     const instances = await findInstances(this.#scope.aws, filter("vpc-id", ...this.#ownVpcIDs));
@@ -105,7 +108,7 @@ class Teardown {
 
   async #groups(): Promise<void> {
     const toDelete = this.#found.groups.filter((group) => this.#shouldDelete(group, group.raw.VpcId));
-    // They name each other in a circle.
+    // Revoke the rules that refer to each other first, because they block deletion.
     for (const group of toDelete) {
       const namesAnother = ({ source }: { source: string }) =>
         toDelete.some(({ id }) => id === source && id !== group.id);
@@ -124,7 +127,7 @@ class Teardown {
       await this.#remove(address, () => aws.ec2("ReleaseAddress", { AllocationId: address.id }));
     for (const subnet of subnets.filter(isOurs))
       await this.#remove(subnet, () => aws.ec2("DeleteSubnet", { SubnetId: subnet.id }));
-    // Whatever still holds a subnet keeps its way out.
+    // Routes and gateways are kept while anything still uses a subnet.
     if (this.#blocked.length > 0) return;
 
     for (const table of routeTables.filter(isOurs)) {
@@ -154,7 +157,7 @@ class Teardown {
     if ((await this.#attempt(resource, remove)) && part && isOurs(resource)) this.#scope.creates.undone(part);
   }
 
-  /** "Not found" is no proof of anything: the next search says whether it is gone. */
+  /** "Not found" may be eventual consistency, so the next lookup decides whether the resource is gone. */
   async #attempt(resource: CloudResource, change: () => Promise<unknown>): Promise<boolean> {
     try {
       await change();

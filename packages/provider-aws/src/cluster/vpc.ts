@@ -47,7 +47,7 @@ async function ensureDns({ aws }: MutableClusterScope, VpcId: string): Promise<v
     await aws.ec2("ModifyVpcAttribute", { VpcId, EnableDnsHostnames: { Value: true } });
 }
 
-/** The one VPC of the cluster. A twin, from a create that outlasted the settling time, goes before this returns. */
+/** Finds or creates the cluster's VPC. Deletes a duplicate left by a create that outlasted the settling time. */
 export async function chooseVpc(scope: MutableClusterScope, found: Inventory): Promise<CloudResource<Vpc>> {
   const tags = scope.spec.network?.vpc?.tags;
   const part = { key: "vpc", title: "the VPC", name: `${scope.name}-vpc`, role: "common", tags };

@@ -19,9 +19,9 @@ import type { Role, Source } from "./source.ts";
 
 /** The SDK keeps keys that have no expiry for ever, so the chain is asked afresh after this long. */
 const CHAIN_MAX_AGE_MS = 60_000;
-/** Longer than any pass, and than the time between two checks for drift. */
+/** Longer than any reconcile, and than the interval between drift checks. */
 const CLIENT_IDLE_MS = 1_800_000;
-/** So that no pass outlives the keys that it began with. */
+/** So that credentials do not expire during a reconcile. */
 const RENEW_EARLY_MS = 360_000;
 
 const keysOf = ({ accessKeyId, secretAccessKey, sessionToken }: Credentials) => [
@@ -31,12 +31,12 @@ const keysOf = ({ accessKeyId, secretAccessKey, sessionToken }: Credentials) => 
 ];
 
 /**
- * A session is bound to one set of keys, whose account was asked for first: keys that change behind it could
- * otherwise make another account's empty answer look like ours. New keys get a new session, so they rotate freely.
+ * Keeps one client for each set of keys, and looks up its account first. If a client's keys could change, another
+ * account's empty listing could be taken for ours. Rotated keys get a new client.
  */
 class Accounts {
   readonly #host: ProviderEnvironment;
-  /** For calls whose answer many wait for. The client's own timeouts bound them. */
+  /** For calls that several reconciles share. The SDK's timeouts bound them. */
   readonly #closing = new AbortController();
   readonly #limiters = new Map<string, Limiter>();
   readonly #clients = new Map<string, { client: Promise<AwsClient>; usedAt: number }>();

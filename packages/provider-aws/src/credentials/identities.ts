@@ -89,7 +89,7 @@ export async function sourceOf(objects: Client, namespace: string, ref: Identity
       return { keys: keysFrom(text, ["AccessKeyID", "SecretAccessKey", "SessionToken"], `The ${title}`), roles: [] };
     }
     case "AWSClusterRoleIdentity": {
-      if (depth >= LONGEST_CHAIN) throw invalid(`The sourceIdentityRef of ${kind} ${name} leads in a circle`);
+      if (depth >= LONGEST_CHAIN) throw invalid(`The sourceIdentityRef of ${kind} ${name} forms a cycle`);
       const identity = await read(objects, AWSClusterRoleIdentity, { name });
       await admit(identity);
       const { spec } = identity!;

@@ -1,4 +1,4 @@
-// Where bootstrap data waits for its instance, out of reach of those who can read user data.
+// Stores bootstrap data in Secrets Manager, SSM or S3, where those who can read user data cannot read it.
 
 import { gzipSync } from "node:zlib";
 import type { Aws } from "../aws/client.ts";

@@ -1,4 +1,4 @@
-// How bootstrap data reaches an instance: as its user data, or from a stash that its user data points to.
+// Delivers bootstrap data as the instance's user data, or through storage that the user data points to.
 
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
@@ -8,7 +8,9 @@ import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";
 import { type Chunks, namesOf, planChunks, type BootstrapStorage } from "./bootstrap-storage.ts";
 
-/** Stored in users' clusters. Without a stash, the data is the user data. */
+/**
+ * Stored in users' clusters, so the field names must not change. Without `stash`, the bootstrap data is the user data.
+ */
 export interface Delivery {
   region: string;
   gzip: boolean;

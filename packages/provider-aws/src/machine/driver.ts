@@ -11,7 +11,10 @@ import { type Launch, requestFor } from "./launch.ts";
 import { objectKeyOf, resolveLaunch } from "./resolve.ts";
 import { updateInPlace, ensureOwnershipTags } from "./update.ts";
 
-/** Holds the machine's identity once its bootstrap data has left AWS, so that no restart asks again. */
+/**
+ * Set to the machine's identity once its bootstrap data is deleted from AWS, so that a restart does not delete it
+ * again.
+ */
 const BOOTSTRAP_REMOVED = "ironherd.io/bootstrap-removed";
 
 /** What upstream's controller left for a machine that had not joined when we took it over. */
@@ -60,7 +63,7 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
 
     async observe() {
       const tagged = (await aws.instancesTagged(identity)).map(instanceOf);
-      // An adopted instance has no mark, and anyone may have removed a tag.
+      // An adopted instance has no ownership tag yet, and anyone may have removed one.
       const isUntagged = known && !tagged.some(({ id }) => id === known.instanceID);
       const untagged = isUntagged ? (await aws.instancesWithID(known.instanceID)).map(instanceOf) : [];
       // A provider ID is never recomputed: an older manager may have spelt it otherwise.

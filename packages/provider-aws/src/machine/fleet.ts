@@ -1,4 +1,4 @@
-// Questions about many machines, or about none in particular.
+// Lists a cluster's instances, and reports an instance type's capacity.
 
 import type { Capacity, FleetContext, Instance } from "@ironherd/core/provider";
 import { storedCluster } from "../api/cluster.ts";

@@ -27,7 +27,7 @@ export interface Launch extends Delivery {
   options?: Partial<RunInstancesRequest>;
   /** For deleting it once its AWSCluster is gone. */
   identityRef?: IdentityRef;
-  /** Filled for launches that were refused, and still to be emptied. */
+  /** Bootstrap data that was stored for rejected launches, and is still to be deleted. */
   abandoned?: BootstrapStorage[];
 }
 

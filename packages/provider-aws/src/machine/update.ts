@@ -1,4 +1,4 @@
-// What changes on an instance in place. Where nothing differs, nothing is called.
+// Updates an instance's tags and security groups in place. Makes no call if nothing differs.
 
 import { type MachineContext, readJson } from "@ironherd/core/provider";
 import { type Aws, filter } from "../aws/client.ts";
@@ -13,7 +13,7 @@ import {
 } from "./desired.ts";
 import { instanceOf, type ObservedInstance } from "./instance.ts";
 
-/** Upstream's controller notes what it has applied in an annotation, as the keys of a JSON object. */
+/** Upstream's controller records what it has applied in an annotation, as the keys of a JSON object. */
 function appliedUpstream({ object }: MachineContext, what: "tags" | "security-groups"): string[] {
   const recorded = object.metadata.annotations?.[`sigs.k8s.io/cluster-api-provider-aws-last-applied-${what}`];
   return Object.keys(readJson<object>(recorded) ?? {});
@@ -23,7 +23,7 @@ function partsOf({ id, volumeIDs, primaryInterface }: ObservedInstance): string[
   return [id, ...volumeIDs, ...(primaryInterface?.ours ? [primaryInterface.id] : [])];
 }
 
-/** All that can be done without a valid spec and a cluster. */
+/** Adds the ownership tags, which need neither a valid spec nor a cluster. */
 export async function ensureOwnershipTags(
   aws: Aws,
   context: MachineContext,
@@ -46,7 +46,7 @@ function tagChangesOf(desired: DesiredMachine, { tags }: ObservedInstance) {
   return tagChanges(tags, wanted, earlier);
 }
 
-/** The new list of groups, in which those that others have attached stay, and the new note of which are ours. */
+/** Returns the new security groups, keeping those that others attached, and the new record of which are ours. */
 function groupChangesOf(
   { context }: DesiredMachine,
   { tags, primaryInterface }: ObservedInstance,
@@ -72,7 +72,7 @@ export async function updateInPlace(desired: DesiredMachine, lastSeen: ObservedI
   });
   if (!Object.values(changesOf(lastSeen)).some(Boolean)) return;
 
-  // Lists and notes are replaced whole, and the last look may be a minute old.
+  // Read the instance again, because lists are replaced whole and the last poll may be a minute old.
   const [instance = lastSeen] = (await aws.instancesWithID(lastSeen.id)).map(instanceOf);
   const { tags, groups, recorded } = changesOf(instance);
   if (tags) await retagEc2(aws, partsOf(instance), tags);

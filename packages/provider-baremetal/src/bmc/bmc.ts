@@ -12,7 +12,7 @@ export interface Boot {
   configDrive?: string;
 }
 
-/** One conversation with a BMC. Each call can be repeated, and fails with a `ProviderError` that quotes no secret. */
+/** One session with a BMC. Each call is idempotent, and fails with a `ProviderError` that quotes no secret. */
 export interface Bmc {
   power(): Promise<Power>;
   /** "shutdown" asks the operating system, where the BMC can. */

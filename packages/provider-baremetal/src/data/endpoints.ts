@@ -1,5 +1,5 @@
-// Which hosts' data is being served, and under which token. A token is kept in a Secret: it outlasts the manager,
-// and those who may only read hosts cannot reach the bootstrap data with it.
+// Tracks which hosts' data is served, and under which token. The token is kept in a Secret, so it survives a restart
+// and is hidden from those who may only read hosts.
 
 import { randomBytes } from "node:crypto";
 import {
@@ -22,7 +22,7 @@ import { keepSecret, removeSecret } from "./secrets.ts";
 import { type DataServer, startDataServer } from "./server.ts";
 
 interface DataEndpoint {
-  /** The one use of the host that it is for. */
+  /** The identity of the claim that it serves. */
   claimID: string;
   url: string;
   host: BareMetalHost;
@@ -31,7 +31,7 @@ interface DataEndpoint {
 
 const claimIDOf = (host: BareMetalHost) => claimOn(host)?.identity ?? "unclaimed";
 
-/** Offers are found by this, so that the time of a lookup tells nothing of a token. */
+/** Endpoints are looked up by the token's hash, so that lookup time reveals nothing about a token. */
 const hashed = (token: string) => digest(token, 64);
 
 export class DataEndpoints {
@@ -44,7 +44,7 @@ export class DataEndpoints {
     this.#manager = manager;
   }
 
-  /** Begins, continues or ends the offer. Resolves with the host's URL while there is one. */
+  /** Starts, continues or stops serving the host's data. Returns the host's URL while it is served. */
   async update({ objects }: ReconcileContext, key: string, host: BareMetalHost): Promise<string | undefined> {
     if (!awaitsData(host)) {
       this.forget(key);
@@ -96,7 +96,7 @@ export class DataEndpoints {
   async #read(token: string, file: string): Promise<Buffer | undefined> {
     const endpoint = this.#byToken.get(hashed(token));
     if (!endpoint) return undefined;
-    // The host's own pass, which ends the offer, may be waiting for its BMC.
+    // Check the host again, because the reconcile that removes this endpoint may be waiting for its BMC.
     const host = await endpoint.objects.get(BareMetalHost, endpoint.host.metadata);
     if (!host || !awaitsData(host) || claimIDOf(host) !== endpoint.claimID) return undefined;
     try {

@@ -1,4 +1,4 @@
-// Carries out `nextStep` once, with one host's BMC.
+// Reconciles one host through its BMC, by running `nextStep` once.
 
 import { isProviderError, type ReconcileContext } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
@@ -8,7 +8,7 @@ import { isLiveIso, annotationOf, annotationPatch, phaseOf } from "./facts.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import type { Delivery, BmcObservation } from "./status.ts";
 
-/** What outlasts a conversation. Losing it costs no more than a repeated call. */
+/** State kept between reconciles. Losing it costs only a repeated call. */
 export interface BmcState {
   /** The last change of power that the BMC accepted, until it shows. */
   commanded?: { to: string; at: number };
@@ -21,7 +21,7 @@ const POWER_TIMEOUT_MS = 30_000;
 const SHUTDOWN_TIMEOUT_MS = 180_000;
 
 export class BmcReconciler {
-  /** Always the latest version that this pass has written. */
+  /** The latest version that this reconcile has written. */
   host: BareMetalHost;
   readonly observed: BmcObservation = {};
   readonly #ctx: ReconcileContext;

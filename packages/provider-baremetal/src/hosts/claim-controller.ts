@@ -1,4 +1,4 @@
-// Keeps a claim as it was made, whoever drives the host.
+// Corrects drift on a claimed host, whichever driver manages it.
 
 import {
   type Client,

@@ -1,4 +1,4 @@
-// The built-in driver: decides whether a host's BMC is to be spoken to at all, and what a failure means.
+// The built-in driver's controller: decides whether to call a host's BMC, and handles failures.
 
 import {
   Annotation,
@@ -34,7 +34,7 @@ import { recoveredHost, recoverHost, withCopy } from "./recovery.ts";
 import { type BmcObservation, pausedStatus, statusOf } from "./status.ts";
 
 interface State extends BmcState {
-  /** The built-in driver has the host. Its tombstone was looked for before that. */
+  /** The built-in driver manages the host. Its move tombstone was checked before that. */
   driven?: boolean;
 }
 
@@ -50,7 +50,7 @@ const INSTRUCTIONS = /^(ironherd\.io\/(boot|claim)$|reboot\.metal3\.io)/;
 
 const keyOf = ({ metadata }: BareMetalHost) => `${metadata.namespace}/${metadata.name}`;
 
-/** Everything that could change the next step, or mend a failure. */
+/** A digest of everything that could change the next step or fix a failure. */
 function inputsOf({ metadata, spec }: BareMetalHost, credentials: unknown): string {
   const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => INSTRUCTIONS.test(key));
   return digest([spec, Object.fromEntries(annotations), credentials], 16);

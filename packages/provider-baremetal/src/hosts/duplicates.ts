@@ -1,4 +1,5 @@
-// Two objects for one server would let two machines claim it, and a spare turn a Node off.
+// Rejects two BareMetalHosts with one BMC address. Two machines could claim the server, or a spare host could power off
+// a Node.
 
 import { createdAt, type Index, type Client, ProviderError } from "@ironherd/core/provider";
 import { BareMetalHost, type HostSpec } from "../api/host.ts";

@@ -1,4 +1,4 @@
-// What a host object says of itself. Pure.
+// Reads the claim, phase and driver from a BareMetalHost. Pure.
 
 import { type Address, digest, type Hold, type Index, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
@@ -42,7 +42,7 @@ export const phaseOf = (host: BareMetalHost): Phase | undefined =>
     ? (phase.safeParse(annotationOf(host, HostAnnotation.boot)).data ?? "joined")
     : undefined;
 
-/** The Metal3Machine beside it that holds it. This, and nothing on a machine, says whose a host is. */
+/** The Metal3Machine in the same namespace that has claimed the host. Only this decides who owns a host. */
 export function consumerOf(host: BareMetalHost): string | undefined {
   const { metadata, spec } = recoveredHost(host);
   // Metal3's own CRD lets a host have no spec.
@@ -50,7 +50,7 @@ export function consumerOf(host: BareMetalHost): string | undefined {
   return kind === "Metal3Machine" && (namespace || metadata.namespace) === metadata.namespace ? name : undefined;
 }
 
-/** Undefined also for a claim that Metal3's own provider made, and for a note that its `consumerRef` contradicts. */
+/** Undefined also for a claim by Metal3's own provider, and for an annotation that `consumerRef` contradicts. */
 export function claimOn(host: BareMetalHost): Claim | undefined {
   const found = readJson(annotationOf(recoveredHost(host), HostAnnotation.claim), claim);
   return found && found.machine === consumerOf(host) ? found : undefined;

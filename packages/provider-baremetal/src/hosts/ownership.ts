@@ -1,5 +1,6 @@
-// Decides between the built-in driver and Metal3's operator. The operator's first write to a host is its finalizer,
-// and it makes none to a paused one. Ours is that pause. Both name the version that they read, so only one succeeds.
+// Decides between the built-in driver and Metal3's operator. The operator first adds its finalizer, and skips paused
+// hosts; the built-in driver first adds the pause annotation. Both writes carry a resourceVersion, so only one
+// succeeds.
 
 import {
   type Client,
@@ -35,7 +36,7 @@ const Lease: ResourceType<KubeObject> = {
 
 const OPERATOR_CACHE_MS = 10_000;
 
-/** Its lease stays while it is down. */
+/** Detects Metal3's operator by its Lease, which remains while the operator is down. */
 function operatorFinder({ clock }: ProviderEnvironment) {
   const cache = new ExpiringCache<boolean>(clock);
   const ask = (objects: Client) =>
@@ -83,7 +84,10 @@ export function finalizersFor(host: BareMetalHost, held: boolean): string[] | nu
 export const hasDriverMetadata = (host: BareMetalHost) =>
   annotationOf(host, HostAnnotation.paused) === DRIVER_PAUSE || hasFinalizer(host, DRIVER_FINALIZER);
 
-/** The pause goes last. The conditions go too, since a move would wait for us to answer in them. */
+/**
+ * Hands the host to Metal3's operator. Removes our conditions, which a move would wait on, and then the pause
+ * annotation.
+ */
 export async function handOver({ objects }: ReconcileContext, host: BareMetalHost): Promise<void> {
   const bare = host.status?.conditions
     ? await objects.setStatus(BareMetalHost, host, { ...host.status, conditions: undefined })

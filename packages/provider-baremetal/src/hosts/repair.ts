@@ -36,7 +36,7 @@ async function reconcile(request: Metal3Remediation, ctx: ReconcileContext): Pro
   if (Annotation.repairFailed in annotations) return done;
   const machine = await objects.get(Machine, request.metadata);
   if (!machine || isDeleting(machine)) return done;
-  // The check takes this away while its brakes are on, or while it cannot see the Nodes.
+  // The MachineHealthCheck clears this while remediation is short-circuited, or while it cannot see the Nodes.
   if (conditionOf(machine, "ExternallyRemediated")?.status !== "False") return done;
 
   const { retryLimit, timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = request.spec?.strategy ?? {};
@@ -62,7 +62,7 @@ async function reconcile(request: Metal3Remediation, ctx: ReconcileContext): Pro
   return wait(timeoutSeconds * 1_000);
 }
 
-/** A power cycle that a dead BMC has put off must not strike a Node that has since recovered. */
+/** Whether a power cycle that an unreachable BMC delayed should be cancelled, because the Node has recovered. */
 export async function isNeedlessReboot(objects: Client, host: BareMetalHost, consumer: KubeObject): Promise<boolean> {
   const name = consumer.metadata.ownerReferences?.find(({ kind }) => kind === Machine.kind)?.name;
   if (!name || annotationOf(host, HostAnnotation.reboot) !== POWER_CYCLE) return false;

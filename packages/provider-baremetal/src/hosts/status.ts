@@ -15,7 +15,7 @@ import { awaitsData, unsupportedFields, hasImage, hasAnnotation, isLiveIso, phas
 
 export type Delivery = "ConfigDrive" | "URL" | "NoSecondDrive" | "LeftToSite";
 
-/** What a conversation with the BMC has found. */
+/** What one reconcile has read from the BMC. */
 export interface BmcObservation {
   poweredOn?: boolean;
   hardware?: Hardware;

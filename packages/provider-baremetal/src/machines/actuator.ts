@@ -30,7 +30,7 @@ import {
 } from "./claim.ts";
 import { isVacant, unclaim, wipe } from "./release.ts";
 
-/** A look costs nothing, as it is one at the cache. */
+/** Polling is cheap, because it reads only the cache. */
 const POLL_MS = 500;
 const REGISTRATION_MS = 10_000;
 
@@ -51,7 +51,7 @@ function stateOf(host: BareMetalHost): Pick<Instance, "state" | "message"> {
   if (claimOn(host)?.releasing) return { state: isVacant(host) ? "stopped" : "terminating" };
   if (!hasImage(host)) return { state: "failed", message: "its host's image has been taken away" };
   const booted = isDriven(host) ? /booted|joined/.test(phaseOf(host) ?? "") : true;
-  // A Machine does not repeat what a pending instance says, and a person should hear of this.
+  // Reported as stopped, because a Machine does not show the message of a pending instance.
   if (!booted || state !== "provisioned")
     return message ? { state: "stopped", message: `its host cannot be booted. ${message}` } : { state: "pending" };
   return poweredOn === false ? { state: "stopped", message } : { state: "running" };
@@ -74,7 +74,7 @@ async function hostsOf({ objects, object, providerID }: Context): Promise<Map<st
   return new Map(hosts.map((host) => [claimOn(host)?.providerID ?? inherited ?? providerIDFor(host, name), host]));
 }
 
-/** A machine whose host is gone gets replaced, and that is too much to take from a watch that may lag. */
+/** Confirms a missing host against the store, because the Machine would be replaced and the cache may lag. */
 async function confirmedHostsOf(context: Context): Promise<Map<string, BareMetalHost>> {
   const { objects, object, providerID } = context;
   const query = { index: everyHost, bucket: { namespace: object.metadata.namespace, name: ALL } };
@@ -84,11 +84,11 @@ async function confirmedHostsOf(context: Context): Promise<Map<string, BareMetal
   return hostsOf(context);
 }
 
-/** The engine waits in silence for an instance to end, and a person should hear why one does not. */
+/** Reports why a host is not being released. The engine would otherwise wait without a message. */
 function assertNotStuck(host: BareMetalHost): void {
   const why = isPausedItself(host) || isTrue(host, "Paused") ? "it is paused" : host.status?.errorMessage;
   if (!why || !claimOn(host)?.releasing || isVacant(host)) return;
-  const escape = `To let it go as it is, give it the annotation ${HostAnnotation.detached}`;
+  const escape = `To release it anyway, give it the annotation ${HostAnnotation.detached}`;
   throw new ProviderError("Transient", `Host ${host.metadata.name} has not been turned off: ${why}. ${escape}`);
 }
 

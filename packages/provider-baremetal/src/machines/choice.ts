@@ -1,4 +1,4 @@
-// Which hosts a machine may have, the best first, and why not the others. Pure.
+// Ranks the hosts that a machine may claim, and gives a reason for rejecting each of the others. Pure.
 
 import { Annotation, isDeleting, isTrue, Label, ProviderError, refusalOf } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
@@ -36,7 +36,7 @@ function unsupportedBy(host: BareMetalHost, { image }: DesiredMachine): string |
   return isIpmi && image?.diskFormat === "live-iso" ? "on IPMI, which cannot mount an ISO" : undefined;
 }
 
-/** Continues a number: "2 claimed". */
+/** Why the host cannot be claimed. The text follows a count: "2 claimed". */
 function rejectionOf(
   host: BareMetalHost,
   desired: DesiredMachine,

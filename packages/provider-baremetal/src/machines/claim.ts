@@ -1,4 +1,4 @@
-// A claim is one write to the host, which names the version that was judged free. So of two machines only one gets it.
+// Claims a host with one write that carries the resourceVersion seen as free, so only one machine can get it.
 
 import {
   type Address,
@@ -117,7 +117,7 @@ function addressesIn({ metaData, networkData }: Found): Address[] {
   ];
 }
 
-/** The marks by which a host is known as this machine's, and as part of its cluster. */
+/** The label and annotation that tie a host to this machine and its cluster. */
 export function claimMetadata(context: Context, host: BareMetalHost, more: Partial<Claim> = {}) {
   const { object, identity, cluster } = context;
   const machine = object.metadata.name;
@@ -162,7 +162,7 @@ async function write(context: Context, desired: DesiredMachine, found: Found): P
   });
 }
 
-/** Within one manager claims take turns, so that they neither collide nor share an index. */
+/** Claims are serialized within a manager, so that they neither conflict nor share an index. */
 const queues = () => new Map<string | undefined, Promise<unknown>>();
 
 export function claimHost(context: Context, desired: DesiredMachine): Promise<BareMetalHost> {
@@ -172,7 +172,7 @@ export function claimHost(context: Context, desired: DesiredMachine): Promise<Ba
     try {
       return await write(context, desired, await findHost(context, desired));
     } catch (error) {
-      // The cache has learnt of the other's write, so the next choice is a better one.
+      // The cache now has the conflicting write, so choose again.
       if (isStoreError(error, "Conflict")) return attempt();
       throw error;
     }

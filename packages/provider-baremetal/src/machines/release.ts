@@ -1,5 +1,5 @@
-// A release takes two writes. The first takes away all that the host could boot or read. The second ends the claim,
-// once the host has stopped.
+// Releases a host in two writes. The first removes its image and data. The second ends the claim, once the host has
+// stopped.
 
 import { dropRecoveryCopy, Label } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";

@@ -37,7 +37,7 @@ function readTag(text: string, from: number, ending: RegExp): { tokens: Token[];
 
 const WORD_OPERATORS = new Set(["and", "or", "in", "if", "else"]);
 
-/** Whether operands and operators take turns. `not` and `is` bend that order, so what follows them passes. */
+/** Whether operands and operators alternate. `not` and `is` break that order, so anything after them is accepted. */
 function isExpression(tokens: readonly Token[]): boolean {
   let afterOperand = false;
   for (const [index, { type, value, nested }] of tokens.entries()) {

@@ -88,7 +88,7 @@ export function initDocument({ initConfiguration: own = {} }: ConfigSpec, { clus
 
 export interface Joining {
   controlPlane: boolean;
-  /** Absent where the spec brings its own way in. */
+  /** Absent where the spec has its own token or discovery file. */
   token: string | undefined;
   pins: string[];
 }

@@ -1,4 +1,4 @@
-// Decides whether a Machine starts its cluster or joins it, and gathers what it needs for that.
+// Decides whether a Machine runs `kubeadm init` or `kubeadm join`, and generates its bootstrap data.
 
 import {
   type BootstrapContext,

@@ -10,7 +10,10 @@ const lockRecord = z.object({ machineName: z.string() });
 
 const holderOf = (lock: ConfigMap | undefined) => readJson(lock?.data?.[KEY], lockRecord)?.machineName;
 
-/** Returns the Machine that starts the cluster. It is this one only if no other that still exists ever could. */
+/**
+ * Returns the Machine that may run `kubeadm init`: this one, unless another holds the lock or already has bootstrap
+ * data.
+ */
 export async function acquireInitLock({ objects, cluster, machine }: BootstrapContext): Promise<string> {
   const ref = { namespace: cluster.namespace, name: `${cluster.name}-lock` };
   // The lock before the Machines, so that a holder that is not among them is gone and not merely new.
@@ -20,7 +23,7 @@ export async function acquireInitLock({ objects, cluster, machine }: BootstrapCo
     matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }],
   };
   const peers = await objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
-  // Having data outranks the lock, which a restore may have lost together with the Cluster's status.
+  // Existing bootstrap data overrides the lock, which a restore may have lost together with the Cluster's status.
   const holder = peers.find(
     ({ metadata: { name }, spec }) =>
       spec.clusterName === cluster.name &&

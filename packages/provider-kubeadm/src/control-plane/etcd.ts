@@ -62,7 +62,7 @@ const memberList = z.object({
   members: z.array(z.object({ ID: z.string(), name: z.string().default(""), isLearner: z.boolean().optional() })),
 });
 
-/** The members as their leader lists them, each with its own word on its health. */
+/** Lists the members through the leader, with the health that each one reports. */
 export async function inspectEtcd(call: EtcdCall, nodes: readonly string[]): Promise<Etcd> {
   const failures = new Map<string, string>();
   const replies = await Promise.all(

@@ -1,4 +1,4 @@
-// Plays the control plane's own decisions forward, in a world where nothing fails.
+// Forecasts a rollout by running the controller's `nextStep`, assuming that nothing fails.
 
 import { createdAt, type Forecast, type ForecastInput, isDeleting, summarizeForecast } from "@ironherd/core/provider";
 import { KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";

@@ -1,4 +1,4 @@
-// Looks at a control plane's Nodes, static Pods and etcd. It changes nothing.
+// Checks the health of a control plane's Nodes, static Pods and etcd. Read-only.
 
 import {
   type Client,
@@ -30,7 +30,8 @@ export async function isInitialized(context: ControlPlaneContext): Promise<boole
   const { object, cluster, machines, workload } = context;
   if (object.status?.initialization?.controlPlaneInitialized || cluster.controlPlaneInitialized) return true;
   if (machines.length > 1) return true;
-  // It was let go because it had not started the cluster. What it has started since goes with it.
+  // Its hook was released because it had not initialized the cluster. Anything that it started since is deleted with
+  // it.
   if (machines[0] && deletionPhaseOf(machines[0]) === "released") return false;
   if (isSimulated(context)) return machines.some(({ status }) => status?.nodeRef);
   return workload.state === "connected" && (await workload.objects.fetch(ConfigMap, KUBEADM_CONFIG)) !== undefined;

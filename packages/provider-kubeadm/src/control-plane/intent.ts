@@ -1,4 +1,4 @@
-// Which Machines are no longer what the spec asks for, and whether the way there is safe. Pure.
+// Finds outdated Machines, and checks that the requested change is safe. Pure.
 
 import { Annotation, createdAt, type Difference, differences, digest, type Machine } from "@ironherd/core/provider";
 import { certificateDaysOf, type ControlPlaneSpec, hasExternalEtcd } from "../api/kinds.ts";

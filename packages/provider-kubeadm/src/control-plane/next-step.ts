@@ -11,11 +11,11 @@ export interface Replica {
   problem?: string;
   /** A health check asks for it to be replaced. */
   unhealthy?: boolean;
-  /** Why it must not be repaired yet, though it is sick. */
+  /** Why it must not be remediated yet, although it is unhealthy. */
   repairHeld?: string;
-  /** The user would rather lose this one. */
+  /** It has the delete-machine annotation. */
   deleteRequested?: boolean;
-  /** Once it is deleted: still draining, waiting for us alone, or let go. */
+  /** Once it is deleted: still draining, waiting only for our pre-terminate hook, or released from the hook. */
   deletionPhase?: "draining" | "due" | "released";
 }
 
@@ -50,7 +50,7 @@ export type Step =
   | { do: "create"; failureDomain: string | undefined }
   | { do: "delete" | "repair" | "release"; replica: Replica }
   | { do: "moveLeader"; from: Member; to: Member }
-  /** Without its member, a Machine's API server hangs its clients. So `release` follows without another look. */
+  /** `release` follows in the same reconcile, because an API server without its etcd member hangs its clients. */
   | { do: "removeMember"; member: Member; through: Member; release?: Replica }
   | { do: "wait"; reason: string }
   | { do: "nothing" };
@@ -81,7 +81,7 @@ function healthProblemOf(state: ControlPlaneState, replica: Replica): string | u
   return isHealthy(member) ? undefined : `${titleOf(member)} ${member.problem ?? "is still catching up"}`;
 }
 
-/** Why the control plane is not in a state to be changed, leaving aside a Machine that is to go. */
+/** The preflight check for scaling: why the control plane is not healthy, ignoring the Machine to be deleted. */
 function preflightFailure(state: ControlPlaneState, except?: Replica): string | undefined {
   const staying = state.replicas.filter((replica) => replica !== except);
   const unknownMember = unclaimed(state).find((member) => member !== (except && memberOf(state, except)));
@@ -99,7 +99,7 @@ function quorumRisk(members: readonly Member[]): string | undefined {
     : `etcd would have ${healthy} healthy of ${voters.length} members, which is no quorum`;
 }
 
-/** Its API server can serve nobody, and may be the very reason why the others look unwell. */
+/** A Machine that has left etcd cannot serve, and may be the reason why the others look unhealthy. */
 const hasLeftEtcd = (state: ControlPlaneState, replica: Replica) =>
   membersOf(state).length > 0 && unclaimed(state).length === 0 && !memberOf(state, replica);
 
@@ -115,7 +115,7 @@ function riskOfLosing(state: ControlPlaneState, replica: Replica): string | unde
   return quorumRisk(etcd.members.filter((member) => member !== memberOf(state, replica)));
 }
 
-/** Where there are fewest that will stay, and among those, fewest of all. */
+/** Picks the failure domain with the fewest up-to-date Machines, and then the fewest Machines overall. */
 function create({ failureDomains, replicas }: ControlPlaneState): Step {
   const count = (domain: string, counts: (replica: Replica) => boolean) =>
     replicas.filter((replica) => replica.failureDomain === domain && counts(replica)).length;
@@ -157,7 +157,10 @@ function repair(state: ControlPlaneState, unhealthy: Replica[]): Step {
   return waitFor(`Machine ${unhealthy[0]!.name} is not replaced, as ${blockerOf(unhealthy[0]!)}`);
 }
 
-/** The heir is one that will stay, so that a rollout costs one election and not one for each Machine. */
+/**
+ * Moves leadership first, preferably to an up-to-date Machine, so that a rollout needs one election and not one for
+ * each Machine.
+ */
 function removeFromEtcd(state: ControlPlaneState, member: Member, release?: Replica): Step {
   const isLasting = ({ name }: Member) =>
     state.replicas.some(({ node, outdated, deletionPhase }) => node === name && !outdated && !deletionPhase);
@@ -168,7 +171,7 @@ function removeFromEtcd(state: ControlPlaneState, member: Member, release?: Repl
   return { do: "removeMember", member, through: others.find(({ leader }) => leader) ?? successor, release };
 }
 
-/** Its server is terminated only once it has left etcd, and only if the rest can do without it. */
+/** Removes a deleted Machine from etcd and releases its hook, provided that the others keep quorum. */
 function finishDeletion(state: ControlPlaneState, deleting: Replica[]): Step {
   const first = deleting.find(({ deletionPhase }) => deletionPhase === "released");
   const due = deleting.filter(({ deletionPhase }) => deletionPhase === "due");
@@ -184,7 +187,10 @@ function finishDeletion(state: ControlPlaneState, deleting: Replica[]): Step {
   return waitFor(`Machine ${due[0]!.name} is kept, as ${riskOfLosing(state, due[0]!)}`);
 }
 
-/** One whose Machine and Node are both gone. While any Machine lacks a member, a spare one may be its. */
+/**
+ * Finds an etcd member whose Machine and Node are gone. None while a Machine lacks a member, since it may be that
+ * one's.
+ */
 function leftover(state: ControlPlaneState): Member | undefined {
   if (state.replicas.some((replica) => !replica.node || !memberOf(state, replica))) return undefined;
   return unclaimed(state).find(

@@ -1,4 +1,4 @@
-// One pass over a KubeadmControlPlane: look, decide, and take that one step.
+// Reconciles a KubeadmControlPlane: observes it, decides on one step and takes it.
 
 import {
   Annotation,
@@ -29,7 +29,7 @@ import { HOOK, nextRepair, type Repair, replicaOf } from "./replicas.ts";
 import { runningSpec } from "./running.ts";
 import { prepareForJoin, updateAddons } from "./upgrade.ts";
 
-/** No watch tells of etcd or of static Pods. */
+/** etcd and the static Pods are polled, because no watch covers them. */
 const REQUEUE_MS = { acted: 0, waiting: 2_000, settled: 30_000 };
 
 const lastRepair = ({ object }: ControlPlaneContext) =>
@@ -66,7 +66,7 @@ async function completeMachine(
   return objects.patch(Machine, machine, { metadata: { annotations } });
 }
 
-/** What this pass goes by. */
+/** The spec that this reconcile applies. */
 interface EffectiveSpec {
   spec: ControlPlaneSpec;
   /** Why the declared spec is not applied. Then Machines are repaired, and none is replaced for being outdated. */
@@ -139,7 +139,7 @@ async function act(step: Action, spec: ControlPlaneSpec, context: ControlPlaneCo
   const machine = machines.find(({ metadata }) => metadata.name === step.replica.name)!;
   if (step.do === "release") {
     await objects.patch(Machine, machine, { metadata: { annotations: { [HOOK]: null } } });
-    return `Let Machine ${step.replica.name} go`;
+    return `Let Machine ${step.replica.name} terminate: removed its pre-terminate hook`;
   }
   if (step.do === "repair") {
     await context.record({ lastRemediation: nextRepair(spec, lastRepair(context), machine, clock.now()).record });
@@ -160,7 +160,7 @@ const EVENT_REASONS = {
 async function advance(state: ControlPlaneState, { spec, held }: EffectiveSpec, context: ControlPlaneContext) {
   const workload = realCluster(context);
   const step = nextStep(state);
-  // In the very pass that reports the end of a rollout, since a command that waits for that stops the engine.
+  // Update add-ons in the reconcile that reports the end of a rollout, because a waiting command then stops the engine.
   if (workload && step.do === "nothing" && !state.obstacle && !held) {
     await updateAddons(workload, spec, context);
   }

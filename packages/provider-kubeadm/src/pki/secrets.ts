@@ -38,7 +38,7 @@ export function keyPairIn(secret: Secret): KeyPair {
     const publicKey = createPublicKey(certificate);
     if (!key || publicKey.equals(createPublicKey(createPrivateKey(key)))) return { certificate, key };
   } catch {
-    // OpenSSL's own words would tell nobody which Secret to mend.
+    // OpenSSL's message would not say which Secret is wrong.
   }
   throw new Error(`The Secret ${secret.metadata.name} needs a tls.crt in PEM, and its tls.key must belong to that`);
 }
@@ -58,7 +58,10 @@ const isLeftOver = ({ metadata }: Secret, { asOwner }: ClusterFacts) =>
 
 const AUTHORITIES = { ca: "kubernetes", etcd: "etcd-ca", proxy: "front-proxy-ca" };
 
-/** Makes what the user has not brought. Only for a cluster that has not started: it would trust no new authority. */
+/**
+ * Creates the key pairs that the user has not supplied. Only before `kubeadm init`: a running cluster would trust no
+ * new CA.
+ */
 export async function ensureKeyPairs(
   objects: Client,
   cluster: ClusterFacts,
@@ -97,7 +100,7 @@ export function placesOf({ certificatesDir: folder = "/etc/kubernetes/pki", etcd
   return places;
 }
 
-/** By these a joining machine knows the real cluster: one for each certificate of the bundle. */
+/** The CA certificate hashes for `kubeadm join`: one for each certificate in the bundle. */
 export const pinsOf = (bundle: string) =>
   (bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map((pem) => {
     const publicKey = new X509Certificate(pem).publicKey.export({ format: "der", type: "spki" });

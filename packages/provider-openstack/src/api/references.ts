@@ -1,4 +1,4 @@
-// The ways in which a spec names things.
+// The schemas with which a spec refers to OpenStack resources.
 
 import * as z from "zod";
 
@@ -16,7 +16,7 @@ export const tags = z
       .string()
       .max(60)
       .regex(/^[^,/]+$/, 'must have no "," or "/"')
-      .refine((tag) => !/^ironherd(-cluster)?=/.test(tag), "is kept for Ironherd's own marks"),
+      .refine((tag) => !/^ironherd(-cluster)?=/.test(tag), "is reserved for Ironherd's ownership tags"),
   )
   .optional();
 

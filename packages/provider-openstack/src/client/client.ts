@@ -16,7 +16,7 @@ const REFUSAL_KEPT_MS = 15_000;
 const READ_RETRIES_MS = [250, 1_000];
 const UNUSED_MS = 3_600_000;
 
-/** Everything that is kept for one set of credentials. A rotated Secret gets another. */
+/** The connection, token and cached lookups for one set of credentials. A rotated Secret gets a new client. */
 export class OpenStackClient {
   readonly host: ProviderEnvironment;
   readonly #credentials: Credentials;
@@ -48,7 +48,7 @@ export class OpenStackClient {
     for (let renewed = false; ;) {
       const token = await this.token(signal);
       if (token.projectID !== projectID)
-        throw new ProviderError("Unauthorized", "The credentials now lead to another project");
+        throw new ProviderError("Unauthorized", "The credentials now belong to another project");
       const root = token.roots[service];
       if (!root) throw new ProviderError("InvalidSpec", `The catalog has no ${service} service in ${token.region}`);
       const headers = { "X-Auth-Token": token.id, ...request.headers };
@@ -76,7 +76,7 @@ export class OpenStackClient {
       if (most >= MICROVERSION.least) return `2.${Math.max(least, Math.min(most, MICROVERSION.most))}`;
       throw new ProviderError(
         "InvalidSpec",
-        `Nova offers microversion 2.${most}, and marking a server at its creation needs 2.52`,
+        `Nova offers microversion 2.${most}, and tagging a server at its creation needs 2.52`,
       );
     };
     return this.cache.get("microversion", negotiate, { keepValueMs: () => UNUSED_MS });

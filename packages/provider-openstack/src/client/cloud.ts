@@ -28,7 +28,7 @@ function nextMarker({ many }: Collection, body: Record<string, unknown>): string
 
 export const pathOf = ({ path }: Collection, id: string) => `${path}/${encodeURIComponent(id)}`;
 
-/** One project in one region, for the length of one pass. */
+/** One project in one region, bound to one reconcile's abort signal. */
 export class Cloud {
   readonly client: OpenStackClient;
   readonly token: Token;
@@ -47,7 +47,7 @@ export class Cloud {
     return `project ${this.token.projectID} in ${this.token.region}`;
   }
 
-  /** The same cloud, for a call that outlives this pass. */
+  /** The same cloud, for a call that outlives this reconcile. */
   until(signal: AbortSignal): Cloud {
     return new Cloud(this.client, this.token, signal);
   }
@@ -56,7 +56,7 @@ export class Cloud {
     return this.token.roots[service] !== undefined;
   }
 
-  /** For read-only look-ups that a whole pool makes at once. */
+  /** Caches a read-only lookup for one poll interval, because a pool's machines all make the same ones. */
   cached<T>(key: unknown[], ask: () => Promise<T>): Promise<T> {
     return this.client.cache.get(JSON.stringify([this.account, key]), ask, { keepValueMs: () => this.timing.pollMs });
   }

@@ -17,7 +17,7 @@ const parsed = new WeakMap<Secret, Map<string, Credentials>>();
 async function identitySecret(objects: Client, name: string, namespace: string) {
   const identity = await objects.get(OpenStackClusterIdentity, { name });
   if (!identity) throw new ProviderError("InvalidSpec", `The OpenStackClusterIdentity ${name} does not exist`);
-  // A misspelt selector must not lend the Secret to everyone.
+  // A misspelt selector must not allow every namespace to use the Secret.
   const { namespaceSelector = {}, secretRef, ...stray } = identity.spec;
   const { matchLabels, matchExpressions, ...misspelt } = namespaceSelector;
   const [unknown] = Object.keys({ ...stray, ...misspelt });

@@ -81,7 +81,7 @@ export class Transport {
   }
 }
 
-/** The service's own words. Without any, the reply may be a proxy's, which proves nothing. */
+/** Returns the service's error message. A reply without one may come from a proxy. */
 export function errorMessageIn({ body = {} }: Reply): string | undefined {
   const nested = Object.values(body).map((inner) => (inner as { message?: unknown } | null)?.message);
   return [body.faultstring, ...nested].find((words) => typeof words === "string");

@@ -55,7 +55,7 @@ export async function removeBastion(scope: ClusterScope): Promise<string | undef
   const [servers, inherited] = [await serversOf(scope), await upstreamRecord(scope)];
   for (const { id } of await scope.floatingIPs("bastion")) await cloud.remove(FloatingIPs, id);
   for (const server of servers) if (stateOf(server) !== "terminating") await deleteServer(cloud, server.id);
-  if (servers.length > 0) return "the bastion to go";
+  if (servers.length > 0) return "the bastion to be deleted";
   const waitingFor = await removeAttachments(cloud, identity, {
     portIDs: inherited.portIDs,
     volumes: usesVolumes(scope),
@@ -72,7 +72,10 @@ async function disableBastion(scope: ClusterScope) {
   return { bastion: null };
 }
 
-/** Found by its mark before every create, on ports that only one server can hold. Twins end as one. */
+/**
+ * Looks the bastion up by its ownership tag before creating it, on ports that only one server can hold. Deletes
+ * duplicates.
+ */
 export async function ensureBastion(
   scope: ClusterScope,
   spec: OpenStackClusterSpec,
@@ -90,7 +93,7 @@ export async function ensureBastion(
   );
   const surplus = all.filter((one) => one !== server);
   for (const one of surplus) if (stateOf(one) !== "terminating") await deleteServer(cloud, one.id);
-  if (surplus.length > 0) return { waitingFor: "an earlier bastion to go" };
+  if (surplus.length > 0) return { waitingFor: "an earlier bastion to be deleted" };
 
   if (!server) {
     const placement = {

@@ -80,7 +80,7 @@ async function ensureAddress(
   const recorded = { ...summaryOf(balancer), internalIP: balancer.vip_address, ip: balancer.vip_address };
   const waitingFor =
     duplicates.length > 0
-      ? "a surplus load balancer to go"
+      ? "a duplicate load balancer to be deleted"
       : await ensureListeners(scope.cloud, balancer.id, spec, desired, trusted);
   if (waitingFor)
     return {

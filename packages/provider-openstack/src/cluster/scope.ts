@@ -1,4 +1,4 @@
-// Which of the project's resources are one cluster's.
+// Finds the project's resources that belong to one cluster.
 
 import { type ClusterContext, ProviderError } from "@ironherd/core/provider";
 import { type ClusterView, viewOf, wantsBalancer } from "../api/cluster.ts";
@@ -19,7 +19,7 @@ import { upstreamDescribes } from "../upstream-record.ts";
 
 export type Role = "controlplane" | "worker" | "bastion";
 
-/** Upstream's. They prove nothing. */
+/** The names that upstream gives. A name does not prove ownership. */
 export function namesOf({ object, cluster }: ClusterContext) {
   const name = cluster?.name ?? object.metadata.name;
   const base = `${object.metadata.namespace}-${name}`;
@@ -48,7 +48,10 @@ export class ClusterScope {
     return ownershipTagOf(this.context.identity);
   }
 
-  /** What has the mark, and what the Go provider made: unmarked, with its ID in the status and the name that it gives. */
+  /**
+   * Lists resources with our ownership tag, and untagged ones from the Go provider whose ID is in the status and whose
+   * name matches.
+   */
   async owned<T extends Resource>(of: Collection<T>): Promise<T[]> {
     const { cloud, view } = this;
     const expectsBalancer =
@@ -87,7 +90,7 @@ export class ClusterScope {
     return part === "bastion" ? bastionOf(this.context.identity) : this.context.identity;
   }
 
-  /** Makes sure of exactly one. A create whose reply was lost may land late: of twins, the one that is in use stays. */
+  /** Ensures that exactly one exists. A create whose reply was lost can leave a duplicate; the one in use is kept. */
   async ensureOne<T extends Resource>(
     of: Collection<T>,
     found: T[],
@@ -116,7 +119,7 @@ export class ClusterScope {
       "If it is this cluster's, restore the OpenStackCluster's status, which holds its IDs; otherwise rename it";
     throw new ProviderError(
       "InvalidSpec",
-      `The ${titleOf(of, untagged)} has no mark, and a name proves nothing. ${advice}`,
+      `The ${titleOf(of, untagged)} has no ownership tag, and its name does not prove ownership. ${advice}`,
     );
   }
 

@@ -1,4 +1,4 @@
-// Deletion needs none of the inputs of creation, and goes from what uses to what is used.
+// Deletes a cluster's resources in dependency order, without the inputs that created them.
 
 import { ProviderError } from "@ironherd/core/provider";
 import {

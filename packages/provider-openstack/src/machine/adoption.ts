@@ -3,7 +3,10 @@ import { Ports, type Server, Servers } from "../client/resources.ts";
 import { addTags, clusterTagOf, identityOn, ownershipTagOf } from "../ownership.ts";
 import { upstreamDescribes } from "../upstream-record.ts";
 
-/** The server is marked last, so that one with a mark needs nothing more. A port that the user attached stays theirs. */
+/**
+ * Tags the ports and then the server, so that a tagged server is fully adopted. Ports that the user attached are left
+ * alone.
+ */
 export async function adoptServer(
   cloud: Cloud,
   server: Server,

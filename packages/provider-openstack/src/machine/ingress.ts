@@ -1,4 +1,4 @@
-// How the API server's address comes to lead to a control-plane machine, and ceases to.
+// Adds control-plane machines to the API server's load balancer or floating IP, and removes them.
 
 import { isIP } from "node:net";
 import { isDeleting, Label, Machine, type MachineContext, ProviderError } from "@ironherd/core/provider";

@@ -1,4 +1,4 @@
-// Settles what a server is made from, before anything is made.
+// Resolves a server's launch inputs before anything is created.
 
 import { gzipSync } from "node:zlib";
 import { type BootstrapData, ProviderError } from "@ironherd/core/provider";

@@ -3,7 +3,7 @@ import { type Port, Ports, Servers, titleOf, Trunks } from "../client/resources.
 import { addTags, listOwned, ownershipTagOf, oldestFirst } from "../ownership.ts";
 import type { PortPlan } from "./launch.ts";
 
-/** A port from an attempt with another spec does not. */
+/** Whether a port matches the plan. One left by an attempt with another spec does not. */
 const fits = (port: Port, { request }: PortPlan) =>
   port.name === request.name &&
   port.network_id === request.network_id &&
@@ -22,12 +22,14 @@ export async function removePort(cloud: Cloud, { id, trunk_details: trunk }: Por
   await cloud.remove(Ports, id);
 }
 
-/** One port for each plan, in order, or the port that a server already holds. Any other with the mark goes. */
+/**
+ * Returns one port for each plan, or waits if a server already holds one. Deletes other ports with our ownership tag.
+ */
 export async function preparePorts(cloud: Cloud, identity: string, plans: PortPlan[]) {
   const found = (await listOwned(cloud, Ports, identity)).toSorted(oldestFirst);
   for (const port of found) {
     if (port.device_id && (await cloud.find(Servers, port.device_id)))
-      return { waitingFor: `server ${port.device_id} to show, or to let go of ${titleOf(Ports, port)}` };
+      return { waitingFor: `server ${port.device_id} to be listed, or to release ${titleOf(Ports, port)}` };
   }
   const kept = plans.map((plan) => found.find((port) => !port.device_id && fits(port, plan)));
   for (const port of found) if (!kept.includes(port)) await removePort(cloud, port);
@@ -46,7 +48,7 @@ export async function preparePorts(cloud: Cloud, identity: string, plans: PortPl
   return { ports };
 }
 
-/** A twin that fails unbinds the port that it shared with the survivor, and a late create leaves a spare one. */
+/** Reattaches a port that a failed duplicate server unbound, and deletes a spare port left by a late create. */
 export async function repairPorts(cloud: Cloud, identity: string, serverID: string): Promise<void> {
   const found = (await listOwned(cloud, Ports, identity)).toSorted(oldestFirst);
   const served = new Set(found.filter((port) => port.device_id).map(({ name }) => name));

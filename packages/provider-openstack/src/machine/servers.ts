@@ -1,4 +1,4 @@
-// A server's life, for machines and the bastion alike.
+// Finds, creates and deletes servers, for machines and the bastion.
 
 import { batch, type ProviderEnvironment, ProviderError } from "@ironherd/core/provider";
 import { type Cloud, pathOf } from "../client/cloud.ts";
@@ -8,7 +8,7 @@ import type { Launch } from "./launch.ts";
 import { preparePorts, removePort } from "./ports.ts";
 import { prepareDisks, removeVolumes } from "./volumes.ts";
 
-/** A hundred marks keep the URL within what web servers take. */
+/** A hundred tags keep the URL within web servers' limits. */
 const BATCH = { idleMs: 50, maxMs: 500, maxItems: 100 };
 
 /** For `host.once`: one batch for each set of credentials and the project that they lead to. */
@@ -32,7 +32,7 @@ function searches({ clock }: ProviderEnvironment) {
   };
 }
 
-/** The known one is asked for by ID if need be: it may be unmarked, soft-deleted, or in a cell that listings skip. */
+/** Also fetches the known server by ID, because it may be untagged, soft-deleted, or in a cell that listings skip. */
 export async function findServers(cloud: Cloud, identity: string, knownID: string | undefined): Promise<Server[]> {
   const listed = await cloud.client.host.once(searches)(cloud)(identity, cloud.signal);
   // A listing may leave out why a server has failed.
@@ -62,7 +62,7 @@ export async function prepareServer(
   };
 }
 
-/** One request, never repeated, that carries the marks. */
+/** Creates the server with its ownership tags, in one request that is never retried. */
 export async function createServer(
   cloud: Cloud,
   owner: { identity: string; cluster: string },

@@ -1,4 +1,4 @@
-// Volumes are made here and not by Nova, whose own would carry no mark and outlive a failed build.
+// Creates volumes directly, because those that Nova creates have no ownership tag and outlive a failed build.
 
 import { digest, ProviderError } from "@ironherd/core/provider";
 import type { Cloud } from "../client/cloud.ts";

@@ -101,7 +101,7 @@ export class RedfishClient {
     return found;
   }
 
-  /** One at a time, as a BMC has little to answer with. */
+  /** Reads the members one at a time, because BMCs handle concurrent requests badly. */
   async members<Schema extends z.ZodObject>(schema: Schema, collection: string | undefined) {
     const found: Located<z.output<Schema>>[] = [];
     for (const path of await this.paths(collection)) found.push(await this.get(schema, path));
@@ -201,7 +201,7 @@ export class RedfishClient {
         });
         return { status, body: readJson(data), header: (name) => (headers[name] as string | undefined) || undefined };
       } catch (error) {
-        // The error carries the request, credentials and all, so only its words go on.
+        // Only the message is kept, because the error holds the request and its credentials.
         throw this.#unreachable(messageOf(signal.aborted ? signal.reason : error));
       }
     });
