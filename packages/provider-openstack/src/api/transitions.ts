@@ -1,8 +1,12 @@
 // The edits to an OpenStackCluster and an OpenStackMachine that are refused.
 
 import { digest, type Kind } from "@ironherd/core/provider";
-import type { ClusterView } from "./cluster.ts";
-import type { OpenStackMachineSpec } from "./machine.ts";
+
+/** The fields that these rules read. */
+interface Cluster {
+  spec: { subnets?: { id?: string }[]; apiServer?: { managedLoadBalancer?: { enabled?: boolean } } };
+  status?: { network?: { subnets?: { id?: string }[] } };
+}
 
 const BALANCER = "apiServer.managedLoadBalancer";
 const ENDPOINT_HOST = "spec.controlPlaneEndpoint.host";
@@ -16,7 +20,7 @@ const same = (a: unknown, b: unknown) => digest([a], 32) === digest([b], 32);
 /** A filter may give way to the ID of a subnet in use. */
 const otherSubnets = {
   cel: lengthDiffers("subnets"),
-  test({ spec: { subnets: was = [] }, status }: Partial<ClusterView> & Pick<ClusterView, "spec">, after: ClusterView) {
+  test({ spec: { subnets: was = [] }, status }: Cluster, after: Cluster) {
     const { subnets = [] } = after.spec;
     const isInUse = (id?: string) => status?.network?.subnets?.some((subnet) => subnet.id === id);
     return was.length !== subnets.length || subnets.some((one, index) => !same(one, was[index]) && !isInUse(one.id));
@@ -26,7 +30,7 @@ const otherSubnets = {
 const balancerWasOn = {
   cel: `has(oldSelf.spec.apiServer) && has(oldSelf.spec.${BALANCER}) && (!has(oldSelf.spec.${BALANCER}.enabled) || oldSelf.spec.${BALANCER}.enabled)`,
   reads: [`spec.${BALANCER}.enabled`],
-  test: ({ spec: { apiServer } }: ClusterView) =>
+  test: ({ spec: { apiServer } }: Cluster) =>
     apiServer?.managedLoadBalancer !== undefined && apiServer.managedLoadBalancer.enabled !== false,
 };
 
@@ -63,7 +67,7 @@ export const clusterTransitions: Kind["transitions"] = [
   })),
 ];
 
-type Machine = { spec: OpenStackMachineSpec };
+type Machine = { spec: { ports?: { allowedAddressPairs?: unknown }[] } };
 
 const portsOf = ({ spec: { ports = [] } }: Machine) => ports.map(({ allowedAddressPairs: _pairs, ...port }) => port);
 
