@@ -77,7 +77,7 @@ test("hosts that are declared again at the source are held, until they move back
   await source.apply(...hostsOf(lab, { spec: { online: false } }));
   await expect
     .poll(async () => (await source.condition(BareMetalHost, "node0", "Paused"))?.message)
-    .toContain("It has moved to");
+    .toContain("This BareMetalHost was moved to");
   await source.quiet();
   expect(lab.calls).toEqual([]);
 

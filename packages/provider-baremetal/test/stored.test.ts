@@ -39,6 +39,6 @@ test.for(["1", "2"])("a tombstone of version %s holds the host's name", async (v
   site.manage();
   await expect
     .poll(async () => (await site.condition(BareMetalHost, "node0", "Paused"))?.message)
-    .toContain("It has moved to the embedded store in memory");
+    .toContain("This BareMetalHost was moved to the embedded store in memory");
   expect(lab.calls).toEqual([]);
 });
