@@ -14,6 +14,7 @@ import {
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import type { Cast } from "./cast.ts";
+import { isCertificate } from "./control-plane.ts";
 import { remains, until } from "./expectations.ts";
 import { replace, STRIPPABLE, strip } from "./kubectl.ts";
 import type { Draft } from "./manifests.ts";
@@ -72,7 +73,8 @@ export async function recreateObject(cast: Cast): Promise<void> {
   if (set && random.chance(0.3))
     return void (await user.home.write(USER, (store) => store.delete(MachineSet, set.metadata)));
   const plain = user.manifests.filter(([type]) => !isAmong([...OWNERS, Namespace, style.root, style.pool], type));
-  const [type, draft] = random.pick(plain) ?? [];
+  // The manager would make a missing certificate itself, on a thread that simulated time does not wait for.
+  const [type, draft] = random.pick(plain.filter(([, one]) => !isCertificate(one))) ?? [];
   if (!type || !draft) return;
   await user.home.write(USER, (store) => store.delete(type, draft.metadata));
   await timeline.sleep(random.between(1, 10_000));

@@ -31,6 +31,8 @@ const certificateFor = (purpose: string): [ResourceType, Draft] => [
   },
 ];
 
+export const isCertificate = (draft: Draft) => JSON.stringify(draft).includes("tls.crt");
+
 const machineTemplate = { spec: { infrastructureRef: referenceTo(SimulatedMachineTemplate, "small") } };
 
 export const KUBEADM: Style = plainStyle({

@@ -34,6 +34,8 @@ export class Losses {
   readonly #withoutFinalizers = new Set<string>();
   /** By UID: the operator has taken its status, or restored it without one, and no status has named its identity since. */
   readonly #withoutStatus = new Set<string>();
+  /** By UID: the operator has taken its record during a launch, before the status had a copy, and it is not back. */
+  readonly #withoutRecord = new Set<string>();
 
   constructor(world: World) {
     this.#world = world;
@@ -51,12 +53,17 @@ export class Losses {
     const { uid, finalizers, annotations } = object.metadata;
     const identity = annotations?.[Annotation.identity];
     if (by !== USER && identity && isInfrastructure(object)) this.#given.set(titleOf(object), identity);
-    if (!after) return by === USER ? this.lose(object) : undefined;
+    if (!after && by === USER) this.lose(object);
+    else if (!after && !finalizers && this.#withoutRecord.has(uid))
+      this.#giveUp(object, this.#given.get(titleOf(object)));
+    if (!after) return;
 
     if (finalizers) this.#withoutFinalizers.delete(titleOf(object));
     else if (by === USER && before?.metadata.finalizers) this.#withoutFinalizers.add(titleOf(object));
     const given = this.#given.get(titleOf(object));
     if (!isInfrastructure(object) || given === undefined) return;
+    if (mentions(after, given)) this.#withoutRecord.delete(uid);
+    else if (by === USER && mentions(before, given)) this.#withoutRecord.add(uid);
     const { status } = after as { status?: unknown };
     if (mentions(status, given)) this.#withoutStatus.delete(uid);
     else if (by === USER && !status) this.#withoutStatus.add(uid);

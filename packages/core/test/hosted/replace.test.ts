@@ -25,3 +25,18 @@ test("a hosted cluster whose objects have lost the metadata that Ironherd wrote 
   await expect.poll(() => fleet.get(HostedCluster, "demo")).toBeUndefined();
   expect([await fleet.instances(), await fleet.listTarget(Cluster)]).toEqual([[], []]);
 });
+
+test("a HostedCluster deletes a Cluster that has lost both its annotations and its status", async () => {
+  const fleet = await runningHosted();
+  await fleet.quiet();
+  await fleet.stop();
+  const [cluster] = await fleet.listTarget(Cluster);
+  await fleet.store.patch(Cluster, cluster.metadata, { metadata: { annotations: null } });
+  await fleet.store.patch(Cluster, cluster.metadata, { status: null }, { subresource: "status" });
+  expect((await fleet.listTarget(Cluster))[0].status).toBeUndefined();
+  await fleet.delete(HostedCluster, "demo");
+
+  fleet.manage();
+  await expect.poll(() => fleet.get(HostedCluster, "demo")).toBeUndefined();
+  expect([await fleet.instances(), await fleet.listTarget(Cluster)]).toEqual([[], []]);
+});

@@ -1,6 +1,6 @@
 // What plan says is what the controllers then do.
 
-import { Annotation, HostedCluster, Machine, NodePool } from "@ironherd/core";
+import { Annotation, HostedCluster, Machine, MachineSet, NodePool } from "@ironherd/core";
 import { SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { handWritten, healthCheck, namesOf, pool, runningFleet, simulated, simulatedWith } from "../support/fleet.ts";
@@ -84,4 +84,17 @@ test("in the middle of a rollout, the Machine whose replacement exists goes beca
   expect(pools[0].changes.flatMap(({ causes }) => causes.map(({ field }) => field))).toEqual(
     Array(2).fill("spec.template.spec.version"),
   );
+});
+
+test("the Machines of a MachineSet that is being deleted are planned as replaced, once", async () => {
+  const fleet = await runningFleet([pool(2)]);
+  await fleet.quiet();
+  await fleet.stop();
+  const [set] = await fleet.list(MachineSet);
+  await fleet.delete(MachineSet, set.metadata.name);
+  const { totals, pools } = await fleet.plan(pool(3));
+  expect(totals).toEqual({ create: 1, replace: 2, update: 0, delete: 0 });
+  expect(pools[0].changes[0].causes).toMatchObject([
+    { field: `MachineSet ${set.metadata.name}: metadata.deletionTimestamp` },
+  ]);
 });

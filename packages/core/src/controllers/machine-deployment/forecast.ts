@@ -49,6 +49,9 @@ async function membersOf(sets: readonly MachineSet[], read: Read, { metadata }: 
   return sets.map((set) => ({ set, machines: all.filter(belongsTo(set)) }));
 }
 
+const deletionOf = ({ metadata: { name, deletionTimestamp: to } }: MachineSet) =>
+  to && { field: `MachineSet ${name}: metadata.deletionTimestamp`, from: undefined, to };
+
 function forecastOf(
   [before, pool]: [Pool | undefined, Pool],
   members: readonly Member[],
@@ -58,17 +61,11 @@ function forecastOf(
 ): PoolForecast {
   const all = members.flatMap(({ machines }) => machines);
   const real = new Set(all.filter((machine) => !isDeleting(machine)));
-  const removed = rehearsal.removed.map(
-    ({
-      machine: {
-        metadata: { name },
-      },
-      set,
-    }) => {
-      const [causes, repair] = [outdated(set), repairs.get(name)];
-      return { name, causes: causes.length === 0 && repair ? [repair] : causes };
-    },
-  );
+  const removed = rehearsal.removed.map(({ machine, set }) => {
+    const { name } = machine.metadata;
+    const [causes, other] = [outdated(set), repairs.get(name) ?? deletionOf(set)];
+    return { name, causes: causes.length === 0 && other ? [other] : causes };
+  });
   const size = { current: real.size, before: before && desiredReplicas(before), after: desiredReplicas(pool) };
   const { create, changes, peak } = summarizeForecast({ ...rehearsal, removed, size });
   const updates = rehearsal.members.flatMap(({ set, machines }) =>

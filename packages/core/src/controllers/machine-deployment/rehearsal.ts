@@ -29,6 +29,9 @@ export interface Assumptions {
 
 const AVAILABLE: Condition[] = [{ type: "Available", ...yes("Imagined") }];
 
+const stepOf = (set: MachineSet, machines: readonly Machine[]) =>
+  isDeleting(set) ? { create: 0, remove: machines.filter((one) => !isDeleting(one)) } : scaleSet(set, machines);
+
 class Stage {
   members: Member[];
   readonly removed: Rehearsal["removed"] = [];
@@ -66,7 +69,7 @@ class Stage {
 
   /** Machines come before others go, as they may in life. Tells whether any did either. */
   scale(): boolean {
-    const steps = this.members.map(({ set, machines }) => ({ set, machines, ...scaleSet(set, machines) }));
+    const steps = this.members.map(({ set, machines }) => ({ set, machines, ...stepOf(set, machines) }));
     const created = steps.reduce((total, { create }) => total + create, 0);
     const before = this.size;
     this.peak = Math.max(this.peak, before + created);

@@ -4,7 +4,7 @@ import { type Hold, readHolds } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { Annotation, Finalizer, Label } from "../../api/names.ts";
-import { beside, type DraftMeta, keyOf, type ObjectRef } from "../../api/object.ts";
+import { beside, type DraftMeta, keyOf, labelOf, type ObjectRef } from "../../api/object.ts";
 import { picking } from "../../controllers/shared/propagation.ts";
 import { clusterFacts, holdOf } from "../../reconciler/pause.ts";
 import { type Read, type Reader, readFrom } from "../../reconciler/read.ts";
@@ -15,7 +15,7 @@ import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
 import { derivedMeta } from "./derived.ts";
 import { ExternalInfraCluster, HostedCluster, hostedClusterOf, targetOf } from "./kinds/hosted-cluster.ts";
 import type { NodePool } from "./kinds/node-pool.ts";
-import { HOSTED_FINALIZER, HostedAnnotation } from "./names.ts";
+import { HOSTED_FINALIZER, HostedAnnotation, HostedLabel } from "./names.ts";
 
 /** What is made for it must fall to the same manager. */
 const inherited = ({ labels = {} }: DraftMeta) => picking(labels, (key) => key === Label.watchFilter);
@@ -53,8 +53,11 @@ export function expandCluster({ metadata, spec }: HostedCluster): [cluster: Desi
 
 /** Undefined also where the Cluster in that place is someone else's. */
 function ifOwn(cluster: Cluster | undefined, hosted: ObjectRef): Cluster | undefined {
-  const maker = cluster && hostedClusterOf(recovered(cluster));
-  return maker && keyOf(maker) === keyOf(hosted) ? cluster : undefined;
+  if (!cluster) return undefined;
+  const maker = hostedClusterOf(recovered(cluster));
+  // The label is what is left where both the annotation and its recovery copy were lost.
+  const own = maker ? keyOf(maker) === keyOf(hosted) : labelOf(cluster, HostedLabel.hostedCluster) === hosted.name;
+  return own ? cluster : undefined;
 }
 
 export const readOwnCluster = async (read: Read, hosted: ObjectRef) =>
