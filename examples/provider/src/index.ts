@@ -56,10 +56,10 @@ export default defineProvider({
         settleMs: 5_000,
         pollMs: 1_000,
         async observe() {
-          const marked = await api.servers("identity", identity);
-          const unmarked =
-            providerID && !marked.some(({ id }) => id === idOf(providerID)) && (await api.server(idOf(providerID)));
-          return [...marked, ...(unmarked ? [unmarked] : [])].map(instanceOf);
+          const tagged = await api.servers("identity", identity);
+          const untagged =
+            providerID && !tagged.some(({ id }) => id === idOf(providerID)) && (await api.server(idOf(providerID)));
+          return [...tagged, ...(untagged ? [untagged] : [])].map(instanceOf);
         },
         resolve: async ({ size }) => ({ size, image: (await api.latestImage()).id }),
         async create(inputs, bootstrap) {

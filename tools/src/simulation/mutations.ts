@@ -18,8 +18,8 @@ export const MUTATIONS: Record<string, Rewrite> = {
   "no-surplus-order": { file: "shared/adoption.js", from: "const displaced = ", to: "$&[] ?? " },
   "wrong-order-in-plan": {
     file: "machine-deployment/rehearsal.js",
-    from: "...scaleSet(set, machines)",
-    to: "...scaleSet({ ...set, spec: { ...set.spec, deletion: { order: 'Newest' } } }, machines)",
+    from: "scaleSet(set, machines)",
+    to: "scaleSet({ ...set, spec: { ...set.spec, deletion: { order: 'Newest' } } }, machines)",
   },
   "no-standby-hold": {
     file: "reconciler/pause.js",
