@@ -48,9 +48,9 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   pausedBy?(object: T, read: Read): Promise<Hold | undefined>;
 
   /** Every object that should finally exist because this one does. Secrets may be left out. */
-  expand?(object: T, read: Read): Promise<Desired[] | WaitingResult>;
+  expand?(this: void, object: T, read: Read): Promise<Desired[] | WaitingResult>;
   /** For a "cluster" or "pool" that stands for one of core's: where its Cluster or MachineDeployment is. */
-  target?(object: T): ObjectRef;
+  target?(this: void, object: T): ObjectRef;
   /** On Cluster and MachineDeployment: the object whose `target` this is, if any. */
   sourceOf?(object: T): (GroupKind & ObjectRef) | undefined;
   /** For an "infraCluster" that is no provider's: what providers are shown in its place. */
@@ -59,7 +59,7 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   /** What an edit does to machines, where `forecast` does not say. */
   diff?(before: T, after: T): FieldEffect[];
   /** What will become of its Machines. Undefined where its owner's forecast covers them. */
-  forecast?(object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
+  forecast?(this: void, object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
   /** With `target`: why that is not as declared yet, and why it is held back. */
   describe?(object: T, read: Read): Promise<{ pending?: string; held?: string }>;
   /** For `rollout pause` and `rollout resume`. `patch` applies to the spec. */
@@ -71,7 +71,7 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
     /** A merge patch that removes stored fields which this manifest excludes. */
     clears?(manifest: Manifest): Fields | undefined;
     /** For a kind whose status is its author's: what is wrong with a new one. */
-    statusProblems?(before: T, status: unknown): Problem[];
+    statusProblems?(this: void, before: T, status: unknown): Problem[];
     /** Continues a sentence that begins with the kind, where no loaded provider has it. */
     whenMissing?: string;
   };

@@ -39,15 +39,13 @@ test("a pool that an edit to its HostedCluster rolls names that edit", async () 
   expect(pools).toMatchObject([{ kind: "NodePool", editedBy: ["HostedCluster default/demo"] }]);
 });
 
+const noRepair = { remediation: { triggerIf: { unhealthyLessThanOrEqualTo: 0 } } };
+
 test.for([
-  ["a health check", [healthCheck()], 1],
-  [
-    "a health check that allows no repair",
-    [healthCheck({ remediation: { triggerIf: { unhealthyLessThanOrEqualTo: 0 } } })],
-    0,
-  ],
-  ["no health check", [], 0],
-])("a request to remediate a Machine, with %s", async ([, checks, replace]) => {
+  { given: "a health check", checks: [healthCheck()], replace: 1 },
+  { given: "a health check that allows no repair", checks: [healthCheck(noRepair)], replace: 0 },
+  { given: "no health check", checks: [], replace: 0 },
+])("a request to remediate a Machine, with $given", async ({ checks, replace }) => {
   const fleet = await runningFleet([pool(2), ...checks]);
   const [machine] = await fleet.machines();
   const { apiVersion, kind, spec, metadata } = machine;
