@@ -98,7 +98,7 @@ async function editTwice(cast: Cast): Promise<void> {
       : (["roll", "scale", "changeDrainTimeout"] as const);
   await user[changes[0]]();
   await timeline.sleep(random.between(1, 12_000));
-  await edit(cast, () => user[random.pick(changes)!]());
+  await edit(cast, () => user[random.pick(changes)]());
 }
 
 export const ACTIONS = {

@@ -84,7 +84,7 @@ export class User {
 
   changeDrainTimeout(): Promise<void> {
     const { random, style } = this.#stage.world;
-    return this.#edit(style.pool, POOL, style.withDrainTimeout(random.pick([30, 60, 90])!));
+    return this.#edit(style.pool, POOL, style.withDrainTimeout(random.pick([30, 60, 90])));
   }
 
   changeControlPlane(): Promise<void> {
