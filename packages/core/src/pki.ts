@@ -43,13 +43,13 @@ async function signerOf(pem: string) {
   return { signingAlgorithm, signingKey: await subtle.importKey("jwk", jwk, signingAlgorithm, false, ["sign"]) };
 }
 
-interface Contents {
-  subject: x509.JsonName;
-  extensions: x509.Extension[];
-}
-
-/** Without an issuer, it signs itself. */
-async function issue({ subject, extensions }: Contents, terms: Terms, issuer?: KeyPair): Promise<KeyPair> {
+/** Without an issuer, the certificate is self-signed. */
+async function issue(
+  subject: x509.JsonName,
+  extensions: x509.Extension[],
+  terms: Terms,
+  issuer?: KeyPair,
+): Promise<KeyPair> {
   const { publicKey, key } = await newKeys(terms.algorithm);
   const certificate = await x509.X509CertificateGenerator.create(
     {
@@ -74,7 +74,7 @@ export function newAuthority(name: string, terms: Terms): Promise<KeyPair> {
     new x509.BasicConstraintsExtension(true, undefined, true),
     new x509.KeyUsagesExtension(digitalSignature | keyCertSign, true),
   ];
-  return issue({ subject: [{ CN: [name] }], extensions }, terms);
+  return issue([{ CN: [name] }], extensions, terms);
 }
 
 export function newClient(issuer: KeyPair, who: { user: string; group?: string }, terms: Terms): Promise<KeyPair> {
@@ -83,7 +83,7 @@ export function newClient(issuer: KeyPair, who: { user: string; group?: string }
     new x509.KeyUsagesExtension(digitalSignature, true),
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
   ];
-  return issue({ subject, extensions }, terms, issuer);
+  return issue(subject, extensions, terms, issuer);
 }
 
 export function newServer(issuer: KeyPair, hosts: readonly string[], terms: Terms): Promise<KeyPair> {
@@ -92,10 +92,10 @@ export function newServer(issuer: KeyPair, hosts: readonly string[], terms: Term
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
     new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }))),
   ];
-  return issue({ subject: [{ CN: ["server"] }], extensions }, terms, issuer);
+  return issue([{ CN: ["server"] }], extensions, terms, issuer);
 }
 
-/** For service accounts, a public key stands where others have a certificate. */
+/** Keys for service accounts. `certificate` holds the public key. */
 export async function newSigningKeys(algorithm: KeyAlgorithm | undefined): Promise<KeyPair> {
   const { publicKey, key } = await newKeys(algorithm);
   return { certificate: KeyObject.from(publicKey).export({ format: "pem", type: "spki" }).toString(), key };

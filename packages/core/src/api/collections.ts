@@ -1,4 +1,4 @@
-/** Returns the way to look up the items that have a key. */
+/** Groups the items by key, and returns a function that looks up one group. */
 export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): (key: string) => T[] {
   const groups = new Map<string, T[]>();
   for (const item of items) {
@@ -8,7 +8,7 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): (key
   return (key) => groups.get(key) ?? [];
 }
 
-/** The starting points, and all that can be reached from them. */
+/** Returns the starting points and everything reachable from them. */
 export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>): Set<T> {
   const reached = new Set(starts);
   for (const from of reached) for (const to of next(from)) reached.add(to);

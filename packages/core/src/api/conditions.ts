@@ -14,19 +14,19 @@ const condition = z.object({
 
 export const conditions = z
   .array(condition)
-  // Without a bound, the API server reckons a CEL rule that reads them too costly.
+  // Without a bound, the API server rejects a CEL rule that reads the list as too costly.
   .meta({ maxItems: 256, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] });
 
 export type Condition = z.infer<typeof condition>;
 
-/** What a controller has found out, before it is given a type and a time. */
+/** A condition as a controller reports it, without its type and transition time. */
 export interface ConditionUpdate {
   status: Condition["status"];
   reason: string;
   message: string;
 }
 
-/** Verdicts by condition type. Undefined takes a condition away. */
+/** Updates by condition type. Undefined removes the condition. */
 export type ConditionUpdates = Record<string, ConditionUpdate | undefined>;
 
 export const yes = (reason: string, message = ""): ConditionUpdate => ({ status: "True", reason, message });
@@ -36,7 +36,7 @@ export const unknown = (reason: string, message = ""): ConditionUpdate => ({ sta
 /** Upstream's convention for a plain flag: `Paused` or `NotPaused`. */
 export const flag = (name: string, raised: boolean, message = "") => (raised ? yes(name, message) : no(`Not${name}`));
 
-/** The condition `SpecAccepted`, which is there only while it is false. */
+/** The condition `SpecAccepted`, which is present only while it is false. */
 export const acceptance = (refusal: string | undefined) => (refusal ? no("InvalidSpec", refusal) : undefined);
 
 export interface HasConditions {
@@ -55,13 +55,13 @@ export const isFalse = (object: HasConditions | undefined, type: string) =>
 export const changedAt = (found: Condition | undefined) =>
   found?.lastTransitionTime === undefined ? undefined : Date.parse(found.lastTransitionTime);
 
-/** The v1beta1 contract allowed any text as a reason, and v1beta2's schemas refuse all but a word. */
+/** Keeps only the reason's first word: the v1beta1 contract allowed any text, and v1beta2's schemas do not. */
 export function updateFrom(found: Condition | undefined): ConditionUpdate | undefined {
   const [reason = "NoReasonReported"] = /^[A-Za-z]\w*/.exec(found?.reason ?? "") ?? [];
   return found && { status: found.status, reason, message: found.message ?? "" };
 }
 
-/** True where all parts are; otherwise it carries the message of the first that is false, or unknown. */
+/** True if all parts are. Otherwise it takes the message of the first false part, or else of the first unknown one. */
 export function allOf(name: string, parts: readonly (ConditionUpdate | undefined)[]): ConditionUpdate {
   const failing = parts.find((part) => part?.status === "False");
   if (failing) return no(`Not${name}`, failing.message);
@@ -69,7 +69,7 @@ export function allOf(name: string, parts: readonly (ConditionUpdate | undefined
   return doubtful ? unknown(`${name}Unknown`, doubtful.message) : yes(name);
 }
 
-/** Readiness and availability gates: conditions that others set, and that the user has made binding. */
+/** Evaluates readiness or availability gates, which name conditions that other controllers set. */
 export function gateConditions(object: HasConditions, declared: z.infer<typeof gates> = []): ConditionUpdate[] {
   return declared.map(({ conditionType, polarity }) => {
     const found = conditionOf(object, conditionType);
@@ -98,7 +98,7 @@ function stamped(type: string, condition: ConditionUpdate, previous: Condition |
     : { ...common, message, observedGeneration: stamp.generation };
 }
 
-/** Conditions of other types, which other controllers own, stay as they are and where they are. */
+/** Applies the updates. Conditions of other types keep their values and order, as other controllers own them. */
 export function withConditions(existing: readonly Condition[] | undefined, updates: ConditionUpdates, stamp: Stamp) {
   const byType = new Map(existing?.map((found) => [found.type, found]));
   for (const [type, condition] of Object.entries(updates)) {

@@ -9,7 +9,7 @@ export interface ConversionContext {
   warn: (message: string) => void;
 }
 
-/** Gives a value the form that the earlier version has. It must take anything, and never fail. */
+/** Converts a value back to the earlier version's form. It must accept any value and never throw. */
 export type Reverter = (value: unknown, context: { versionOf: (group: string, kind: string) => string }) => unknown;
 
 /** Returns the field's new value, or undefined to drop it. One that changes a value's form needs `reversible`. */
@@ -25,7 +25,7 @@ export interface FieldChange {
   convert?: Converter;
 }
 
-/** Applied in order. Being a table, it also tells where a converted field stood in the author's file. */
+/** Changes, applied in order. The same table maps a converted field back to its place in the author's file. */
 export type Conversion = readonly FieldChange[];
 
 export function convert(source: Manifest, conversion: Conversion, apiVersion: string) {
@@ -49,7 +49,7 @@ export function convert(source: Manifest, conversion: Conversion, apiVersion: st
   return { manifest, problems };
 }
 
-/** Without the field, and without the mappings that held nothing else. */
+/** Removes a field, and any nested mapping that this leaves empty. */
 function without(holder: unknown, [key = "", ...rest]: Path, keepEmpty = 1): unknown {
   if (!isFields(holder)) return holder;
   const inner = rest.length > 0 ? without(holder[key], rest, keepEmpty - 1) : undefined;
@@ -58,22 +58,21 @@ function without(holder: unknown, [key = "", ...rest]: Path, keepEmpty = 1): unk
   return keepEmpty >= 0 ? result : nonEmpty(result);
 }
 
-/** The same table, read backwards. What the earlier version has no field for stays where it is. */
+/** Applies a conversion backwards. Fields that the earlier version lacks stay where they are. */
 export function revert(
   source: Manifest,
   conversion: Conversion,
   apiVersion: string,
   context: Parameters<Reverter>[1],
 ): Manifest {
-  return conversion.reduceRight(
-    (manifest, { from, to = from, convert: converter }) => {
-      const value = valueAt(manifest, to.split("."));
-      if (value === undefined || (from === to && !converter?.revert)) return manifest;
-      const old = converter?.revert ? converter.revert(value, context) : value;
-      return applyMergePatch(without(manifest, to.split(".")), nest(from.split("."), old)) as Manifest;
-    },
-    { ...source, apiVersion },
-  );
+  let manifest: Manifest = { ...source, apiVersion };
+  for (const { from, to = from, convert: converter } of conversion.toReversed()) {
+    const value = valueAt(manifest, to.split("."));
+    if (value === undefined || (from === to && !converter?.revert)) continue;
+    const old = converter?.revert ? converter.revert(value, context) : value;
+    manifest = applyMergePatch(without(manifest, to.split(".")), nest(from.split("."), old)) as Manifest;
+  }
+  return manifest;
 }
 
 /** Where a field of the converted object was before the conversion. */
@@ -110,15 +109,14 @@ export const durationsInList = (field: string, unlessSet?: number) =>
 const eachMapping = (list: unknown, change: (item: Fields) => Fields) =>
   Array.isArray(list) ? nonEmpty(list.map((item: unknown) => (isFields(item) ? change(item) : item))) : list;
 
-/** From a mapping to a list in order of name. `entry` gives the rest of each item, and `content` takes it back. */
+/** Converts a mapping to a list sorted by name. `entry` builds each item's other fields, and `content` reverses it. */
 export const mappingToList = (entry: (content: unknown) => object, content: (item: Fields) => unknown) =>
   reversible(
-    (value, { refuse }) =>
-      isFields(value)
-        ? Object.keys(value)
-            .toSorted()
-            .map((name) => ({ name, ...entry(value[name]) }))
-        : refuse("must be a mapping in v1beta1"),
+    (value, { refuse }) => {
+      if (!isFields(value)) return refuse("must be a mapping in v1beta1");
+      const names = Object.keys(value).toSorted();
+      return names.map((name) => ({ name, ...entry(value[name]) }));
+    },
     (list) =>
       Array.isArray(list)
         ? Object.fromEntries(list.filter(isFields).map(({ name, ...rest }) => [name, content(rest)]))
@@ -134,7 +132,7 @@ export const FAILURE_DOMAINS_FROM_V1BETA1: FieldChange = {
   ),
 };
 
-/** Takes the namespace off a reference, which may only ever name its own. */
+/** Removes the namespace from a reference, and refuses any namespace but the object's own. */
 export const withoutNamespace: Converter = (value, { manifest, refuse }) => {
   if (!isFields(value)) return value;
   const { namespace, ...rest } = value;

@@ -1,15 +1,19 @@
 import { type Conversion, pathBefore } from "./conversion.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
-import { nonEmpty } from "./json.ts";
+import { mapValues, nonEmpty } from "./json.ts";
 import type { Column, Kind } from "./kind.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "./names.ts";
 import type { Manifest } from "./object.ts";
 import { UNSUPPORTED } from "./schema.ts";
 import { celHas, celRuleOf, fieldsReadBy } from "./transitions.ts";
 
+const PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields";
+const INT_OR_STRING = "x-kubernetes-int-or-string";
+const VALIDATIONS = "x-kubernetes-validations";
+
 /**
- * The API server wants a "structural" schema. Unknown fields are kept, so that they can be reported
- * instead of vanishing, and defaults are left out, so that none is ever stored as if it were declared.
+ * Makes a schema "structural", as the API server requires. Unknown fields are preserved so that they can be reported.
+ * Defaults are left out so that none is stored as if the user had declared it.
  */
 function structural(schema: JsonSchema): JsonSchema {
   const { properties, additionalProperties, items, default: _default, propertyNames: _names, ...rest } = schema;
@@ -17,13 +21,10 @@ function structural(schema: JsonSchema): JsonSchema {
   if (upstreamDefaults) result.description = "Not implemented by Ironherd.";
   if (result.format === "date-time") delete result.pattern;
   if (items) result.items = structural(items);
-  if (properties) {
-    result.properties = Object.fromEntries(Object.entries(properties).map(([key, field]) => [key, structural(field)]));
-  } else if (typeof additionalProperties === "object") {
-    result.additionalProperties = structural(additionalProperties);
-  }
-  const open = properties !== undefined || (!result.type && !result["x-kubernetes-int-or-string"]);
-  return open ? { ...result, "x-kubernetes-preserve-unknown-fields": true } : result;
+  if (properties) result.properties = mapValues(properties, structural);
+  else if (typeof additionalProperties === "object") result.additionalProperties = structural(additionalProperties);
+  const open = properties !== undefined || (!result.type && !result[INT_OR_STRING]);
+  return open ? { ...result, [PRESERVE_UNKNOWN]: true } : result;
 }
 
 function immutabilityRule(field: string) {
@@ -35,17 +36,12 @@ function immutabilityRule(field: string) {
 
 function rootSchema(kind: Kind): JsonSchema {
   const spec = structural(jsonSchemaOf(kind.spec));
-  if (kind.immutable) {
-    spec["x-kubernetes-validations"] = [
-      spec["x-kubernetes-validations"] ?? [],
-      kind.immutable.map(immutabilityRule),
-    ].flat();
-  }
+  if (kind.immutable) spec[VALIDATIONS] = [spec[VALIDATIONS] ?? [], kind.immutable.map(immutabilityRule)].flat();
   return {
     type: "object",
     description: kind.description,
     required: ["spec"],
-    "x-kubernetes-validations": nonEmpty(kind.transitions?.map(celRuleOf)),
+    [VALIDATIONS]: nonEmpty(kind.transitions?.map(celRuleOf)),
     properties: {
       apiVersion: { type: "string" },
       kind: { type: "string" },
@@ -66,42 +62,34 @@ const SCALE = {
 export type WebhookAddress = { service: { namespace: string; name: string } } | { url: string };
 
 /**
- * An earlier version keeps only the types, as it spelt many values in ways that the present one refuses. Moved fields
- * pass as unknown ones, and those that changed form lose their type. What cannot change still cannot.
+ * Reduces a schema to its types, because an earlier version allowed many values that the present one refuses. Moved
+ * fields are accepted as unknown ones, and fields that changed form lose their type.
  */
 function loosened(schema: JsonSchema, path: string, changed: (path: string) => boolean): JsonSchema {
-  if (changed(path)) return { "x-kubernetes-preserve-unknown-fields": true };
-  const kept = [
-    "type",
-    "description",
-    "x-kubernetes-preserve-unknown-fields",
-    "x-kubernetes-int-or-string",
-    "maxLength",
-    "maxItems",
-  ];
+  if (changed(path)) return { [PRESERVE_UNKNOWN]: true };
+  const kept = ["type", "description", PRESERVE_UNKNOWN, INT_OR_STRING, "maxLength", "maxItems"];
   const { properties, items, additionalProperties: values } = schema;
   const inner = (field: JsonSchema, key: string) => loosened(field, path ? `${path}.${key}` : key, changed);
   return {
     ...Object.fromEntries(Object.entries(schema).filter(([keyword]) => kept.includes(keyword))),
-    properties:
-      properties && Object.fromEntries(Object.entries(properties).map(([key, field]) => [key, inner(field, key)])),
+    properties: properties && mapValues(properties, inner),
     items: items && inner(items, "*"),
     additionalProperties: typeof values === "object" ? inner(values, "*") : undefined,
   };
 }
 
+/** Keeps the immutability and transition rules of the fields that have not moved. */
 function earlierSchema(kind: Kind, conversion: Conversion): JsonSchema {
   const stays = (field: string) => pathBefore(field.split("."), conversion).join(".") === field;
   const fixed = (kind.immutable ?? []).filter((field) => stays(`spec.${field}`));
   const transitions = (kind.transitions ?? []).filter((transition) => fieldsReadBy(transition).every(stays));
   const read = [...fixed.map((field) => `spec.${field}`), ...transitions.flatMap(fieldsReadBy)];
+  const converted = conversion.filter(({ from, to = from, convert }) => convert?.revert || to !== from);
   const changed = (path: string) =>
-    conversion.some(
-      ({ from, to = from, convert }) => from === path && (convert?.revert !== undefined || to !== from),
-    ) && !read.some((field) => `${field}.`.startsWith(`${path}.`));
+    converted.some(({ from }) => from === path) && !read.some((field) => `${field}.`.startsWith(`${path}.`));
   const schema = loosened(rootSchema(kind), "", changed);
-  if (fixed.length > 0) schema.properties!.spec!["x-kubernetes-validations"] = fixed.map(immutabilityRule);
-  return { ...schema, "x-kubernetes-validations": nonEmpty(transitions.map(celRuleOf)) };
+  if (fixed.length > 0) schema.properties!.spec![VALIDATIONS] = fixed.map(immutabilityRule);
+  return { ...schema, [VALIDATIONS]: nonEmpty(transitions.map(celRuleOf)) };
 }
 
 function versionOf(kind: Kind, name: string, conversion?: Conversion) {
@@ -126,9 +114,12 @@ function versionOf(kind: Kind, name: string, conversion?: Conversion) {
 
 export const crdNameOf = ({ plural, group }: Kind) => `${plural}.${group}`;
 
+export const hasEarlierVersions = ({ convertsFrom = {} }: Kind) => Object.keys(convertsFrom).length > 0;
+
 /** Earlier versions are served only where there is a webhook to convert them. */
 export function crdWith(webhook: WebhookAddress | undefined, kind: Kind): Manifest {
   const earlier = webhook ? Object.entries(kind.convertsFrom ?? {}) : [];
+  const conversion = { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig: webhook } };
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
@@ -151,14 +142,8 @@ export function crdWith(webhook: WebhookAddress | undefined, kind: Kind): Manife
         shortNames: kind.shortNames,
         categories: ["cluster-api"],
       },
-      versions: [
-        versionOf(kind, kind.version),
-        ...earlier.map(([name, conversion]) => versionOf(kind, name, conversion)),
-      ],
-      conversion:
-        earlier.length > 0
-          ? { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig: webhook } }
-          : undefined,
+      versions: [versionOf(kind, kind.version), ...earlier.map(([name, changes]) => versionOf(kind, name, changes))],
+      conversion: earlier.length > 0 ? conversion : undefined,
     },
   };
 }

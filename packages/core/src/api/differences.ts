@@ -7,19 +7,20 @@ export interface Difference {
   to: unknown;
 }
 
+const isMappingOrUnset = (value: unknown) =>
+  value === undefined || (typeof value === "object" && !Array.isArray(value));
+
 /** The leaves in which two values differ. A list counts as one leaf. */
 export function differences(from: unknown, to: unknown, field: string): Difference[] {
   if (equal(from, to)) return [];
-  const mappings = [from, to].every(
-    (value) => value === undefined || (typeof value === "object" && !Array.isArray(value)),
-  );
-  if (!mappings) return [{ field, from, to }];
+  if (!isMappingOrUnset(from) || !isMappingOrUnset(to)) return [{ field, from, to }];
   const keys = Object.keys({ ...(from as Fields), ...(to as Fields) }).toSorted();
   return keys.flatMap((key) => differences(valueAt(from, [key]), valueAt(to, [key]), `${field}.${key}`));
 }
 
-export const describeDifference = ({ field, from, to }: Difference) =>
-  `${field}: ${from === undefined ? "(unset)" : JSON.stringify(from)} -> ${to === undefined ? "(unset)" : JSON.stringify(to)}`;
+const show = (value: unknown) => (value === undefined ? "(unset)" : JSON.stringify(value));
+
+export const describeDifference = ({ field, from, to }: Difference) => `${field}: ${show(from)} -> ${show(to)}`;
 
 export const specDifferences = (before: object, after: object) =>
   differences(valueAt(before, ["spec"]), valueAt(after, ["spec"]), "spec");

@@ -2,7 +2,7 @@ import type { Path } from "./json.ts";
 
 const TAG = Symbol.for("ironherd.error");
 
-/** Errors are told apart by a tag, never by `instanceof`: two copies of core may meet in one process. */
+/** Errors are identified by a tag and never by `instanceof`, because one process may load two copies of core. */
 export class TaggedError extends Error {
   readonly [TAG]: string;
 
@@ -40,6 +40,6 @@ export interface Problem {
   path: Path;
   /** Continues a sentence that begins with the field: "must be a number". */
   message: string;
-  /** Worth telling the author, but no reason to refuse the object. */
+  /** The problem is reported, but the object is accepted. */
   warning?: boolean;
 }

@@ -1,4 +1,4 @@
-// Why nothing may be done to an object: who holds it, and what ends that. Pure.
+// Holds: why controllers must leave an object alone, and how the user can end that. Pure.
 
 import * as z from "zod";
 import { readJson } from "./json.ts";
@@ -8,13 +8,13 @@ import { annotationOf, type DraftMeta, type ObjectRef } from "./object.ts";
 import { departureOf, tombstoneOf } from "./tombstone.ts";
 
 export interface Hold {
-  /** That of the Paused condition. "Paused" is the user's own pause. */
+  /** The reason of the Paused condition. "Paused" is the user's own pause. */
   reason: "Paused" | "Backup" | "Move" | "Restore" | "Standby" | "Moved";
   /** Names the holder and the remedy. */
   message: string;
 }
 
-/** It ends when the command that made it does, so it is worth waiting for. */
+/** A temporary hold ends with the command that set it, so callers can wait for it. */
 export const isTemporary = ({ reason }: Hold) => ["Backup", "Move", "Restore"].includes(reason);
 
 /** Holds a restored or copied cluster. It is a ConfigMap so that no write to the Cluster can remove it. */
@@ -26,7 +26,7 @@ export const standbyRecordOf = ({ namespace, name }: ObjectRef): ObjectRef => ({
 const command = (flag: string, { namespace = "default" }: { namespace?: string }) =>
   `"ironherd move ${flag}${namespace === "default" ? "" : ` -n ${namespace}`}"`;
 
-/** What the annotation `ironherd.io/move` and a standby record say of the command that wrote them. */
+/** How the move annotation and a standby record describe the command that wrote them. */
 const holder = z
   .object({
     role: z.string().optional(),
@@ -62,18 +62,18 @@ function unfinished(subject: string, { role, job, peer, ...place }: Holder): Hol
   };
 }
 
-/** A mark holds whatever has become of the pause that came with it, and even if it cannot be read. */
+/** The move annotation holds an object even if the object was unpaused since, or the annotation cannot be read. */
 export function markedHoldOf(subject: string, object: { metadata: DraftMeta }): Hold | undefined {
   const text = annotationOf(object, Annotation.move);
   if (text === undefined) return undefined;
   const stored = readJson(text, holder);
   if (!stored)
     return { reason: "Move", message: `${subject} is held by its annotation ${Annotation.move}, which is damaged` };
-  const mark = { namespace: object.metadata.namespace, ...stored };
-  return mark.role === "restored" ? standby(subject, mark) : unfinished(subject, mark);
+  const writer = { namespace: object.metadata.namespace, ...stored };
+  return writer.role === "restored" ? standby(subject, writer) : unfinished(subject, writer);
 }
 
-/** What the ConfigMaps beside a cluster say of it. */
+/** Reads a cluster's tombstone and standby record, which are ConfigMaps in its namespace. */
 export async function readHolds(
   read: (ref: ObjectRef) => Promise<ConfigMap | undefined>,
   cluster: ObjectRef,

@@ -9,7 +9,10 @@ export const isFields = (value: unknown): value is Fields =>
 
 const own = (fields: Fields, key: string) => (Object.hasOwn(fields, key) ? fields[key] : undefined);
 
-/** Equality as JSON sees it: key order and undefined fields do not count. */
+export const mapValues = <From, To>(record: Record<string, From>, map: (value: From, key: string) => To) =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
+
+/** Compares as JSON does: key order and undefined fields are ignored. */
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   if (Array.isArray(a)) {

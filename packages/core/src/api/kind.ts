@@ -17,13 +17,13 @@ export interface Column {
 /** An object that another one names and needs. */
 export interface Reference extends GroupKind {
   name: string;
-  /** That of the object that refers, unless given. Kinds without namespaces ignore it. */
+  /** Defaults to the referring object's namespace. Cluster-scoped kinds ignore it. */
   namespace?: string;
   /** The field that refers. */
   path: Path;
   /** Something else may create it later, so its absence is a wait and not a mistake. */
   mayComeLater?: boolean;
-  /** What `up` and `plan` say of that object's contents. Each continues a sentence that begins with the field. */
+  /** Warnings about the target, for `up` and `plan`. Each continues a sentence that begins with the field. */
   warnings?: (target: { metadata: DraftMeta }) => string[];
 }
 
@@ -37,7 +37,7 @@ export interface KindDefinition<Spec extends z.ZodType, Status extends z.ZodType
   status?: Status;
   plural?: string;
   shortNames?: readonly string[];
-  /** True unless said otherwise. */
+  /** True unless set. */
   namespaced?: boolean;
   columns?: readonly Column[];
   /** Serves `/scale` from `spec.replicas`, `status.replicas` and `status.selector`. */
@@ -93,5 +93,7 @@ export const countColumn = (name: string, jsonPath: string, wide = false): Colum
   type: "integer",
   wide,
 });
+
+export const clusterColumn: Column = { name: "Cluster", jsonPath: ".spec.clusterName" };
 
 export const ageColumn: Column = { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" };

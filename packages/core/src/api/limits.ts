@@ -6,7 +6,7 @@ export const Limit = {
   fileBytes: 32 * MIB,
   /** Keys, values, punctuation and white space. The parser keeps some hundred bytes for each. */
   tokens: 4_000_000,
-  /** In text that may be a tenant's, as reading it holds up the manager. A MiB of real manifests has under half. */
+  /** For text that may be a tenant's, since parsing blocks the manager. A MiB of real manifests has under half. */
   tenantTokens: 300_000,
   /** The deepest CRDs in use have about 40 levels. */
   nesting: 100,
@@ -15,7 +15,7 @@ export const Limit = {
   replyBytes: 64 * MIB,
 } as const;
 
-/** Undefined, without reading on, once the stream has brought more than this. */
+/** Reads a whole stream. Stops and returns undefined once it exceeds `most` bytes. */
 export async function readAtMost(stream: AsyncIterable<Buffer | string>, most: number): Promise<Buffer | undefined> {
   const chunks: Buffer[] = [];
   let size = 0;

@@ -45,7 +45,7 @@ export const Annotation = {
   preTerminateHook: "pre-terminate.delete.hook.machine.cluster.x-k8s.io",
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
 
-  /** Marks everything in the cloud that belongs to the object. */
+  /** The value of the ownership tag on every cloud resource that belongs to the object. */
   identity: "ironherd.io/identity",
   /** Where, when and with what a create was sent. */
   launch: "ironherd.io/launch",
@@ -61,9 +61,9 @@ export const Annotation = {
    * shows a restore, and another digest copied YAML.
    */
   claimedAs: "ironherd.io/claimed-as",
-  /** On what an owner took back and did not make. On a Machine it is "pending" until its instance has been looked for. */
+  /** On an object that its owner adopted. On a Machine it is "pending" until its instance has been looked up. */
   adopted: "ironherd.io/adopted",
-  /** On a control plane: the identity of the Cluster that it has started. It outlasts the status, which a restore drops. */
+  /** On a control plane: the identity of the Cluster that it initialized. Unlike the status, it survives a restore. */
   initialized: "ironherd.io/initialized",
   /** On a MachineSet: the `rollout.after` for which it was made. */
   rolloutAfter: "ironherd.io/rollout-after",
@@ -73,7 +73,7 @@ export const Annotation = {
   repairs: "ironherd.io/repairs",
   /** On a request for external repair: it has not helped, so the Machine's owner is to replace it. */
   repairFailed: "ironherd.io/repair-failed",
-  /** The label and annotation keys that came from the owner, so that they can be taken back. */
+  /** The label and annotation keys that were propagated from the owner, so that they can be removed again. */
   propagated: "ironherd.io/propagated",
   /** What an unfinished move has done to the object, so that it can be undone. */
   move: "ironherd.io/move",
@@ -87,9 +87,9 @@ export const Annotation = {
   nodeLabels: "ironherd.io/node-labels",
   /** On a Cluster: its cloud config, as `configmap/key`. Empty for the provider's part alone. */
   cloudConfig: "ironherd.io/cloud-config",
-  /** What the version that the object was converted from had, and its present one cannot say. */
+  /** Details of the version that the object was converted from, which its present version cannot express. */
   conversion: "ironherd.io/conversion",
-  /** On a manager's Lease: the part of the fleet that it is for. */
+  /** On a manager's Lease: the shard that it covers. */
   share: "ironherd.io/share",
 } as const;
 
@@ -112,7 +112,7 @@ export const Finalizer = {
   /** On a credentials Secret, and on each object that uses one. */
   credentials: "ironherd.io/credentials",
   resourceSet: ADDONS_API,
-  /** Kubernetes' own, present while `--cascade=orphan` is letting go of an object's dependants. */
+  /** Kubernetes' own, present while `--cascade=orphan` removes the owner references of an object's dependants. */
   orphan: "orphan",
 } as const;
 

@@ -70,7 +70,7 @@ export interface GroupKind {
 
 declare const objectType: unique symbol;
 
-/** Tells a store where objects of one kind live, and the compiler what they hold. */
+/** Identifies a kind's API resource, and carries the TypeScript type of its objects. */
 export interface ResourceType<T extends KubeObject = KubeObject> extends GroupKind {
   version: string;
   plural: string;
@@ -115,7 +115,7 @@ export const labelOf = (object: { metadata: DraftMeta }, name: string) => object
 
 export const annotationOf = (object: { metadata: DraftMeta }, name: string) => object.metadata.annotations?.[name];
 
-/** Cluster API's marks count by their presence, whatever their value. */
+/** Cluster API's flag annotations count by their presence, whatever their value. */
 export const hasAnnotation = (object: { metadata: DraftMeta }, name: string) =>
   annotationOf(object, name) !== undefined;
 
@@ -158,14 +158,14 @@ export const oldestFirst = (a: KubeObject, b: KubeObject) => createdAt(a) - crea
 
 /** A declared object as a store would return it. */
 export function asStored<T extends KubeObject>(manifest: Manifest, now: number): T {
-  const unborn = { uid: titleOf(manifest), resourceVersion: "0", creationTimestamp: timestamp(now) };
-  return { ...manifest, metadata: { ...unborn, ...manifest.metadata } } as unknown as T;
+  const defaults = { uid: titleOf(manifest), resourceVersion: "0", creationTimestamp: timestamp(now) };
+  return { ...manifest, metadata: { ...defaults, ...manifest.metadata } } as unknown as T;
 }
 
-/** It comes from a store, and not from `asStored`. */
+/** Whether the object came from a store, and not from `asStored`. */
 export const isStored = ({ metadata }: KubeObject) => metadata.resourceVersion !== "0";
 
-/** All but its metadata and status. */
+/** The object without its metadata and status. */
 export function contentOf<T extends KubeObject | Manifest>(object: T) {
   const { metadata: _metadata, status: _status, ...content } = object as T & { status?: unknown };
   return content;

@@ -2,10 +2,7 @@ import * as z from "zod";
 
 export const UNSUPPORTED = "x-ironherd-unsupported";
 
-/**
- * An upstream field that is not implemented. It is refused by name, unless it only repeats one of
- * `upstreamDefaults`, which ask for nothing.
- */
+/** An upstream field that is not implemented. It is refused unless it is empty or one of `upstreamDefaults`. */
 export const unsupported = (...upstreamDefaults: unknown[]) =>
   z
     .unknown()

@@ -1,4 +1,4 @@
-// What a cluster leaves behind when it moves. Its presence alone holds a cluster of that name, whatever its version.
+// A move leaves a tombstone ConfigMap at the source. It holds any cluster of that name, whatever its `version`.
 
 import type { ConfigMap } from "./kinds/builtin.ts";
 import { type Draft, type ObjectRef, timestamp } from "./object.ts";

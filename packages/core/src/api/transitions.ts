@@ -1,5 +1,5 @@
-// Edits that a kind refuses. `up` and `plan` judge them here, and the API server by the same rules in CEL.
-// A rule judges only an edit to its own field, so whatever is already stored can still be written, moved and deleted.
+// Edits that a kind refuses. `up` and `plan` check them here, and the API server checks the same rules in CEL.
+// A rule applies only to an edit of its own field, so a stored object can always be written, moved and deleted.
 
 import type { HasConditions } from "./conditions.ts";
 import type { Problem } from "./errors.ts";
@@ -19,7 +19,7 @@ export interface Guard {
 export interface Transition {
   /** By dotted path from the spec. A number in it is an index. */
   field: string;
-  /** Those that are refused: all three unless set. */
+  /** The edits that are refused: all three unless set. */
   edits?: readonly Edit[];
   /** What the field means while it is absent. That value counts as absent. */
   default?: string | number | boolean;
@@ -54,7 +54,7 @@ export const wasSet = (dotted: string): Guard => ({
 
 const SPEC_AT_FAULT = ["InvalidSpec", "Unauthorized", "WrongAccount"];
 
-/** No condition blames the stored spec. While one does, the edit may be the correction. */
+/** Holds if no condition reports the stored spec as invalid. While one does, the edit may be the correction. */
 export const wasAccepted: Guard = {
   cel: `!(${celHas("oldSelf.status.conditions")} && oldSelf.status.conditions.exists(c, has(c.reason) && c.reason in ${JSON.stringify(SPEC_AT_FAULT)}))`,
   reads: ["status.conditions"],
@@ -96,13 +96,10 @@ export function celRuleOf(transition: Transition) {
     change: `${isSet(was)} && ${isSet(will)} && ${celValue(was)} != ${celValue(will)}`,
     remove: `${isSet(was)} && !${isSet(will)}`,
   };
-  const refused = [
-    edits.map((edit) => made[edit]).join(" || "),
-    ...(inUse
-      ? [`!(${isSet(will)} && ${celHas(`oldSelf.${inUse}`)} && ${celValue(`${will} == oldSelf.${inUse}`)})`]
-      : []),
-    ...when.map(({ cel }) => cel),
-  ];
+  const refused = [edits.map((edit) => made[edit]).join(" || ")];
+  if (inUse)
+    refused.push(`!(${isSet(will)} && ${celHas(`oldSelf.${inUse}`)} && ${celValue(`${will} == oldSelf.${inUse}`)})`);
+  refused.push(...when.map(({ cel }) => cel));
   return {
     rule: `!(${refused.map((test) => `(${test})`).join(" && ")})`,
     message: `spec.${celValue(field)} ${messageOf(transition)}`,

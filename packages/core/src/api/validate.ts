@@ -12,14 +12,14 @@ const repeats = (value: unknown, upstreamDefault: unknown): boolean =>
     ? Object.entries(value).every(([key, field]) => repeats(field, upstreamDefault[key]))
     : equal(value, upstreamDefault);
 
-const asksForNothing = (value: unknown, upstreamDefaults: unknown[]) =>
+const isEmptyOrDefault = (value: unknown, upstreamDefaults: unknown[]) =>
   ["", [], ...upstreamDefaults].some((upstreamDefault) => repeats(value, upstreamDefault));
 
-/** Walks the schema itself, so that no field is dropped in silence however the kind's author wrote it. */
+/** Finds unknown and unsupported fields. It walks the JSON schema, because a zod schema may strip them silently. */
 function* strayFields(value: unknown, schema: JsonSchema, path: Path): Generator<Problem> {
   const upstreamDefaults = schema[UNSUPPORTED];
   if (Array.isArray(upstreamDefaults)) {
-    if (!asksForNothing(value, upstreamDefaults)) yield { path, message: "is not implemented by Ironherd" };
+    if (!isEmptyOrDefault(value, upstreamDefaults)) yield { path, message: "is not implemented by Ironherd" };
   } else if (Array.isArray(value) && schema.items) {
     for (const [index, item] of value.entries()) yield* strayFields(item, schema.items, [...path, index]);
   } else if (isFields(value) && schema.type === "object") {
@@ -88,24 +88,24 @@ interface Checkable {
   spec?: unknown;
 }
 
-const updates = new WeakMap<Checkable, Validated<unknown>>();
+const validated = new WeakMap<Checkable, Validated<unknown>>();
 
-/** Validates an object's spec. The answer is remembered, as controllers ask on every pass. */
+/** Validates an object's spec. The result is cached, because controllers ask in every reconcile. */
 export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: Checkable) {
-  let result = updates.get(object);
+  let result = validated.get(object);
   if (!result) {
     result = validate(kind.spec, object.spec, ["spec"]);
     if (result.value !== undefined) {
       result.problems.push(...(kind.check?.({ metadata: object.metadata, spec: result.value }) ?? []));
     }
-    updates.set(object, result);
+    validated.set(object, result);
   }
   return result as Validated<z.output<Spec>>;
 }
 
 export const formatProblem = ({ path, message }: Problem) => `${formatPath(path)} ${message}`.trim();
 
-/** Why nothing may be created from this object, if there is a reason. */
+/** Summarizes the spec's errors, if it has any. Nothing may be created from such an object. */
 export function refusalOf(kind: Kind, object: Checkable): string | undefined {
   const errors = validateSpec(kind, object).problems.filter((problem) => !problem.warning);
   if (errors.length === 0) return undefined;

@@ -17,7 +17,7 @@ function editDistance(a: string, b: string): number {
   return previous[b.length]!;
 }
 
-/** `; did you mean X?` where one of the candidates is a slip of the keyboard away, else nothing. */
+/** Returns `; did you mean X?` if the word is probably a typo of a candidate, and otherwise "". */
 export function didYouMean(word: string, candidates: readonly string[]): string {
   const tolerance = word.length > 4 ? 2 : 1;
   const [best] = candidates

@@ -1,4 +1,4 @@
-// YAML from anyone: its cost is bounded and grows with its length, and no message quotes it.
+// Parses untrusted YAML. The cost is bounded and grows only with the length, and no message quotes the text.
 
 import {
   type Alias,
@@ -29,7 +29,7 @@ export type YamlDocument =
   | {
       /** Null for an empty document. */
       value: unknown;
-      /** The line of a field, or of the nearest thing around it that was written. */
+      /** The line of a field, or of its nearest ancestor if the field is absent. */
       lineOf: (path: Path) => number;
     }
   | { line: number; problem: string };
@@ -65,7 +65,7 @@ const DIALECTS = {
 
 export type YamlDialect = keyof typeof DIALECTS;
 
-/** The lexer keeps nothing, so text that is too much for the parser is refused before it costs memory. */
+/** Counts tokens with the lexer, which keeps none, so that oversized text is refused before the parser uses memory. */
 export function assertFewTokens(text: string, most: number): void {
   if (text.length < most / 2) return;
   const lexemes = new Lexer().lex(text);
@@ -79,7 +79,7 @@ function* syntaxOf(text: string, lines: LineCounter, mostTokens: number) {
   assertFewTokens(text, mostTokens);
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
-    // Besides the levels, it holds the document and a scalar.
+    // Besides the nesting levels, the stack holds the document and a scalar.
     if (parser.stack.length > Limit.nesting + 2) throw tooDeep(parser.offset);
   }
   yield* parser.end();
@@ -95,7 +95,7 @@ function assertWellFormed({ errors, warnings }: Document): void {
     : invalid(error.pos[0], error.message);
 }
 
-/** What a node comes to once its aliases are expanded. */
+/** The size of a node once its aliases are expanded. */
 interface Extent {
   bytes: number;
   depth: number;
@@ -106,14 +106,14 @@ const BYTES_PER_NODE = 8;
 const startOf = (node: Node) => node.range?.[0] ?? 0;
 
 /**
- * One walk over a document. The library's own checks compare each key with every other, and miss what merge
- * keys expand to.
+ * Checks a document's limits and keys in one walk. The library's own key check is quadratic, and its alias limit
+ * ignores merge keys.
  */
 class Outline {
   /** What aliases add to the text. */
   addedBytes = 0;
   readonly #root: unknown;
-  /** Without an extent while the walk is inside it. */
+  /** An anchor has no extent while the walk is inside it. */
   readonly #anchors = new Map<string, { node: Node; extent?: Extent }>();
   readonly #targets = new Map<Alias, Node>();
   readonly #fields = new Map<YAMLMap, Map<unknown, Pair>>();
@@ -232,8 +232,8 @@ export function parseYaml(
 }
 
 /**
- * For a file of settings, a tenant's included. Undefined where it is empty. It throws an `InputError` that goes on
- * from the file's name, as in "clouds.yaml cannot be used: ...".
+ * Parses a settings file, which may be a tenant's. Returns undefined if it is empty. Throws an `InputError` whose
+ * message is meant to follow the file's name, as in "clouds.yaml cannot be used: ...".
  */
 export function parseYamlDocument(
   text: string,

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { conditions } from "../conditions.ts";
 import { dropEmpty } from "../conversion.ts";
 import { nonEmpty } from "../json.ts";
-import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
+import { ageColumn, clusterColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { ADDONS_API } from "../names.ts";
 import type { StringMap } from "../object.ts";
 import { objectName } from "../schema.ts";
@@ -18,7 +18,7 @@ const isEmpty = ({ matchLabels, matchExpressions }: LabelSelector) =>
 const hadEntries = (field: string) =>
   `has(oldSelf.spec.clusterSelector.${field}) && size(oldSelf.spec.clusterSelector.${field}) > 0`;
 
-/** An empty one has chosen no cluster, so it can be put right. */
+/** An empty selector has selected no cluster, so it may still be corrected. */
 const hadSelector: Guard = {
   cel: `${hadEntries("matchLabels")} || ${hadEntries("matchExpressions")}`,
   test: ({ spec }: { spec: { clusterSelector?: LabelSelector } }) => !isEmpty(spec.clusterSelector ?? {}),
@@ -75,7 +75,7 @@ export const ClusterResourceSetBinding = defineKind({
       .optional(),
   }),
   immutable: ["clusterName"],
-  columns: [{ name: "Cluster", jsonPath: ".spec.clusterName" }, ageColumn],
+  columns: [clusterColumn, ageColumn],
   convertsFrom: { v1beta1: [] },
 });
 

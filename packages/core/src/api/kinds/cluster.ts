@@ -90,7 +90,7 @@ export const Cluster = defineKind({
 
 export type Cluster = ObjectOf<typeof Cluster>;
 
-/** Undefined where the Cluster asks for no cloud config. The name is empty where it has no file of its own. */
+/** Undefined if the Cluster asks for no cloud config. The name is empty if it names no ConfigMap. */
 export function cloudConfigSourceOf(cluster: { metadata: DraftMeta }) {
   const value = annotationOf(cluster, Annotation.cloudConfig);
   const [name = "", key = ""] = value?.split("/") ?? [];

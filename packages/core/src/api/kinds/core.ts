@@ -1,7 +1,7 @@
 import { type Path, valueAt } from "../json.ts";
 import type { Kind, Reference } from "../kind.ts";
 import { CLUSTER_API, Label } from "../names.ts";
-import { type DraftMeta, type GroupKind, labelOf, sameKind, typeOf } from "../object.ts";
+import { type GroupKind, labelOf, type Manifest, sameKind, typeOf } from "../object.ts";
 import { reference } from "../schema.ts";
 import { ClusterResourceSet, ClusterResourceSetBinding } from "./cluster-resource-set.ts";
 import { cloudConfigSourceOf, Cluster } from "./cluster.ts";
@@ -22,18 +22,14 @@ export const coreKinds: readonly Kind[] = [
   ClusterResourceSetBinding,
 ];
 
-interface Described {
-  apiVersion: string;
-  kind: string;
-  metadata: DraftMeta;
-}
+type Described = Pick<Manifest, "apiVersion" | "kind" | "metadata">;
 
 function textAt(object: Described, path: Path): string | undefined {
   const value = valueAt(object, path);
   return typeof value === "string" && value ? value : undefined;
 }
 
-/** The name of the Cluster that an object is part of, if it says. */
+/** The name of the Cluster that an object is or belongs to, if it names one. */
 export function clusterNameOf(object: Described): string | undefined {
   if (sameKind(typeOf(object), Cluster)) return object.metadata.name;
   const owner = () => object.metadata.ownerReferences?.find((candidate) => sameKind(typeOf(candidate), Cluster))?.name;
@@ -63,7 +59,7 @@ export function namedReference(object: Described, { group, kind }: GroupKind, ..
   return name ? [{ group, kind, name, path, ...(group === "" && { mayComeLater: true }) }] : [];
 }
 
-/** What an object of one of Cluster API's own kinds names and needs. */
+/** The objects that an object of a core kind refers to. */
 export function coreReferences(object: Described): Reference[] {
   if (sameKind(typeOf(object), ClusterResourceSet)) return addonReferences(object);
   if (typeOf(object).group !== CLUSTER_API) return [];

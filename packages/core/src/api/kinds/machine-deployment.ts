@@ -1,18 +1,9 @@
 import * as z from "zod";
 import { type Converter, dropEmpty, removed } from "../conversion.ts";
 import { isFields, nonEmpty } from "../json.ts";
-import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { CLUSTER_API } from "../names.ts";
+import { ageColumn, clusterColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { intOrPercent, time } from "../schema.ts";
-import {
-  poolColumns,
-  poolFromV1beta1,
-  poolProblems,
-  poolSpec,
-  poolStatus,
-  poolTransitions,
-  versionColumn,
-} from "./pool.ts";
+import { poolColumns, poolDefinition, poolFromV1beta1, poolSpec, poolStatus, versionColumn } from "./pool.ts";
 
 const strategy = z.object({
   type: z.enum(["RollingUpdate", "OnDelete"]).optional(),
@@ -29,9 +20,7 @@ const withType: Converter = (value) =>
   isFields(value) ? nonEmpty(value) && { type: "RollingUpdate", ...value } : value;
 
 export const MachineDeployment = defineKind({
-  group: CLUSTER_API,
-  version: "v1beta2",
-  kind: "MachineDeployment",
+  ...poolDefinition("MachineDeployment"),
   shortNames: ["md"],
   description: "A pool of like Machines, which are replaced step by step when their template changes.",
   spec: poolSpec.extend({
@@ -47,12 +36,8 @@ export const MachineDeployment = defineKind({
       .optional(),
   }),
   status: poolStatus.extend({ phase: z.string().optional() }),
-  scalable: true,
-  immutable: ["clusterName"],
-  transitions: poolTransitions,
-  check: (object) => poolProblems({ ...object, kind: "MachineDeployment" }),
   columns: [
-    { name: "Cluster", jsonPath: ".spec.clusterName" },
+    clusterColumn,
     conditionColumn("Available", "Available"),
     ...poolColumns,
     { name: "Phase", jsonPath: ".status.phase" },

@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { conditions } from "../conditions.ts";
 import { dropEmpty, durationsInList, durationToSeconds, withoutNamespace } from "../conversion.ts";
-import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
+import type { Problem } from "../errors.ts";
+import { ageColumn, clusterColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { CLUSTER_API } from "../names.ts";
 import { int32, intOrPercent, natural, objectName, text } from "../schema.ts";
 import { labelSelector } from "../selector.ts";
@@ -17,7 +18,7 @@ export const templateRef = z.object({
   name: objectName,
 });
 
-/** These follow from the check's own verdict, so watching them would feed it back to itself. */
+/** These conditions depend on the health check's own result, so checking them would be circular. */
 const CIRCULAR = ["Ready", "Available", "HealthCheckSucceeded", "OwnerRemediated", "ExternallyRemediated"];
 
 export const parseRange = (range: string) => range.slice(1, -1).split("-").map(Number) as [least: number, most: number];
@@ -71,26 +72,17 @@ export const MachineHealthCheck = defineKind({
   immutable: ["clusterName"],
   check({ spec: { checks, remediation } }) {
     const [least, most] = parseRange(remediation?.triggerIf?.unhealthyInRange ?? "[0-0]");
-    const range = {
-      path: ["spec", "remediation", "triggerIf", "unhealthyInRange"],
-      message: "must not end below its start",
-    };
-    return [
-      ...(least > most ? [range] : []),
-      ...(checks?.unhealthyMachineConditions ?? []).flatMap(({ type }, index) =>
-        CIRCULAR.includes(type)
-          ? [
-              {
-                path: ["spec", "checks", "unhealthyMachineConditions", index, "type"],
-                message: `cannot be ${type}, which depends on this check`,
-              },
-            ]
-          : [],
-      ),
-    ];
+    const problems: Problem[] = [];
+    const rangePath = ["spec", "remediation", "triggerIf", "unhealthyInRange"];
+    if (least > most) problems.push({ path: rangePath, message: "must not end below its start" });
+    for (const [index, { type }] of (checks?.unhealthyMachineConditions ?? []).entries()) {
+      const path = ["spec", "checks", "unhealthyMachineConditions", index, "type"];
+      if (CIRCULAR.includes(type)) problems.push({ path, message: `cannot be ${type}, which depends on this check` });
+    }
+    return problems;
   },
   columns: [
-    { name: "Cluster", jsonPath: ".spec.clusterName" },
+    clusterColumn,
     countColumn("Replicas", ".status.expectedMachines"),
     countColumn("Healthy", ".status.currentHealthy"),
     conditionColumn("Paused", "Paused", true),

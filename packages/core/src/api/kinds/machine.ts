@@ -3,7 +3,7 @@ import { conditions } from "../conditions.ts";
 import { type Conversion, dropEmpty, durationToSeconds, toTypedReference } from "../conversion.ts";
 import type { Problem } from "../errors.ts";
 import type { Path } from "../json.ts";
-import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
+import { ageColumn, clusterColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { CLUSTER_API, Label } from "../names.ts";
 import { type DraftMeta, labelOf } from "../object.ts";
 import { address, gates, labelKey, labelValue, natural, objectName, reference, text } from "../schema.ts";
@@ -104,7 +104,7 @@ export const Machine = defineKind({
   immutable: ["clusterName", "providerID", "infrastructureRef.kind", "infrastructureRef.name"],
   check: ({ spec }) => machineSpecProblems(spec, ["spec"]),
   columns: [
-    { name: "Cluster", jsonPath: ".spec.clusterName" },
+    clusterColumn,
     { name: "Node Name", jsonPath: ".status.nodeRef.name" },
     { name: "Provider ID", jsonPath: ".spec.providerID", wide: true },
     { name: "Failure domain", jsonPath: ".status.failureDomain" },

@@ -6,7 +6,7 @@ import { kindOfClone } from "../contract.ts";
 import { type Conversion, dropEmpty } from "../conversion.ts";
 import type { Problem } from "../errors.ts";
 import { type Column, conditionColumn, countColumn } from "../kind.ts";
-import { Annotation, Label, nameAsLabel } from "../names.ts";
+import { Annotation, CLUSTER_API, Label, nameAsLabel } from "../names.ts";
 import { annotationOf, type DraftMeta, type StringMap } from "../object.ts";
 import { natural, objectName, templateMetadata, text } from "../schema.ts";
 import { labelSelector, type LabelSelector, matchesSelector } from "../selector.ts";
@@ -14,7 +14,7 @@ import type { Transition } from "../transitions.ts";
 import { replicaCounts } from "./cluster.ts";
 import { clusterName, machineSpec, machineSpecFromV1beta1, machineSpecProblems } from "./machine.ts";
 
-/** Far above any real pool, and low enough that a slip of the keyboard is refused. */
+/** Far above any real pool, and low enough to catch a typo. */
 export const MAX_REPLICAS = 10_000;
 
 export const poolSpec = z.object({
@@ -45,7 +45,7 @@ export interface Pool {
   status?: { replicas?: number };
 }
 
-/** Taking `replicas` out of a manifest hands the pool to an autoscaler, and must not empty it. */
+/** Without `replicas`, the pool keeps its size within the autoscaler's bounds: removing the field must not empty it. */
 export function desiredReplicas(pool: Omit<Pool, "kind">): number {
   if (pool.spec.replicas !== undefined) return pool.spec.replicas;
   const present = pool.status?.replicas;
@@ -92,7 +92,7 @@ export function namingProblems(nameFor: (random: string) => string): Problem[] {
   return objectName.safeParse(name).success ? [] : [{ path, message: `gives "${name}", which is not a valid name` }];
 }
 
-export function poolProblems(pool: Pool): Problem[] {
+function poolProblems(pool: Pool): Problem[] {
   const { spec } = pool;
   const machine = spec.template.spec;
   const inTemplate = ["spec", "template", "spec"];
@@ -115,9 +115,19 @@ export function poolProblems(pool: Pool): Problem[] {
   return [...problems, ...namingProblems((random) => machineName(pool, random))];
 }
 
-export const poolTransitions: Transition[] = [
+const transitions: Transition[] = [
   { field: "template.spec.clusterName", inUse: "spec.clusterName", message: "must equal spec.clusterName" },
 ];
+
+export const poolDefinition = (kind: string) => ({
+  group: CLUSTER_API,
+  version: "v1beta2",
+  kind,
+  scalable: true,
+  immutable: ["clusterName"],
+  transitions,
+  check: (object: Omit<Pool, "kind">) => poolProblems({ ...object, kind }),
+});
 
 export const poolColumns: Column[] = [
   countColumn("Desired", ".spec.replicas"),

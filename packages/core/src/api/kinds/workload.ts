@@ -13,17 +13,11 @@ export const Service = builtin("", "Service");
 
 export const DaemonSet = builtin("apps", "DaemonSet");
 
-export const PersistentVolumeClaim = builtin<KubeObject & { spec?: { volumeName?: string } }>(
-  "",
-  "PersistentVolumeClaim",
-);
+type PersistentVolumeClaim = KubeObject & { spec?: { volumeName?: string } };
+export const PersistentVolumeClaim = builtin<PersistentVolumeClaim>("", "PersistentVolumeClaim");
 
-export const PersistentVolume = builtin<KubeObject & { spec?: { csi?: { driver: string; volumeHandle: string } } }>(
-  "",
-  "PersistentVolume",
-  { namespaced: false },
-);
+type PersistentVolume = KubeObject & { spec?: { csi?: { driver: string; volumeHandle: string } } };
+export const PersistentVolume = builtin<PersistentVolume>("", "PersistentVolume", { namespaced: false });
 
-export const VolumeAttachment = builtin<
-  KubeObject & { spec: { nodeName: string; source: { persistentVolumeName?: string } } }
->("storage.k8s.io", "VolumeAttachment", { namespaced: false });
+type VolumeAttachment = KubeObject & { spec: { nodeName: string; source: { persistentVolumeName?: string } } };
+export const VolumeAttachment = builtin<VolumeAttachment>("storage.k8s.io", "VolumeAttachment", { namespaced: false });

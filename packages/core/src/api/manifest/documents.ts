@@ -1,4 +1,4 @@
-// Turns files into objects that remember where each of their fields was written.
+// Parses files into objects, and records the line of each field.
 
 import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
@@ -39,7 +39,7 @@ export class ManifestError extends InputError {
 export interface SourceObject {
   file: string;
   value: unknown;
-  /** The line of a field, or of the nearest thing around it that was written. */
+  /** The line of a field, or of its nearest ancestor if the field is absent. */
   lineOf: (path: Path) => number;
 }
 
@@ -76,7 +76,7 @@ export async function readSources(
   return sources;
 }
 
-/** A `List`, as `kubectl get -o yaml` prints it, stands for its items. */
+/** Replaces a `List`, as `kubectl get -o yaml` prints it, with its items. */
 function expand(object: SourceObject): SourceObject[] {
   const { file, value, lineOf } = object;
   if (!isFields(value) || typeof value.kind !== "string" || !value.kind.endsWith("List") || !Array.isArray(value.items))

@@ -10,24 +10,18 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 const HEAD = /\s*(#?)([A-Za-z_]\w*)\s*/y;
 
 /** A shell pattern, in which only `*` and `?` are special. */
-const glob = (pattern: string) =>
-  new RegExp(
-    `^${pattern
-      .replaceAll(/[\\^$.+()[\]{}|]/g, "\\$&")
-      .replaceAll(/\*+/g, ".*")
-      .replaceAll("?", ".")}$`,
-    "s",
-  );
+function glob(pattern: string): RegExp {
+  const escaped = pattern.replaceAll(/[\\^$.+()[\]{}|]/g, "\\$&");
+  return new RegExp(`^${escaped.replaceAll(/\*+/g, ".*").replaceAll("?", ".")}$`, "s");
+}
 
 function trim(value: string, operator: string, pattern: string): string {
   const matcher = glob(pattern);
   const shortestFirst = Array.from({ length: value.length + 1 }, (_, length) => length);
   const lengths = operator.length === 2 ? shortestFirst.toReversed() : shortestFirst;
   if (operator.startsWith("#")) return value.slice(lengths.find((length) => matcher.test(value.slice(0, length))));
-  return value.slice(
-    0,
-    value.length - (lengths.find((length) => matcher.test(value.slice(value.length - length))) ?? 0),
-  );
+  const suffixLength = lengths.find((length) => matcher.test(value.slice(value.length - length))) ?? 0;
+  return value.slice(0, value.length - suffixLength);
 }
 
 function replace(value: string, operator: string, argument: string): string {
@@ -38,7 +32,8 @@ function replace(value: string, operator: string, argument: string): string {
   return operator === "//" ? value.split(from).join(to) : value.replace(from, () => to);
 }
 
-const first = (value: string, change: (letter: string) => string) => change(value.slice(0, 1)) + value.slice(1);
+const substring = (value: string, start: string, length: string) =>
+  value.slice(Number(start)).slice(0, length ? Number(length) : undefined);
 
 type Operation = [form: RegExp, apply: (value: string, first: string, second: string) => string];
 
@@ -49,14 +44,11 @@ const OPERATIONS: Operation[] = [
   [WITH_DEFAULT, (value, _, fallback) => value || fallback],
   [/^(##?|%%?)(.*)$/s, trim],
   [/^(\/[/#%]?)(.+)$/s, replace],
-  [
-    /^:(\d+)(?::(\d+))?$/,
-    (value, start, length) => value.slice(Number(start)).slice(0, length ? Number(length) : undefined),
-  ],
+  [/^:(\d+)(?::(\d+))?$/, substring],
   [/^\^\^$/, (value) => value.toUpperCase()],
   [/^,,$/, (value) => value.toLowerCase()],
-  [/^\^$/, (value) => first(value, (letter) => letter.toUpperCase())],
-  [/^,$/, (value) => first(value, (letter) => letter.toLowerCase())],
+  [/^\^$/, (value) => value.slice(0, 1).toUpperCase() + value.slice(1)],
+  [/^,$/, (value) => value.slice(0, 1).toLowerCase() + value.slice(1)],
 ];
 
 export interface Variable {
@@ -93,17 +85,17 @@ class Expansion {
     return { ...source, text: this.#text(/\$\$|\$\{/g) };
   }
 
-  /** Expands up to the end, or up to a `}` where `marks` has one. */
-  #text(marks: RegExp): string {
+  /** Expands up to the end of the text, or up to a `}` if `delimiters` matches one. */
+  #text(delimiters: RegExp): string {
     const { text } = this.#source;
     let result = "";
     for (;;) {
-      marks.lastIndex = this.#at;
-      const mark = marks.exec(text);
-      result += text.slice(this.#at, mark?.index);
-      this.#at = mark ? marks.lastIndex : text.length + 1;
-      if (!mark || mark[0] === "}") return result;
-      result += mark[0] === "$$" ? "$" : this.#variable(mark.index);
+      delimiters.lastIndex = this.#at;
+      const match = delimiters.exec(text);
+      result += text.slice(this.#at, match?.index);
+      this.#at = match ? delimiters.lastIndex : text.length + 1;
+      if (!match || match[0] === "}") return result;
+      result += match[0] === "$$" ? "$" : this.#variable(match.index);
     }
   }
 
