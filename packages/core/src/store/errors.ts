@@ -23,7 +23,7 @@ export class StoreError extends TaggedError {
   }
 }
 
-/** With reasons given, only an error that has one of them. */
+/** If reasons are given, the error must have one of them. */
 export const isStoreError = (error: unknown, ...reasons: StoreFailure[]): error is StoreError =>
   hasTag(error, "StoreError") && (reasons.length === 0 || reasons.includes((error as StoreError).reason));
 

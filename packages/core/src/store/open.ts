@@ -1,4 +1,4 @@
-// Each home is imported on first use: the Kubernetes client alone costs over half a second.
+// Each store implementation is imported on first use: the Kubernetes client alone takes over half a second to load.
 
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
@@ -30,15 +30,12 @@ export const userStateDirectory = (env: Environment) =>
 function kubeconfigsFor({ kubeconfig }: StoreChoice, env: Environment): string[] {
   const named = kubeconfig === undefined ? (env.KUBECONFIG ?? "").split(delimiter).filter(Boolean) : [kubeconfig];
   const missing = named.find((file) => !existsSync(file));
-  if (missing !== undefined) {
-    throw new InputError(
-      `${kubeconfig === undefined ? "KUBECONFIG" : "--kubeconfig"} names "${missing}", which does not exist`,
-    );
-  }
+  const source = kubeconfig === undefined ? "KUBECONFIG" : "--kubeconfig";
+  if (missing !== undefined) throw new InputError(`${source} names "${missing}", which does not exist`);
   return named.length > 0 ? named : [join(homeOf(env), ".kube", "config")].filter((file) => existsSync(file));
 }
 
-/** Chooses as kubectl does. Only where kubectl would find no cluster does the embedded store serve unasked. */
+/** Chooses a cluster as kubectl does. The embedded store is the default only if kubectl would find no cluster. */
 export function chooseStore(choice: StoreChoice, env: Environment): StoreAddress {
   const { state, context } = choice;
   if (state !== undefined) {

@@ -24,7 +24,7 @@ export interface ListOptions extends Scope, CallOptions {
 
 export interface Page<T> {
   items: T[];
-  /** A watch from here misses nothing that the list does not hold. */
+  /** A watch from this version delivers every change that the list does not include. */
   resourceVersion: string;
   continue?: string;
 }
@@ -38,7 +38,7 @@ export interface WatchOptions extends Scope, CallOptions {
 export type WatchEvent<T> = { type: "applied" | "deleted"; object: T } | { type: "bookmark"; resourceVersion: string };
 
 export interface WriteOptions extends CallOptions {
-  /** Check the write and return its result, but keep nothing. */
+  /** Validate the write and return its result, but store nothing. */
   dryRun?: boolean;
   /** Refuse fields that the kind's schema would drop. */
   strict?: boolean;
@@ -66,19 +66,16 @@ export interface Catalog {
 }
 
 export interface Lock {
-  /** For a lock that can be taken away: aborted once `check` has found that another process could hold it. */
+  /** For a lock that can be lost: aborted once `check` has found that another process could hold it. */
   lost?: AbortSignal;
   check?(): void;
   release(): void;
 }
 
-/**
- * Where objects live. Every home behaves as the Kubernetes API server does, with its garbage collector,
- * and fails with a `StoreError`.
- */
+/** Stores objects as the Kubernetes API server and its garbage collector do. Calls fail with a `StoreError`. */
 export interface Store {
   readonly home: "kubernetes" | "embedded";
-  /** Names the store to a person. */
+  /** Names the store in messages. */
   readonly location: string;
   /** The namespace to use where the user names none. */
   readonly defaultNamespace: string;
@@ -95,7 +92,7 @@ export interface Store {
   /** Never older than a write that has returned. */
   list<T extends KubeObject>(type: ResourceType<T>, options?: ListOptions): Promise<Page<T>>;
 
-  /** Changes after a resource version, in order. Fails as `Expired` once that version is forgotten. */
+  /** Changes after a resource version, in order. Fails as `Expired` once that version is compacted. */
   watch<T extends KubeObject>(type: ResourceType<T>, options: WatchOptions): AsyncIterable<WatchEvent<T>>;
 
   create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<NoInfer<T>>, options?: WriteOptions): Promise<T>;
@@ -103,25 +100,22 @@ export interface Store {
   /** A JSON merge patch. With `metadata.resourceVersion` in it, it applies to that version only. */
   patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options?: PatchOptions): Promise<T>;
 
-  /** Returns the object while something still holds it, and undefined once it is gone. */
+  /** Returns the object while a finalizer keeps it, and undefined once it is gone. */
   delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options?: DeleteOptions): Promise<T | undefined>;
 
-  /** Deletes a Pod unless a disruption budget forbids it, which fails as `Throttled`. In homes that run Pods. */
+  /** Deletes a Pod unless a disruption budget forbids it, which fails as `Throttled`. Kubernetes only. */
   evict?(pod: ObjectRef, options?: EvictOptions): Promise<void>;
 
-  /** A connection to a port of a Pod, which lasts until it is destroyed or the signal aborts. In homes that run Pods. */
+  /** Connects to a port of a Pod, until the stream is destroyed or the signal aborts. Kubernetes only. */
   forward?(pod: ObjectRef, port: number, options?: CallOptions): Promise<Duplex>;
 
-  /**
-   * A lock that is freed the moment its process dies, in homes that have such a thing.
-   * Undefined while another holds it.
-   */
+  /** Takes a lock that is freed when its process dies. Undefined while another holds it. Embedded store only. */
   tryLock?(name: string): Lock | undefined;
 
   close(): Promise<void>;
 }
 
-/** The same patch, to apply to this version of the object and to no other. */
+/** Adds a precondition to a patch, so that it applies only to this version of the object. */
 export const pinnedTo = ({ metadata: { resourceVersion } }: KubeObject, patch: Fields): Fields => ({
   ...patch,
   metadata: { ...(patch.metadata as Fields), resourceVersion },

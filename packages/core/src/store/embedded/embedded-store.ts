@@ -18,11 +18,11 @@ import type {
   WatchOptions,
   WriteOptions,
 } from "../store.ts";
-import { Doorbell, type News, topicOf } from "./doorbell.ts";
 import { GroupCommit } from "./group-commit.ts";
 import { tryLockFile } from "./lock-file.ts";
 import { fileIdOf, IN_MEMORY } from "./sqlite.ts";
 import { Tables } from "./tables.ts";
+import { type RecentWrites, topicOf, WatchNotifier } from "./watch-notifier.ts";
 import * as writes from "./writes.ts";
 
 export interface EmbeddedOptions {
@@ -49,8 +49,8 @@ export class EmbeddedStore implements Store {
   /** The folder of the file; undefined for a store in memory. */
   readonly directory: string | undefined;
   readonly #tables: Tables;
-  readonly #doorbell: Doorbell;
-  /** In memory there is no flush to share. */
+  readonly #notifier: WatchNotifier;
+  /** Undefined for a store in memory, which has no flush to share. */
   readonly #commits: GroupCommit | undefined;
   readonly #now: () => number;
   readonly #locksInMemory = new Set<string>();
@@ -64,15 +64,12 @@ export class EmbeddedStore implements Store {
     this.location = `the embedded store in ${this.directory ?? "memory"}`;
     this.#now = now;
     const seed = (tables: Tables) => void writes.create(tables, Namespace, { metadata: { name: "default" } }, now());
-    this.#tables = this.#explained(() => new Tables(file, history, seed));
+    this.#tables = this.#wrapErrors(() => new Tables(file, history, seed));
     const id = fileIdOf(file);
     this.#isInPlace = () => fileIdOf(file) === id;
     const onDisk = this.directory !== undefined;
-    this.#doorbell = new Doorbell(
-      this.#transact("read", {}, () => this.#tables.head()),
-      (revision) => this.#newsAfter(revision),
-      onDisk,
-    );
+    const head = this.#transact("read", {}, () => this.#tables.head());
+    this.#notifier = new WatchNotifier(head, (revision) => this.#writesAfter(revision), onDisk);
     this.#commits = onDisk ? new GroupCommit(this.#tables, (work) => this.#transact("write", {}, work)) : undefined;
   }
 
@@ -117,7 +114,7 @@ export class EmbeddedStore implements Store {
       }
       if (changes.length === WATCH_BATCH) continue;
       if (head > revision) yield { type: "bookmark", resourceVersion: String((revision = head)) };
-      revision = await this.#doorbell.after(topicOf(type, within(type, options).namespace), revision, options.signal);
+      revision = await this.#notifier.after(topicOf(type, within(type, options).namespace), revision, options.signal);
     }
   }
 
@@ -127,10 +124,8 @@ export class EmbeddedStore implements Store {
 
   async patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options: PatchOptions = {}) {
     const part = options.subresource ?? "main";
-    return this.#write(
-      options,
-      () => writes.patch(this.#tables, type, within(type, ref), patch, part, this.#now()) as T,
-    );
+    const target = within(type, ref);
+    return this.#write(options, () => writes.patch(this.#tables, type, target, patch, part, this.#now()) as T);
   }
 
   async delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: DeleteOptions = {}) {
@@ -142,7 +137,7 @@ export class EmbeddedStore implements Store {
 
   tryLock(name: string): Lock | undefined {
     const { directory } = this;
-    if (directory !== undefined) return this.#explained(() => this.#tryLockFile(join(directory, `${name}.lock`)));
+    if (directory !== undefined) return this.#wrapErrors(() => this.#tryLockFile(join(directory, `${name}.lock`)));
     if (this.#locksInMemory.has(name)) return undefined;
     this.#locksInMemory.add(name);
     return { release: () => void this.#locksInMemory.delete(name) };
@@ -151,7 +146,7 @@ export class EmbeddedStore implements Store {
   async close(): Promise<void> {
     if (this.#closed) return;
     this.#closed = true;
-    this.#doorbell.close();
+    this.#notifier.close();
     this.#tables.close();
   }
 
@@ -162,7 +157,7 @@ export class EmbeddedStore implements Store {
     if (!lock) return undefined;
     try {
       // Waits for a write that began while an earlier holder still had its lock.
-      this.#transact("rehearse", {}, () => {});
+      this.#transact("dryRun", {}, () => {});
     } catch (error) {
       lock.release();
       throw error;
@@ -173,36 +168,34 @@ export class EmbeddedStore implements Store {
   }
 
   async #write<T>({ dryRun, signal }: WriteOptions, work: () => T): Promise<T> {
-    if (dryRun) return this.#transact("rehearse", { signal }, work);
+    if (dryRun) return this.#transact("dryRun", { signal }, work);
     const queued = this.#commits?.add(() => {
       // Inside the transaction, so that a manager that has lost its lock writes nothing after its successor has read.
       for (const lock of this.#lockFiles) lock.check();
       signal?.throwIfAborted();
-      return this.#explained(work);
+      return this.#wrapErrors(work);
     });
     const result = queued ? await queued : this.#transact("write", { signal }, work);
-    this.#doorbell.ring();
+    this.#notifier.notify();
     return result;
   }
 
-  #newsAfter(revision: number): News {
+  #writesAfter(revision: number): RecentWrites {
     return this.#transact("read", {}, () => {
       const head = this.#tables.head();
-      if (head === revision) return { head, places: [] };
-      return {
-        head,
-        places: revision < this.#tables.horizon() ? undefined : this.#tables.placesChangedAfter(revision),
-      };
+      if (head === revision) return { head, scopes: [] };
+      const expired = revision < this.#tables.horizon();
+      return { head, scopes: expired ? undefined : this.#tables.scopesChangedAfter(revision) };
     });
   }
 
-  #transact<T>(mode: "read" | "write" | "rehearse", { signal }: CallOptions, work: () => T): T {
+  #transact<T>(mode: "read" | "write" | "dryRun", { signal }: CallOptions, work: () => T): T {
     signal?.throwIfAborted();
     if (this.#closed) throw new StoreError("Unavailable", `${this.location} is closed`);
-    return this.#explained(() => this.#tables.transaction(mode, work));
+    return this.#wrapErrors(() => this.#tables.transaction(mode, work));
   }
 
-  #explained<T>(work: () => T): T {
+  #wrapErrors<T>(work: () => T): T {
     try {
       return work();
     } catch (error) {

@@ -6,7 +6,7 @@ interface Write {
   reject: (error: unknown) => void;
 }
 
-/** More would keep other processes, and our own timers, waiting. */
+/** A larger batch would block other processes, and this one's timers, for too long. */
 const MOST_AT_ONCE = 500;
 
 /** Writes that arrive together share one transaction and one flush to disk. None is answered before that flush. */

@@ -1,5 +1,5 @@
-// An open transaction on an empty database is a portable file lock, which the kernel frees when we die. The lock is on
-// the file and not on its name, so once that name leads elsewhere, another process can take the lock too.
+// An open transaction on an empty database is a portable file lock, which the kernel frees when the process dies. It
+// locks the file and not its path, so if the file is removed or replaced, another process can take the lock too.
 
 import type { Lock } from "../store.ts";
 import { connect, createPrivately, fileIdOf, isBusy } from "./sqlite.ts";

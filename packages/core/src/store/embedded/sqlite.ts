@@ -26,7 +26,7 @@ export function connect(file: string): Connection {
 
 export const isBusy = (error: unknown) => codeOf(error)?.startsWith("SQLITE_BUSY") ?? false;
 
-/** Which file a path leads to. No other file gets the same ID while this one is open. */
+/** Identifies the file at a path. No other file gets the same ID while this one is open. */
 export function fileIdOf(file: string): string | undefined {
   const found = statSync(file, { bigint: true, throwIfNoEntry: false });
   return found && `${found.dev}/${found.ino}`;

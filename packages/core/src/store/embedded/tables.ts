@@ -1,4 +1,4 @@
-// The embedded store's file format, and the only code that speaks SQL.
+// The embedded store's file format, and all of its SQL.
 
 import { InputError } from "../../api/errors.ts";
 import {
@@ -53,7 +53,7 @@ export class Tables {
   readonly #connection: Connection;
   readonly #statements = new Map<string, ReturnType<Connection["prepare"]>>();
   readonly #history: number;
-  /** Known for the length of a transaction. */
+  /** Cached for the length of a transaction. */
   #head: number | undefined;
   #recorded = 0;
 
@@ -78,7 +78,7 @@ export class Tables {
     });
   }
 
-  transaction<T>(mode: "read" | "write" | "rehearse", work: () => T): T {
+  transaction<T>(mode: "read" | "write" | "dryRun", work: () => T): T {
     this.#connection.exec(mode === "read" ? "BEGIN" : "BEGIN IMMEDIATE");
     try {
       const result = work();
@@ -93,8 +93,8 @@ export class Tables {
   }
 
   /**
-   * One write among several in a transaction. A refusal comes before anything is written, and concerns that write alone.
-   * Any other failure ends the transaction, and with it all of them.
+   * Runs one of several writes in a transaction. An error before it has written anything fails that write alone.
+   * Any other error is thrown, and fails the whole transaction.
    */
   attempt<T>(work: () => T): { result: T } | { error: unknown } {
     const recorded = this.#recorded;
@@ -135,7 +135,7 @@ export class Tables {
     return row && (JSON.parse(row.body) as KubeObject);
   }
 
-  /** In order of namespace and name, beginning behind `after`. */
+  /** Objects in order of namespace and name, starting after `after`. */
   page(kind: GroupKind, scope: Scope, after: ObjectRef | undefined, limit: number): KubeObject[] {
     const start = after ?? { namespace: scope.namespace, name: "" };
     if (scope.namespace) {
@@ -174,7 +174,7 @@ export class Tables {
     }));
   }
 
-  placesChangedAfter(revision: number): { kind: string; namespace: string }[] {
+  scopesChangedAfter(revision: number): { kind: string; namespace: string }[] {
     const sql = "SELECT DISTINCT kind, namespace FROM changes NOT INDEXED WHERE revision > :revision";
     return this.#statement(sql).all({ revision }) as { kind: string; namespace: string }[];
   }
@@ -194,12 +194,8 @@ export class Tables {
       for (const owner of ownerReferences)
         this.#run("REPLACE INTO owners VALUES (:owner, :uid)", { owner: owner.uid, uid });
     }
-    const deleted = Number(action === "remove");
-    this.#run("INSERT INTO changes VALUES (:revision, :kind, :namespace, :name, :deleted, :body)", {
-      ...row,
-      revision,
-      deleted,
-    });
+    const change = { ...row, revision, deleted: Number(action === "remove") };
+    this.#run("INSERT INTO changes VALUES (:revision, :kind, :namespace, :name, :deleted, :body)", change);
     return JSON.parse(body) as KubeObject;
   }
 
@@ -212,7 +208,7 @@ export class Tables {
     return this.#number("SELECT user_version AS n FROM pragma_user_version");
   }
 
-  /** Two processes that switch a new file at once can be refused without the usual wait. */
+  /** Retries, because SQLite can skip its busy timeout when two processes switch a new file at once. */
   #useWriteAheadLog(): void {
     for (const deadline = performance.now() + BUSY_TIMEOUT_MS; ;) {
       try {

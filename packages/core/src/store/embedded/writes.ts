@@ -5,6 +5,7 @@ import { applyMergePatch, equal, type Fields, nonEmpty, valueAt, withoutNulls } 
 import { Namespace, Node, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
 import {
   apiVersionOf,
+  contentOf,
   type DraftMeta,
   isDeleting,
   keyOf,
@@ -46,17 +47,8 @@ export function create(tables: Tables, type: ResourceType, draft: { metadata: Dr
   if (tables.get(type, { namespace, name })) {
     throw new StoreError("AlreadyExists", `${type.kind} ${keyOf({ namespace, name })} already exists`);
   }
-  const metadata = {
-    name,
-    namespace,
-    labels,
-    annotations,
-    finalizers,
-    ownerReferences,
-    uid: randomUUID(),
-    generation: 1,
-    creationTimestamp: timestamp(now),
-  };
+  const generated = { uid: randomUUID(), generation: 1, creationTimestamp: timestamp(now) };
+  const metadata = { name, namespace, labels, annotations, finalizers, ownerReferences, ...generated };
   // A kubelet registers its Node with a status. No other kind may be created with one.
   const withoutStatus = type.hasStatus && !sameKind(type, Node) && { status: undefined };
   const typeFields = { apiVersion: apiVersionOf(type), kind: type.kind };
@@ -72,8 +64,6 @@ function assertPreconditions(object: KubeObject, expected: { uid?: unknown; reso
   }
 }
 
-const declared = ({ metadata: _metadata, status: _status, ...rest }: Unstructured) => rest;
-
 function patched(type: ResourceType, before: Unstructured, change: Fields): Unstructured {
   const merged = applyMergePatch(before, change) as Unstructured;
   const { labels, annotations, finalizers, ownerReferences } = merged.metadata;
@@ -87,7 +77,7 @@ function patched(type: ResourceType, before: Unstructured, change: Fields): Unst
     metadata: { ...before.metadata, labels, annotations, finalizers, ownerReferences },
     status: type.hasStatus ? before.status : merged.status,
   });
-  return equal(declared(before), declared(after)) ? after : nextGeneration(after);
+  return equal(contentOf(before), contentOf(after)) ? after : nextGeneration(after);
 }
 
 const nextGeneration = <T extends KubeObject>(object: T): T => ({
@@ -128,15 +118,15 @@ export function remove(
   }
   if (isDeleting(object)) return object;
   if (!object.metadata.finalizers) return void erase(tables, object, now);
-  const marked = { ...object, metadata: { ...object.metadata, deletionTimestamp: timestamp(now) } };
-  return tables.record(nextGeneration(marked), "save");
+  const deleting = { ...object, metadata: { ...object.metadata, deletionTimestamp: timestamp(now) } };
+  return tables.record(nextGeneration(deleting), "save");
 }
 
-/** A dependant goes with its last owner. */
+/** Removes an object, and deletes each dependant that has no other owner. */
 function erase(tables: Tables, object: KubeObject, now: number): KubeObject {
   const erased = tables.record(object, "remove");
   for (const listed of tables.dependantsOf(object.metadata.uid)) {
-    // An earlier turn of this loop may have changed it.
+    // An earlier iteration may have changed or removed the dependant.
     const dependant = tables.get(typeOf(listed), listed.metadata);
     if (!dependant) continue;
     const ownerReferences = dependant.metadata.ownerReferences?.filter((owner) => tables.exists(owner.uid)) ?? [];

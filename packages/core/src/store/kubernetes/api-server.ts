@@ -16,7 +16,7 @@ export interface ApiServer {
   /** The kubeconfig context that chose it. */
   context?: string;
   namespace?: string;
-  /** Asked again from time to time and after a 401, so that credentials rotate without a restart. */
+  /** Called again periodically and after a 401, so that credentials rotate without a restart. */
   credentials(): Promise<Credentials>;
 }
 

@@ -32,10 +32,10 @@ import type { ApiServer } from "./api-server.ts";
 import { CHANNEL_PROTOCOL, forwardedStream } from "./port-forward.ts";
 import { failureOf, OversizedReply, Transport } from "./transport.ts";
 
-/** So many objects of the largest size that etcd takes fit into one reply. */
+/** A page of this many objects fits into one reply, even if each is as large as etcd allows. */
 const SHORT_PAGE = 25;
 
-/** On a slow server, a leader's own backlog would otherwise cost it the lease, again and again. */
+/** Lease calls skip the queue. On a slow server, a leader's own backlog would otherwise make it lose the lease. */
 const isUrgent = (type: ResourceType) => sameKind(type, Lease);
 
 const groupPath = (group: string) => (group ? `/apis/${encodeURIComponent(group)}` : "/api");
@@ -52,10 +52,13 @@ const fieldSelector = ({ name, fields }: ListOptions) =>
     .map(([path, value]) => `${path}=${value.replaceAll(/[\\,=]/g, "\\$&")}`)
     .join(",");
 
-const writeQuery = ({ dryRun, strict }: WriteOptions) => ({
-  fieldManager: "ironherd",
-  dryRun: dryRun ? "All" : undefined,
-  fieldValidation: strict ? "Strict" : undefined,
+const writeRequest = ({ dryRun, strict, signal }: WriteOptions) => ({
+  query: {
+    fieldManager: "ironherd",
+    dryRun: dryRun ? "All" : undefined,
+    fieldValidation: strict ? "Strict" : undefined,
+  },
+  signal,
 });
 
 /** `managedFields` are often most of an object's bytes, and nothing here reads them. */
@@ -101,13 +104,13 @@ export class KubernetesStore implements Store {
 
   async catalog(options: CallOptions = {}): Promise<Catalog> {
     const { groups = [] } = (await this.#find<{ groups: ApiGroup[] }>("/apis", options)) ?? {};
-    const places = groups.flatMap((group) => preferredFirst(group).map((version) => ({ group: group.name, version })));
+    const apis = groups.flatMap((group) => preferredFirst(group).map((version) => ({ group: group.name, version })));
     const silent: string[] = [];
     const served = await Promise.all([
       this.#served("", "v1", options),
-      ...places.map(async (place) => {
-        const found = await this.#served(place.group, place.version, options).catch(ignoring("Unavailable"));
-        if (!found) silent.push(apiVersionOf(place));
+      ...apis.map(async ({ group, version }) => {
+        const found = await this.#served(group, version, options).catch(ignoring("Unavailable"));
+        if (!found) silent.push(apiVersionOf({ group, version }));
         return found ?? [];
       }),
     ]);
@@ -127,7 +130,7 @@ export class KubernetesStore implements Store {
     try {
       return await this.#page(type, options);
     } catch (error) {
-      // A page of large Secrets can pass the limit, where a shorter one does not.
+      // A page of large Secrets can exceed the reply limit, so a shorter page is tried.
       const { limit = 0 } = options;
       if (!(error instanceof OversizedReply) || limit <= SHORT_PAGE) throw error;
       return this.#page(type, { ...options, limit: SHORT_PAGE });
@@ -173,29 +176,15 @@ export class KubernetesStore implements Store {
   }
 
   async create<T extends KubeObject>(type: ResourceType<T>, draft: Draft<T>, options: WriteOptions = {}) {
-    const created = await this.#transport.call({
-      method: "POST",
-      path: pathOf(type, { namespace: draft.metadata.namespace }),
-      query: writeQuery(options),
-      body: { ...draft, apiVersion: apiVersionOf(type), kind: type.kind },
-      signal: options.signal,
-    });
-    return slim<T>(created);
+    const path = pathOf(type, { namespace: draft.metadata.namespace });
+    const body = { ...draft, apiVersion: apiVersionOf(type), kind: type.kind };
+    return slim<T>(await this.#transport.call({ method: "POST", path, body, ...writeRequest(options) }));
   }
 
   async patch<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, patch: Fields, options: PatchOptions = {}) {
     const path = pathOf(type, ref, options.subresource);
-    const { signal } = options;
-    return slim<T>(
-      await this.#transport.call({
-        method: "PATCH",
-        path,
-        query: writeQuery(options),
-        body: patch,
-        signal,
-        urgent: isUrgent(type),
-      }),
-    );
+    const request = { path, body: patch, urgent: isUrgent(type), ...writeRequest(options) };
+    return slim<T>(await this.#transport.call({ method: "PATCH", ...request }));
   }
 
   async delete<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: DeleteOptions = {}) {
@@ -212,7 +201,7 @@ export class KubernetesStore implements Store {
     const deleteOptions = { gracePeriodSeconds, preconditions: { uid } };
     const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name }, deleteOptions };
     const path = pathOf(Pod, { namespace, name }, "eviction");
-    await this.#transport.call({ method: "POST", path, body, signal, impatient: true });
+    await this.#transport.call({ method: "POST", path, body, signal, noRetry: true });
   }
 
   async forward(pod: ObjectRef, port: number, { signal }: CallOptions = {}): Promise<Duplex> {
@@ -225,9 +214,8 @@ export class KubernetesStore implements Store {
   }
 
   async #find<T>(path: string, { signal }: CallOptions, urgent = false): Promise<T | undefined> {
-    return (await this.#transport.call({ method: "GET", path, signal, urgent }).catch(ignoring("NotFound"))) as
-      | T
-      | undefined;
+    const reply = await this.#transport.call({ method: "GET", path, signal, urgent }).catch(ignoring("NotFound"));
+    return reply as T | undefined;
   }
 
   async #served(group: string, version: string, options: CallOptions) {

@@ -9,7 +9,7 @@ export const CHANNEL_PROTOCOL = "v4.channel.k8s.io";
 const DATA = 0;
 const PORT_BYTES = 2;
 
-/** The bytes of one forwarded connection. What the kubelet reports on the error channel ends it. */
+/** Wraps one forwarded connection as a stream. A message on the kubelet's error channel destroys it. */
 export function forwardedStream(socket: WebSocket, signal: AbortSignal | undefined): Promise<Duplex> {
   const greeted = new Set<number | undefined>();
   const stream = new Duplex({

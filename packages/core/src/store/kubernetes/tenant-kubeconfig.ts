@@ -64,7 +64,7 @@ function currentContext(text: string) {
   return { server, login };
 }
 
-/** Throws for a kubeconfig that could not be used. */
+/** Throws if the kubeconfig cannot be used. */
 export const authorityInTenantKubeconfig = (text: string) => currentContext(text).server["certificate-authority-data"];
 
 export function serverFromTenantKubeconfig(text: string): ApiServer {

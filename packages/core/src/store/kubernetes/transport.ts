@@ -24,8 +24,8 @@ export interface Request {
   query?: Record<string, string | number | undefined>;
   body?: object;
   signal?: AbortSignal;
-  /** Fail at once where the server asks to come back later. */
-  impatient?: boolean;
+  /** Fail on a 429 instead of waiting for its `Retry-After`. */
+  noRetry?: boolean;
   /** Do not queue behind other calls. */
   urgent?: boolean;
 }
@@ -52,7 +52,7 @@ export function failureOf(code: number, status: unknown): StoreError {
   return new StoreError(reason === "AlreadyExists" ? reason : (FAILURES[code] ?? "Unavailable"), detail);
 }
 
-/** Whether the server acted is unknown, as after any reply that was not read to its end. */
+/** The reply was not read to its end, so it is unknown whether the server acted. */
 export class OversizedReply extends StoreError {
   constructor() {
     super("Unavailable", `the API server sent a reply of more than ${Limit.replyBytes / MIB} MiB`);
@@ -65,7 +65,7 @@ async function jsonOf(body: Readable): Promise<unknown> {
   return parseJson(bytes.toString());
 }
 
-/** The parser's own message quotes the text, which may be a Secret. */
+/** Replaces the parser's error, which quotes the text: that may be a Secret. */
 function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -88,7 +88,7 @@ async function* linesOf(stream: Readable): AsyncGenerator<string> {
 
 interface Pools {
   fingerprint: string;
-  /** When new ones take their place. Whatever is under way on them may still finish. */
+  /** When these pools are replaced. Requests in flight on them may still finish. */
   expiresAt: number;
   calls: Dispatcher;
   /** Unbounded, since a watch keeps its connection and must not starve calls. */
@@ -96,8 +96,8 @@ interface Pools {
 }
 
 /**
- * JSON over kept-alive connections to one address. A balancer there keeps each connection on the same API server, even
- * one that has lost its etcd or its power, so after a failure all of them are made anew.
+ * Sends JSON over kept-alive connections to one address. All connections are replaced after a failure, because a load
+ * balancer keeps each on the same API server, even one that is down or has lost its etcd.
  */
 export class Transport {
   readonly #server: ApiServer;
@@ -148,7 +148,7 @@ export class Transport {
       if (statusCode < 300) return body;
       if (statusCode === 401) this.#credentials = undefined;
       const failure = failureOf(statusCode, await jsonOf(body).catch(() => undefined));
-      const pauseSeconds = statusCode === 429 && !request.impatient ? Number(headers["retry-after"]) : Number.NaN;
+      const pauseSeconds = statusCode === 429 && !request.noRetry ? Number(headers["retry-after"]) : Number.NaN;
       if (!(pauseSeconds <= LONGEST_PAUSE_SECONDS) || attempt === MOST_ATTEMPTS) throw failure;
       await setTimeout(pauseSeconds * 1_000, undefined, { signal: request.signal });
     }
@@ -156,10 +156,9 @@ export class Transport {
 
   async #sendOnce({ method, path, query = {}, body, signal, urgent }: Request, pool: "calls" | "streams") {
     const credentials = await this.#currentCredentials();
-    const given = Object.entries(query).flatMap(([key, value]) =>
-      value ? [[key, String(value)] as [string, string]] : [],
-    );
-    const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : "";
+    const parameters = new URLSearchParams();
+    for (const [key, value] of Object.entries(query)) if (value) parameters.set(key, String(value));
+    const search = parameters.size > 0 ? `?${parameters.toString()}` : "";
     const pools = this.#poolsFor(credentials);
     const reply = pools[urgent ? "streams" : pool].request({
       origin: this.#url.origin,

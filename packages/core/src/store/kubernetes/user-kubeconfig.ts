@@ -16,7 +16,7 @@ const readText = (file: string) => decodeText(readFileSync(file));
 
 function schemaIn(folder: string) {
   const text = z.string().optional();
-  // A name may be a bare number. In a token, digits that YAML has read as one could have changed.
+  // A name may be a bare number. A token may not, because parsing it as a number could have changed its digits.
   const name = z.string().or(z.int().transform(String));
   const path = text.transform((file) => file && resolve(folder, file));
   const named = <Shape extends z.ZodRawShape>(shape: Shape) => z.array(z.object({ name, ...shape })).default([]);
@@ -70,7 +70,7 @@ function readOne(file: string): Config {
 const entryCalled = <Entry extends { name: string }>(name: string | undefined, entries: Entry[]) =>
   entries.find((entry) => entry.name === name);
 
-/** Only these need the client library, which takes a second to load. */
+/** Runs a credential plugin. Only this imports the client library, which takes a second to load. */
 async function fromPlugin({ exec, "auth-provider": authProvider }: User, server = ""): Promise<Credentials> {
   if (!exec && !authProvider) return { headers: {}, tls: {} };
   const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
@@ -133,13 +133,10 @@ export function serverFromFiles(files: readonly string[], chosen?: string): ApiS
 
 export function serverInCluster(): ApiServer {
   const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
+  const cluster = { "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt` };
   return {
     url: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
     namespace: readText(`${SERVICE_ACCOUNT}/namespace`).trim(),
-    credentials: () =>
-      credentialsOf(
-        { "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt` },
-        { tokenFile: `${SERVICE_ACCOUNT}/token` },
-      ),
+    credentials: () => credentialsOf(cluster, { tokenFile: `${SERVICE_ACCOUNT}/token` }),
   };
 }
