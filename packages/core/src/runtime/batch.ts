@@ -2,15 +2,15 @@ import { type Cancel, type Clock, withTimeout } from "./clock.ts";
 
 export interface BatchOptions {
   clock: Clock;
-  /** Send once nothing has joined for this long, */
+  /** A batch is sent once no input has been added for this long. */
   idleMs: number;
-  /** or the first has waited this long, */
+  /** A batch is sent once its first input has waited this long. */
   maxMs: number;
-  /** or this many have joined. */
+  /** A batch is sent once it has this many inputs. */
   maxItems: number;
 }
 
-/** Does the work for many inputs at once, and returns the way to read each one's result. */
+/** Does the work for many inputs at once, and returns a function that looks up each one's result. */
 export type BatchRun<Input, Output> = (inputs: Input[], signal: AbortSignal) => Promise<(input: Input) => Output>;
 
 interface Caller<Input, Output> {
@@ -21,7 +21,7 @@ interface Caller<Input, Output> {
 
 const RUN_TIMEOUT_MS = 120_000;
 
-/** Lets callers ask for one thing each while the cloud is asked for many. */
+/** Combines calls for one item each into one cloud request for many. */
 export function batch<Input, Output>(run: BatchRun<Input, Output>, { clock, idleMs, maxMs, maxItems }: BatchOptions) {
   let callers: Caller<Input, Output>[] = [];
   let cancelIdle: Cancel | undefined;
@@ -34,7 +34,7 @@ export function batch<Input, Output>(run: BatchRun<Input, Output>, { clock, idle
     cancelMax?.();
     if (waiting.length === 0) return;
 
-    // One caller that gives up must not fail the others, so the call ends only when all have.
+    // The request is aborted only when all callers have aborted, so that one caller cannot fail the others.
     const shared = new AbortController();
     const signals = new Set(waiting.map(({ signal }) => signal));
     const abandon = () => [...signals].every((signal) => signal.aborted) && shared.abort();

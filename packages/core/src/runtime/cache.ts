@@ -15,7 +15,7 @@ export interface CacheOptions {
   byNamespace?: boolean;
 }
 
-/** A cluster holds many of these that are none of our business, so each is watched by itself. */
+/** Secrets and ConfigMaps are watched by name, because a cluster holds many that Ironherd never reads. */
 const watchedSingly = (type: ResourceType) => sameKind(type, Secret) || sameKind(type, ConfigMap);
 
 const SWEEP_MS = 60_000;
@@ -25,7 +25,7 @@ export class Cache {
   readonly store: Store;
   readonly #options: CacheOptions;
   readonly #informers = new Map<string, Informer<KubeObject>>();
-  /** Watches of single objects that had no reader at the last sweep. */
+  /** For each watch of a single object: whether it has had no reader since the last sweep. */
   readonly #unread = new Map<string, boolean>();
   #cancelSweep: Cancel | undefined;
   #stopped = false;

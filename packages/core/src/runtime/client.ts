@@ -59,7 +59,7 @@ export class Client {
     return (await this.#indexer(type, bucket)).select(index, within(type, bucket), this.#subscriber);
   }
 
-  /** As `get`, but an object counts as absent only if the store says so too. */
+  /** As `get`, but a cache miss is confirmed with the store. */
   async getConfirmed<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef): Promise<T | undefined> {
     return (await this.get(type, ref)) ?? this.fetch(type, ref);
   }
@@ -103,7 +103,7 @@ export class Client {
     const cached = indexer?.get(within(type, ref));
     const object = await this.#cache.store.get(type, ref, { signal: this.#signal });
     if (object) indexer?.learn(object);
-    else if (cached) indexer?.bury(cached);
+    else if (cached) indexer?.evict(cached);
     return object;
   }
 
@@ -128,7 +128,7 @@ export class Client {
     return change ? this.#patch(type, object, change as Fields) : object;
   }
 
-  /** Makes the status exactly this, unless it is so already. */
+  /** Replaces the status, unless it is unchanged. */
   async setStatus<T extends KubeObject & { status?: unknown }>(type: ResourceType<T>, object: T, status: T["status"]) {
     if (equal(object.status, status)) return object;
     const subresource = type.hasStatus ? "status" : undefined;
@@ -145,12 +145,10 @@ export class Client {
   async delete<T extends KubeObject>(type: ResourceType<T>, object: T): Promise<void> {
     if (isDeleting(object)) return;
     await this.beforeDelete?.(type);
-    const { uid, resourceVersion } = object.metadata;
-    const options = { uid, resourceVersion, signal: this.#signal };
-    const remaining = await this.#write(type, object.metadata, () =>
-      this.#cache.store.delete(type, object.metadata, options),
-    );
-    if (!remaining) this.#cache.running(type, object.metadata)?.indexer.bury(object);
+    const { metadata } = object;
+    const options = { uid: metadata.uid, resourceVersion: metadata.resourceVersion, signal: this.#signal };
+    const remaining = await this.#write(type, metadata, () => this.#cache.store.delete(type, metadata, options));
+    if (!remaining) this.#cache.running(type, metadata)?.indexer.evict(object);
   }
 
   #patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields, subresource?: "status") {
@@ -168,13 +166,13 @@ export class Client {
       const object = await write();
       if (object) this.#written.set(object.metadata.uid, object);
       const indexer = this.#cache.running(type, ref)?.indexer;
-      if (object && isDeleting(object) && !object.metadata.finalizers?.length) indexer?.bury(object);
+      if (object && isDeleting(object) && !object.metadata.finalizers?.length) indexer?.evict(object);
       else if (object) indexer?.learn(object);
       return object;
     } catch (error) {
-      // The retry must not wait for a watch that may be far behind.
+      // The object is fetched so that the retry does not wait for a watch that may be far behind.
       if (isStoreError(error, "Conflict", "AlreadyExists", "NotFound")) await this.fetch(type, ref);
-      else if (!isStoreError(error) || error.reason === "Unavailable") this.#cache.running(type, ref)?.distrust();
+      else if (!isStoreError(error) || error.reason === "Unavailable") this.#cache.running(type, ref)?.relist();
       throw error;
     }
   }

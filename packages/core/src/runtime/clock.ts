@@ -7,7 +7,7 @@ export interface Clock {
   after(ms: number, callback: () => void): Cancel;
 }
 
-/** Node runs a longer timer at once. */
+/** Node fires a timer at once if its delay is longer than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {

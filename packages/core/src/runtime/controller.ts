@@ -9,10 +9,11 @@ import { type EventInput, recordEvent } from "./events.ts";
 import { type Logger, withFields } from "./logger.ts";
 import type { Metrics } from "./metrics.ts";
 import type { RESTMapper } from "./rest-mapper.ts";
+import type { Shard } from "./shards.ts";
 import { Subscriber } from "./topics.ts";
 import { done, type Outcome, WorkQueue } from "./work-queue.ts";
 
-/** What one reconcile of one object has to work with. */
+/** The context of one reconcile of one object. */
 export interface ReconcileContext {
   objects: Client;
   types: RESTMapper;
@@ -21,8 +22,8 @@ export interface ReconcileContext {
   /** Aborted when the manager loses its lease or cannot wait any longer to stop. */
   signal: AbortSignal;
   /**
-   * Aborts `signal` if the lease has run out. Call it between a wait and a change outside the store: a process that
-   * was frozen goes on with its work before its timers can tell it.
+   * Aborts `signal` if the lease has expired. Call it between an `await` and a change outside the store, because a
+   * process that was suspended resumes its work before its timers fire.
    */
   checkLease(): void;
   /** Queues another reconcile of this object. */
@@ -33,21 +34,21 @@ export interface ReconcileContext {
 export interface Controller<T extends KubeObject = KubeObject> {
   name: string;
   type: ResourceType<T>;
-  /** Objects of one cluster at work at once: 16 unless set. Clusters never wait for each other. */
+  /** Concurrent reconciles for each cluster: 16 unless set. Clusters never wait for each other. */
   concurrency?: number;
-  /** The least time between two passes over one object, for controllers that read many others. */
+  /** The least time between two reconciles of one object, for controllers that read many others. */
   restMs?: number;
-  /** A manager that is limited to some clusters also takes those objects of their namespaces that are in no cluster. */
+  /** If the manager is limited to some clusters, also reconcile the objects of their namespaces that are in none. */
   takesSpares?: boolean;
   /** Works from current state, never from what changed. A throw is retried with backoff. */
   reconcile(object: T, ctx: ReconcileContext): Promise<Outcome>;
-  /** The object with this key is gone: drop whatever was remembered about it. */
+  /** Called when the object with this key is gone or out of scope, to drop any state kept for it. */
   forget?(key: string): void;
-  /** The last pass has ended. */
+  /** Called after the last reconcile has ended. */
   close?(): Promise<void> | void;
 }
 
-export interface Runtime {
+export interface Runtime extends Shard {
   cache: Cache;
   types: RESTMapper;
   clock: Clock;
@@ -58,20 +59,18 @@ export interface Runtime {
   clusterOf(object: KubeObject): { type: ResourceType; ref: ObjectRef } | undefined;
   /** Act on these clusters and no others. */
   clusters?: readonly ObjectRef[];
-  /** Act on this namespace and no other. */
-  namespace?: string;
-  watchFilter?: string;
   metrics?: Metrics;
 }
 
 export interface RunningController {
   readonly idle: boolean;
-  /** Those of its kind that are its business. */
+  /** The cached objects that are in this controller's scope. */
   objects(): KubeObject[];
-  /** Resolves when the passes under way have ended. */
+  /** Resolves when the running reconciles have ended. */
   stop(): Promise<void>;
 }
 
+/** An object whose reconcile lists more objects than this rests longer, in proportion. */
 const ORDINARY_BREADTH = 100;
 
 const filterOf = (object: KubeObject) => labelOf(object, Label.watchFilter) ?? "";
@@ -83,7 +82,7 @@ async function watchFilterOf(objects: Client, runtime: Runtime, object: KubeObje
   return (served && (await objects.view(cluster.type, cluster.ref, filterOf))) ?? filterOf(object);
 }
 
-/** Losing a race is how optimistic writes work, and no news until it keeps happening. */
+/** Conflicts are normal with optimistic concurrency, so they are logged as errors only if they keep happening. */
 const isRoutine = (error: unknown, failures: number) =>
   failures < 5 && isStoreError(error, "Conflict", "AlreadyExists", "NotFound");
 
@@ -107,9 +106,9 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
 
     const object = (await cache.informer(type, refOf(key)).synced()).get(refOf(key));
     const objects = new Client(cache, signal, subscriber);
-    const named = object !== undefined && isInScope(object);
-    if (!named) subscribers.delete(key);
-    if (!named || (watchFilter !== undefined && (await watchFilterOf(objects, runtime, object)) !== watchFilter)) {
+    const inScope = object !== undefined && isInScope(object);
+    if (!inScope) subscribers.delete(key);
+    if (!inScope || (watchFilter !== undefined && (await watchFilterOf(objects, runtime, object)) !== watchFilter)) {
       admitted.delete(key);
       controller.forget?.(key);
       return done;
@@ -119,16 +118,8 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
       metrics?.event(name, input.type, input.reason);
       return recordEvent(recorder, object, input);
     };
-    const ctx = {
-      objects,
-      log: withFields(log, { object: key }),
-      event,
-      types,
-      clock,
-      signal,
-      checkLease,
-      subscriber,
-    };
+    const objectLog = withFields(log, { object: key });
+    const ctx = { objects, log: objectLog, event, types, clock, signal, checkLease, subscriber };
     const startedAt = clock.now();
     let outcome: Outcome | undefined;
     try {
@@ -143,7 +134,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     work,
     concurrency: controller.concurrency ?? 16,
     restMs: controller.restMs,
-    // A pass over ten times the Machines costs ten times as much, and a big pool changes for ten times as long.
+    // A reconcile of ten times the Machines costs ten times as much, and a big pool changes for ten times as long.
     weightOf: (key) => Math.max(1, (subscribers.get(key)?.breadth ?? 0) / ORDINARY_BREADTH),
     laneOf(key) {
       const object = cached(key);

@@ -21,8 +21,8 @@ interface Recorder {
 }
 
 /**
- * Logs what happened and keeps it as a Kubernetes Event, one for each object and reason. The object owns
- * it, which is how it expires in the embedded store. Failing to keep it fails nothing else.
+ * Logs an event and stores it as a Kubernetes Event, one for each object and reason. The object owns the Event, so
+ * that the embedded store deletes the two together. A failure to store it is only logged.
  */
 export async function recordEvent(recorder: Recorder, object: KubeObject, input: EventInput): Promise<void> {
   const { store, clock, log, component, signal } = recorder;

@@ -25,17 +25,17 @@ const HEALTHY_MS = 1_000;
 async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: string, signal: AbortSignal) {
   const { store, clock, type, scope } = feed;
   const { controller, unlink } = childOf(signal);
-  let heardAt = clock.now();
-  const listen = () => {
-    const remaining = heardAt + SILENCE_MS - clock.now();
-    if (remaining > 0) cancel = clock.after(remaining, listen);
+  let lastEventAt = clock.now();
+  const checkSilence = () => {
+    const remaining = lastEventAt + SILENCE_MS - clock.now();
+    if (remaining > 0) cancel = clock.after(remaining, checkSilence);
     else controller.abort();
   };
-  let cancel = clock.after(SILENCE_MS, listen);
+  let cancel = clock.after(SILENCE_MS, checkSilence);
   try {
     const options = { ...scope, resourceVersion, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
     for await (const event of store.watch(type, options)) {
-      heardAt = clock.now();
+      lastEventAt = clock.now();
       yield event;
     }
   } catch (error) {
@@ -47,7 +47,7 @@ async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: 
   }
 }
 
-/** Lists, then watches from the list's version, through every failure, until the signal is aborted. */
+/** Lists, then watches from the list's version. Retries after every failure, until the signal is aborted. */
 export async function* follow<T extends KubeObject>(feed: Feed<T>, signal: AbortSignal): AsyncGenerator<FeedEvent<T>> {
   const { store, clock, type, scope } = feed;
   let resourceVersion: string | undefined;

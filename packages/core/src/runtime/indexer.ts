@@ -15,17 +15,17 @@ const bucketsOf = <T extends KubeObject>(index: Index<T>, object: T | undefined)
     : [];
 
 /**
- * The objects of one kind, as the watch and our own writes tell of them. News can arrive by either way
- * first, so an object only ever gives way to a later version.
+ * The cached objects of one kind, fed by the watch and by the replies to our own calls. Either can arrive first, so an
+ * object is only ever replaced by a later version.
  */
 export class Indexer<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
-  /** UIDs that we know to be gone while the watch may still tell of them, each with its last known version. */
-  readonly #buried = new Map<string, string>();
+  /** The last known version of each deleted object, by UID, so that a lagging watch cannot bring it back. */
+  readonly #evicted = new Map<string, string>();
   readonly #indexes = new Map<Index<T>, Indexed<T>>();
   readonly #topics = new Topics<T>();
   readonly #listeners = new Set<(key: string) => void>();
-  /** The watch has told of everything up to this version. */
+  /** The watch has delivered every change up to this version. */
   #watermark = "";
 
   get inUse(): boolean {
@@ -46,21 +46,21 @@ export class Indexer<T extends KubeObject> {
     return found;
   }
 
-  /** Tells of every object there is, and then of every change. */
+  /** Calls the listener for every cached object, and then for every change. */
   listen(listener: (key: string) => void): void {
     this.#listeners.add(listener);
     for (const key of this.#objects.keys()) listener(key);
   }
 
-  /** An object as the store returned it to one of our own calls. */
+  /** Caches an object that the store returned to one of our own calls. */
   learn(object: T): void {
     if (isNewer(object.metadata.resourceVersion, this.#watermark)) this.#offer(object);
   }
 
-  /** An object that one of our own calls found to be gone. */
-  bury({ metadata }: KubeObject): void {
+  /** Removes an object that one of our own calls found to be gone. */
+  evict({ metadata }: KubeObject): void {
     if (this.#objects.get(keyOf(metadata))?.metadata.uid !== metadata.uid) return;
-    this.#buried.set(metadata.uid, metadata.resourceVersion);
+    this.#evicted.set(metadata.uid, metadata.resourceVersion);
     this.#set(keyOf(metadata), undefined);
   }
 
@@ -71,7 +71,7 @@ export class Indexer<T extends KubeObject> {
 
   deleted({ metadata }: T): void {
     this.advance(metadata.resourceVersion);
-    this.#buried.delete(metadata.uid);
+    this.#evicted.delete(metadata.uid);
     if (this.#objects.get(keyOf(metadata))?.metadata.uid === metadata.uid) this.#set(keyOf(metadata), undefined);
   }
 
@@ -79,13 +79,13 @@ export class Indexer<T extends KubeObject> {
     this.#watermark = resourceVersion;
   }
 
-  /** Takes a whole list at once. What we wrote while the list was on its way is newer, and stays. */
+  /** Replaces the contents with a list. Objects that we wrote while the list was in flight are newer, and stay. */
   replace(items: readonly T[], resourceVersion: string): void {
     const restoredFromBackup = isNewer(this.#watermark, resourceVersion);
     const listed = new Set(items.map(({ metadata }) => metadata.uid));
     const isGone = (uid: string, version: string) =>
       restoredFromBackup || (!listed.has(uid) && !isNewer(version, resourceVersion));
-    for (const [uid, version] of this.#buried) if (isGone(uid, version)) this.#buried.delete(uid);
+    for (const [uid, version] of this.#evicted) if (isGone(uid, version)) this.#evicted.delete(uid);
     for (const [key, { metadata }] of this.#objects) {
       if (isGone(metadata.uid, metadata.resourceVersion)) this.#set(key, undefined);
     }
@@ -97,7 +97,7 @@ export class Indexer<T extends KubeObject> {
     const { uid, resourceVersion } = object.metadata;
     const key = keyOf(object.metadata);
     const held = this.#objects.get(key)?.metadata.resourceVersion ?? "";
-    if (!this.#buried.has(uid) && isNewer(resourceVersion, held)) this.#set(key, object);
+    if (!this.#evicted.has(uid) && isNewer(resourceVersion, held)) this.#set(key, object);
   }
 
   #set(key: string, after: T | undefined): void {

@@ -8,7 +8,7 @@ interface Waiter {
   reject(error: unknown): void;
 }
 
-/** Keeps a mirror fed, and keeps readers off it while it cannot be trusted. */
+/** Keeps an indexer up to date, and blocks its readers until it has synced. */
 export class Informer<T extends KubeObject> {
   readonly indexer = new Indexer<T>();
   readonly #feed: Feed<T>;
@@ -27,7 +27,7 @@ export class Informer<T extends KubeObject> {
     return this.#state === "listing";
   }
 
-  /** Fails, rather than waits, while listing fails: a reader then has a reason to report. */
+  /** Waits for the list. Fails while listing fails, so that a reader has an error to report. */
   async synced(): Promise<Indexer<T>> {
     if (this.#state === "listing")
       await new Promise<void>((resolve, reject) => this.#waiters.push({ resolve, reject }));
@@ -35,8 +35,8 @@ export class Informer<T extends KubeObject> {
     return this.indexer;
   }
 
-  /** After a write with an unknown result: nobody reads again until a fresh list has said what happened. */
-  distrust(): void {
+  /** Lists again and blocks readers meanwhile. Call it after a write whose result is unknown. */
+  relist(): void {
     if (this.#running.signal.aborted) return;
     this.#running.abort();
     this.#running = new AbortController();

@@ -3,8 +3,7 @@ import { hostname } from "node:os";
 import { messageOf } from "../api/errors.ts";
 import { Lease } from "../api/kinds/builtin.ts";
 import { Annotation } from "../api/names.ts";
-import type { DraftMeta } from "../api/object.ts";
-import { keyOf } from "../api/object.ts";
+import { type DraftMeta, keyOf } from "../api/object.ts";
 import { ignoring, isStoreError } from "../store/errors.ts";
 import { type Lock, pinnedTo, type Store } from "../store/store.ts";
 import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
@@ -29,7 +28,7 @@ export interface ElectionOptions {
   leaseSeconds?: number;
   /** The whole store unless set. The embedded store has one manager in any case. */
   shard?: Shard;
-  /** The store has let this process in before, so a refusal is waited out: its credentials may be about to rotate. */
+  /** The store has accepted this process before, so an authorization error is retried: credentials may be rotating. */
   admitted?: boolean;
   /** Called after each attempt that did not win the lease. */
   onWaiting?: () => void;
@@ -37,7 +36,7 @@ export interface ElectionOptions {
 
 const LOCK_RETRY_MS = 200;
 
-/** Waits to be the only manager of its share. Undefined if the signal is aborted first. */
+/** Waits until this process is the only manager of its shard. Undefined if the signal is aborted first. */
 export async function acquireLeadership(options: ElectionOptions): Promise<Leadership | undefined> {
   const { store, clock, signal } = options;
   if (!store.tryLock) return new LeaseCandidate(options).acquire();
@@ -52,7 +51,7 @@ export async function acquireLeadership(options: ElectionOptions): Promise<Leade
 function holdLock(lock: Lock, clock: Clock): Leadership {
   const { lost = new AbortController().signal } = lock;
   const check = () => lock.check?.();
-  // Cloud calls in flight must end too, although they do not pass through the store.
+  // The lock is polled so that cloud calls in flight, which do not go through the store, are aborted too.
   const watch = async () => {
     for (; lock.check && !lost.aborted; await sleep(clock, LOCK_RETRY_MS, lost)) check();
   };
@@ -95,7 +94,7 @@ class LeaseCandidate {
       const askedAt = clock.now();
       try {
         // A connection that has gone silent would otherwise hold up the election for over a minute.
-        const won = await withTimeout(clock, this.#seconds * 1_000, signal, (limit) => this.#stand(limit));
+        const won = await withTimeout(clock, this.#seconds * 1_000, signal, (limit) => this.#tryAcquire(limit));
         if (won) return this.#hold(askedAt);
         admitted = true;
       } catch (error) {
@@ -107,21 +106,21 @@ class LeaseCandidate {
     return undefined;
   }
 
-  async #stand(signal: AbortSignal): Promise<boolean> {
+  async #tryAcquire(signal: AbortSignal): Promise<boolean> {
     if (!(await this.#isAlone(signal)) || !(await this.#claim(signal))) return false;
-    // Of two that claim overlapping shares at once, at least one sees the other here.
+    // If two managers claim overlapping shards at once, at least one sees the other here.
     if (await this.#isAlone(signal)) return true;
     await this.#vacate(signal);
     return false;
   }
 
-  #hasLapsed({ metadata: { name, resourceVersion }, spec }: Lease): boolean {
+  #hasExpired({ metadata: { name, resourceVersion }, spec }: Lease): boolean {
     const now = this.#options.clock.now();
     if (this.#seen.get(name)?.resourceVersion !== resourceVersion) this.#seen.set(name, { resourceVersion, at: now });
     return now - this.#seen.get(name)!.at >= (spec?.leaseDurationSeconds ?? this.#seconds) * 1_000;
   }
 
-  /** No other share that overlaps ours is held. A lapsed one is emptied, so that its holder cannot renew it. */
+  /** Whether no overlapping shard is held. Clears the holder of an expired Lease, so that it cannot be renewed. */
   async #isAlone(signal: AbortSignal): Promise<boolean> {
     const { store, shard = {}, log } = this.#options;
     const onUnreadable = ({ metadata }: Lease) => {
@@ -130,8 +129,8 @@ class LeaseCandidate {
     };
     const held = await heldLeases(store, shard, { signal, onUnreadable });
     const others = held.filter(({ metadata }) => metadata.name !== this.#lease.name);
-    const lapsed = held.filter((lease) => this.#hasLapsed(lease) && others.includes(lease));
-    const emptied = lapsed.map((lease) =>
+    const expired = held.filter((lease) => this.#hasExpired(lease) && others.includes(lease));
+    const emptied = expired.map((lease) =>
       store.patch(Lease, lease.metadata, pinnedTo(lease, VACANT), { signal }).catch(ignoring("Conflict")),
     );
     return (await Promise.all(emptied)).filter(Boolean).length === others.length;
@@ -150,12 +149,11 @@ class LeaseCandidate {
       return Boolean(await store.create(Lease, draft, { signal }).catch(ignoring("AlreadyExists")));
     }
 
-    const { resourceVersion } = lease.metadata;
     const { holderIdentity, leaseTransitions = 0 } = lease.spec ?? {};
-    if (holderIdentity && !ours && !this.#hasLapsed(lease)) return false;
+    if (holderIdentity && !ours && !this.#hasExpired(lease)) return false;
 
     const takeover = !ours && { acquireTime: spec.renewTime, leaseTransitions: leaseTransitions + 1 };
-    const patch = { metadata: { resourceVersion }, spec: { ...spec, ...takeover } };
+    const patch = pinnedTo(lease, { spec: { ...spec, ...takeover } });
     return Boolean(await store.patch(Lease, this.#lease, patch, { signal }).catch(ignoring("Conflict")));
   }
 
@@ -167,7 +165,7 @@ class LeaseCandidate {
       const overdue = clock.now() - renewedAt > (this.#seconds * 2_000) / 3;
       if (overdue) ended.abort(new Error("the lease could not be renewed in time"));
     };
-    // Ticks, as one long timer would stand still while a laptop sleeps.
+    // The deadline is polled, because one long timer would stand still while a laptop sleeps.
     const watchDeadline = async () => {
       for (; !ended.signal.aborted; await sleep(clock, this.#retryMs / 10, ended.signal)) check();
     };

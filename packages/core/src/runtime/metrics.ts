@@ -1,6 +1,6 @@
-/** What the engine tells of its own work. Every call must return at once. */
+/** Receives the engine's metrics. Every call must return at once. */
 export interface Metrics {
-  /** One turn of a controller on one object has ended. */
+  /** Called when a reconcile has ended. */
   pass(controller: string, result: "done" | "wait" | "error", ms: number): void;
   event(controller: string, type: "Normal" | "Warning", reason: string): void;
 }

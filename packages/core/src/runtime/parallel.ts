@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
 
 /**
- * Runs a few at a time, and starts no more after a failure. It returns or throws only once all that it
- * started has ended, so that the next pass never counts while a write is still on its way.
+ * Runs a few items at a time, and starts no more after a failure. It settles only once all started work has ended, so
+ * that the next reconcile never counts objects while a write is in flight.
  */
 export async function inParallel<T>(items: Iterable<T>, work: (item: T) => Promise<unknown>, most = 8): Promise<void> {
   const failures: unknown[] = [];

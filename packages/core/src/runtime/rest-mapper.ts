@@ -49,7 +49,7 @@ export class RESTMapper {
     return (version && (await this.#store.discover({ group, kind, version }))) || preferred;
   }
 
-  /** A provider's CRD says in a label which of its versions keep which generation of the contract. */
+  /** Reads the CRD's contract label, which lists the versions that implement each generation of the contract. */
   async #contractVersion({ plural, group }: ResourceType): Promise<string | undefined> {
     if (!group.includes(".")) return undefined;
     const crd = await this.#store

@@ -1,4 +1,4 @@
-// Several managers can split a fleet. Each share has a lease of its own, and shares that overlap exclude each other.
+// Several managers can split a fleet. Each shard has its own Lease, and overlapping shards exclude each other.
 
 import * as z from "zod";
 import { digest, readJson } from "../api/json.ts";
@@ -7,13 +7,13 @@ import { Annotation } from "../api/names.ts";
 import { annotationOf, type DraftMeta } from "../api/object.ts";
 import type { CallOptions, Store } from "../store/store.ts";
 
-/** With neither, the whole store. */
+/** The part of the store that one manager acts on. With neither field, it is the whole store. */
 export interface Shard {
   namespace?: string;
   watchFilter?: string;
 }
 
-/** In a namespace that every cluster has, so that all managers and commands meet at the same leases. */
+/** In a namespace that every cluster has, so that all managers and commands find the same Leases. */
 export const MANAGER_LEASE = { namespace: "kube-system", name: "ironherd" };
 
 export function leaseOf({ namespace, watchFilter }: Shard): DraftMeta {
@@ -23,13 +23,13 @@ export function leaseOf({ namespace, watchFilter }: Shard): DraftMeta {
   return { ...MANAGER_LEASE, name, annotations: { [Annotation.share]: JSON.stringify(shard) } };
 }
 
-const meet = (a: string | undefined, b: string | undefined) => (a ?? b) === (b ?? a);
+const overlaps = (a: string | undefined, b: string | undefined) => a === undefined || b === undefined || a === b;
 
 const storedShard = z.object({ namespace: z.string().optional(), watchFilter: z.string().optional() });
 
 /**
- * The Leases that someone holds, or held when it died, for any part of this share. Its own is among them.
- * A Lease whose share cannot be read counts as covering everything.
+ * The Leases that have a holder, alive or not, and overlap this shard, including the shard's own.
+ * A Lease whose shard cannot be read counts as covering everything.
  */
 export async function heldLeases(
   store: Store,
@@ -42,6 +42,6 @@ export async function heldLeases(
     if (text === undefined || !lease.spec?.holderIdentity) return false;
     const other = readJson(text, storedShard);
     if (!other) onUnreadable?.(lease);
-    return meet(shard.namespace, other?.namespace) && meet(shard.watchFilter, other?.watchFilter);
+    return overlaps(shard.namespace, other?.namespace) && overlaps(shard.watchFilter, other?.watchFilter);
   });
 }

@@ -1,6 +1,6 @@
 import { equal } from "../api/json.ts";
 
-/** Whoever read something and wants to hear when it changes. */
+/** A reader of the cache, which is woken when anything that it has read changes. */
 export class Subscriber {
   readonly wake: () => void;
   /** The most objects that one of its reads has returned. @internal */
@@ -49,17 +49,17 @@ export class Topics<T> {
 
   publish(topic: string, before: T | undefined, after: T | undefined): void {
     for (const [view, subscribers] of this.#topics.get(topic) ?? []) {
-      if (view && before && after && looksTheSame(view, before, after)) continue;
+      if (view && before && after && isUnchanged(view, before, after)) continue;
       for (const subscriber of subscribers) subscriber.wake();
     }
   }
 }
 
-function looksTheSame<T>(view: View<T>, before: T, after: T): boolean {
+function isUnchanged<T>(view: View<T>, before: T, after: T): boolean {
   try {
     return equal(view(before), view(after));
   } catch {
-    // A malformed object should fail its readers' passes, not the watch that brought it.
+    // A malformed object must fail its readers' reconciles, and not the watch that delivered it.
     return false;
   }
 }

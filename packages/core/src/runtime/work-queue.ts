@@ -2,26 +2,26 @@ import { backoff, type Cancel, type Clock } from "./clock.ts";
 
 export type Outcome = { kind: "done" } | { kind: "wait"; afterMs: number };
 
-/** Nothing to do until something that the pass read has changed. */
+/** Nothing to do until something that the reconcile read has changed. */
 export const done: Outcome = { kind: "done" };
 
-/** As `done`, but look again after a time in any case. */
+/** As `done`, but also requeues the object after a delay. */
 export const wait = (afterMs: number): Outcome => ({ kind: "wait", afterMs });
 
-/** `now` is the time that the decision was made for. A time before it, or none at all, needs no second look. */
+/** Requeues at `at`, unless that is infinite or not after `now`, the time for which the decision was made. */
 export const waitUntil = (at: number, now: number) => (at > now && at < Infinity ? wait(at - now) : done);
 
 export interface WorkQueueOptions {
   clock: Clock;
   work(key: string): Promise<Outcome>;
   onError(key: string, error: unknown, failures: number): void;
-  /** Keys at work at once, in each lane. */
+  /** The most keys that are processed at once in each lane. */
   concurrency: number;
   /** Keys of one lane never hold up those of another. */
   laneOf?(key: string): string;
-  /** The least time between two turns of one key, which folds a burst of changes into one turn. */
+  /** The least time between two runs of one key, which folds a burst of changes into one run. */
   restMs?: number;
-  /** How many times as long this key rests, after the turn that has just ended. */
+  /** A multiplier for `restMs`, asked for after each run of the key. */
   weightOf?(key: string): number;
 }
 
@@ -32,7 +32,7 @@ interface Lane {
 }
 
 interface Entry {
-  /** "busy" is at work, or resting after it. */
+  /** "busy" is running, or waiting out `restMs` afterwards. */
   state: "idle" | "ready" | "busy";
   /** Added while busy. */
   again: boolean;
@@ -48,14 +48,14 @@ export class WorkQueue {
   readonly #options: WorkQueueOptions;
   readonly #entries = new Map<string, Entry>();
   readonly #lanes = new Map<string, Lane>();
-  readonly #turns = new Set<Promise<void>>();
+  readonly #running = new Set<Promise<void>>();
   #stopped = false;
 
   constructor(options: WorkQueueOptions) {
     this.#options = options;
   }
 
-  /** Nothing is at work or due. Keys that wait for a time do not count. */
+  /** No key is running or due. Keys that are requeued for later do not count. */
   get idle(): boolean {
     for (const { state } of this.#entries.values()) if (state !== "idle") return false;
     return true;
@@ -81,7 +81,7 @@ export class WorkQueue {
   async stop(): Promise<void> {
     this.#stopped = true;
     for (const entry of this.#entries.values()) entry.cancelTimer?.();
-    await Promise.all(this.#turns);
+    await Promise.all(this.#running);
   }
 
   #dispatch(lane: Lane): void {
@@ -89,17 +89,17 @@ export class WorkQueue {
       if (this.#stopped || lane.working >= this.#options.concurrency) return;
       lane.ready.delete(key);
       lane.working++;
-      const turn = this.#turn(key, this.#entries.get(key)!).then(() => {
-        this.#turns.delete(turn);
+      const run = this.#run(key, this.#entries.get(key)!).then(() => {
+        this.#running.delete(run);
         lane.working--;
         this.#dispatch(lane);
       });
-      this.#turns.add(turn);
+      this.#running.add(run);
     }
     if (lane.working === 0) this.#lanes.delete(lane.name);
   }
 
-  async #turn(key: string, entry: Entry): Promise<void> {
+  async #run(key: string, entry: Entry): Promise<void> {
     // Work on the embedded store never waits for I/O, so without this it would starve timers and signals.
     await new Promise(setImmediate);
     if (this.#stopped) return;

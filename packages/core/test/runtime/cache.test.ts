@@ -206,7 +206,7 @@ test("a mirror never goes back behind its own writes, and ends as the store does
           });
           // A controller deletes only what it has read.
           if (own && indexer.get({ name }) === object)
-            replies.push(() => (indexer.bury(object), dead.add(object.metadata.uid)));
+            replies.push(() => (indexer.evict(object), dead.add(object.metadata.uid)));
         },
         reply: () => replies.shift()?.(),
         event: () => !listing && events.length > 0 && deliver(events.shift()),
