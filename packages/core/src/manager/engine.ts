@@ -56,10 +56,10 @@ export interface EngineOptions {
 }
 
 export interface Engine {
-  /** No pass is under way or due. */
+  /** No reconcile is running or due. */
   readonly idle: boolean;
   headcount(): Headcount[];
-  /** Lets the passes under way end, and aborts their calls if they take longer than this. */
+  /** Waits for running reconciles to end, and aborts their calls after `graceMs`. */
   stop(graceMs: number): Promise<void>;
 }
 
@@ -79,9 +79,7 @@ function controllersFor(registry: KindRegistry, host: ProviderEnvironment): Cont
     provider.machine && infraMachineController(provider.machine, registry, host),
     capacityController(provider, registry, host),
     provider.bootstrap && bootstrapController(provider.bootstrap, host, reach),
-    isActuator(provider.controlPlane)
-      ? controlPlaneController(provider.controlPlane, registry, reach, host)
-      : undefined,
+    isActuator(provider.controlPlane) && controlPlaneController(provider.controlPlane, registry, reach, host),
     ...(provider.controllers?.(host, registry) ?? []),
   ];
   return [
@@ -96,24 +94,21 @@ function controllersFor(registry: KindRegistry, host: ProviderEnvironment): Cont
     nodePoolController(registry),
     externalInfraController(registry),
     cloudConfigDelivery(registry, workloads),
-    ...registry.providers.flatMap(ofProvider).filter((controller) => controller !== undefined),
+    ...registry.providers.flatMap(ofProvider).filter((controller) => !!controller),
   ];
 }
 
 function headcountOf(machines: readonly Machine[]): Headcount[] {
   const counts = new Map<string, Headcount>();
-  for (const {
-    metadata: { namespace = "" },
-    spec: { clusterName: cluster },
-    status: { phase = "Pending" } = {},
-  } of machines) {
+  for (const { metadata, spec, status } of machines) {
+    const [namespace, cluster, phase] = [metadata.namespace ?? "", spec.clusterName, status?.phase ?? "Pending"];
     const key = [namespace, cluster, phase].join("/");
     counts.set(key, { namespace, cluster, phase, machines: (counts.get(key)?.machines ?? 0) + 1 });
   }
   return [...counts.values()];
 }
 
-/** The same store, which looks at the lease before each call. */
+/** Wraps a store so that the lease is checked before each call. */
 const fenced = (store: Store, checkLease: () => void): Store =>
   new Proxy(store, {
     get(_, name) {
@@ -125,14 +120,14 @@ const fenced = (store: Store, checkLease: () => void): Store =>
 
 /** The caller must hold the lease. Losing it aborts every call at once. */
 export function startEngine(options: EngineOptions, leadership: Leadership): Engine {
-  const { registry, clusters, namespace } = options;
+  const { registry, clusters, namespace, watchFilter, metrics } = options;
   const store = fenced(options.store, leadership.check);
   const host = environmentFor(options);
   const { clock, log } = host;
   const { controller: calls, unlink } = childOf(leadership.lost);
   setMaxListeners(0, calls.signal);
 
-  // A cache of this term's own: its first lists hold all that the last leader wrote.
+  // Each term of leadership starts a new cache, so that its first lists include all that the previous leader wrote.
   const cache = new Cache({ store, clock, log, byNamespace: (clusters ?? namespace) !== undefined });
   const runtime = {
     cache,
@@ -142,8 +137,8 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
     clusterOf: (object: KubeObject) => registry.clusterOf(object),
     clusters,
     namespace,
-    watchFilter: options.watchFilter,
-    metrics: options.metrics,
+    watchFilter,
+    metrics,
     signal: calls.signal,
     checkLease: leadership.check,
   };

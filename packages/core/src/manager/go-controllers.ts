@@ -1,4 +1,4 @@
-// Go controllers know nothing of our lease, so it is for us to stand back from theirs.
+// Detects running Go controllers. They ignore Ironherd's Lease, so Ironherd must stop while they hold theirs.
 
 import { Lease } from "../api/kinds/builtin.ts";
 import { keyOf } from "../api/object.ts";
@@ -9,7 +9,7 @@ import { CORE_COUNTERPART, type Counterpart } from "../sdk/upstream.ts";
 import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 
-interface Lookout {
+interface DetectionOptions {
   store: Store;
   registry: KindRegistry;
   clock: Clock;
@@ -19,38 +19,34 @@ function refusal(registry: KindRegistry, counterpart: Counterpart, lease: Lease)
   const ours = registry.providers.find(({ replaces }) => replaces?.includes(counterpart));
   const otherwise = ours ? `, or leave its kinds to it with --without-provider ${ours.name}` : "";
   const holder = `the Go controller of ${counterpart.name} holds the Lease ${keyOf(lease.metadata)}`;
-  return new Error(
-    `${holder}, and would act on the same objects: stop it and wait for the Lease to expire${otherwise}`,
-  );
+  const remedy = `stop it and wait for the Lease to expire${otherwise}`;
+  return new Error(`${holder}, and would act on the same objects: ${remedy}`);
 }
 
-/** Go managers leave their name in a lease when they stop. */
+/** Checks the renewal time too, because Go managers stay named as a Lease's holder after they stop. */
 const isFresh = ({ spec }: Lease, now: number) =>
   Boolean(spec?.holderIdentity) && Date.parse(spec?.renewTime ?? "") + (spec?.leaseDurationSeconds ?? 15) * 1_000 > now;
 
-export async function assertNoRival({ store, registry, clock }: Lookout, signal: AbortSignal): Promise<void> {
+export async function assertNoGoController({ store, registry, clock }: DetectionOptions, signal: AbortSignal) {
   if (store.home === "embedded") return;
-  const looks = [CORE_COUNTERPART, ...registry.counterparts].map(async (counterpart) => {
+  const checks = [CORE_COUNTERPART, ...registry.counterparts].map(async (counterpart) => {
     const page = await store
       .list(Lease, { name: counterpart.lease, signal })
       .catch(ignoring("Forbidden", "Unavailable"));
     const held = page?.items.find((lease) => isFresh(lease, clock.now()));
     if (held) throw refusal(registry, counterpart, held);
   });
-  await Promise.all(looks);
+  await Promise.all(checks);
 }
 
-/** Tells of a rival that renews its lease, whatever its clock says, until the signal is aborted. */
-export function watchForRivals(
-  { store, registry, clock }: Lookout,
-  signal: AbortSignal,
-  onRival: (why: Error) => void,
-) {
+/** Reports any Go controller that renews its Lease, whatever its clock says, until the signal is aborted. */
+export function watchForGoControllers(options: DetectionOptions, signal: AbortSignal, onFound: (why: Error) => void) {
+  const { store, registry, clock } = options;
   const watch = async (counterpart: Counterpart) => {
     for await (const event of follow({ store, clock, type: Lease, scope: { name: counterpart.lease } }, signal)) {
       const listed = event.type === "replaced" ? event.items.find((lease) => isFresh(lease, clock.now())) : undefined;
       const held = event.type === "applied" && event.object.spec?.holderIdentity ? event.object : listed;
-      if (held) onRival(refusal(registry, counterpart, held));
+      if (held) onFound(refusal(registry, counterpart, held));
     }
   };
   if (store.home === "kubernetes")

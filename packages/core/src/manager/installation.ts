@@ -14,17 +14,19 @@ import { CORE_COUNTERPART } from "../sdk/upstream.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { CallOptions, Store } from "../store/store.ts";
 
-const notServed = (store: Store, kind: ResourceType) =>
-  `${store.location} does not serve ${kind.kind} in ${apiVersionOf(kind)}: run "ironherd install --crds-only", or use --state for the embedded store`;
-
-export async function assertInstalled(
-  store: Store,
-  kinds: readonly ResourceType[] = [Cluster, Machine, MachineSet, MachineDeployment],
-) {
-  if (store.home === "embedded") return;
+async function unserved(store: Store, kinds: readonly ResourceType[]): Promise<ResourceType[]> {
   const served = await Promise.all(kinds.map((kind) => store.discover(kind)));
-  const missing = kinds.find((_, index) => !served[index]);
-  if (missing) throw new Error(notServed(store, missing));
+  return kinds.filter((_, index) => !served[index]);
+}
+
+const ESSENTIAL_KINDS: readonly ResourceType[] = [Cluster, Machine, MachineSet, MachineDeployment];
+
+export async function assertInstalled(store: Store, kinds: readonly ResourceType[] = ESSENTIAL_KINDS) {
+  if (store.home === "embedded") return;
+  const [missing] = await unserved(store, kinds);
+  const remedy = 'run "ironherd install --crds-only", or use --state for the embedded store';
+  if (missing)
+    throw new Error(`${store.location} does not serve ${missing.kind} in ${apiVersionOf(missing)}: ${remedy}`);
 }
 
 const MANAGER_LABELS: Record<string, string>[] = [
@@ -33,8 +35,8 @@ const MANAGER_LABELS: Record<string, string>[] = [
 ];
 
 /**
- * Names the manager that is installed, ours or Cluster API's, running or not. Not being allowed to look
- * counts as having found one: a laptop must never become production's manager by accident.
+ * Names the installed manager, Ironherd's or Cluster API's, whether or not it is running. A forbidden list counts as
+ * finding one, so that a laptop never becomes production's manager by accident.
  */
 export async function findInstalledManager(store: Store, options: CallOptions = {}): Promise<string | undefined> {
   if (store.home === "embedded") return undefined;
@@ -53,8 +55,7 @@ export async function findInstalledManager(store: Store, options: CallOptions = 
 
 export async function checkInstallation(store: Store, registry: KindRegistry): Promise<Check[]> {
   if (store.home === "embedded") return [{ subject: "store", result: "ok", message: "embedded; commands do the work" }];
-  const served = await Promise.all(registry.kinds.map((kind) => store.discover(kind)));
-  const missing = registry.kinds.filter((_, index) => !served[index]).map(({ kind }) => kind);
+  const missing = (await unserved(store, registry.kinds)).map(({ kind }) => kind);
   const manager = await findInstalledManager(store);
   return [
     { subject: "store", result: "ok", message: `${store.location} answers` },

@@ -5,7 +5,7 @@ import { acquireLeadership } from "../runtime/leader-election.ts";
 import { silentLogger } from "../runtime/logger.ts";
 import type { Headcount } from "../runtime/metrics.ts";
 import { type Engine, type EngineOptions, startEngine } from "./engine.ts";
-import { assertNoRival, watchForRivals } from "./go-controllers.ts";
+import { assertNoGoController, watchForGoControllers } from "./go-controllers.ts";
 
 export interface ManagerOptions extends EngineOptions {
   /** How long others wait for this manager if it dies, on Kubernetes: 15 unless set. */
@@ -17,11 +17,11 @@ export interface ManagerOptions extends EngineOptions {
 export interface Manager {
   /** "standby" while another process holds the lease. */
   readonly role: "starting" | "standby" | "leading" | "stopped";
-  /** It is leading, and no pass is under way or due. */
+  /** It is leading, and no reconcile is running or due. */
   readonly idle: boolean;
-  /** Of the clusters that it manages, and empty unless it is leading. */
+  /** Counts the Machines of the clusters that it manages. Empty unless it is leading. */
   headcount(): Headcount[];
-  /** Resolves once it has stopped; rejects if it cannot take part in the election, or a Go controller is at work. */
+  /** Resolves once it has stopped. Rejects if it cannot take part in the election, or a Go controller is running. */
   readonly stopped: Promise<void>;
   /** Finishes the calls in flight, then frees the lease. */
   stop(): Promise<void>;
@@ -29,22 +29,15 @@ export interface Manager {
 
 /** Runs the controllers whenever it holds the store's lease, and asks for the lease whenever it does not. */
 export function startManager(options: ManagerOptions): Manager {
-  const {
-    store,
-    registry,
-    namespace,
-    watchFilter,
-    clock = systemClock,
-    log = silentLogger,
-    leaseSeconds,
-    graceMs = 20_000,
-  } = options;
+  const { store, registry, namespace, watchFilter, leaseSeconds } = options;
+  const { clock = systemClock, log = silentLogger, graceMs = 20_000 } = options;
   const stopping = new AbortController();
-  setMaxListeners(0, stopping.signal);
-  const stopRequested = once(stopping.signal, "abort");
+  const { signal } = stopping;
+  setMaxListeners(0, signal);
+  const stopRequested = once(signal, "abort");
   let role: Manager["role"] = "starting";
   let engine: Engine | undefined;
-  let rival: Error | undefined;
+  let conflict: Error | undefined;
 
   function onWaiting(): void {
     if (role !== "standby") log.info({}, "waiting for the lease");
@@ -52,37 +45,27 @@ export function startManager(options: ManagerOptions): Manager {
   }
 
   async function serve(): Promise<void> {
-    const lookout = { store, registry, clock };
-    await assertNoRival(lookout, stopping.signal).catch(
-      (error: unknown) => stopping.signal.aborted || Promise.reject(error),
-    );
-    watchForRivals(lookout, stopping.signal, (why) => {
-      rival ??= why;
+    const detection = { store, registry, clock };
+    await assertNoGoController(detection, signal).catch((error: unknown) => signal.aborted || Promise.reject(error));
+    watchForGoControllers(detection, signal, (why) => {
+      conflict ??= why;
       stopping.abort();
     });
+    const election = { shard: { namespace, watchFilter }, store, clock, log, leaseSeconds, onWaiting, signal };
     for (;;) {
-      const leadership = await acquireLeadership({
-        shard: { namespace, watchFilter },
-        store,
-        clock,
-        log,
-        leaseSeconds,
-        onWaiting,
-        admitted: engine !== undefined,
-        signal: stopping.signal,
-      });
-      if (!leadership && rival) throw rival;
+      const leadership = await acquireLeadership({ ...election, admitted: engine !== undefined });
+      if (!leadership && conflict) throw conflict;
       if (!leadership) return;
       const { lost } = leadership;
       try {
         engine = startEngine(options, leadership);
         role = "leading";
         log.info({}, "leading");
-        // An election that took long enough has lost the lease already.
+        // After a slow election, the lease may be lost already.
         if (!lost.aborted) await Promise.race([stopRequested, once(lost, "abort")]);
         if (lost.aborted) log.error({}, `no longer leading: ${messageOf(lost.reason)}`);
         role = "starting";
-        await engine.stop(lost.aborted || rival ? 0 : graceMs);
+        await engine.stop(lost.aborted || conflict ? 0 : graceMs);
       } finally {
         await leadership.release();
       }

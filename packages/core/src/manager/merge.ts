@@ -1,11 +1,12 @@
-// The three-way merge of `kubectl apply`: what the manifest says wins, what it has stopped saying is removed,
-// and what others have set stays. Pure.
+// The three-way merge of `kubectl apply`: declared fields win, fields that are no longer declared are removed, and
+// fields that others have set stay.
 
 import {
   applyMergePatch,
   equal,
   type Fields,
   isFields,
+  mapValues,
   mergePatchBetween,
   nonEmpty,
   readJson,
@@ -26,7 +27,7 @@ import { PROVIDER_GROUPS } from "../sdk/foreign-kinds.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
 import { pinnedTo, type Store, type WriteOptions } from "../store/store.ts";
 
-/** Once they exist they are the engine's or the autoscaler's, and losing one would cost machines. */
+/** The engine or the autoscaler owns these fields once they exist, and removing one could delete or leak machines. */
 const NEVER_REMOVED = new Set([
   "metadata.finalizers",
   "metadata.ownerReferences",
@@ -42,43 +43,36 @@ const NEVER_REMOVED = new Set([
 function withoutDropped(live: unknown, last: unknown, declared: unknown, path: string): unknown {
   if (last === undefined || NEVER_REMOVED.has(path)) return live;
   if (!isFields(live) || !isFields(last)) return declared === undefined ? undefined : live;
-  const kept = Object.entries(live)
-    .map(
-      ([key, field]) =>
-        [
-          key,
-          withoutDropped(field, valueAt(last, [key]), valueAt(declared, [key]), path ? `${path}.${key}` : key),
-        ] as const,
-    )
-    .filter(([, field]) => field !== undefined);
-  return declared === undefined ? nonEmpty(Object.fromEntries(kept)) : Object.fromEntries(kept);
+  const fields = mapValues(live, (field, key) =>
+    withoutDropped(field, valueAt(last, [key]), valueAt(declared, [key]), path ? `${path}.${key}` : key),
+  );
+  const kept = Object.fromEntries(Object.entries(fields).filter(([, field]) => field !== undefined));
+  return declared === undefined ? nonEmpty(kept) : kept;
 }
 
 /** A provider may fill in the entries of a declared list, as with the IDs of the subnets that it has made. */
 function withFilledLists(declared: unknown, last: unknown, live: unknown): unknown {
-  if (isFields(declared)) {
-    const filled = (key: string) => withFilledLists(declared[key], valueAt(last, [key]), valueAt(live, [key]));
-    return Object.fromEntries(Object.keys(declared).map((key) => [key, filled(key)]));
-  }
+  if (isFields(declared))
+    return mapValues(declared, (field, key) => withFilledLists(field, valueAt(last, [key]), valueAt(live, [key])));
   if (!Array.isArray(declared) || !Array.isArray(live) || !equal(declared, last)) return declared;
   const asDeclared = (entry: unknown, index: number) => equal(entry, applyMergePatch(entry, declared[index]));
   return live.length === declared.length && live.every(asDeclared) ? live : declared;
 }
 
-/** Only a record's keys matter, so a Secret's values are not copied into its annotation. */
+/** The last-applied annotation. A Secret's values are left out of it, since the merge needs only their keys. */
 function recordOf(manifest: Manifest): string {
   const { data } = manifest;
   if (!sameKind(typeOf(manifest), Secret) || !isFields(data)) return JSON.stringify(manifest);
-  return JSON.stringify({ ...manifest, data: Object.fromEntries(Object.keys(data).map((key) => [key, ""])) });
+  return JSON.stringify({ ...manifest, data: mapValues(data, () => "") });
 }
 
-const isControllers = (finalizer: string) =>
+const isControllerFinalizer = (finalizer: string) =>
   [PROVIDER_GROUPS, /(^|\.)ironherd\.io$/].some((group) => group.test(finalizer.split("/")[0]!));
 
-/** A finalizer that only the manifest has put there would hold a deletion for ever. */
+/** On a deleting object, drops the finalizers that only the manifest added, because nothing else would remove them. */
 function keptFinalizers(live: KubeObject, last: unknown): string[] {
   const declared = isDeleting(live) ? [valueAt(last, ["metadata", "finalizers"])].flat() : [];
-  return (live.metadata.finalizers ?? []).filter((name) => !declared.includes(name) || isControllers(name));
+  return (live.metadata.finalizers ?? []).filter((name) => !declared.includes(name) || isControllerFinalizer(name));
 }
 
 /** The object as it will be after the manifest is applied to it. */

@@ -7,7 +7,7 @@ import { isFields } from "../api/json.ts";
 import type { Provider } from "../sdk/provider.ts";
 
 export interface PluginSearch {
-  /** The folder of the program that loads them. First-party providers installed beside it load unasked. */
+  /** The folder of the loading program. First-party providers installed beside it are loaded automatically. */
   beside: string;
   /** Packages, files or folders that the user named. Only these are looked for in the working directory. */
   named?: readonly string[];
@@ -42,17 +42,14 @@ function entryOfNamed(name: string, { beside, workingDirectory = process.cwd() }
   if (name.startsWith(".") || isAbsolute(name)) return entryOfPath(resolvePath(workingDirectory, name));
   const firstParty = `${SCOPE}/provider-${name}`;
   if (installedBeside(beside).includes(firstParty)) return resolveFrom(beside, firstParty);
-  try {
-    return resolveFrom(beside, name);
-  } catch {
+  for (const folder of [beside, workingDirectory]) {
     try {
-      return resolveFrom(workingDirectory, name);
+      return resolveFrom(folder, name);
     } catch {
-      throw new Error(
-        `no such package is installed beside Ironherd or in ${workingDirectory}: run "npm install ${name}"`,
-      );
+      // Not installed in this folder.
     }
   }
+  throw new Error(`no such package is installed beside Ironherd or in ${workingDirectory}: run "npm install ${name}"`);
 }
 
 async function load(name: string, entry: () => string): Promise<Provider> {

@@ -3,15 +3,7 @@ import { InputError } from "../api/errors.ts";
 import type { Kind, Reference } from "../api/kind.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf, coreReferences } from "../api/kinds/core.ts";
-import {
-  beside,
-  type DraftMeta,
-  type GroupKind,
-  type KubeObject,
-  type Manifest,
-  qualifiedKind,
-  typeOf,
-} from "../api/object.ts";
+import { beside, type GroupKind, type KubeObject, type Manifest, qualifiedKind, typeOf } from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
 import { coreModule } from "../controllers/module.ts";
 import { hostedModule } from "../modules/hosted/module.ts";
@@ -51,7 +43,7 @@ export class Registry implements KindRegistry {
     for (const kind of builtIn.flatMap(({ kinds }) => kinds)) this.#claims.set(qualifiedKind(kind), { kind });
     for (const provider of this.providers) this.#register(provider);
     const own = this.providers.flatMap((provider) => [...hooksOfContracts(provider), ...(provider.hooks ?? [])]);
-    // Of two hooks with one name for one kind, the later counts.
+    // A later hook replaces an earlier one of the same name and kind.
     for (const hooks of [...FOREIGN_KINDS, ...builtIn.flatMap((module) => module.hooks), ...own]) {
       const earlier = this.hooksOf(hooks.kind);
       const groups = { apply: { ...earlier.apply, ...hooks.apply }, move: { ...earlier.move, ...hooks.move } };
@@ -91,7 +83,7 @@ export class Registry implements KindRegistry {
     return [...coreReferences(object), ...(this.hooksOf(typeOf(object)).references?.(object as KubeObject) ?? [])];
   }
 
-  clusterOf(object: { apiVersion: string; kind: string; metadata: DraftMeta }) {
+  clusterOf(object: Pick<Manifest, "apiVersion" | "kind" | "metadata">) {
     const { role, partOf = Cluster } = this.hooksOf(typeOf(object));
     const name = role === "cluster" ? object.metadata.name : clusterNameOf(object);
     return name === undefined ? undefined : { type: partOf, ref: beside(object, name) };
@@ -115,23 +107,18 @@ export class Registry implements KindRegistry {
       );
     }
     for (const kind of kinds) {
-      const earlier = this.#claims.get(qualifiedKind(kind));
-      if (earlier) {
-        throw new InputError(
-          `both ${earlier.provider?.name ?? "core"} and ${name} claim ${qualifiedKind(kind)}: load only one`,
-        );
-      }
-      this.#claims.set(qualifiedKind(kind), { kind, provider });
+      const id = qualifiedKind(kind);
+      const earlier = this.#claims.get(id);
+      if (earlier)
+        throw new InputError(`both ${earlier.provider?.name ?? "core"} and ${name} claim ${id}: load only one`);
+      this.#claims.set(id, { kind, provider });
     }
     const { platform } = provider;
-    const rival = this.providers.find(
-      (other) =>
-        other !== provider &&
-        platform &&
-        (other.platform?.type === platform.type || other.platform?.field === platform.field),
-    );
-    if (rival)
-      throw new InputError(`both ${name} and ${rival.name} claim the platform ${platform?.type}: load only one`);
+    const clashes = ({ platform: other }: Provider) =>
+      other?.type === platform?.type || other?.field === platform?.field;
+    const clash = platform && this.providers.find((other) => other !== provider && clashes(other));
+    if (clash)
+      throw new InputError(`both ${name} and ${clash.name} claim the platform ${platform.type}: load only one`);
     if (platform && !(provider.machine && provider.cluster))
       throw new InputError(`the provider ${name} offers a platform, which needs a machine and a cluster actuator`);
     const unlisted = [provider.machine, provider.cluster, provider.bootstrap, provider.controlPlane]

@@ -1,4 +1,4 @@
-// The CRDs of an installation: ours, and two that clusterctl cannot do without.
+// The CRDs of an installation: Ironherd's own, and two that clusterctl requires.
 
 import { crdWith, type WebhookAddress } from "../../api/crd.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";

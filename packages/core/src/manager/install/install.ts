@@ -38,7 +38,7 @@ const ESTABLISH_TIMEOUT_MS = 60_000;
 
 const isOurs = (object: KubeObject) => labelOf(object, Label.managedBy) === MANAGED_BY_IRONHERD;
 
-/** Without what the API server's own controllers keep changing. */
+/** Drops the fields that the API server's own controllers keep changing. */
 const declaredOf = (object: KubeObject) => ({
   ...object,
   status: undefined,
@@ -50,7 +50,7 @@ function resultOf(before: KubeObject | undefined, after: KubeObject): Installed[
   return equal(declaredOf(before), declaredOf(after)) ? "unchanged" : "updated";
 }
 
-/** An installation of CRDs alone must not take the earlier versions away from a full one, nor its bundle from the webhook. */
+/** A CRD-only installation keeps the earlier versions of a full one, and no upgrade drops the webhook's CA bundle. */
 function crdPatch(wanted: Manifest, present: CustomResourceDefinition): Fields {
   const { conversion, versions } = wanted.spec as {
     conversion?: { webhook: { clientConfig: object } };
@@ -67,17 +67,14 @@ function crdPatch(wanted: Manifest, present: CustomResourceDefinition): Fields {
   return combinePatches({ metadata: { annotations }, spec: { conversion: cleared } }, wanted);
 }
 
-async function installCrd(
-  store: Store,
-  wanted: Manifest,
-  { signal, takeOverCrds }: InstallOptions,
-): Promise<Installed["result"]> {
+async function installCrd(store: Store, wanted: Manifest, options: InstallOptions): Promise<Installed["result"]> {
+  const { signal, takeOverCrds } = options;
   const ref = { name: wanted.metadata.name };
   const { group, names, versions } = (wanted as unknown as CustomResourceDefinition).spec;
   const present = await store.get(CustomResourceDefinition, ref, { signal });
-  // The real ones of these two serve at least as well as our stand-ins.
-  const standIn = ["MachinePool", "Provider"].includes(names.kind);
-  if (present && !isOurs(present) && (standIn || !takeOverCrds)) return "foreign";
+  // Ironherd's CRDs for these two kinds are placeholders, so they never replace real ones.
+  const placeholder = ["MachinePool", "Provider"].includes(names.kind);
+  if (present && !isOurs(present) && (placeholder || !takeOverCrds)) return "foreign";
   const written = present
     ? await store.patch(CustomResourceDefinition, ref, crdPatch(wanted, present), { signal })
     : await store.create(CustomResourceDefinition, wanted as unknown as Draft<CustomResourceDefinition>, { signal });
@@ -96,14 +93,15 @@ async function installOther(store: Store, wanted: Manifest, { signal }: InstallO
   const type = await store.discover(typeOf(wanted), { signal });
   if (!type) throw new Error(`${store.location} does not serve ${wanted.kind}`);
   // clusterctl refuses to work where one provider has two records, in whichever namespaces.
-  const scope = wanted.kind === "Provider" ? { name: wanted.metadata.name } : wanted.metadata;
-  const { items } = await listAll(store, type, { namespace: (scope as ObjectRef).namespace, name: scope.name, signal });
+  const { name } = wanted.metadata;
+  const namespace = wanted.kind === "Provider" ? undefined : wanted.metadata.namespace;
+  const { items } = await listAll(store, type, { namespace, name, signal });
   if (items.some((object) => !isOurs(object))) return sameKind(type, Namespace) ? "unchanged" : "foreign";
   const present = items.find(({ metadata }) => metadata.namespace === wanted.metadata.namespace);
   return resultOf(present, await writeMerged(store, type, present, merge(present, wanted), { signal }));
 }
 
-/** Returns once every kind is served. Doing it again is harmless, and is how to upgrade. */
+/** Installs or upgrades, and returns once every kind is served. It is safe to repeat. */
 export async function install(
   store: Store,
   installation: Installation,

@@ -35,10 +35,8 @@ const probe = (path: string) => ({
   failureThreshold: 6,
 });
 
-function deploymentFor(
-  { image, args = [], webhook = true }: NonNullable<Installation["manager"]>,
-  namespace: string,
-): Manifest {
+function deploymentFor(manager: NonNullable<Installation["manager"]>, namespace: string): Manifest {
+  const { image, args = [], webhook = true } = manager;
   const listening = [`--listen=:${PROBE_PORT}`, ...(webhook ? [`--webhook-listen=:${WEBHOOK_PORT}`] : [])];
   const container = {
     name: "manager",
@@ -99,6 +97,7 @@ export function installationManifests({ registry, manager }: Installation): Mani
     ...(webhook ? [{ name: "webhook", port: 443, targetPort: "webhook" }] : []),
   ];
   const address = webhook === true ? { service: account } : webhook || undefined;
+  const managedBy = { metadata: { labels: { [Label.managedBy]: MANAGED_BY_IRONHERD } } };
   return [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } },
     ...crdsFor(registry, address),
@@ -106,8 +105,5 @@ export function installationManifests({ registry, manager }: Installation): Mani
     { apiVersion: "v1", kind: "Service", metadata: { ...account, labels: selector }, spec: { selector, ports } },
     deploymentFor(manager, namespace),
     ...providerRecordsFor(registry, namespace),
-  ].map(
-    (object) =>
-      combinePatches(object, { metadata: { labels: { [Label.managedBy]: MANAGED_BY_IRONHERD } } }) as Manifest,
-  );
+  ].map((object) => combinePatches(object, managedBy) as Manifest);
 }

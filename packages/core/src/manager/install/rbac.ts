@@ -1,8 +1,8 @@
-// What the manager may do, derived from the loaded providers. It never needs "update": every write is a patch.
+// The manager's RBAC rules, derived from the loaded providers. Every write is a patch, so no object needs "update".
 
-import { crdNameOf } from "../../api/crd.ts";
+import { crdNameOf, hasEarlierVersions } from "../../api/crd.ts";
 import type { Kind } from "../../api/kind.ts";
-import type { Manifest } from "../../api/object.ts";
+import type { Manifest, ObjectRef } from "../../api/object.ts";
 import { MANAGER_LEASE } from "../../runtime/shards.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 
@@ -18,26 +18,20 @@ function rulesFor(kinds: readonly Kind[]) {
     const own = kinds.filter((kind) => kind.group === group);
     const plurals = (some: readonly Kind[], suffix = "") => some.map(({ plural }) => plural + suffix);
     const namespaced = own.filter((kind) => kind.namespaced);
+    const withStatus = own.filter((kind) => kind.hasStatus);
     return [
       ...rule(group, plurals(namespaced), [...READ, ...WRITE]),
-      // Identities and their like say what tenants may use, so only an administrator makes or removes one.
+      // Only an administrator creates or deletes these, because identities and the like limit what tenants may use.
       ...rule(group, plurals(own.filter((kind) => !kind.namespaced)), [...READ, "patch"]),
-      ...rule(
-        group,
-        plurals(
-          own.filter(({ hasStatus }) => hasStatus),
-          "/status",
-        ),
-        ["patch"],
-      ),
-      // Clusters that enforce owner references ask for this of whoever names an owner.
+      ...rule(group, plurals(withStatus, "/status"), ["patch"]),
+      // Clusters that enforce owner reference permissions require this to set an owner.
       ...rule(group, plurals(namespaced, "/finalizers"), ["update"]),
     ];
   });
 }
 
 function managerRules(registry: KindRegistry, webhook: boolean) {
-  const converted = registry.kinds.filter(({ convertsFrom = {} }) => Object.keys(convertsFrom).length > 0);
+  const converted = registry.kinds.filter(hasEarlierVersions).map(crdNameOf);
   return [
     ...rulesFor(registry.kinds),
     ...rule("", ["secrets", "configmaps"], [...READ, ...WRITE]),
@@ -45,18 +39,12 @@ function managerRules(registry: KindRegistry, webhook: boolean) {
     ...rule("", ["events"], ["get", "create", "patch"]),
     ...rule("coordination.k8s.io", ["leases"], ["list", "watch"]),
     ...rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["get"]),
-    ...(webhook
-      ? rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["patch"], converted.map(crdNameOf))
-      : []),
+    ...(webhook ? rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["patch"], converted) : []),
   ];
 }
 
-export function rbacFor(
-  registry: KindRegistry,
-  account: { namespace: string; name: string },
-  webhook: boolean,
-): Manifest[] {
-  const granted = (kind: "Role" | "ClusterRole", metadata: { namespace?: string; name: string }, content: object) => [
+export function rbacFor(registry: KindRegistry, account: Required<ObjectRef>, webhook: boolean): Manifest[] {
+  const granted = (kind: "Role" | "ClusterRole", metadata: ObjectRef, content: object) => [
     { apiVersion: `${RBAC}/v1`, kind, metadata, ...content },
     {
       apiVersion: `${RBAC}/v1`,
@@ -66,7 +54,7 @@ export function rbacFor(
       subjects: [{ kind: "ServiceAccount", ...account }],
     },
   ];
-  // The label with which Go providers offer their kinds to whichever core runs beside them.
+  // Go providers label their ClusterRoles with this, to give the core manager access to their kinds.
   const clusterRoleSelectors = [{ matchLabels: { "cluster.x-k8s.io/aggregate-to-manager": "true" } }];
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata: account },

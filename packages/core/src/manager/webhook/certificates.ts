@@ -1,7 +1,7 @@
-// The webhook's own authority. It lives in a Secret that all replicas share; each makes its own certificate from it.
+// The webhook's certificate authority. All replicas share it through a Secret, and each issues its own certificate.
 
 import { X509Certificate } from "node:crypto";
-import { crdNameOf } from "../../api/crd.ts";
+import { crdNameOf, hasEarlierVersions } from "../../api/crd.ts";
 import { valueAt } from "../../api/json.ts";
 import { CustomResourceDefinition, Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
@@ -13,7 +13,7 @@ import { pinnedTo, type Store } from "../../store/store.ts";
 
 const DAY_MS = 86_400_000;
 const AUTHORITY_DAYS = 3_650;
-/** A successor is trusted for a year before it signs anything, so no replica is ever ahead of the API server. */
+/** The next authority is published a year before it signs anything, so the API server always trusts every replica. */
 const SUCCESSOR_DAYS = 730;
 const RETIREMENT_DAYS = 365;
 const SERVING_DAYS = 30;
@@ -31,7 +31,7 @@ export interface CertificateOptions {
 const daysLeft = ({ certificate }: KeyPair, now: number) =>
   (Date.parse(new X509Certificate(certificate).validTo) - now) / DAY_MS;
 
-/** Oldest first. Throws a conflict where another replica was quicker. */
+/** Returns the authorities, oldest first, adding one if it is due. Throws a conflict if another replica was first. */
 async function keepAuthorities({ store, systemNamespace: namespace, signal }: CertificateOptions, now: number) {
   const metadata = { namespace, name: "ironherd-webhook" };
   const secret = await store.get(Secret, metadata, { signal });
@@ -40,10 +40,8 @@ async function keepAuthorities({ store, systemNamespace: namespace, signal }: Ce
   if (valid.some((authority) => daysLeft(authority, now) > SUCCESSOR_DAYS)) return valid;
 
   const { newAuthority } = await import("../../pki.ts");
-  const authorities = [
-    ...valid,
-    await newAuthority(`ironherd-webhook-${now}`, { now, days: AUTHORITY_DAYS, algorithm }),
-  ];
+  const successor = await newAuthority(`ironherd-webhook-${now}`, { now, days: AUTHORITY_DAYS, algorithm });
+  const authorities = [...valid, successor];
   const data = { [KEY]: Buffer.from(JSON.stringify(authorities)).toString("base64") };
   if (secret) await store.patch(Secret, metadata, pinnedTo(secret, { data }), { signal });
   else await store.create(Secret, { metadata, data }, { signal });
@@ -56,34 +54,24 @@ interface ClientConfig {
   caBundle?: string;
 }
 
-/** Returns the names under which the API server will call. Another installation's CRDs are left alone. */
-async function publishBundle(
-  { store, registry, signal }: CertificateOptions,
-  authorities: KeyPair[],
-): Promise<string[]> {
+/** Writes the CA bundle into Ironherd's own CRDs, and returns the host names that the API server will call. */
+async function publishBundle({ store, registry, signal }: CertificateOptions, authorities: KeyPair[]) {
   const caBundle = Buffer.from(authorities.map(({ certificate }) => certificate).join("")).toString("base64");
-  const hosts = registry.kinds
-    .filter(({ convertsFrom = {} }) => Object.keys(convertsFrom).length > 0)
-    .map(async (kind) => {
-      const ref = { name: crdNameOf(kind) };
-      const crd = await store.get(CustomResourceDefinition, ref, { signal }).catch(ignoring("NotFound"));
-      const client = valueAt(crd, ["spec", "conversion", "webhook", "clientConfig"]) as ClientConfig | undefined;
-      if (!crd || !client || labelOf(crd, Label.managedBy) !== MANAGED_BY_IRONHERD) return [];
-      if (client.caBundle !== caBundle)
-        await store.patch(
-          CustomResourceDefinition,
-          ref,
-          { spec: { conversion: { webhook: { clientConfig: { caBundle } } } } },
-          { signal },
-        );
-      const { service, url = "" } = client;
-      return [service ? `${service.name}.${service.namespace}.svc` : new URL(url).hostname.replaceAll(/[[\]]/g, "")];
-    });
+  const patch = { spec: { conversion: { webhook: { clientConfig: { caBundle } } } } };
+  const hosts = registry.kinds.filter(hasEarlierVersions).map(async (kind) => {
+    const ref = { name: crdNameOf(kind) };
+    const crd = await store.get(CustomResourceDefinition, ref, { signal }).catch(ignoring("NotFound"));
+    const client = valueAt(crd, ["spec", "conversion", "webhook", "clientConfig"]) as ClientConfig | undefined;
+    if (!crd || !client || labelOf(crd, Label.managedBy) !== MANAGED_BY_IRONHERD) return [];
+    if (client.caBundle !== caBundle) await store.patch(CustomResourceDefinition, ref, patch, { signal });
+    const { service, url = "" } = client;
+    return [service ? `${service.name}.${service.namespace}.svc` : new URL(url).hostname.replaceAll(/[[\]]/g, "")];
+  });
   return [...new Set((await Promise.all(hosts)).flat())].toSorted();
 }
 
 export interface Serving extends KeyPair {
-  /** What it was made from. */
+  /** The signer and hosts that it was issued for. It is reissued when they change. */
   basis: string;
 }
 

@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { messageOf } from "../../api/errors.ts";
+import { MIB, readAtMost } from "../../api/limits.ts";
 import type { Manifest } from "../../api/object.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
@@ -26,11 +27,11 @@ export interface Webhook {
   stop(): Promise<void>;
 }
 
-/** GitOps may put a CRD back without its bundle, so it is looked at far more often than certificates expire. */
+/** GitOps may reapply a CRD without its CA bundle, so the CRDs are checked far more often than certificates expire. */
 const CHECK_MS = 60_000;
 const RETRY_MS = 1_000;
 /** The API server sends a whole list in one review. */
-const MAX_REVIEW_BYTES = 128 * 2 ** 20;
+const MAX_REVIEW_BYTES = 128 * MIB;
 
 interface Review {
   apiVersion: string;
@@ -49,13 +50,9 @@ function answer(registry: KindRegistry, { apiVersion, request: { uid, desiredAPI
 
 async function handle(registry: KindRegistry, request: IncomingMessage, response: ServerResponse): Promise<void> {
   try {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of request as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > MAX_REVIEW_BYTES) return void response.writeHead(413).end();
-      chunks.push(chunk);
-    }
-    const review = answer(registry, JSON.parse(Buffer.concat(chunks).toString()) as Review);
+    const body = await readAtMost(request, MAX_REVIEW_BYTES);
+    if (!body) return void response.writeHead(413).end();
+    const review = answer(registry, JSON.parse(body.toString()) as Review);
     response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(review));
   } catch {
     response.writeHead(400).end("not a ConversionReview\n");

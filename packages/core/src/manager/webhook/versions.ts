@@ -1,5 +1,5 @@
-// Serves objects in earlier versions. The tables lose detail both ways, such as the order of a list or how a duration
-// was spelt. What they lose is noted in an annotation, so that no client changes an object by reading and writing it.
+// Serves objects in earlier versions. Conversion loses detail both ways, such as the order of a list or how a duration
+// was spelt. The losses are recorded in an annotation, so that no client changes an object by reading and writing it.
 
 import { convert, revert } from "../../api/conversion.ts";
 import { applyMergePatch, equal, isFields, nest, nonEmpty, type Path, readJson, valueAt } from "../../api/json.ts";
@@ -9,7 +9,7 @@ import { annotationOf, apiVersionOf, type Manifest, typeOf } from "../../api/obj
 import { formatProblem } from "../../api/validate.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 
-/** Where a conversion comes back with `got`, the original had `was`. Absent values are null. */
+/** At `path`, a round trip gives `got` where the original had `was`. Absent values are null. */
 type Loss = [path: Path, got: unknown, was: unknown];
 
 function lossesBetween(got: unknown, was: unknown, path: Path): Loss[] {
@@ -26,30 +26,32 @@ function lossesIn(text: string | undefined): Loss[] {
   return Array.isArray(losses) ? (losses as Loss[]).filter(isOurs) : [];
 }
 
-/** A field that has been edited since the note was made keeps the edit. */
-const mended = (object: Manifest, losses: Loss[]) =>
-  losses
-    .filter(([path, got]) => equal(valueAt(object, path) ?? null, got))
-    .reduce(
-      (result, [path, , was]) =>
-        applyMergePatch(applyMergePatch(result, nest(path, null)), nest(path, was)) as Manifest,
-      object,
-    );
+/** Restores what a conversion lost. A field that has been edited since then keeps the edit. */
+function restoreLosses(object: Manifest, losses: Loss[]): Manifest {
+  let result = object;
+  for (const [path, got, was] of losses) {
+    if (!equal(valueAt(object, path) ?? null, got)) continue;
+    result = applyMergePatch(applyMergePatch(result, nest(path, null)), nest(path, was)) as Manifest;
+  }
+  return result;
+}
 
-function noting(object: Manifest, losses: Loss[]): Manifest {
+function recordLosses(object: Manifest, losses: Loss[]): Manifest {
   const note = losses.length > 0 ? JSON.stringify(losses) : undefined;
   const { [Annotation.conversion]: _earlier, ...others } = object.metadata.annotations ?? {};
   const annotations = nonEmpty({ ...others, ...(note && { [Annotation.conversion]: note }) });
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
-/** Uses up the object's note, and leaves one for the way back. */
-function cross(object: Manifest, there: (from: Manifest) => Manifest, back: (from: Manifest) => Manifest): Manifest {
-  const result = mended(there(object), lossesIn(annotationOf(object, Annotation.conversion)));
-  return noting(result, lossesBetween(back(result).spec, object.spec, ["spec"]));
+type Convert = (from: Manifest) => Manifest;
+
+/** Converts an object, restores the losses in its annotation, and records those of the reverse conversion. */
+function convertLosslessly(object: Manifest, forward: Convert, back: Convert): Manifest {
+  const result = restoreLosses(forward(object), lossesIn(annotationOf(object, Annotation.conversion)));
+  return recordLosses(result, lossesBetween(back(result).spec, object.spec, ["spec"]));
 }
 
-function ways(registry: KindRegistry, kind: Kind, version: string) {
+function convertersFor(registry: KindRegistry, kind: Kind, version: string) {
   const conversion = kind.convertsFrom?.[version];
   if (!conversion) throw new Error(`${kind.kind} has no version ${version}`);
   const versionOf = (group: string, name: string) => {
@@ -60,10 +62,7 @@ function ways(registry: KindRegistry, kind: Kind, version: string) {
   return {
     up: (old: Manifest) => up(old).manifest,
     down: (current: Manifest) => revert(current, conversion, apiVersionOf({ ...kind, version }), { versionOf }),
-    refusals: (old: Manifest) =>
-      up(old)
-        .problems.filter(({ warning }) => !warning)
-        .map(formatProblem),
+    errorsOf: (old: Manifest) => up(old).problems.filter(({ warning }) => !warning),
   };
 }
 
@@ -75,11 +74,11 @@ export function convertObject(registry: KindRegistry, object: Manifest, apiVersi
   const { version: wanted } = typeOf({ ...object, apiVersion });
   if (from.version === wanted) return object;
   if (from.version === kind.version) {
-    const { up, down } = ways(registry, kind, wanted);
-    return cross(object, down, up);
+    const { up, down } = convertersFor(registry, kind, wanted);
+    return convertLosslessly(object, down, up);
   }
-  const { up, down, refusals } = ways(registry, kind, from.version);
-  const refused = refusals(object);
-  if (refused.length > 0) throw new Error(refused.join("; "));
-  return convertObject(registry, cross(object, up, down), apiVersion);
+  const { up, down, errorsOf } = convertersFor(registry, kind, from.version);
+  const errors = errorsOf(object);
+  if (errors.length > 0) throw new Error(errors.map(formatProblem).join("; "));
+  return convertObject(registry, convertLosslessly(object, up, down), apiVersion);
 }
