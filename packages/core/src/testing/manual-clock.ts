@@ -1,17 +1,12 @@
 import type { Cancel, Clock } from "../runtime/clock.ts";
 
-interface Timer {
-  at: number;
-  callback: () => void;
-}
-
-/** Lets everything that is already due to run, run. */
+/** Lets pending callbacks run. */
 const yieldToOthers = () => new Promise(setImmediate);
 
 /** A clock that moves only when it is told to. */
 export class ManualClock implements Clock {
   #now: number;
-  readonly #timers = new Set<Timer>();
+  readonly #timers = new Set<{ at: number; callback: () => void }>();
 
   constructor(now = Date.UTC(2030, 0, 1)) {
     this.#now = now;
@@ -27,7 +22,7 @@ export class ManualClock implements Clock {
     return () => void this.#timers.delete(timer);
   }
 
-  /** Fires the timers on the way in order, and lets what each one starts run before the next. */
+  /** Fires due timers in order, and yields after each so that the work it starts runs before the next. */
   async advance(ms: number): Promise<void> {
     const end = this.#now + ms;
     await yieldToOthers();

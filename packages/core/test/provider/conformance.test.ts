@@ -59,10 +59,10 @@ const FAULTS = [
   ["repeated create", "says that it is idempotent", subjectWith(() => ({ idempotent: true }))],
   [
     "repeated create",
-    "left a twin",
+    "left a duplicate",
     subjectWith(({ sound }) => ({ observe: async () => (await sound.observe()).slice(0, 1) })),
   ],
-  ["lost reply", "must carry its identity", subjectWith(({ launch }) => ({ create: async () => launch(undefined) }))],
+  ["lost reply", "create must tag it", subjectWith(({ launch }) => ({ create: async () => launch(undefined) }))],
   [
     "delete twice",
     "a second delete failed: 404",

@@ -1,9 +1,9 @@
-// One provider under the real engine, on stores in memory, with a clock that runs fast.
+// Runs one provider under the real engine, with in-memory stores and an accelerated clock.
 
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { conditionOf, type HasConditions } from "../../api/conditions.ts";
+import { conditionOf, type HasConditions, isTrue } from "../../api/conditions.ts";
 import type { Fields } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
@@ -29,14 +29,14 @@ import type { Provider } from "../../sdk/provider.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import { listAll, type Store } from "../../store/store.ts";
 
-/** A place in a cloud that one check has to itself, with room for three machines. */
+/** A cloud account that only one check uses, with room for three machines. */
 export interface TestAccount {
   /** All that machines need, in the namespace `default`: an InfraCluster if there is such a kind, Secrets, hosts. */
   objects?: Manifest[];
   machineSpec: Fields;
   /** Settings for the provider. Without them, the process's own. */
   env?: Environment;
-  /** The live instances. Ask the cloud itself: the provider's word is what is being tested. */
+  /** The live instances. Ask the cloud directly, because the provider is what is being tested. */
   instances(): Promise<string[]>;
   /** Whatever else a cluster could leave behind. */
   resources?(): Promise<string[]>;
@@ -52,8 +52,6 @@ export interface TestSubject {
   timeoutMs?: number;
 }
 
-export type Meddling = (driver: MachineDriver, context: MachineContext) => MachineDriver;
-
 const NAME = "conformance";
 export const CLUSTER = { namespace: "default", name: NAME };
 
@@ -65,11 +63,8 @@ function fastClock(speed: number): Clock {
   };
 }
 
-function manifestsFor(
-  { machine, cluster }: Provider,
-  { objects = [], machineSpec }: TestAccount,
-  replicas: number,
-): Manifest[] {
+function manifestsFor({ machine, cluster }: Provider, account: TestAccount, replicas: number): Manifest[] {
+  const { objects = [], machineSpec } = account;
   if (!machine) throw new Error("the provider has no machine actuator");
   const object = (type: Pick<ResourceType, "group" | "version" | "kind">, content: Fields): Manifest => ({
     apiVersion: apiVersionOf(type),
@@ -79,10 +74,8 @@ function manifestsFor(
   });
   const refTo = (named: Manifest) => ({ apiGroup: typeOf(named).group, kind: named.kind, name: named.metadata.name });
   const infra = cluster && objects.find((candidate) => sameKind(typeOf(candidate), cluster.kind));
-  const template = object(
-    { ...machine.kind, kind: `${machine.kind.kind}Template` },
-    { spec: { template: { spec: machineSpec } } },
-  );
+  const templateType = { ...machine.kind, kind: `${machine.kind.kind}Template` };
+  const template = object(templateType, { spec: { template: { spec: machineSpec } } });
   const spec = {
     clusterName: NAME,
     version: "v1.34.0",
@@ -102,8 +95,8 @@ export class Bench {
   readonly account: TestAccount;
   readonly registry: Registry;
   readonly clock: Clock;
-  /** Changes each machine driver from now on. */
-  meddle: Meddling = (driver) => driver;
+  /** Wraps each machine driver that is connected from now on, to inject faults. */
+  wrapDriver: (driver: MachineDriver, context: MachineContext) => MachineDriver = (driver) => driver;
   store!: Store;
   readonly #subject: TestSubject;
   readonly #closers: (() => Promise<unknown> | void)[] = [];
@@ -112,7 +105,7 @@ export class Bench {
   private constructor(subject: TestSubject, account: TestAccount) {
     const { provider, speed = 20 } = subject;
     const { machine } = provider;
-    const connect = async (context: MachineContext) => this.meddle(await machine!.connect(context), context);
+    const connect = async (context: MachineContext) => this.wrapDriver(await machine!.connect(context), context);
     this.registry = new Registry([{ ...provider, machine: machine && { ...machine, connect } }]);
     this.account = account;
     this.clock = fastClock(speed);
@@ -130,19 +123,13 @@ export class Bench {
     }
   }
 
-  /** Its manager shares no memory and no file with any other. */
+  /** Opens a store and starts a manager for it, which shares no memory or file with any other manager. */
   async newManagedStore(): Promise<Store> {
     const { registry, clock, account } = this;
     const stateDirectory = await mkdtemp(join(tmpdir(), "ironherd-conformance-"));
     const store = await openEmbeddedStore(undefined, { now: () => clock.now() });
-    const manager = (this.#manager = startManager({
-      store,
-      registry,
-      clock,
-      stateDirectory,
-      env: account.env,
-      graceMs: 0,
-    }));
+    const manager = startManager({ store, registry, clock, stateDirectory, env: account.env, graceMs: 0 });
+    this.#manager = manager;
     this.#closers.push(
       () => rm(stateDirectory, { recursive: true, force: true }),
       () => store.close(),
@@ -167,10 +154,9 @@ export class Bench {
     await this.store.patch(MachineDeployment, CLUSTER, { spec: { replicas } });
   }
 
-  /** Returns their provider IDs, once there are this many Machines and each has a running instance. */
+  /** Waits for this many Machines, each with a running instance, and returns their provider IDs. */
   async running(replicas: number): Promise<string[]> {
-    const isUp = (machine: Machine) =>
-      conditionOf(machine, "InfrastructureReady")?.status === "True" && !isDeleting(machine);
+    const isUp = (machine: Machine) => isTrue(machine, "InfrastructureReady") && !isDeleting(machine);
     await this.until(`${replicas} running Machines`, async () => {
       const machines = await this.list(Machine);
       return machines.length === replicas && machines.every(isUp);
@@ -180,25 +166,25 @@ export class Bench {
 
   async deleteCluster(): Promise<void> {
     await this.store.delete(Cluster, CLUSTER);
-    await this.until("the Cluster to go", async () => (await this.list(Cluster)).length === 0);
+    await this.until("the Cluster to be deleted", async () => (await this.list(Cluster)).length === 0);
   }
 
-  /** Lets this much of the engine's time pass, and then whatever is under way end. */
-  async linger(ms: number): Promise<void> {
+  /** Waits for `ms` on the engine's clock, and then until the manager is idle. */
+  async idleAfter(ms: number): Promise<void> {
     await sleep(this.clock, ms);
-    await this.until("the manager to come to rest", async () => this.#manager?.idle === true);
+    await this.until("the manager to become idle", async () => this.#manager?.idle === true);
   }
 
   async until(what: string, condition: () => Promise<boolean>): Promise<void> {
     const deadline = Date.now() + (this.#subject.timeoutMs ?? 60_000);
     while (!(await condition())) {
       if (Date.now() > deadline)
-        throw new Error([`timed out waiting for ${what}`, ...(await this.#complaints())].join("\n  "));
+        throw new Error([`timed out waiting for ${what}`, ...(await this.#notReadyMessages())].join("\n  "));
       await sleep(systemClock, 10);
     }
   }
 
-  async #complaints(): Promise<string[]> {
+  async #notReadyMessages(): Promise<string[]> {
     const lists = await Promise.all(this.#subject.provider.kinds.map((kind) => this.list(kind)));
     return lists.flat().flatMap((object) => {
       const { status, message } = conditionOf(object as HasConditions, "Ready") ?? {};

@@ -19,7 +19,7 @@ const everythingOf = async (bench: Bench) => [
   ...((await bench.account.resources?.()) ?? []).toSorted(),
 ];
 
-/** Counted from the start of the check, as the account need not have been empty. */
+/** Counts instances from the start of the check, because the account need not be empty. */
 async function counter(bench: Bench) {
   const { length: before } = await instancesOf(bench);
   return async () => (await instancesOf(bench)).length - before;
@@ -28,7 +28,7 @@ async function counter(bench: Bench) {
 async function repeatedCreate(bench: Bench): Promise<void> {
   const made = await counter(bench);
   let broken = false;
-  bench.meddle = (driver) => ({
+  bench.wrapDriver = (driver) => ({
     ...driver,
     async create(inputs, bootstrap) {
       const first = await driver.create(inputs, bootstrap);
@@ -41,17 +41,13 @@ async function repeatedCreate(bench: Bench): Promise<void> {
   await bench.declare(1);
   await bench.running(1);
   assert.ok(!broken, "the driver says that it is idempotent, and a repeated create made a second instance");
-  assert.equal(
-    await made(),
-    1,
-    "a create that was sent twice left a twin: observe must return every instance with the identity",
-  );
+  assert.equal(await made(), 1, "a second create left a duplicate: observe must return all instances of an identity");
 }
 
 async function lostReply(bench: Bench): Promise<void> {
   const made = await counter(bench);
   const lost = new Set<string>();
-  bench.meddle = (driver, { identity }) => ({
+  bench.wrapDriver = (driver, { identity }) => ({
     ...driver,
     async create(inputs, bootstrap) {
       const instance = await driver.create(inputs, bootstrap);
@@ -62,11 +58,7 @@ async function lostReply(bench: Bench): Promise<void> {
   });
   await bench.declare(2);
   await bench.running(2);
-  assert.equal(
-    await made(),
-    2,
-    "an instance whose create got no reply was not found again: it must carry its identity from the start",
-  );
+  assert.equal(await made(), 2, "an instance was not found after a lost reply: create must tag it with its identity");
 }
 
 async function deleteTwice(bench: Bench): Promise<void> {
@@ -76,7 +68,7 @@ async function deleteTwice(bench: Bench): Promise<void> {
     call?.catch((error: unknown) => failures.push(`${what} failed: ${messageOf(error)}`));
   await bench.declare(1);
   await bench.running(1);
-  bench.meddle = (driver, { providerID }) => ({
+  bench.wrapDriver = (driver, { providerID }) => ({
     ...driver,
     delete: async (id) => void (await driver.delete(id).then(() => again("a second delete", driver.delete(id)))),
     async cleanUp() {
@@ -92,8 +84,8 @@ async function deleteTwice(bench: Bench): Promise<void> {
   assert.equal(await made(), 0, "the Machine is gone and its instance is not");
 }
 
-/** Longer than the engine ever leaves a machine without a look. */
-const A_FULL_ROUND_MS = 65_000;
+/** Longer than the engine's longest poll interval. */
+const FULL_POLL_MS = 65_000;
 
 async function pause(bench: Bench): Promise<void> {
   const made = await counter(bench);
@@ -101,22 +93,18 @@ async function pause(bench: Bench): Promise<void> {
   await bench.declare(2);
   await bench.running(2);
   await bench.store.patch(Cluster, CLUSTER, { spec: { paused: true } });
-  await bench.until("the pause", async () =>
-    (await bench.list(kind)).every((one) => isTrue(one as HasConditions, "Paused")),
-  );
-  await bench.linger(0);
+  const isPaused = (object: unknown) => isTrue(object as HasConditions, "Paused");
+  await bench.until("the pause", async () => (await bench.list(kind)).every(isPaused));
+  await bench.idleAfter(0);
   const before = await everythingOf(bench);
 
   await bench.scale(3);
   const [machine] = await bench.list(Machine);
   await bench.store.delete(Machine, machine!.metadata);
   await bench.store.delete(kind, { ...CLUSTER, name: machine!.spec.infrastructureRef.name });
-  await bench.linger(A_FULL_ROUND_MS);
-  assert.deepEqual(
-    await everythingOf(bench),
-    before,
-    "the cloud changed while the cluster was paused: a provider's own controllers must ask pauseOf",
-  );
+  await bench.idleAfter(FULL_POLL_MS);
+  const message = "the cloud changed while the cluster was paused: a provider's own controllers must call pauseOf";
+  assert.deepEqual(await everythingOf(bench), before, message);
 
   await bench.store.patch(Cluster, CLUSTER, { spec: { paused: false } });
   await bench.running(3);
@@ -132,22 +120,18 @@ async function moving(bench: Bench): Promise<void> {
   const found = new Map<string | undefined, boolean>();
   await move({ source, target, registry: bench.registry, namespace: CLUSTER.namespace, timeoutMs: 60_000 });
   bench.store = target;
-  bench.meddle = (driver, { providerID }) => ({
+  bench.wrapDriver = (driver, { providerID }) => ({
     ...driver,
     async observe() {
       const seen = await driver.observe();
-      found.set(
-        providerID,
-        seen.some((instance) => instance.providerID === providerID),
-      );
+      const isFound = seen.some((instance) => instance.providerID === providerID);
+      found.set(providerID, isFound);
       return seen;
     },
   });
-  await bench.until("the new manager to look for each instance", async () => found.size === 2);
-  assert.ok(
-    [...found.values()].every(Boolean),
-    "the new manager cannot find an instance: only objects travel, and their UIDs change",
-  );
+  await bench.until("the new manager to observe each instance", async () => found.size === 2);
+  const allFound = [...found.values()].every(Boolean);
+  assert.ok(allFound, "the new manager cannot find an instance: a move copies only objects, and their UIDs change");
   assert.deepEqual(await bench.running(2), providerIDs, "a provider ID changed in the move");
   assert.deepEqual(await everythingOf(bench), before, "the move changed the cloud");
   await bench.deleteCluster();
@@ -158,16 +142,19 @@ async function nothingLeaked(bench: Bench): Promise<void> {
   const before = await everythingOf(bench);
   await bench.declare(2);
   await bench.running(2);
-  // The third is deleted before anyone has learnt of its instance.
+  // The third Machine is deleted before the engine has observed its instance.
   let sent = false;
-  bench.meddle = (driver, { providerID, object }) => ({
+  bench.wrapDriver = (driver, { providerID, object }) => ({
     ...driver,
     observe: () =>
       (providerID ?? object.metadata.deletionTimestamp ?? !sent)
         ? driver.observe()
         : Promise.reject(new Error("no answer")),
-    create: (inputs, bootstrap) =>
-      driver.create(inputs, bootstrap).then(() => Promise.reject(((sent = true), new Error("no answer")))),
+    async create(inputs, bootstrap) {
+      await driver.create(inputs, bootstrap);
+      sent = true;
+      throw new Error("no answer");
+    },
   });
   await bench.scale(3);
   await bench.until("a third create", async () => sent);

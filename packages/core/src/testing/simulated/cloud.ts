@@ -1,9 +1,8 @@
-// The pretend cloud: embedded stores in a folder, so that it outlives the process and stays put in a move.
+// The simulated cloud: embedded stores in a folder, so that it outlives the process and is not affected by a move.
 
 import { join } from "node:path";
 import { builtin } from "../../api/kinds/builtin.ts";
 import type { KubeObject } from "../../api/object.ts";
-import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 
@@ -24,8 +23,6 @@ export const openSimulatedCloud = (directory: string) => openEmbeddedStore(join(
 /** The Nodes of the cluster with this network. */
 export const openSimulatedNodes = (directory: string, network: string) =>
   openEmbeddedStore(join(directory, `nodes-${network}.db`));
-
-export const defaultDirectory = (host: ProviderEnvironment) => join(host.stateDirectory, "simulated-cloud");
 
 /** For `host.once`: each store is opened once for a manager. */
 export function simulatedStores() {

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import * as z from "zod";
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, valueAt } from "../../api/json.ts";
@@ -12,7 +12,7 @@ import { definePlatform } from "../../sdk/platform.ts";
 import { defineProvider } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll } from "../../store/store.ts";
-import { defaultDirectory, openSimulatedNodes, SimulatedInstance, SimulatedNetwork, simulatedStores } from "./cloud.ts";
+import { openSimulatedNodes, SimulatedInstance, SimulatedNetwork, simulatedStores } from "./cloud.ts";
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "./kinds.ts";
 
 const TIMING = { settleMs: 0, pollMs: 100 };
@@ -25,7 +25,7 @@ interface Place {
 
 function directoryOf(cluster: ContractObject | undefined, host: ProviderEnvironment): string {
   const declared = valueAt(cluster, ["spec", "directory"]);
-  return typeof declared === "string" ? resolve(declared) : defaultDirectory(host);
+  return typeof declared === "string" ? resolve(declared) : join(host.stateDirectory, "simulated-cloud");
 }
 
 const placeOf = (cluster: ContractObject | undefined, host: ProviderEnvironment): Place => ({
@@ -47,16 +47,8 @@ const nodeOf = (name: string, identity: string): Draft<Node> => ({
   status: { conditions: [{ type: "Ready", status: "True", reason: "Simulated" }] },
 });
 
-async function connectMachine({
-  host,
-  identity,
-  object,
-  recorded,
-  providerID,
-  machine,
-  cluster,
-  infraCluster,
-}: MachineContext<Place>) {
+async function connectMachine(context: MachineContext<Place>) {
+  const { host, identity, object, recorded, providerID, machine, cluster, infraCluster } = context;
   const place = recorded ?? placeOf(infraCluster, host);
   const stores = host.once(simulatedStores);
   const cloud = await stores.cloud(place.directory);
@@ -73,13 +65,11 @@ async function connectMachine({
     },
     async resolve() {
       if (infraCluster?.kind === SimulatedCluster.kind) return place;
-      throw new ProviderError(
-        "InvalidSpec",
-        "A SimulatedMachine needs a SimulatedCluster as its cluster's infrastructure",
-      );
+      const message = "A SimulatedMachine needs a SimulatedCluster as its cluster's infrastructure";
+      throw new ProviderError("InvalidSpec", message);
     },
     async create() {
-      // The Node first: nothing would add it to an instance that a later pass finds without one.
+      // The Node is created first, because a later reconcile that finds the instance does not call `create` again.
       await nodes.create(Node, nodeOf(nodeName, identity)).catch(ignoring("AlreadyExists"));
       const address = `10.${Buffer.from(digest(identity, 6), "hex").join(".")}`;
       const draft = {
