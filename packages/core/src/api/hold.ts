@@ -63,7 +63,7 @@ function unfinished(subject: string, { role, job, peer, ...place }: Holder): Hol
 }
 
 /** The move annotation holds an object even if the object was unpaused since, or the annotation cannot be read. */
-export function markedHoldOf(subject: string, object: { metadata: DraftMeta }): Hold | undefined {
+export function moveHoldOf(subject: string, object: { metadata: DraftMeta }): Hold | undefined {
   const text = annotationOf(object, Annotation.move);
   if (text === undefined) return undefined;
   const stored = readJson(text, holder);

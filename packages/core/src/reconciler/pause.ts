@@ -1,6 +1,6 @@
 // What a cluster's objects know of their Cluster, and whether they are paused.
 
-import { type Hold, markedHoldOf, readHolds } from "../api/hold.ts";
+import { type Hold, moveHoldOf, readHolds } from "../api/hold.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { Annotation } from "../api/names.ts";
@@ -9,7 +9,7 @@ import type { Client } from "../runtime/client.ts";
 import { identityOf } from "./identity.ts";
 
 function markOn(cluster: Cluster): { marked?: Hold } {
-  const marked = markedHoldOf(`Cluster ${cluster.metadata.name}`, cluster);
+  const marked = moveHoldOf(`Cluster ${cluster.metadata.name}`, cluster);
   return marked ? { marked } : {};
 }
 
@@ -49,7 +49,7 @@ type HoldFacts = Pick<ClusterFacts, "name" | "spec" | "departure" | "marked" | "
 /** Why nothing may be done to an object now, if there is a reason. Ours come first, since each sets a pause too. */
 export function holdOf(object: { metadata: DraftMeta }, cluster: HoldFacts | undefined): Hold | undefined {
   if (cluster?.departure) return { reason: "Moved", message: cluster.departure };
-  const ours = cluster?.marked ?? cluster?.standby ?? markedHoldOf("It", object);
+  const ours = cluster?.marked ?? cluster?.standby ?? moveHoldOf("It", object);
   if (ours) return ours;
   if (cluster?.spec.paused) {
     const message = `Cluster ${cluster.name} is paused: end the pause first, by setting its spec.paused to false`;
