@@ -8,6 +8,11 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): (key
   return (key) => groups.get(key) ?? [];
 }
 
+/** One item for each key: the last that has it. */
+export const uniqueBy = <T>(items: readonly T[], keyOf: (item: T) => string) => [
+  ...new Map(items.map((item) => [keyOf(item), item])).values(),
+];
+
 /** Returns the starting points and everything reachable from them. */
 export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>): Set<T> {
   const reached = new Set(starts);

@@ -39,17 +39,14 @@ const FINISH_MS = 15_000;
 const tickFor = ({ clusters }: Progress) =>
   Math.max(TICK_MS, clusters.reduce((total, { machines }) => total + machines.length, 0) / 2);
 
-interface Look extends Progress {
+interface Observation extends Progress {
   /** Those of `pending` that no controller can do anything about. */
   holds: Hold[];
 }
 
-/** `leaving` gathers the keys of the clusters that were seen being deleted, whose absence is then no fault. */
-async function look(
-  observer: Observer,
-  { clusters: refs, until }: ConvergeOptions,
-  leaving: Set<string>,
-): Promise<Look> {
+/** `deleting` gathers the keys of the clusters that were seen being deleted, whose absence is then no fault. */
+async function observe(observer: Observer, options: ConvergeOptions, deleting: Set<string>): Promise<Observation> {
+  const { clusters: refs, until } = options;
   const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
   const clusters = snapshots.filter((snapshot) => snapshot !== undefined);
   const holds = clusters.flatMap((snapshot) => imposedHoldOf(snapshot) ?? []);
@@ -60,8 +57,8 @@ async function look(
   }
   const missing: string[] = [];
   for (const cluster of clusters.map((snapshot) => snapshot.sources?.cluster.object ?? snapshot.cluster))
-    if (isDeleting(cluster)) leaving.add(keyOf(cluster.metadata));
-  for (const ref of refs.filter((one, index) => !snapshots[index] && !leaving.has(keyOf(one)))) {
+    if (isDeleting(cluster)) deleting.add(keyOf(cluster.metadata));
+  for (const ref of refs.filter((one, index) => !snapshots[index] && !deleting.has(keyOf(one)))) {
     const { departure } = await observer.holds(ref);
     if (departure) holds.push({ reason: "Moved", message: departure });
     missing.push(departure ?? `Cluster ${ref.name} does not exist`);
@@ -74,8 +71,8 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
   const { clock = systemClock, signal, timeoutMs = Infinity } = options;
   const deadline = clock.now() + timeoutMs;
   let manager: Manager | undefined;
-  const leaving = new Set<string>();
-  let seen = await look(observer, options, leaving);
+  const deleting = new Set<string>();
+  let seen = await observe(observer, options, deleting);
   try {
     for (let endedAt = Infinity; ; await sleep(clock, tickFor(seen), signal)) {
       if (seen.holds.some(isTemporary) && seen.holds.length === seen.pending.length) {
@@ -85,8 +82,8 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
       } else if (typeof worker !== "string") manager ??= worker();
       if (manager?.role === "stopped") await manager.stopped;
       // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
-      const rested = typeof worker === "string" || manager?.role === "standby" || manager?.idle;
-      if (observer.takeChange()) seen = await look(observer, options, leaving);
+      const settled = typeof worker === "string" || manager?.role === "standby" || manager?.idle;
+      if (observer.takeChange()) seen = await observe(observer, options, deleting);
       const { holds, ...found } = seen;
       const standby = manager?.role === "standby" ? "another process that holds the lease" : undefined;
       const progress = { ...found, otherManager: typeof worker === "string" ? worker : standby };
@@ -96,7 +93,7 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
       const now = clock.now();
       const lasting = holds.filter((hold) => !isTemporary(hold)).length;
       endedAt = progress.pending.length === lasting ? Math.min(endedAt, now) : Infinity;
-      if (now >= endedAt && (rested || now >= Math.min(endedAt + FINISH_MS, deadline)))
+      if (now >= endedAt && (settled || now >= Math.min(endedAt + FINISH_MS, deadline)))
         return ending(lasting > 0 ? "held" : "reached");
       if (signal?.aborted) return ending("aborted");
       if (now >= deadline) return ending("timedOut");

@@ -70,9 +70,8 @@ export function templateVariables(template: Source, values: TemplateValues): Var
 
 /** Every scalar is read as text, so that each comes out as it was written, and comments stay. */
 function inNamespace(text: string, namespace: string, registry: KindRegistry): string {
-  const documents = parseAllDocuments(text, { schema: "failsafe", uniqueKeys: false }).filter(({ contents }) =>
-    isMap(contents),
-  );
+  const parsed = parseAllDocuments(text, { schema: "failsafe", uniqueKeys: false });
+  const documents = parsed.filter(({ contents }) => isMap(contents));
   for (const document of documents) {
     const type = typeOf({ apiVersion: String(document.get("apiVersion")), kind: String(document.get("kind")) });
     if (!isMap(document.get("metadata")) || sameKind(type, Namespace) || registry.kind(type)?.namespaced === false)

@@ -22,7 +22,6 @@ import {
   titleOf,
 } from "../api/object.ts";
 import { formatProblem, validateSpec } from "../api/validate.ts";
-import { didYouMean } from "../api/words.ts";
 import { releaseIfUnused } from "../controllers/credentials/release.ts";
 import { assertInstalled } from "../manager/installation.ts";
 import { builtInRegistry } from "../manager/registry.ts";
@@ -30,6 +29,7 @@ import { recovered } from "../reconciler/recovery.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import type { Store } from "../store/store.ts";
+import { unknownKind } from "./apply/declaration.ts";
 import { readHold, readStore } from "./read.ts";
 
 type NamedKind = ResourceType & Pick<Kind, "shortNames" | "columns" | "scalable">;
@@ -57,8 +57,7 @@ export function findKind(registry: KindRegistry, word: string): NamedKind {
     [plural, kind.toLowerCase(), ...shortNames].flatMap((name) => [name, `${name}.${group}`]);
   const found = kinds.find((kind) => namesOf(kind).includes(word.toLowerCase()));
   if (found) return found;
-  const hint = didYouMean(word, kinds.flatMap(namesOf)) || '; "ironherd providers" lists those there are';
-  throw new InputError(`"${word}" is not a kind that Ironherd or a loaded provider has${hint}`);
+  throw new InputError(`"${word}" ${unknownKind(word, kinds.flatMap(namesOf))}`);
 }
 
 export interface Target {
@@ -96,10 +95,8 @@ export async function scalePool(store: Store, target: Target, replicas: number):
     throw new InputError(`replicas must be a whole number from 0 to ${MAX_REPLICAS}`);
   }
   const owner = hooksOf(target).sourceOf?.(object) ?? ownerOf(object, MachineDeployment);
-  if (owner)
-    throw new InputError(
-      `${titleOf(object)} would be set back by its owner: scale ${owner.kind.toLowerCase()}/${owner.name}`,
-    );
+  const remedy = owner && `scale ${owner.kind.toLowerCase()}/${owner.name}`;
+  if (remedy) throw new InputError(`${titleOf(object)} would be set back by its owner: ${remedy}`);
   const scaled = applyMergePatch(object, { spec: { replicas } }) as KubeObject;
   const problemsOf = (one: KubeObject) => ("spec" in kind ? validateSpec(kind as Kind, one).problems : []);
   // What was wrong before must not keep a pool from being scaled.
@@ -148,10 +145,8 @@ export async function deleteObject(store: Store, target: Target, registry?: Kind
   // One that no manager has seen since it was created or replaced would go at once, and leave its parts behind.
   const own = [hooksOf(target).finalizer ?? []].flat();
   const finalizers = [...new Set([...(recovered(object).metadata.finalizers ?? []), ...own])];
-  if (!isDeleting(object) && !finalizers.every((name) => hasFinalizer(object, name))) {
-    await store.patch(kind, object.metadata, {
-      metadata: { finalizers, resourceVersion: object.metadata.resourceVersion },
-    });
-  }
-  return (await store.delete(kind, object.metadata, { uid: object.metadata.uid })) !== undefined;
+  const { uid, resourceVersion } = object.metadata;
+  if (!isDeleting(object) && !finalizers.every((name) => hasFinalizer(object, name)))
+    await store.patch(kind, object.metadata, { metadata: { finalizers, resourceVersion } });
+  return (await store.delete(kind, object.metadata, { uid })) !== undefined;
 }

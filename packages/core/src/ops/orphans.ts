@@ -1,5 +1,6 @@
 // Compares objects, cloud and Nodes. It only reports: after a move, another manager's live machines look the same.
 
+import { uniqueBy } from "../api/collections.ts";
 import { conditionOf } from "../api/conditions.ts";
 import type { ContractObject } from "../api/contract.ts";
 import { messageOf } from "../api/errors.ts";
@@ -8,7 +9,7 @@ import { Node } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { beside, keyOf, type KubeObject, type ResourceType, titleOf, typeOf } from "../api/object.ts";
+import { beside, keyOf, type ResourceType, titleOf, typeOf } from "../api/object.ts";
 import { InstanceReason } from "../controllers/infra-machine/conditions.ts";
 import { asInfraKind } from "../controllers/shared/infra-status.ts";
 import { launchRecordOf } from "../controllers/shared/launch-record.ts";
@@ -46,20 +47,20 @@ interface Search {
   registry: KindRegistry;
   host: ProviderEnvironment;
   signal: AbortSignal;
-  /** Also report the instances of clusters that the store does not have. */
-  strangers: boolean;
+  scope: Scope;
 }
 
+/** "any" also reports the instances of clusters that the store does not have. */
+type Scope = "known" | "any";
+
 const TIMEOUT_MS = 60_000;
-const UNCLAIMED = "has Ironherd's mark and no object here";
+const UNCLAIMED = "has Ironherd's ownership tag and no object here";
 
 /** An InfraCluster that has no Cluster still names an account. */
 type Account = Pick<ClusterSnapshot, "infra" | "machines"> & { cluster?: Cluster };
 
-async function inTheCloud(
-  { observer, registry, host, signal, strangers }: Search,
-  snapshot: Account,
-): Promise<Orphan[]> {
+async function inCloud({ observer, registry, host, signal, scope }: Search, snapshot: Account): Promise<Orphan[]> {
+  const { store } = observer.cache;
   const { cluster, machines } = snapshot;
   const named = cluster?.spec.infrastructureRef;
   if (named && !snapshot.infra && registry.kind({ group: named.apiGroup, kind: named.kind }))
@@ -68,46 +69,35 @@ async function inTheCloud(
   const { machine: actuator, cluster: network } = (infra && registry.providerOf(typeOf(infra))) ?? {};
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
   const read = async (kind: Kind, namespace?: string) =>
-    (await listAll(observer.cache.store, asInfraKind(kind), { namespace, signal })).items.map(recovered);
+    (await listAll(store, asInfraKind(kind), { namespace, signal })).items.map(recovered);
 
   // Without a view of all namespaces, other clusters' instances would all look like orphans.
-  const anyCluster =
-    strangers &&
-    Boolean(await observer.cache.store.list(actuator.kind, { limit: 1, signal }).catch(ignoring("Forbidden")));
+  const mayListAll = () => store.list(actuator.kind, { limit: 1, signal }).then(Boolean, ignoring("Forbidden"));
+  const anyCluster = scope === "any" && (await mayListAll()) === true;
   if (!cluster && !anyCluster) throw new Error("it has no Cluster, and you may not list machines in all namespaces");
-  const context = {
-    host,
-    log: host.log,
-    signal,
-    objects: observer.objects,
-    cluster: cluster && clusterFacts(recovered(cluster)),
-    infraCluster: infra,
-  };
-  const alive = (await actuator.list(context, { anyCluster })).filter(
-    ({ state }) => state !== "terminated" && state !== "terminating",
-  );
+  const facts = cluster && clusterFacts(recovered(cluster));
+  const context = { host, log: host.log, signal, objects: observer.objects, cluster: facts, infraCluster: infra };
+  const instances = await actuator.list(context, { anyCluster });
+  const alive = instances.filter(({ state }) => state !== "terminated" && state !== "terminating");
   const resources = (anyCluster && (await network?.list?.(context))) || [];
   // Read after the cloud, since an object is always older than its instance.
   const objects = await read(actuator.kind, anyCluster ? undefined : infra.metadata.namespace);
   const networks = network && resources.length > 0 ? await read(network.kind) : [];
 
-  const [identities, providerIDs] = [
-    new Set([...objects, ...networks].map(identityOf)),
-    new Set(alive.map(({ providerID }) => providerID)),
-  ];
+  const identities = new Set([...objects, ...networks].map(identityOf));
+  const isUnclaimed = ({ identity }: { identity?: string }) => !identities.has(identity);
+  const providerIDs = new Set(alive.map(({ providerID }) => providerID));
   const launchedHere = (object: ContractObject) => launchRecordOf(object)?.inputs !== undefined;
-  const marked = new Set(objects.filter(launchedHere).map(({ spec }) => spec?.providerID));
+  const launched = new Set(objects.filter(launchedHere).map(({ spec }) => spec?.providerID));
   const isLost = ({ spec: { providerID }, ...machine }: (typeof machines)[number]) =>
     providerID !== undefined &&
     !providerIDs.has(providerID) &&
-    (marked.has(providerID) || conditionOf(machine, "InfrastructureReady")?.reason === InstanceReason.lost);
+    (launched.has(providerID) || conditionOf(machine, "InfrastructureReady")?.reason === InstanceReason.lost);
   return [
     ...alive
-      .filter(({ identity }) => !identities.has(identity))
+      .filter(isUnclaimed)
       .map(({ providerID }): Orphan => ({ kind: "Instance", name: providerID, problem: UNCLAIMED })),
-    ...resources
-      .filter(({ identity }) => !identities.has(identity))
-      .map(({ name }): Orphan => ({ kind: "Resource", name, problem: UNCLAIMED })),
+    ...resources.filter(isUnclaimed).map(({ name }): Orphan => ({ kind: "Resource", name, problem: UNCLAIMED })),
     ...machines.filter(isLost).map(({ metadata, spec }): Orphan => ({
       kind: "Machine",
       name: metadata.name,
@@ -117,28 +107,16 @@ async function inTheCloud(
   ];
 }
 
-async function amongTheNodes(
-  { observer, registry, host, signal }: Search,
-  { cluster, machines }: ClusterSnapshot,
-): Promise<Orphan[]> {
+async function amongNodes({ observer, registry, host, signal }: Search, { cluster, machines }: ClusterSnapshot) {
   const access = await accessTo(cluster, observer, registry, host);
   if ("missing" in access) throw new Error(access.missing);
   const workload = await access.open();
   const { items: nodes } = await listAll(workload, Node, { signal }).finally(() => workload.close());
   const providerIDs = new Set(machines.map(({ spec }) => spec.providerID));
+  const key = keyOf(cluster.metadata);
   return nodes
     .filter(({ spec }) => !spec?.providerID || !providerIDs.has(spec.providerID))
-    .map(({ metadata }) => ({
-      kind: "Node",
-      name: metadata.name,
-      cluster: keyOf(cluster.metadata),
-      problem: "has no Machine",
-    }));
-}
-
-async function listKinds<T extends KubeObject>(store: Store, types: ResourceType<T>[], namespace: string | undefined) {
-  const pages = types.map((type) => listAll(store, type, { namespace }).catch(ignoring("NotFound", "Forbidden")));
-  return (await Promise.all(pages)).flatMap((page) => page?.items ?? []);
+    .map(({ metadata: { name } }): Orphan => ({ kind: "Node", name, cluster: key, problem: "has no Machine" }));
 }
 
 /** The objects of these kinds that no owner's `infrastructureRef` names. */
@@ -149,7 +127,8 @@ async function unreferenced(
   namespace: string | undefined,
 ): Promise<ContractObject[]> {
   const types = kinds.filter((kind) => kind !== undefined).map(asInfraKind);
-  const parts = await listKinds<ContractObject>(store, types, namespace);
+  const pages = types.map((type) => listAll(store, type, { namespace }).catch(ignoring("NotFound", "Forbidden")));
+  const parts: ContractObject[] = (await Promise.all(pages)).flatMap((page) => page?.items ?? []);
   // Read after the parts, since a pool's Machine is older than its InfraMachine.
   const { items: owners } = await listAll(store, owner as ResourceType<Cluster | Machine>, { namespace });
   const named = owners.flatMap((object) => {
@@ -171,12 +150,9 @@ export interface OrphanOptions extends Omit<EngineOptions, "clusters"> {
 }
 
 /** Looks in the accounts and regions of the Clusters and InfraClusters that exist, in one namespace or in all. */
-export const findOrphans = (options: OrphanOptions) => compareWithCloud(options, { strangers: true });
+export const findOrphans = (options: OrphanOptions) => compareWithCloud(options, "any");
 
-export async function compareWithCloud(
-  options: OrphanOptions,
-  { strangers }: Pick<Search, "strangers">,
-): Promise<OrphanReport> {
+export async function compareWithCloud(options: OrphanOptions, scope: Scope): Promise<OrphanReport> {
   const { store, registry, namespace, prepared } = options;
   const machineKinds = registry.providers.map(({ machine }) => machine?.kind);
   const clusterKinds = registry.kindsWith(({ role }) => role === "infraCluster");
@@ -191,9 +167,9 @@ export async function compareWithCloud(
   const view = prepared ? await storeWith(options, prepared) : store;
   const host = environmentFor(options);
   await observing({ ...options, store: view }, async (observer) => {
-    async function search(what: string, look: (search: Search) => Promise<Orphan[]>): Promise<void> {
+    async function search(what: string, find: (search: Search) => Promise<Orphan[]>): Promise<void> {
       await withTimeout(host.clock, TIMEOUT_MS, undefined, async (signal) => {
-        orphans.push(...(await look({ observer, registry, host, signal, strangers })));
+        orphans.push(...(await find({ observer, registry, host, signal, scope })));
       }).catch((error: unknown) => unchecked.push(`${what}: ${messageOf(error)}`));
     }
 
@@ -201,12 +177,12 @@ export async function compareWithCloud(
     for (const cluster of (await listAll(view, Cluster, { namespace })).items) {
       const [snapshot, title] = [await observer.snapshot(cluster.metadata), titleOf(cluster)];
       if (!snapshot) continue;
-      await search(`the instances of ${title}`, (given) => inTheCloud(given, snapshot));
-      if (stored.has(title)) await search(`the Nodes of ${title}`, (given) => amongTheNodes(given, snapshot));
+      await search(`the instances of ${title}`, (given) => inCloud(given, snapshot));
+      if (stored.has(title)) await search(`the Nodes of ${title}`, (given) => amongNodes(given, snapshot));
     }
-    for (const infra of strangers ? await unreferenced(view, clusterKinds, Cluster, namespace) : [])
-      await search(`the account of ${titleOf(infra)}`, (given) => inTheCloud(given, { infra, machines: [] }));
+    for (const infra of scope === "any" ? await unreferenced(view, clusterKinds, Cluster, namespace) : [])
+      await search(`the account of ${titleOf(infra)}`, (given) => inCloud(given, { infra, machines: [] }));
   }).finally(() => host.close());
   // Clusters that share an account find the same instances.
-  return { orphans: [...new Map(orphans.map((orphan) => [JSON.stringify(orphan), orphan])).values()], unchecked };
+  return { orphans: uniqueBy(orphans, (orphan) => JSON.stringify(orphan)), unchecked };
 }

@@ -42,18 +42,14 @@ export function readStore(store: Store, registry: KindRegistry, clock = systemCl
   const answers = new Map<string, Promise<unknown>>();
   function ask<T>(kind: GroupKind, what: string, request: (type: ResourceType) => Promise<T>) {
     const key = `${qualifiedKind(kind)} ${what}`;
-    if (!answers.has(key))
-      answers.set(
-        key,
-        types.resolve(kind).then((type) => type && request(type)),
-      );
-    return answers.get(key) as Promise<T | undefined>;
+    const answer = answers.get(key) ?? types.resolve(kind).then((type) => type && request(type));
+    answers.set(key, answer);
+    return answer as Promise<T | undefined>;
   }
-  const byCluster = async (type: ResourceType, namespace: string | undefined) =>
-    groupBy(
-      (await listAll(store, type, { namespace })).items.toSorted(byName),
-      (object) => clusterNameOf(object) ?? "",
-    );
+  async function byCluster(type: ResourceType, namespace: string | undefined) {
+    const { items } = await listAll(store, type, { namespace });
+    return groupBy(items.toSorted(byName), (object) => clusterNameOf(object) ?? "");
+  }
   const read: Read = {
     get: (kind, ref) => ask(kind, keyOf(ref), (type) => store.get(type, ref)) as never,
     list: async (kind, { namespace, name }) =>

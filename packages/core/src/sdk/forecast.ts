@@ -72,26 +72,18 @@ export interface Rehearsed {
 export function summarizeForecast({ removed, created, peak, size }: Rehearsed): Forecast {
   const { current, before = current, after } = size;
   // Where a pool shrinks while it rolls, the first to go are those that nothing replaces.
-  const replaced = new Set(
-    removed
-      .filter(({ causes }) => causes.length > 0)
-      .toReversed()
-      .slice(0, created),
-  );
+  const outdated = removed.filter(({ causes }) => causes.length > 0);
+  const replaced = new Set(outdated.toReversed().slice(0, created));
   const shrinking = [{ field: "spec.replicas", from: before > after ? before : current, to: after }];
   const deleted = removed.filter((entry) => !replaced.has(entry));
   // Beyond the scale-down, an outdated Machine goes because its replacement exists already.
-  const scaledDown = new Set(
-    deleted.toSorted((a, b) => a.causes.length - b.causes.length).slice(0, Math.max(0, before - after)),
-  );
-  const isScaledDown = (entry: (typeof removed)[number]) => entry.causes.length === 0 || scaledDown.has(entry);
+  const byCauses = deleted.toSorted((a, b) => a.causes.length - b.causes.length);
+  const scaledDown = new Set(byCauses.slice(0, Math.max(0, before - after)));
+  const causesOf = (entry: (typeof removed)[number]) =>
+    entry.causes.length === 0 || scaledDown.has(entry) ? shrinking : entry.causes;
   const changes = groupChanges([
     ...[...replaced].map((entry) => ({ ...entry, action: "replace" as const })),
-    ...deleted.map((entry) => ({
-      ...entry,
-      action: "delete" as const,
-      ...(isScaledDown(entry) && { causes: shrinking }),
-    })),
+    ...deleted.map((entry) => ({ ...entry, action: "delete" as const, causes: causesOf(entry) })),
   ]);
   return { create: created - replaced.size, changes, peak };
 }

@@ -94,10 +94,7 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
 export const defineHooks = <T extends KubeObject>(
   kind: KindOf<T>,
   hooks: Omit<KindHooks<NoInfer<T>>, "kind">,
-): KindHooks => ({
-  kind,
-  ...hooks,
-});
+): KindHooks => ({ kind, ...hooks });
 
 /** Kinds and hooks that are part of core. */
 export interface Module {

@@ -1,12 +1,12 @@
 import { applyMergePatch, equal, valueAt } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
 import { CLUSTER_API } from "../../api/names.ts";
-import type { KubeObject, ObjectRef, StringMap } from "../../api/object.ts";
+import type { ObjectRef, StringMap } from "../../api/object.ts";
 import { merge, writeMerged } from "../../manager/merge.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { CallOptions, Store } from "../../store/store.ts";
-import type { Declaration } from "./declaration.ts";
-import { isGoing } from "./deleting.ts";
+import type { Change, Declaration } from "./declaration.ts";
+import { isTerminating } from "./edits.ts";
 
 export interface Applied extends ObjectRef {
   kind: string;
@@ -17,7 +17,7 @@ const MOST_ATTEMPTS = 10;
 
 async function applyOne(
   store: Store,
-  change: Declaration & { before?: KubeObject },
+  change: Declaration & Partial<Change>,
   options: CallOptions,
 ): Promise<Applied["result"]> {
   const { type, manifest, status, hooks } = change;
@@ -25,7 +25,7 @@ async function applyOne(
     try {
       const live = await store.get(type, manifest.metadata, options);
       // Its deletion has ended since the input was checked.
-      if (isGoing(change) && live?.metadata.uid !== change.before?.metadata.uid) return "unchanged";
+      if (isTerminating(change) && live?.metadata.uid !== change.before?.metadata.uid) return "unchanged";
       let written = await writeMerged(store, type, live, merge(live, manifest, hooks), options);
       const present = valueAt(written, ["status"]);
       if (status !== undefined && !equal(present, applyMergePatch(present, status))) {
@@ -34,7 +34,7 @@ async function applyOne(
       if (!live) return "created";
       return written.metadata.resourceVersion === live.metadata.resourceVersion ? "unchanged" : "configured";
     } catch (error) {
-      if (isGoing(change) && isStoreError(error, "NotFound")) return "unchanged";
+      if (isTerminating(change) && isStoreError(error, "NotFound")) return "unchanged";
       // A running manager writes to the same objects.
       if (attempt === MOST_ATTEMPTS || !isStoreError(error, "Conflict", "AlreadyExists")) throw error;
     }
@@ -48,22 +48,13 @@ function rank({ type, hooks }: Declaration): number {
   return type.group === CLUSTER_API || hooks?.role === "pool" ? 4 : 2;
 }
 
-export async function ensureNamespace(
-  store: Store,
-  name: string,
-  options: CallOptions,
-  annotations?: StringMap,
-): Promise<boolean> {
-  // Someone who may not read namespaces works in one that exists.
-  const exists = await store
-    .get(Namespace, { name }, options)
-    .then(Boolean, (error: unknown) => !ignoring("Forbidden")(error));
-  return (
-    !exists &&
-    Boolean(
-      await store.create(Namespace, { metadata: { name, annotations } }, options).catch(ignoring("AlreadyExists")),
-    )
-  );
+/** Returns whether it created the namespace. */
+export async function ensureNamespace(store: Store, name: string, options: CallOptions, annotations?: StringMap) {
+  // A user who may not read namespaces works in one that exists.
+  const absent = await store.get(Namespace, { name }, options).then((found) => !found, ignoring("Forbidden"));
+  if (!absent) return false;
+  const draft = { metadata: { name, annotations } };
+  return Boolean(await store.create(Namespace, draft, options).catch(ignoring("AlreadyExists")));
 }
 
 const annotationsFor = (namespace: string, changes: readonly Declaration[]) =>

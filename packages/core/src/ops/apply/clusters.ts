@@ -56,20 +56,12 @@ async function readersOf(changes: readonly Change[], store: Store, registry: Kin
   );
   const linksTo = groupBy(links, ({ title }) => title);
   const usersOf = (object: Manifest | KubeObject) => linksTo(titleOf(object)).map(({ user }) => user);
-  return [
-    ...closure(
-      edited.flatMap(({ after }) => usersOf(after)),
-      usersOf,
-    ),
-  ];
+  const direct = edited.flatMap(({ after }) => usersOf(after));
+  return [...closure(direct, usersOf)];
 }
 
 /** A provider's object names its cluster in a label, which on other things may be a leftover. */
-export async function clustersOf(
-  changes: readonly Change[],
-  store: Store,
-  registry: KindRegistry,
-): Promise<ObjectRef[]> {
+export async function clustersOf(changes: readonly Change[], store: Store, registry: KindRegistry) {
   const named = new Map<string, { ref: ObjectRef; certain: boolean }>();
   const add = (ref: ObjectRef | undefined, certain: boolean) =>
     ref && named.set(keyOf(ref), { ref, certain: certain || (named.get(keyOf(ref))?.certain ?? false) });

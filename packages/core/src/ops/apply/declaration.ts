@@ -85,6 +85,10 @@ function asDeclared(written: z.infer<typeof envelope>): Manifest {
   return { ...written, metadata: isExport(written) ? metadata : { ...metadata, finalizers, ownerReferences } };
 }
 
+/** Continues a sentence that begins with the kind. */
+export const unknownKind = (word: string, known: readonly string[]) =>
+  `is not a kind that Ironherd or a loaded provider has${didYouMean(word, known) || '; "ironherd providers" lists those there are'}`;
+
 async function typeFor(manifest: Manifest, { store, registry }: Reading): Promise<ResourceType | Problem> {
   const wanted = typeOf(manifest);
   const known = [...registry.kinds, ...PLAIN_KINDS.keys()];
@@ -101,15 +105,8 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
   if (whenMissing) return { path: ["kind"], message: `${wanted.kind} ${whenMissing}` };
   const namesake = known.find(({ kind }) => kind === wanted.kind);
   if (namesake) return { path: ["apiVersion"], message: `must be ${apiVersionOf(namesake)}` };
-  const hint =
-    didYouMean(
-      wanted.kind,
-      known.map(({ kind }) => kind),
-    ) || '; "ironherd providers" lists those there are';
-  return {
-    path: ["kind"],
-    message: `${wanted.kind} in ${manifest.apiVersion} is not a kind that Ironherd or a loaded provider has${hint}`,
-  };
+  const names = known.map(({ kind }) => kind);
+  return { path: ["kind"], message: `${wanted.kind} in ${manifest.apiVersion} ${unknownKind(wanted.kind, names)}` };
 }
 
 const authorOwnsStatus = (manifest: Manifest, hooks: KindHooks) =>
@@ -132,21 +129,21 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
     line: lineOf(path),
     message: `${title || "this document"}${path.length > 0 ? ": " : " "}${formatProblem({ path, message })}`,
   });
-  const passes = (problems: Problem[], conversion: Conversion = []) => {
+  const report = (problems: Problem[], conversion: Conversion = []) => {
     for (const problem of problems)
       reading[problem.warning ? "warnings" : "errors"].push(remarkAt(pathBefore(problem.path, conversion), problem));
     return problems.every(({ warning }) => warning);
   };
 
   const { value: written, problems } = validate(envelope, value);
-  if (!passes(problems) || !written) return undefined;
+  if (!report(problems) || !written) return undefined;
   const declared = asDeclared(written);
   const type = await typeFor(declared, reading);
-  if ("message" in type) return void passes([type]);
+  if ("message" in type) return void report([type]);
 
   const { namespace = reading.namespace ?? reading.store.defaultNamespace } = declared.metadata;
   if (type.namespaced && namespace !== (reading.namespace ?? namespace)) {
-    passes([
+    report([
       { path: ["metadata", "namespace"], message: `is ${namespace}, but the command asks for ${reading.namespace}` },
     ]);
   }
@@ -157,9 +154,9 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   const converted = convert(declared, conversion, apiVersionOf(type));
   const { status, ...manifest } = converted.manifest;
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
-  const wellFormed = passes([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
-  if (kind) passes(validateSpec(kind, manifest).problems, conversion);
-  if (kind && !isExport(written)) passes(statusProblems(kind, hooks, converted.manifest));
+  const wellFormed = report([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
+  if (kind) report(validateSpec(kind, manifest).problems, conversion);
+  if (kind && !isExport(written)) report(statusProblems(kind, hooks, converted.manifest));
   return {
     type,
     hooks,

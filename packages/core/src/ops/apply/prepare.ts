@@ -22,8 +22,7 @@ import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Change, type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
-import { deletionFindings, isGoing } from "./deleting.ts";
-import { editProblems } from "./edits.ts";
+import { deletionFindings, editProblems, isTerminating } from "./edits.ts";
 
 export interface Prepared {
   changes: Change[];
@@ -48,22 +47,20 @@ function indexByIdentity(declarations: readonly Declaration[], { errors }: Readi
   for (const declaration of declarations) {
     const id = idOf(declaration.type, declaration.manifest.metadata);
     const first = index.get(id)?.remark({ path: [], message: "" });
-    if (first)
-      errors.push(
-        declaration.remark({ path: [], message: `is declared twice; the first is at ${first.file}:${first.line}` }),
-      );
+    const message = first && `is declared twice; the first is at ${first.file}:${first.line}`;
+    if (message) errors.push(declaration.remark({ path: [], message }));
     else index.set(id, declaration);
   }
   return index;
 }
 
 async function checkReferences(
-  declaration: Declaration,
+  change: Change,
   declared: Map<string, Declaration>,
   types: RESTMapper,
   reading: Reading,
 ) {
-  const { manifest, remark } = declaration;
+  const { manifest, remark } = change;
   for (const reference of reading.registry.referencesOf(manifest)) {
     const { kind, name, path, mayComeLater } = reference;
     const type = await types.resolve(reference);
@@ -97,19 +94,15 @@ async function changeOf(declaration: Declaration, { store, registry, errors }: R
 }
 
 /** The API server knows rules that we do not: others' CRDs, admission policies, quotas. */
-async function rehearse(changes: readonly Change[], { store, errors }: Reading): Promise<void> {
+async function dryRun(changes: readonly Change[], { store, errors }: Reading): Promise<void> {
   await inParallel(changes, async (change) => {
     const { namespace } = change.after.metadata;
-    // A namespace that is yet to be made takes no dry run, so another stands in for it.
-    const stage =
-      namespace && !change.before && !(await store.get(Namespace, { name: namespace }).catch(() => true))
-        ? store.defaultNamespace
-        : namespace;
+    // A dry run fails in a namespace that does not exist yet, so it uses the default namespace then.
+    const isNew = namespace && !change.before && !(await store.get(Namespace, { name: namespace }).catch(() => true));
+    const stage = isNew ? store.defaultNamespace : namespace;
     const after = { ...change.after, metadata: { ...change.after.metadata, namespace: stage } };
     await writeMerged(store, change.type, change.before, after, { dryRun: true }).catch((error: unknown) => {
-      const telling =
-        stage === namespace ? isStoreError(error, "Invalid", "Forbidden") : isStoreError(error, "Invalid");
-      if (telling)
+      if (isStoreError(error, "Invalid") || (stage === namespace && isStoreError(error, "Forbidden")))
         errors.push(change.remark({ path: [], message: `is refused by the API server: ${messageOf(error)}` }));
       else if (!isStoreError(error, "Conflict", "AlreadyExists", "NotFound", "Forbidden")) throw error;
     });
@@ -152,10 +145,10 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
   reading.errors.push(...deletionFindings(changes));
   // What an object named may have gone before it.
-  const staying = changes.filter((change) => !isGoing(change));
-  await inParallel(staying, (change) => checkReferences(change, declared, types, reading));
+  const live = changes.filter((change) => !isTerminating(change));
+  await inParallel(live, (change) => checkReferences(change, declared, types, reading));
   stopAtErrors(reading, sources);
-  if (store.home === "kubernetes" && !options.readOnly) await rehearse(changes, reading);
+  if (store.home === "kubernetes" && !options.readOnly) await dryRun(changes, reading);
   stopAtErrors(reading, sources);
   return { changes, clusters: await clustersOf(changes, store, registry), warnings: reading.warnings };
 }

@@ -58,20 +58,20 @@ function clusterLacks({ cluster }: ClusterSnapshot): string | undefined {
   return conditionOf(cluster, "InfrastructureReady")?.message ?? UNSEEN;
 }
 
-const MOTIONS = ["Remediating", "RollingOut", "ScalingUp", "ScalingDown"];
+const ACTIVITIES = ["Remediating", "RollingOut", "ScalingUp", "ScalingDown"];
 
 /** What a control plane says that it is in the middle of, or refuses. */
-export function controlPlaneBusiness(controlPlane: ContractObject | undefined): string | undefined {
+export function controlPlaneActivity(controlPlane: ContractObject | undefined): string | undefined {
   if (isFalse(controlPlane, "SpecAccepted")) return conditionOf(controlPlane, "SpecAccepted")?.message;
-  const motion = MOTIONS.find((type) => isTrue(controlPlane, type));
-  return motion && (conditionOf(controlPlane, motion)?.message || motion);
+  const activity = ACTIVITIES.find((type) => isTrue(controlPlane, type));
+  return activity && (conditionOf(controlPlane, activity)?.message || activity);
 }
 
 /** Through the field contract alone, in which `observedGeneration` and those conditions are optional. */
 function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
   if (controlPlane?.status?.observedGeneration !== undefined && isUnseen(controlPlane)) return UNSEEN;
-  const business = controlPlaneBusiness(controlPlane);
-  if (business) return business;
+  const activity = controlPlaneActivity(controlPlane);
+  if (activity) return activity;
   const [present, desired] = [machines.filter(isControlPlane).length, controlPlane?.spec?.replicas];
   if (desired !== undefined && present !== desired) return `${present} of ${count(desired, "control-plane Machine")}`;
   const awaitsControlPlane =
@@ -105,11 +105,10 @@ export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const chosen = pools.filter(({ pool }) => wanted(pool));
   const unpooled = loose.filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
   const machines = [...unpooled, ...chosen.flatMap((entry) => entry.machines)];
+  const activeSources = poolSources.filter(({ object }) => isGoal(object) && active(object));
   return [
-    ...[
-      ...(source && !goal.pool ? [source] : []),
-      ...poolSources.filter(({ object }) => isGoal(object) && active(object)),
-    ].flatMap(({ object, pending }) => about(object, pending)),
+    ...(source && !goal.pool ? about(source.object, source.pending) : []),
+    ...activeSources.flatMap(({ object, pending }) => about(object, pending)),
     ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot)) : []),
     ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
     ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),

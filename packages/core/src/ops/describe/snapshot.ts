@@ -115,23 +115,18 @@ export class Observer implements Reader {
 
   async #source(object: KubeObject): Promise<Source> {
     const hooks = this.#registry.hooksOf(typeOf(object));
-    return {
-      object,
-      target: (hooks.target?.(object) ?? object.metadata).name,
-      ...(await hooks.describe?.(object, this.read)),
-    };
+    const target = (hooks.target?.(object) ?? object.metadata).name;
+    return { object, target, ...(await hooks.describe?.(object, this.read)) };
   }
 
   /** Until the Cluster exists, the desired one stands in. */
   async #targetOf(named: KubeObject): Promise<ClusterSnapshot> {
-    const metadata = this.#registry.hooksOf(typeOf(named)).target?.(named) ?? named.metadata;
+    const hooks = this.#registry.hooksOf(typeOf(named));
+    const metadata = hooks.target?.(named) ?? named.metadata;
     const cluster = await this.objects.get(Cluster, metadata);
     const source = cluster && this.#registry.hooksOf(Cluster).sourceOf?.(cluster);
     if (source && keyOf(source) === keyOf(named.metadata)) return this.#snapshotOf(cluster);
-    const desired = await this.#registry
-      .hooksOf(typeOf(named))
-      .expand?.(named, this.read)
-      .catch(() => undefined);
+    const desired = await hooks.expand?.(named, this.read).catch(() => undefined);
     const { object } = (Array.isArray(desired) && desired.find((one) => one.object.kind === Cluster.kind)) || {};
     const manifest = applyMergePatch({ ...typeMeta(Cluster), metadata, spec: {} }, object ?? {}) as Manifest;
     const nothing = { infra: undefined, controlPlane: undefined, deployments: [], sets: [], machines: [] };
@@ -146,15 +141,8 @@ export class Observer implements Reader {
       this.read.list(MachineSet, cluster.metadata),
       this.read.list(Machine, cluster.metadata),
     ]);
-    return {
-      cluster,
-      infra,
-      providerInfra: this.#registry.providerView(infra),
-      controlPlane,
-      deployments,
-      sets,
-      machines,
-    };
+    const providerInfra = this.#registry.providerView(infra);
+    return { cluster, infra, providerInfra, controlPlane, deployments, sets, machines };
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { conditionOf, type HasConditions, isFalse, isTrue } from "../../api/conditions.ts";
 import { endpointOf, isExternallyManaged } from "../../api/contract.ts";
+import type { Cluster } from "../../api/kinds/cluster.ts";
 import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { isDeleting, type KubeObject } from "../../api/object.ts";
@@ -9,7 +10,7 @@ import type { TypedReference } from "../../api/schema.ts";
 import { count } from "../../api/words.ts";
 import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
 import { type ClusterFacts, pauseOf } from "../../reconciler/pause.ts";
-import { controlPlaneBusiness } from "./progress.ts";
+import { controlPlaneActivity } from "./progress.ts";
 import { type ClusterSnapshot, factsOf, type PoolSnapshot, poolsOf, type Source } from "./snapshot.ts";
 
 export interface TreeNode {
@@ -25,7 +26,7 @@ export interface TreeNode {
   children: TreeNode[];
 }
 
-const complaint = (object: HasConditions, type: string) =>
+const problemOf = (object: HasConditions, type: string) =>
   isTrue(object, type) ? undefined : conditionOf(object, type)?.message || undefined;
 
 function nodeOf(
@@ -39,14 +40,14 @@ function nodeOf(
   if (pause) return { ...node, state: "paused", reason: pause };
   if (isDeleting(object))
     return { ...node, state: "deleting", reason: conditionOf(object, "Deleting")?.message || undefined };
-  const refusal = complaint(object, "SpecAccepted");
+  const refusal = problemOf(object, "SpecAccepted");
   return { ...node, state: ready && !refusal ? "ready" : "waiting", reason: refusal ?? node.reason };
 }
 
 const machineNode = (machine: Machine, cluster: ClusterFacts) =>
   nodeOf(machine, cluster, isTrue(machine, "Ready"), {
     summary: machine.status?.phase ?? "Pending",
-    reason: complaint(machine, "Ready"),
+    reason: problemOf(machine, "Ready"),
     detail: machine.spec.providerID,
   });
 
@@ -72,23 +73,11 @@ function poolNode({ pool, machines }: PoolSnapshot, cluster: ClusterFacts): Tree
 }
 
 /** A part's readiness is read from the Cluster, which has put every provider's words into one form. */
-function partNode(
-  { cluster }: ClusterSnapshot,
-  { kind, name }: TypedReference,
-  condition: string,
-  rest: Partial<TreeNode>,
-): TreeNode {
-  const ready = isTrue(cluster, condition);
-  const state = ready ? "ready" : "waiting";
-  return {
-    kind,
-    name,
-    state,
-    summary: ready ? "Ready" : "Not ready",
-    reason: complaint(cluster, condition),
-    children: [],
-    ...rest,
-  };
+function partNode(cluster: Cluster, { kind, name }: TypedReference, condition: string): TreeNode {
+  const [state, summary] = isTrue(cluster, condition)
+    ? (["ready", "Ready"] as const)
+    : (["waiting", "Not ready"] as const);
+  return { kind, name, state, summary, reason: problemOf(cluster, condition), children: [] };
 }
 
 function plainTree(snapshot: ClusterSnapshot): TreeNode {
@@ -100,29 +89,24 @@ function plainTree(snapshot: ClusterSnapshot): TreeNode {
   const controlPlaneMachines = nodesOf(loose.filter(isControlPlane));
   const managedElsewhere = providerInfra && isExternallyManaged(providerInfra) ? "managed by someone else" : undefined;
   const endpoint = endpointOf(cluster);
-  const business = isTrue(cluster, "ControlPlaneAvailable") && controlPlaneBusiness(snapshot.controlPlane);
+  const activity = isTrue(cluster, "ControlPlaneAvailable") && controlPlaneActivity(snapshot.controlPlane);
 
-  const children = [
-    ...(infrastructureRef
-      ? [partNode(snapshot, infrastructureRef, "InfrastructureReady", { detail: managedElsewhere })]
-      : []),
-    ...(controlPlaneRef
-      ? [
-          partNode(snapshot, controlPlaneRef, "ControlPlaneAvailable", {
-            children: controlPlaneMachines,
-            ...(business && { state: "waiting", reason: business }),
-          }),
-        ]
-      : controlPlaneMachines),
-    ...pools.map((pool) => poolNode(pool, facts)),
-    ...nodesOf(loose.filter((machine) => !isControlPlane(machine))),
-  ];
-  const unreachable = isTrue(cluster, "InfrastructureReady") ? complaint(cluster, "RemoteConnectionProbe") : undefined;
-  const undelivered = complaint(cluster, "CloudConfigDelivered");
+  const children: TreeNode[] = [];
+  if (infrastructureRef)
+    children.push({ ...partNode(cluster, infrastructureRef, "InfrastructureReady"), detail: managedElsewhere });
+  if (controlPlaneRef) {
+    const node = { ...partNode(cluster, controlPlaneRef, "ControlPlaneAvailable"), children: controlPlaneMachines };
+    children.push(activity ? { ...node, state: "waiting", reason: activity } : node);
+  } else children.push(...controlPlaneMachines);
+  children.push(...pools.map((pool) => poolNode(pool, facts)));
+  children.push(...nodesOf(loose.filter((machine) => !isControlPlane(machine))));
+
+  const unreachable = isTrue(cluster, "InfrastructureReady") ? problemOf(cluster, "RemoteConnectionProbe") : undefined;
+  const undelivered = problemOf(cluster, "CloudConfigDelivered");
   const explainedBelow = children.some(({ state }) => state !== "ready");
   return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow, {
     summary: cluster.status?.phase ?? "Pending",
-    reason: unreachable ?? undelivered ?? (explainedBelow ? undefined : complaint(cluster, "Available")),
+    reason: unreachable ?? undelivered ?? (explainedBelow ? undefined : problemOf(cluster, "Available")),
     detail: endpoint && `${endpoint.host}:${endpoint.port}`,
     children,
   });

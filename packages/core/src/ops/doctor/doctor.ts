@@ -12,10 +12,9 @@ import { validateSpec } from "../../api/validate.ts";
 import { type EngineOptions, environmentFor } from "../../manager/engine.ts";
 import { checkInstallation } from "../../manager/installation.ts";
 import { clusterFacts } from "../../reconciler/pause.ts";
-import { childOf, systemClock } from "../../runtime/clock.ts";
+import { withTimeout } from "../../runtime/clock.ts";
 import type { Check, Demand, DoctorCluster } from "../../sdk/doctor.ts";
-import type { Provider } from "../../sdk/provider.ts";
-import type { KindRegistry } from "../../sdk/provider.ts";
+import type { KindRegistry, Provider } from "../../sdk/provider.ts";
 import { listAll } from "../../store/store.ts";
 import type { Prepared } from "../apply/prepare.ts";
 import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../describe/snapshot.ts";
@@ -32,24 +31,17 @@ const TIMEOUT_MS = 120_000;
 
 const launched = (machines: readonly Machine[]) => machines.filter(({ spec }) => spec.providerID).length;
 
-/** Each InfraMachine or template that the cluster's machines are made from, and how many are still to come. */
-function templatesOf(snapshot: ClusterSnapshot): [TypedReference, number][] {
+/** Each InfraMachine or template that the cluster's machines are made from, and how many are still to be launched. */
+function* templatesOf(snapshot: ClusterSnapshot): Generator<[TypedReference, number]> {
   const { controlPlane, machines } = snapshot;
   const { pools, loose } = poolsOf(snapshot);
-  const template = reference.safeParse(
-    valueAt(controlPlane, ["spec", "machineTemplate", "spec", "infrastructureRef"]),
-  ).data;
-  const toCome = (controlPlane?.spec?.replicas ?? 1) - launched(machines.filter(isControlPlane));
-  return [
-    ...(template ? [[template, toCome] as [TypedReference, number]] : []),
-    ...pools.map(({ pool, machines: own }): [TypedReference, number] => [
-      pool.spec.template.spec.infrastructureRef,
-      desiredReplicas(pool) - launched(own),
-    ]),
-    ...loose
-      .filter((machine) => !(template && isControlPlane(machine)))
-      .map((machine): [TypedReference, number] => [machine.spec.infrastructureRef, 1 - launched([machine])]),
-  ];
+  const declared = valueAt(controlPlane, ["spec", "machineTemplate", "spec", "infrastructureRef"]);
+  const template = reference.safeParse(declared).data;
+  if (template) yield [template, (controlPlane?.spec?.replicas ?? 1) - launched(machines.filter(isControlPlane))];
+  for (const { pool, machines: own } of pools)
+    yield [pool.spec.template.spec.infrastructureRef, desiredReplicas(pool) - launched(own)];
+  for (const machine of loose)
+    if (!(template && isControlPlane(machine))) yield [machine.spec.infrastructureRef, 1 - launched([machine])];
 }
 
 async function demandOf(observer: Observer, { machine }: Provider, snapshot: ClusterSnapshot): Promise<Demand[]> {
@@ -77,7 +69,7 @@ async function clustersOf(observer: Observer, registry: KindRegistry, provider: 
 
 /** Changes nothing. Each check is told as soon as it has been made. */
 export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
-  const { registry, namespace, prepared, clock = systemClock } = options;
+  const { registry, namespace, prepared } = options;
   for (const check of await checkInstallation(options.store, registry)) onCheck(check);
   for (const check of await checkJournals(options.store, registry, namespace)) onCheck(check);
 
@@ -90,18 +82,13 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
     for (const check of snapshots.flatMap(checkHolds)) onCheck(check);
 
     for (const provider of registry.providers) {
-      const { controller } = childOf(undefined);
-      const cancel = clock.after(TIMEOUT_MS, () => controller.abort(new Error("no answer within two minutes")));
-      try {
+      await withTimeout(host.clock, TIMEOUT_MS, undefined, async (signal) => {
         const clusters = await clustersOf(observer, registry, provider, snapshots);
-        const { objects } = observer;
-        const context = { host, log: host.log, signal: controller.signal, objects, namespace, clusters };
+        const context = { host, log: host.log, signal, objects: observer.objects, namespace, clusters };
         for await (const check of provider.doctor?.(context) ?? []) onCheck(check);
-      } catch (error) {
-        onCheck({ subject: `provider ${provider.name}`, result: "failed", message: messageOf(error) });
-      } finally {
-        cancel();
-      }
+      }).catch((error: unknown) =>
+        onCheck({ subject: `provider ${provider.name}`, result: "failed", message: messageOf(error) }),
+      );
     }
   }).finally(() => host.close());
 }

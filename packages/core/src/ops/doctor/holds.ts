@@ -13,11 +13,7 @@ import { Journal, JOURNAL_NAME } from "../move/journal.ts";
 import { Site } from "../move/site.ts";
 
 /** A journal blocks every other move and backup in its namespace, even where it holds no cluster. */
-export async function checkJournals(
-  store: Store,
-  registry: KindRegistry,
-  namespace: string | undefined,
-): Promise<Check[]> {
+export async function checkJournals(store: Store, registry: KindRegistry, namespace?: string): Promise<Check[]> {
   const page = await listAll(store, ConfigMap, { namespace, name: JOURNAL_NAME }).catch(ignoring("Forbidden"));
   return (page?.items ?? []).map((stored) => ({
     subject: `namespace ${stored.metadata.namespace}`,
@@ -36,7 +32,6 @@ export function checkHolds(snapshot: ClusterSnapshot): Check[] {
     return [{ subject: titleOf(object), result: isTemporary(hold) ? "failed" : "warning", message: hold.message }];
   };
   const whole = check(cluster);
-  return whole.length > 0
-    ? whole
-    : [sources?.cluster.object, infra, controlPlane, ...deployments, ...sets, ...machines].flatMap(check);
+  if (whole.length > 0) return whole;
+  return [sources?.cluster.object, infra, controlPlane, ...deployments, ...sets, ...machines].flatMap(check);
 }

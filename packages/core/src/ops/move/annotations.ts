@@ -31,9 +31,18 @@ export function moveAnnotationOf({ object }: Item): MoveAnnotation | undefined {
   return text === undefined ? text : decode(schema, text, `the annotation ${Annotation.move} of ${titleOf(object)}`);
 }
 
+export const isLeaving = (item: Item) => moveAnnotationOf(item)?.role === "leaving";
+export const isArriving = (item: Item) => moveAnnotationOf(item)?.role === "arriving";
+export const isRestored = (item: Item) => moveAnnotationOf(item)?.role === "restored";
+
+export const annotatedBy = (move: string, items: ReadonlyMap<string, Item>) =>
+  [...items.values()].filter((item) => moveAnnotationOf(item)?.move === move);
+
 export const annotating = (annotations: Record<string, string | null>) => ({ metadata: { annotations } });
 
 export const annotatingMove = (annotation: MoveAnnotation) => annotating({ [Annotation.move]: encode(annotation) });
+
+export const NO_MOVE_ANNOTATION = annotating({ [Annotation.move]: null });
 
 const pauseAnnotationOf = ({ hooks, object }: Item) => hooks.move?.pauseAnnotation?.(object) ?? Annotation.paused;
 
@@ -51,24 +60,17 @@ export function patched(item: Item, patch: Fields): Item {
 /** The patch that marks an object, and pauses it unless it is paused already or cannot be. */
 export function holding(item: Item, annotation: Omit<MoveAnnotation, "pause">): Fields {
   if (isPaused(item) || isBuiltIn(item.type)) return annotatingMove(annotation);
-  if (!isCluster(item))
-    return combinePatches(
-      annotatingMove({ ...annotation, pause: "added" }),
-      annotating({ [pauseAnnotationOf(item)]: "" }),
-    );
-  return {
-    ...annotatingMove({ ...annotation, pause: pauseFieldOf(item) === false ? "flipped" : "added" }),
-    spec: { paused: true },
-  };
+  const pause = isCluster(item) && pauseFieldOf(item) === false ? "flipped" : "added";
+  const pausing = isCluster(item) ? { spec: { paused: true } } : annotating({ [pauseAnnotationOf(item)]: "" });
+  return combinePatches(annotatingMove({ ...annotation, pause }), pausing);
 }
 
 /** The patch that undoes `holding`. */
 export function lifting(item: Item): Fields {
-  const unmark = annotating({ [Annotation.move]: null });
   const { pause } = moveAnnotationOf(item) ?? {};
-  if (!pause) return unmark;
-  if (isCluster(item)) return { ...unmark, spec: { paused: pause === "flipped" ? false : null } };
-  return combinePatches(unmark, annotating({ [pauseAnnotationOf(item)]: null }));
+  if (!pause) return NO_MOVE_ANNOTATION;
+  if (isCluster(item)) return { ...NO_MOVE_ANNOTATION, spec: { paused: pause === "flipped" ? false : null } };
+  return combinePatches(NO_MOVE_ANNOTATION, annotating({ [pauseAnnotationOf(item)]: null }));
 }
 
 /** For `amend`: lifts this move's hold, and no later one's. */
@@ -76,10 +78,10 @@ export const liftingFor = (move: string) => (item: Item) =>
   moveAnnotationOf(item)?.move === move ? lifting(item) : undefined;
 
 /** The object as the user has it. One that was restored and never activated counts as paused by them. */
-export function unmarked(item: Item): Item {
+export function withoutHold(item: Item): Item {
   const annotation = moveAnnotationOf(item);
   if (!annotation) return item;
-  return patched(item, annotation.role === "restored" ? annotating({ [Annotation.move]: null }) : lifting(item));
+  return patched(item, annotation.role === "restored" ? NO_MOVE_ANNOTATION : lifting(item));
 }
 
 /** The last patch before an object is erased. */

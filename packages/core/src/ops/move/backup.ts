@@ -4,23 +4,32 @@ import type { Discovered } from "./discovery.ts";
 import type { Journal } from "./journal.ts";
 import type { MoveReport, PlannedObject, Undone } from "./options.ts";
 import { describePlan } from "./plan.ts";
-import { type Quiescer, wake } from "./quiescer.ts";
-import { MoveSource, type SourceOptions } from "./source.ts";
+import { type Quiescer, unpause } from "./quiescer.ts";
+import {
+  checkSource,
+  type MoveSource,
+  openSource,
+  reportOf,
+  type SourceOptions,
+  takeJournal,
+  unpauseSource,
+  whileQuiesced,
+} from "./source.ts";
 
 const asCopy = (object: PlannedObject): PlannedObject =>
   object.action === "move" ? { ...object, action: "copy" } : object;
 
 async function undo(source: MoveSource, journal: Journal): Promise<void> {
-  await source.wake(journal);
+  await unpauseSource(source, journal);
   await journal.close();
 }
 
 async function snapshot(source: MoveSource, quiescer: Quiescer, journal: Journal): Promise<Discovered> {
-  await quiescer.reach("briefly");
+  await quiescer.reach("nonEmpty");
   // Kinds are read one by one, so the look that saw the last acknowledgement may have missed what came before it.
-  const discovered = await quiescer.reach("thoroughly");
+  const discovered = await quiescer.reach("all");
   await journal.write();
-  await wake(source.site, discovered.items, source.origin);
+  await unpause(source.site, discovered.items, source.origin);
   await journal.close();
   return discovered;
 }
@@ -29,31 +38,28 @@ async function snapshot(source: MoveSource, quiescer: Quiescer, journal: Journal
 export async function backUp(options: SourceOptions & { directory: string }): Promise<MoveReport> {
   const directory = resolve(options.directory);
   await assertVacant(directory);
-  const source = await MoveSource.open(options);
+  const source = await openSource(options);
   // Any backup can finish another, since none has written anything while its journal exists.
   const command = { job: "backup", peer: { id: "folder", location: directory } } as const;
   source.journal?.assertResumable(command);
 
-  const discovered = await source.discovery.read("thoroughly");
-  await source.check(discovered, ["patch"]);
-  const planned = source.report(discovered);
+  const discovered = await source.discovery.read();
+  await checkSource(source, discovered, ["patch"]);
+  const planned = reportOf(source, discovered);
   const report = { ...planned, objects: planned.objects.map(asCopy) };
   options.onPlan?.(report);
   if (options.dryRun) return report;
 
-  const journal = await source.takeJournal(command);
-  const saved = await source.whileQuiesced(
-    journal,
-    (quiescer) => snapshot(source, quiescer, journal),
-    () => undo(source, journal),
-  );
+  const journal = await takeJournal(source, command);
+  const read = (quiescer: Quiescer) => snapshot(source, quiescer, journal);
+  const saved = await whileQuiesced(source, journal, read, () => undo(source, journal));
   await writeBackup(directory, saved.entries);
   return { ...report, objects: describePlan(saved).map(asCopy) };
 }
 
 /** Ends the pause that an interrupted backup has left. */
 export async function abortBackup(options: SourceOptions): Promise<Undone> {
-  const source = await MoveSource.open(options);
+  const source = await openSource(options);
   source.journal?.assertAbortable("backup");
   if (source.journal) await undo(source, source.journal);
   return { found: source.journal !== undefined, warnings: [] };

@@ -10,8 +10,8 @@ import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation, CONTROL_PLANE_API, IRONHERD_API } from "../../api/names.ts";
 import { beside, controllerOf, hasAnnotation, sameKind, titleOf, typeOf } from "../../api/object.ts";
 import { count } from "../../api/words.ts";
-import { homesOf, type Vertex } from "./graph.ts";
-import { idOf, isActive, isClusterApi, isData, type Item } from "./item.ts";
+import { topClustersOf, type Vertex } from "./graph.ts";
+import { idOf, isActive, isClusterApi, isData, type Item, itemTitle, uidOf } from "./item.ts";
 import type { Link } from "./references.ts";
 
 /** Saved in the note on each Cluster, since clusterctl allows no file but objects. */
@@ -35,7 +35,7 @@ export interface Backup {
   contents: Map<string, Contents>;
 }
 
-const digestOf = (items: readonly Item[]) => digest(items.map(({ object }) => idOf(object)).toSorted(), 20);
+const digestOf = (items: readonly Item[]) => digest(items.map(idOf).toSorted(), 20);
 
 const isMachine = ({ type }: Item) => sameKind(type, Machine);
 
@@ -48,13 +48,9 @@ export function contentsOf(saved: readonly Vertex[]): (cluster: Vertex) => Conte
   const unlisted = new Set([...closure(pooled, ({ dependants }) => dependants)].map(({ object }) => object));
   const listed = new Set(saved.map(({ object }) => object).filter((object) => !unlisted.has(object)));
   return (cluster) => {
-    const own = closure(homesOf(cluster), ({ dependants }) => dependants);
+    const own = closure(topClustersOf(cluster), ({ dependants }) => dependants);
     const needed = [...closure(own, ({ needs }) => needs)].map(({ object }) => object);
-    return {
-      uid: cluster.object.metadata.uid,
-      ...whole,
-      titles: needed.filter((object) => listed.has(object)).map(titleOf),
-    };
+    return { uid: uidOf(cluster), ...whole, titles: needed.filter((object) => listed.has(object)).map(titleOf) };
   };
 }
 
@@ -64,7 +60,7 @@ function lostOwners(vertex: Vertex): string[] {
   return (isActive(vertex) ? (object.metadata.ownerReferences ?? []) : [])
     .filter((owner) => isClusterApi(typeOf(owner)) || typeOf(owner).group === IRONHERD_API)
     .filter(({ controller, name }) => controller || name === clusterNameOf(object))
-    .filter(({ uid }) => !owners.some((owner) => owner.object.metadata.uid === uid))
+    .filter(({ uid }) => !owners.some((owner) => uidOf(owner) === uid))
     .map(({ kind, name }) => titleOf({ kind, metadata: beside(object, name) }));
 }
 
@@ -85,9 +81,8 @@ function lostParts(vertex: Vertex, writer: Backup["writer"]): string[] {
     if (!isData({ group, kind }) && !kind.endsWith("Identity"))
       return isClusterApi({ group, kind }) && (namespace ?? object.metadata.namespace) === object.metadata.namespace;
     if (!mayComeLater) return writer === "ironherd" && Boolean(declared);
-    return (
-      isLaunched(vertex) && (writer === "ironherd" || Boolean(valueAt(object, ["spec", "bootstrap", "configRef"])))
-    );
+    const hasConfig = Boolean(valueAt(object, ["spec", "bootstrap", "configRef"]));
+    return isLaunched(vertex) && (writer === "ironherd" || hasConfig);
   }
   return (mayLackParts(vertex) ? [] : vertex.dangling.filter(wasSaved)).map(({ kind, name, namespace }) =>
     titleOf({ kind, metadata: { namespace: namespace ?? object.metadata.namespace, name } }),
@@ -115,9 +110,9 @@ function lostMachines({ type, object, dependants }: Vertex): string[] {
 export function lostFrom(backup: Backup, wanted: readonly Vertex[]): string[] {
   const [noted] = backup.contents.values();
   if (noted?.digest === digestOf(backup.items)) return [];
-  const present = new Set(backup.items.map(({ object }) => titleOf(object)));
+  const present = new Set(backup.items.map(itemTitle));
   const lost = wanted.flatMap((vertex) => [
-    ...(backup.contents.get(idOf(vertex.object))?.titles.filter((title) => !present.has(title)) ?? []),
+    ...(backup.contents.get(idOf(vertex))?.titles.filter((title) => !present.has(title)) ?? []),
     ...lostOwners(vertex),
     ...lostParts(vertex, backup.writer),
     ...lostCertificates(vertex, present),

@@ -10,10 +10,10 @@ import { annotationOf, type KubeObject } from "../../api/object.ts";
 import { builtInRegistry } from "../../manager/registry.ts";
 import { fileOf, openEmbeddedStore, openHome, type StoreAddress } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
-import { annotating, holding, moveAnnotationOf, unmarked } from "./annotations.ts";
+import { annotating, holding, isArriving, withoutHold } from "./annotations.ts";
 import { isCluster, needsOwnPause } from "./item.ts";
 import { Site } from "./site.ts";
-import { homeNamespaceOf, recordStandby } from "./standby.ts";
+import { recordStandby, rootNamespaceOf } from "./standby.ts";
 
 /** Its UID is the store's ID. */
 const ANCHOR = { name: "default" };
@@ -37,15 +37,13 @@ async function holdAll(store: Store, original: string): Promise<void> {
   const holder = { move: "copy", job: "copy", peer: dirname(original) };
   await recordStandby(site, items, holder);
   for (const found of items.filter((item) => isCluster(item) || needsOwnPause(item))) {
-    const annotation = { ...holder, role: "restored", namespace: homeNamespaceOf(found) } as const;
-    await site.amend(found, (item) =>
-      moveAnnotationOf(item)?.role === "arriving" ? undefined : holding(unmarked(item), annotation),
-    );
+    const annotation = { ...holder, role: "restored", namespace: rootNamespaceOf(found) } as const;
+    await site.amend(found, (item) => (isArriving(item) ? undefined : holding(withoutHold(item), annotation)));
   }
 }
 
 /** The new place is noted last, so a crash leaves the next opening to do the same. */
-async function settleIn(store: Store, file: string): Promise<void> {
+async function recordLocation(store: Store, file: string): Promise<void> {
   const anchor = await store.get(Namespace, ANCHOR);
   const earlier = anchor && annotationOf(anchor, Annotation.storeFile);
   if (!anchor || earlier === file) return;
@@ -57,7 +55,7 @@ async function settleIn(store: Store, file: string): Promise<void> {
 export async function openStore(address: StoreAddress): Promise<Store> {
   const store = await openHome(address);
   try {
-    if (address.home === "embedded") await settleIn(store, await realpath(fileOf(address)));
+    if (address.home === "embedded") await recordLocation(store, await realpath(fileOf(address)));
     return store;
   } catch (error) {
     await store.close();

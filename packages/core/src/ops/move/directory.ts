@@ -11,13 +11,14 @@ import { Annotation } from "../../api/names.ts";
 import { annotationOf, titleOf, typeOf, type Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
-import { annotating, patched, pauseFieldOf, unmarked } from "./annotations.ts";
-import { type Backup, contents, type Contents, contentsOf } from "./completeness.ts";
+import { annotating, patched, pauseFieldOf, withoutHold } from "./annotations.ts";
+import { type Backup, type Contents, contents, contentsOf } from "./completeness.ts";
 import { decode, encode } from "./formats.ts";
 import type { Vertex } from "./graph.ts";
-import { idOf, isCluster, type Item } from "./item.ts";
+import { idOf, isCluster, type Item, uidOf } from "./item.ts";
 
 const LONGEST_FILE_NAME = 240;
+const NOT_A_BACKUP = "is not from a backup: it lacks apiVersion, kind, metadata.name or metadata.uid";
 
 /** `paused` is `spec.paused` as the user had it. */
 const note = z.object({ paused: z.boolean().optional(), contents: contents.optional() });
@@ -35,12 +36,10 @@ const storedObject = z.looseObject({
 
 /** A Cluster is saved paused, or its controllers would act while clusterctl is still restoring its parts. */
 function packed(held: Vertex, contentsFor: (cluster: Vertex) => Contents): Unstructured {
-  const item = unmarked(held);
+  const item = withoutHold(held);
   if (!isCluster(item)) return item.object;
-  const noted = annotating({
-    [Annotation.backup]: encode({ paused: pauseFieldOf(item), contents: contentsFor(held) }),
-  });
-  return patched(item, { ...noted, spec: { paused: true } }).object;
+  const text = encode({ paused: pauseFieldOf(item), contents: contentsFor(held) });
+  return patched(item, { ...annotating({ [Annotation.backup]: text }), spec: { paused: true } }).object;
 }
 
 /** Without our note it is clusterctl's backup, whose pauses are clusterctl's own. */
@@ -68,7 +67,7 @@ function fileNames(objects: readonly Unstructured[]): string[] {
     // Two groups may have a kind of one name.
     const usable = stem.length <= LONGEST_FILE_NAME && !used.has(stem.toLowerCase());
     used.add(stem.toLowerCase());
-    return `${usable ? stem : `${stem.slice(0, LONGEST_FILE_NAME)}_${digest(idOf(object), 8)}`}.yaml`;
+    return `${usable ? stem : `${stem.slice(0, LONGEST_FILE_NAME)}_${digest(idOf({ object }), 8)}`}.yaml`;
   });
 }
 
@@ -105,11 +104,8 @@ export async function writeBackup(directory: string, items: readonly Vertex[]): 
 function itemOf(object: Unstructured, registry: KindRegistry): Item {
   const { group, version, kind } = typeOf(object);
   const traits = { namespaced: Boolean(object.metadata.namespace), hasStatus: isFields(object.status) };
-  return {
-    type: { ...builtin<Unstructured>(group, kind, traits), version },
-    object,
-    hooks: registry.hooksOf({ group, kind }),
-  };
+  const type = { ...builtin<Unstructured>(group, kind, traits), version };
+  return { type, object, hooks: registry.hooksOf({ group, kind }) };
 }
 
 export async function readBackup(directory: string, registry: KindRegistry): Promise<Backup> {
@@ -117,24 +113,17 @@ export async function readBackup(directory: string, registry: KindRegistry): Pro
   const objects = new Map<string, Unstructured>();
   for (const { file, value } of (await readSources([directory])).flatMap((source) => parseSource(source, findings))) {
     const object = value as Unstructured;
-    if (!storedObject.safeParse(value).success)
-      findings.push({
-        file,
-        message: "is not from a backup: it lacks apiVersion, kind, metadata.name or metadata.uid",
-      });
-    else if (objects.has(idOf(object))) findings.push({ file, message: `holds ${titleOf(object)} a second time` });
-    else objects.set(idOf(object), object);
+    if (!storedObject.safeParse(value).success) findings.push({ file, message: NOT_A_BACKUP });
+    else if (objects.has(idOf({ object }))) findings.push({ file, message: `holds ${titleOf(object)} a second time` });
+    else objects.set(idOf({ object }), object);
   }
   if (findings.length > 0) throw new ManifestError(findings);
   const items = [...objects.values()].map((object) => itemOf(object, registry));
   const ours = items.some(({ object }) => annotationOf(object, Annotation.backup) !== undefined);
   const noted = items.filter(isCluster).flatMap((item) => {
     const saved = noteOn(item)?.contents;
-    return saved?.uid === item.object.metadata.uid ? [[idOf(item.object), saved] as const] : [];
+    return saved?.uid === uidOf(item) ? [[idOf(item), saved] as const] : [];
   });
-  return {
-    items: items.map((item) => unpacked(item, ours)),
-    writer: ours ? "ironherd" : "clusterctl",
-    contents: new Map(noted),
-  };
+  const writer = ours ? "ironherd" : "clusterctl";
+  return { items: items.map((item) => unpacked(item, ours)), writer, contents: new Map(noted) };
 }

@@ -1,17 +1,18 @@
 // Reads from the source all that a plan depends on. Objects of any kind may be marked, or owned, so all are read.
 
+import { uniqueBy } from "../../api/collections.ts";
 import { messageOf } from "../../api/errors.ts";
 import { valueAt } from "../../api/json.ts";
 import { ConfigMap, CustomResourceDefinition, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { IRONHERD_API } from "../../api/names.ts";
-import { qualifiedKind, type ResourceType, sameKind } from "../../api/object.ts";
+import { type ObjectRef, qualifiedKind, type ResourceType, sameKind } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { listAll } from "../../store/store.ts";
-import { isBuiltIn, isClusterApi, isData, type Item } from "./item.ts";
-import { type Inventory, type Plan, planMove, type Reach, reachOf, type Selection } from "./plan.ts";
+import { isBuiltIn, isClusterApi, isData, type Item, namespaceOf, uidOf } from "./item.ts";
+import { type Inventory, isSelected, type Plan, planMove, type Reach, reachOf, type Selection } from "./plan.ts";
 import { mayLeaveNamespace } from "./references.ts";
 import type { Place, Site } from "./site.ts";
 
@@ -37,23 +38,34 @@ export interface Discovered extends Plan {
   items: Item[];
 }
 
+/** The ConfigMaps of the selected clusters that `refOf` names: tombstones or standby records. */
+export const clusterRecords = ({ items }: Discovered, selection: Selection, refOf: (cluster: ObjectRef) => ObjectRef) =>
+  items
+    .filter((item) => sameKind(item.type, ConfigMap) && namespaceOf(item) === selection.namespace)
+    .map(({ object }) => object as ConfigMap)
+    .filter(
+      ({ metadata, data: { cluster: name = "" } = {} }) =>
+        metadata.name === refOf({ name }).name && isSelected(name, selection),
+    );
+
+/** Which kinds a read lists. "nonEmpty" skips those that had no objects at the last read. */
+export type Coverage = "all" | "nonEmpty";
+
 export class Discovery {
   readonly #site: Site;
   readonly #selection: Selection;
-  readonly #registry: KindRegistry;
   readonly #types = new Map<string, ResourceType>();
-  readonly #markedKinds = new Map<string, Reach>();
+  readonly #labelledKinds = new Map<string, Reach>();
   readonly #places = new Map<string, Place>();
   readonly #empty = new Set<string>();
   readonly #unread = new Set<string>();
   /** Where clusters that move have their objects, so that nothing there may go unread. */
-  readonly #homes = new Set<string | undefined>();
+  readonly #clusterNamespaces = new Set<string | undefined>();
   #providerNamespaces = new Set<string | undefined>();
 
   private constructor(site: Site, selection: Selection) {
     this.#site = site;
     this.#selection = selection;
-    this.#registry = site.registry;
   }
 
   static async open(site: Site, selection: Selection): Promise<Discovery> {
@@ -69,22 +81,20 @@ export class Discovery {
     return [`cannot list ${kinds}: none of them moves, and one that a moved object owns is garbage-collected`];
   }
 
-  /** "briefly" passes over the kinds of which there was nothing last time. */
-  async read(manner: "thoroughly" | "briefly"): Promise<Discovered> {
+  async read(coverage: Coverage = "all"): Promise<Discovered> {
     const read = new Map<string, Item[]>();
     for (;;) {
-      const due = [...this.#places].filter(
-        ([key]) => !read.has(key) && !(manner === "briefly" && this.#empty.has(key)),
-      );
+      const isDue = (key: string) => !read.has(key) && (coverage === "all" || !this.#empty.has(key));
+      const due = [...this.#places].filter(([key]) => isDue(key));
       await Promise.all(due.map(async ([key, place]) => read.set(key, await this.#list(key, place))));
       const inventory = this.#inventoryOf([...this.#places.keys()].flatMap((key) => read.get(key) ?? []));
-      const plan = planMove(inventory, this.#selection, this.#registry);
+      const plan = planMove(inventory, this.#selection, this.#site.registry);
       if (!this.#widenFor(plan)) return { ...plan, items: inventory.items };
     }
   }
 
   async #learnKinds(): Promise<void> {
-    const { store, call } = this.#site;
+    const { store, call, registry } = this.#site;
     const { types, silent } = await store.catalog(call);
     const crds = await listAll(store, CustomResourceDefinition, call).catch(ignoring("Forbidden"));
     const vital = silent.find((name) => !crds && name.includes("cluster.x-k8s.io/"));
@@ -92,28 +102,28 @@ export class Discovery {
     for (const name of crds ? silent : [...silent, CustomResourceDefinition.kind]) this.#unread.add(name);
 
     // The embedded store lists only the kinds that it has held, and a manager may be about to make the first of one.
-    const unborn = store.home === "embedded" ? [Secret, ConfigMap, ...this.#registry.kinds] : [];
-    for (const type of [...unborn, ...types, ...(crds?.items.flatMap((crd) => typeIn(crd, this.#registry)) ?? [])]) {
+    const expected = store.home === "embedded" ? [Secret, ConfigMap, ...registry.kinds] : [];
+    for (const type of [...expected, ...types, ...(crds?.items.flatMap((crd) => typeIn(crd, registry)) ?? [])]) {
       if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
       // The embedded store has no CRDs to carry the mark, and only a move brings such kinds there.
-      const stranger = store.home === "embedded" && !isBuiltIn(type) && !this.#registry.kind(type);
-      if (stranger || (this.#registry.hooksOf(type).move?.withNamespace && this.#registry.kind(type)))
-        this.#markedKinds.set(qualifiedKind(type), "with dependants");
+      const foreign = store.home === "embedded" && !isBuiltIn(type) && !registry.kind(type);
+      if (foreign || (registry.hooksOf(type).move?.withNamespace && registry.kind(type)))
+        this.#labelledKinds.set(qualifiedKind(type), "with dependants");
     }
     for (const crd of crds?.items ?? []) {
       const reach = reachOf(crd);
-      if (reach) this.#markedKinds.set(qualifiedKind({ group: crd.spec.group, kind: crd.spec.names.kind }), reach);
+      if (reach) this.#labelledKinds.set(qualifiedKind({ group: crd.spec.group, kind: crd.spec.names.kind }), reach);
     }
   }
 
   async #learnPlaces(): Promise<void> {
-    this.#addHome(this.#selection.namespace);
+    this.#addClusterNamespace(this.#selection.namespace);
     // Clusters elsewhere may use a ClusterClass from here.
     this.#add(this.#types.get(qualifiedKind(Cluster)));
     const type = this.#types.get(qualifiedKind(PROVIDER_RECORD));
     const records = (type && (await this.#site.list({ type }).catch(ignoring("Forbidden")))) ?? [];
     const infrastructure = records.filter(({ object }) => valueAt(object, ["type"]) === "InfrastructureProvider");
-    this.#providerNamespaces = new Set(infrastructure.map(({ object }) => object.metadata.namespace));
+    this.#providerNamespaces = new Set(infrastructure.map(namespaceOf));
     for (const namespace of this.#providerNamespaces) this.#add(Secret, namespace);
   }
 
@@ -122,7 +132,7 @@ export class Discovery {
     const before = this.#places.size;
     for (const { type, object, hooks, dangling } of entries) {
       const target = hooks.role === "cluster" ? hooks.target?.(object).namespace : undefined;
-      if (target) this.#addHome(target);
+      if (target) this.#addClusterNamespace(target);
       // An identity's Secret is in its provider's namespace, whichever that is.
       if (!type.namespaced && !isBuiltIn(type)) this.#add(Secret);
       for (const link of dangling)
@@ -132,13 +142,12 @@ export class Discovery {
   }
 
   #inventoryOf(read: readonly Item[]): Inventory {
-    const items = [...new Map(read.map((item) => [item.object.metadata.uid, item])).values()];
-    const marksCountIn = new Set([undefined, this.#selection.namespace, ...this.#providerNamespaces]);
-    return { items, markedKinds: this.#markedKinds, marksCountIn };
+    const labelNamespaces = new Set([undefined, this.#selection.namespace, ...this.#providerNamespaces]);
+    return { items: uniqueBy(read, uidOf), labelledKinds: this.#labelledKinds, labelNamespaces };
   }
 
-  #addHome(namespace: string): void {
-    this.#homes.add(namespace);
+  #addClusterNamespace(namespace: string): void {
+    this.#clusterNamespaces.add(namespace);
     this.#addNamespace(namespace);
   }
 
@@ -154,8 +163,8 @@ export class Discovery {
   async #list(key: string, place: Place): Promise<Item[]> {
     const { type, namespace } = place;
     const vital =
-      this.#homes.has(namespace) &&
-      (isData(type) || isClusterApi(type) || (type.group === IRONHERD_API && this.#homes.size > 1));
+      this.#clusterNamespaces.has(namespace) &&
+      (isData(type) || isClusterApi(type) || (type.group === IRONHERD_API && this.#clusterNamespaces.size > 1));
     const items = await this.#site.list(place).catch((error: unknown) => {
       if (!isStoreError(error)) throw error;
       if (vital || !isStoreError(error, "Forbidden", "NotFound"))

@@ -8,7 +8,7 @@ import { CLUSTER_API } from "../../api/names.ts";
 import { sameKind } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
-import { isAnyCluster, isCluster, type Item, sourceOf, standsForCluster } from "./item.ts";
+import { isAnyCluster, isCluster, isClusterSource, type Item, sourceOf, uidOf } from "./item.ts";
 import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
 
 export interface Vertex extends Item {
@@ -24,7 +24,7 @@ export interface Vertex extends Item {
 
 const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-client|cloud-conf|cloud-config)$/;
 
-function softHolders(item: Item): Link[] {
+function softOwners(item: Item): Link[] {
   const [{ type, hooks }, object] = [item, recovered(item.object)];
   const source = sourceOf(item);
   if (isAnyCluster(item)) return source ? [{ ...source, declared: true }] : [];
@@ -33,10 +33,8 @@ function softHolders(item: Item): Link[] {
   const byName = sameKind(type, Secret) && !ownerReferences ? CLUSTER_SECRET.exec(name)?.[1] : undefined;
   const cluster = clusterNameOf(object) ?? byName;
   const consumer = linkAt("consumerRef", valueAt(object, ["spec", "consumerRef"]));
-  return [
-    ...(cluster ? [{ group: CLUSTER_API, kind: "Cluster", name: cluster }] : []),
-    ...(consumer ? [consumer] : []),
-  ];
+  const links = cluster ? [{ group: CLUSTER_API, kind: "Cluster", name: cluster }] : [];
+  return consumer ? [...links, consumer] : links;
 }
 
 function resolver(vertices: readonly Vertex[]) {
@@ -57,19 +55,20 @@ function resolver(vertices: readonly Vertex[]) {
 }
 
 export function graphOf(items: readonly Item[], registry: KindRegistry): Vertex[] {
-  const vertices = items.map((item): Vertex => ({
+  const unlinked = (item: Item): Vertex => ({
     ...item,
     owners: [],
     holders: [],
     dependants: [],
     needs: [],
     dangling: [],
-  }));
-  const byUid = new Map(vertices.map((vertex) => [vertex.object.metadata.uid, vertex]));
+  });
+  const vertices = items.map(unlinked);
+  const byUid = new Map(vertices.map((vertex) => [uidOf(vertex), vertex]));
   const resolve = resolver(vertices);
   for (const vertex of vertices) {
     vertex.owners = vertex.object.metadata.ownerReferences?.flatMap(({ uid }) => byUid.get(uid) ?? []) ?? [];
-    const soft = softHolders(vertex).flatMap((link) => resolve(vertex, link) ?? []);
+    const soft = softOwners(vertex).flatMap((link) => resolve(vertex, link) ?? []);
     vertex.holders = [...new Set([...vertex.owners, ...soft])];
     for (const holder of vertex.holders) holder.dependants.push(vertex);
     for (const link of linksOf(vertex.object, registry)) {
@@ -82,22 +81,22 @@ export function graphOf(items: readonly Item[], registry: KindRegistry): Vertex[
 }
 
 /** A Cluster whose source is out of sight stands for itself. */
-export const isHome = (vertex: Vertex) =>
-  standsForCluster(vertex) || (isCluster(vertex) && !vertex.holders.some(standsForCluster));
+export const isTopCluster = (vertex: Vertex) =>
+  isClusterSource(vertex) || (isCluster(vertex) && !vertex.holders.some(isClusterSource));
 
 /** The clusters that it is part of. */
-export const homesOf = (vertex: Vertex) =>
-  [...closure([vertex], (from) => (isHome(from) ? [] : from.holders))].filter(isHome);
+export const topClustersOf = (vertex: Vertex) =>
+  [...closure([vertex], (from) => (isTopCluster(from) ? [] : from.holders))].filter(isTopCluster);
 
 /** In groups, each after its owners and after every cluster. What owns itself in a circle is left out. */
 export function ownersFirst<T extends Item>(items: readonly T[]): T[][] {
   const groups: T[][] = [];
-  const waiting = new Map(items.map((item) => [item.object.metadata.uid, item]));
+  const waiting = new Map(items.map((item) => [uidOf(item), item]));
   for (;;) {
     const free = [...waiting.values()].filter(
       ({ object }) => !object.metadata.ownerReferences?.some(({ uid }) => waiting.has(uid)),
     );
-    const group = [free.filter(standsForCluster), free.filter(isCluster)].find((some) => some.length > 0) ?? free;
+    const group = [free.filter(isClusterSource), free.filter(isCluster)].find((some) => some.length > 0) ?? free;
     if (group.length === 0) return groups;
     for (const { object } of group) waiting.delete(object.metadata.uid);
     groups.push(group);

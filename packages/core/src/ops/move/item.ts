@@ -4,12 +4,12 @@ import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
 import {
-  type DraftMeta,
   type GroupKind,
   keyOf,
   qualifiedKind,
   type ResourceType,
   sameKind,
+  titleOf,
   typeOf,
   type Unstructured,
 } from "../../api/object.ts";
@@ -29,15 +29,28 @@ export const Clusterctl = {
 } as const;
 
 /** The same in every store, unlike a UID. */
-export const idOf = (object: { apiVersion: string; kind: string; metadata: DraftMeta }) =>
-  `${qualifiedKind(typeOf(object))} ${keyOf(object.metadata)}`;
+export const idOf = ({ object }: Pick<Item, "object">) => `${qualifiedKind(typeOf(object))} ${keyOf(object.metadata)}`;
+
+export const uidOf = ({ object }: Item) => object.metadata.uid;
+
+export const nameOf = ({ object }: Item) => object.metadata.name;
+
+export const namespaceOf = ({ object }: Item) => object.metadata.namespace;
+
+export const itemTitle = ({ object }: Item) => titleOf(object);
 
 export const isCluster = ({ type }: Item) => sameKind(type, Cluster);
+
+/** Two groups in the order for unpausing, so that a Cluster's controllers find everything else in place. */
+export const clustersLast = (items: readonly Item[]) => [
+  items.filter((item) => !isCluster(item)),
+  items.filter(isCluster),
+];
 
 /** A Cluster, or an object that stands for one. */
 export const isAnyCluster = ({ hooks }: Item) => hooks.role === "cluster";
 
-export const standsForCluster = (item: Item) => isAnyCluster(item) && !isCluster(item);
+export const isClusterSource = (item: Item) => isAnyCluster(item) && !isCluster(item);
 
 /** The object that has made this Cluster, if any. */
 export const sourceOf = (item: Item) => (isCluster(item) ? item.hooks.sourceOf?.(item.object) : undefined);

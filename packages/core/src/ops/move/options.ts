@@ -1,6 +1,6 @@
 import type { ObjectRef } from "../../api/object.ts";
 import type { EngineOptions } from "../../manager/engine.ts";
-import { systemClock } from "../../runtime/clock.ts";
+import { type Clock, systemClock } from "../../runtime/clock.ts";
 
 export interface PlannedObject extends ObjectRef {
   apiVersion: string;
@@ -49,12 +49,23 @@ export interface MoveOptions extends Omit<EngineOptions, "store" | "clusters" | 
   onProgress?: (progress: MoveProgress) => void;
 }
 
-/** The options with their defaults, and those for the controllers that a move may have to run set apart. */
-export function settingsOf(options: MoveOptions & { namespace?: string }) {
-  const { registry, clock = systemClock, log, env, stateDirectory, metrics, watchFilter, namespace } = options;
-  const { signal, timeoutMs = Infinity, onProgress } = options;
-  const engine = { registry, clock, log, env, stateDirectory, metrics, watchFilter, namespace };
-  return { clock, signal, timeoutMs, onProgress, engine };
+export interface Settings {
+  clock: Clock;
+  timeoutMs: number;
+  /** For the controllers that a move may have to run. */
+  engine: Omit<EngineOptions, "store" | "clusters">;
 }
 
-export type Settings = ReturnType<typeof settingsOf>;
+export function settingsOf(options: MoveOptions, namespace?: string): Settings {
+  const {
+    registry,
+    clock = systemClock,
+    log,
+    env,
+    stateDirectory,
+    metrics,
+    watchFilter,
+    timeoutMs = Infinity,
+  } = options;
+  return { clock, timeoutMs, engine: { registry, clock, log, env, stateDirectory, metrics, watchFilter, namespace } };
+}

@@ -4,8 +4,19 @@ import { valueAt } from "../../api/json.ts";
 import { compareText, type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../../api/selector.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
-import { graphOf, homesOf, isHome, type Vertex } from "./graph.ts";
-import { Clusterctl, idOf, isActive, isBuiltIn, isCluster, isClusterApi, isData, type Item } from "./item.ts";
+import { graphOf, isTopCluster, topClustersOf, type Vertex } from "./graph.ts";
+import {
+  Clusterctl,
+  idOf,
+  isActive,
+  isBuiltIn,
+  isCluster,
+  isClusterApi,
+  isData,
+  type Item,
+  nameOf,
+  namespaceOf,
+} from "./item.ts";
 import type { PlannedObject } from "./options.ts";
 
 export type Reach = "alone" | "with dependants";
@@ -13,9 +24,9 @@ export type Reach = "alone" | "with dependants";
 export interface Inventory {
   items: Item[];
   /** The kinds whose CRDs ask that every object move, by qualified name. */
-  markedKinds: ReadonlyMap<string, Reach>;
+  labelledKinds: ReadonlyMap<string, Reach>;
   /** The namespaces in which a mark counts; undefined stands for objects that have none. */
-  marksCountIn: ReadonlySet<string | undefined>;
+  labelNamespaces: ReadonlySet<string | undefined>;
 }
 
 export interface Selection {
@@ -23,6 +34,8 @@ export interface Selection {
   /** The whole namespace unless set. */
   clusters?: readonly string[];
 }
+
+export const isSelected = (name: string, { clusters }: Selection) => clusters?.includes(name) ?? true;
 
 export interface Entry extends Vertex {
   action: PlannedObject["action"];
@@ -36,9 +49,9 @@ export interface Plan {
 }
 
 export function reachOf({ metadata: { labels, annotations } }: KubeObject): Reach | undefined {
-  const marks = { ...labels, ...annotations };
-  if (Clusterctl.moveHierarchy in marks) return "with dependants";
-  return Clusterctl.move in marks ? "alone" : undefined;
+  const keys = { ...labels, ...annotations };
+  if (Clusterctl.moveHierarchy in keys) return "with dependants";
+  return Clusterctl.move in keys ? "alone" : undefined;
 }
 
 const NAMESPACE_WIDE = new Set(["ClusterClass", "ClusterResourceSet", "MachineDrainRule"]);
@@ -54,7 +67,7 @@ class Planner {
   readonly #vertices: Vertex[];
   readonly #inventory: Inventory;
   readonly #selection: Selection;
-  readonly #homes: Map<Vertex, Vertex[]>;
+  readonly #topClusters: Map<Vertex, Vertex[]>;
   readonly #clusters: Vertex[];
   /** The namespaces of the Clusters that others among them stand for, which travel whole. */
   readonly #targets: Set<string | undefined>;
@@ -65,17 +78,17 @@ class Planner {
     this.#vertices = graphOf(inventory.items, registry);
     this.#inventory = inventory;
     this.#selection = selection;
-    this.#homes = new Map(this.#vertices.map((vertex) => [vertex, homesOf(vertex)]));
+    this.#topClusters = new Map(this.#vertices.map((vertex) => [vertex, topClustersOf(vertex)]));
     this.#clusters = this.#vertices
-      .filter((vertex) => isHome(vertex) && vertex.object.metadata.namespace === selection.namespace)
-      .filter(({ object }) => selection.clusters?.includes(object.metadata.name) ?? true);
+      .filter((vertex) => isTopCluster(vertex) && namespaceOf(vertex) === selection.namespace)
+      .filter((vertex) => isSelected(nameOf(vertex), selection));
     const made = this.#clusters.flatMap(({ dependants }) => dependants.filter(isCluster));
-    this.#targets = new Set(made.map(({ object }) => object.metadata.namespace));
+    this.#targets = new Set(made.map(namespaceOf));
   }
 
   plan(): Plan {
     const chosen = this.#choose();
-    const shared = this.#shard(chosen);
+    const shared = this.#shared(chosen);
     const contested = [...shared].filter(([vertex]) => isActive(vertex));
     for (const [vertex, why] of contested) this.#contested.set(vertex, why);
     if (contested.length > 0) return this.plan();
@@ -103,16 +116,17 @@ class Planner {
     };
     for (const cluster of this.#clusters) add(cluster, this.#selection.clusters ? "asked for" : "in the namespace");
     for (const vertex of this.#vertices) {
-      const root = isHome(vertex) || isCluster(vertex) || this.#isOthers(vertex) ? undefined : this.#asRoot(vertex);
+      const root =
+        isTopCluster(vertex) || isCluster(vertex) || this.#isUnselected(vertex) ? undefined : this.#asRoot(vertex);
       if (root) add(vertex, root.reason, root.reach);
     }
     for (const [vertex, { reach }] of chosen) {
       for (const dependant of reach === "alone" ? [] : vertex.dependants) {
-        const follows = (isData(dependant.type) || !isBuiltIn(dependant.type)) && !this.#isOthers(dependant);
+        const follows = (isData(dependant.type) || !isBuiltIn(dependant.type)) && !this.#isUnselected(dependant);
         if (follows) add(dependant, `belongs to ${short(vertex)}`);
       }
       for (const needed of vertex.needs)
-        if (!isCluster(needed) && !isHome(needed)) add(needed, `named by ${short(vertex)}`);
+        if (!isCluster(needed) && !isTopCluster(needed)) add(needed, `named by ${short(vertex)}`);
     }
     return chosen;
   }
@@ -121,7 +135,7 @@ class Planner {
     const { type, object } = vertex;
     const inTarget = this.#targets.has(object.metadata.namespace);
     const whole = inTarget || !this.#selection.clusters;
-    if (!inTarget && !this.#inventory.marksCountIn.has(object.metadata.namespace)) return undefined;
+    if (!inTarget && !this.#inventory.labelNamespaces.has(object.metadata.namespace)) return undefined;
     const own = reachOf(object);
     if (own) return { reason: "marked to move", reach: own };
     if (isClusterApi(type) && NAMESPACE_WIDE.has(type.kind)) {
@@ -130,16 +144,16 @@ class Planner {
       return cluster && { reason: `applies to ${short(cluster)}`, reach: "with dependants" };
     }
     // Spare hosts and their like are the namespace's, not one cluster's.
-    const ofKind = whole || !isActive(vertex) ? this.#inventory.markedKinds.get(qualifiedKind(type)) : undefined;
+    const ofKind = whole || !isActive(vertex) ? this.#inventory.labelledKinds.get(qualifiedKind(type)) : undefined;
     return ofKind && { reason: "its kind is marked to move", reach: ofKind };
   }
 
   /** What of the chosen must also stay, and why. */
-  #shard(chosen: ReadonlyMap<Vertex, Choice>): Map<Vertex, string> {
+  #shared(chosen: ReadonlyMap<Vertex, Choice>): Map<Vertex, string> {
     const shared = new Map<Vertex, string>();
     const staying = new Set(this.#vertices.filter((vertex) => !chosen.has(vertex)));
     const keep = (vertex: Vertex, why: string | undefined) => {
-      if (!why || staying.has(vertex) || (isActive(vertex) && this.#isOnlyOurs(vertex))) return;
+      if (!why || staying.has(vertex) || (isActive(vertex) && this.#isOnlySelected(vertex))) return;
       shared.set(vertex, why);
       staying.add(vertex);
     };
@@ -154,11 +168,11 @@ class Planner {
   /** Why something that stays may need it without saying so. */
   #whyCommon(vertex: Vertex): string | undefined {
     if (!this.#isLocal(vertex)) {
-      const othersStay = this.#vertices.some((other) => isHome(other) && !this.#clusters.includes(other));
+      const othersStay = this.#vertices.some((other) => isTopCluster(other) && !this.#clusters.includes(other));
       return !isActive(vertex) || othersStay ? "other namespaces may need it" : undefined;
     }
-    const homeless = this.#homes.get(vertex)!.length === 0;
-    const offered = this.#selection.clusters && homeless && !isActive(vertex) && this.#asRoot(vertex);
+    const clusterless = this.#topClusters.get(vertex)!.length === 0;
+    const offered = this.#selection.clusters && clusterless && !isActive(vertex) && this.#asRoot(vertex);
     return offered ? "it belongs to no cluster, so others may need it" : undefined;
   }
 
@@ -166,13 +180,14 @@ class Planner {
     const contested = this.#contested.get(vertex);
     if (contested) return `${contested}, and only one manager may act on it`;
     if (!this.#isLocal(vertex)) return undefined;
-    const [home] = this.#homes.get(vertex)!;
-    if (home && this.#isOthers(vertex)) return reachOf(vertex.object) && `belongs to ${short(home)}, which stays`;
+    const [cluster] = this.#topClusters.get(vertex)!;
+    if (cluster && this.#isUnselected(vertex))
+      return reachOf(vertex.object) && `belongs to ${short(cluster)}, which stays`;
     const holder = vertex.holders.find((candidate) => chosen.has(candidate));
     if (holder && isBuiltIn(vertex.type) && !isData(vertex.type))
       return `belongs to ${short(holder)}, but its kind moves only when marked`;
     if (holder) return `belongs to ${short(holder)}, which is marked to move alone`;
-    if (this.#inventory.markedKinds.has(qualifiedKind(vertex.type))) return "no cluster that moves uses it";
+    if (this.#inventory.labelledKinds.has(qualifiedKind(vertex.type))) return "no cluster that moves uses it";
     return isClusterApi(vertex.type) && !this.#selection.clusters ? "nothing that moves owns or names it" : undefined;
   }
 
@@ -180,14 +195,14 @@ class Planner {
     return object.metadata.namespace === this.#selection.namespace || this.#targets.has(object.metadata.namespace);
   }
 
-  #isOthers(vertex: Vertex): boolean {
-    const homes = this.#homes.get(vertex)!;
-    return homes.length > 0 && !homes.some((home) => this.#clusters.includes(home));
+  #isUnselected(vertex: Vertex): boolean {
+    const clusters = this.#topClusters.get(vertex)!;
+    return clusters.length > 0 && !clusters.some((cluster) => this.#clusters.includes(cluster));
   }
 
-  #isOnlyOurs(vertex: Vertex): boolean {
-    const homes = this.#homes.get(vertex)!;
-    return homes.length > 0 && homes.every((home) => this.#clusters.includes(home));
+  #isOnlySelected(vertex: Vertex): boolean {
+    const clusters = this.#topClusters.get(vertex)!;
+    return clusters.length > 0 && clusters.every((cluster) => this.#clusters.includes(cluster));
   }
 }
 
@@ -201,12 +216,12 @@ export const planMove = (inventory: Inventory, selection: Selection, registry: K
 
 export const takenBy = ({ entries }: Plan) => entries.filter(({ action }) => action === "move");
 
-export const clustersOf = ({ entries }: Plan) => entries.filter(isHome).map(({ object }) => object.metadata.name);
+export const clustersOf = ({ entries }: Plan) => entries.filter(isTopCluster).map(nameOf);
 
 /** The plan as it is shown: no object's content, and so no secret. */
 export const describePlan = ({ entries, left }: Plan): PlannedObject[] =>
   [entries, left]
-    .flatMap((group) => group.toSorted((a, b) => compareText(idOf(a.object), idOf(b.object))))
+    .flatMap((group) => group.toSorted((a, b) => compareText(idOf(a), idOf(b))))
     .map(({ object: { apiVersion, kind, metadata }, action, reason }) => {
       const { namespace, name } = metadata;
       return { apiVersion, kind, namespace, name, action, reason };
@@ -214,8 +229,8 @@ export const describePlan = ({ entries, left }: Plan): PlannedObject[] =>
 
 /** What will be missing at the other end. */
 export function gapsIn({ entries }: Plan): string[] {
-  const travelling = new Set(entries.map(({ object }) => object));
-  const stays = ({ object }: Item) => !travelling.has(object);
+  const moving = new Set(entries.map(({ object }) => object));
+  const stays = ({ object }: Item) => !moving.has(object);
   const gaps = new Map<string, string>();
   for (const { object, needs, dangling, owners, action } of entries) {
     const note = (subject: string, text: string) =>

@@ -1,6 +1,6 @@
 // All that can be known before the first change. It writes nothing.
 
-import { closure } from "../../api/collections.ts";
+import { closure, uniqueBy } from "../../api/collections.ts";
 import { InputError, messageOf } from "../../api/errors.ts";
 import { valueAt } from "../../api/json.ts";
 import { builtin, ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
@@ -10,11 +10,10 @@ import { someOf } from "../../api/words.ts";
 import { findInstalledManager } from "../../manager/installation.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
-import { holding, moveAnnotationOf, patched } from "./annotations.ts";
+import { holding, isArriving, patched } from "./annotations.ts";
 import { keyOfPlace, PROVIDER_RECORD } from "./discovery.ts";
 import { ownersFirst, type Vertex } from "./graph.ts";
-import { idOf, isActive, isBuiltIn, isCluster, isData, type Item } from "./item.ts";
-import { isLeaseTaken } from "./managers.ts";
+import { idOf, isActive, isBuiltIn, isCluster, isData, type Item, itemTitle, namespaceOf } from "./item.ts";
 import type { Place, Site } from "./site.ts";
 import { clashOf, portable, type Target } from "./target.ts";
 
@@ -26,14 +25,11 @@ export function refuseFor(problems: readonly string[]): void {
   throw new Error([...problems.slice(0, MOST_PROBLEMS), ...more, "  Nothing was changed."].join("\n"));
 }
 
-const oneOfEachKind = <T extends Item>(items: readonly T[]) => [
-  ...new Map(items.map((item) => [qualifiedKind(item.type), item])).values(),
-];
+const oneOfEachKind = (items: readonly Item[]) => uniqueBy(items, ({ type }) => qualifiedKind(type));
 
-export const placesOf = (items: readonly Item[]): Place[] => {
-  const places = items.map(({ type, object }) => ({ type, namespace: object.metadata.namespace }));
-  return [...new Map(places.map((place) => [keyOfPlace(place), place])).values()];
-};
+const placeOf = (item: Item): Place => ({ type: item.type, namespace: namespaceOf(item) });
+
+export const placesOf = (items: readonly Item[]) => uniqueBy(items.map(placeOf), keyOfPlace);
 
 interface AccessReview extends KubeObject {
   spec: { resourceAttributes: Record<string, string | undefined> };
@@ -62,18 +58,15 @@ export async function missingRights({ store, call }: Site, places: readonly Plac
 export const missingJournalRights = (site: Site, namespace: string) =>
   missingRights(site, [{ type: ConfigMap, namespace }], ["create", "patch", "delete"]);
 
-export const halfArrived = (items: readonly Item[]) =>
-  items
-    .filter((item) => moveAnnotationOf(item)?.role === "arriving")
-    .slice(0, 1)
-    .map(
-      ({ object }) => `${titleOf(object)} came with a move or restore that is unfinished: finish or abort that first`,
-    );
+export function halfArrived(items: readonly Item[]): string[] {
+  const [title] = items.filter(isArriving).map(itemTitle);
+  return title ? [`${title} came with a move or restore that is unfinished: finish or abort that first`] : [];
+}
 
-function circles(items: readonly Item[]): string[] {
+function ownerCycles(items: readonly Item[]): string[] {
   const ordered = new Set(ownersFirst(items).flat());
-  const titles = items.filter((item) => !ordered.has(item)).map(({ object }) => titleOf(object));
-  return titles.length > 0 ? [`the owner references of ${someOf(titles)} lead in a circle`] : [];
+  const titles = items.filter((item) => !ordered.has(item)).map(itemTitle);
+  return titles.length > 0 ? [`the owner references of ${someOf(titles)} form a cycle`] : [];
 }
 
 async function missingKinds(target: Target, items: readonly Item[]): Promise<string[]> {
@@ -86,7 +79,7 @@ async function missingKinds(target: Target, items: readonly Item[]): Promise<str
 }
 
 /** A namespace that is yet to be made takes no dry run, so another stands in for it. */
-async function rehearse(target: Target, item: Item): Promise<string[]> {
+async function dryRunCreate(target: Target, item: Item): Promise<string[]> {
   const { store, call } = target.site;
   const { namespace } = item.object.metadata;
   const isAbsent = async (name: string) => !(await store.get(Namespace, { name }, call));
@@ -101,33 +94,29 @@ async function rehearse(target: Target, item: Item): Promise<string[]> {
     if (absent && isStoreError(error, "AlreadyExists", "NotFound")) return [];
     if (!isStoreError(error, "Invalid", "Forbidden", "Unavailable")) throw error;
     const condition = error.reason === "Unavailable" ? "cannot say whether it would take" : "would refuse";
-    return [`${store.location} ${condition} ${titleOf(item.object)}: ${messageOf(error)}`];
+    return [`${store.location} ${condition} ${itemTitle(item)}: ${messageOf(error)}`];
   }
 }
 
 /** Throws unless the target can take all of these. Returns what it holds now. */
 export async function checkTarget(target: Target, items: readonly Item[]): Promise<Map<string, Item>> {
   const { site } = target;
-  refuseFor([...circles(items), ...(await missingKinds(target, items))]);
+  refuseFor([...ownerCycles(items), ...(await missingKinds(target, items))]);
   await target.expect(items);
   refuseFor(await missingRights(site, target.places, ["list"]));
 
   const present = await target.read();
-  const twins = items.flatMap((item) => {
-    const twin = present.get(idOf(item.object));
-    return twin && !target.brought(twin) ? [{ item, twin }] : [];
+  const clashes = items.flatMap((item) => {
+    const existing = present.get(idOf(item));
+    const clash = existing && !target.isCopy(existing) && clashOf(item, existing);
+    return clash ? [`${itemTitle(item)} cannot go to ${site.store.location}: it ${clash}`] : [];
   });
-  refuseFor(
-    twins.flatMap(({ item, twin }) => {
-      const clash = clashOf(item, twin);
-      return clash ? [`${titleOf(item.object)} cannot go to ${site.store.location}: it ${clash}`] : [];
-    }),
-  );
-  const fresh = items.filter(({ object }) => !present.has(idOf(object)));
+  refuseFor(clashes);
+  const fresh = items.filter((item) => !present.has(idOf(item)));
   const written = new Set(placesOf(fresh).map(keyOfPlace));
   const places = target.places.filter((place) => written.has(keyOfPlace(place)));
   refuseFor(await missingRights(site, places, ["create", "patch", "patch/status", "delete"]));
-  refuseFor((await Promise.all(oneOfEachKind(fresh).map((item) => rehearse(target, item)))).flat());
+  refuseFor((await Promise.all(oneOfEachKind(fresh).map((item) => dryRunCreate(target, item)))).flat());
   return present;
 }
 
@@ -147,27 +136,25 @@ export async function olderProviders(source: Site, target: Site): Promise<string
   const release = (version: string) => version.replace(/[-+].*/, "");
   return [...ours].flatMap(([name, version]) => {
     const other = theirs.get(name);
-    const older = other && release(other).localeCompare(release(version), "en", { numeric: true }) < 0;
-    return older
-      ? [`the provider ${name} is ${version} at the source and only ${other} at the target: upgrade it`]
-      : [];
+    if (!other || release(other).localeCompare(release(version), "en", { numeric: true }) >= 0) return [];
+    return [`the provider ${name} is ${version} at the source and only ${other} at the target: upgrade it`];
   });
 }
 
-export async function unattended(site: Site, items: readonly Item[], registry: KindRegistry): Promise<string[]> {
-  const { home } = site.store;
-  if (await findInstalledManager(site.store, site.call)) return [];
-  const acted = oneOfEachKind(items.filter((item) => isActive(item) && !isBuiltIn(item.type)));
-  const foreign = acted.filter(({ type }) => !registry.kind(type)).map(({ type }) => type.kind);
+/** Warns of objects that no controller at the target will reconcile. */
+export async function unattended(site: Site, items: readonly Item[]): Promise<string[]> {
+  const { store, call, registry } = site;
+  if (await findInstalledManager(store, call)) return [];
   const idle = 'no manager runs at the target: nothing will reconcile there until you start one, with "ironherd run"';
-  return [
-    ...((await isLeaseTaken(site)) ? [] : [idle]),
-    ...(home === "embedded" && foreign.length > 0
-      ? [`no loaded provider has ${someOf(foreign)}: nothing will reconcile them at the target`]
-      : []),
-  ];
+  const warnings = (await site.isLeaseTaken()) ? [] : [idle];
+  const reconciled = oneOfEachKind(items.filter((item) => isActive(item) && !isBuiltIn(item.type)));
+  const foreign = reconciled.filter(({ type }) => !registry.kind(type)).map(({ type }) => type.kind);
+  if (store.home === "embedded" && foreign.length > 0)
+    warnings.push(`no loaded provider has ${someOf(foreign)}: nothing will reconcile them at the target`);
+  return warnings;
 }
 
+/** Warns of infrastructure whose credentials come from the manager's environment and not from a Secret. */
 export function ambientCredentials(vertices: readonly Vertex[], registry: KindRegistry): string[] {
   const infrastructure = vertices.filter(isCluster).flatMap(({ needs }) => needs);
   return infrastructure.flatMap((infra) => {
@@ -178,7 +165,7 @@ export function ambientCredentials(vertices: readonly Vertex[], registry: KindRe
     const what = provider ? provider.move?.ambient?.(object) : guess;
     if (!what || hasSecret) return [];
     return [
-      `${titleOf(object)} takes ${what} from its manager's environment, which does not travel: give the target's manager its own`,
+      `${titleOf(object)} takes ${what} from its manager's environment, which does not move: give the target's manager its own`,
     ];
   });
 }

@@ -44,11 +44,11 @@ export function linkAt(field: string, value: unknown): Link | undefined {
   return kind && { ...kind, name: name!, namespace: textOf(valueAt(value, ["namespace"])) };
 }
 
-function customaryLinks(field: string, value: unknown): Link[] {
+function conventionalLinks(field: string, value: unknown): Link[] {
   if (BACKWARD_FIELD.test(field)) return [];
-  if (Array.isArray(value)) return value.flatMap((entry) => customaryLinks(field, entry));
+  if (Array.isArray(value)) return value.flatMap((entry) => conventionalLinks(field, entry));
   const own = linkAt(field, value);
-  const inner = isFields(value) ? Object.entries(value).flatMap(([key, entry]) => customaryLinks(key, entry)) : [];
+  const inner = isFields(value) ? Object.entries(value).flatMap(([key, entry]) => conventionalLinks(key, entry)) : [];
   return own ? [own, ...inner] : inner;
 }
 
@@ -68,14 +68,10 @@ const annotationLinks = (object: Unstructured): Link[] =>
 export function linksOf(object: Unstructured, registry: KindRegistry): Link[] {
   const declared = registry.referencesOf(object).map((reference) => ({ ...reference, declared: true }));
   // A provider knows the namespace that its field leaves out.
-  const isNews = (guess: Link) =>
+  const isUndeclared = (guess: Link) =>
     guess.namespace !== undefined || !declared.some(({ kind, name }) => kind === guess.kind && name === guess.name);
-  return [
-    ...declared,
-    ...classLinks(object),
-    ...annotationLinks(object),
-    ...customaryLinks("spec", object.spec).filter(isNews),
-  ];
+  const guessed = conventionalLinks("spec", object.spec).filter(isUndeclared);
+  return [...declared, ...classLinks(object), ...annotationLinks(object), ...guessed];
 }
 
 /** A tenant must not be able to have another namespace's Secret carried off by naming it. */

@@ -8,12 +8,12 @@ import { newTombstone } from "../../api/tombstone.ts";
 import { heldBy, released, releaseIfUnused } from "../../controllers/credentials/release.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ownersFirst } from "./graph.ts";
-import { type Item, tombstoneFor } from "./item.ts";
+import { type Item, namespaceOf, tombstoneFor, uidOf } from "./item.ts";
 import type { JournalRecord } from "./journal.ts";
-import type { Site } from "./site.ts";
+import type { MoveSource } from "./source.ts";
 
 /** The patch with which an object that stays lets go of those that leave. */
-function parting({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: ReadonlySet<string>) {
+function releasePatch({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: ReadonlySet<string>) {
   const { ownerReferences = [] } = object.metadata;
   const owners = ownerReferences.filter(({ uid }) => !taken.has(uid));
   const unused =
@@ -26,9 +26,14 @@ function parting({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: 
 }
 
 /** Dependants go before their owners, so that the garbage collector finds nothing to do. */
-export async function letGo(site: Site, namespace: string, items: readonly Item[], record: JournalRecord, now: number) {
+export async function releaseSource(
+  { site, namespace, settings }: MoveSource,
+  items: readonly Item[],
+  record: JournalRecord,
+) {
+  const now = settings.clock.now();
   const taken = new Set(record.taken);
-  const leaving = items.filter(({ object }) => taken.has(object.metadata.uid));
+  const leaving = items.filter((item) => taken.has(uidOf(item)));
   const tombstones = [
     ...record.clusters.map((name) => newTombstone({ namespace, name }, record.peer, now)),
     ...leaving
@@ -40,19 +45,17 @@ export async function letGo(site: Site, namespace: string, items: readonly Item[
   ];
   for (const tombstone of tombstones)
     await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
-  const staying = items.filter(({ object }) => !taken.has(object.metadata.uid));
+  const staying = items.filter((item) => !taken.has(uidOf(item)));
   const stillHeld = new Set(staying.flatMap(({ object }) => heldBy(object)));
   // A Secret in another namespace may have users that have not been read.
-  const abroad = staying.filter(
-    ({ type, object }) => sameKind(type, Secret) && object.metadata.namespace !== namespace,
-  );
-  const keys = new Set(abroad.map(({ object }) => keyOf(object.metadata)));
+  const elsewhere = staying.filter((item) => sameKind(item.type, Secret) && namespaceOf(item) !== namespace);
+  const keys = new Set(elsewhere.map(({ object }) => keyOf(object.metadata)));
   for (const key of keys) stillHeld.add(key);
   for (const key of new Set(leaving.flatMap(({ object }) => heldBy(object))))
     if (keys.has(key)) await releaseIfUnused(site.store, site.registry, key, { ...site.call, leaving: taken });
 
-  const change = (item: Item) => parting(item, taken, stillHeld);
+  const change = (item: Item) => releasePatch(item, taken, stillHeld);
   await site.each("release", [staying.filter(change), ...ownersFirst(leaving).toReversed()], (item) =>
-    taken.has(item.object.metadata.uid) ? site.erase(item) : site.amend(item, change),
+    taken.has(uidOf(item)) ? site.erase(item) : site.amend(item, change),
   );
 }

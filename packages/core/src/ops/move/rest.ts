@@ -4,18 +4,26 @@ import type { Condition } from "../../api/conditions.ts";
 import { isExternallyManaged } from "../../api/contract.ts";
 import { valueAt } from "../../api/json.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
-import { beside, hasAnnotation, isDeleting, keyOf, sameKind, titleOf } from "../../api/object.ts";
+import {
+  beside,
+  type GroupKind,
+  hasAnnotation,
+  isDeleting,
+  keyOf,
+  type ObjectRef,
+  sameKind,
+} from "../../api/object.ts";
 import { launchRecordOf } from "../../controllers/shared/launch-record.ts";
-import { isPaused, moveAnnotationOf, unmarked } from "./annotations.ts";
-import { Clusterctl, isActive, isAnyCluster, type Item, sourceOf } from "./item.ts";
+import { isPaused, moveAnnotationOf, withoutHold } from "./annotations.ts";
+import { Clusterctl, isActive, isAnyCluster, type Item, itemTitle, nameOf, sourceOf } from "./item.ts";
 
 /** Whose word is needed that nothing is in flight. */
-export type Witness = "nobody" | "ours" | "another's";
+export type ActiveManager = "none" | "ironherd" | "foreign";
 
 const about = (items: readonly Item[], reasonOf: (item: Item) => string | false | undefined) =>
   items.flatMap((item) => {
     const reason = reasonOf(item);
-    return reason ? [`${titleOf(item.object)} ${reason}`] : [];
+    return reason ? [`${itemTitle(item)} ${reason}`] : [];
   });
 
 /** Tells whether one of these is paused, by itself or with its Cluster. */
@@ -26,13 +34,13 @@ function pausedAmong(items: readonly Item[]) {
       .filter((item) => isAnyCluster(item) && isHeld(item))
       .flatMap((item) => [item.object.metadata, sourceOf(item) ?? []].flat().map(keyOf)),
   );
-  const nameOf = (item: Item) => (isAnyCluster(item) ? item.object.metadata.name : clusterNameOf(item.object));
-  return (item: Item) => isHeld(item) || clusters.has(keyOf(beside(item.object, nameOf(item) ?? "")));
+  const clusterOf = (item: Item) => (isAnyCluster(item) ? nameOf(item) : clusterNameOf(item.object));
+  return (item: Item) => isHeld(item) || clusters.has(keyOf(beside(item.object, clusterOf(item) ?? "")));
 }
 
 function pausedByUser(items: readonly Item[]) {
-  const paused = pausedAmong(items.map(unmarked));
-  return (item: Item) => paused(unmarked(item));
+  const paused = pausedAmong(items.map(withoutHold));
+  return (item: Item) => paused(withoutHold(item));
 }
 
 function pausedCondition({ object }: Item): Condition | undefined {
@@ -50,12 +58,11 @@ const isInDoubt = ({ hooks, object }: Item) =>
 /** What no wait would end. */
 export function deadEnds(items: readonly Item[]): string[] {
   const paused = pausedByUser(items);
+  const includes = (ref: GroupKind & ObjectRef) =>
+    items.some(({ type, object }) => sameKind(type, ref) && keyOf(object.metadata) === keyOf(ref));
   return about(items, (item) => {
     const source = sourceOf(item);
-    if (
-      source &&
-      !items.some((other) => sameKind(other.type, source) && keyOf(other.object.metadata) === keyOf(source))
-    )
+    if (source && !includes(source))
       return `is part of ${source.kind} ${keyOf(source)}: move that, with --namespace ${source.namespace}`;
     if (!isDeleting(item.object)) return undefined;
     if (isAnyCluster(item)) return "is being deleted: wait until it is gone";
@@ -76,31 +83,24 @@ export function unfinished(items: readonly Item[]): string[] {
 }
 
 /** A Paused condition that is left from an earlier pause would pass for the answer to the next. */
-export function stillWaking(items: readonly Item[]): string[] {
+export function stalePauses(items: readonly Item[]): string[] {
   const paused = pausedAmong(items);
-  return about(
-    items,
-    (item) =>
-      reportsPause(item) &&
-      !paused(item) &&
-      pausedCondition(item)?.status === "True" &&
-      "still reports an earlier pause",
-  );
+  const isStale = (item: Item) => reportsPause(item) && !paused(item) && pausedCondition(item)?.status === "True";
+  return about(items.filter(isStale), () => "still reports an earlier pause");
 }
 
+const blocksMove = ({ object }: Item) => hasAnnotation(object, Clusterctl.blockMove);
+
 export const blocking = (items: readonly Item[]) =>
-  about(
-    items,
-    ({ object }) => hasAnnotation(object, Clusterctl.blockMove) && `has the annotation ${Clusterctl.blockMove}`,
-  );
+  about(items.filter(blocksMove), () => `has the annotation ${Clusterctl.blockMove}`);
 
 /** What is paused, but may still have a call in flight. */
-export function unacknowledged(items: readonly Item[], witness: Witness): string[] {
+export function unacknowledged(items: readonly Item[], manager: ActiveManager): string[] {
   const paused = pausedAmong(items);
   return about(items, (item) => {
-    if (witness === "nobody" || !isActive(item) || isExternallyManaged(item.object) || !paused(item)) return undefined;
+    if (manager === "none" || !isActive(item) || isExternallyManaged(item.object) || !paused(item)) return undefined;
     const condition = pausedCondition(item);
-    const answers = condition !== undefined || (witness === "ours" && reportsPause(item));
+    const answers = condition !== undefined || (manager === "ironherd" && reportsPause(item));
     return answers && condition?.status !== "True" && "has not acknowledged the pause";
   });
 }

@@ -9,15 +9,16 @@ import { someOf } from "../../api/words.ts";
 import type { Store } from "../../store/store.ts";
 import { ensureNamespace } from "../apply/apply.ts";
 import { differencesFromCloud } from "./activate.ts";
-import { liftingFor, annotatingMove, moveAnnotationOf } from "./annotations.ts";
+import { annotatedBy, annotatingMove, isRestored, liftingFor, moveAnnotationOf } from "./annotations.ts";
 import { lostFrom } from "./completeness.ts";
 import { readBackup } from "./directory.ts";
-import { graphOf } from "./graph.ts";
+import { graphOf, type Vertex } from "./graph.ts";
 import { idOf, isCluster, isRoot, type Item, needsOwnPause } from "./item.ts";
 import { Journal } from "./journal.ts";
 import type { MoveOptions, MoveReport, Undone } from "./options.ts";
 import { clustersOf, describePlan, type Entry, gapsIn, type Plan, planMove } from "./plan.ts";
 import { ambientCredentials, checkTarget, missingJournalRights, refuseFor, unattended } from "./preflight.ts";
+import { liftHolds } from "./quiescer.ts";
 import { Site } from "./site.ts";
 import { dropRecords, recordStandby, standbyRecords } from "./standby.ts";
 import { MOST_ROUNDS, Target } from "./target.ts";
@@ -34,19 +35,13 @@ interface Options extends MoveOptions {
 const MOST_NAMED = 20;
 
 function planRestore(items: Item[], namespace: string, { clusters, registry }: Options): Plan {
-  if (!clusters) {
-    const entries = graphOf(items, registry).map((vertex): Entry => ({
-      ...vertex,
-      action: "copy",
-      reason: "in the backup",
-    }));
-    return { entries, left: [] };
-  }
-  const inventory = { items, markedKinds: new Map(), marksCountIn: new Set([undefined, namespace]) };
+  const asCopy = (vertex: Vertex): Entry => ({ reason: "in the backup", ...vertex, action: "copy" });
+  if (!clusters) return { entries: graphOf(items, registry).map(asCopy), left: [] };
+  const inventory = { items, labelledKinds: new Map(), labelNamespaces: new Set([undefined, namespace]) };
   const plan = planMove(inventory, { namespace, clusters }, registry);
   const absent = clusters.filter((name) => !clustersOf(plan).includes(name));
   if (absent.length > 0) throw new InputError(`the backup has no Cluster ${absent.join(", ")}`);
-  return { ...plan, entries: plan.entries.map((entry) => ({ ...entry, action: "copy" })) };
+  return { ...plan, entries: plan.entries.map(asCopy) };
 }
 
 async function open(options: Options) {
@@ -57,10 +52,8 @@ async function open(options: Options) {
   const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
   const plan = planRestore(items, namespace, options);
   // By content, so that the same backup is recognised on any computer.
-  const id = digest(
-    plan.entries.map(({ object }) => `${object.metadata.uid} ${object.metadata.resourceVersion}`).toSorted(),
-    20,
-  );
+  const versions = plan.entries.map(({ object }) => `${object.metadata.uid} ${object.metadata.resourceVersion}`);
+  const id = digest(versions.toSorted(), 20);
   const site = new Site(options.target, options);
   const journal = await Journal.find(site, namespace);
   const command = { job: "restore", id, peer: { id, location }, asked: options.clusters } as const;
@@ -69,7 +62,7 @@ async function open(options: Options) {
   return { backup, plan, namespace, command, journal, target };
 }
 
-async function buried({ site: { store, call } }: Target, { entries }: Plan): Promise<string[]> {
+async function departures({ store, call }: Site, { entries }: Plan): Promise<string[]> {
   const found = entries.filter(isRoot).map(async ({ object: { metadata } }) => {
     const tombstone = await store.get(ConfigMap, tombstoneOf(metadata), call);
     return tombstone ? [departureOf(metadata, tombstone)] : [];
@@ -78,16 +71,13 @@ async function buried({ site: { store, call } }: Target, { entries }: Plan): Pro
 }
 
 /** Only what keeps the whole at rest stays paused, and marked so that it can be activated. */
-async function keepPaused({ site }: Target, items: readonly Item[], id: string): Promise<void> {
-  const arrived = items.filter((item) => moveAnnotationOf(item)?.move === id);
-  await site.each("resume", [arrived], (found) =>
-    site.amend(found, (item) => {
-      const annotation = moveAnnotationOf(item);
-      return annotation && (isCluster(item) || needsOwnPause(item))
-        ? annotatingMove({ ...annotation, role: "restored" })
-        : liftingFor(id)(item);
-    }),
-  );
+async function keepPaused(site: Site, arrived: Item[], id: string): Promise<void> {
+  const change = (item: Item) => {
+    const annotation = moveAnnotationOf(item);
+    if (!annotation || !(isCluster(item) || needsOwnPause(item))) return liftingFor(id)(item);
+    return annotatingMove({ ...annotation, role: "restored" });
+  };
+  await site.each("resume", [arrived], (item) => site.amend(item, change));
 }
 
 /** Creates what a backup holds, or finishes doing so. Its clusters stay paused unless `activate` is set. */
@@ -95,6 +85,7 @@ export async function restore(options: Options): Promise<MoveReport> {
   const { backup, plan, namespace, command, journal: earlier, target } = await open(options);
   const { entries } = plan;
   const { id } = command;
+  const { site } = target;
   const lost = lostFrom(backup, entries);
   if (lost.length > 0 && !options.allowIncomplete) {
     throw new InputError(
@@ -103,44 +94,43 @@ export async function restore(options: Options): Promise<MoveReport> {
     );
   }
   earlier?.assertResumable(command);
-  refuseFor([...(await buried(target, plan)), ...(await missingJournalRights(target.site, namespace))]);
+  refuseFor([...(await departures(site, plan)), ...(await missingJournalRights(site, namespace))]);
   const found = await target.read();
-  const marks = [...found.values()].map(moveAnnotationOf);
-  const recorded = (await standbyRecords(target.site, entries)).some(({ data }) => data?.move === id);
+  const annotated = annotatedBy(id, found);
+  const recorded = (await standbyRecords(site, entries)).some(({ data }) => data?.move === id);
   const complete =
     earlier?.record.phase === "committed" ||
-    marks.some((annotation) => annotation?.move === id && annotation.role === "restored") ||
-    (!earlier && recorded && entries.some((entry) => isRoot(entry) && found.has(idOf(entry.object))));
+    annotated.some(isRestored) ||
+    (!earlier && recorded && entries.some((entry) => isRoot(entry) && found.has(idOf(entry))));
   if (!complete) await checkTarget(target, entries);
 
   const warnings = [
     ...lost.map((what) => `the backup lacks ${what}`),
     ...gapsIn(plan),
-    ...ambientCredentials(entries, options.registry),
+    ...ambientCredentials(entries, site.registry),
+    ...(options.activate ? await unattended(site, entries) : []),
   ];
   const report: MoveReport = {
     clusters: clustersOf(plan),
     objects: complete ? [] : describePlan(plan),
-    warnings: options.activate
-      ? [...warnings, ...(await unattended(target.site, entries, options.registry))]
-      : warnings,
+    warnings,
     resumed: earlier !== undefined,
     differences: options.activate ? await differencesFromCloud(entries, options) : undefined,
   };
   options.onPlan?.(report);
   if (options.dryRun) return report;
 
-  await ensureNamespace(options.target, namespace, target.site.call);
-  const journal = (await earlier?.write()) ?? (await Journal.begin(target.site, namespace, command));
+  await ensureNamespace(options.target, namespace, site.call);
+  const journal = (await earlier?.write()) ?? (await Journal.begin(site, namespace, command));
   try {
-    if (!complete) await recordStandby(target.site, entries, journal.holder);
+    if (!complete) await recordStandby(site, entries, journal.holder);
     // The second round verifies the first.
     for (let round = 1; !complete && !(await target.receive(entries, await target.read(), journal.holder)); round++)
       if (round === MOST_ROUNDS) throw new Error("what is restored keeps disappearing from the target");
     await journal.write({ phase: "committed" });
-    const present = [...(await target.read()).values()];
-    await (options.activate ? target.resume(present, id) : keepPaused(target, present, id));
-    if (options.activate) await dropRecords(target.site, await standbyRecords(target.site, entries));
+    const arrived = annotatedBy(id, await target.read());
+    await (options.activate ? liftHolds(site, "resume", arrived) : keepPaused(site, arrived, id));
+    if (options.activate) await dropRecords(site, await standbyRecords(site, entries));
     await journal.close();
     return report;
   } catch (error) {
@@ -154,12 +144,12 @@ export async function abortRestore(options: Options): Promise<Undone> {
   if (!journal) return { found: false, warnings: [] };
   journal.assertAbortable("restore");
   if (journal.record.id !== command.id) throw new Error(journal.obstacle);
-  const copies = [...(await target.read()).values()].filter((item) => target.brought(item));
+  const copies = target.copiesAmong(await target.read());
   await journal.write({ phase: "aborting" });
   await target.discard(copies);
   // A cluster that was a standby before this run stays one.
   const present = await target.read();
-  const gone = plan.entries.filter(({ object }) => !present.has(idOf(object)));
+  const gone = plan.entries.filter((entry) => !present.has(idOf(entry)));
   await dropRecords(target.site, await standbyRecords(target.site, gone));
   await journal.close();
   return { found: true, warnings: [] };

@@ -5,6 +5,7 @@ import type { Fields } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
 import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
+import { heldLeases, MANAGER_LEASE } from "../../runtime/shards.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/store.ts";
@@ -25,7 +26,7 @@ export class Site {
   readonly store: Store;
   readonly call: CallOptions;
   readonly registry: KindRegistry;
-  readonly #onProgress: MoveOptions["onProgress"];
+  readonly onProgress: MoveOptions["onProgress"];
 
   constructor(store: Store, { registry, signal, onProgress }: Pick<MoveOptions, "registry" | "signal" | "onProgress">) {
     this.registry = registry;
@@ -33,7 +34,7 @@ export class Site {
     // Each of the many calls under way listens to it.
     if (signal) setMaxListeners(0, signal);
     this.call = { signal };
-    this.#onProgress = onProgress;
+    this.onProgress = onProgress;
   }
 
   /** The ID is the same from every computer, whatever address leads there. */
@@ -41,6 +42,15 @@ export class Site {
     const { location } = this.store;
     const anchor = await this.store.get(Namespace, { name: "default" }, this.call).catch(ignoring("Forbidden"));
     return { id: anchor?.metadata.uid ?? location, location };
+  }
+
+  /** Whether an Ironherd manager holds the store's lease, as far as this user may see. */
+  async isLeaseTaken(): Promise<boolean> {
+    const { store, call } = this;
+    if (!store.tryLock) return Boolean((await heldLeases(store, {}, call).catch(ignoring("Forbidden")))?.length);
+    const lock = store.tryLock(MANAGER_LEASE.name);
+    lock?.release();
+    return !lock;
   }
 
   async list(place: Place): Promise<Item[]> {
@@ -53,7 +63,7 @@ export class Site {
   async each<T>(step: MoveProgress["step"], groups: readonly T[][], work: (item: T) => Promise<unknown>) {
     const total = groups.flat().length;
     let done = 0;
-    const counted = (item: T) => work(item).then(() => this.#onProgress?.({ step, done: ++done, total }));
+    const counted = (item: T) => work(item).then(() => this.onProgress?.({ step, done: ++done, total }));
     for (const group of groups) await inParallel(group, counted, WRITES_AT_ONCE);
   }
 
@@ -73,7 +83,8 @@ export class Site {
     const { type } = item;
     const remove = ({ metadata }: Unstructured, resourceVersion?: string) =>
       this.store.delete(type, metadata, { ...this.call, uid: metadata.uid, resourceVersion });
-    const disarm = (latest: Unstructured) => this.#patch(type, latest, beforeErase({ ...item, object: latest }));
+    const dropFinalizers = (latest: Unstructured) =>
+      this.#patch(type, latest, beforeErase({ ...item, object: latest }));
 
     return this.#onLatest(item, async (latest) => {
       if (!latest.metadata.finalizers) {
@@ -81,10 +92,10 @@ export class Site {
         const removal = remove(latest, latest.metadata.resourceVersion).then(() => true);
         if (await removal.catch(ignoring("Forbidden", "Invalid"))) return;
       }
-      const disarmed = await disarm(latest);
+      const stripped = await dropFinalizers(latest);
       // Cluster API's controllers put their finalizers back even while paused.
-      const remaining = isDeleting(disarmed) ? undefined : await remove(disarmed);
-      if (remaining) await disarm(remaining);
+      const remaining = isDeleting(stripped) ? undefined : await remove(stripped);
+      if (remaining) await dropFinalizers(remaining);
     });
   }
 

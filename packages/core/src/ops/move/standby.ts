@@ -6,18 +6,18 @@ import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { keyOf, sameKind } from "../../api/object.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";
-import { type Holder, moveAnnotationOf } from "./annotations.ts";
+import { type Holder, isRestored } from "./annotations.ts";
 import { FORMAT_VERSION } from "./formats.ts";
-import { homesOf, type Vertex } from "./graph.ts";
+import { topClustersOf, type Vertex } from "./graph.ts";
 import { isAnyCluster, type Item, sourceOf } from "./item.ts";
 import type { Site } from "./site.ts";
 
 /** The namespace in which its user knows it. */
-export const homeNamespaceOf = (item: Item) => (sourceOf(item) ?? item.object.metadata).namespace;
+export const rootNamespaceOf = (item: Item) => (sourceOf(item) ?? item.object.metadata).namespace;
 
 export async function recordStandby({ store, call }: Site, items: readonly Item[], holder: Holder): Promise<void> {
   for (const item of items.filter(isAnyCluster)) {
-    const namespace = homeNamespaceOf(item) ?? store.defaultNamespace;
+    const namespace = rootNamespaceOf(item) ?? store.defaultNamespace;
     const metadata = standbyRecordOf(item.object.metadata);
     const data = { version: String(FORMAT_VERSION), cluster: item.object.metadata.name, ...holder, namespace };
     await ensureNamespace(store, metadata.namespace ?? namespace, call);
@@ -41,6 +41,6 @@ export async function dropRecords({ store, call }: Site, records: readonly Confi
 export function standbyAmong(items: readonly Item[]) {
   const maps = new Set(items.filter(({ type }) => sameKind(type, ConfigMap)).map((map) => keyOf(map.object.metadata)));
   return (vertex: Vertex) =>
-    [vertex, ...homesOf(vertex)].some((item) => moveAnnotationOf(item)?.role === "restored") ||
-    homesOf(vertex).some(({ object }) => maps.has(keyOf(standbyRecordOf(object.metadata))));
+    [vertex, ...topClustersOf(vertex)].some(isRestored) ||
+    topClustersOf(vertex).some(({ object }) => maps.has(keyOf(standbyRecordOf(object.metadata))));
 }

@@ -11,7 +11,6 @@ import {
   isDeleting,
   qualifiedKind,
   type ResourceType,
-  titleOf,
   type Unstructured,
 } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
@@ -21,15 +20,16 @@ import {
   annotating,
   type Holder,
   holding,
+  isArriving,
   isPaused,
-  liftingFor,
   moveAnnotationOf,
+  NO_MOVE_ANNOTATION,
   patched,
-  unmarked,
+  withoutHold,
 } from "./annotations.ts";
 import { keyOfPlace } from "./discovery.ts";
 import { ownersFirst } from "./graph.ts";
-import { idOf, isActive, isBuiltIn, isCluster, type Item } from "./item.ts";
+import { idOf, isActive, isBuiltIn, type Item, itemTitle, namespaceOf, uidOf } from "./item.ts";
 import type { Place, Site } from "./site.ts";
 
 /** Of copying and verifying, before giving up on ends that will not hold still. */
@@ -37,7 +37,7 @@ export const MOST_ROUNDS = 6;
 
 /** The object as it travels: without what only its old store or its old manager could make sense of. */
 export function portable(item: Item): Item {
-  const { object } = unmarked(item);
+  const { object } = withoutHold(item);
   const { name, namespace, finalizers, creationTimestamp } = object.metadata;
   const { [Label.credentials]: held, ...others } = object.metadata.labels ?? {};
   const labels = held === undefined ? object.metadata.labels : nonEmpty(others);
@@ -70,9 +70,9 @@ function lastingStatus({ status }: Unstructured): unknown {
 /** Why an object that the target has cannot stand in for the one that would arrive, if there is a reason. */
 export function clashOf(coming: Item, present: Item): string | undefined {
   if (isDeleting(present.object)) return "is being deleted there";
-  if (moveAnnotationOf(present)?.role === "arriving") return "is being brought there by another move";
+  if (isArriving(present)) return "is being brought there by another move";
   const identity = ({ object }: Item) => annotationOf(recovered(object), Annotation.identity);
-  const same = equal(contentOf(unmarked(coming).object), contentOf(present.object));
+  const same = equal(contentOf(withoutHold(coming).object), contentOf(present.object));
   if (!same || identity(coming) !== identity(present)) return "exists there, and is different";
   if (!isActive(coming) || isExternallyManaged(coming.object)) return undefined;
   const atRest = isPaused(present) && equal(lastingStatus(coming.object), lastingStatus(present.object));
@@ -114,13 +114,17 @@ export class Target {
 
   async read(): Promise<Map<string, Item>> {
     const lists = await Promise.all(this.places.map((place) => this.site.list(place)));
-    return new Map(lists.flat().map((item) => [idOf(item.object), item]));
+    return new Map(lists.flat().map((item) => [idOf(item), item]));
   }
 
   /** This move created it, or an earlier one from the same origin that was given up. */
-  brought(item: Item): boolean {
+  isCopy(item: Item): boolean {
     const annotation = moveAnnotationOf(item);
     return annotation?.role === "arriving" && annotation.move.startsWith(this.#origin);
+  }
+
+  copiesAmong(present: ReadonlyMap<string, Item>): Item[] {
+    return [...present.values()].filter((item) => this.isCopy(item));
   }
 
   /**
@@ -129,50 +133,43 @@ export class Target {
    */
   async receive(items: readonly Item[], present: ReadonlyMap<string, Item>, holder: Holder): Promise<boolean> {
     const { move } = holder;
-    const travelling = new Set(items.map(({ object }) => object.metadata.uid));
-    const ownersOf = ({ object }: Item) => object.metadata.ownerReferences?.filter(({ uid }) => travelling.has(uid));
-    const digestOf = (item: Item) => digest([portable(item).object, item.object.metadata.uid, ownersOf(item)], 16);
-    const digests = new Map(items.map((item) => [idOf(item.object), digestOf(item)]));
+    const moving = new Set(items.map(uidOf));
+    const ownersOf = ({ object }: Item) => object.metadata.ownerReferences?.filter(({ uid }) => moving.has(uid));
+    const digestOf = (item: Item) => digest([portable(item).object, uidOf(item), ownersOf(item)], 16);
+    const digests = new Map(items.map((item) => [idOf(item), digestOf(item)]));
 
-    const earlier = [...present.values()].filter((item) => this.brought(item));
+    const earlier = this.copiesAmong(present);
     const isCurrent = (item: Item) =>
-      moveAnnotationOf(item)?.move === move && moveAnnotationOf(item)?.of === digests.get(idOf(item.object));
+      moveAnnotationOf(item)?.move === move && moveAnnotationOf(item)?.of === digests.get(idOf(item));
     // Replacing one would have its dependants collected, so all are replaced.
     let whole = earlier.every(isCurrent);
-    const kept = whole ? present : new Map([...present].filter(([, item]) => !this.brought(item)));
+    const kept = whole ? present : new Map([...present].filter(([, item]) => !this.isCopy(item)));
     if (!whole) await this.discard(earlier);
 
-    const missing = items.filter(({ object }) => !kept.has(idOf(object)));
-    for (const namespace of new Set(missing.flatMap(({ object }) => object.metadata.namespace ?? [])))
+    const missing = items.filter((item) => !kept.has(idOf(item)));
+    for (const namespace of new Set(missing.flatMap((item) => namespaceOf(item) ?? [])))
       await ensureNamespace(this.site.store, namespace, this.site.call);
 
     const uids = new Map<string, string>();
     await this.site.each(missing.length > 0 ? "copy" : "verify", ownersFirst(items), async (item) => {
-      const id = idOf(item.object);
+      const id = idOf(item);
       const owners = ownersOf(item)?.map((owner) => ({ ...owner, uid: uids.get(owner.uid) }));
       const bare = patched(portable(item), { metadata: { ownerReferences: nonEmpty(owners) } });
       const { object: draft } = patched(bare, holding(bare, { ...holder, role: "arriving", of: digests.get(id) }));
       whole &&= kept.has(id);
-      uids.set(item.object.metadata.uid, (await this.#place(item, draft, kept.get(id))).metadata.uid);
+      uids.set(uidOf(item), (await this.#write(item, draft, kept.get(id))).metadata.uid);
     });
     return whole;
-  }
-
-  /** The Clusters last, so that their controllers find all else in place. */
-  async resume(items: readonly Item[], move: string): Promise<void> {
-    const marked = items.filter((item) => moveAnnotationOf(item)?.move === move);
-    const groups = [marked.filter((item) => !isCluster(item)), marked.filter(isCluster)];
-    await this.site.each("resume", groups, (item) => this.site.amend(item, liftingFor(move)));
   }
 
   async discard(items: readonly Item[]): Promise<void> {
     await this.site.each("discard", ownersFirst(items).toReversed(), (item) => this.site.erase(item));
   }
 
-  async #place(item: Item, draft: Unstructured, present: Item | undefined): Promise<Unstructured> {
+  async #write(item: Item, draft: Unstructured, present: Item | undefined): Promise<Unstructured> {
     const { store } = this.site;
-    const title = titleOf(item.object);
-    if (present && !this.brought(present)) {
+    const title = itemTitle(item);
+    if (present && !this.isCopy(present)) {
       const clash = clashOf(item, present);
       if (clash) throw new Error(`${title} cannot go to ${store.location}: it ${clash}`);
       return present.object;
@@ -181,7 +178,7 @@ export class Target {
     if (!type) throw new Error(`${store.location} does not serve ${title} as ${item.object.apiVersion}`);
     const status = isBuiltIn(type) ? undefined : item.object.status;
     // The mark of an earlier run may word its holder differently.
-    const sent = present ? patched({ ...item, object: draft }, annotating({ [Annotation.move]: null })).object : draft;
+    const sent = present ? patched({ ...item, object: draft }, NO_MOVE_ANNOTATION).object : draft;
     const expected = { ...sent, status: lastingStatus({ ...sent, status }) };
     const lossIn = (object: Unstructured) => firstLoss(expected, { ...object, status: lastingStatus(object) });
     try {
