@@ -1,4 +1,4 @@
-// Waits for clusters to come to rest, and does the work itself where nobody else is there to do it.
+// Waits for clusters to reach a goal, and runs their controllers if no other manager does.
 
 import { type Hold, isTemporary } from "../api/hold.ts";
 import { isDeleting, keyOf, type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
@@ -10,11 +10,11 @@ import { type ClusterSnapshot, type Observer, observing } from "./describe/snaps
 import { readStore } from "./read.ts";
 
 export interface Progress {
-  /** Those that exist. */
+  /** The clusters that exist. */
   clusters: ClusterSnapshot[];
   /** What is still awaited, and why. */
   pending: string[];
-  /** Who does the work, where it is not this process. */
+  /** The manager that reconciles the clusters, unless it is this process. */
   otherManager?: string;
 }
 
@@ -32,19 +32,19 @@ export interface Convergence extends Progress {
 }
 
 const TICK_MS = 100;
-/** How long a reached goal waits for the last passes, which may be stuck on an unrelated matter. */
+/** How long to wait for running reconciles once the goal is reached. They may be stuck on something unrelated. */
 const FINISH_MS = 15_000;
 
-/** Looking at a large fleet takes longer, so it is done less often. */
+/** A large fleet is polled less often, because reading it takes longer. */
 const tickFor = ({ clusters }: Progress) =>
   Math.max(TICK_MS, clusters.reduce((total, { machines }) => total + machines.length, 0) / 2);
 
 interface Observation extends Progress {
-  /** Those of `pending` that no controller can do anything about. */
+  /** The entries of `pending` that no controller can resolve. */
   holds: Hold[];
 }
 
-/** `deleting` gathers the keys of the clusters that were seen being deleted, whose absence is then no fault. */
+/** `deleting` collects the keys of clusters that were seen being deleted, so that their absence is not reported. */
 async function observe(observer: Observer, options: ConvergeOptions, deleting: Set<string>): Promise<Observation> {
   const { clusters: refs, until } = options;
   const snapshots = await Promise.all(refs.map((ref) => observer.snapshot(ref)));
@@ -66,7 +66,7 @@ async function observe(observer: Observer, options: ConvergeOptions, deleting: S
   return { clusters, holds, pending: [...missing, ...clusters.flatMap((snapshot) => pendingWork(snapshot, until))] };
 }
 
-/** `worker` names the installed manager, or starts one of our own. */
+/** `worker` is the name of the installed manager, or a function that starts one in this process. */
 async function watch(observer: Observer, options: ConvergeOptions, worker: string | (() => Manager)) {
   const { clock = systemClock, signal, timeoutMs = Infinity } = options;
   const deadline = clock.now() + timeoutMs;
@@ -81,7 +81,7 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
         manager = undefined;
       } else if (typeof worker !== "string") manager ??= worker();
       if (manager?.role === "stopped") await manager.stopped;
-      // The stored status may be old, so a manager of our own has its say before the goal counts as reached.
+      // The stored status may be stale, so this process's manager must be idle before the goal counts as reached.
       const settled = typeof worker === "string" || manager?.role === "standby" || manager?.idle;
       if (observer.takeChange()) seen = await observe(observer, options, deleting);
       const { holds, ...found } = seen;
@@ -103,7 +103,7 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
   }
 }
 
-/** Adds the Clusters that other kinds of cluster stand for. */
+/** Adds the Clusters that are derived from other kinds of cluster. */
 async function withTargets({ store, registry, clusters, clock }: ConvergeOptions): Promise<ObjectRef[]> {
   const read = readStore(store, registry, clock);
   const targets = registry
@@ -117,7 +117,7 @@ async function withTargets({ store, registry, clusters, clock }: ConvergeOptions
   return [...clusters, ...(await Promise.all(targets)).flat()];
 }
 
-/** Where a manager is installed it only watches. Otherwise it runs the controllers, under the lease, for these clusters alone. */
+/** Only watches if a manager is installed. Otherwise it takes the lease and runs the controllers for these clusters. */
 export async function converge(options: ConvergeOptions): Promise<Convergence> {
   const installed = await findInstalledManager(options.store, options);
   const clusters = installed ? [] : await withTargets(options);

@@ -1,4 +1,4 @@
-// From a cluster template to manifests, as `clusterctl generate cluster` goes.
+// Fills in a cluster template, as `clusterctl generate cluster` does.
 
 import { fileURLToPath } from "node:url";
 import { isMap, parseAllDocuments, Scalar } from "yaml";

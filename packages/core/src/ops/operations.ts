@@ -1,4 +1,4 @@
-// Single changes that a person asks for by name.
+// Commands that change one named object: scale, rollout and delete.
 
 import { InputError } from "../api/errors.ts";
 import type { Hold } from "../api/hold.ts";
@@ -50,7 +50,7 @@ const BUILT_IN: NamedKind[] = [
   },
 ];
 
-/** By any name that kubectl takes: `Machine`, `machines`, `ma`, `machines.cluster.x-k8s.io`. */
+/** Accepts any name that kubectl does: `Machine`, `machines`, `ma`, `machines.cluster.x-k8s.io`. */
 export function findKind(registry: KindRegistry, word: string): NamedKind {
   const kinds: NamedKind[] = [...registry.kinds, ...BUILT_IN];
   const namesOf = ({ kind, plural, shortNames = [], group }: NamedKind) =>
@@ -63,7 +63,7 @@ export function findKind(registry: KindRegistry, word: string): NamedKind {
 export interface Target {
   kind: NamedKind;
   object: KubeObject;
-  /** The cluster that it is part of, if it says. */
+  /** The cluster that the object names, if any. */
   cluster: ObjectRef | undefined;
   /** Why no controller will act on it now, if there is a reason. */
   pause: string | undefined;
@@ -99,7 +99,7 @@ export async function scalePool(store: Store, target: Target, replicas: number):
   if (remedy) throw new InputError(`${titleOf(object)} would be set back by its owner: ${remedy}`);
   const scaled = applyMergePatch(object, { spec: { replicas } }) as KubeObject;
   const problemsOf = (one: KubeObject) => ("spec" in kind ? validateSpec(kind as Kind, one).problems : []);
-  // What was wrong before must not keep a pool from being scaled.
+  // Problems that the pool already had do not keep it from being scaled.
   const known = new Set(problemsOf(object).map(formatProblem));
   const problem = problemsOf(scaled).find(
     (found) => formatPath(found.path) === "spec.replicas" || (!found.warning && !known.has(formatProblem(found))),
@@ -142,7 +142,7 @@ export async function deleteObject(store: Store, target: Target, registry?: Kind
   if (sameKind(kind, Namespace))
     throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
   if (registry && sameKind(kind, Secret)) await releaseIfUnused(store, registry, keyOf(object.metadata));
-  // One that no manager has seen since it was created or replaced would go at once, and leave its parts behind.
+  // Adds missing finalizers first. Without them, an object that no manager has seen yet would leave its parts behind.
   const own = [hooksOf(target).finalizer ?? []].flat();
   const finalizers = [...new Set([...(recovered(object).metadata.finalizers ?? []), ...own])];
   const { uid, resourceVersion } = object.metadata;

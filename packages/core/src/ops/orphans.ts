@@ -38,7 +38,7 @@ export interface Orphan {
 
 export interface OrphanReport {
   orphans: Orphan[];
-  /** What could not be looked at, and why. Finding nothing there proves nothing. */
+  /** What could not be checked, and why. There may be orphans there. */
   unchecked: string[];
 }
 
@@ -72,8 +72,8 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
     (await listAll(store, asInfraKind(kind), { namespace, signal })).items.map(recovered);
 
   // Without a view of all namespaces, other clusters' instances would all look like orphans.
-  const mayListAll = () => store.list(actuator.kind, { limit: 1, signal }).then(Boolean, ignoring("Forbidden"));
-  const anyCluster = scope === "any" && (await mayListAll()) === true;
+  const probe = scope === "any" && (await store.list(actuator.kind, { limit: 1, signal }).catch(ignoring("Forbidden")));
+  const anyCluster = Boolean(probe);
   if (!cluster && !anyCluster) throw new Error("it has no Cluster, and you may not list machines in all namespaces");
   const facts = cluster && clusterFacts(recovered(cluster));
   const context = { host, log: host.log, signal, objects: observer.objects, cluster: facts, infraCluster: infra };
@@ -149,7 +149,7 @@ export interface OrphanOptions extends Omit<EngineOptions, "clusters"> {
   prepared?: Prepared;
 }
 
-/** Looks in the accounts and regions of the Clusters and InfraClusters that exist, in one namespace or in all. */
+/** Searches the accounts and regions of the Clusters and InfraClusters that exist, in one namespace or in all. */
 export const findOrphans = (options: OrphanOptions) => compareWithCloud(options, "any");
 
 export async function compareWithCloud(options: OrphanOptions, scope: Scope): Promise<OrphanReport> {

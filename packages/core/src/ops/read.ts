@@ -23,7 +23,7 @@ import type { KindRegistry } from "../sdk/provider.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
 
-/** A user may lack the right to read a module's kinds or a tombstone, and can still work with plain clusters. */
+/** Treats Forbidden as absent for module kinds, ConfigMaps and health checks, which plain clusters can do without. */
 export function lenient(read: Read, registry: KindRegistry): Read {
   const isOptional = (kind: GroupKind) =>
     sameKind(kind, ConfigMap) || sameKind(kind, MachineHealthCheck) || registry.hooksOf(kind).target !== undefined;

@@ -13,13 +13,13 @@ export interface BootstrapContext extends Context {
   cluster: ClusterFacts;
   machine: MachineFacts;
   clock: Clock;
-  /** A change of the answer causes another pass. */
+  /** A change in the result queues another reconcile. */
   workload: () => Workload;
-  /** Undefined where the cluster has no cloud config. It rejects, in words for the user, where that is faulty. */
+  /** Undefined where the cluster has no cloud config. An invalid one rejects with a message for the user. */
   cloud: () => Promise<CloudFacts | undefined>;
 }
 
-/** In words that a person can act on. The call is made again when what it read changes, and every few seconds. */
+/** `waitingFor` is a message for the user. The call is repeated when what it read changes, and every few seconds. */
 export interface Waiting {
   waitingFor: string;
 }
@@ -32,15 +32,15 @@ export interface GeneratedData extends BootstrapData {
 export interface BootstrapActuator<Spec extends z.ZodType = z.ZodType> {
   kind: Kind<Spec>;
 
-  /** Called once the cluster's infrastructure is there, and never again after its result has been stored. */
+  /** Called once the cluster's infrastructure is provisioned, and never again after its result has been stored. */
   generate(spec: z.output<Spec>, context: BootstrapContext): Promise<GeneratedData | Waiting>;
 
-  /** For `plan`: why `generate` would wait for good with a worker of this version, if there is a reason. */
+  /** For `plan`: why `generate` would wait for ever for a worker of this version, if there is a reason. */
   blocks?(version: string | undefined, cluster: Cluster, read: Read): Promise<string | undefined>;
 
   /**
    * Makes the credential valid, or keeps it so. Called before the data is handed to the Machine, and again until
-   * its Node has joined. As the credential is stored first, a crash leaves none valid that nobody knows of.
+   * its Node has joined. The credential is stored first, so a crash cannot leave a valid one unrecorded.
    */
   renew?(credential: string, context: BootstrapContext): Promise<{ againInMs: number } | Waiting>;
 }

@@ -8,14 +8,14 @@ import type { Context, ProviderEnvironment, Timing } from "./context.ts";
 import type { FleetContext } from "./machine.ts";
 
 export interface ClusterContext extends Context {
-  /** Marks everything that is made for this object, and seeds idempotency keys. */
+  /** The value of the ownership tag on everything that is made for this object. It also seeds idempotency keys. */
   identity: string;
   /** As stored, so its spec may be invalid. */
   object: ContractObject;
 }
 
 export interface ClusterProgress {
-  /** What is not ready yet, in words that a person can act on. Absent when everything is. */
+  /** What is not ready yet, as a message for the user. Absent when everything is ready. */
   waitingFor?: string;
   endpoint?: Endpoint;
   failureDomains?: FailureDomain[];
@@ -24,7 +24,7 @@ export interface ClusterProgress {
   status?: Fields;
 }
 
-/** One cluster's cloud, for the length of one pass. */
+/** Acts on one cluster's infrastructure during one reconcile. */
 export interface ClusterDriver<Spec = unknown> extends Timing {
   /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
   account: string;
@@ -37,24 +37,24 @@ export interface ClusterDriver<Spec = unknown> extends Timing {
   /** Read-only. Names whatever exists under the identity. */
   observe(creates: Creates): Promise<string[]>;
 
-  /** Makes what is missing and mends what has drifted. It finds things by identity, so it can be cut off anywhere. */
+  /** Creates what is missing and corrects drift. It finds resources by identity, so it can be interrupted anywhere. */
   ensure(spec: Spec, creates: Creates): Promise<ClusterProgress>;
 
   /**
    * Removes what can go now. Repeated until `observe` finds nothing, and only once no Machine is left.
-   * It may resolve with what stands in its way.
+   * It may resolve with what blocks the deletion.
    */
   delete(creates: Creates): Promise<{ waitingFor?: string } | void>;
 }
 
 /** Something in a cloud that carries a cluster's or a machine's identity. */
 export interface TaggedResource {
-  /** As a person would look it up: "NAT gateway nat-0a1b". */
+  /** A name that the user can look up: "NAT gateway nat-0a1b". */
   name: string;
   identity: string;
 }
 
-/** Only `list` is ever called for infrastructure that is marked `cluster.x-k8s.io/managed-by`. */
+/** Only `list` is ever called for infrastructure that is annotated `cluster.x-k8s.io/managed-by`. */
 export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
   kind: Kind<Spec>;
 
@@ -64,10 +64,10 @@ export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
    */
   recordedFields?: readonly string[];
 
-  /** Called on every pass, so keep clients in `host.once`. */
+  /** Called on every reconcile, so keep clients in `host.once`. */
   connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
 
-  /** Read-only, for `orphans`. All but instances that carries any identity in the account, a machine's included. */
+  /** Read-only, for `orphans`. The account's resources with any cluster's or machine's identity, except instances. */
   list?(context: FleetContext): Promise<TaggedResource[]>;
 
   /** For a provisioned cluster that has no API server: where its Nodes are, in place of the kubeconfig Secret. */

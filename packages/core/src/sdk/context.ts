@@ -11,7 +11,7 @@ export interface ProviderEnvironment {
   log: Logger;
   /** Where a provider may keep files. */
   stateDirectory: string;
-  /** One value for each factory and manager: the place for clients and batches. Its `close`, if any, is called last. */
+  /** Calls each factory once per manager: keep clients and batches here. A value's `close` is called at shutdown. */
   once<T>(factory: (host: ProviderEnvironment) => T): T;
 }
 
@@ -38,7 +38,7 @@ export interface Context {
   log: Logger;
   /** Pass it to every network call. */
   signal: AbortSignal;
-  /** For Secrets, identities and hosts. A change to whatever is read here causes another pass. */
+  /** For Secrets, identities and hosts. A change to anything that is read here queues another reconcile. */
   objects: Client;
   /** Absent only where the Cluster was removed by force; deletion must work all the same. */
   cluster: ClusterFacts | undefined;
@@ -47,6 +47,6 @@ export interface Context {
 export interface Timing {
   /** How long the cloud's searches may miss something that it has created. */
   settleMs: number;
-  /** How often to look while something is changing. */
+  /** How often to poll while something is changing. */
   pollMs: number;
 }

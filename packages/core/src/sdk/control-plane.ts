@@ -17,7 +17,7 @@ export interface NewMachine {
   annotations?: StringMap;
   /** The Machine names an object of this kind and of its own name, which the provider then creates. */
   bootstrap: GroupKind;
-  /** In place of the control plane's own, while that is refused. */
+  /** Used in place of the control plane's spec while that is refused. */
   spec?: ControlPlane["spec"];
 }
 
@@ -28,7 +28,7 @@ export interface ControlPlaneContext extends Context {
   machines: Machine[];
   /** The cluster's other Machines, as the store has them now. */
   workers: () => Promise<Machine[]>;
-  /** Those that the infrastructure offers to a control plane. */
+  /** The failure domains that the infrastructure offers to a control plane. */
   failureDomains: string[];
   workload: Exclude<Workload, { state: "connecting" }>;
   /** Why no Machine may be created now, if there is a reason. Then none should be deleted to make room. */
@@ -45,7 +45,7 @@ export interface ControlPlaneContext extends Context {
   confirmMachines: () => Promise<void>;
   /** The Machine has the hook, and gets its infrastructure from the template. */
   createMachine: (machine: NewMachine) => Promise<Machine>;
-  /** Stores fields of the provider's own in the status at once, ahead of a step that must not be forgotten. */
+  /** Writes the provider's own status fields at once, before a step that must be remembered after a crash. */
   record: (status: Fields) => Promise<void>;
   event: (input: EventInput) => Promise<void>;
 }
@@ -55,13 +55,13 @@ export interface ControlPlaneReport {
   initialized: boolean;
   /** Why the control plane cannot serve. Absent while it can. */
   unavailable?: string;
-  /** Why each Machine that has to be replaced has to, by name. */
+  /** The reason for replacing each outdated Machine, by name. */
   outdated: ReadonlyMap<string, string>;
   /** Why the spec, though valid by itself, cannot be applied to the Machines that exist. */
   refusal?: string;
   /** What the next step waits for. */
   waitingFor?: string;
-  /** When to look again even though nothing that was read has changed. */
+  /** When to reconcile again even though nothing that was read has changed. */
   againInMs?: number;
 }
 
@@ -73,7 +73,7 @@ export interface ControlPlaneActuator<Spec extends z.ZodType = z.ZodType> extend
   /** A pre-terminate hook that every Machine gets. The provider removes it when a deleted Machine may go. */
   hook: string;
 
-  /** Takes the next step. It can be cut off anywhere. */
+  /** Takes the next step. It can be interrupted anywhere. */
   reconcile(spec: z.output<Spec>, context: ControlPlaneContext): Promise<ControlPlaneReport>;
 }
 

@@ -7,7 +7,7 @@ import type { Reader } from "../reconciler/read.ts";
 import { WaitingError } from "../reconciler/waiting.ts";
 
 export interface Desired {
-  /** Labels and annotations are added to those that it has, and null removes an annotation. */
+  /** Its labels and annotations are added to the stored ones, and null removes an annotation. */
   object: {
     apiVersion: string;
     kind: string;
@@ -33,7 +33,7 @@ export const typeMeta = (type: { group: string; version: string; kind: string })
 const picked = (from: unknown, fields: readonly string[]) =>
   combinePatches(...fields.map((field) => nest(field.split("."), valueAt(from, field.split(".")))));
 
-/** The merge patch that makes the stored object, or nothing, what is desired. Pure. */
+/** The merge patch that turns the stored object, if there is one, into the desired object. Pure. */
 export function reconcileDerived({ object, owns = ["spec"], preserves = [] }: Desired, present?: KubeObject): Fields {
   if (!present) return object;
   const preserved = preserves.filter((field) => valueAt(present, field.split(".")) !== undefined);

@@ -3,7 +3,7 @@ import type { ClusterFacts } from "../reconciler/pause.ts";
 import type { Context } from "./context.ts";
 
 export interface Check {
-  /** What was looked at: "credentials of Cluster default/web", "BMC of host rack1-07". */
+  /** What was checked: "credentials of Cluster default/web", "BMC of host rack1-07". */
   subject: string;
   result: "ok" | "warning" | "failed";
   /** What was seen and, unless all is well, what to do about it. Quote no secret. */

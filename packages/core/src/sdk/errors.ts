@@ -1,8 +1,8 @@
 import { hasTag, messageOf, TaggedError } from "../api/errors.ts";
 
 /**
- * Every reason but `Transient` is a refusal: it promises that the call made no instance. So a provider
- * must not retry a create by itself, where a refusal of the second try would hide the fate of the first.
+ * Every reason but `Transient` promises that the call made no instance. A provider must therefore not retry a
+ * create by itself: a refusal of the second attempt would hide the outcome of the first.
  */
 export type ProviderFailure =
   | "Throttled"

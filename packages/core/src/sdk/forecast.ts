@@ -3,7 +3,7 @@ import type { Kind } from "../api/kind.ts";
 import type { Machine } from "../api/kinds/machine.ts";
 import { compareText, type GroupKind, type Manifest } from "../api/object.ts";
 
-/** Machines that meet the same fate for the same reasons. */
+/** Machines that get the same action for the same causes. */
 export interface MachineChange {
   action: "replace" | "update" | "delete";
   machines: string[];
@@ -28,9 +28,9 @@ export interface ForecastInput {
   machines: readonly Machine[];
   /** The cluster's other Machines, with the versions that they will have. */
   workers: readonly Machine[];
-  /** Those that the infrastructure offers to a control plane. */
+  /** The failure domains that the infrastructure offers to a control plane. */
   failureDomains: string[];
-  /** Why each Machine that a health check will have replaced will be, by name. */
+  /** The cause for each Machine that a health check will remediate, by name. */
   repairs: ReadonlyMap<string, Difference>;
   /** `spec.replicas` before the manifests are applied. */
   replicasBefore: number | undefined;
@@ -57,14 +57,14 @@ export function groupChanges(fates: readonly (Omit<MachineChange, "machines"> & 
   return [...groups.values()];
 }
 
-/** What a controller did when its decisions were played forward. */
+/** The result of simulating a controller's decisions. */
 export interface Rehearsed {
-  /** The Machines that go, in that order, each with the reasons why it cannot stay, if there are any. */
+  /** The deleted Machines in order, each with the differences that made it outdated, if any. */
   removed: readonly { name: string; causes: Difference[] }[];
   /** The new Machines that stay. */
   created: number;
   peak: number;
-  /** The Machines that there are, and `spec.replicas` before and after the edit. */
+  /** The current number of Machines, and `spec.replicas` before and after the edit. */
   size: { current: number; before: number | undefined; after: number };
 }
 

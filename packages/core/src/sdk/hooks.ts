@@ -40,27 +40,27 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   finalizer?: string;
   /** The Secrets that it names, directly or through an identity, are kept until it is gone. */
   holdsCredentials?: boolean;
-  /** More for the recovery copy in its status. */
+  /** Further fields for the recovery copy in its status. */
   essentials?: Essentials;
-  /** What it names and needs. */
+  /** The objects that it refers to and needs. */
   references?(object: T): Reference[];
   /** A further reason for a pause, besides its annotation and its Cluster. */
   pausedBy?(object: T, read: Read): Promise<Hold | undefined>;
 
   /** Every object that should finally exist because this one does. Secrets may be left out. */
   expand?(this: void, object: T, read: Read): Promise<Desired[] | WaitingResult>;
-  /** For a "cluster" or "pool" that stands for one of core's: where its Cluster or MachineDeployment is. */
+  /** For a "cluster" or "pool" from which one of core's is derived: that Cluster or MachineDeployment. */
   target?(this: void, object: T): ObjectRef;
   /** On Cluster and MachineDeployment: the object whose `target` this is, if any. */
   sourceOf?(object: T): (GroupKind & ObjectRef) | undefined;
-  /** For an "infraCluster" that is no provider's: what providers are shown in its place. */
+  /** For an "infraCluster" that belongs to no provider: the object that providers are shown in its place. */
   providerView?(object: T): ContractObject | undefined;
 
   /** What an edit does to machines, where `forecast` does not say. */
   diff?(before: T, after: T): FieldEffect[];
   /** What will become of its Machines. Undefined where its owner's forecast covers them. */
   forecast?(this: void, object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
-  /** With `target`: why that is not as declared yet, and why it is held back. */
+  /** With `target`: why the derived object is not as declared yet, and why it is held back. */
   describe?(object: T, read: Read): Promise<{ pending?: string; held?: string }>;
   /** For `rollout pause` and `rollout resume`. `patch` applies to the spec. */
   rollout?: { isPaused(object: T, now: number): boolean; patch(paused: boolean): Fields };
@@ -70,7 +70,7 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
     namespaceAnnotations?(manifest: Manifest, namespace: string): StringMap | undefined;
     /** A merge patch that removes stored fields which this manifest excludes. */
     clears?(manifest: Manifest): Fields | undefined;
-    /** For a kind whose status is its author's: what is wrong with a new one. */
+    /** For a kind whose status the user writes: what is wrong with a new status. */
     statusProblems?(this: void, before: T, status: unknown): Problem[];
     /** Continues a sentence that begins with the kind, where no loaded provider has it. */
     whenMissing?: string;
@@ -81,7 +81,7 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
     withNamespace?: boolean;
     /** The annotation that pauses it, where a paused Cluster does not. */
     pauseAnnotation?(object: T): string;
-    /** A manager of ours answers a pause with the condition Paused. */
+    /** Whether an Ironherd manager acknowledges a pause with the condition Paused. */
     reportsPause?(object: T): boolean;
     /** A ConfigMap that is left at the source, and keeps an object of this name from being managed there. */
     tombstone?(object: T): { metadata: ObjectRef; data: StringMap } | undefined;

@@ -9,9 +9,9 @@ import type { Context, Timing } from "./context.ts";
 
 export interface Instance {
   providerID: string;
-  /** "failed" still exists and must be deleted; "terminated" is only a trace of what was. */
+  /** A "failed" instance still exists and must be deleted. A "terminated" one is gone, but is still listed. */
   state: "pending" | "running" | "stopped" | "failed" | "terminating" | "terminated";
-  /** The machine identity that it is marked with, if any. */
+  /** The machine identity in its ownership tag, if any. */
   identity?: string;
   /** Why it is in this state, where the cloud says. */
   message?: string;
@@ -32,7 +32,7 @@ export interface MachineFacts {
 }
 
 export interface MachineContext<Inputs = unknown> extends Context {
-  /** Marks everything that is made for this machine, and is the idempotency key. */
+  /** The value of the ownership tag on everything that is made for this machine. It is also the idempotency key. */
   identity: string;
   /** As stored, so its spec may be invalid. */
   object: ContractObject;
@@ -49,31 +49,31 @@ export interface BootstrapData {
   format: "cloud-config" | "ignition";
 }
 
-/** One machine's cloud, for the length of one pass. */
+/** Acts on one machine's infrastructure during one reconcile. */
 export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing {
   /** The account and region that the credentials lead to. Nothing counts as gone while it differs from the record. */
   account: string;
   /** Repeating `create` with the same identity and inputs cannot make a second instance. */
   idempotent: boolean;
   /**
-   * An instance that `observe` has shown is shown, and can be deleted, until it is gone. Without this, a young
+   * Once `observe` has returned an instance, it does so, and `delete` works, until it is gone. Without this, a new
    * instance that disappears during its deletion counts as gone only after the settling time.
    */
   steady?: boolean;
   /** Shared by all machines of the account. */
   launchRate?: Rate;
 
-  /** Read-only. Every instance that is marked with the identity, and the one with the provider ID. */
+  /** Read-only. Every instance that is tagged with the identity, and the one with the provider ID. */
   observe(): Promise<Instance[]>;
 
   /**
-   * Read-only. Settles everything that could differ next time (a subnet by filter, an image by name) as
+   * Read-only. Resolves everything that could differ next time (a subnet by filter, an image by name) to
    * JSON, without secrets. The engine records it before `create`, and reuses it while a create is in doubt.
    */
   resolve(spec: Spec, bootstrap: BootstrapData): Promise<Inputs>;
 
   /**
-   * Makes what `create` needs (ports, volumes), marked with the identity. Repeated until it waits for nothing.
+   * Makes what `create` needs (ports, volumes), tagged with the identity. Repeated until it waits for nothing.
    * No failure here puts a create in doubt.
    */
   prepare?(inputs: Inputs): Promise<{ waitingFor?: string } | void>;
@@ -82,18 +82,18 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
   create(inputs: Inputs, bootstrap: BootstrapData): Promise<Instance>;
 
   /**
-   * Brings what can change in place into line: the marks of an adopted instance, tags, balancer membership.
-   * Called for a running or stopped instance when it, its spec or its surroundings have changed, and once after each
+   * Updates what can change in place: tags, including an adopted instance's ownership tags, and balancer membership.
+   * Called for a running or stopped instance when it, its spec or related objects have changed, and once after each
    * start, so it should make no call where `instance` shows that nothing differs. An invalid spec is undefined.
    * It resolves with what it still waits for, if anything. A new machine is not ready before that.
-   * `annotations` are put on the object: a note of what is done, where the instance cannot show it.
+   * `annotations` are put on the object, to record work that the instance cannot show.
    */
   ensure?(
     instance: Instance,
     spec: Spec | undefined,
   ): Promise<{ waitingFor?: string; annotations?: Record<string, string> } | void>;
 
-  /** Repeated until `observe` shows the end of it. An instance that is not found is no error. */
+  /** Repeated until `observe` shows that the instance is gone. An instance that is not found is no error. */
   delete(providerID: string): Promise<void>;
 
   /**
@@ -123,10 +123,10 @@ export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = un
    */
   inPlaceFields?: readonly string[];
 
-  /** Called on every pass, so keep clients in `host.once`. It must not need the inputs of creation. */
+  /** Called on every reconcile, so keep clients in `host.once`. It must not need the inputs of creation. */
   connect(context: MachineContext<Inputs>): Promise<MachineDriver<z.output<Spec>, Inputs>>;
 
-  /** Read-only. Every instance that is marked with the cluster's identity or, if asked, with any cluster's. */
+  /** Read-only. Every instance that is tagged with the cluster's identity or, if asked, with any cluster's. */
   list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]>;
 
   /**

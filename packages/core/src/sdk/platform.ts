@@ -66,7 +66,7 @@ export const definePlatform = <ClusterSettings extends z.ZodType, PoolSettings e
 export interface CloudFacts {
   /** For every machine. Absent where the cloud config is empty. */
   file?: { path: string; content: string };
-  /** Without their dashes, and only those that this version of Kubernetes accepts. */
+  /** Flags without their dashes, and only those that this version of Kubernetes accepts. */
   flags(version: string | undefined): Record<CloudComponent, Record<string, string>>;
 }
 

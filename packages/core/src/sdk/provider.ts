@@ -14,14 +14,14 @@ import type { MachineActuator } from "./machine.ts";
 import type { Platform } from "./platform.ts";
 import type { Counterpart } from "./upstream.ts";
 
-/** Raised only by a change that existing providers could not live with. */
+/** Raised only by a change that would break existing providers. */
 export const CONTRACT_VERSION = 1;
 
 /** What the engine must know of a provider's objects to check them and to carry them elsewhere. All are pure. */
 export interface MoveContract {
   /** What an object of one of the provider's kinds names and needs: Secrets, identities, hosts. */
   references?(object: Manifest): Reference[];
-  /** Kinds, besides the InfraMachine and InfraCluster, whose objects keep the Secrets that they name from going first. */
+  /** Kinds, besides the InfraMachine and InfraCluster, whose objects must be gone before the Secrets that they name. */
   holders?: readonly Kind[];
   /** Why the object cannot change managers at this moment, if there is a reason. */
   unsettled?(object: Manifest): string | undefined;
@@ -81,7 +81,7 @@ export interface KindRegistry {
   clusterOf(object: { apiVersion: string; kind: string; metadata: DraftMeta }): NamedCluster | undefined;
   /** An InfraCluster as providers are shown it. */
   providerView(infra: ContractObject | undefined): ContractObject | undefined;
-  /** Why nothing may be created from this object. A kind that nobody here claims is its own provider's business. */
+  /** Why nothing may be created from this object. Kinds that no loaded provider claims are not checked. */
   refusalOf(object: KubeObject | undefined): string | undefined;
 }
 

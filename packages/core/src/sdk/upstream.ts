@@ -1,4 +1,4 @@
-/** A Go provider whose place this one takes. */
+/** A Go provider that this one replaces. */
 export interface Counterpart {
   /** As clusterctl calls it: "aws". */
   name: string;

@@ -11,12 +11,12 @@ export interface Connected {
 }
 
 /**
- * The way to a cluster's own API server. "connecting" lasts only until the first answer or failure, and is no
- * reason to conclude anything.
+ * The connection to a workload cluster's API server. "connecting" lasts only until the first answer or failure, so
+ * conclude nothing from it.
  */
 export type Workload = Connected | { state: "connecting" } | { state: "disconnected"; reason: string };
 
-/** How a controller gets at what other parts of the engine know of a cluster. A change causes another pass. */
+/** Gives a controller a cluster's workload connection and cloud config. A change to either queues another reconcile. */
 export interface Reach {
   workloadOf(ctx: ReconcileContext, cluster: ObjectRef): Workload;
   cloudOf(ctx: ReconcileContext, cluster: ObjectRef): Promise<CloudFacts | undefined>;

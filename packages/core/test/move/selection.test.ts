@@ -180,7 +180,7 @@ describe("what travels", () => {
     const before = await contents(source);
     const { objects } = await move({ dryRun: true });
     expect(objects.filter(({ action }) => action === "leave").map(({ reason }) => reason)).toEqual([
-      "belongs to Cluster a, but its kind moves only when marked",
+      "belongs to Cluster a, but its kind moves only with a move label",
       "nothing that moves owns or names it",
     ]);
     expect((await previewMove(options)).objects).toEqual(objects);

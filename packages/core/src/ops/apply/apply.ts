@@ -24,7 +24,7 @@ async function applyOne(
   for (let attempt = 1; ; attempt++) {
     try {
       const live = await store.get(type, manifest.metadata, options);
-      // Its deletion has ended since the input was checked.
+      // The object's deletion has finished since the input was checked.
       if (isTerminating(change) && live?.metadata.uid !== change.before?.metadata.uid) return "unchanged";
       let written = await writeMerged(store, type, live, merge(live, manifest, hooks), options);
       const present = valueAt(written, ["status"]);
@@ -41,7 +41,7 @@ async function applyOne(
   }
 }
 
-/** What is named goes before what names it, so that a running manager never sees half a cluster. */
+/** Orders objects before those that refer to them, so that a running manager never sees half a cluster. */
 function rank({ type, hooks }: Declaration): number {
   if (type.group === "") return type === Namespace ? 0 : 1;
   if (hooks?.role === "cluster") return 3;
@@ -60,7 +60,7 @@ export async function ensureNamespace(store: Store, name: string, options: CallO
 const annotationsFor = (namespace: string, changes: readonly Declaration[]) =>
   changes.map(({ hooks, manifest }) => hooks?.apply?.namespaceAnnotations?.(manifest, namespace)).find(Boolean);
 
-/** Writes what `prepareManifests` has checked, and tells of each object as it goes. Doing it again is harmless. */
+/** Writes what `prepareManifests` has checked, and yields the result for each object. It is idempotent. */
 export async function* applyManifests(
   store: Store,
   prepared: { changes: readonly Declaration[] },

@@ -1,4 +1,4 @@
-// Which clusters an input concerns: those that a command then waits for, and may run the controllers of.
+// Finds the clusters that an input affects. A command waits for these, and may run their controllers.
 
 import { closure, groupBy } from "../../api/collections.ts";
 import { choosesCluster, ClusterResourceSet } from "../../api/kinds/cluster-resource-set.ts";
@@ -60,7 +60,7 @@ async function readersOf(changes: readonly Change[], store: Store, registry: Kin
   return [...closure(direct, usersOf)];
 }
 
-/** A provider's object names its cluster in a label, which on other things may be a leftover. */
+/** Checks that a Cluster exists if only a provider's object names it, because such a label may be stale. */
 export async function clustersOf(changes: readonly Change[], store: Store, registry: KindRegistry) {
   const named = new Map<string, { ref: ObjectRef; certain: boolean }>();
   const add = (ref: ObjectRef | undefined, certain: boolean) =>

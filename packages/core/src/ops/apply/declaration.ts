@@ -1,4 +1,4 @@
-// One object of the input, checked by itself and brought into the form in which it is stored.
+// Validates one object of the input, and converts it to the stored version.
 
 import * as z from "zod";
 import { isExternallyManaged } from "../../api/contract.ts";
@@ -21,9 +21,9 @@ export interface Declaration {
   type: ResourceType;
   hooks?: KindHooks;
   manifest: Manifest;
-  /** Only where its author owns it. */
+  /** Set only where the manifest's author owns the status. */
   status?: unknown;
-  /** Says something about one of its fields, with the place where that field was written. */
+  /** Turns a problem into a finding with the file and line of its field. */
   remark: (problem: Problem) => Finding;
 }
 
@@ -74,10 +74,10 @@ export const PLAIN_KINDS = new Map<ResourceType, z.ZodType>([
 
 const CUSTOM_BODY = body({ spec: anything, status: anything });
 
-/** It was printed by `kubectl get`. */
+/** Whether the manifest is the output of `kubectl get`. */
 const isExport = ({ metadata }: { metadata: object }) => "uid" in metadata;
 
-/** An export's owners and finalizers belong to the store that it came from: a stale owner would get it collected. */
+/** Drops an export's finalizers and owners, as an owner from another store would get the object garbage-collected. */
 function asDeclared(written: z.infer<typeof envelope>): Manifest {
   const { name, namespace, labels: ownLabels, annotations: notes = {}, finalizers, ownerReferences } = written.metadata;
   const { [Annotation.lastApplied]: _lastApplied, ...ownAnnotations } = notes;
@@ -86,8 +86,10 @@ function asDeclared(written: z.infer<typeof envelope>): Manifest {
 }
 
 /** Continues a sentence that begins with the kind. */
-export const unknownKind = (word: string, known: readonly string[]) =>
-  `is not a kind that Ironherd or a loaded provider has${didYouMean(word, known) || '; "ironherd providers" lists those there are'}`;
+export function unknownKind(word: string, known: readonly string[]): string {
+  const hint = didYouMean(word, known) || '; "ironherd providers" lists those there are';
+  return `is not a kind that Ironherd or a loaded provider has${hint}`;
+}
 
 async function typeFor(manifest: Manifest, { store, registry }: Reading): Promise<ResourceType | Problem> {
   const wanted = typeOf(manifest);
@@ -98,7 +100,7 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
     const readable = versions.map((version) => apiVersionOf({ ...type, version })).join(" or ");
     return versions.includes(wanted.version) ? type : { path: ["apiVersion"], message: `must be ${readable}` };
   }
-  // Served or not, nothing would act on one of Cluster API's own kinds that core lacks.
+  // A Cluster API kind that core lacks is refused even if it is served, because no controller would act on it.
   const served = store.home === "kubernetes" && wanted.group !== CLUSTER_API ? await store.discover(wanted) : undefined;
   if (served) return served;
   const { whenMissing } = registry.hooksOf(wanted).apply ?? {};

@@ -1,4 +1,4 @@
-// Whether a stored object may become what a manifest makes of it. Pure.
+// Checks whether a manifest's edit to a stored object is allowed. Pure.
 
 import { isExternallyManaged } from "../../api/contract.ts";
 import { differences } from "../../api/differences.ts";
@@ -18,7 +18,7 @@ function isInfraCluster(registry: KindRegistry, object: KubeObject): boolean {
   return role === "infraCluster" || (object.kind.endsWith("Cluster") && role !== "cluster");
 }
 
-/** Infrastructure that has a launch record was built here, and can be taken back. */
+/** Infrastructure that has a launch record was built by Ironherd, which may therefore manage it again. */
 const dropsManagedBy = (before: KubeObject, after: Manifest) =>
   isExternallyManaged(before) && !isExternallyManaged(after) && !hasAnnotation(before, Annotation.launch);
 
@@ -50,7 +50,7 @@ const editedFields = ({ before, after }: Change) =>
 /** An input may change an object that is being deleted only in the fields that its deletion can wait for. */
 export function deletionFindings(changes: readonly Change[]): Finding[] {
   const deleting = changes.filter(isTerminating);
-  // An input that edits none of them asks for them to exist, which they soon will not.
+  // An input that edits none of them only declares that they exist, and is refused because they soon will not.
   const editsAny = deleting.some((change) => editedFields(change).length > 0);
   const refused = deleting.flatMap((change) => {
     const fixed = editedFields(change).filter((field) => !EDITABLE.test(field));

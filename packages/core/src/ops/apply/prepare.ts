@@ -93,7 +93,7 @@ async function changeOf(declaration: Declaration, { store, registry, errors }: R
   return { ...declaration, before, after };
 }
 
-/** The API server knows rules that we do not: others' CRDs, admission policies, quotas. */
+/** Sends each change as a dry run, since only the API server knows foreign CRDs, admission policies and quotas. */
 async function dryRun(changes: readonly Change[], { store, errors }: Reading): Promise<void> {
   await inParallel(changes, async (change) => {
     const { namespace } = change.after.metadata;
@@ -144,7 +144,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   const types = new RESTMapper(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
   const changes = await Promise.all(declarations.map((declaration) => changeOf(declaration, reading)));
   reading.errors.push(...deletionFindings(changes));
-  // What an object named may have gone before it.
+  // Terminating objects are skipped, because what they refer to may be gone already.
   const live = changes.filter((change) => !isTerminating(change));
   await inParallel(live, (change) => checkReferences(change, declared, types, reading));
   stopAtErrors(reading, sources);

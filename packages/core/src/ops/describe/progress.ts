@@ -1,4 +1,4 @@
-// Whether a cluster has become what was declared, and if not, why. Pure.
+// Finds what still differs between a cluster and its declaration. Pure.
 
 import { conditionOf, isFalse, isTrue } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
@@ -60,14 +60,14 @@ function clusterLacks({ cluster }: ClusterSnapshot): string | undefined {
 
 const ACTIVITIES = ["Remediating", "RollingOut", "ScalingUp", "ScalingDown"];
 
-/** What a control plane says that it is in the middle of, or refuses. */
+/** The operation that a control plane reports as in progress, or why it refuses its spec. */
 export function controlPlaneActivity(controlPlane: ContractObject | undefined): string | undefined {
   if (isFalse(controlPlane, "SpecAccepted")) return conditionOf(controlPlane, "SpecAccepted")?.message;
   const activity = ACTIVITIES.find((type) => isTrue(controlPlane, type));
   return activity && (conditionOf(controlPlane, activity)?.message || activity);
 }
 
-/** Through the field contract alone, in which `observedGeneration` and those conditions are optional. */
+/** Reads only the fields of Cluster API's contract, in which `observedGeneration` and the conditions are optional. */
 function controlPlaneLacks({ cluster, controlPlane, machines }: ClusterSnapshot, goal: Goal): string | undefined {
   if (controlPlane?.status?.observedGeneration !== undefined && isUnseen(controlPlane)) return UNSEEN;
   const activity = controlPlaneActivity(controlPlane);
@@ -85,7 +85,7 @@ export function imposedHoldOf(snapshot: ClusterSnapshot): Hold | undefined {
   return hold?.reason === "Paused" ? undefined : hold;
 }
 
-/** What the user has paused will not change, so nobody waits for it. */
+/** Lists what is still awaited. Objects that the user has paused are left out, since they will not change. */
 export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const { cluster } = snapshot;
   const controlPlane = snapshot.controlPlane ?? cluster;

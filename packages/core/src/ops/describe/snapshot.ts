@@ -41,9 +41,9 @@ export interface ClusterSnapshot extends ModuleSnapshots {
   machines: Machine[];
   /** `infra` as providers are shown it. */
   providerInfra?: ContractObject;
-  /** Where the user wrote other objects, which stand for the Cluster and its MachineDeployments. */
+  /** Set where the Cluster and its MachineDeployments are derived from other objects that the user wrote. */
   sources?: { cluster: Source; pools: Source[] };
-  /** What the ConfigMaps beside the cluster say of it. */
+  /** The holds from the cluster's tombstone and standby record. */
   holds?: Pick<ClusterFacts, "departure" | "standby">;
 }
 
@@ -51,9 +51,9 @@ export const factsOf = ({ cluster, holds }: ClusterSnapshot): ClusterFacts => ({
 
 export interface Source {
   object: KubeObject & HasConditions;
-  /** The name of the object that it stands for. */
+  /** The name of the object that is derived from it. */
   target: string;
-  /** Why that is not as declared yet, and why it is held back. */
+  /** Why the derived object is not as declared yet, and why it is held back. */
   pending?: string;
   held?: string;
 }
@@ -65,7 +65,7 @@ export interface ObserverOptions {
   log?: Logger;
 }
 
-/** Reads clusters, and knows when what it has read has changed. It writes nothing. */
+/** Reads clusters through a cache, and tracks whether what it has read has changed. It writes nothing. */
 export class Observer implements Reader {
   readonly cache: Cache;
   readonly types: RESTMapper;
@@ -96,7 +96,7 @@ export class Observer implements Reader {
     return readHolds((ref) => this.read.get(ConfigMap, ref), cluster);
   }
 
-  /** Of the Cluster of this name, or of the one that another kind of cluster of this name stands for. */
+  /** Reads the Cluster of this name, or the one derived from another kind of cluster of this name. */
   async snapshot(ref: ObjectRef): Promise<ClusterSnapshot | undefined> {
     const { read } = this;
     const [cluster, holds] = await Promise.all([this.objects.get(Cluster, ref), this.holds(ref)]);
@@ -119,7 +119,7 @@ export class Observer implements Reader {
     return { object, target, ...(await hooks.describe?.(object, this.read)) };
   }
 
-  /** Until the Cluster exists, the desired one stands in. */
+  /** Uses the desired Cluster until the real one exists. */
   async #targetOf(named: KubeObject): Promise<ClusterSnapshot> {
     const hooks = this.#registry.hooksOf(typeOf(named));
     const metadata = hooks.target?.(named) ?? named.metadata;

@@ -21,7 +21,7 @@ export interface TreeNode {
   summary: string;
   /** What it is waiting for, or what is wrong. */
   reason?: string;
-  /** What else a person may want of it: an endpoint, a Node. */
+  /** Further information, such as an endpoint or a provider ID. */
   detail?: string;
   children: TreeNode[];
 }
@@ -72,7 +72,7 @@ function poolNode({ pool, machines }: PoolSnapshot, cluster: ClusterFacts): Tree
   });
 }
 
-/** A part's readiness is read from the Cluster, which has put every provider's words into one form. */
+/** Reads a part's readiness from the Cluster, whose conditions have the same form for every provider. */
 function partNode(cluster: Cluster, { kind, name }: TypedReference, condition: string): TreeNode {
   const [state, summary] = isTrue(cluster, condition)
     ? (["ready", "Ready"] as const)
@@ -112,7 +112,7 @@ function plainTree(snapshot: ClusterSnapshot): TreeNode {
   });
 }
 
-/** The same node under the name of the object that the user wrote, whose own trouble comes first. */
+/** Shows the node under the name of the object that the user wrote, and prefers that object's problem. */
 function renamed(node: TreeNode, { object, pending, held }: Source, cluster: ClusterFacts): TreeNode {
   const trouble = held ?? pending;
   const own = nodeOf(object, cluster, !trouble, { ...node, kind: object.kind, reason: trouble ?? node.reason });

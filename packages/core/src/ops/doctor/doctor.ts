@@ -1,4 +1,4 @@
-// Checks whether what is declared can work: the store and its manager here, and each cloud through its provider.
+// Checks the store and its manager, and asks each provider to check its cloud.
 
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
@@ -67,7 +67,7 @@ async function clustersOf(observer: Observer, registry: KindRegistry, provider: 
   return clusters;
 }
 
-/** Changes nothing. Each check is told as soon as it has been made. */
+/** Changes nothing. It calls `onCheck` as soon as each check is done. */
 export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) => void): Promise<void> {
   const { registry, namespace, prepared } = options;
   for (const check of await checkInstallation(options.store, registry)) onCheck(check);

@@ -1,4 +1,4 @@
-// What a store's objects ask for that Ironherd lacks: the thing to know before taking over from the Go controllers.
+// Finds the kinds and fields in use that Ironherd lacks, which matter before it takes over from the Go controllers.
 
 import { formatPath } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";

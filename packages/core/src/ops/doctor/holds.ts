@@ -22,7 +22,7 @@ export async function checkJournals(store: Store, registry: KindRegistry, namesp
   }));
 }
 
-/** A pause or a standby may be meant to last. An unfinished command is not. */
+/** A pause or a standby is a warning, since it may be intended. An unfinished command is a failure. */
 export function checkHolds(snapshot: ClusterSnapshot): Check[] {
   const { cluster, sources, infra, controlPlane, deployments, sets, machines } = snapshot;
   const facts = factsOf(snapshot);

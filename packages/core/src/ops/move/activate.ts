@@ -2,7 +2,7 @@ import { uniqueBy } from "../../api/collections.ts";
 import { standbyRecordOf } from "../../api/hold.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
-import { compareWithCloud } from "../orphans.ts";
+import { compareWithCloud, type Orphan } from "../orphans.ts";
 import { isRestored, lifting } from "./annotations.ts";
 import { clusterRecords, Discovery } from "./discovery.ts";
 import { clustersLast, isRoot, type Item, nameOf, namespaceOf, uidOf } from "./item.ts";
@@ -19,9 +19,10 @@ interface Options extends MoveOptions {
   namespace: string;
 }
 
-const NOT_SAVED = new Set(["Instance", "Node"]);
+const differenceOf = ({ kind, name, problem }: Orphan) =>
+  `${kind} ${name} ${kind === "Instance" || kind === "Node" ? "has no Machine in the backup" : problem}`;
 
-/** The objects are put into a store in memory, so that the dry run of a restore can ask too. */
+/** Copies the objects into an in-memory store first, so that the dry run of a restore can compare them too. */
 export async function differencesFromCloud(entries: readonly Entry[], options: MoveOptions): Promise<string[]> {
   const store = await openEmbeddedStore();
   try {
@@ -30,19 +31,13 @@ export async function differencesFromCloud(entries: readonly Entry[], options: M
     const items = entries.filter((_, index) => served[index]);
     await stage.receive(items, new Map(), { move: "stage" });
     const { orphans, unchecked } = await compareWithCloud({ ...settingsOf(options).engine, store }, "known");
-    return [
-      ...orphans.map(
-        ({ kind, name, problem }) =>
-          `${kind} ${name} ${NOT_SAVED.has(kind) ? "has no Machine in the backup" : problem}`,
-      ),
-      ...unchecked.map((what) => `not compared: ${what}`),
-    ];
+    return [...orphans.map(differenceOf), ...unchecked.map((what) => `not compared: ${what}`)];
   } finally {
     await store.close();
   }
 }
 
-/** Ends the hold on restored or copied clusters. Only for those that no other manager has any longer. */
+/** Ends the hold on restored or copied clusters. Only for clusters that no other manager still has. */
 export async function activate(options: Options): Promise<MoveReport> {
   const { namespace, clusters: asked } = options;
   const site = new Site(options.target, options);

@@ -1,4 +1,4 @@
-// A move pauses an object and notes that it did so in one write, so it can always tell its pause from the user's.
+// A move pauses an object and annotates it in one write, so it can always tell its own pause from the user's.
 
 import * as z from "zod";
 import { applyMergePatch, combinePatches, type Fields, nonEmpty, valueAt } from "../../api/json.ts";
@@ -11,9 +11,9 @@ const schema = z.object({
   move: z.string(),
   /** "restored": complete, and paused until it is activated. */
   role: z.enum(["leaving", "arriving", "restored"]),
-  /** Absent where it was paused already. "flipped": `spec.paused` was an explicit false. */
+  /** Absent where the object was paused already. "flipped": `spec.paused` was an explicit false. */
   pause: z.enum(["added", "flipped"]).optional(),
-  /** A digest of what it was copied from. */
+  /** A digest of the original object. */
   of: z.string().optional(),
   /** For messages: "move", "backup", "restore" or "copy", the other end, and the command's namespace. */
   job: z.string().optional(),
@@ -23,7 +23,7 @@ const schema = z.object({
 
 export type MoveAnnotation = z.infer<typeof schema>;
 
-/** The command that makes a mark. */
+/** The command that writes a move annotation. */
 export type Holder = Pick<MoveAnnotation, "move" | "job" | "peer" | "namespace">;
 
 export function moveAnnotationOf({ object }: Item): MoveAnnotation | undefined {
@@ -57,7 +57,7 @@ export function patched(item: Item, patch: Fields): Item {
   return { ...item, object: { ...object, metadata } };
 }
 
-/** The patch that marks an object, and pauses it unless it is paused already or cannot be. */
+/** The patch that adds the move annotation, and pauses the object unless it is paused already or cannot be. */
 export function holding(item: Item, annotation: Omit<MoveAnnotation, "pause">): Fields {
   if (isPaused(item) || isBuiltIn(item.type)) return annotatingMove(annotation);
   const pause = isCluster(item) && pauseFieldOf(item) === false ? "flipped" : "added";
@@ -77,7 +77,7 @@ export function lifting(item: Item): Fields {
 export const liftingFor = (move: string) => (item: Item) =>
   moveAnnotationOf(item)?.move === move ? lifting(item) : undefined;
 
-/** The object as the user has it. One that was restored and never activated counts as paused by them. */
+/** The object without a move's annotation and pause. A standby keeps its pause, which counts as the user's. */
 export function withoutHold(item: Item): Item {
   const annotation = moveAnnotationOf(item);
   if (!annotation) return item;

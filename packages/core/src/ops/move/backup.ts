@@ -26,7 +26,7 @@ async function undo(source: MoveSource, journal: Journal): Promise<void> {
 
 async function snapshot(source: MoveSource, quiescer: Quiescer, journal: Journal): Promise<Discovered> {
   await quiescer.reach("nonEmpty");
-  // Kinds are read one by one, so the look that saw the last acknowledgement may have missed what came before it.
+  // Kinds are listed one by one, so the read that saw the last acknowledgement may lack earlier writes. Read again.
   const discovered = await quiescer.reach("all");
   await journal.write();
   await unpause(source.site, discovered.items, source.origin);
@@ -39,7 +39,7 @@ export async function backUp(options: SourceOptions & { directory: string }): Pr
   const directory = resolve(options.directory);
   await assertVacant(directory);
   const source = await openSource(options);
-  // Any backup can finish another, since none has written anything while its journal exists.
+  // Any backup can resume another, because no file is written while the journal exists.
   const command = { job: "backup", peer: { id: "folder", location: directory } } as const;
   source.journal?.assertResumable(command);
 

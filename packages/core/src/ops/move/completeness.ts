@@ -1,4 +1,4 @@
-// What a backup has lost. A restore without it would launch new machines beside the saved ones. Pure.
+// Finds the objects that a backup lacks. Restoring without them would launch duplicate machines. Pure.
 
 import * as z from "zod";
 import { closure } from "../../api/collections.ts";
@@ -14,21 +14,21 @@ import { topClustersOf, type Vertex } from "./graph.ts";
 import { idOf, isActive, isClusterApi, isData, type Item, itemTitle, uidOf } from "./item.ts";
 import type { Link } from "./references.ts";
 
-/** Saved in the note on each Cluster, since clusterctl allows no file but objects. */
+/** Saved in the backup annotation of each Cluster, since clusterctl allows only object files in the folder. */
 export const contents = z.object({
-  /** The Cluster's. clusterctl restores the note too, and would save it again in a backup of other objects. */
+  /** The Cluster's UID. clusterctl restores this annotation too, and would save it again with other objects. */
   uid: z.string(),
-  /** Of all the objects in the backup. */
+  /** The count and the digest cover all objects in the backup. */
   count: z.number(),
   digest: z.string(),
-  /** The cluster's own. Pooled Machines and their parts would outgrow an annotation, and they name each other. */
+  /** The cluster's objects. Pooled Machines and their parts are too many for an annotation, and name each other. */
   titles: z.array(z.string()),
 });
 
 export type Contents = z.infer<typeof contents>;
 
 export interface Backup {
-  /** As their user had them. */
+  /** Without the backup's own annotation and pause. */
   items: Item[];
   writer: "ironherd" | "clusterctl";
   /** By the ID of each Cluster. Empty for clusterctl's backups and those of earlier releases. */
@@ -41,7 +41,7 @@ const isMachine = ({ type }: Item) => sameKind(type, Machine);
 
 const isLaunched = (item: Item) => isMachine(item) && Boolean(valueAt(item.object, ["spec", "providerID"]));
 
-/** Returns what to note on a Cluster among these. */
+/** Returns a function that gives the contents to record on one of the saved Clusters. */
 export function contentsOf(saved: readonly Vertex[]): (cluster: Vertex) => Contents {
   const whole = { count: saved.length, digest: digestOf(saved) };
   const pooled = saved.filter((vertex) => isMachine(vertex) && controllerOf(vertex.object));
@@ -89,7 +89,7 @@ function lostParts(vertex: Vertex, writer: Backup["writer"]): string[] {
   );
 }
 
-/** No field names these. A control plane that has launched a Machine cannot do without them. */
+/** A control plane that has launched a Machine needs these Secrets, although no field names them. */
 function lostCertificates({ type, object, dependants }: Vertex, present: ReadonlySet<string>): string[] {
   if (!sameKind(type, { group: CONTROL_PLANE_API, kind: "KubeadmControlPlane" }) || !dependants.some(isLaunched))
     return [];

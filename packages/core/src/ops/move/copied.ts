@@ -1,5 +1,5 @@
-// An embedded store notes where it lives. Opened anywhere else, it has been moved or copied, and only a copy still
-// finds its original in the old place.
+// An embedded store records its own path. A store that is opened at another path was moved or copied, and it is a
+// copy if the original is still at the recorded path.
 
 import { realpath, stat } from "node:fs/promises";
 import { dirname } from "node:path";
@@ -26,7 +26,7 @@ async function isOriginal(earlier: string, file: string, anchor: KubeObject): Pr
     const other = await openEmbeddedStore(earlier);
     return (await other.get(Namespace, ANCHOR).finally(() => other.close()))?.metadata.uid === anchor.metadata.uid;
   } catch (error) {
-    // What cannot be read may be the original.
+    // An unreadable file may be the original.
     return !["ENOENT", "ENOTDIR"].includes(codeOf(error) ?? "");
   }
 }
@@ -42,7 +42,7 @@ async function holdAll(store: Store, original: string): Promise<void> {
   }
 }
 
-/** The new place is noted last, so a crash leaves the next opening to do the same. */
+/** The new path is recorded last, so after a crash the next opening repeats these steps. */
 async function recordLocation(store: Store, file: string): Promise<void> {
   const anchor = await store.get(Namespace, ANCHOR);
   const earlier = anchor && annotationOf(anchor, Annotation.storeFile);
@@ -51,7 +51,7 @@ async function recordLocation(store: Store, file: string): Promise<void> {
   await store.patch(Namespace, ANCHOR, annotating({ [Annotation.storeFile]: file }));
 }
 
-/** The clusters of an embedded store that turns out to be a copy become standbys. */
+/** Opens a store. If it is a copy of an embedded store, its clusters become standbys. */
 export async function openStore(address: StoreAddress): Promise<Store> {
   const store = await openHome(address);
   try {

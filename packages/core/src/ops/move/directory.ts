@@ -21,11 +21,11 @@ const LONGEST_FILE_NAME = 240;
 const NOT_A_BACKUP = "is not from a backup: it lacks apiVersion, kind, metadata.name or metadata.uid";
 
 /** `paused` is `spec.paused` as the user had it. */
-const note = z.object({ paused: z.boolean().optional(), contents: contents.optional() });
+const backupAnnotation = z.object({ paused: z.boolean().optional(), contents: contents.optional() });
 
-function noteOn({ object }: Item) {
+function backupAnnotationOf({ object }: Item) {
   const text = annotationOf(object, Annotation.backup);
-  return text === undefined ? undefined : decode(note, text, `the backup of ${titleOf(object)}`);
+  return text === undefined ? undefined : decode(backupAnnotation, text, `the backup of ${titleOf(object)}`);
 }
 
 const storedObject = z.looseObject({
@@ -42,12 +42,12 @@ function packed(held: Vertex, contentsFor: (cluster: Vertex) => Contents): Unstr
   return patched(item, { ...annotating({ [Annotation.backup]: text }), spec: { paused: true } }).object;
 }
 
-/** Without our note it is clusterctl's backup, whose pauses are clusterctl's own. */
+/** A backup without Ironherd's annotation was written by clusterctl, so its pauses are clusterctl's and are removed. */
 function unpacked(item: Item, ours: boolean): Item {
   const { object } = item;
   if (!ours && object.kind === "ClusterClass") return patched(item, annotating({ [Annotation.paused]: null }));
   if (!isCluster(item)) return item;
-  const { paused = null } = noteOn(item) ?? {};
+  const { paused = null } = backupAnnotationOf(item) ?? {};
   return patched(item, { ...annotating({ [Annotation.backup]: null }), spec: { paused } });
 }
 
@@ -81,7 +81,7 @@ async function writeDurably(file: string, text: string): Promise<void> {
   }
 }
 
-/** The folder appears by one rename, so it is complete or absent. */
+/** One rename creates the folder, so a backup is either complete or absent. */
 export async function writeBackup(directory: string, items: readonly Vertex[]): Promise<void> {
   const draft = join(dirname(directory), `.${basename(directory)}.ironherd-partial`);
   const contentsFor = contentsOf(items);
@@ -100,7 +100,7 @@ export async function writeBackup(directory: string, items: readonly Vertex[]): 
   }
 }
 
-/** A file says nothing of how its kind is served, so this is a guess that only the embedded store will keep. */
+/** Guesses how the kind is served, since a file does not say. Only the embedded store keeps the guess. */
 function itemOf(object: Unstructured, registry: KindRegistry): Item {
   const { group, version, kind } = typeOf(object);
   const traits = { namespaced: Boolean(object.metadata.namespace), hasStatus: isFields(object.status) };
@@ -121,7 +121,7 @@ export async function readBackup(directory: string, registry: KindRegistry): Pro
   const items = [...objects.values()].map((object) => itemOf(object, registry));
   const ours = items.some(({ object }) => annotationOf(object, Annotation.backup) !== undefined);
   const noted = items.filter(isCluster).flatMap((item) => {
-    const saved = noteOn(item)?.contents;
+    const saved = backupAnnotationOf(item)?.contents;
     return saved?.uid === uidOf(item) ? [[idOf(item), saved] as const] : [];
   });
   const writer = ours ? "ironherd" : "clusterctl";

@@ -1,4 +1,4 @@
-// Reads from the source all that a plan depends on. Objects of any kind may be marked, or owned, so all are read.
+// Reads everything that a move's plan depends on. It lists every kind, since any object may be labelled or owned.
 
 import { uniqueBy } from "../../api/collections.ts";
 import { messageOf } from "../../api/errors.ts";
@@ -34,7 +34,7 @@ function typeIn({ spec }: CustomResourceDefinition, registry: KindRegistry): Res
 }
 
 export interface Discovered extends Plan {
-  /** All that was read, whether it travels or not. */
+  /** Every object that was read, whether it moves or not. */
   items: Item[];
 }
 
@@ -59,7 +59,7 @@ export class Discovery {
   readonly #places = new Map<string, Place>();
   readonly #empty = new Set<string>();
   readonly #unread = new Set<string>();
-  /** Where clusters that move have their objects, so that nothing there may go unread. */
+  /** The namespaces of the clusters that move. A failure to list their objects there is an error. */
   readonly #clusterNamespaces = new Set<string | undefined>();
   #providerNamespaces = new Set<string | undefined>();
 
@@ -105,7 +105,7 @@ export class Discovery {
     const expected = store.home === "embedded" ? [Secret, ConfigMap, ...registry.kinds] : [];
     for (const type of [...expected, ...types, ...(crds?.items.flatMap((crd) => typeIn(crd, registry)) ?? [])]) {
       if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
-      // The embedded store has no CRDs to carry the mark, and only a move brings such kinds there.
+      // The embedded store has no CRDs to label, and only a move brings foreign kinds there, so these always move.
       const foreign = store.home === "embedded" && !isBuiltIn(type) && !registry.kind(type);
       if (foreign || (registry.hooksOf(type).move?.withNamespace && registry.kind(type)))
         this.#labelledKinds.set(qualifiedKind(type), "with dependants");
@@ -127,7 +127,7 @@ export class Discovery {
     for (const namespace of this.#providerNamespaces) this.#add(Secret, namespace);
   }
 
-  /** True if the plan leads somewhere that has not been read. */
+  /** Adds the namespaces that the plan refers to. Returns whether any of them has yet to be read. */
   #widenFor({ entries }: Plan): boolean {
     const before = this.#places.size;
     for (const { type, object, hooks, dangling } of entries) {

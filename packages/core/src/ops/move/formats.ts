@@ -2,12 +2,12 @@ import type * as z from "zod";
 import { InputError } from "../../api/errors.ts";
 import { readJson, valueAt } from "../../api/json.ts";
 
-/** Of the journal, the marks on objects and the note in a backup. Fields may be added without raising it. */
+/** The version of the journal, the move annotation and the backup annotation. Adding a field does not raise it. */
 export const FORMAT_VERSION = 1;
 
 export const encode = (record: object) => JSON.stringify({ version: FORMAT_VERSION, ...record });
 
-/** Throws rather than guess: a wrong guess here could leave two managers acting, or none. */
+/** Throws on a damaged or newer record, because misreading one could leave two managers acting, or none. */
 export function decode<T>(schema: z.ZodType<T>, text: string, subject: string): T {
   const value = readJson(text);
   const version = valueAt(value, ["version"]);

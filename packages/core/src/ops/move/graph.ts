@@ -1,4 +1,4 @@
-// Who belongs to whom, and who names whom. Pure.
+// The graph of owners and references among objects. Pure.
 
 import { closure, groupBy } from "../../api/collections.ts";
 import { valueAt } from "../../api/json.ts";
@@ -18,7 +18,7 @@ export interface Vertex extends Item {
   holders: Vertex[];
   dependants: Vertex[];
   needs: Vertex[];
-  /** What it names that is not there, or that it has no right to. */
+  /** References to objects that are absent, or in a namespace that it may not refer to. */
   dangling: Link[];
 }
 
@@ -80,7 +80,7 @@ export function graphOf(items: readonly Item[], registry: KindRegistry): Vertex[
   return vertices;
 }
 
-/** A Cluster whose source is out of sight stands for itself. */
+/** A cluster that has no known source: a HostedCluster, say, or a Cluster whose source was not read. */
 export const isTopCluster = (vertex: Vertex) =>
   isClusterSource(vertex) || (isCluster(vertex) && !vertex.holders.some(isClusterSource));
 
@@ -88,7 +88,7 @@ export const isTopCluster = (vertex: Vertex) =>
 export const topClustersOf = (vertex: Vertex) =>
   [...closure([vertex], (from) => (isTopCluster(from) ? [] : from.holders))].filter(isTopCluster);
 
-/** In groups, each after its owners and after every cluster. What owns itself in a circle is left out. */
+/** Groups items so that each comes after its owners and after every cluster. Ownership cycles are left out. */
 export function ownersFirst<T extends Item>(items: readonly T[]): T[][] {
   const groups: T[][] = [];
   const waiting = new Map(items.map((item) => [uidOf(item), item]));

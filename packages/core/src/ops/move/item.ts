@@ -1,4 +1,4 @@
-// What a move can tell about an object of any kind, ours or not.
+// What a move can tell about an object of any kind, including kinds that no loaded provider has.
 
 import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
@@ -28,7 +28,7 @@ export const Clusterctl = {
   deleteForMove: "clusterctl.cluster.x-k8s.io/delete-for-move",
 } as const;
 
-/** The same in every store, unlike a UID. */
+/** Identifies an object in every store, unlike its UID. */
 export const idOf = ({ object }: Pick<Item, "object">) => `${qualifiedKind(typeOf(object))} ${keyOf(object.metadata)}`;
 
 export const uidOf = ({ object }: Item) => object.metadata.uid;
@@ -47,15 +47,15 @@ export const clustersLast = (items: readonly Item[]) => [
   items.filter(isCluster),
 ];
 
-/** A Cluster, or an object that stands for one. */
+/** A Cluster, or an object from which one is derived. */
 export const isAnyCluster = ({ hooks }: Item) => hooks.role === "cluster";
 
 export const isClusterSource = (item: Item) => isAnyCluster(item) && !isCluster(item);
 
-/** The object that has made this Cluster, if any. */
+/** The object from which this Cluster is derived, if any. */
 export const sourceOf = (item: Item) => (isCluster(item) ? item.hooks.sourceOf?.(item.object) : undefined);
 
-/** A cluster as its user knows it. */
+/** A cluster that the user declared. */
 export const isRoot = (item: Item) => isAnyCluster(item) && !sourceOf(item);
 
 export const tombstoneFor = ({ hooks, object }: Item) => hooks.move?.tombstone?.(object);
@@ -68,7 +68,7 @@ export const isClusterApi = ({ group }: GroupKind) => /(^|\.)cluster\.x-k8s\.io$
 
 const DESCRIPTIONS = /(Template|Identity|Class)$|^(ClusterResourceSet|MachineDrainRule)$/;
 
-/** A controller acts on it, so it must never be live in two places. The rest only describes. */
+/** Whether a controller acts on the object, which must then never be live in two stores. */
 export const isActive = ({ type, object }: Item) =>
   !isData(type) &&
   !DESCRIPTIONS.test(type.kind) &&
@@ -77,7 +77,7 @@ export const isActive = ({ type, object }: Item) =>
     object.status !== undefined ||
     object.metadata.finalizers !== undefined);
 
-/** Its controller would not notice that a Cluster is paused. */
+/** Whether the object's controller would miss a Cluster's pause. */
 export const needsOwnPause = (item: Item) =>
   item.hooks.move?.pauseAnnotation !== undefined ||
   (isActive(item) && !isBuiltIn(item.type) && !clusterNameOf(item.object) && !item.object.metadata.ownerReferences);

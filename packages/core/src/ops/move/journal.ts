@@ -1,5 +1,5 @@
-// The one record that says who owns the clusters. It is written only by compare-and-swap, so of two runs that
-// overlap, the earlier stops at its next entry.
+// The journal says who owns the clusters. It is written only by compare-and-swap, so when two runs overlap, the
+// earlier one stops at its next write.
 
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
@@ -27,13 +27,13 @@ const place = z.object({
 const schema = z.object({
   id: z.string(),
   job: z.enum(["move", "backup", "restore"]),
-  /** From "copying" it goes one way or the other, and never back. */
+  /** "copying" changes to one of the other two, and never back. */
   phase: z.enum(["copying", "committed", "aborting"]),
   /** The other end: a store, or a folder. */
   peer: z.object({ id: z.string(), location: z.string() }),
   /** The clusters that the command named, if it did. */
   asked: z.array(z.string()).readonly().optional(),
-  /** Everywhere at the target that something may have been created. */
+  /** The kinds and namespaces in which the target may have copies. */
   places: z.array(place).default([]),
   /** From the commit on: the names of the clusters, and the UIDs of all that the source gives up. */
   clusters: z.array(z.string()).default([]),
@@ -42,7 +42,7 @@ const schema = z.object({
 
 export type JournalRecord = z.output<typeof schema>;
 
-/** What tells one command from another. */
+/** The fields that identify a command. */
 export type Command = Pick<JournalRecord, "job" | "peer" | "asked">;
 
 const REMEDIES = {
@@ -87,13 +87,13 @@ export class Journal {
     return this.#record;
   }
 
-  /** For the marks that this run makes. */
+  /** The holder in this run's move annotations. */
   get holder(): Holder {
     const { id, job, peer } = this.#record;
     return { move: id, job, peer: peer.location, namespace: this.#stored.metadata.namespace };
   }
 
-  /** Also proves that all that was read before it was read while the journal was this run's. */
+  /** A successful write also proves that this run held the journal during every earlier read. */
   async write(change: Partial<JournalRecord> = {}): Promise<this> {
     const { store, call } = this.#site;
     const { metadata } = this.#stored;
@@ -112,7 +112,7 @@ export class Journal {
     await store.delete(ConfigMap, metadata, { ...call, uid: metadata.uid }).catch(ignoring("Conflict"));
   }
 
-  /** For whoever finds it in their way. */
+  /** The message for a command that this journal blocks. */
   get obstacle(): string {
     const { job, phase, peer, asked } = this.#record;
     const what = asked ? `Cluster ${asked.join(", ")}` : `the namespace ${this.#stored.metadata.namespace}`;
@@ -130,7 +130,7 @@ export class Journal {
     if (this.#record.job !== job || this.#record.phase === "committed") throw new Error(this.obstacle);
   }
 
-  /** Throws unless it is the journal of this very command, and that can go on. */
+  /** Throws unless the journal belongs to the same command and is not being aborted. */
   assertResumable(command: Command): void {
     const { job, peer, asked, phase } = this.#record;
     const names = (list: readonly string[] = []) => [...new Set(list)].toSorted().join();

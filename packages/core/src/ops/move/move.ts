@@ -1,9 +1,9 @@
-// The transaction. The journal at the source says who owns the clusters:
+// A move is a transaction. The journal at the source says who owns the clusters:
 //
 //   none -> copying -> committed -> none    the source is released, and only then is the target resumed
 //              \-----> aborting  -> none    the source is resumed, and the target's paused copies are discarded
 //
-// Every step can be repeated, so going on after a crash is the same as starting.
+// Every step is idempotent, so a run after a crash takes the same steps as a first run.
 
 import { messageOf } from "../../api/errors.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";

@@ -1,4 +1,4 @@
-// Which objects travel, which of them also stay, and why. Pure.
+// Decides which objects move, which of them also stay, and why. Pure.
 
 import { valueAt } from "../../api/json.ts";
 import { compareText, type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
@@ -23,9 +23,9 @@ export type Reach = "alone" | "with dependants";
 
 export interface Inventory {
   items: Item[];
-  /** The kinds whose CRDs ask that every object move, by qualified name. */
+  /** The kinds whose CRDs have one of clusterctl's move labels, by qualified name. */
   labelledKinds: ReadonlyMap<string, Reach>;
-  /** The namespaces in which a mark counts; undefined stands for objects that have none. */
+  /** The namespaces in which a move label counts. Undefined is for cluster-scoped objects. */
   labelNamespaces: ReadonlySet<string | undefined>;
 }
 
@@ -69,9 +69,9 @@ class Planner {
   readonly #selection: Selection;
   readonly #topClusters: Map<Vertex, Vertex[]>;
   readonly #clusters: Vertex[];
-  /** The namespaces of the Clusters that others among them stand for, which travel whole. */
+  /** The namespaces of Clusters that are derived from a selected cluster. These namespaces move whole. */
   readonly #targets: Set<string | undefined>;
-  /** What would travel, were it not in use on both sides. */
+  /** Objects that stay because both sides use them and a controller acts on them. */
   readonly #contested = new Map<Vertex, string>();
 
   constructor(inventory: Inventory, selection: Selection, registry: KindRegistry) {
@@ -104,7 +104,7 @@ class Planner {
     return { entries, left };
   }
 
-  /** From the roots, down to their dependants and out to what they name. */
+  /** Starts at the roots, and follows their dependants and references. */
   #choose(): Map<Vertex, Choice> {
     const chosen = new Map<Vertex, Choice>();
     const add = (vertex: Vertex, reason: string, reach: Reach = "with dependants") => {
@@ -137,18 +137,18 @@ class Planner {
     const whole = inTarget || !this.#selection.clusters;
     if (!inTarget && !this.#inventory.labelNamespaces.has(object.metadata.namespace)) return undefined;
     const own = reachOf(object);
-    if (own) return { reason: "marked to move", reach: own };
+    if (own) return { reason: "has a move label or annotation", reach: own };
     if (isClusterApi(type) && NAMESPACE_WIDE.has(type.kind)) {
       if (whole) return { reason: "in the namespace", reach: "with dependants" };
       const cluster = this.#clusters.find((candidate) => appliesTo(vertex, candidate));
       return cluster && { reason: `applies to ${short(cluster)}`, reach: "with dependants" };
     }
-    // Spare hosts and their like are the namespace's, not one cluster's.
+    // Objects such as spare hosts belong to the namespace, and not to one cluster.
     const ofKind = whole || !isActive(vertex) ? this.#inventory.labelledKinds.get(qualifiedKind(type)) : undefined;
-    return ofKind && { reason: "its kind is marked to move", reach: ofKind };
+    return ofKind && { reason: "every object of its kind moves", reach: ofKind };
   }
 
-  /** What of the chosen must also stay, and why. */
+  /** The chosen objects that must also stay, each with its reason. */
   #shared(chosen: ReadonlyMap<Vertex, Choice>): Map<Vertex, string> {
     const shared = new Map<Vertex, string>();
     const staying = new Set(this.#vertices.filter((vertex) => !chosen.has(vertex)));
@@ -165,7 +165,7 @@ class Planner {
     return shared;
   }
 
-  /** Why something that stays may need it without saying so. */
+  /** Why an object that stays may need this one without referring to it. */
   #whyCommon(vertex: Vertex): string | undefined {
     if (!this.#isLocal(vertex)) {
       const othersStay = this.#vertices.some((other) => isTopCluster(other) && !this.#clusters.includes(other));
@@ -185,8 +185,8 @@ class Planner {
       return reachOf(vertex.object) && `belongs to ${short(cluster)}, which stays`;
     const holder = vertex.holders.find((candidate) => chosen.has(candidate));
     if (holder && isBuiltIn(vertex.type) && !isData(vertex.type))
-      return `belongs to ${short(holder)}, but its kind moves only when marked`;
-    if (holder) return `belongs to ${short(holder)}, which is marked to move alone`;
+      return `belongs to ${short(holder)}, but its kind moves only with a move label`;
+    if (holder) return `belongs to ${short(holder)}, whose move label does not include dependants`;
     if (this.#inventory.labelledKinds.has(qualifiedKind(vertex.type))) return "no cluster that moves uses it";
     return isClusterApi(vertex.type) && !this.#selection.clusters ? "nothing that moves owns or names it" : undefined;
   }
@@ -218,7 +218,7 @@ export const takenBy = ({ entries }: Plan) => entries.filter(({ action }) => act
 
 export const clustersOf = ({ entries }: Plan) => entries.filter(isTopCluster).map(nameOf);
 
-/** The plan as it is shown: no object's content, and so no secret. */
+/** The plan for display. It has no object's content, and so no secret. */
 export const describePlan = ({ entries, left }: Plan): PlannedObject[] =>
   [entries, left]
     .flatMap((group) => group.toSorted((a, b) => compareText(idOf(a), idOf(b))))
@@ -227,7 +227,7 @@ export const describePlan = ({ entries, left }: Plan): PlannedObject[] =>
       return { apiVersion, kind, namespace, name, action, reason };
     });
 
-/** What will be missing at the other end. */
+/** Warns of references and owners that will be missing at the target. */
 export function gapsIn({ entries }: Plan): string[] {
   const moving = new Set(entries.map(({ object }) => object));
   const stays = ({ object }: Item) => !moving.has(object);

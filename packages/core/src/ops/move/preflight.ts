@@ -1,4 +1,4 @@
-// All that can be known before the first change. It writes nothing.
+// The checks that run before a move's first change. They write nothing.
 
 import { closure, uniqueBy } from "../../api/collections.ts";
 import { InputError, messageOf } from "../../api/errors.ts";
@@ -78,7 +78,7 @@ async function missingKinds(target: Target, items: readonly Item[]): Promise<str
   return (await Promise.all(missing)).flat();
 }
 
-/** A namespace that is yet to be made takes no dry run, so another stands in for it. */
+/** A dry run fails in a namespace that does not exist yet, so it uses the default namespace then. */
 async function dryRunCreate(target: Target, item: Item): Promise<string[]> {
   const { store, call } = target.site;
   const { namespace } = item.object.metadata;
@@ -98,7 +98,7 @@ async function dryRunCreate(target: Target, item: Item): Promise<string[]> {
   }
 }
 
-/** Throws unless the target can take all of these. Returns what it holds now. */
+/** Throws unless the target can accept all the items. Returns the objects that it has now. */
 export async function checkTarget(target: Target, items: readonly Item[]): Promise<Map<string, Item>> {
   const { site } = target;
   refuseFor([...ownerCycles(items), ...(await missingKinds(target, items))]);
@@ -130,7 +130,7 @@ async function providerVersions(site: Site): Promise<Map<string, string>> {
   return new Map(records.map(({ object }) => [object.metadata.name, String(valueAt(object, ["version"]))]));
 }
 
-/** Where clusterctl installed both sides. A provider must not be handed objects from a later release of itself. */
+/** Compares the providers that clusterctl installed. None may be given objects from a later release of itself. */
 export async function olderProviders(source: Site, target: Site): Promise<string[]> {
   const [ours, theirs] = await Promise.all([providerVersions(source), providerVersions(target)]);
   const release = (version: string) => version.replace(/[-+].*/, "");

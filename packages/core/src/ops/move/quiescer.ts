@@ -1,4 +1,4 @@
-// Brings the source to a standstill, and lets it run again.
+// Pauses the source, waits until nothing is in flight there, and unpauses it.
 
 import { someOf } from "../../api/words.ts";
 import { type Engine, startEngine } from "../../manager/engine.ts";
@@ -11,13 +11,13 @@ import type { Coverage, Discovered, Discovery } from "./discovery.ts";
 import { clustersLast, isAnyCluster, isCluster, type Item, needsOwnPause } from "./item.ts";
 import type { Settings } from "./options.ts";
 import { takenBy } from "./plan.ts";
-import { type ActiveManager, blocking, stalePauses, unacknowledged, unfinished } from "./rest.ts";
+import { type ActiveManager, blocking, stalePauses, unacknowledged, unfinished } from "./quiescence.ts";
 import type { Site } from "./site.ts";
 import { standbyAmong } from "./standby.ts";
 
 const FIRST_POLL_MS = 50;
 const SLOWEST_POLL_MS = 2_000;
-/** In a row. A move that is left alone needs three. */
+/** The limit on consecutive steps that change something. An undisturbed move needs three. */
 const MOST_CHANGES = 10;
 const GRACE_MS = 20_000;
 
@@ -52,19 +52,19 @@ export class Quiescer {
     this.#closing = childOf(site.call.signal);
   }
 
-  /** Returns what travels, as it was while all of it was paused and nothing was under way. */
+  /** Returns the objects that move, as read while all were paused and nothing was in flight. */
   async reach(wanted: Coverage): Promise<Discovered> {
     const { clock, timeoutMs } = this.#settings;
     const { signal } = this.#site.call;
     const deadline = clock.now() + timeoutMs;
     if (!this.#election) await this.#standForElection();
     for (let pollMs = FIRST_POLL_MS, changes = 0, coverage = wanted; ;) {
-      // Asked before looking: what is read after the lease was won holds all that the last manager wrote.
+      // The lease is checked first, because a read after winning it includes every write of the previous manager.
       const manager = await this.#activeManager();
       const discovered = await this.#discovery.read(coverage);
       const waitingFor = await this.#step(discovered, manager);
       if (waitingFor === "quiescent" && coverage === wanted) return discovered;
-      // A brief look will do for waiting, and the last is as thorough as was asked.
+      // Polling skips empty kinds. The last read has the coverage that the caller wanted.
       coverage = waitingFor === "quiescent" ? wanted : "nonEmpty";
       if (waitingFor === "quiescent") continue;
       changes = waitingFor.length === 0 ? changes + 1 : 0;
@@ -92,10 +92,10 @@ export class Quiescer {
     this.#leadership = undefined;
   }
 
-  /** Returns what there is to wait for; nothing, where it has made a change and must look again. */
+  /** Returns what to wait for. An empty list means that it changed something and must read again. */
   async #step(discovered: Discovered, manager: ActiveManager): Promise<string[] | "quiescent"> {
     const isStandby = standbyAmong(discovered.items);
-    // Nothing acts on a standby, whatever its pause says.
+    // No controller acts on a standby, whether it is paused or not.
     const taken = takenBy(discovered).filter((entry) => !isStandby(entry));
     const work = unfinished(taken);
     const silent = unacknowledged(taken, manager);
@@ -114,7 +114,7 @@ export class Quiescer {
     if (await this.#pause(taken.filter(isCluster))) return [];
     const busy = [...silent, ...blocking(taken)];
     if (busy.length > 0) return busy;
-    // Only now: a host's own provider pauses it, and saves its state, in answer to the Cluster's pause.
+    // Hosts are paused last: their provider reacts to the Cluster's pause by saving their state and pausing them.
     return (await this.#pause(taken.filter(needsOwnPause))) ? [] : "quiescent";
   }
 
@@ -126,7 +126,7 @@ export class Quiescer {
     return running.length > 0;
   }
 
-  /** Where no manager is installed, the move asks for the lease, and goes on asking while another has it. */
+  /** Where no manager is installed, the move requests the lease, and keeps trying while another process holds it. */
   async #standForElection(): Promise<void> {
     const { store, call } = this.#site;
     const { clock } = this.#settings;
@@ -136,7 +136,7 @@ export class Quiescer {
     await new Promise<void>((onWaiting) => {
       const { signal } = this.#closing.controller;
       this.#election = acquireLeadership({ store, clock, log: silentLogger, signal, onWaiting })
-        // Without the right to the lease, only acknowledgements will do.
+        // A user who may not take the lease has to wait for the manager's acknowledgements.
         .then(
           (leadership) => (this.#leadership = leadership),
           () => {},

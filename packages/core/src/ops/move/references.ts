@@ -1,4 +1,4 @@
-// What an object names. Providers declare it; for fields that none declares, the names that are customary serve.
+// Finds an object's references: those that providers declare, and those in fields with conventional names.
 
 import { isFields, valueAt } from "../../api/json.ts";
 import { CLUSTER_API } from "../../api/names.ts";
@@ -11,11 +11,11 @@ export interface Link {
   /** Any group, where the field does not say. */
   group?: string;
   name: string;
-  /** That of the object that refers, unless given. */
+  /** The default is the namespace of the referring object. */
   namespace?: string;
   /** Certain to be a reference, and allowed to leave its namespace. */
   declared?: boolean;
-  /** What it names may rightly not exist yet. */
+  /** The referenced object need not exist yet. */
   mayComeLater?: boolean;
 }
 

@@ -12,7 +12,7 @@ import { type Item, namespaceOf, tombstoneFor, uidOf } from "./item.ts";
 import type { JournalRecord } from "./journal.ts";
 import type { MoveSource } from "./source.ts";
 
-/** The patch with which an object that stays lets go of those that leave. */
+/** The patch for an object that stays. It drops owners that move, and the finalizer of unused credentials. */
 function releasePatch({ type, object }: Item, taken: ReadonlySet<string>, stillHeld: ReadonlySet<string>) {
   const { ownerReferences = [] } = object.metadata;
   const owners = ownerReferences.filter(({ uid }) => !taken.has(uid));
@@ -25,7 +25,7 @@ function releasePatch({ type, object }: Item, taken: ReadonlySet<string>, stillH
   return metadata && { metadata };
 }
 
-/** Dependants go before their owners, so that the garbage collector finds nothing to do. */
+/** Deletes dependants before their owners, so that the garbage collector finds nothing to do. */
 export async function releaseSource(
   { site, namespace, settings }: MoveSource,
   items: readonly Item[],

@@ -1,4 +1,4 @@
-// A restore is a move without a source to silence, so its journal is at the target and it ends in a pause.
+// A restore is a move without a source. Its journal is at the target, and its clusters stay paused at the end.
 
 import { resolve } from "node:path";
 import { InputError } from "../../api/errors.ts";
@@ -26,9 +26,9 @@ import { MOST_ROUNDS, Target } from "./target.ts";
 interface Options extends MoveOptions {
   target: Store;
   directory: string;
-  /** End the pause. Only for a cluster that no other manager has any longer. */
+  /** End the pause. Only for a cluster that no other manager still has. */
   activate?: boolean;
-  /** Restore although files are missing. What they stood for may be launched again, or never deleted. */
+  /** Restore although files are missing. Their infrastructure may be launched again, or never deleted. */
   allowIncomplete?: boolean;
 }
 
@@ -51,7 +51,7 @@ async function open(options: Options) {
   const namespaced = [...items.filter(isRoot), ...items].find(({ type }) => type.namespaced);
   const namespace = namespaced?.object.metadata.namespace ?? options.target.defaultNamespace;
   const plan = planRestore(items, namespace, options);
-  // By content, so that the same backup is recognised on any computer.
+  // The ID depends on content alone, so the same backup is recognised on any computer.
   const versions = plan.entries.map(({ object }) => `${object.metadata.uid} ${object.metadata.resourceVersion}`);
   const id = digest(versions.toSorted(), 20);
   const site = new Site(options.target, options);
@@ -59,7 +59,7 @@ async function open(options: Options) {
   const command = { job: "restore", id, peer: { id, location }, asked: options.clusters } as const;
   const target = new Target(site, id);
   await target.expect(plan.entries);
-  return { backup, plan, namespace, command, journal, target };
+  return { backup, plan, namespace, command, journal, site, target };
 }
 
 async function departures({ store, call }: Site, { entries }: Plan): Promise<string[]> {
@@ -70,7 +70,7 @@ async function departures({ store, call }: Site, { entries }: Plan): Promise<str
   return (await Promise.all(found)).flat();
 }
 
-/** Only what keeps the whole at rest stays paused, and marked so that it can be activated. */
+/** Keeps Clusters and objects with their own pause held as "restored", for `activate`, and unpauses the rest. */
 async function keepPaused(site: Site, arrived: Item[], id: string): Promise<void> {
   const change = (item: Item) => {
     const annotation = moveAnnotationOf(item);
@@ -82,10 +82,9 @@ async function keepPaused(site: Site, arrived: Item[], id: string): Promise<void
 
 /** Creates what a backup holds, or finishes doing so. Its clusters stay paused unless `activate` is set. */
 export async function restore(options: Options): Promise<MoveReport> {
-  const { backup, plan, namespace, command, journal: earlier, target } = await open(options);
+  const { backup, plan, namespace, command, journal: earlier, site, target } = await open(options);
   const { entries } = plan;
   const { id } = command;
-  const { site } = target;
   const lost = lostFrom(backup, entries);
   if (lost.length > 0 && !options.allowIncomplete) {
     throw new InputError(
@@ -140,7 +139,7 @@ export async function restore(options: Options): Promise<MoveReport> {
 
 /** Removes what an interrupted restore has created. */
 export async function abortRestore(options: Options): Promise<Undone> {
-  const { plan, command, journal, target } = await open(options);
+  const { plan, command, journal, site, target } = await open(options);
   if (!journal) return { found: false, warnings: [] };
   journal.assertAbortable("restore");
   if (journal.record.id !== command.id) throw new Error(journal.obstacle);
@@ -150,7 +149,7 @@ export async function abortRestore(options: Options): Promise<Undone> {
   // A cluster that was a standby before this run stays one.
   const present = await target.read();
   const gone = plan.entries.filter((entry) => !present.has(idOf(entry)));
-  await dropRecords(target.site, await standbyRecords(target.site, gone));
+  await dropRecords(site, await standbyRecords(site, gone));
   await journal.close();
   return { found: true, warnings: [] };
 }

@@ -1,4 +1,4 @@
-// One store, as a move reads and writes it. Every write can be repeated.
+// The source or target store of a move. Every write is idempotent.
 
 import { setMaxListeners } from "node:events";
 import type { Fields } from "../../api/json.ts";
@@ -13,7 +13,7 @@ import { beforeErase } from "./annotations.ts";
 import type { Item } from "./item.ts";
 import type { MoveOptions, MoveProgress } from "./options.ts";
 
-/** Where some objects of one kind are. Without a namespace, everywhere. */
+/** The objects of one kind in one namespace, or in all if none is given. */
 export interface Place {
   type: ResourceType;
   namespace?: string;
@@ -31,13 +31,13 @@ export class Site {
   constructor(store: Store, { registry, signal, onProgress }: Pick<MoveOptions, "registry" | "signal" | "onProgress">) {
     this.registry = registry;
     this.store = store;
-    // Each of the many calls under way listens to it.
+    // Every concurrent request adds a listener.
     if (signal) setMaxListeners(0, signal);
     this.call = { signal };
     this.onProgress = onProgress;
   }
 
-  /** The ID is the same from every computer, whatever address leads there. */
+  /** The ID is the UID of the default namespace, so it does not depend on the address that reaches the store. */
   async identify(): Promise<{ id: string; location: string }> {
     const { location } = this.store;
     const anchor = await this.store.get(Namespace, { name: "default" }, this.call).catch(ignoring("Forbidden"));
@@ -59,7 +59,7 @@ export class Site {
     return items.map((object) => ({ type, object, hooks: this.registry.hooksOf(type) }));
   }
 
-  /** Group after group, and many at once within each. */
+  /** Processes the groups in order, and the items of each group concurrently. */
   async each<T>(step: MoveProgress["step"], groups: readonly T[][], work: (item: T) => Promise<unknown>) {
     const total = groups.flat().length;
     let done = 0;
@@ -76,8 +76,8 @@ export class Site {
   }
 
   /**
-   * Removes the record and nothing that it stands for. No controller ever sees it deleted with a finalizer
-   * and without a pause, which is what would make it end a machine.
+   * Deletes the object but not its infrastructure. No controller sees it deleted with a finalizer and without a
+   * pause, which would make that controller terminate a machine.
    */
   erase(item: Item): Promise<void> {
     const { type } = item;
@@ -88,7 +88,7 @@ export class Site {
 
     return this.#onLatest(item, async (latest) => {
       if (!latest.metadata.finalizers) {
-        // A webhook that guards against deletion may yield to the farewell.
+        // A webhook that refuses this deletion may allow it once the delete-for-move annotation is set.
         const removal = remove(latest, latest.metadata.resourceVersion).then(() => true);
         if (await removal.catch(ignoring("Forbidden", "Invalid"))) return;
       }
@@ -103,7 +103,7 @@ export class Site {
     return this.store.patch(type, object.metadata, pinnedTo(object, patch), this.call);
   }
 
-  /** Tries again after each conflict, for as long as the object exists. */
+  /** Retries after each conflict, for as long as the object exists. */
   async #onLatest({ type, object }: Item, write: (latest: Unstructured) => Promise<void>): Promise<void> {
     let latest: Unstructured | undefined = object;
     for (let attempt = 1; latest?.metadata.uid === object.metadata.uid; attempt++) {

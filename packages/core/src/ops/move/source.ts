@@ -1,4 +1,4 @@
-// What a move and a backup have in common: reading the source, checking it, and holding it still.
+// The steps that a move and a backup share: reading, checking and pausing the source.
 
 import { randomBytes } from "node:crypto";
 import { messageOf } from "../../api/errors.ts";
@@ -12,8 +12,8 @@ import { type Command, Journal } from "./journal.ts";
 import { type MoveOptions, type MoveReport, type Settings, settingsOf } from "./options.ts";
 import { clustersOf, describePlan, gapsIn, type Selection, takenBy } from "./plan.ts";
 import { halfArrived, missingJournalRights, missingRights, placesOf, refuseFor } from "./preflight.ts";
+import { blocking, deadEnds, unfinished } from "./quiescence.ts";
 import { NotQuiescent, Quiescer, unpause } from "./quiescer.ts";
-import { blocking, deadEnds, unfinished } from "./rest.ts";
 import { Site } from "./site.ts";
 
 export interface SourceOptions extends MoveOptions {
@@ -99,7 +99,7 @@ export function takeJournal({ site, namespace, origin, journal }: MoveSource, co
   return journal?.write() ?? Journal.begin(site, namespace, { ...command, id });
 }
 
-/** Runs `work` under the journal. If the source does not become quiescent, `undo` runs so that no cluster stays paused. */
+/** Runs `work` under the journal. If the source never becomes quiescent, `undo` unpauses it. */
 export async function whileQuiesced<T>(
   { site, discovery, settings }: MoveSource,
   journal: Journal,

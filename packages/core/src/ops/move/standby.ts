@@ -1,5 +1,5 @@
-// A standby has the same machines as a cluster that may be alive elsewhere. Its objects are paused and marked, and
-// a record beside each cluster keeps the hold when someone overwrites those.
+// A standby has the same machines as a cluster that may be live elsewhere. Its objects are paused and have the move
+// annotation. A ConfigMap for each cluster, its standby record, keeps the hold if someone overwrites those.
 
 import { standbyRecordOf } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
@@ -12,7 +12,7 @@ import { topClustersOf, type Vertex } from "./graph.ts";
 import { isAnyCluster, type Item, sourceOf } from "./item.ts";
 import type { Site } from "./site.ts";
 
-/** The namespace in which its user knows it. */
+/** The namespace of the object that the user declared, such as a Cluster's HostedCluster. */
 export const rootNamespaceOf = (item: Item) => (sourceOf(item) ?? item.object.metadata).namespace;
 
 export async function recordStandby({ store, call }: Site, items: readonly Item[], holder: Holder): Promise<void> {
@@ -25,7 +25,6 @@ export async function recordStandby({ store, call }: Site, items: readonly Item[
   }
 }
 
-/** The records of the clusters among these. */
 export async function standbyRecords({ store, call }: Site, items: readonly Item[]): Promise<ConfigMap[]> {
   const found = items
     .filter(isAnyCluster)
@@ -37,7 +36,7 @@ export async function dropRecords({ store, call }: Site, records: readonly Confi
   for (const { metadata } of records) await store.delete(ConfigMap, metadata, call);
 }
 
-/** Tells whether an object is a standby or part of one, given all that was read of its store. */
+/** Returns a test for a standby or a part of one. `items` is everything that was read from the store. */
 export function standbyAmong(items: readonly Item[]) {
   const maps = new Set(items.filter(({ type }) => sameKind(type, ConfigMap)).map((map) => keyOf(map.object.metadata)));
   return (vertex: Vertex) =>

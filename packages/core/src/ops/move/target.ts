@@ -1,4 +1,4 @@
-// The receiving end. All that it creates is paused and marked, until it is either resumed or discarded.
+// The target of a move. Every copy is paused and has the move annotation until it is resumed or discarded.
 
 import { isExternallyManaged } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
@@ -32,31 +32,31 @@ import { ownersFirst } from "./graph.ts";
 import { idOf, isActive, isBuiltIn, type Item, itemTitle, namespaceOf, uidOf } from "./item.ts";
 import type { Place, Site } from "./site.ts";
 
-/** Of copying and verifying, before giving up on ends that will not hold still. */
+/** The limit on rounds of copying and verifying, for a source or target that keeps changing. */
 export const MOST_ROUNDS = 6;
 
-/** The object as it travels: without what only its old store or its old manager could make sense of. */
+/** The object without the fields that only its old store or manager can use. */
 export function portable(item: Item): Item {
   const { object } = withoutHold(item);
   const { name, namespace, finalizers, creationTimestamp } = object.metadata;
   const { [Label.credentials]: held, ...others } = object.metadata.labels ?? {};
   const labels = held === undefined ? object.metadata.labels : nonEmpty(others);
   const createdAt = annotationOf(object, Annotation.createdAt) ?? creationTimestamp;
-  // A manager of ours takes its hold on credentials again, and any other would never release it.
+  // An Ironherd manager adds the credentials finalizer again, and any other manager would never remove it.
   const kept = nonEmpty(finalizers?.filter((finalizer) => finalizer !== Finalizer.credentials));
   const metadata = { name, namespace, labels, annotations: object.metadata.annotations, finalizers: kept };
   const bare = { ...item, object: { ...contentOf(object), metadata } as Unstructured };
   return patched(bare, annotating({ [Annotation.createdAt]: createdAt, [Annotation.holds]: null }));
 }
 
-/** The first field of `sent` that `kept` does not have as it was. Defaults that were added do not count. */
+/** The first field of `sent` that differs in `kept`. Added defaults do not count. */
 function firstLoss(sent: unknown, kept: unknown, path: Path = []): Path | undefined {
   if (!isFields(sent) && !Array.isArray(sent)) return (sent ?? kept) === kept ? undefined : path;
   const steps = Array.isArray(sent) ? [...sent.keys()] : Object.keys(sent);
   return steps.map((step) => firstLoss(valueAt(sent, [step]), valueAt(kept, [step]), [...path, step])).find(Boolean);
 }
 
-/** Each side's manager keeps the Paused condition for itself. */
+/** The status without the Paused condition, which each side's manager sets for itself. */
 function lastingStatus({ status }: Unstructured): unknown {
   if (!isFields(status)) return status;
   const lasting = (holder: unknown) => {
@@ -67,7 +67,7 @@ function lastingStatus({ status }: Unstructured): unknown {
   return { ...status, conditions: lasting(status), v1beta2 };
 }
 
-/** Why an object that the target has cannot stand in for the one that would arrive, if there is a reason. */
+/** Why the target's existing object cannot be used in place of the incoming one, if there is a reason. */
 export function clashOf(coming: Item, present: Item): string | undefined {
   if (isDeleting(present.object)) return "is being deleted there";
   if (isArriving(present)) return "is being brought there by another move";
@@ -81,7 +81,7 @@ export function clashOf(coming: Item, present: Item): string | undefined {
 
 export class Target {
   readonly site: Site;
-  /** How the IDs of all moves from this namespace of this source begin. */
+  /** The prefix of the ID of every move from this namespace of the source. */
   readonly #origin: string;
   readonly #types = new Map<string, Promise<ResourceType | undefined>>();
   readonly #places = new Map<string, Place>();
@@ -103,7 +103,7 @@ export class Target {
     return this.#types.get(name) as Promise<Item["type"] | undefined>;
   }
 
-  /** From now on, `read` covers wherever these would go. */
+  /** Adds the kinds and namespaces of these items to those that `read` lists. */
   async expect(items: readonly Item[]): Promise<void> {
     for (const { type: theirs, object } of items) {
       const type = await this.typeFor(theirs);
@@ -117,7 +117,7 @@ export class Target {
     return new Map(lists.flat().map((item) => [idOf(item), item]));
   }
 
-  /** This move created it, or an earlier one from the same origin that was given up. */
+  /** Whether this move created the object, or an abandoned move from the same origin did. */
   isCopy(item: Item): boolean {
     const annotation = moveAnnotationOf(item);
     return annotation?.role === "arriving" && annotation.move.startsWith(this.#origin);
@@ -128,8 +128,8 @@ export class Target {
   }
 
   /**
-   * Makes the target hold exactly these, given what it holds now. True if it did already: so a round that
-   * follows another verifies it.
+   * Makes the target's copies match `items`, given the objects that are `present`. Returns true if they matched
+   * already, so each round verifies the one before it.
    */
   async receive(items: readonly Item[], present: ReadonlyMap<string, Item>, holder: Holder): Promise<boolean> {
     const { move } = holder;
@@ -141,7 +141,7 @@ export class Target {
     const earlier = this.copiesAmong(present);
     const isCurrent = (item: Item) =>
       moveAnnotationOf(item)?.move === move && moveAnnotationOf(item)?.of === digests.get(idOf(item));
-    // Replacing one would have its dependants collected, so all are replaced.
+    // One stale copy has all of them replaced, because deleting it alone would garbage-collect its dependants.
     let whole = earlier.every(isCurrent);
     const kept = whole ? present : new Map([...present].filter(([, item]) => !this.isCopy(item)));
     if (!whole) await this.discard(earlier);
@@ -177,7 +177,7 @@ export class Target {
     const type = await this.typeFor(item.type);
     if (!type) throw new Error(`${store.location} does not serve ${title} as ${item.object.apiVersion}`);
     const status = isBuiltIn(type) ? undefined : item.object.status;
-    // The mark of an earlier run may word its holder differently.
+    // The move annotation is not compared, because an earlier run may have described its holder differently.
     const sent = present ? patched({ ...item, object: draft }, NO_MOVE_ANNOTATION).object : draft;
     const expected = { ...sent, status: lastingStatus({ ...sent, status }) };
     const lossIn = (object: Unstructured) => firstLoss(expected, { ...object, status: lastingStatus(object) });

@@ -14,7 +14,7 @@ type Definition<Spec extends z.ZodType> = Omit<KindDefinition<Spec, z.ZodType>, 
   group?: string;
 };
 
-/** A kind from which a Machine's bootstrap data is made. Its status is the engine's. */
+/** Defines a kind from which a Machine's bootstrap data is made. The engine writes its status. */
 export const defineBootstrapConfig = <Spec extends z.ZodType>(definition: Definition<Spec>): Kind<Spec> =>
   defineKind({
     group: "bootstrap.cluster.x-k8s.io",

@@ -44,7 +44,7 @@ function defineInfraKind<Spec extends z.ZodObject>(
 
 const READ_AT_LAUNCH = "cannot be changed, as the instance exists: replace the Machine";
 
-/** Its `transitions` hold once it has a provider ID, so that a launch that fails can be put right. */
+/** Its `transitions` apply only once it has a provider ID, so that the spec of a failed launch can be corrected. */
 export const defineInfraMachine = <Spec extends z.ZodObject>(definition: InfraDefinition<Spec>) =>
   defineInfraKind(
     {

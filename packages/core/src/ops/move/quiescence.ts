@@ -1,4 +1,4 @@
-// What keeps objects from changing managers at this moment. Pure.
+// Pure checks for why objects cannot change managers yet.
 
 import type { Condition } from "../../api/conditions.ts";
 import { isExternallyManaged } from "../../api/contract.ts";
@@ -17,7 +17,7 @@ import { launchRecordOf } from "../../controllers/shared/launch-record.ts";
 import { isPaused, moveAnnotationOf, withoutHold } from "./annotations.ts";
 import { Clusterctl, isActive, isAnyCluster, type Item, itemTitle, nameOf, sourceOf } from "./item.ts";
 
-/** Whose word is needed that nothing is in flight. */
+/** The manager that must acknowledge a pause. "none": the move itself holds the lease. */
 export type ActiveManager = "none" | "ironherd" | "foreign";
 
 const about = (items: readonly Item[], reasonOf: (item: Item) => string | false | undefined) =>
@@ -26,7 +26,7 @@ const about = (items: readonly Item[], reasonOf: (item: Item) => string | false 
     return reason ? [`${itemTitle(item)} ${reason}`] : [];
   });
 
-/** Tells whether one of these is paused, by itself or with its Cluster. */
+/** Returns a test for whether one of these items is paused, by itself or with its Cluster. */
 function pausedAmong(items: readonly Item[]) {
   const isHeld = (item: Item) => isPaused(item) || moveAnnotationOf(item) !== undefined;
   const clusters = new Set(
@@ -55,7 +55,7 @@ const isInDoubt = ({ hooks, object }: Item) =>
   launchRecordOf(object)?.sentAt !== undefined &&
   !valueAt(object, ["spec", "providerID"]);
 
-/** What no wait would end. */
+/** Problems that waiting cannot resolve. */
 export function deadEnds(items: readonly Item[]): string[] {
   const paused = pausedByUser(items);
   const includes = (ref: GroupKind & ObjectRef) =>
@@ -70,19 +70,19 @@ export function deadEnds(items: readonly Item[]): string[] {
   });
 }
 
-/** What only running controllers can finish. */
+/** Work that only running controllers can finish. */
 export function unfinished(items: readonly Item[]): string[] {
   const paused = pausedByUser(items);
   return about(items, (item) => {
     if (isDeleting(item.object)) return "is being deleted";
-    // Under the user's pause nothing would resolve it. The record of the launch travels, and the target will.
+    // No controller resolves a launch that the user has paused. The launch record moves, and the target resolves it.
     if (isInDoubt(item) && !paused(item)) return "is being launched";
     const reason = item.hooks.move?.unsettled?.(item.object);
     return reason && `is not settled: ${reason}`;
   });
 }
 
-/** A Paused condition that is left from an earlier pause would pass for the answer to the next. */
+/** Finds Paused conditions left from an earlier pause, which would be mistaken for acknowledgements of the next. */
 export function stalePauses(items: readonly Item[]): string[] {
   const paused = pausedAmong(items);
   const isStale = (item: Item) => reportsPause(item) && !paused(item) && pausedCondition(item)?.status === "True";
@@ -94,7 +94,7 @@ const blocksMove = ({ object }: Item) => hasAnnotation(object, Clusterctl.blockM
 export const blocking = (items: readonly Item[]) =>
   about(items.filter(blocksMove), () => `has the annotation ${Clusterctl.blockMove}`);
 
-/** What is paused, but may still have a call in flight. */
+/** Objects that are paused, but whose controller may still have a call in flight. */
 export function unacknowledged(items: readonly Item[], manager: ActiveManager): string[] {
   const paused = pausedAmong(items);
   return about(items, (item) => {
