@@ -80,7 +80,7 @@ export function graphOf(items: readonly Item[], registry: KindRegistry): Vertex[
   return vertices;
 }
 
-/** A cluster that has no known source: a HostedCluster, say, or a Cluster whose source was not read. */
+/** An object from which a Cluster is derived, or a Cluster that has no such source among the objects read. */
 export const isTopCluster = (vertex: Vertex) =>
   isClusterSource(vertex) || (isCluster(vertex) && !vertex.holders.some(isClusterSource));
 

@@ -12,7 +12,7 @@ import { topClustersOf, type Vertex } from "./graph.ts";
 import { isAnyCluster, type Item, sourceOf } from "./item.ts";
 import type { Site } from "./site.ts";
 
-/** The namespace of the object that the user declared, such as a Cluster's HostedCluster. */
+/** The namespace of the cluster that the user declared, which a derived Cluster need not share. */
 export const rootNamespaceOf = (item: Item) => (sourceOf(item) ?? item.object.metadata).namespace;
 
 export async function recordStandby({ store, call }: Site, items: readonly Item[], holder: Holder): Promise<void> {
