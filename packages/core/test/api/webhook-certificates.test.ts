@@ -1,7 +1,7 @@
 // The webhook's certificates through eleven years, on a clock that jumps.
 
 import { X509Certificate } from "node:crypto";
-import { installationManifests, Namespace, openEmbeddedStore, Registry } from "@ironherd/core";
+import { installationManifests, Namespace, openEmbeddedStore, Registry, Secret } from "@ironherd/core";
 import { expect, onTestFinished, test } from "vitest";
 import { CustomResourceDefinition } from "../../src/api/kinds/builtin.ts";
 import { renewServing } from "../../src/manager/webhook/certificates.ts";
@@ -40,4 +40,17 @@ test("each certificate is valid, and signed by an authority that the API server 
     issuers.add(certificate.issuer);
   }
   expect([issuers.size, (await bundle()).length]).toEqual([2, 1]);
+});
+
+test("a damaged Secret is named, and none of its keys is quoted", async () => {
+  const store = await openEmbeddedStore();
+  onTestFinished(() => store.close());
+  const options = { store, registry: new Registry(), systemNamespace: "default", signal: new AbortController().signal };
+  const ref = { namespace: "default", name: "ironherd-webhook" };
+  await renewServing(options, undefined, Date.now());
+  const [key] = Object.keys((await store.get(Secret, ref)).data);
+  await store.patch(Secret, ref, { data: { [key]: btoa("a private key") } });
+  await expect(renewServing(options, undefined, Date.now())).rejects.toThrow(
+    /^the Secret default\/ironherd-webhook is damaged: delete it$/,
+  );
 });

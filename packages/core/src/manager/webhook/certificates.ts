@@ -2,7 +2,7 @@
 
 import { X509Certificate } from "node:crypto";
 import { crdNameOf, hasEarlierVersions } from "../../api/crd.ts";
-import { valueAt } from "../../api/json.ts";
+import { readJson, valueAt } from "../../api/json.ts";
 import { CustomResourceDefinition, Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
 import { labelOf } from "../../api/object.ts";
@@ -35,7 +35,8 @@ const daysLeft = ({ certificate }: KeyPair, now: number) =>
 async function keepAuthorities({ store, systemNamespace: namespace, signal }: CertificateOptions, now: number) {
   const metadata = { namespace, name: "ironherd-webhook" };
   const secret = await store.get(Secret, metadata, { signal });
-  const stored = JSON.parse(secretBytes(secret, KEY)?.toString() ?? "[]") as KeyPair[];
+  const stored = readJson<KeyPair[]>(secretBytes(secret, KEY)?.toString() ?? "[]");
+  if (!Array.isArray(stored)) throw new Error(`the Secret ${namespace}/${metadata.name} is damaged: delete it`);
   const valid = stored.filter((authority) => daysLeft(authority, now) > 0);
   if (valid.some((authority) => daysLeft(authority, now) > SUCCESSOR_DAYS)) return valid;
 
