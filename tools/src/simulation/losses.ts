@@ -1,7 +1,7 @@
 // What the operator has put beyond any manager's reach. Only the operator's own writes count: whatever a manager
 // loses is a broken promise.
 
-import { Annotation, Cluster, type KubeObject, Machine, MachineSet } from "@ironherd/core";
+import { Annotation, Cluster, isDeleting, type KubeObject, Machine, MachineSet } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { isOfControlPlane } from "./manifests.ts";
 import { type Edit, USER } from "./site.ts";
@@ -36,6 +36,8 @@ export class Losses {
   readonly #withoutStatus = new Set<string>();
   /** By UID: the operator has taken its record during a launch, before the status had a copy, and it is not back. */
   readonly #withoutRecord = new Set<string>();
+  /** Machines from which the operator has taken the owner, by name, and that owner's name. */
+  readonly #withoutOwner = new Map<string, { machine: KubeObject; owner: string }>();
 
   constructor(world: World) {
     this.#world = world;
@@ -49,6 +51,7 @@ export class Losses {
   }
 
   hear({ by, before, after }: Edit): void {
+    this.#hearOwners(by, before, after);
     const object = (after ?? before)!;
     const { uid, finalizers, annotations } = object.metadata;
     const identity = annotations?.[Annotation.identity];
@@ -87,6 +90,18 @@ export class Losses {
   disown({ metadata: { name } }: KubeObject): void {
     this.unowned.add(name);
     this.ruined ||= isOfControlPlane(name);
+  }
+
+  /** A MachineSet that is being deleted adopts nothing, as in Kubernetes. */
+  #hearOwners(by: string, before: KubeObject | undefined, after: KubeObject | undefined): void {
+    if (after?.kind === Machine.kind) {
+      const owner = before?.metadata.ownerReferences?.[0]?.name;
+      if (after.metadata.ownerReferences) this.#withoutOwner.delete(after.metadata.name);
+      else if (by === USER && owner) this.#withoutOwner.set(after.metadata.name, { machine: after, owner });
+    }
+    if (after || before?.kind !== MachineSet.kind || !isDeleting(before)) return;
+    for (const { machine, owner } of this.#withoutOwner.values())
+      if (owner === before.metadata.name) this.disown(machine);
   }
 
   #giveUp(object: KubeObject, identity: string | undefined): void {
