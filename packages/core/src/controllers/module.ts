@@ -1,5 +1,6 @@
 // Cluster API's own kinds and their hooks, with the hooks that the engine supplies for any provider's actuators.
 
+import type { ContractObject } from "../api/contract.ts";
 import { differences, specDifferences } from "../api/differences.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { coreKinds } from "../api/kinds/core.ts";
@@ -7,20 +8,16 @@ import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import { Finalizer } from "../api/names.ts";
-import type { GroupKind, KubeObject } from "../api/object.ts";
+import type { GroupKind } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { groupChanges } from "../sdk/forecast.ts";
 import { defineHooks, type FieldEffect, type KindHooks, type Module, type PoolForecast } from "../sdk/hooks.ts";
 import type { ControlPlane } from "../sdk/kinds/control-plane.ts";
-import type { Provider } from "../sdk/provider.ts";
-import type { KindRegistry } from "../sdk/provider.ts";
+import type { KindRegistry, Provider } from "../sdk/provider.ts";
 import { forecastControlPlane } from "./control-plane/forecast.ts";
 import { forecastDeployment, forecastSet } from "./machine-deployment/forecast.ts";
 import { asInfraKind } from "./shared/infra-status.ts";
 import { inPlaceFields, intentOf } from "./shared/template.ts";
-
-const effects = (before: KubeObject, after: KubeObject, effectOf: (field: string) => FieldEffect["effect"]) =>
-  specDifferences(before, after).map((difference) => ({ ...difference, effect: effectOf(difference.field) }));
 
 /** For a Machine that the user wrote. Others are part of their owner's forecast. */
 function forecastMachine(machine: Machine, before: Machine | undefined): PoolForecast {
@@ -37,11 +34,12 @@ function actuatorHooks({ machine, controlPlane }: Provider): KindHooks[] {
   const { inPlaceFields: declared } = machine ?? {};
   const effectOf = (field: string) =>
     !declared ? "unknown" : declared.some((path) => `${field}.`.startsWith(`spec.${path}.`)) ? "inPlace" : "none";
+  const diff = (before: ContractObject, after: ContractObject): FieldEffect[] =>
+    before.spec?.providerID
+      ? specDifferences(before, after).map((one) => ({ ...one, effect: effectOf(one.field) }))
+      : [];
   return [
-    machine &&
-      defineHooks(asInfraKind(machine.kind), {
-        diff: (before, after) => (before.spec?.providerID ? effects(before, after, effectOf) : []),
-      }),
+    machine && defineHooks(asInfraKind(machine.kind), { diff }),
     controlPlane &&
       defineHooks<ControlPlane>(controlPlane.kind as GroupKind, {
         forecast: (...args) => forecastControlPlane(controlPlane, ...args),

@@ -1,4 +1,4 @@
-import { type ConditionUpdates, no, yes } from "../api/conditions.ts";
+import { no, yes } from "../api/conditions.ts";
 import type { Hold } from "../api/hold.ts";
 import { combinePatches, type Fields } from "../api/json.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
@@ -10,7 +10,7 @@ import { contextFor, type ControllerContext, type Kept, type StatusOf } from "./
 import { pausedBy, readCluster } from "./pause.ts";
 import { Poller } from "./poll.ts";
 import { recover, recovered } from "./recovery.ts";
-import { conditionsOf, NOT_PAUSED, pausedCondition, type Reporting } from "./status.ts";
+import { NOT_PAUSED, pausedCondition, type Reporting, statusWith } from "./status.ts";
 import { asWaiting, type Result, type WaitingResult } from "./waiting.ts";
 
 type Awaitable<T> = T | Promise<T>;
@@ -60,16 +60,8 @@ export interface ControllerDefinition<T extends KubeObject, State> extends Pick<
   throttleStatus?: boolean;
 }
 
-const withConditionsSet = <T extends Reporting>(ctx: ReconcileContext, object: T, updates: ConditionUpdates) => ({
-  ...object.status,
-  conditions: conditionsOf(ctx, object, updates),
-});
-
 const readyStatus = (object: Reporting, ctx: ReconcileContext, waiting?: WaitingResult) =>
-  withConditionsSet(ctx, object, {
-    Ready: waiting ? no(waiting.reason, waiting.message) : yes("Ready"),
-    Paused: NOT_PAUSED,
-  });
+  statusWith(ctx, object, { Ready: waiting ? no(waiting.reason, waiting.message) : yes("Ready"), Paused: NOT_PAUSED });
 
 /** Makes a controller that checks pause, keeps its finalizer and writes its status in the same way as all others. */
 export function defineController<T extends KubeObject, State = undefined>(
@@ -96,11 +88,7 @@ export function defineController<T extends KubeObject, State = undefined>(
   async function acknowledge(object: T, hold: Hold, ctx: ReconcileContext): Promise<Outcome> {
     if (typeof pause === "function") return (await pause(object, hold, ctx)) ?? done;
     if (pause === "report")
-      await ctx.objects.setStatus<Reporting>(
-        type,
-        object,
-        withConditionsSet(ctx, object, { Paused: pausedCondition(hold) }),
-      );
+      await ctx.objects.setStatus<Reporting>(type, object, statusWith(ctx, object, { Paused: pausedCondition(hold) }));
     return done;
   }
 
@@ -138,19 +126,15 @@ export function defineController<T extends KubeObject, State = undefined>(
     const clusterName = await (definition.clusterName ?? ((one) => clusterNameOf(recovered(one))))(stored, base);
     const cluster = await readCluster(base.objects, stored, clusterName);
     const hold =
-      pause === "ignore"
-        ? undefined
-        : pausedBy(stored, cluster, await definition.pausedBy?.(stored, base, record.kept?.state));
+      pause !== "ignore" && pausedBy(stored, cluster, await definition.pausedBy?.(stored, base, record.kept?.state));
     if (hold) {
       record.kept = undefined;
       return acknowledge(stored, hold, base);
     }
 
     // The controller that reports for a kind is the one that keeps its recovery copy.
-    const object =
-      pause === "skip" || pause === "ignore"
-        ? stored
-        : await (definition.recover?.(stored, base) ?? recover(base.objects, type, stored));
+    const reports = pause !== "skip" && pause !== "ignore";
+    const object = reports ? await (definition.recover?.(stored, base) ?? recover(base.objects, type, stored)) : stored;
     const kept: Kept<State> = (record.kept ??= {
       state: definition.state?.(object, base) as State,
       poller: new Poller(),

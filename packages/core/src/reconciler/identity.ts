@@ -21,5 +21,10 @@ export function identityOf(object: KubeObject): string | undefined {
   return identity !== undefined && belongsTo(identity, object) ? identity : undefined;
 }
 
+/** The merge patch that gives an object an identity, unless it has its own. */
+export const claimIdentity = (object: KubeObject) => ({
+  metadata: { annotations: { [Annotation.identity]: identityOf(object) ?? newIdentity(object) } },
+});
+
 /** The object carries the identity of another. */
 export const isCopy = (object: KubeObject) => hasAnnotation(object, Annotation.identity) && !identityOf(object);

@@ -8,7 +8,7 @@ import { beside, type DraftMeta, hasAnnotation, isDeleting, ownedBy } from "../a
 import type { Client } from "../runtime/client.ts";
 import { identityOf } from "./identity.ts";
 
-function markOn(cluster: Cluster): { marked?: Hold } {
+function annotatedHold(cluster: Cluster): { marked?: Hold } {
   const marked = moveHoldOf(`Cluster ${cluster.metadata.name}`, cluster);
   return marked ? { marked } : {};
 }
@@ -24,7 +24,7 @@ export const clusterFacts = (cluster: Cluster) => ({
   deleting: isDeleting(cluster),
   infrastructureProvisioned: cluster.status?.initialization?.infrastructureProvisioned ?? false,
   controlPlaneInitialized: cluster.status?.initialization?.controlPlaneInitialized ?? false,
-  ...markOn(cluster),
+  ...annotatedHold(cluster),
 });
 
 export type ClusterFacts = ReturnType<typeof clusterFacts> & {

@@ -1,4 +1,4 @@
-import { type Condition, type ConditionUpdates, flag, withConditions, yes } from "../api/conditions.ts";
+import { acceptance, type Condition, type ConditionUpdates, flag, withConditions, yes } from "../api/conditions.ts";
 import type { Hold } from "../api/hold.ts";
 import { equal } from "../api/json.ts";
 import type { KubeObject } from "../api/object.ts";
@@ -16,7 +16,19 @@ export type Reporting = KubeObject & { status?: Status };
 export const conditionsOf = (ctx: Pick<ReconcileContext, "clock">, object: Reporting, updates: ConditionUpdates) =>
   withConditions(object.status?.conditions, updates, { now: ctx.clock.now(), generation: object.metadata.generation });
 
+export const statusWith = (ctx: ReconcileContext, object: Reporting, updates: ConditionUpdates) => ({
+  ...object.status,
+  conditions: conditionsOf(ctx, object, updates),
+});
+
 export const NOT_PAUSED = flag("Paused", false);
+
+/** The conditions that an unpaused object ends its list with. `deleting` is what its deletion is waiting for. */
+export const standardConditions = (refusal: string | undefined, deleting?: string) => ({
+  SpecAccepted: acceptance(refusal),
+  Paused: NOT_PAUSED,
+  Deleting: flag("Deleting", deleting !== undefined, deleting),
+});
 
 /** The Paused condition. A mere message counts as the user's pause. */
 export function pausedCondition(hold: Hold | string | undefined) {

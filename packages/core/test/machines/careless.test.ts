@@ -101,7 +101,7 @@ test("an old Machine that has lost its status is not taken for one whose Node ne
     metadata: { name: "old", creationTimestamp: new Date(0).toISOString() },
     spec: { providerID: "simulated:///old" },
   };
-  const longAfter = { now: 3_600_000, infrastructureAt: 0, controlPlaneAt: 0, blindAt: 0, watchingSince: 0 };
+  const longAfter = { now: 3_600_000, infrastructureAt: 0, controlPlaneAt: 0, reconnectedAt: 0, watchingSince: 0 };
   const seen = { ...machine, status: { conditions: [{ type: "InfrastructureReady", status: "True" }] } };
   expect([machine, seen].map((one) => diagnose(one, undefined, longAfter).is)).toEqual(["unproven", "unhealthy"]);
 });

@@ -53,7 +53,7 @@ describe("at minute 20, a Machine", () => {
       "whose Node was out of sight gets its time again",
       machine(),
       node(condition("Ready", "False")),
-      { blindAt: 19 * MINUTE },
+      { reconnectedAt: 19 * MINUTE },
       "unproven 24",
     ],
     ["whose Node is gone is unhealthy", machine(), undefined, {}, "NodeDeleted"],
@@ -105,7 +105,7 @@ describe("at minute 20, a Machine", () => {
       now: 20 * MINUTE,
       infrastructureAt: 0,
       controlPlaneAt: 0,
-      blindAt: 0,
+      reconnectedAt: 0,
       watchingSince: 0,
       ...circumstances,
     });

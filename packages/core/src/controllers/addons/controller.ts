@@ -48,12 +48,7 @@ async function saveRecords({ objects }: ReconcileContext, cluster: Cluster, reco
 }
 
 /** Adds to the records what it has applied, and returns the first failure. */
-async function applySet(
-  ctx: ReconcileContext,
-  workload: Workload,
-  set: ClusterResourceSet,
-  records: Records,
-): Promise<string | undefined> {
+async function applySet(ctx: ReconcileContext, workload: Workload, set: ClusterResourceSet, records: Records) {
   const { resources = [], strategy } = validateSpec(ClusterResourceSet, set).value ?? {};
   const overwrite = strategy === "Reconcile";
   const given = new Map(records.get(set.metadata.name)?.map((record) => [`${record.kind} ${record.name}`, record]));

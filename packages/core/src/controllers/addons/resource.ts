@@ -59,7 +59,7 @@ const manifest = z.looseObject({
 type Manifest = z.infer<typeof manifest>;
 
 /** Others need these to be there. */
-const isFoundation = ({ kind }: Manifest) => kind === Namespace.kind || kind === CustomResourceDefinition.kind;
+const isPrerequisite = ({ kind }: Manifest) => kind === Namespace.kind || kind === CustomResourceDefinition.kind;
 
 function manifestsIn(sources: readonly Source[]): Manifest[] {
   assertFewTokens(sources.map(({ text }) => text).join("\n---\n"), Limit.tenantTokens);
@@ -74,7 +74,7 @@ function manifestsIn(sources: readonly Source[]): Manifest[] {
       }),
     );
   if (findings[0]) throw new Error(formatFinding(findings[0]));
-  return manifests.toSorted((a, b) => Number(isFoundation(b)) - Number(isFoundation(a)));
+  return manifests.toSorted((a, b) => Number(isPrerequisite(b)) - Number(isPrerequisite(a)));
 }
 
 /**

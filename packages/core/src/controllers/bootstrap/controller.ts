@@ -11,6 +11,7 @@ import { defineController } from "../../reconciler/define-controller.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
 import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
 import { waiting } from "../../reconciler/waiting.ts";
+import { Client } from "../../runtime/client.ts";
 import { done, wait } from "../../runtime/work-queue.ts";
 import type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "../../sdk/bootstrap.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
@@ -34,10 +35,7 @@ function secretFor(config: ContractObject, cluster: ClusterFacts, { value, forma
 }
 
 /** Takes back a Secret that has lost its owner, as in a restore, so that it goes with its Machine. */
-async function fetchSecret(
-  { objects, cluster }: Pick<BootstrapContext, "objects" | "cluster">,
-  config: ContractObject,
-) {
+async function fetchSecret(objects: Client, cluster: ClusterFacts, config: ContractObject) {
   const secret = await objects.fetch(Secret, config.metadata);
   const isData = secret?.type === CLUSTER_SECRET && secretBytes(secret, "format") !== undefined;
   if (!isData || controllerOf(secret) || labelOf(secret, Label.clusterName) !== cluster.name) return secret;
@@ -54,11 +52,7 @@ const NOT_RENEWED = "NotRenewed";
 export function bootstrapController(actuator: BootstrapActuator, host: ProviderEnvironment, reach: Reach) {
   const { kind } = actuator;
 
-  async function ensureSecret(
-    config: ContractObject,
-    context: BootstrapContext,
-    stored?: Secret,
-  ): Promise<Secret | Waiting> {
+  async function ensureSecret(config: ContractObject, context: BootstrapContext, stored?: Secret) {
     const { cluster, objects } = context;
     if (stored) {
       const ours = controllerOf(stored)?.uid === config.metadata.uid;
@@ -70,8 +64,8 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
   }
 
   async function provide(config: ContractObject, context: BootstrapContext, handedOver: boolean) {
-    const stored = await fetchSecret(context, config);
-    const secret = handedOver ? stored : await ensureSecret(config, context, stored);
+    const stored = await fetchSecret(context.objects, context.cluster, config);
+    const secret: Secret | Waiting | undefined = handedOver ? stored : await ensureSecret(config, context, stored);
     if (secret && "waitingFor" in secret) return secret;
     const credential = secretBytes(secret, "credential")?.toString();
     return credential === undefined ? undefined : actuator.renew?.(credential, context);
@@ -91,7 +85,7 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
       const handedOver = isHandedOver(config, owner);
       if (owner.facts.joined && handedOver) {
         // A config without a status has been restored, and so has its Secret.
-        if (dataSecretOf(config) === undefined) await fetchSecret({ objects, cluster }, config);
+        if (dataSecretOf(config) === undefined) await fetchSecret(objects, cluster, config);
         return done;
       }
       const refusal = handedOver ? undefined : refusalOf(kind, config);

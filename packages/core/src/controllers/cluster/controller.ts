@@ -4,13 +4,13 @@ import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import { Annotation, Finalizer } from "../../api/names.ts";
+import { Finalizer } from "../../api/names.ts";
 import { controllerOf, isDeleting, type KubeObject, type ResourceType } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { someOf } from "../../api/words.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
-import { identityOf, newIdentity } from "../../reconciler/identity.ts";
+import { claimIdentity } from "../../reconciler/identity.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
 import { deleteDependants } from "../../reconciler/ownership.ts";
 import { waiting } from "../../reconciler/waiting.ts";
@@ -65,28 +65,19 @@ function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: KindR
 }
 
 /** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
-async function deleteMembers(
-  ctx: Context,
-  registry: KindRegistry,
-  cluster: Cluster,
-  members: ClusterMembers,
-): Promise<string | undefined> {
-  const { infra, controlPlane, deployments, sets, machines } = members;
+async function deleteMembers(ctx: Context, registry: KindRegistry, cluster: Cluster) {
+  const { infra, controlPlane, deployments, sets, machines } = await remainingMembersOf(cluster, ctx);
   await claimLeftovers(ctx, cluster, [...deployments, ...sets, ...(controlPlane?.object ? [controlPlane.object] : [])]);
   // A control-plane Machine may have lost its label, which nothing puts back during a deletion.
   const workers = machines.filter(
     (one) => !isControlPlane(one) && !(controlPlane && controllerOf(one)?.kind === controlPlane.ref.kind),
   );
   await deleteDependants(ctx.objects, cluster, MachineDeployment, deployments);
-  const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
-  await deleteDependants(
-    ctx.objects,
-    cluster,
-    MachineSet,
-    sets.filter(lacksOwnerAmong(deployments, MachineDeployment)),
-  );
+  const ownerlessSets = sets.filter(lacksOwnerAmong(deployments, MachineDeployment));
+  await deleteDependants(ctx.objects, cluster, MachineSet, ownerlessSets);
   await deleteDependants(ctx.objects, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
   if (workers.length > 0) return awaitedMachines(workers);
+  const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
   if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
 
   if (controlPlane && !(await removePart(ctx, cluster, controlPlane))) return deletionMessageOf(controlPlane);
@@ -97,16 +88,14 @@ async function deleteMembers(
 }
 
 export const clusterController = (registry: KindRegistry, workloads: Workloads) =>
-  defineController({
+  defineController<Cluster>({
     name: "cluster",
     for: Cluster,
     pause: "report",
     finalizer: Finalizer.cluster,
     restMs: 100,
     throttleStatus: true,
-    claim: (cluster) => ({
-      metadata: { annotations: { [Annotation.identity]: identityOf(cluster) ?? newIdentity(cluster) } },
-    }),
+    claim: claimIdentity,
 
     async reconcile(cluster, ctx) {
       const claimed = async (ref: TypedReference | undefined) =>
@@ -118,7 +107,7 @@ export const clusterController = (registry: KindRegistry, workloads: Workloads) 
     },
 
     async finalize(cluster, ctx) {
-      const left = await deleteMembers(ctx, registry, cluster, await remainingMembersOf(cluster, ctx));
+      const left = await deleteMembers(ctx, registry, cluster);
       return left ? waiting("Deleting", left) : done;
     },
 

@@ -20,11 +20,7 @@ const TEMPLATE_PATHS = [
  * Makes a Cluster that is being deleted an owner of its health checks, and of the templates of its pools and control
  * plane. Their own controllers may not have come that far.
  */
-export async function claimLeftovers(
-  ctx: ControllerContext<Cluster>,
-  cluster: Cluster,
-  users: readonly KubeObject[],
-): Promise<void> {
+export async function claimLeftovers(ctx: ControllerContext<Cluster>, cluster: Cluster, users: readonly KubeObject[]) {
   if (hasFinalizer(cluster, Finalizer.orphan)) return;
   const { objects } = ctx;
   const claim = (type: ResourceType, object: KubeObject) =>

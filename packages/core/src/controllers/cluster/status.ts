@@ -1,11 +1,9 @@
 // A Cluster's status, from what its pass has found. Pure.
 
 import {
-  acceptance,
   allOf,
   conditionOf,
   type ConditionUpdate,
-  flag,
   gateConditions,
   no,
   updateFrom,
@@ -28,7 +26,7 @@ import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation, Finalizer } from "../../api/names.ts";
 import { byName, controllerOf, isDeleting, type KubeObject } from "../../api/object.ts";
 import { type Essentials, withRecoveryCopy } from "../../reconciler/recovery.ts";
-import { NOT_PAUSED } from "../../reconciler/status.ts";
+import { standardConditions } from "../../reconciler/status.ts";
 import type { Workload } from "../../sdk/workload.ts";
 import { MANAGED_ELSEWHERE } from "../infra-cluster/managed-by.ts";
 import { allMachines, countsOf, isAvailable, scaling } from "../shared/machine-counts.ts";
@@ -42,7 +40,7 @@ export interface ClusterMembers {
   machines: Machine[];
 }
 
-export interface ClusterFindings extends ClusterMembers {
+interface ClusterFindings extends ClusterMembers {
   workload: Workload;
   refusal: string | undefined;
   /** What a deletion is waiting for. */
@@ -74,17 +72,15 @@ function controlPlaneConditions(part: Part | undefined, machines: readonly Machi
     return { initialized, available: readinessOf(part, isControlPlaneInitialized, "Available") };
   }
   if (machines.length === 0) return { initialized: probe.status === "True", available: allOf("Available", [probe]) };
-  return {
-    initialized: machines.some((machine) => machine.status?.nodeRef),
-    available: machines.some(isAvailable)
-      ? yes("Available")
-      : no("NotAvailable", "No control-plane Machine is available"),
-  };
+  const available = machines.some(isAvailable)
+    ? yes("Available")
+    : no("NotAvailable", "No control-plane Machine is available");
+  return { initialized: machines.some((machine) => machine.status?.nodeRef), available };
 }
 
 function workersCondition(deployments: readonly MachineDeployment[]): ConditionUpdate {
   const updates = deployments.map((deployment) => {
-    const own = updateFrom(conditionOf(deployment, "Available")) ?? no("NotAvailable", "not looked at yet");
+    const own = updateFrom(conditionOf(deployment, "Available")) ?? no("NotAvailable", "not reconciled yet");
     return { ...own, message: `MachineDeployment ${deployment.metadata.name}: ${own.message}` };
   });
   return deployments.length === 0 ? yes("NoWorkers") : allOf("Available", updates);
@@ -120,20 +116,17 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     before?.infrastructureProvisioned || !infra || (infra.object !== undefined && isProvisioned(infra.object));
   const controlPlaneInitialized = before?.controlPlaneInitialized || controlPlane.initialized;
 
-  const pillars = {
+  const required = {
     InfrastructureReady: infrastructureCondition(infra),
     RemoteConnectionProbe: probe,
     ControlPlaneAvailable: controlPlane.available,
     WorkersAvailable: workersCondition(findings.deployments.toSorted(byName)),
   };
   const gates = gateConditions(cluster, cluster.spec.availabilityGates);
+  const deletion = deleting === undefined ? undefined : no("Deleting", deleting);
   const updates = {
-    Available: allOf("Available", [
-      deleting === undefined ? undefined : no("Deleting", deleting),
-      ...Object.values(pillars),
-      ...gates,
-    ]),
-    ...pillars,
+    Available: allOf("Available", [deletion, ...Object.values(required), ...gates]),
+    ...required,
     ControlPlaneInitialized: controlPlaneInitialized
       ? yes("Initialized")
       : no("NotInitialized", controlPlane.available.message),
@@ -143,13 +136,12 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     WorkerMachinesUpToDate: allMachines(workers, "UpToDate"),
     ...scaling(machines, desiredControlPlane + desiredWorkers),
     ...(infra?.object && isExternallyManaged(infra.object) && { [MANAGED_ELSEWHERE]: yes("ManagedBy") }),
-    SpecAccepted: acceptance(findings.refusal),
-    Paused: NOT_PAUSED,
-    Deleting: flag("Deleting", deleting !== undefined, deleting),
+    ...standardConditions(findings.refusal, deleting),
   };
   const annotations = [Annotation.identity, ...(more.annotations ?? [])];
   const essentials = { ...more, annotations, finalizers: [Finalizer.cluster] };
   const stamp = { now, generation: cluster.metadata.generation };
+  const conditions = withConditions(cluster.status?.conditions, updates, stamp);
   return {
     ...cluster.status,
     observedGeneration: cluster.metadata.generation,
@@ -158,11 +150,6 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     failureDomains: infra?.object ? nonEmpty(failureDomainsOf(infra.object)) : cluster.status?.failureDomains,
     controlPlane: { ...countsOf(controlPlaneMachines), desiredReplicas: desiredControlPlane },
     workers: { ...countsOf(workers), desiredReplicas: desiredWorkers },
-    conditions: withRecoveryCopy(
-      withConditions(cluster.status?.conditions, updates, stamp),
-      cluster,
-      essentials,
-      stamp,
-    ),
+    conditions: withRecoveryCopy(conditions, cluster, essentials, stamp),
   };
 }

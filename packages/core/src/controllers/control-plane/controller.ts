@@ -11,7 +11,7 @@ import { count } from "../../api/words.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
 import { withRecoveryCopy } from "../../reconciler/recovery.ts";
-import { conditionsOf } from "../../reconciler/status.ts";
+import { conditionsOf, statusWith } from "../../reconciler/status.ts";
 import { type Result, waiting } from "../../reconciler/waiting.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
@@ -52,8 +52,8 @@ export function controlPlaneController(
     const { outdated, againInMs } = findings;
     for (const machine of outdated ? await ctx.owned(Machine) : []) {
       const cause = outdated?.get(machine.metadata.name);
-      const conditions = conditionsOf(ctx, machine, { UpToDate: cause ? no("NotUpToDate", cause) : yes("UpToDate") });
-      await ctx.objects.setStatus(Machine, machine, { ...machine.status, conditions });
+      const UpToDate = cause ? no("NotUpToDate", cause) : yes("UpToDate");
+      await ctx.objects.setStatus(Machine, machine, statusWith(ctx, machine, { UpToDate }));
     }
     const machines = await ctx.owned(Machine);
     const conditions = conditionsOf(ctx, object, conditionsFor(object, machines, findings));
@@ -81,15 +81,10 @@ export function controlPlaneController(
       const unusable = await claimTemplate(ctx, registry, cluster, object, machineTemplate.spec.infrastructureRef);
       return held ?? infrastructureObstacle(cluster) ?? unusable;
     };
+    const common = { host, objects, log, signal, clock, cluster, workload };
     const context: ControlPlaneContext = {
-      host,
-      objects,
-      log,
-      signal,
-      clock,
+      ...common,
       object,
-      cluster,
-      workload,
       obstacleFor,
       confirmMachines,
       cloud: () => reach.cloudOf(ctx, cluster),
@@ -122,8 +117,8 @@ export function controlPlaneController(
     const started = cluster.identity && annotationOf(claimed, Annotation.initialized) === cluster.identity;
     const status = { ...claimed.status, initialization: { controlPlaneInitialized: true } };
     const object = started ? await objects.setStatus(type, claimed, status) : claimed;
-    const stranger = await claimMembers(object, ctx, cluster, hook);
-    if (stranger) return report(object, ctx, { refusal, waitingFor: stranger });
+    const foreignMachine = await claimMembers(object, ctx, cluster, hook);
+    if (foreignMachine) return report(object, ctx, { refusal, waitingFor: foreignMachine });
 
     const desired = object.spec.replicas ?? 1;
     await completeAdoptions(objects, await ctx.owned(Machine), desired);
@@ -145,11 +140,8 @@ export function controlPlaneController(
     const blocked = (waitingFor: string, afterMs?: number) =>
       report(object, ctx, { waitingFor }).then(() => waiting("Deleting", waitingFor, afterMs));
     const { length: workers } = ctx.cluster ? await workersOf(ctx, ctx.cluster) : [];
-    if (workers > 0)
-      return blocked(
-        `The cluster still has ${count(workers, "worker")}: delete them, or the Cluster`,
-        WORKERS_RECHECK_MS,
-      );
+    const remedy = "delete them, or the Cluster";
+    if (workers > 0) return blocked(`The cluster still has ${count(workers, "worker")}: ${remedy}`, WORKERS_RECHECK_MS);
     const annotations = { [hook]: null, [Annotation.excludeDraining]: "", [Annotation.excludeVolumeWait]: "" };
     for (const machine of await ctx.owned(Machine))
       await ctx.objects.patch(Machine, machine, { metadata: { annotations } });

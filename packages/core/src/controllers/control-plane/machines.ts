@@ -58,24 +58,17 @@ const byVersion = new Intl.Collator("en", { numeric: true }).compare;
 /** Without `initialized`, the provider has not been asked, and what was said of availability stands. */
 export type Findings = Partial<ControlPlaneReport> & { refusal?: string };
 
-export function conditionsFor(
-  object: ControlPlane,
-  machines: readonly Machine[],
-  findings: Findings,
-): ConditionUpdates {
+export function conditionsFor(object: ControlPlane, machines: Machine[], findings: Findings): ConditionUpdates {
   const { initialized, unavailable, waitingFor, refusal } = findings;
-  const motions = Object.entries(scaling(machines, isDeleting(object) ? 0 : (object.spec.replicas ?? 1)));
-  const explained = motions.map(([type, condition]) => {
+  const progress = Object.entries(scaling(machines, isDeleting(object) ? 0 : (object.spec.replicas ?? 1)));
+  const explained = progress.map(([type, condition]) => {
     const held = condition.status === "True" && waitingFor;
     return [type, held ? { ...condition, message: `${condition.message}. ${waitingFor}` } : condition] as const;
   });
-  const complaint = initialized === undefined && !conditionOf(object, "Available") ? waitingFor : unavailable;
+  const unavailability = initialized === undefined && !conditionOf(object, "Available") ? waitingFor : unavailable;
   return {
-    ...(initialized !== undefined && {
-      Available: yes("Available"),
-      Initialized: flag("Initialized", initialized),
-    }),
-    ...(complaint !== undefined && { Available: no("NotAvailable", complaint) }),
+    ...(initialized !== undefined && { Available: yes("Available"), Initialized: flag("Initialized", initialized) }),
+    ...(unavailability !== undefined && { Available: no("NotAvailable", unavailability) }),
     ...Object.fromEntries(explained),
     ...ownerConditions(object, machines, refusal, waitingFor ?? ""),
   };

@@ -11,18 +11,13 @@ import { type Client, withFinalizer } from "../../runtime/client.ts";
 import { done } from "../../runtime/work-queue.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
-import { heldBy, isFinished, released, userKindsOf } from "./release.ts";
+import { heldBy, isFinished, released, stillUses, userKindsOf } from "./release.ts";
 
 /** The Secrets that an object names, itself or through an identity, which may in turn name another. */
-async function secretsOf(
-  object: KubeObject,
-  objects: Client,
-  registry: KindRegistry,
-  seen = new Set<string>(),
-): Promise<string[]> {
+async function secretsOf(object: KubeObject, objects: Client, registry: KindRegistry, seen = new Set<string>()) {
   if (seen.has(object.metadata.uid)) return [];
   seen.add(object.metadata.uid);
-  const found = registry.referencesOf(object).map(async (reference) => {
+  const found = registry.referencesOf(object).map(async (reference): Promise<string[]> => {
     const ref = { namespace: reference.namespace ?? object.metadata.namespace, name: reference.name };
     if (sameKind(reference, Secret)) return [keyOf(ref)];
     const type = registry.kind(reference);
@@ -41,8 +36,7 @@ async function release(key: string, leaving: KubeObject, objects: Client, regist
   const scope = secret.metadata.namespace === namespace ? { namespace } : {};
   for (const type of userKindsOf(registry)) {
     const users = (await objects.fetchAll(type, scope).catch(ignoring("NotFound"))) ?? [];
-    const others = users.filter((user) => user.metadata.uid !== leaving.metadata.uid && !isFinished(user));
-    if (others.some((user) => heldBy(user).includes(key))) return;
+    if (users.some((user) => user.metadata.uid !== leaving.metadata.uid && stillUses(user, key))) return;
   }
   await objects.patch(Secret, secret, { metadata: released(secret) });
 }
@@ -79,11 +73,9 @@ export const credentialsController = (type: ResourceType, registry: KindRegistry
       if (needed.length === 0) await objects.release(type, objects.lastWritten(user), Finalizer.credentials);
       for (const key of needed) {
         const secret = await objects.get(Secret, refOf(key));
-        const metadata = secret && {
-          labels: { [Label.credentials]: "" },
-          finalizers: withFinalizer(secret, Finalizer.credentials),
-        };
-        if (secret) await objects.patch(Secret, secret, { metadata });
+        if (!secret) continue;
+        const finalizers = withFinalizer(secret, Finalizer.credentials);
+        await objects.patch(Secret, secret, { metadata: { labels: { [Label.credentials]: "" }, finalizers } });
       }
       return done;
     },

@@ -27,6 +27,8 @@ export const heldBy = (object: KubeObject) => annotationOf(object, Annotation.ho
 export const isFinished = (object: KubeObject) =>
   isDeleting(object) && (object.metadata.finalizers ?? []).every((name) => name === Finalizer.credentials);
 
+export const stillUses = (user: KubeObject, secret: string) => !isFinished(user) && heldBy(user).includes(secret);
+
 export const userKindsOf = (registry: KindRegistry): ResourceType[] =>
   registry.kindsWith((hooks) => hooks.holdsCredentials);
 
@@ -45,8 +47,7 @@ export async function releaseIfUnused(
 ): Promise<void> {
   const secret = await store.get(Secret, refOf(key), call).catch(ignoring("Forbidden"));
   if (!secret || !hasFinalizer(secret, Finalizer.credentials)) return;
-  const uses = (user: KubeObject) =>
-    !leaving?.has(user.metadata.uid) && !isFinished(user) && heldBy(user).includes(key);
+  const uses = (user: KubeObject) => !leaving?.has(user.metadata.uid) && stillUses(user, key);
   for (const type of userKindsOf(registry)) {
     const found = listAll(store, type, call).catch(ignoring("NotFound"));
     if (await found.then((page) => page?.items.some(uses)).catch((error) => !ignoring("Forbidden")(error))) return;

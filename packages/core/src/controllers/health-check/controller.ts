@@ -33,13 +33,13 @@ const milestones = (cluster: Cluster) => ({
   controlPlaneAt: upSince(cluster, "ControlPlaneInitialized"),
 });
 
-/** Since when this manager has watched the Nodes, and when it last could not. */
-type State = Pick<HealthInputs, "watchingSince" | "blindAt"> & { blind: boolean };
+/** `disconnected`: the workload cluster has been unreachable since the Machines were last checked. */
+type State = Pick<HealthInputs, "watchingSince" | "reconnectedAt"> & { disconnected: boolean };
 
 type Context = ControllerContext<MachineHealthCheck, { watch?: State }>;
 
 const watchOf = ({ state, clock }: Context) =>
-  (state.watch ??= { watchingSince: clock.now(), blindAt: 0, blind: false });
+  (state.watch ??= { watchingSince: clock.now(), reconnectedAt: 0, disconnected: false });
 
 async function machinesOf(check: MachineHealthCheck, { read }: Context): Promise<Machine[]> {
   const machines = await read.list(Machine, beside(check, check.spec.clusterName));
@@ -47,11 +47,10 @@ async function machinesOf(check: MachineHealthCheck, { read }: Context): Promise
 }
 
 async function inputsOf(check: MachineHealthCheck, ctx: Context): Promise<HealthInputs> {
-  const { infrastructureAt, controlPlaneAt } =
-    (await ctx.objects.view(Cluster, beside(check, check.spec.clusterName), milestones)) ?? {};
+  const cluster = await ctx.objects.view(Cluster, beside(check, check.spec.clusterName), milestones);
   const [now, watch] = [ctx.clock.now(), watchOf(ctx)];
-  if (watch.blind) Object.assign(watch, { blind: false, blindAt: now });
-  return { ...watch, checks: check.spec.checks, now, infrastructureAt, controlPlaneAt };
+  if (watch.disconnected) Object.assign(watch, { disconnected: false, reconnectedAt: now });
+  return { ...watch, checks: check.spec.checks, now, ...cluster };
 }
 
 async function report(
@@ -87,10 +86,8 @@ async function checkMachines(check: MachineHealthCheck, ctx: Context, { objects:
     await ctx.objects.patch(MachineHealthCheck, check, { metadata: { annotations } });
   }
   const isWritable = await writableBy(ctx, check);
-  await inParallel(
-    targets.filter(({ machine }) => isWritable(machine)),
-    (target) => remediate(ctx, check, target, heldBy(target.machine)),
-  );
+  const writable = targets.filter(({ machine }) => isWritable(machine));
+  await inParallel(writable, (target) => remediate(ctx, check, target, heldBy(target.machine)));
   await report(check, ctx, refusal ? no("TooManyUnhealthy", refusal) : yes("RemediationAllowed"), {
     expectedMachines: targets.length,
     currentHealthy: healthy,
@@ -120,7 +117,7 @@ export const healthCheckController = (workloads: Workloads) =>
       const workload = workloads.of(ctx, ctx.cluster);
       if (workload.state === "connecting") return done;
       if (workload.state === "connected") return checkMachines(check, ctx, workload);
-      watchOf(ctx).blind = true;
+      watchOf(ctx).disconnected = true;
       const machines = (await machinesOf(check, ctx)).filter(await writableBy(ctx, check));
       await inParallel(machines, (machine) => cancelRemediation(ctx, machine));
       return report(check, ctx, no("ConnectionDown", `No repair while the Nodes cannot be seen: ${workload.reason}`));

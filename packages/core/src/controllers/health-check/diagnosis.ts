@@ -8,7 +8,7 @@ import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { createdAt, hasAnnotation, isDeleting } from "../../api/object.ts";
 import type { ProviderFailure } from "../../sdk/errors.ts";
-import { InstanceReason } from "../infra-machine/conditions.ts";
+import { hasLostInstance, InstanceReason } from "../infra-machine/conditions.ts";
 
 export type Diagnosis =
   | { is: "healthy" }
@@ -20,10 +20,10 @@ export interface HealthInputs {
   checks: MachineHealthCheck["spec"]["checks"];
   now: number;
   /** When the cluster's infrastructure and control plane came up. Absent while they have not. */
-  infrastructureAt: number | undefined;
-  controlPlaneAt: number | undefined;
+  infrastructureAt?: number;
+  controlPlaneAt?: number;
   /** When the Nodes were last out of sight. Time in which nobody could see them proves nothing. */
-  blindAt: number;
+  reconnectedAt: number;
   /** When this manager began to look. Before that, a Node may have joined that no Machine has heard of yet. */
   watchingSince: number;
 }
@@ -37,41 +37,36 @@ interface Deadline {
 const STARTUP_SECONDS = 600;
 /** For a manager that has just started to launch what is due, and to link the Nodes that have joined. */
 const CATCH_UP_MS = 60_000;
-const CANNOT_ASK: string[] = ["Throttled", "Unauthorized"] satisfies ProviderFailure[];
-const GONE: string[] = [InstanceReason.lost, InstanceReason.failed];
+const CLOUD_REFUSALS: string[] = ["Throttled", "Unauthorized"] satisfies ProviderFailure[];
 
 const isExempt = (machine: Machine) =>
   [Annotation.paused, Annotation.skipRemediation].some((name) => hasAnnotation(machine, name));
 
 /** A replacement could not be launched either, and the fault may be in the view, not in the machine. */
-function cloudIsSilent(machine: Machine): boolean {
+function isCloudUnreachable(machine: Machine): boolean {
   const { status, reason = "" } = conditionOf(machine, "InfrastructureReady") ?? {};
-  return status === "Unknown" || CANNOT_ASK.includes(reason);
+  return status === "Unknown" || CLOUD_REFUSALS.includes(reason);
 }
 
-function symptomDeadlines(
-  what: "Node" | "Machine",
-  object: HasConditions,
-  { checks, blindAt }: HealthInputs,
-): Deadline[] {
-  const symptoms = what === "Node" ? checks?.unhealthyNodeConditions : checks?.unhealthyMachineConditions;
-  return (symptoms ?? []).flatMap(({ type, status, timeoutSeconds }) => {
+function conditionDeadlines(what: "Node" | "Machine", object: HasConditions, inputs: HealthInputs): Deadline[] {
+  const { checks, reconnectedAt } = inputs;
+  const unhealthy = what === "Node" ? checks?.unhealthyNodeConditions : checks?.unhealthyMachineConditions;
+  return (unhealthy ?? []).flatMap(({ type, status, timeoutSeconds }) => {
     const found = conditionOf(object, type);
     if (found?.status !== status) return [];
     const message = `the ${what}'s condition ${type} has been ${status} for over ${formatDuration(timeoutSeconds * 1_000)}`;
-    return [
-      { at: Math.max(changedAt(found) ?? 0, blindAt) + timeoutSeconds * 1_000, reason: `Unhealthy${what}`, message },
-    ];
+    const since = Math.max(changedAt(found) ?? 0, reconnectedAt);
+    return [{ at: since + timeoutSeconds * 1_000, reason: `Unhealthy${what}`, message }];
   });
 }
 
 function startupDeadline(machine: Machine, inputs: HealthInputs): Deadline {
-  const { checks, infrastructureAt, controlPlaneAt, blindAt, watchingSince } = inputs;
+  const { checks, infrastructureAt, controlPlaneAt, reconnectedAt, watchingSince } = inputs;
   const seconds = checks?.nodeStartupTimeoutSeconds ?? STARTUP_SECONDS;
   const launched = conditionOf(machine, "InfrastructureReady");
   const start = Math.max(
     createdAt(machine),
-    blindAt,
+    reconnectedAt,
     infrastructureAt ?? Infinity,
     controlPlaneAt ?? (isControlPlane(machine) ? 0 : Infinity),
     launched?.status === "True" ? (changedAt(launched) ?? 0) : 0,
@@ -88,11 +83,11 @@ function deadlines(machine: Machine, node: Node | undefined, inputs: HealthInput
   const nodeName = machine.status?.nodeRef?.name;
   if (hasAnnotation(machine, Annotation.remediateMachine))
     return now("HasRemediateAnnotation", `it has the annotation ${Annotation.remediateMachine}`);
-  if (GONE.includes(infrastructure?.reason ?? "")) return now(InstanceReason.lost, infrastructure?.message ?? "");
+  if (hasLostInstance(machine)) return now(InstanceReason.lost, infrastructure?.message ?? "");
   if (nodeName && !node) return now("NodeDeleted", `Node ${nodeName} has been deleted`);
   return [
-    ...symptomDeadlines("Machine", machine, inputs),
-    ...(node ? symptomDeadlines("Node", node, inputs) : [startupDeadline(machine, inputs)]),
+    ...conditionDeadlines("Machine", machine, inputs),
+    ...(node ? conditionDeadlines("Node", node, inputs) : [startupDeadline(machine, inputs)]),
   ];
 }
 
@@ -102,7 +97,7 @@ export function diagnose(machine: Machine, node: Node | undefined, inputs: Healt
   if (isDeleting(machine) || !machine.status) return { is: "unproven" };
   const [first] = deadlines(machine, node, inputs).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
   if (!first) return { is: "healthy" };
-  if (isExempt(machine) || cloudIsSilent(machine) || first.at === Infinity) return { is: "unproven" };
+  if (isExempt(machine) || isCloudUnreachable(machine) || first.at === Infinity) return { is: "unproven" };
   return first.at <= inputs.now
     ? { is: "unhealthy", reason: first.reason, message: first.message }
     : { is: "unproven", until: first.at };

@@ -1,6 +1,6 @@
 // Repair by someone else's controller, which is asked through an object made from a template.
 
-import { type ConditionUpdate, no } from "../../api/conditions.ts";
+import { no } from "../../api/conditions.ts";
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
 import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
@@ -13,28 +13,22 @@ import { cloneOf, readPart } from "../shared/parts.ts";
 type TemplateRef = NonNullable<NonNullable<MachineHealthCheck["spec"]["remediation"]>["templateRef"]>;
 
 /** The request has the Machine's name, so there is never more than one. */
-const requestFor = (ctx: ReconcileContext, machine: Machine, template: TemplateRef) =>
-  readPart(ctx, machine, {
-    apiGroup: typeOf(template).group,
-    kind: kindOfClone(template.kind),
-    name: machine.metadata.name,
-  });
+function requestFor(ctx: ReconcileContext, machine: Machine, template: TemplateRef) {
+  const ref = { apiGroup: typeOf(template).group, kind: kindOfClone(template.kind), name: machine.metadata.name };
+  return readPart(ctx, machine, ref);
+}
 
 /** Undefined once the repairer has given up. */
-export async function requestRepair(
-  ctx: ReconcileContext,
-  machine: Machine,
-  ref: TemplateRef,
-): Promise<ConditionUpdate | undefined> {
+export async function requestRepair(ctx: ReconcileContext, machine: Machine, ref: TemplateRef) {
   const request = await requestFor(ctx, machine, ref);
   if (request.object && hasAnnotation(request.object, Annotation.repairFailed)) return undefined;
   if (!request.object) {
     const template = await readReferenced<TemplateObject>(ctx, machine, { ...ref, apiGroup: typeOf(ref).group });
     if (!template || !request.type) return no("RemediationTemplateNotFound", `${ref.kind} ${ref.name} does not exist`);
-    await ctx.objects.create(
-      request.type,
-      cloneOf(template, machine.metadata.name, machine.spec.clusterName, { ownerReferences: [ownedBy(machine)] }),
-    );
+    const draft = cloneOf(template, machine.metadata.name, machine.spec.clusterName, {
+      ownerReferences: [ownedBy(machine)],
+    });
+    await ctx.objects.create(request.type, draft);
   }
   return no("WaitingForRemediation", `Waiting for ${request.ref.kind} ${request.ref.name}`);
 }

@@ -17,7 +17,7 @@ function diagnosisOf(machine: Machine, now: number): Diagnosis {
   const { reason = "", message = "" } = conditionOf(machine, "HealthCheckSucceeded") ?? {};
   if (!hasAnnotation(machine, Annotation.remediateMachine))
     return isFalse(machine, "HealthCheckSucceeded") ? { is: "unhealthy", reason, message } : { is: "healthy" };
-  const inputs = { checks: undefined, now, infrastructureAt: 0, controlPlaneAt: 0, blindAt: 0, watchingSince: 0 };
+  const inputs = { checks: undefined, now, infrastructureAt: 0, controlPlaneAt: 0, reconnectedAt: 0, watchingSince: 0 };
   return diagnose(machine, undefined, inputs);
 }
 

@@ -1,7 +1,7 @@
 // Whether repairs may go ahead. Pure.
 
 import { isFalse } from "../../api/conditions.ts";
-import { parseRange, type MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { type MachineHealthCheck, parseRange } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { annotationOf, controllerOf, createdAt, hasAnnotation, timestamp } from "../../api/object.ts";
@@ -9,19 +9,13 @@ import { resolveCount } from "../../api/schema.ts";
 import type { Diagnosis } from "./diagnosis.ts";
 
 /** When many Machines are not healthy at once, the cause is seldom in the Machines. */
-function threshold(
-  { spec }: MachineHealthCheck,
-  expected: number,
-  healthy: number,
-): { allowed: number; refusal?: string } {
+function threshold({ spec }: MachineHealthCheck, expected: number, healthy: number) {
   const { unhealthyInRange: range, unhealthyLessThanOrEqualTo: limit = "100%" } = spec.remediation?.triggerIf ?? {};
   const [least, most] = range ? parseRange(range) : [0, resolveCount(limit, expected, Math.floor)];
   const unhealthy = expected - healthy;
   if (unhealthy >= least && unhealthy <= most) return { allowed: most - unhealthy };
-  return {
-    allowed: 0,
-    refusal: `${unhealthy} of ${expected} Machines are not healthy, and repairs need ${range ?? `at most ${most}`}`,
-  };
+  const refusal = `${unhealthy} of ${expected} Machines are not healthy, and repairs need ${range ?? `at most ${most}`}`;
+  return { allowed: 0, refusal };
 }
 
 /** A run of repairs in which each replacement has needed repair in its turn. */
@@ -78,12 +72,8 @@ export function assess(check: MachineHealthCheck, targets: readonly Target[], no
       : repairableAt(machine, streak);
   const heldBy = (machine: Machine) => {
     if (!external && !controllerOf(machine)) return "it has no owner that could replace it";
-    return (
-      refusal ??
-      (dueAt(machine) > now
-        ? `replacements keep failing, so the next waits until ${timestamp(dueAt(machine))}`
-        : undefined)
-    );
+    if (refusal || !(dueAt(machine) > now)) return refusal;
+    return `replacements keep failing, so the next waits until ${timestamp(dueAt(machine))}`;
   };
   const failing = targets.filter(({ diagnosis }) => diagnosis.is === "unhealthy").map(({ machine }) => machine);
   const deadlines = [

@@ -1,37 +1,31 @@
 // What a health check writes onto its Machines.
 
-import { conditionOf, isFalse, no, type ConditionUpdates, yes } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdates, isFalse, no, yes } from "../../api/conditions.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import { beside, hasAnnotation, isDeleting } from "../../api/object.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
-import { conditionsOf } from "../../reconciler/status.ts";
+import { statusWith } from "../../reconciler/status.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { requestRepair, withdrawRequest } from "./external.ts";
 import { isUnderRepair, type Target } from "./limits.ts";
 
-const signature = (check: MachineHealthCheck) => `MachineHealthCheck ${check.metadata.name}: `;
+const messagePrefix = (check: MachineHealthCheck) => `MachineHealthCheck ${check.metadata.name}: `;
 
 /** The Machines that the check may write to. Where two checks cover one, the first to fault it keeps the say. */
-export async function writableBy(
-  ctx: ReconcileContext,
-  check: MachineHealthCheck,
-): Promise<(machine: Machine) => boolean> {
+export async function writableBy(ctx: ReconcileContext, check: MachineHealthCheck) {
   const checks = await ctx.objects.select(MachineHealthCheck, byCluster, beside(check, check.spec.clusterName));
-  const others = checks.filter(({ metadata }) => metadata.uid !== check.metadata.uid).map(signature);
-  return (machine) => {
+  const others = checks.filter(({ metadata }) => metadata.uid !== check.metadata.uid).map(messagePrefix);
+  return (machine: Machine) => {
     const { message = "" } = conditionOf(machine, "HealthCheckSucceeded") ?? {};
-    return (
-      !isDeleting(machine) &&
-      !hasAnnotation(machine, Annotation.paused) &&
-      !others.some((other) => message.startsWith(other))
-    );
+    const reportedByOther = others.some((other) => message.startsWith(other));
+    return !isDeleting(machine) && !hasAnnotation(machine, Annotation.paused) && !reportedByOther;
   };
 }
 
 const setConditions = (ctx: ReconcileContext, machine: Machine, updates: ConditionUpdates) =>
-  ctx.objects.setStatus(Machine, machine, { ...machine.status, conditions: conditionsOf(ctx, machine, updates) });
+  ctx.objects.setStatus(Machine, machine, statusWith(ctx, machine, updates));
 
 const NO_REPAIR = { OwnerRemediated: undefined, ExternallyRemediated: undefined };
 
@@ -39,22 +33,16 @@ const NO_REPAIR = { OwnerRemediated: undefined, ExternallyRemediated: undefined 
 export const cancelRemediation = async (ctx: ReconcileContext, machine: Machine) =>
   isUnderRepair(machine) && setConditions(ctx, machine, NO_REPAIR);
 
-export async function remediate(
-  ctx: ReconcileContext,
-  check: MachineHealthCheck,
-  { machine, diagnosis }: Target,
-  held: string | undefined,
-) {
+export async function remediate(ctx: ReconcileContext, check: MachineHealthCheck, target: Target, held?: string) {
+  const { machine, diagnosis } = target;
   const template = check.spec.remediation?.templateRef;
   if (diagnosis.is === "unproven") return cancelRemediation(ctx, machine);
   if (diagnosis.is === "healthy") {
     if (template) await withdrawRequest(ctx, machine, template);
     return setConditions(ctx, machine, { HealthCheckSucceeded: yes("HealthCheckSucceeded"), ...NO_REPAIR });
   }
-  const HealthCheckSucceeded = no(
-    diagnosis.reason,
-    `${signature(check)}${diagnosis.message}${held ? `. No repair: ${held}` : ""}`,
-  );
+  const message = `${messagePrefix(check)}${diagnosis.message}${held ? `. No repair: ${held}` : ""}`;
+  const HealthCheckSucceeded = no(diagnosis.reason, message);
   if (held) return setConditions(ctx, machine, { HealthCheckSucceeded, ...NO_REPAIR });
   const ExternallyRemediated = template && (await requestRepair(ctx, machine, template));
   if (ExternallyRemediated) return setConditions(ctx, machine, { HealthCheckSucceeded, ExternallyRemediated });

@@ -18,7 +18,6 @@ import type { ClusterActuator, ClusterDriver } from "../../sdk/cluster.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../shared/infra-status.ts";
-import { wrongAccount } from "../shared/launch-record.ts";
 import { RESTING_POLL_MS, retryPeriod } from "../shared/polling.ts";
 import { RecordedTimes } from "../shared/recorded-times.ts";
 import { hasLostManagedBy, MANAGED_BY_REMOVED } from "./managed-by.ts";
@@ -60,8 +59,7 @@ export function infraClusterController(actuator: ClusterActuator, host: Provider
       const identity = identityOf(object) ?? newIdentity(object);
       const driver = await actuator.connect({ host, identity, object, cluster, objects, log, signal });
       const reconciler = new InfraClusterReconciler({ ctx, kind, type, object, identity, driver, times: state.times });
-      const { rightfulAccount } = reconciler;
-      const ready = rightfulAccount && wrongAccount(rightfulAccount, driver.account);
+      const ready = reconciler.accountMismatch();
       if (ready) return report(object, ctx, { ready, alarming: true }, wait(RESTING_POLL_MS));
       const found = isDeleting(object)
         ? await reconciler.tearDown(state.buildingAt)
@@ -78,7 +76,7 @@ export function infraClusterController(actuator: ClusterActuator, host: Provider
   }
 
   /** The status is its author's, so only our own report of a lost annotation is removed. */
-  async function leaveAlone(object: ContractObject, ctx: Context): Promise<Outcome> {
+  async function clearOwnReport(object: ContractObject, ctx: Context): Promise<Outcome> {
     if (conditionOf(object, "Ready")?.reason !== MANAGED_BY_REMOVED.reason) return done;
     const conditions = object.status?.conditions?.filter((one) => one.type !== "Ready" && one.type !== "Paused");
     await ctx.setStatus({ ...object.status, conditions: nonEmpty(conditions) });
@@ -98,14 +96,13 @@ export function infraClusterController(actuator: ClusterActuator, host: Provider
 
     async reconcile(object, ctx) {
       const { cluster } = ctx;
-      if (isExternallyManaged(object)) return leaveAlone(object, ctx);
+      if (isExternallyManaged(object)) return clearOwnReport(object, ctx);
       if (!cluster?.identity || cluster.spec.infrastructureRef?.name !== object.metadata.name) return done;
       if (await hasLostManagedBy(ctx.objects, cluster, object))
         return report(object, ctx, { ready: MANAGED_BY_REMOVED, alarming: true });
       const refusal = refusalOf(kind, object);
-      return refusal
-        ? report(object, ctx, { ready: no("InvalidSpec", refusal), alarming: true })
-        : pollCloud(object, ctx);
+      if (refusal) return report(object, ctx, { ready: no("InvalidSpec", refusal), alarming: true });
+      return pollCloud(object, ctx);
     },
 
     async finalize(object, ctx) {

@@ -14,21 +14,21 @@ const stored = z.object({
 
 type Entry = z.infer<typeof stored>["creates"][string];
 
-interface Bookkeeping {
+interface Options {
   /** Before the turn's first search. One that began within the settling time proves nothing, however late it ends. */
   startedAt: number;
   times: RecordedTimes;
   settleMs: number;
-  /** Writes `ledger.stored` to the object. */
+  /** Writes `stored` to the object. */
   save(): Promise<void>;
 }
 
-export class Ledger implements Creates {
+export class CreateRecords implements Creates {
   readonly #entries: Map<string, Entry>;
-  readonly #books: Bookkeeping;
+  readonly #options: Options;
 
-  constructor(inputs: unknown, books: Bookkeeping) {
-    this.#books = books;
+  constructor(inputs: unknown, options: Options) {
+    this.#options = options;
     const entries = Object.entries(inputs === undefined ? {} : stored.parse(inputs).creates);
     this.#entries = new Map(entries.filter(([key, entry]) => entry.token !== undefined || this.#isRecent(key, entry)));
   }
@@ -46,14 +46,14 @@ export class Ledger implements Creates {
     const earlier = this.#entries.get(key);
     if (earlier && this.#isRecent(key, earlier)) return undefined;
     const token = earlier?.token ?? randomUUID();
-    this.#note(key, token);
-    await this.#books.save();
+    this.#record(key, token);
+    await this.#options.save();
     try {
       const created = await create(token);
-      this.#note(key);
+      this.#record(key);
       return created;
     } catch (error) {
-      if (asProviderError(error).reason === "Transient") this.#note(key, token);
+      if (asProviderError(error).reason === "Transient") this.#record(key, token);
       else this.#entries.delete(key);
       throw error;
     }
@@ -72,12 +72,12 @@ export class Ledger implements Creates {
     for (const [key, { at }] of this.#entries) this.#entries.set(key, { at });
   }
 
-  #note(key: string, token?: string): void {
-    this.#entries.set(key, { at: this.#books.times.stamp(key), token });
+  #record(key: string, token?: string): void {
+    this.#entries.set(key, { at: this.#options.times.stamp(key), token });
   }
 
   #isRecent(key: string, { at }: Entry): boolean {
-    const { startedAt, times, settleMs } = this.#books;
+    const { startedAt, times, settleMs } = this.#options;
     return times.latest(key, at) + settleMs > startedAt;
   }
 }

@@ -1,6 +1,6 @@
 // One turn of one cluster with its driver.
 
-import { no, yes } from "../../api/conditions.ts";
+import { type ConditionUpdate, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, endpointOf, failureDomainsOf } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
@@ -9,9 +9,9 @@ import { someOf } from "../../api/words.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { ClusterDriver, ClusterProgress } from "../../sdk/cluster.ts";
 import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../shared/infra-status.ts";
-import { launchRecordOf, writeRecord } from "../shared/launch-record.ts";
+import { launchRecordOf, writeRecord, wrongAccount } from "../shared/launch-record.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";
-import { Ledger } from "./creates.ts";
+import { CreateRecords } from "./creates.ts";
 
 interface ClusterInputs {
   ctx: ReconcileContext;
@@ -27,44 +27,44 @@ interface ClusterInputs {
 const BUILDING = "";
 
 export class InfraClusterReconciler {
-  /** Always the latest version that this turn has written. */
-  object: ContractObject;
-  readonly #parts: ClusterInputs;
-  readonly #ledger: Ledger;
+  readonly #inputs: ClusterInputs;
+  /** The latest version that this reconcile has written. */
+  #object: ContractObject;
+  readonly #creates: CreateRecords;
   /**
    * With a driver that records its creates: when the account first held, or may have held, something of the
    * cluster's. With any other: when its building ended.
    */
   #sentAt: string | undefined;
 
-  constructor(parts: ClusterInputs) {
-    const record = launchRecordOf(parts.object);
-    this.object = parts.object;
-    this.#parts = parts;
+  constructor(inputs: ClusterInputs) {
+    const record = launchRecordOf(inputs.object);
+    this.#inputs = inputs;
+    this.#object = inputs.object;
     this.#sentAt = record?.sentAt;
-    this.#ledger = new Ledger(record?.inputs, {
-      startedAt: parts.ctx.clock.now(),
-      times: parts.times,
-      settleMs: parts.driver.settleMs,
+    this.#creates = new CreateRecords(record?.inputs, {
+      startedAt: inputs.ctx.clock.now(),
+      times: inputs.times,
+      settleMs: inputs.driver.settleMs,
       save: () => this.#record({ inUse: true }),
     });
   }
 
-  /** The account that the cluster lives in, where the credentials lead to another. */
-  get rightfulAccount(): string | undefined {
-    const { driver } = this.#parts;
-    const { account = driver.account } = launchRecordOf(this.object) ?? {};
-    // Credentials that were wrong from the start can still be put right.
+  /** The Ready condition to report if the credentials lead to another account than the cluster's. */
+  accountMismatch(): ConditionUpdate | undefined {
+    const { driver } = this.#inputs;
+    const { account } = launchRecordOf(this.#object) ?? {};
+    // The credentials may be corrected until a create has been sent.
     const untouched = driver.recordsCreates && this.#sentAt === undefined;
-    return account === driver.account || untouched ? undefined : account;
+    return !account || account === driver.account || untouched ? undefined : wrongAccount(account, driver.account);
   }
 
   async build(): Promise<InfraReport> {
-    const { kind, driver, times } = this.#parts;
+    const { kind, driver, times } = this.#inputs;
     const progress = await this.#recording(async () => {
-      const made = await driver.ensure(validateSpec(kind, this.object).value, this.#ledger);
+      const made = await driver.ensure(validateSpec(kind, this.#object).value, this.#creates);
       if (made.waitingFor !== undefined) return made;
-      this.#ledger.complete();
+      this.#creates.complete();
       this.#sentAt ??= times.stamp(BUILDING);
       return made;
     });
@@ -73,13 +73,13 @@ export class InfraClusterReconciler {
 
   /** Undefined once nothing is left. `buildingAt` is the last time that an unfinished building may have gone on. */
   async tearDown(buildingAt: number): Promise<InfraReport | undefined> {
-    const { ctx, driver, times } = this.#parts;
+    const { ctx, driver, times } = this.#inputs;
     const builtAt = Math.max(buildingAt, times.latest(BUILDING, this.#sentAt));
-    const proof = driver.recordsCreates ? this.#ledger.settled : ctx.clock.now() >= builtAt + driver.settleMs;
-    const remaining = await driver.observe(this.#ledger);
+    const settled = driver.recordsCreates ? this.#creates.settled : ctx.clock.now() >= builtAt + driver.settleMs;
+    const remaining = await driver.observe(this.#creates);
     if (remaining.length === 0)
-      return proof ? undefined : { ready: no("Deleting", "Waiting until a search can prove that nothing is left") };
-    const { waitingFor } = (await this.#recording(() => driver.delete(this.#ledger))) ?? {};
+      return settled ? undefined : { ready: no("Deleting", "Waiting until a search can prove that nothing is left") };
+    const { waitingFor } = (await this.#recording(() => driver.delete(this.#creates))) ?? {};
     return { ready: no("Deleting", waitingFor ? `Waiting for ${waitingFor}` : `Deleting ${someOf(remaining)}`) };
   }
 
@@ -95,21 +95,21 @@ export class InfraClusterReconciler {
   }
 
   async #record({ inUse }: { inUse: boolean }): Promise<void> {
-    const { ctx, type, identity, driver } = this.#parts;
+    const { ctx, type, identity, driver } = this.#inputs;
     if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(ctx.clock.now()).toISOString();
-    const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#ledger.stored };
-    this.object = await writeRecord(ctx.objects, type, this.object, identity, record);
-    this.object = await saveRecoveryCopy(ctx, type, this.object);
+    const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#creates.stored };
+    this.#object = await writeRecord(ctx.objects, type, this.#object, identity, record);
+    this.#object = await saveRecoveryCopy(ctx, type, this.#object);
     ctx.checkLease();
   }
 
   async #publish({ waitingFor, endpoint, failureDomains = [], ...progress }: ClusterProgress): Promise<InfraReport> {
-    const { ctx, kind, type } = this.#parts;
-    const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(this.object) ?? endpoint };
-    this.object = await ctx.objects.patch(type, this.object, { spec });
+    const { ctx, kind, type } = this.#inputs;
+    const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(this.#object) ?? endpoint };
+    this.#object = await ctx.objects.patch(type, this.#object, { spec });
     // A merge patch drops only the keys that it names.
     const byName = {
-      ...Object.fromEntries(failureDomainsOf(this.object).map(({ name }) => [name, null])),
+      ...Object.fromEntries(failureDomainsOf(this.#object).map(({ name }) => [name, null])),
       ...Object.fromEntries(failureDomains.map(({ name, ...domain }) => [name, domain])),
     };
     const domains = nonEmpty(failureDomains) && (kind.contract === "v1beta1" ? byName : failureDomains);

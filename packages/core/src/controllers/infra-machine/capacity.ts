@@ -11,8 +11,7 @@ import { withTimeout } from "../../runtime/clock.ts";
 import { done, wait } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { asProviderError } from "../../sdk/errors.ts";
-import type { Provider } from "../../sdk/provider.ts";
-import type { KindRegistry } from "../../sdk/provider.ts";
+import type { KindRegistry, Provider } from "../../sdk/provider.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { RESTING_POLL_MS } from "../shared/polling.ts";
 

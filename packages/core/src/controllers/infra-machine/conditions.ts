@@ -1,4 +1,5 @@
-import { no, unknown, type ConditionUpdate, yes } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, no, unknown, yes } from "../../api/conditions.ts";
+import type { Machine } from "../../api/kinds/machine.ts";
 import type { Instance } from "../../sdk/machine.ts";
 
 /** Reasons of an InfraMachine's Ready condition that other controllers act on. */
@@ -8,6 +9,11 @@ export const InstanceReason = {
   lost: "InstanceLost",
   failed: "InstanceFailed",
 } as const;
+
+export function hasLostInstance(machine: Machine): boolean {
+  const reason = conditionOf(machine, "InfrastructureReady")?.reason;
+  return reason === InstanceReason.lost || reason === InstanceReason.failed;
+}
 
 export function readinessOfInstance({ providerID, state, message }: Instance): ConditionUpdate {
   const because = message ? `: ${message}` : "";

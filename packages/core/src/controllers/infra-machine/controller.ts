@@ -50,7 +50,7 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
   }
 
   /** The provider ID was copied from another object, which stays responsible for the instance. */
-  async function borrows(object: ContractObject, ctx: Context, providerID: string): Promise<boolean> {
+  async function isForeignID(object: ContractObject, ctx: Context, providerID: string): Promise<boolean> {
     if (isCopy(object) || identityOf(object)) return isCopy(object);
     const claimants = await ctx.objects.select(type, byProviderID, beside(object, providerID));
     return claimants.some((other) => other.metadata.uid !== object.metadata.uid && identityOf(other));
@@ -82,8 +82,8 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
       const driver = await actuator.connect({ ...own, ...around, host, object, objects, log, signal });
       state.account = driver.account;
       const context = [owner?.facts, infraCluster?.metadata.generation, infraCluster?.status];
-      const retrying = failures > 0;
-      return new InstanceReconciler({ ...intent, ctx, object, driver, state, kind, limits, context, retrying }).run();
+      const inputs = { ...intent, ctx, kind, type, object, driver, state, limits, context, retrying: failures > 0 };
+      return new InstanceReconciler(inputs).run();
     };
     return ctx.poll(({ metadata }) => [metadata.generation, infraCluster?.metadata.generation], work, {
       timeoutMs: TIMEOUT_MS,
@@ -101,14 +101,14 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
     const known = object.spec?.providerID || owners.owner?.providerID;
     const inherited = known === undefined && claimed && !launchRecordOf(object)?.inputs;
     const providerID = inherited ? await actuator.inheritedID?.(object, ctx.objects) : known;
-    const borrowed = providerID !== undefined && (await borrows(object, ctx, providerID));
+    const foreign = providerID !== undefined && (await isForeignID(object, ctx, providerID));
     const touchedCloud = claimed || providerID !== undefined || launchRecordOf(object) !== undefined;
-    if (isDeleting(object) && (borrowed || !touchedCloud)) return done;
-    if (borrowed) return idle(object, ctx, { ready: notOurs(providerID), alarming: true });
+    if (isDeleting(object) && (foreign || !touchedCloud)) return done;
+    if (foreign) return idle(object, ctx, { ready: notOurs(providerID), alarming: true });
 
     const obstacle = obstacleToLaunch(registry, object, owners);
     if (obstacle && !touchedCloud)
-      return idle(object, ctx, obstacle === "told elsewhere" ? undefined : { ready: obstacle });
+      return idle(object, ctx, obstacle === "reportedByOwner" ? undefined : { ready: obstacle });
     const launch = obstacle ? { obstacle } : { dataSecretName: owners.owner?.dataSecretName ?? "" };
     const searchFirst = claimed || Date.parse(object.metadata.creationTimestamp) <= watchingSince;
     return pollCloud(object, ctx, owners, { providerID, launch, searchFirst });

@@ -1,6 +1,6 @@
 // Carries out `nextStep` for one machine with its driver.
 
-import { conditionOf, isTrue, no, type ConditionUpdate } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, isTrue, no } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
@@ -14,7 +14,7 @@ import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import type { BootstrapData, Instance, MachineDriver } from "../../sdk/machine.ts";
-import { asInfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../shared/infra-status.ts";
+import { type InfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../shared/infra-status.ts";
 import {
   type LaunchRecord,
   launchRecordOf,
@@ -26,11 +26,12 @@ import { nextPollAt, RESTING_POLL_MS } from "../shared/polling.ts";
 import { InstanceReason, lost, notOurs, readinessOfInstance, WAITS } from "./conditions.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import { readBootstrapData } from "./owners.ts";
-import type { LaunchLimits, InstanceState, Observation } from "./state.ts";
+import type { InstanceState, LaunchLimits, Observation } from "./state.ts";
 
 export interface InstanceInputs {
   ctx: ReconcileContext;
   kind: Kind;
+  type: InfraKind;
   object: ContractObject;
   driver: MachineDriver;
   state: InstanceState;
@@ -39,7 +40,7 @@ export interface InstanceInputs {
   /** What, besides the instance and the spec, calls for another `ensure` when it changes. */
   context: unknown;
   /** The Secret to launch with, or what stands in the way. */
-  launch: { dataSecretName: string } | { obstacle: ConditionUpdate | "told elsewhere" };
+  launch: { dataSecretName: string } | { obstacle: ConditionUpdate | "reportedByOwner" };
   /** The lack of a record does not prove that nothing was launched. */
   searchFirst: boolean;
   /** The last attempt failed, and its error is in the status. */
@@ -47,37 +48,38 @@ export interface InstanceInputs {
 }
 
 const BOOTSTRAP_RECHECK_MS = 5_000;
+const THROTTLED = no(InstanceReason.waitingToLaunch, "Waiting for the account's launch rate limit");
 
 export class InstanceReconciler {
+  readonly #inputs: InstanceInputs;
   /** The latest version that this reconcile has written. */
-  object: ContractObject;
-  readonly #parts: InstanceInputs;
+  #object: ContractObject;
 
-  constructor(parts: InstanceInputs) {
-    this.object = parts.object;
-    this.#parts = parts;
+  constructor(inputs: InstanceInputs) {
+    this.#inputs = inputs;
+    this.#object = inputs.object;
   }
 
   async run(): Promise<Outcome> {
-    const { driver, state, providerID, searchFirst } = this.#parts;
-    const record = launchRecordOf(this.object);
+    const { driver, state, providerID, searchFirst } = this.#inputs;
+    const record = launchRecordOf(this.#object);
     state.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
     const leftTraces = record?.sentAt !== undefined || driver.prepare !== undefined;
     if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
-      return this.#hold({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
+      return this.#wait({ ready: wrongAccount(record.account, driver.account), alarming: true }, RESTING_POLL_MS);
     }
     const sentBy = state.times.latest("create", record?.sentAt);
     // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
     const maybeSent = record ? !driver.idempotent || record.sentAt !== undefined : searchFirst;
     const mayExist = providerID !== undefined || maybeSent;
-    const observation = mayExist ? await this.#look() : { instances: [], at: this.#now, until: 0 };
+    const observation = mayExist ? await this.#observe() : { instances: [], at: this.#now, until: 0 };
     const own = observation.instances.find((instance) => instance.providerID === providerID);
     if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
 
     state.missingSince = providerID !== undefined && !own ? (state.missingSince ?? observation.at) : undefined;
     const inDoubt = observation.at < sentBy + driver.settleMs;
     const step = nextStep({
-      deleting: isDeleting(this.object),
+      deleting: isDeleting(this.#object),
       identity: state.identity,
       providerID,
       instances: observation.instances,
@@ -87,11 +89,11 @@ export class InstanceReconciler {
       deleteSent: state.deleteSent,
       longMissing: observation.at >= (state.missingSince ?? Infinity) + driver.settleMs,
     });
-    return step.do === "create" ? this.#launch(record, inDoubt) : this.#take(step, observation);
+    return step.do === "create" ? this.#launch(record, inDoubt) : this.#carryOut(step, observation);
   }
 
-  async #take(step: Exclude<Step, { do: "create" }>, observation: Observation): Promise<Outcome> {
-    const { ctx, driver, providerID = "" } = this.#parts;
+  async #carryOut(step: Exclude<Step, { do: "create" }>, observation: Observation): Promise<Outcome> {
+    const { ctx, driver, providerID = "" } = this.#inputs;
     ctx.checkLease();
     switch (step.do) {
       case "publish":
@@ -99,11 +101,11 @@ export class InstanceReconciler {
       case "report":
         return this.#report(step.instance, observation);
       case "disown":
-        return this.#hold({ ready: notOurs(providerID), alarming: true }, RESTING_POLL_MS);
+        return this.#wait({ ready: notOurs(providerID), alarming: true }, RESTING_POLL_MS);
       case "reportLost":
-        return this.#hold({ ready: lost(providerID), alarming: true }, RESTING_POLL_MS);
+        return this.#wait({ ready: lost(providerID), alarming: true }, RESTING_POLL_MS);
       case "wait":
-        return this.#hold({ ready: WAITS[step.for] }, driver.pollMs);
+        return this.#wait({ ready: WAITS[step.for] }, driver.pollMs);
       case "delete":
         return this.#delete(step.providerIDs, observation);
       case "release":
@@ -113,19 +115,19 @@ export class InstanceReconciler {
 
   /** The only step of a deletion that returns `done`, which removes the finalizer. */
   async #release(): Promise<Outcome> {
-    const { driver, state, providerID } = this.#parts;
+    const { driver, state, providerID } = this.#inputs;
     const settled = providerID !== undefined || this.#now >= (state.preparedInDoubtAt ?? 0) + driver.settleMs;
     const { waitingFor } = (await driver.cleanUp?.()) ?? {};
-    if (waitingFor) return this.#hold({ ready: no("CleaningUp", `Waiting for ${waitingFor}`) }, driver.pollMs);
-    if (!settled) return this.#hold({ ready: WAITS.searchToSettle }, driver.pollMs);
+    if (waitingFor) return this.#wait({ ready: no("CleaningUp", `Waiting for ${waitingFor}`) }, driver.pollMs);
+    if (!settled) return this.#wait({ ready: WAITS.searchToSettle }, driver.pollMs);
     return done;
   }
 
-  async #look(): Promise<Observation> {
-    const { driver, state } = this.#parts;
+  async #observe(): Promise<Observation> {
+    const { driver, state } = this.#inputs;
     const at = this.#now;
     // A deletion does not wait for the slow beat of a machine at rest.
-    const tooOld = isDeleting(this.object) && at > (state.observation?.at ?? 0) + driver.pollMs;
+    const tooOld = isDeleting(this.#object) && at > (state.observation?.at ?? 0) + driver.pollMs;
     if (!state.observation || at >= state.observation.until || tooOld) {
       state.observation = { instances: await driver.observe(), at, until: this.#pollAt(driver.pollMs) };
     }
@@ -134,9 +136,9 @@ export class InstanceReconciler {
 
   /** The object came with a provider ID and no record: another manager made it, or its annotations were lost. */
   async #adopt(instance: Instance | undefined): Promise<Outcome> {
-    const { ctx, kind, driver, state } = this.#parts;
-    if (instance?.identity !== undefined && belongsTo(instance.identity, this.object)) {
-      this.object = await dropRecoveryCopy(ctx.objects, asInfraKind(kind), this.object);
+    const { ctx, type, driver, state } = this.#inputs;
+    if (instance?.identity !== undefined && belongsTo(instance.identity, this.#object)) {
+      this.#object = await dropRecoveryCopy(ctx.objects, type, this.#object);
       state.identity = instance.identity;
     }
     await this.#record({ account: instance && driver.account, sentAt: this.#stamp() });
@@ -144,33 +146,33 @@ export class InstanceReconciler {
   }
 
   async #launch(record: LaunchRecord | undefined, inDoubt: boolean): Promise<Outcome> {
-    const { ctx, kind, driver, state, limits, launch, retrying } = this.#parts;
+    const { ctx, kind, type, driver, state, limits, launch, retrying } = this.#inputs;
     if ("obstacle" in launch) {
-      return this.#hold(launch.obstacle === "told elsewhere" ? undefined : { ready: launch.obstacle }, RESTING_POLL_MS);
+      const report = launch.obstacle === "reportedByOwner" ? undefined : { ready: launch.obstacle };
+      return this.#wait(report, RESTING_POLL_MS);
     }
-    if (limits.of(driver)?.tryAcquire(keyOf(this.object.metadata), ctx.subscriber.wake) === false) {
-      const showsOldWait = !retrying && conditionOf(this.object, "Ready");
-      if (showsOldWait)
-        await this.#write({ ready: no(InstanceReason.waitingToLaunch, "Waiting for its turn to launch") });
+    if (limits.of(driver)?.tryAcquire(keyOf(this.#object.metadata), ctx.subscriber.wake) === false) {
+      const showsOldWait = !retrying && conditionOf(this.#object, "Ready");
+      if (showsOldWait) this.#object = await reportInfra(ctx, type, this.#object, { ready: THROTTLED });
       return done;
     }
-    const bootstrap = await readBootstrapData(ctx, this.object, launch.dataSecretName);
-    if ("status" in bootstrap) return this.#hold({ ready: bootstrap }, BOOTSTRAP_RECHECK_MS);
+    const bootstrap = await readBootstrapData(ctx, this.#object, launch.dataSecretName);
+    if ("status" in bootstrap) return this.#wait({ ready: bootstrap }, BOOTSTRAP_RECHECK_MS);
 
     // Other inputs could slip past the idempotency key of a create that may have taken effect.
     const inputs = record?.sentAt
       ? record.inputs
-      : await driver.resolve(validateSpec(kind, this.object).value, bootstrap);
+      : await driver.resolve(validateSpec(kind, this.#object).value, bootstrap);
     const waitingFor = await this.#prepare(inputs, record?.sentAt);
     if (waitingFor)
-      return this.#hold({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
+      return this.#wait({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
     const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
     state.observation = { instances: [instance], at: this.#now, until: this.#pollAt(driver.pollMs), fromCreate: true };
     return this.#publish(instance);
   }
 
   async #prepare(inputs: unknown, sentAt: string | undefined): Promise<string | undefined> {
-    const { driver, state } = this.#parts;
+    const { driver, state } = this.#inputs;
     if (!driver.prepare) return undefined;
     await this.#record({ account: driver.account, inputs, sentAt });
     try {
@@ -182,7 +184,7 @@ export class InstanceReconciler {
   }
 
   async #create(inputs: unknown, bootstrap: BootstrapData, earlierInDoubt: string | undefined): Promise<Instance> {
-    const { driver, state, limits } = this.#parts;
+    const { driver, state, limits } = this.#inputs;
     const { account } = driver;
     await this.#record({ account, inputs, sentAt: this.#stamp() });
     state.observation = undefined;
@@ -197,13 +199,13 @@ export class InstanceReconciler {
   }
 
   async #publish({ providerID, spec }: Instance): Promise<Outcome> {
-    const { ctx, kind, driver, state } = this.#parts;
+    const { ctx, type, driver, state } = this.#inputs;
     // However long the create took, the cloud has its whole settling time from here to show the instance.
-    const record = { ...launchRecordOf(this.object), account: driver.account, sentAt: this.#stamp() };
-    this.object = await ctx.objects.patch(asInfraKind(kind), this.object, {
+    const record = { ...launchRecordOf(this.#object), account: driver.account, sentAt: this.#stamp() };
+    this.#object = await ctx.objects.patch(type, this.#object, {
       metadata: {
         annotations: recordAnnotations(state.identity, record),
-        finalizers: withFinalizer(this.object, infrastructureFinalizer(kind.kind)),
+        finalizers: withFinalizer(this.#object, infrastructureFinalizer(type.kind)),
       },
       spec: { ...spec, providerID },
     });
@@ -212,79 +214,75 @@ export class InstanceReconciler {
   }
 
   async #report(instance: Instance, observation: Observation): Promise<Outcome> {
-    const { ctx, kind, driver } = this.#parts;
+    const { ctx, type, driver } = this.#inputs;
     const { providerID, state, addresses, failureDomain } = instance;
-    this.object = await ctx.objects.patch(asInfraKind(kind), this.object, { spec: { providerID } });
+    this.#object = await ctx.objects.patch(type, this.#object, { spec: { providerID } });
     // That a new instance is pending is not worth a write until the next look has said so too.
     if (state === "pending" && observation.fromCreate) return wait(observation.until - this.#now);
 
     const waitingFor = await this.#ensure(instance);
-    const placed = kind.contract === "v1beta1" ? {} : { failureDomain };
+    const placed = type.contract === "v1beta1" ? {} : { failureDomain };
     const fields = { ...instance.status, ...placed, addresses: nonEmpty(addresses) ?? null };
     const changing = state === "pending" || state === "terminating" || waitingFor !== undefined;
     const alarming = state !== "pending" && state !== "running";
-    const unfinished = waitingFor !== undefined && state === "running" && !isTrue(this.object, "Ready");
+    const unfinished = waitingFor !== undefined && state === "running" && !isTrue(this.#object, "Ready");
     const ready = unfinished ? no(InstanceReason.pending, `Waiting for ${waitingFor}`) : readinessOfInstance(instance);
-    return this.#hold({ ready, fields, alarming }, changing ? driver.pollMs : RESTING_POLL_MS);
+    return this.#wait({ ready, fields, alarming }, changing ? driver.pollMs : RESTING_POLL_MS);
   }
 
   async #ensure(instance: Instance): Promise<string | undefined> {
-    const { ctx, kind, driver, state, context } = this.#parts;
+    const { ctx, kind, type, driver, state, context } = this.#inputs;
     if (!driver.ensure || (instance.state !== "running" && instance.state !== "stopped")) return undefined;
-    const inputs = digest([instance, this.object.metadata.generation, context], 16);
+    const inputs = digest([instance, this.#object.metadata.generation, context], 16);
     if (state.ensured === inputs) return undefined;
-    const spec = refusalOf(kind, this.object) ? undefined : validateSpec(kind, this.object).value;
+    const spec = refusalOf(kind, this.#object) ? undefined : validateSpec(kind, this.#object).value;
     const { waitingFor, annotations } = (await driver.ensure(instance, spec)) ?? {};
-    this.object = await ctx.objects.patch(asInfraKind(kind), this.object, { metadata: { annotations } });
+    this.#object = await ctx.objects.patch(type, this.#object, { metadata: { annotations } });
     if (waitingFor === undefined) state.ensured = inputs;
     return waitingFor;
   }
 
   async #delete(providerIDs: string[], observation: Observation): Promise<Outcome> {
-    const { driver, state, providerID } = this.#parts;
+    const { driver, state, providerID } = this.#inputs;
     await Promise.all(providerIDs.map((id) => driver.delete(id)));
-    const ending = (instance: Instance) => providerIDs.includes(instance.providerID);
+    const isDeleted = (instance: Instance) => providerIDs.includes(instance.providerID);
     if (providerID !== undefined && providerIDs.includes(providerID)) {
-      state.deleteSent = driver.steady && observation.instances.some(ending) ? "seen" : "unseen";
+      state.deleteSent = driver.steady && observation.instances.some(isDeleted) ? "seen" : "unseen";
     }
     const instances = observation.instances.map((one): Instance =>
-      ending(one) ? { ...one, state: "terminating" } : one,
+      isDeleted(one) ? { ...one, state: "terminating" } : one,
     );
     state.observation = { instances, at: this.#now, until: this.#pollAt(driver.pollMs) };
     return wait(state.observation.until - this.#now);
   }
 
   /** Says where things stand, and leaves the cloud alone until the next beat of the given period. */
-  async #hold(report: InfraReport | undefined, periodMs: number): Promise<Outcome> {
-    const { state } = this.#parts;
+  async #wait(report: InfraReport | undefined, periodMs: number): Promise<Outcome> {
+    const { ctx, type, state } = this.#inputs;
     const { observation } = state;
     if (observation) observation.until = this.#pollAt(periodMs, observation.at);
-    if (report) await this.#write(report);
+    if (report) this.#object = await reportInfra(ctx, type, this.#object, report);
     return wait(Math.max(observation?.until ?? this.#pollAt(periodMs), this.#now + 1) - this.#now);
   }
 
-  async #write(report: InfraReport): Promise<void> {
-    this.object = await reportInfra(this.#parts.ctx, asInfraKind(this.#parts.kind), this.object, report);
-  }
-
   async #record(record: LaunchRecord): Promise<void> {
-    const { ctx, kind, state } = this.#parts;
-    this.object = await writeRecord(ctx.objects, asInfraKind(kind), this.object, state.identity, record);
+    const { ctx, type, state } = this.#inputs;
+    this.#object = await writeRecord(ctx.objects, type, this.#object, state.identity, record);
     state.record = record;
     // A copy that is out of date could say that nothing was sent.
-    if (recoveryCopyOf(this.object)) this.object = await saveRecoveryCopy(ctx, asInfraKind(kind), this.object);
+    if (recoveryCopyOf(this.#object)) this.#object = await saveRecoveryCopy(ctx, type, this.#object);
     ctx.checkLease();
   }
 
   #pollAt(periodMs: number, after = this.#now): number {
-    return nextPollAt(after, periodMs, this.#parts.driver.account);
+    return nextPollAt(after, periodMs, this.#inputs.driver.account);
   }
 
   get #now(): number {
-    return this.#parts.ctx.clock.now();
+    return this.#inputs.ctx.clock.now();
   }
 
   #stamp(): string {
-    return this.#parts.state.times.stamp("create");
+    return this.#inputs.state.times.stamp("create");
   }
 }

@@ -59,11 +59,7 @@ async function readInfraCluster(ctx: ReconcileContext, cluster: ClusterFacts): P
   return { ...stored, metadata: { ...stored.metadata, annotations } };
 }
 
-export async function readOwners(
-  ctx: ControllerContext<ContractObject>,
-  registry: KindRegistry,
-  object: ContractObject,
-) {
+export async function readOwners(ctx: ControllerContext<ContractObject>, registry: KindRegistry, object: KubeObject) {
   const { cluster } = ctx;
   const infraCluster = registry.providerView(cluster && (await readInfraCluster(ctx, cluster)));
   return { owner: await readOwner(ctx, object), cluster, infraCluster };
@@ -71,16 +67,16 @@ export async function readOwners(
 
 export type Owners = Awaited<ReturnType<typeof readOwners>>;
 
-/** Why nothing may be launched now. "told elsewhere" is a wait that the Machine or Cluster itself explains. */
+/** Why nothing may be launched now. "reportedByOwner" is a wait that the Machine or Cluster itself explains. */
 export function obstacleToLaunch(
   registry: KindRegistry,
   object: KubeObject,
   { owner, cluster, infraCluster }: Owners,
-): ConditionUpdate | "told elsewhere" | undefined {
+): ConditionUpdate | "reportedByOwner" | undefined {
   if (!owner) return no("WaitingForMachine", "No Machine owns this yet");
   const refusal = registry.refusalOf(object) ?? owner.refusal ?? registry.refusalOf(infraCluster);
   if (refusal) return no("InvalidSpec", refusal);
-  if (!cluster?.identity || cluster.deleting || owner.deleting || !owner.dataSecretName) return "told elsewhere";
+  if (!cluster?.identity || cluster.deleting || owner.deleting || !owner.dataSecretName) return "reportedByOwner";
 
   const { infrastructureRef } = cluster.spec;
   if (infrastructureRef && !(infraCluster && (cluster.infrastructureProvisioned || isProvisioned(infraCluster)))) {

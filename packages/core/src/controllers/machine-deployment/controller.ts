@@ -3,10 +3,9 @@ import { applyMergePatch } from "../../api/json.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
 import { annotationOf, isDeleting } from "../../api/object.ts";
-import { formatSelector } from "../../api/selector.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
@@ -15,11 +14,11 @@ import { controlled } from "../../reconciler/ownership.ts";
 import { conditionsOf } from "../../reconciler/status.ts";
 import { waiting, type WaitingResult } from "../../reconciler/waiting.ts";
 import { done, waitUntil } from "../../runtime/work-queue.ts";
-import { countsOf, isAvailable, ownerConditions, scaling } from "../shared/machine-counts.ts";
-import { adoptOrphans, poolDefinition, waitingForCluster } from "../shared/pool.ts";
+import { isAvailable, ownerConditions, scaling } from "../shared/machine-counts.ts";
+import { adoptOrphans, poolDefinition, poolSummary, waitingForCluster } from "../shared/pool.ts";
 import { type Arrivals, awaitChildren, awaitsRestoredParts, isRestored, type RestoreWait } from "../shared/restore.ts";
 import { boundsOf, type Member } from "./rollout.ts";
-import { inTurn, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
+import { deferGrowth, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
 
 type Context = ControllerContext<MachineDeployment, RestoreWait>;
 
@@ -30,9 +29,9 @@ async function membersOf(ctx: Context): Promise<Member[]> {
 
 /** Its newest set must be there, and enough of the others to make up its size. */
 function setArrivals(deployment: MachineDeployment, members: readonly Member[]): Arrivals {
-  const revision = Number(annotationOf(deployment, Annotation.revision)) || 0;
   const size = members.reduce((total, { set }) => total + desiredReplicas(set), 0);
-  const complete = members.some(({ set }) => revisionOf(set) >= revision) && size >= desiredReplicas(deployment);
+  const complete =
+    members.some(({ set }) => revisionOf(set) >= revisionOf(deployment)) && size >= desiredReplicas(deployment);
   return { count: members.length, missing: complete ? undefined : "waits for its MachineSets" };
 }
 
@@ -75,7 +74,7 @@ async function rollOut(deployment: MachineDeployment, ctx: Context): Promise<voi
   const members = await membersOf(ctx);
   // A set that still waits for restored Machines looks emptier than it is.
   if (members.some(({ set }) => !isDeleting(set) && isRestored(set))) return;
-  for (const change of inTurn(planSets(deployment, members, clock.now()), members)) await carryOut(ctx, change);
+  for (const change of deferGrowth(planSets(deployment, members, clock.now()), members)) await carryOut(ctx, change);
   const revision = Math.max(...(await ctx.owned(MachineSet)).map(revisionOf), 1);
   const annotations = { [Annotation.revision]: String(revision) };
   await objects.patch(MachineDeployment, deployment, { metadata: { annotations } });
@@ -92,9 +91,7 @@ async function status(deployment: MachineDeployment, ctx: Context, blocked?: Wai
   const blockedSet = members.map(({ set }) => conditionOf(set, "ScalingUp")).find((one) => one?.reason === "Blocked");
   return {
     ...deployment.status,
-    ...countsOf(machines),
-    observedGeneration: deployment.metadata.generation,
-    selector: formatSelector(selectorOf(deployment)),
+    ...poolSummary(deployment, machines),
     phase: machines.length === desired ? "Running" : machines.length < desired ? "ScalingUp" : "ScalingDown",
     conditions: conditionsOf(ctx, deployment, {
       Available: available >= leastAvailable && !deleting ? yes("Available") : no("NotAvailable", shortfall),

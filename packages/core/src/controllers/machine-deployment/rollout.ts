@@ -75,8 +75,8 @@ class Sizing {
     return this.#lastToGo[this.size - 1];
   }
 
-  /** Growing now would undo a decrement that was meant for a marked Machine. */
-  get owesMarkedMachine(): boolean {
+  /** Growing now would undo a decrement that was meant for a annotated Machine. */
+  get hasPendingDeletion(): boolean {
     return this.#lastToGo.slice(this.size).some((machine) => hasDeleteAnnotation(machine) && !isDeleting(machine));
   }
 
@@ -92,14 +92,14 @@ const sum = (sizings: readonly Sizing[], of: (sizing: Sizing) => number) =>
 const totalSize = (sizings: readonly Sizing[]) => sum(sizings, ({ size }) => size);
 
 /** Whoever marks Machines and lowers the count means those Machines, whichever sets hold them. */
-function shrinkMarked(all: readonly Sizing[], replicas: number): void {
+function shrinkAnnotated(all: readonly Sizing[], replicas: number): void {
   let taken = 0;
   for (const sizing of all) {
     const lowered = Number(annotationOf(sizing.member.set, Annotation.desiredReplicas) ?? replicas) - replicas;
-    const marked = sizing.staying.filter(hasDeleteAnnotation).length;
-    if (marked === 0 || !(lowered > taken)) continue;
+    const annotated = sizing.staying.filter(hasDeleteAnnotation).length;
+    if (annotated === 0 || !(lowered > taken)) continue;
     const vacant = sizing.size - sizing.staying.length;
-    const by = Math.min(marked, lowered - taken);
+    const by = Math.min(annotated, lowered - taken);
     sizing.shrink(vacant + by);
     taken += by;
   }
@@ -128,18 +128,14 @@ function retire(old: readonly Sizing[], current: Sizing, leastAvailable: number)
 }
 
 /** The size for each set. `current` is the one that may grow. */
-export function sizeSets(
-  deployment: MachineDeployment,
-  current: Member,
-  others: readonly Member[],
-): Map<Member, number> {
+export function sizeSets(deployment: MachineDeployment, current: Member, others: readonly Member[]) {
   const { replicas, most, leastAvailable } = boundsOf(deployment);
   const target = new Sizing(current);
   const old = others.toSorted((a, b) => oldestFirst(a.set, b.set)).map((member) => new Sizing(member));
   const all = [...old, target];
   const { paused } = deployment.spec;
 
-  shrinkMarked(all, replicas);
+  shrinkAnnotated(all, replicas);
   target.shrink(target.size - replicas);
   if (paused) shrinkTo(all, totalSize(old) > 0 ? most : replicas);
   else if (replacesOnDelete(deployment)) {
@@ -148,6 +144,6 @@ export function sizeSets(
   } else retire(old, target, leastAvailable);
 
   const room = paused ? replicas - totalSize(all) : most - sum(old, ({ footprint }) => footprint) - target.size;
-  if (!target.owesMarkedMachine) target.size += Math.max(0, Math.min(room, replicas - target.size));
+  if (!target.hasPendingDeletion) target.size += Math.max(0, Math.min(room, replicas - target.size));
   return new Map(all.map(({ member, size }) => [member, size]));
 }

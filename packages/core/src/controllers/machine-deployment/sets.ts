@@ -20,19 +20,17 @@ import { picking, propagate } from "../shared/propagation.ts";
 import { dueRestart, inPlaceFields, intentOf } from "../shared/template.ts";
 import { boundsOf, currentMember, type Member, replacesOnDelete, sizeSets } from "./rollout.ts";
 
-export type SetChange =
-  | { do: "create"; set: MachineSet; patch: Fields }
-  | { do: "update"; set: MachineSet; patch: Fields }
-  | { do: "delete"; set: MachineSet };
+export type SetChange = { do: "create" | "update"; set: MachineSet; patch: Fields } | { do: "delete"; set: MachineSet };
 
 const HASH_LENGTH = 8;
 /** Leaves room in a Machine's name for the hash, a random suffix and two hyphens. */
 const LONGEST_STEM = MAX_LABEL_LENGTH - HASH_LENGTH - 7;
 
-export const revisionOf = (set: MachineSet) => Number(annotationOf(set, Annotation.revision)) || 0;
+export const revisionOf = (pool: MachineSet | MachineDeployment) =>
+  Number(annotationOf(pool, Annotation.revision)) || 0;
 
 /** Its name follows from what it is for, so that making it twice is refused by the store. */
-function unbornSet(deployment: MachineDeployment, members: readonly Member[], now: number): MachineSet {
+function newSet(deployment: MachineDeployment, members: readonly Member[], now: number): MachineSet {
   const { metadata, spec } = deployment;
   const restart = dueRestart(spec, now);
   const intent = intentOf(spec.template.spec);
@@ -64,7 +62,7 @@ function unbornSet(deployment: MachineDeployment, members: readonly Member[], no
 }
 
 /** The deployment's own book-keeping, which would mean something else on a set. */
-const NOT_HANDED_DOWN: string[] = [
+const NOT_PROPAGATED: string[] = [
   Annotation.lastApplied,
   Annotation.revision,
   Annotation.propagated,
@@ -75,14 +73,14 @@ const NOT_HANDED_DOWN: string[] = [
   Annotation.maxSize,
 ];
 
-const followed = (spec: MachineSet["spec"]) => ({
+const inPlaceSpec = (spec: MachineSet["spec"]) => ({
   selector: spec.selector,
   machineNaming: spec.machineNaming,
   template: { metadata: spec.template.metadata, spec: inPlaceFields(spec.template.spec) },
 });
 
 /** The current set follows the deployment in everything that replaces no Machine. */
-function following(deployment: MachineDeployment, set: MachineSet): Fields {
+function inPlaceUpdate(deployment: MachineDeployment, set: MachineSet): Fields {
   const hash = labelOf(set, Label.templateHash);
   const own: StringMap = hash === undefined ? {} : { [Label.templateHash]: hash };
   const labels = { ...machineLabels(deployment), ...own };
@@ -93,15 +91,15 @@ function following(deployment: MachineDeployment, set: MachineSet): Fields {
     selector: { ...selector, matchLabels: { ...selector.matchLabels, ...own } },
     template: { ...template, metadata: { labels, annotations: nonEmpty(template.metadata?.annotations) } },
   };
-  const annotations = picking(deployment.metadata.annotations, (key) => !NOT_HANDED_DOWN.includes(key));
+  const annotations = picking(deployment.metadata.annotations, (key) => !NOT_PROPAGATED.includes(key));
   return {
     metadata: propagate(set, { labels, annotations }),
-    spec: mergePatchBetween(followed(set.spec), followed(wanted)),
+    spec: mergePatchBetween(inPlaceSpec(set.spec), inPlaceSpec(wanted)),
   };
 }
 
 /** Every set follows in how Machines leave, since it is old sets' Machines that a rollout deletes. */
-const leaving = ({ deletion, template }: MachineSet["spec"]) => ({
+const deletionSpec = ({ deletion, template }: MachineSet["spec"]) => ({
   deletion: nonEmpty(deletion),
   template: { spec: { deletion: nonEmpty(template.spec.deletion) } },
 });
@@ -114,7 +112,7 @@ export function planSets(deployment: MachineDeployment, members: readonly Member
     .toSorted((a, b) => revisionOf(b.set) - revisionOf(a.set));
   const matching = currentMember(deployment, members, now);
   const existing = paused ? (newestFirst[0] ?? matching) : matching;
-  const current = existing ?? { set: unbornSet(deployment, members, now), machines: [] };
+  const current = existing ?? { set: newSet(deployment, members, now), machines: [] };
   const others = members.filter((member) => member !== current);
   const { replicas, most } = boundsOf(deployment);
   const revision = Math.max(revisionOf(current.set), 1, ...others.map(({ set }) => revisionOf(set) + 1));
@@ -132,8 +130,12 @@ export function planSets(deployment: MachineDeployment, members: readonly Member
       [Annotation.disableMachineCreate]: !isCurrent && replacesOnDelete(deployment) ? "true" : null,
     };
     const sized = { metadata: { annotations }, spec: { replicas: size } };
-    const inherited = isCurrent && (member === matching || !existing) ? following(deployment, set) : undefined;
-    const patches = [{ spec: mergePatchBetween(leaving(set.spec), leaving(deployment.spec)) }, sized, inherited];
+    const inherited = isCurrent && (member === matching || !existing) ? inPlaceUpdate(deployment, set) : undefined;
+    const patches = [
+      { spec: mergePatchBetween(deletionSpec(set.spec), deletionSpec(deployment.spec)) },
+      sized,
+      inherited,
+    ];
     return [{ do: isCurrent && !existing ? "create" : "update", set, patch: combinePatches(...patches) }];
   });
 }
@@ -145,11 +147,11 @@ export const sizeAfter = (change: SetChange) => Number(valueAt(change, ["patch",
  * A set may go on creating Machines for its old size until its controller has seen the new one. Only then is the
  * room that it gave up free, so until then no other set grows.
  */
-export function inTurn(changes: readonly SetChange[], members: readonly Member[]): SetChange[] {
+export function deferGrowth(changes: readonly SetChange[], members: readonly Member[]): SetChange[] {
   const shrinking = new Set(changes.flatMap((one) => (sizeAfter(one) < desiredReplicas(one.set) ? [one.set] : [])));
   const filling = members.filter(({ set, machines }) => {
-    const unseen = set.status?.observedGeneration !== set.metadata.generation && !isTrue(set, "Paused");
-    return unseen || (shrinking.has(set) && machines.length < desiredReplicas(set));
+    const unobserved = set.status?.observedGeneration !== set.metadata.generation && !isTrue(set, "Paused");
+    return unobserved || (shrinking.has(set) && machines.length < desiredReplicas(set));
   });
   return changes.map((change) => {
     const replicas = desiredReplicas(change.set);

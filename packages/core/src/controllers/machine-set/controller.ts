@@ -4,11 +4,10 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Finalizer, Label, nameAsLabel } from "../../api/names.ts";
 import { beside, isDeleting, ownerOf } from "../../api/object.ts";
 import { resolveCount, type TypedReference } from "../../api/schema.ts";
-import { formatSelector } from "../../api/selector.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
@@ -21,12 +20,13 @@ import { inParallel } from "../../runtime/parallel.ts";
 import { done } from "../../runtime/work-queue.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { completeAdoptions, isPendingAdoption } from "../shared/adoption.ts";
-import { awaitedMachines, countsOf, ownerConditions, scaling } from "../shared/machine-counts.ts";
+import { awaitedMachines, ownerConditions, scaling } from "../shared/machine-counts.ts";
 import {
   adoptOrphans,
   claimTemplate,
   orphansOf,
   poolDefinition,
+  poolSummary,
   randomSuffix,
   waitingForCluster,
 } from "../shared/pool.ts";
@@ -97,9 +97,8 @@ async function scaleUp(set: MachineSet, ctx: Context, cluster: ClusterFacts): Pr
   const places = await ctx.confirm(Machine, async (machines) => {
     const missing = Math.min(scaleSet(set, machines).create, MOST_PER_RECONCILE);
     // The next reconcile adopts an orphan that the store has shown.
-    return missing > 0 && (await orphansOf(objects, Machine, set)).length === 0
-      ? placements(domains, machines, missing)
-      : [];
+    if (missing === 0 || (await orphansOf(objects, Machine, set)).length > 0) return [];
+    return placements(domains, machines, missing);
   });
   await inParallel(places, (domain) => objects.create(Machine, newMachine(set, randomSuffix(), domain)));
   const message = `Created ${count(places.length, "Machine")}`;
@@ -111,13 +110,11 @@ async function status(set: MachineSet, ctx: Context, blocked?: WaitingResult) {
   const machines = await ctx.owned(Machine);
   const desired = isDeleting(set) ? 0 : desiredReplicas(set);
   const { RollingOut: _theDeployments, ...progress } = scaling(machines, desired, blocked?.message);
-  return {
-    ...set.status,
-    ...countsOf(machines),
-    observedGeneration: set.metadata.generation,
-    selector: formatSelector(selectorOf(set)),
-    conditions: conditionsOf(ctx, set, { ...progress, ...ownerConditions(set, machines, refusalOf(MachineSet, set)) }),
-  };
+  const conditions = conditionsOf(ctx, set, {
+    ...progress,
+    ...ownerConditions(set, machines, refusalOf(MachineSet, set)),
+  });
+  return { ...set.status, ...poolSummary(set, machines), conditions };
 }
 
 export const machineSetController = (registry: KindRegistry) =>
@@ -137,12 +134,8 @@ export const machineSetController = (registry: KindRegistry) =>
       if (!refusal) await adoptOrphans(ctx, Machine, claimed);
       const machines = await ctx.owned(Machine);
       const desired = desiredReplicas(claimed);
-      const { owner: set, waitingFor } = await awaitChildren(
-        ctx,
-        MachineSet,
-        claimed,
-        machineArrivals(machines, desired),
-      );
+      const arrivals = machineArrivals(machines, desired);
+      const { owner: set, waitingFor } = await awaitChildren(ctx, MachineSet, claimed, arrivals);
       await completeAdoptions(ctx.objects, machines, desired);
       const obstacle = refusal ?? (await templateProblem(set, ctx, registry, cluster)) ?? waitingFor;
       await scaleDown(set, ctx);

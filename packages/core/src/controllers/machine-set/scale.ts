@@ -28,13 +28,9 @@ export const hasDeleteAnnotation = (machine: Machine) => hasAnnotation(machine, 
 const isUnhealthy = (machine: Machine) =>
   !machine.status?.nodeRef || isFalse(machine, "NodeHealthy") || isFalse(machine, "HealthCheckSucceeded");
 
-const URGENCY = [
-  isDeleting,
-  hasDeleteAnnotation,
-  (machine: Machine) => isTrue(machine, "Updating"),
-  isUnhealthy,
-  () => true,
-];
+const isUpdating = (machine: Machine) => isTrue(machine, "Updating");
+
+const URGENCY = [isDeleting, hasDeleteAnnotation, isUpdating, isUnhealthy, () => true];
 const urgency = (machine: Machine) => URGENCY.findIndex((applies) => applies(machine));
 
 const ORDERS = {
@@ -86,20 +82,16 @@ const needsRepair = (machine: Machine) =>
 
 /** The Machines to delete now so that they are replaced: those that a person asked for, then the newest. */
 export function repairs(machines: readonly Machine[], maxInFlight: number): Machine[] {
-  const sick = machines.filter(needsRepair);
+  const unhealthy = machines.filter(needsRepair);
   const requested = (machine: Machine) => Number(hasAnnotation(machine, Annotation.remediateMachine));
-  return sick
+  return unhealthy
     .filter((machine) => !isDeleting(machine))
     .toSorted((a, b) => requested(b) - requested(a) || ORDERS.Newest(a, b))
-    .slice(0, Math.max(0, maxInFlight - sick.filter(isDeleting).length));
+    .slice(0, Math.max(0, maxInFlight - unhealthy.filter(isDeleting).length));
 }
 
 /** Failure domains for new Machines: each goes to the emptiest, and among equals to the first. */
-export function placements(
-  domains: readonly string[],
-  machines: readonly Machine[],
-  count: number,
-): (string | undefined)[] {
+export function placements(domains: readonly string[], machines: readonly Machine[], count: number) {
   const staying = machines.filter((machine) => !isDeleting(machine));
   const load = domains.map((name) => staying.filter(({ spec }) => spec.failureDomain === name).length);
   return Array.from({ length: count }, () => {

@@ -27,7 +27,7 @@ const setView = (set: MachineSet) => ({ ...setFacts(set), deployment: ownerOf(se
 const deploymentView = ({ spec: { template, rollout } }: MachineDeployment) => ({ template, rollout });
 
 /** Undefined where no deployment owns the Machine. */
-async function upToDateness(ctx: ReconcileContext, machine: Machine): Promise<ConditionUpdate | undefined> {
+async function upToDateCondition(ctx: ReconcileContext, machine: Machine): Promise<ConditionUpdate | undefined> {
   const { objects, clock } = ctx;
   const setName = ownerOf(machine, MachineSet)?.name;
   const set = setName === undefined ? undefined : await objects.view(MachineSet, beside(machine, setName), setView);
@@ -42,21 +42,12 @@ async function upToDateness(ctx: ReconcileContext, machine: Machine): Promise<Co
 }
 
 /** Copies what the providers have decided into the spec. Neither field ever changes once it is set. */
-function adoptResults(
-  { objects }: ReconcileContext,
-  machine: Machine,
-  { infra, bootstrap }: MachineParts,
-): Promise<Machine> {
+function copyResults({ objects }: ReconcileContext, machine: Machine, { infra, bootstrap }: MachineParts) {
   // A Machine that is leaving needs the ID in any case, to find a Node that joined early.
   const publishable = infra.object && (isProvisioned(infra.object) || isDeleting(machine));
-  return objects.patch(Machine, machine, {
-    spec: {
-      providerID: machine.spec.providerID || (publishable && infra.object?.spec?.providerID) || undefined,
-      bootstrap: {
-        dataSecretName: machine.spec.bootstrap.dataSecretName ?? (bootstrap?.object && dataSecretOf(bootstrap.object)),
-      },
-    },
-  });
+  const providerID = machine.spec.providerID || (publishable && infra.object?.spec?.providerID) || undefined;
+  const dataSecretName = machine.spec.bootstrap.dataSecretName ?? (bootstrap?.object && dataSecretOf(bootstrap.object));
+  return objects.patch(Machine, machine, { spec: { providerID, bootstrap: { dataSecretName } } });
 }
 
 type Context = Deletion["ctx"];
@@ -79,14 +70,12 @@ export function machineController(registry: KindRegistry, workloads: Workloads) 
   /** There are no findings until the workload cluster has answered or failed, so that a restart rewrites no status. */
   async function observe(stored: Machine, ctx: Context): Promise<[Machine, Findings | undefined]> {
     const parts = await ensureParts(ctx, stored);
-    const machine = await adoptResults(ctx, stored, parts);
+    const machine = await copyResults(ctx, stored, parts);
     const gone = { state: "disconnected", reason: "the Cluster is gone" } as const;
     const workload = ctx.cluster ? workloads.of(ctx, ctx.cluster) : gone;
     const link = await findNode(ctx, machine, { workload, registry, infra: parts.infra.object });
-    return [
-      machine,
-      link.state === "connecting" ? undefined : { ...parts, link, upToDate: await upToDateness(ctx, machine) },
-    ];
+    if (link.state === "connecting") return [machine, undefined];
+    return [machine, { ...parts, link, upToDate: await upToDateCondition(ctx, machine) }];
   }
 
   return defineController<Machine, Context["state"]>({

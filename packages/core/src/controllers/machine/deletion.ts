@@ -41,9 +41,8 @@ const hooks =
   (prefix: string, reason: string): Step =>
   ({ machine }) => {
     const names = keysOf(machine.metadata.annotations).filter((key) => key.startsWith(prefix));
-    return names.length > 0
-      ? waiting(reason, `Waiting for its owner to remove the hook ${names.join(", ")}`)
-      : undefined;
+    if (names.length === 0) return undefined;
+    return waiting(reason, `Waiting for its owner to remove the hook ${names.join(", ")}`);
   };
 
 async function rulesOf({ ctx, machine }: Deletion): Promise<MachineDrainRule[]> {
@@ -136,18 +135,15 @@ const BEFORE_TERMINATION: Step[] = [
   hooks(Annotation.preTerminateHook, AT_LAST_HOOK),
 ];
 
-const TERMINATION_REASONS = [
-  "WaitingForInfrastructureDeletion",
-  "WaitingForBootstrapDeletion",
-  "DeletingNode",
-] as const;
+const DELETING_INFRA = "WaitingForInfrastructureDeletion";
+const DELETING_BOOTSTRAP = "WaitingForBootstrapDeletion";
 
-const TERMINATION: Step[] = [part("infra", TERMINATION_REASONS[0]), part("bootstrap", TERMINATION_REASONS[1]), node];
+const TERMINATION: Step[] = [part("infra", DELETING_INFRA), part("bootstrap", DELETING_BOOTSTRAP), node];
 
 /** Goes as far as it can. Undefined once nothing is left to hold the Machine. */
 export async function advanceDeletion(deletion: Deletion): Promise<WaitingResult | undefined> {
   const reason = conditionOf(deletion.machine, "Deleting")?.reason;
-  const terminating = TERMINATION_REASONS.some((late) => late === reason);
+  const terminating = reason === DELETING_INFRA || reason === DELETING_BOOTSTRAP || reason === "DeletingNode";
   for (const step of terminating ? TERMINATION : [...BEFORE_TERMINATION, ...TERMINATION]) {
     const blocker = await step(deletion);
     if (blocker) return blocker;

@@ -23,19 +23,13 @@ async function clone(ctx: ReconcileContext, machine: Machine, part: Part, templa
   if (!type || !template) return { ...part, absence: `${templateRef.kind} ${templateName} does not exist` };
 
   const metadata = { ...propagateNew(inherited(machine)), ownerReferences: [controlledBy(machine)] };
-  return {
-    ref,
-    type,
-    object: await ctx.objects.create(type, cloneOf(template, ref.name, machine.spec.clusterName, metadata)),
-  };
+  const object = await ctx.objects.create(type, cloneOf(template, ref.name, machine.spec.clusterName, metadata));
+  return { ref, type, object };
 }
 
-async function ensurePart(
-  ctx: ReconcileContext,
-  machine: Machine,
-  ref: TypedReference,
-  templateName: string | undefined,
-): Promise<Part> {
+/** `annotation` is the Machine's annotation that names the part's template. */
+async function ensurePart(ctx: ReconcileContext, machine: Machine, ref: TypedReference, annotation: string) {
+  const templateName = annotationOf(machine, annotation);
   const part = await readPart(ctx, machine, ref);
   if (isDeleting(machine)) return part;
   // A machine that has had an instance is never given another.
@@ -44,8 +38,8 @@ async function ensurePart(
     return { ...part, absence: `${part.absence}. This Machine was restored, and waits five minutes for it` };
   }
   const fromPool = annotationOf(machine, Annotation.propagated) !== undefined;
-  const marks = fromPool && part.object ? propagate(part.object, inherited(machine)) : undefined;
-  return claimPart(ctx, machine, machine.spec.clusterName, part, marks);
+  const metadata = fromPool && part.object ? propagate(part.object, inherited(machine)) : undefined;
+  return claimPart(ctx, machine, machine.spec.clusterName, part, metadata);
 }
 
 /** Reads both, and makes or claims each as needed. */
@@ -53,8 +47,7 @@ export async function ensureParts(ctx: ReconcileContext, machine: Machine): Prom
   const { infrastructureRef, bootstrap } = machine.spec;
   return {
     bootstrap:
-      bootstrap.configRef &&
-      (await ensurePart(ctx, machine, bootstrap.configRef, annotationOf(machine, Annotation.bootstrapTemplate))),
-    infra: await ensurePart(ctx, machine, infrastructureRef, annotationOf(machine, Annotation.infrastructureTemplate)),
+      bootstrap.configRef && (await ensurePart(ctx, machine, bootstrap.configRef, Annotation.bootstrapTemplate)),
+    infra: await ensurePart(ctx, machine, infrastructureRef, Annotation.infrastructureTemplate),
   };
 }

@@ -1,14 +1,13 @@
 // A Machine's status, from what its pass has found. Pure.
 
 import {
-  acceptance,
   allOf,
   changedAt,
   conditionOf,
+  type ConditionUpdate,
   flag,
   gateConditions,
   no,
-  type ConditionUpdate,
   updateFrom,
   withConditions,
   yes,
@@ -18,11 +17,11 @@ import { nonEmpty } from "../../api/json.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { isDeleting, timestamp } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
-import { NOT_PAUSED } from "../../reconciler/status.ts";
+import { standardConditions } from "../../reconciler/status.ts";
 import { InstanceReason } from "../infra-machine/conditions.ts";
 import { type Part, readinessOf, titleOfPart } from "../shared/parts.ts";
 import type { DeletionTimes } from "./deletion.ts";
-import { type NodeLink, nodeConditions } from "./node/link.ts";
+import { nodeConditions, type NodeLink } from "./node/link.ts";
 import type { MachineParts } from "./parts.ts";
 
 export interface Findings extends MachineParts {
@@ -37,17 +36,16 @@ type Status = NonNullable<Machine["status"]>;
 
 function bootstrapCondition(machine: Machine, part: Part | undefined): ConditionUpdate {
   if (machine.spec.bootstrap.dataSecretName !== undefined) return yes(part ? "Ready" : "DataSecretProvided");
-  return part
-    ? readinessOf(part, (config) => dataSecretOf(config) !== undefined)
-    : no("NotReady", "It has no bootstrap data");
+  if (!part) return no("NotReady", "It has no bootstrap data");
+  return readinessOf(part, (config) => dataSecretOf(config) !== undefined);
 }
 
-const ON_ITS_WAY: string[] = [InstanceReason.pending, InstanceReason.waitingToLaunch, "WaitingForMachine"];
+const LAUNCHING: string[] = [InstanceReason.pending, InstanceReason.waitingToLaunch, "WaitingForMachine"];
 
 /** The ordinary stages of a launch read the same, so that passing through them costs no write. */
 function infrastructureCondition(machine: Machine, part: Part): ConditionUpdate {
   const condition = readinessOf(part, isProvisioned);
-  const ordinary = !machine.spec.providerID && ON_ITS_WAY.includes(condition.reason);
+  const ordinary = !machine.spec.providerID && LAUNCHING.includes(condition.reason);
   return ordinary ? no("NotReady", `Waiting for ${titleOfPart(part)}`) : condition;
 }
 
@@ -79,22 +77,18 @@ function conditionsFrom(machine: Machine, findings: Findings, now: number) {
     updateFrom(conditionOf(machine, "HealthCheckSucceeded")),
     ...gateConditions(machine, machine.spec.readinessGates),
   ]);
-  const conditions = withConditions(
-    machine.status?.conditions,
-    { Ready, BootstrapConfigReady, InfrastructureReady, ...ofNode },
-    stamp,
-  );
-  const seasoned = now >= availableAt({ spec: machine.spec, status: { conditions } });
-  const whenReady = seasoned
+  const readiness = { Ready, BootstrapConfigReady, InfrastructureReady, ...ofNode };
+  const conditions = withConditions(machine.status?.conditions, readiness, stamp);
+  const readyLongEnough = now >= availableAt({ spec: machine.spec, status: { conditions } });
+  const whenReady = readyLongEnough
     ? yes("Available")
     : no("WaitingForMinReadySeconds", `Ready for less than ${machine.spec.minReadySeconds} s`);
   const rest = {
     Available: Ready.status === "True" ? whenReady : no("NotReady"),
     ...(upToDate && { UpToDate: upToDate }),
     Updating: flag("Updating", false),
-    SpecAccepted: acceptance(refusalOf(Machine, machine)),
-    Paused: NOT_PAUSED,
-    Deleting: deleting ?? flag("Deleting", false),
+    ...standardConditions(refusalOf(Machine, machine)),
+    ...(deleting && { Deleting: deleting }),
   };
   return withConditions(conditions, rest, stamp);
 }

@@ -1,7 +1,7 @@
 // An owner may have made a Machine in place of one that a restore then brings. The one that was made gives way, but
 // only once the restored one has been seen to run: an old backup names instances that are gone.
 
-import { conditionOf, isTrue } from "../../api/conditions.ts";
+import { isTrue } from "../../api/conditions.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation } from "../../api/names.ts";
 import {
@@ -15,15 +15,14 @@ import {
 } from "../../api/object.ts";
 import type { Client } from "../../runtime/client.ts";
 import { inParallel } from "../../runtime/parallel.ts";
-import { InstanceReason } from "../infra-machine/conditions.ts";
+import { hasLostInstance } from "../infra-machine/conditions.ts";
 
 /** It has no controller, or had an earlier object of this owner's name. */
 export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
   const controller = controllerOf(object);
   if (!controller) return true;
-  return (
-    controller.kind === owner.kind && controller.name === owner.metadata.name && controller.uid !== owner.metadata.uid
-  );
+  const { name, uid } = owner.metadata;
+  return controller.kind === owner.kind && controller.name === name && controller.uid !== uid;
 }
 
 /** The metadata patch by which an owner takes back an orphan. */
@@ -41,9 +40,6 @@ export const isPendingAdoption = (machine: Machine) =>
 
 const isRunning = (machine: Machine) => isTrue(machine, "InfrastructureReady");
 
-const GONE: string[] = [InstanceReason.lost, InstanceReason.failed];
-const isGone = (machine: Machine) => GONE.includes(conditionOf(machine, "InfrastructureReady")?.reason ?? "");
-
 const creationOf = ({ metadata }: Machine) => Date.parse(metadata.creationTimestamp);
 
 /** The Machines that are too many because of these, whose instances have just been looked for. Pure. */
@@ -58,13 +54,18 @@ function displacedBy(checked: readonly Machine[], machines: readonly Machine[], 
   const substitutes = staying
     .filter((machine) => !hasAnnotation(machine, Annotation.adopted) && creationOf(machine) <= arrivedAt)
     .toSorted((a, b) => oldestFirst(b, a));
-  const candidates = [...staying.filter((machine) => checked.includes(machine) && isGone(machine)), ...substitutes];
+  const candidates = [
+    ...staying.filter((machine) => checked.includes(machine) && hasLostInstance(machine)),
+    ...substitutes,
+  ];
   return candidates.slice(0, Math.max(0, Math.min(staying.length - desired, checked.length)));
 }
 
 /** Gives the surplus the annotation that makes a scale-down take it first, and then completes the adoptions. */
 export async function completeAdoptions(objects: Client, machines: readonly Machine[], desired: number) {
-  const checked = machines.filter((machine) => isPendingAdoption(machine) && (isRunning(machine) || isGone(machine)));
+  const checked = machines.filter(
+    (machine) => isPendingAdoption(machine) && (isRunning(machine) || hasLostInstance(machine)),
+  );
   if (checked.length === 0) return;
   const displaced = displacedBy(checked, machines, desired);
   const annotate = (machine: Machine) => {
@@ -74,9 +75,7 @@ export async function completeAdoptions(objects: Client, machines: readonly Mach
     };
     return objects.patch(Machine, machine, { metadata: { annotations } });
   };
+  const staying = checked.filter((machine) => !displaced.includes(machine));
   await inParallel(displaced, annotate);
-  await inParallel(
-    checked.filter((machine) => !displaced.includes(machine)),
-    annotate,
-  );
+  await inParallel(staying, annotate);
 }

@@ -1,20 +1,10 @@
 // Sums up a group of Machines, for MachineSets, MachineDeployments and Clusters alike.
 
-import {
-  acceptance,
-  conditionOf,
-  type ConditionUpdate,
-  flag,
-  isFalse,
-  isTrue,
-  no,
-  unknown,
-  yes,
-} from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, flag, isFalse, isTrue, no, unknown, yes } from "../../api/conditions.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
 import { byName, isDeleting, type KubeObject } from "../../api/object.ts";
 import { count, someOf } from "../../api/words.ts";
-import { NOT_PAUSED } from "../../reconciler/status.ts";
+import { standardConditions } from "../../reconciler/status.ts";
 
 export const isAvailable = (machine: Machine) => isTrue(machine, "Available") && !isDeleting(machine);
 
@@ -26,7 +16,7 @@ export const countsOf = (machines: readonly Machine[]) => ({
 });
 
 /** Names a few of the Machines, and gives the first one's reason. */
-function explain(machines: readonly Machine[], type: string): string {
+function describe(machines: readonly Machine[], type: string): string {
   const sorted = machines.toSorted(byName);
   const reason = conditionOf(sorted[0], type)?.message;
   return `${someOf(sorted.map(({ metadata }) => metadata.name))}${reason ? `: ${reason}` : ""}`;
@@ -39,42 +29,39 @@ export function allMachines(machines: readonly Machine[], type: "Ready" | "UpToD
   const lagging = relevant.filter((machine) => !isTrue(machine, type));
   if (lagging.length === 0) return yes(type);
   const known = lagging.some((machine) => conditionOf(machine, type)?.status !== "Unknown");
-  return known ? no(`Not${type}`, explain(lagging, type)) : unknown(`${type}Unknown`, explain(lagging, type));
+  return known ? no(`Not${type}`, describe(lagging, type)) : unknown(`${type}Unknown`, describe(lagging, type));
 }
 
 /** `obstacle` is why no Machine can be created. */
 export function scaling(machines: readonly Machine[], desired: number, obstacle?: string) {
   const change = `Scaling from ${machines.length} to ${count(desired, "replica")}`;
-  const leaving = machines.filter(isDeleting);
-  const sick = machines.filter((machine) => isFalse(machine, "OwnerRemediated"));
+  const deleting = machines.filter(isDeleting);
+  const unhealthy = machines.filter((machine) => isFalse(machine, "OwnerRemediated"));
   const outdated = machines.filter((machine) => isFalse(machine, "UpToDate"));
-  const blocked =
-    obstacle && machines.length < desired ? yes("Blocked", `${change} is blocked: ${obstacle}`) : undefined;
+  const growing = machines.length < desired;
+  const shrinking = deleting.length > 0 ? `${change}. ${describe(deleting, "Deleting")}` : change;
   return {
-    ScalingUp: blocked ?? flag("ScalingUp", machines.length < desired, change),
-    ScalingDown: flag(
-      "ScalingDown",
-      machines.length > desired,
-      leaving.length > 0 ? `${change}. ${explain(leaving, "Deleting")}` : change,
-    ),
-    Remediating: flag("Remediating", sick.length > 0, explain(sick, "OwnerRemediated")),
+    ScalingUp:
+      growing && obstacle ? yes("Blocked", `${change} is blocked: ${obstacle}`) : flag("ScalingUp", growing, change),
+    ScalingDown: flag("ScalingDown", machines.length > desired, shrinking),
+    Remediating: flag("Remediating", unhealthy.length > 0, describe(unhealthy, "OwnerRemediated")),
     RollingOut: flag("RollingOut", outdated.length > 0, `Replacing ${count(outdated.length, "Machine")}`),
   };
 }
 
 export const awaitedMachines = (machines: readonly Machine[]) =>
-  machines.length > 0 ? `Waiting for ${count(machines.length, "Machine")} to go: ${explain(machines, "Deleting")}` : "";
+  machines.length > 0
+    ? `Waiting for ${count(machines.length, "Machine")} to go: ${describe(machines, "Deleting")}`
+    : "";
 
 /** The conditions that every owner of Machines has. */
 export const ownerConditions = (
   owner: KubeObject,
   machines: readonly Machine[],
-  refusal: string | undefined,
-  deleting: string | undefined = awaitedMachines(machines),
+  refusal?: string,
+  waitingFor?: string,
 ) => ({
   MachinesReady: allMachines(machines, "Ready"),
   MachinesUpToDate: allMachines(machines, "UpToDate"),
-  SpecAccepted: acceptance(refusal),
-  Paused: NOT_PAUSED,
-  Deleting: flag("Deleting", isDeleting(owner), deleting),
+  ...standardConditions(refusal, isDeleting(owner) ? (waitingFor ?? awaitedMachines(machines)) : undefined),
 });

@@ -36,15 +36,17 @@ export interface Part {
 export const titleOfPart = ({ ref }: Part) => `${ref.kind} ${ref.name}`;
 
 /** Copied YAML can name the part of another object, which must then be neither used nor deleted. */
-function rivalOwner(owner: KubeObject, object: KubeObject): string | undefined {
+function otherOwner(owner: KubeObject, object: KubeObject): string | undefined {
   const controller = controllerOf(object);
   return controller?.kind === owner.kind && controller.name !== owner.metadata.name ? controller.name : undefined;
 }
 
 function partOf(owner: KubeObject, part: Pick<Part, "ref" | "type">, object: ContractObject | undefined): Part {
   if (!object) return { ...part, missing: true, absence: `${titleOfPart(part)} does not exist` };
-  const rival = rivalOwner(owner, object);
-  return rival ? { ...part, absence: `${titleOfPart(part)} belongs to ${owner.kind} ${rival}` } : { ...part, object };
+  const otherName = otherOwner(owner, object);
+  return otherName
+    ? { ...part, absence: `${titleOfPart(part)} belongs to ${owner.kind} ${otherName}` }
+    : { ...part, object };
 }
 
 export async function readPart(ctx: ReconcileContext, owner: KubeObject, ref: TypedReference): Promise<Part> {
@@ -66,15 +68,8 @@ export function cloneOf(
     [Annotation.clonedFromGroupKind]: qualifiedKind(typeOf(template)),
   };
   const labels = { ...own?.labels, ...extra.labels, [Label.clusterName]: clusterName };
-  return {
-    metadata: {
-      ...extra,
-      ...beside(template, name),
-      labels,
-      annotations: { ...own?.annotations, ...extra.annotations, ...origin },
-    },
-    spec,
-  };
+  const annotations = { ...own?.annotations, ...extra.annotations, ...origin };
+  return { metadata: { ...extra, ...beside(template, name), labels, annotations }, spec };
 }
 
 /** Providers wait for this owner and label before they act. */

@@ -8,7 +8,7 @@ import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
 import { Label, nameAsLabel } from "../../api/names.ts";
 import { beside, controllerOf, isDeleting, type KubeObject, type ResourceType } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
-import { matchesSelector } from "../../api/selector.ts";
+import { formatSelector, matchesSelector } from "../../api/selector.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { withOwner } from "../../reconciler/ownership.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
@@ -20,9 +20,12 @@ import type { Index } from "../../runtime/indexer.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { adoptedBy, isOrphanOf } from "./adoption.ts";
+import { countsOf } from "./machine-counts.ts";
 import { claimedAs } from "./restore.ts";
 
 type PoolObject = MachineSet | MachineDeployment;
+type Child = Machine | MachineSet;
+type Context = Pick<ControllerContext, "cluster" | "objects" | "assertCurrent">;
 
 /** The metadata patch that makes an object a part of its cluster. */
 export const joining = (object: KubeObject, cluster: ClusterFacts | undefined) =>
@@ -36,22 +39,29 @@ export const poolDefinition = {
   pause: "report",
   restMs: 100,
   throttleStatus: true,
-  addFinalizer: (_: PoolObject, { cluster }: Pick<ControllerContext, "cluster">) => cluster !== undefined,
-  claim: (pool: PoolObject, { cluster }: Pick<ControllerContext, "cluster">) => ({
+  addFinalizer: (_: PoolObject, { cluster }: Context) => cluster !== undefined,
+  claim: (pool: PoolObject, { cluster }: Context) => ({
     metadata: { ...joining(pool, cluster), annotations: claimedAs(pool) },
     // `/scale` cannot be read without `spec.replicas`, so that one default is written.
     spec: { replicas: desiredReplicas(pool) },
   }),
 } as const;
 
+/** The status fields that both kinds have. */
+export const poolSummary = (pool: PoolObject, machines: readonly Machine[]) => ({
+  ...countsOf(machines),
+  observedGeneration: pool.metadata.generation,
+  selector: formatSelector(selectorOf(pool)),
+});
+
 export const waitingForCluster = (pool: PoolObject, cluster: ClusterFacts | undefined) =>
   waiting("Blocked", `Cluster ${pool.spec.clusterName} ${cluster ? "is being deleted" : "does not exist"}`);
 
 /** A MachineSet's template has its labels too, and keeps them when a write strips the metadata. */
-const labelsOf = ({ metadata, spec }: Machine | MachineSet) =>
+const labelsOf = ({ metadata, spec }: Child) =>
   "template" in spec ? { ...spec.template.metadata?.labels, ...metadata.labels } : metadata.labels;
 
-const byPoolLabel: Index<Machine | MachineSet> = (object) => [
+const byPoolLabel: Index<Child> = (object) => [
   labelsOf(object)?.[object.kind === Machine.kind ? Label.setName : Label.deploymentName],
 ];
 
@@ -59,27 +69,19 @@ const byPoolLabel: Index<Machine | MachineSet> = (object) => [
  * Whether the pool takes back an object that has lost its owner, as in a restore. It must be labelled with the pool's
  * own name: a loose selector must never hand someone's hand-written Machine to a pool that may delete it.
  */
-export const isAdoptable = (pool: PoolObject, orphan: Machine | MachineSet) =>
+export const isAdoptable = (pool: PoolObject, orphan: Child) =>
   isOrphanOf(pool, orphan) &&
   !isDeleting(orphan) &&
   byPoolLabel(orphan).includes(nameAsLabel(pool.metadata.name)) &&
   orphan.spec.clusterName === pool.spec.clusterName &&
   matchesSelector(selectorOf(pool), labelsOf(orphan));
 
-export const orphansOf = async <T extends Machine | MachineSet>(
-  objects: Client,
-  type: ResourceType<T>,
-  pool: PoolObject,
-) =>
-  (await objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)))).filter((one) =>
-    isAdoptable(pool, one),
-  );
+export async function orphansOf<T extends Child>(objects: Client, type: ResourceType<T>, pool: PoolObject) {
+  const labelled = await objects.select(type, byPoolLabel, beside(pool, nameAsLabel(pool.metadata.name)));
+  return labelled.filter((one) => isAdoptable(pool, one));
+}
 
-export async function adoptOrphans<T extends Machine | MachineSet>(
-  ctx: Pick<ControllerContext, "objects" | "assertCurrent">,
-  type: ResourceType<T>,
-  pool: PoolObject,
-) {
+export async function adoptOrphans<T extends Child>(ctx: Context, type: ResourceType<T>, pool: PoolObject) {
   const orphans = await orphansOf(ctx.objects, type, pool);
   // They may be orphans because the pool has just been deleted.
   if (orphans.length > 0) await ctx.assertCurrent();

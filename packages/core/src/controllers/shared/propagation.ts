@@ -1,4 +1,4 @@
-// Labels and annotations flow down from owners. The keys that came that way are noted, so that one which the
+// Labels and annotations flow down from owners. The keys that came that way are propagatedKeys, so that one which the
 // owner drops can be taken back without touching those that others have added.
 
 import { nonEmpty } from "../../api/json.ts";
@@ -21,23 +21,20 @@ export const picking = (map: StringMap | undefined, keep: (key: string) => boole
   Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => keep(key)));
 
 /** The note is `<label keys>;<annotation keys>`. Neither separator can be part of a key. */
-function noted(object: { metadata: DraftMeta }) {
+function propagatedKeys(object: { metadata: DraftMeta }) {
   const [labels, annotations] = (annotationOf(object, Annotation.propagated) ?? "").split(";");
   return { labels: splitKeys(labels), annotations: splitKeys(annotations) };
 }
 
 /** The marks for a new object. */
-export const propagateNew = ({
-  labels,
-  annotations,
-}: PropagatedMetadata): { labels: StringMap; annotations: StringMap } => ({
+export const propagateNew = ({ labels, annotations }: PropagatedMetadata): Required<PropagatedMetadata> => ({
   labels: { ...labels },
   annotations: { ...annotations, [Annotation.propagated]: `${keysOf(labels).join()};${keysOf(annotations).join()}` },
 });
 
 /** The metadata patch that brings an existing object's inherited marks up to date. */
 export function propagate(object: { metadata: DraftMeta }, metadata: PropagatedMetadata) {
-  const [earlier, wanted] = [noted(object), propagateNew(metadata)];
+  const [earlier, wanted] = [propagatedKeys(object), propagateNew(metadata)];
   return {
     labels: nonEmpty(replacing(earlier.labels, wanted.labels)),
     annotations: replacing(earlier.annotations, wanted.annotations),
@@ -46,7 +43,7 @@ export function propagate(object: { metadata: DraftMeta }, metadata: PropagatedM
 
 /** The marks that an object got from its owner, to hand further down. */
 export function inherited(object: { metadata: DraftMeta }): PropagatedMetadata {
-  const { labels, annotations } = noted(object);
+  const { labels, annotations } = propagatedKeys(object);
   return {
     labels: picking(object.metadata.labels, (key) => labels.includes(key)),
     annotations: picking(object.metadata.annotations, (key) => annotations.includes(key)),

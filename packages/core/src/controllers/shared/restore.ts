@@ -19,15 +19,15 @@ import { type Reader, requeueAfter } from "../../reconciler/read.ts";
 const RESTORED = "restored";
 
 /** How long an owner waits for the next child. */
-const RESTORE_PATIENCE_MS = 120_000;
+const RESTORE_TIMEOUT_MS = 120_000;
 const CLOCK_ALLOWANCE_MS = 180_000;
 
 type Owner = KubeObject & { status?: { observedGeneration?: number } };
 
-const markFor = (owner: Owner, value: string) => `${digest(keyOf(owner.metadata), 12)}/${value}`;
+const claimFor = (owner: Owner, value: string) => `${digest(keyOf(owner.metadata), 12)}/${value}`;
 
 /** What an earlier release, or Cluster API's own manager, leaves on an owner that it has reconciled. */
-function hasTracesOfAManager(owner: Owner): boolean {
+function wasReconciledBefore(owner: Owner): boolean {
   if (owner.kind === MachineDeployment.kind) return hasAnnotation(owner, Annotation.revision);
   // A deployment creates its sets with their finalizer.
   if (owner.kind === MachineSet.kind && controllerOf(owner) && !hasAnnotation(owner, Annotation.adopted)) return false;
@@ -36,25 +36,25 @@ function hasTracesOfAManager(owner: Owner): boolean {
 
 /** The owner had another UID before, and may still lack children that it had then. */
 export function isRestored(owner: Owner): boolean {
-  const mark = annotationOf(owner, Annotation.claimedAs);
+  const claim = annotationOf(owner, Annotation.claimedAs);
   const hasStatus = owner.status?.observedGeneration !== undefined;
-  if (mark === undefined) return !hasStatus && hasTracesOfAManager(owner);
-  if (mark === markFor(owner, RESTORED)) return true;
+  if (claim === undefined) return !hasStatus && wasReconciledBefore(owner);
+  if (claim === claimFor(owner, RESTORED)) return true;
   // Our own move brings the status, and ends its pause only when every child is there.
   if (hasStatus && hasAnnotation(owner, Annotation.createdAt)) return false;
-  return mark.startsWith(markFor(owner, "")) && mark !== markFor(owner, owner.metadata.uid);
+  return claim.startsWith(claimFor(owner, "")) && claim !== claimFor(owner, owner.metadata.uid);
 }
 
 /** For the owner's `claim`, since it must be written before the first child and the first status. */
 export const claimedAs = (owner: Owner) => ({
-  [Annotation.claimedAs]: markFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
+  [Annotation.claimedAs]: claimFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
 });
 
 export interface Arrivals {
   /** Any count that changes when a child arrives. */
   count: number;
   /** What has not arrived yet, if anything. */
-  missing: string | undefined;
+  missing?: string;
 }
 
 /** For `ctx.state`. It counts by this manager's clock, so a restart begins the wait again. */
@@ -71,14 +71,14 @@ export async function awaitChildren<T extends Owner>(
 ): Promise<{ owner: T; waitingFor?: string }> {
   if (!isRestored(owner)) return { owner };
   const { objects, clock, state } = ctx;
-  if (state.restore?.count !== count) state.restore = { count, until: clock.now() + RESTORE_PATIENCE_MS };
+  if (state.restore?.count !== count) state.restore = { count, until: clock.now() + RESTORE_TIMEOUT_MS };
   const leftMs = state.restore.until - clock.now();
   if (missing !== undefined && leftMs > 0) {
     requeueAfter(ctx, leftMs);
-    const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_PATIENCE_MS)}`;
+    const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_TIMEOUT_MS)}`;
     return { owner, waitingFor: `${owner.kind} ${owner.metadata.name} was restored, and ${missing}. ${limit}` };
   }
-  const annotations = { [Annotation.claimedAs]: markFor(owner, owner.metadata.uid) };
+  const annotations = { [Annotation.claimedAs]: claimFor(owner, owner.metadata.uid) };
   return { owner: await objects.patch(type, owner, { metadata: { annotations } }) };
 }
 
@@ -88,8 +88,8 @@ export async function awaitChildren<T extends Owner>(
  */
 export function awaitsRestoredParts(ctx: Reader, object: KubeObject): boolean {
   if (controllerOf(object) && !hasAnnotation(object, Annotation.adopted)) return false;
-  const leftMs =
-    Date.parse(object.metadata.creationTimestamp) + RESTORE_PATIENCE_MS + CLOCK_ALLOWANCE_MS - ctx.clock.now();
+  const ageMs = ctx.clock.now() - Date.parse(object.metadata.creationTimestamp);
+  const leftMs = RESTORE_TIMEOUT_MS + CLOCK_ALLOWANCE_MS - ageMs;
   if (leftMs > 0) requeueAfter(ctx, leftMs);
   return leftMs > 0;
 }

@@ -68,11 +68,7 @@ export function updatesOf(machines: readonly Machine[], wanted: InPlace, templat
     metadata: { labels, annotations: picking(annotations, (key) => key !== Annotation.propagated) },
     spec: inPlaceFields(spec),
   });
-  const causesOf = (machine: Machine) =>
-    differences(
-      visible(machine),
-      visible(applyMergePatch(machine, inPlacePatch(machine, wanted)) as Machine),
-      template,
-    );
+  const updated = (machine: Machine) => applyMergePatch(machine, inPlacePatch(machine, wanted)) as Machine;
+  const causesOf = (machine: Machine) => differences(visible(machine), visible(updated(machine)), template);
   return groupChanges(machines.map((one) => ({ action: "update", name: one.metadata.name, causes: causesOf(one) })));
 }

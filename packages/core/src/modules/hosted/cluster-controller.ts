@@ -1,4 +1,4 @@
-import { acceptance, conditionOf, flag, no, updateFrom, yes } from "../../api/conditions.ts";
+import { conditionOf, no, updateFrom, yes } from "../../api/conditions.ts";
 import { ConfigMap, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
@@ -8,26 +8,21 @@ import { awaitChildren, claimedAs, type RestoreWait } from "../../controllers/sh
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { deleteInOrder } from "../../reconciler/ownership.ts";
-import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
+import { conditionsOf, standardConditions } from "../../reconciler/status.ts";
 import { type Result, waiting, WaitingError, type WaitingResult } from "../../reconciler/waiting.ts";
-import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
 import { confirmOwnCluster, expandCluster, hostedDefinition, readOwnCluster } from "./cluster.ts";
-import { keepCopies } from "./copies.ts";
-import { assertDerived, derivedMeta, isOwnNamespace, keep, sweep } from "./derived.ts";
+import { applyCopies } from "./copies.ts";
+import { applyOwn, assertDerived, deleteLabelled, derivedMeta, invalid, isOwnNamespace } from "./derived.ts";
 import { ExternalInfraCluster, HostedCluster, targetOf } from "./kinds/hosted-cluster.ts";
 import { NodePool } from "./kinds/node-pool.ts";
 import { HOSTED_FINALIZER, HostedAnnotation } from "./names.ts";
 
 type Context = ControllerContext<HostedCluster, RestoreWait>;
 
-async function claimNamespace(
-  ctx: ReconcileContext,
-  hosted: HostedCluster,
-  cluster: Cluster | undefined,
-): Promise<void> {
+async function claimNamespace(ctx: Context, hosted: HostedCluster, cluster: Cluster | undefined): Promise<void> {
   const { namespace: name } = targetOf(hosted.metadata);
   const annotations = { [HostedAnnotation.hostedCluster]: keyOf(hosted.metadata) };
   const ours = await isOwnNamespace(ctx.objects, hosted.metadata);
@@ -42,23 +37,21 @@ async function claimNamespace(
   );
 }
 
-async function keepCluster(ctx: Context, hosted: HostedCluster): Promise<void> {
+async function applyCluster(ctx: Context, hosted: HostedCluster): Promise<void> {
   const [cluster, infra] = expandCluster(hosted);
-  const namesake = await ctx.objects.get(ExternalInfraCluster, infra.object.metadata);
-  if (namesake) assertDerived(namesake, infra.object);
-  const kept = await keep(ctx, cluster);
-  if (kept && !isDeleting(kept)) await keep(ctx, infra);
+  const existing = await ctx.objects.get(ExternalInfraCluster, infra.object.metadata);
+  if (existing) assertDerived(existing, infra.object);
+  const applied = await applyOwn(ctx, cluster);
+  if (applied && !isDeleting(applied)) await applyOwn(ctx, infra);
 }
 
 /** The user's own health checks go with the Cluster, unless none was ever made. */
-async function sweepNamespace({ objects }: ReconcileContext, hosted: HostedCluster): Promise<void> {
+async function cleanNamespace({ objects }: Context, hosted: HostedCluster): Promise<void> {
   const like = derivedMeta(hosted.metadata, "");
-  for (const type of [ExternalInfraCluster, ConfigMap, Secret]) await sweep(objects, type, like);
+  for (const type of [ExternalInfraCluster, ConfigMap, Secret]) await deleteLabelled(objects, type, like);
   for (const check of await objects.fetchAll(MachineHealthCheck, { namespace: like.namespace }))
     if (check.spec.clusterName === hosted.metadata.name) await objects.delete(MachineHealthCheck, check);
 }
-
-const invalid = (message: string) => waiting("InvalidConfiguration", message);
 
 export function hostedClusterController(registry: KindRegistry) {
   const platformOf = ({ spec }: HostedCluster) => registry.providerOfPlatform(spec.platform?.type)?.platform;
@@ -67,20 +60,19 @@ export function hostedClusterController(registry: KindRegistry) {
     const cluster = await readOwnCluster(ctx.read, claimed.metadata);
     // A move removes the Cluster first. If the watch had not brought its pause yet, the Cluster would be made again.
     if (!cluster) await ctx.assertCurrent();
-    const count = [cluster, await ctx.read.get(ExternalInfraCluster, targetOf(claimed.metadata))].filter(
-      Boolean,
-    ).length;
+    const infra = await ctx.read.get(ExternalInfraCluster, targetOf(claimed.metadata));
+    const count = [cluster, infra].filter(Boolean).length;
     const arrivals = { count, missing: count < 2 ? "waits for its Cluster and ExternalInfraCluster" : undefined };
     const { owner: hosted, waitingFor } = await awaitChildren(ctx, HostedCluster, claimed, arrivals);
     const obstacle = waitingFor ?? registry.refusalOf(hosted);
     if (obstacle) return invalid(obstacle);
     await claimNamespace(ctx, hosted, cluster);
-    await keepCluster(ctx, hosted);
-    const problems = await keepCopies(ctx, hosted, platformOf(hosted));
+    await applyCluster(ctx, hosted);
+    const problems = await applyCopies(ctx, hosted, platformOf(hosted));
     return problems.length > 0 ? invalid(problems.join(". ")) : done;
   }
 
-  /** Machines go first and credentials last. The namespace stays, since others may keep things in it. */
+  /** Machines go first and credentials last. The namespace stays, since others may applyOwn things in it. */
   async function finalize(hosted: HostedCluster, ctx: Context): Promise<Result> {
     const { objects } = ctx;
     const cluster = await confirmOwnCluster(objects, hosted.metadata);
@@ -93,12 +85,12 @@ export function hostedClusterController(registry: KindRegistry) {
     for (const pool of pools) await deleteInOrder(objects, NodePool, pool, HOSTED_FINALIZER);
     if (cluster) {
       // Credentials that have expired must be replaceable until the end.
-      if (!registry.refusalOf(hosted)) await keepCopies(ctx, hosted, platformOf(hosted));
+      if (!registry.refusalOf(hosted)) await applyCopies(ctx, hosted, platformOf(hosted));
       return waiting("Deleting", conditionOf(cluster, "Deleting")?.message || "Waiting for its Cluster to go");
     }
     if (pools.length > 0)
       return waiting("Deleting", `Waiting for NodePool ${someOf(pools.map(({ metadata }) => metadata.name))} to go`);
-    if (await isOwnNamespace(objects, hosted.metadata)) await sweepNamespace(ctx, hosted);
+    if (await isOwnNamespace(objects, hosted.metadata)) await cleanNamespace(ctx, hosted);
     return done;
   }
 
@@ -119,9 +111,7 @@ export function hostedClusterController(registry: KindRegistry) {
         Available: trouble ?? mirrored("ControlPlaneAvailable"),
         ValidConfiguration: problem ?? yes("AsExpected"),
         CloudConfigDelivered: hosted.spec.cloudConfig && mirrored("CloudConfigDelivered"),
-        SpecAccepted: acceptance(registry.refusalOf(hosted)),
-        Paused: NOT_PAUSED,
-        Deleting: flag("Deleting", isDeleting(hosted), blocked?.message),
+        ...standardConditions(registry.refusalOf(hosted), isDeleting(hosted) ? (blocked?.message ?? "") : undefined),
       }),
     };
   }

@@ -32,23 +32,17 @@ export function expandCluster({ metadata, spec }: HostedCluster): [cluster: Desi
   };
   const infrastructureRef = { apiGroup: ExternalInfraCluster.group, kind: ExternalInfraCluster.kind, name };
   const credentials = spec.credentials && { name: credentialsCopyName(name) };
-  return [
-    {
-      object: {
-        ...typeMeta(Cluster),
-        metadata: { ...common, annotations, finalizers: [Finalizer.cluster] },
-        spec: { infrastructureRef, controlPlaneEndpoint },
-      },
-      owns: ["spec.infrastructureRef", "spec.controlPlaneEndpoint"],
-    },
-    {
-      object: {
-        ...typeMeta(ExternalInfraCluster),
-        metadata: common,
-        spec: { platform, controlPlaneEndpoint, failureDomains, credentials },
-      },
-    },
-  ];
+  const cluster = {
+    ...typeMeta(Cluster),
+    metadata: { ...common, annotations, finalizers: [Finalizer.cluster] },
+    spec: { infrastructureRef, controlPlaneEndpoint },
+  };
+  const infra = {
+    ...typeMeta(ExternalInfraCluster),
+    metadata: common,
+    spec: { platform, controlPlaneEndpoint, failureDomains, credentials },
+  };
+  return [{ object: cluster, owns: ["spec.infrastructureRef", "spec.controlPlaneEndpoint"] }, { object: infra }];
 }
 
 /** Undefined also where the Cluster in that place is someone else's. */

@@ -1,7 +1,7 @@
 // The copies that a HostedCluster keeps in its target namespace, where machines and the control plane can use them.
 
 import { messageOf } from "../../api/errors.ts";
-import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
+import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { CLUSTER_SECRET, kubeconfigSecretName } from "../../api/names.ts";
 import { beside, type StringMap } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
@@ -11,7 +11,7 @@ import type { ReconcileContext } from "../../runtime/controller.ts";
 import { typeMeta } from "../../sdk/derived.ts";
 import type { Platform } from "../../sdk/platform.ts";
 import { authorityInTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
-import { derivedMeta, desiredSecret, keep, readKey } from "./derived.ts";
+import { applyOwn, derivedMeta, desiredSecret, readKey, readSecret } from "./derived.ts";
 import type { HostedCluster } from "./kinds/hosted-cluster.ts";
 
 export const PULL_SECRET_KEY = ".dockerconfigjson";
@@ -45,31 +45,21 @@ async function kubeconfigCopies(read: Read, hosted: HostedCluster, source: strin
 
 async function credentialsCopies(read: Read, hosted: HostedCluster, source: string, keys: readonly string[]) {
   for (const key of keys) await readKey(read, hosted, source, key);
-  const secret = await read.get(Secret, beside(hosted, source));
-  if (!secret) throw new WaitingError(`The Secret ${source} does not exist`);
+  const secret = await readSecret(read, hosted, source);
   return [{ name: credentialsCopyName(hosted.metadata.name), data: secret.data ?? {} }];
 }
 
-async function copyCloudConfig(
-  ctx: ReconcileContext,
-  hosted: HostedCluster,
-  source: string,
-  key: string,
-): Promise<void> {
+async function copyCloudConfig(ctx: ReconcileContext, hosted: HostedCluster, source: string, key: string) {
   const { data, binaryData } = (await ctx.objects.get(ConfigMap, beside(hosted, source))) ?? {};
   if (!data && !binaryData) throw new WaitingError(`The ConfigMap ${source} does not exist, or is empty`);
   if ((data?.[key] ?? binaryData?.[key]) === undefined)
     throw new WaitingError(`The ConfigMap ${source} has no key "${key}"`);
   const metadata = derivedMeta(hosted.metadata, cloudConfigCopyName(hosted.metadata.name));
-  await keep(ctx, { object: { ...typeMeta(ConfigMap), metadata, data, binaryData }, owns: ["data", "binaryData"] });
+  await applyOwn(ctx, { object: { ...typeMeta(ConfigMap), metadata, data, binaryData }, owns: ["data", "binaryData"] });
 }
 
 /** Returns what is wrong with each source. Its last good copy stays, so that machines can still be deleted. */
-export async function keepCopies(
-  ctx: ReconcileContext,
-  hosted: HostedCluster,
-  platform: Platform | undefined,
-): Promise<string[]> {
+export async function applyCopies(ctx: ReconcileContext, hosted: HostedCluster, platform?: Platform) {
   const read = readFrom(ctx);
   const { kubeconfig, credentials, pullSecret, sshKey, cloudConfig } = hosted.spec;
   const single = async (source: string, suffix: string, key: string): Promise<Copy[]> => [
@@ -77,7 +67,7 @@ export async function keepCopies(
   ];
   const store = async (copies: Promise<Copy[]>) => {
     for (const { name, type, data } of await copies)
-      await keep(ctx, desiredSecret(derivedMeta(hosted.metadata, name), data, type));
+      await applyOwn(ctx, desiredSecret(derivedMeta(hosted.metadata, name), data, type));
   };
   const jobs = [
     kubeconfig && store(kubeconfigCopies(read, hosted, kubeconfig.name)),

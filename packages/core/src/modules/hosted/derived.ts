@@ -16,16 +16,23 @@ import {
 } from "../../api/object.ts";
 import type { Read, Reader } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import { WaitingError } from "../../reconciler/waiting.ts";
+import { waiting, WaitingError } from "../../reconciler/waiting.ts";
 import type { Client } from "../../runtime/client.ts";
 import { applyDerived, type Desired, typeMeta } from "../../sdk/derived.ts";
 import { targetOf } from "./kinds/hosted-cluster.ts";
 import { HostedAnnotation, HostedLabel } from "./names.ts";
 
-/** The first of the keys that the Secret has. */
-export async function readKey(read: Read, user: KubeObject, name: string, ...keys: string[]): Promise<Buffer> {
+export const invalid = (message: string) => waiting("InvalidConfiguration", message);
+
+export async function readSecret(read: Read, user: KubeObject, name: string): Promise<Secret> {
   const secret = await read.get(Secret, beside(user, name));
   if (!secret) throw new WaitingError(`The Secret ${name} does not exist`);
+  return secret;
+}
+
+/** Returns the value of the first of these keys that the Secret has. */
+export async function readKey(read: Read, user: KubeObject, name: string, ...keys: string[]): Promise<Buffer> {
+  const secret = await readSecret(read, user, name);
   const value = keys.map((key) => secretBytes(secret, key)).find((bytes) => bytes?.length);
   if (!value) throw new WaitingError(`The Secret ${name} has no key ${keys.map((key) => `"${key}"`).join(" or ")}`);
   return value;
@@ -47,16 +54,13 @@ export async function isOwnNamespace(objects: Client, hosted: ObjectRef): Promis
 }
 
 export function assertDerived(present: KubeObject, wanted: { metadata: Pick<DraftMeta, "labels"> }): void {
-  if (
-    [HostedLabel.hostedCluster, HostedLabel.nodePool].some(
-      (label) => labelOf(recovered(present), label) !== wanted.metadata.labels?.[label],
-    )
-  )
+  const differs = (label: string) => labelOf(recovered(present), label) !== wanted.metadata.labels?.[label];
+  if (differs(HostedLabel.hostedCluster) || differs(HostedLabel.nodePool))
     throw new WaitingError(`${titleOf(present)} exists and is someone else's: remove it, or choose another name`);
 }
 
 /** Creates a derived object, or brings it up to date. */
-export const keep = <T extends KubeObject>(ctx: Reader, desired: Desired) =>
+export const applyOwn = <T extends KubeObject>(ctx: Reader, desired: Desired) =>
   applyDerived<T>(ctx, desired, (present) => assertDerived(present, desired.object));
 
 export const desiredSecret = (metadata: DraftMeta, data: StringMap | undefined, type?: string): Desired => ({
@@ -65,7 +69,12 @@ export const desiredSecret = (metadata: DraftMeta, data: StringMap | undefined, 
 });
 
 /** Deletes what has these labels, but for those to spare. It lists the store, since Secrets are not cached. */
-export async function sweep(objects: Client, type: ResourceType, like: DraftMeta, spared: readonly string[] = []) {
+export async function deleteLabelled(
+  objects: Client,
+  type: ResourceType,
+  like: DraftMeta,
+  spared: readonly string[] = [],
+) {
   const found = await objects.fetchAll(type, { namespace: like.namespace, selector: { matchLabels: like.labels } });
   for (const object of found) if (!spared.includes(object.metadata.name)) await objects.delete(type, object);
 }

@@ -2,11 +2,10 @@ import { no, yes } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../../controllers/shared/infra-status.ts";
 import { awaitedMachines } from "../../controllers/shared/machine-counts.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
-import { identityOf, newIdentity } from "../../reconciler/identity.ts";
+import { claimIdentity } from "../../reconciler/identity.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done } from "../../runtime/work-queue.ts";
@@ -21,14 +20,12 @@ export function externalInfraController(registry: KindRegistry) {
   const report = (ctx: ReconcileContext, object: ContractObject, what: InfraReport) =>
     reportInfra(ctx, kind, object, what).then(() => done);
 
-  return defineController({
+  return defineController<ExternalInfraCluster>({
     name: "externalinfracluster",
     for: ExternalInfraCluster,
     pause: (infra, pause, ctx) => report(ctx, infra, { pause }),
     finalizer: HOSTED_FINALIZER,
-    claim: (infra) => ({
-      metadata: { annotations: { [Annotation.identity]: identityOf(infra) ?? newIdentity(infra) } },
-    }),
+    claim: claimIdentity,
 
     reconcile(infra, ctx) {
       const refusal = registry.refusalOf(infra);
@@ -39,9 +36,9 @@ export function externalInfraController(registry: KindRegistry) {
 
     async finalize(infra, ctx) {
       const message = awaitedMachines(await ctx.listConfirmed(Machine));
-      return message
-        ? report(ctx, infra, { ready: no("Deleting", message) }).then(() => waiting("Deleting", message))
-        : done;
+      if (!message) return done;
+      await report(ctx, infra, { ready: no("Deleting", message) });
+      return waiting("Deleting", message);
     },
   });
 }

@@ -4,9 +4,10 @@ import { readFile } from "node:fs/promises";
 import { codeOf, InputError, messageOf } from "../../api/errors.ts";
 import { isFields } from "../../api/json.ts";
 import { type Environment, substitute } from "../../api/manifest/substitute.ts";
-import { apiVersionOf, type Manifest } from "../../api/object.ts";
+import type { Manifest } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
 import { refusalOf } from "../../api/validate.ts";
+import { typeMeta } from "../../sdk/derived.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { serverFromTenantKubeconfig } from "../../store/kubernetes/tenant-kubeconfig.ts";
 import { PULL_SECRET_KEY, SSH_KEY_KEY } from "./copies.ts";
@@ -51,22 +52,18 @@ async function readText(role: keyof HostedValues["files"], path: string): Promis
     return text;
   } catch (error) {
     if (codeOf(error) === "ENOENT") throw new InputError(`${path} does not exist`);
-    throw new InputError(
-      `cannot use ${path}: ${error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error)}`,
-    );
+    const cause = error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error);
+    throw new InputError(`cannot use ${path}: ${cause}`);
   }
 }
 
 /** Each piece of text by itself, so that no value can change the structure. All missing variables are named at once. */
 function filled<T>(settings: T, name: string, env: Environment): T {
-  const texts: string[] = [];
+  const sources: { name: string; text: string }[] = [];
   const numbered = JSON.stringify(settings, (_, value: unknown) =>
-    typeof value === "string" ? String(texts.push(value) - 1) : value,
+    typeof value === "string" ? String(sources.push({ name, text: value }) - 1) : value,
   );
-  const results = substitute(
-    texts.map((text) => ({ name, text })),
-    env,
-  );
+  const results = substitute(sources, env);
   return JSON.parse(numbered, (_, value: unknown) =>
     typeof value === "string" ? results[Number(value)]?.text || undefined : value,
   ) as T;
@@ -81,10 +78,9 @@ export async function generateHostedCluster(values: HostedValues, registry: Kind
   const { name, namespace, infrastructure, files, ignitionUrl: url } = values;
   const offering = registry.providers.filter(({ platform }) => platform);
   const { platform } = offering.find((provider) => provider.name === infrastructure) ?? {};
+  const names = offering.map((one) => one.name).join(", ");
   if (!platform)
-    throw new InputError(
-      `no loaded provider called ${infrastructure} has NodePools; these have: ${offering.map((one) => one.name).join(", ")}`,
-    );
+    throw new InputError(`no loaded provider called ${infrastructure} has NodePools; these have: ${names}`);
   if ((files.ignition === undefined) === (url === undefined))
     throw new InputError("give either an Ignition file or an Ignition URL");
   if (url === undefined && (files.ignitionCa ?? files.ignitionToken))
@@ -101,11 +97,8 @@ export async function generateHostedCluster(values: HostedValues, registry: Kind
     secrets.push({ apiVersion: "v1", kind: "Secret", metadata, data });
     return { name: metadata.name };
   };
-  const settings = filled(
-    platform.starter ?? { cluster: {}, pool: {} },
-    `the settings of ${infrastructure}`,
-    values.env,
-  );
+  const starter = platform.starter ?? { cluster: {}, pool: {} };
+  const settings = filled(starter, `the settings of ${infrastructure}`, values.env);
   const clusterSpec = {
     platform: { type: platform.type, [platform.field]: settings.cluster },
     version: values.kubernetesVersion,
@@ -128,24 +121,12 @@ export async function generateHostedCluster(values: HostedValues, registry: Kind
     bootstrap: ignition && { ignition },
   };
   const objects = [
-    {
-      apiVersion: apiVersionOf(HostedCluster),
-      kind: HostedCluster.kind,
-      metadata: { name, namespace },
-      spec: clusterSpec,
-    },
-    {
-      apiVersion: apiVersionOf(NodePool),
-      kind: NodePool.kind,
-      metadata: { name: `${name}-workers`, namespace },
-      spec: poolSpec,
-    },
+    { ...typeMeta(HostedCluster), metadata: { name, namespace }, spec: clusterSpec },
+    { ...typeMeta(NodePool), metadata: { name: `${name}-workers`, namespace }, spec: poolSpec },
   ];
   for (const { kind, metadata, spec } of objects) {
-    const refusal = refusalOf(registry.kind({ ...HostedCluster, kind })!, {
-      metadata: { ...metadata, namespace: namespace ?? "default" },
-      spec,
-    });
+    const placed = { metadata: { ...metadata, namespace: namespace ?? "default" }, spec };
+    const refusal = refusalOf(registry.kind({ ...HostedCluster, kind })!, placed);
     if (refusal) throw new InputError(refusal);
   }
   return [...secrets, ...objects];

@@ -35,7 +35,7 @@ export function parseIgnition(bytes: Buffer, secret: string): IgnitionConfig {
 
 const inline = (content: Buffer | string) => `data:;base64,${Buffer.from(content).toString("base64")}`;
 
-export interface IgnitionEndpoint {
+interface IgnitionEndpoint {
   url: string;
   authority?: Buffer;
   token?: Buffer;
@@ -59,7 +59,7 @@ export function ignitionStub({ url, authority, token, pool }: IgnitionEndpoint):
   };
 }
 
-export interface Additions {
+interface Additions {
   sshKeys?: Buffer;
   pullSecret?: Buffer;
   cloud?: CloudFacts;

@@ -10,12 +10,11 @@ import { Annotation } from "../../api/names.ts";
 import { annotationOf, beside, isDeleting, keyOf, type KubeObject, labelOf } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { isUnseen, UNSEEN } from "../../reconciler/status.ts";
-import { waiting } from "../../reconciler/waiting.ts";
 import { defineHooks, type Module } from "../../sdk/hooks.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { expandCluster, pausedWithCluster } from "./cluster.ts";
 import { credentialsCopyName } from "./copies.ts";
-import { derivedMeta, desiredSecret } from "./derived.ts";
+import { derivedMeta, desiredSecret, invalid } from "./derived.ts";
 import { ExternalInfraCluster, HostedCluster, hostedClusterOf, targetOf } from "./kinds/hosted-cluster.ts";
 import { changedFacts, fixedFactsOf, Infrastructure } from "./kinds/infrastructure.ts";
 import { NodePool, pauseEndOf } from "./kinds/node-pool.ts";
@@ -39,15 +38,8 @@ const clusterHooks = defineHooks(HostedCluster, {
   partOf: HostedCluster,
   finalizer: HOSTED_FINALIZER,
   references: (hosted) => [
-    ...secretsAt(
-      hosted,
-      "credentials",
-      "kubeconfig",
-      "pullSecret",
-      "sshKey",
-      "ignitionEndpoint.ca",
-      "ignitionEndpoint.token",
-    ),
+    ...secretsAt(hosted, "credentials", "kubeconfig", "pullSecret", "sshKey"),
+    ...secretsAt(hosted, "ignitionEndpoint.ca", "ignitionEndpoint.token"),
     ...namedReference(hosted, ConfigMap, "spec", "cloudConfig", "name"),
   ],
   pausedBy: pausedWithCluster,
@@ -81,7 +73,7 @@ const poolHooks = (registry: KindRegistry) =>
     target: (pool) => poolMeta(pool),
     async expand(pool, read) {
       const hosted = await read.get(HostedCluster, beside(pool, pool.spec.clusterName));
-      if (!hosted || isDeleting(hosted)) return waiting("InvalidConfiguration", "Its HostedCluster is being deleted");
+      if (!hosted || isDeleting(hosted)) return invalid("Its HostedCluster is being deleted");
       const design = await designPool(read, registry, pool, hosted);
       const heldBy = pauseEndOf(pool) > read.now() ? "nothing happens until spec.pausedUntil ends" : undefined;
       const all = expandPool(pool, design, await read.get(MachineDeployment, poolMeta(pool)));

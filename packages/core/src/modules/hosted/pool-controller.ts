@@ -16,16 +16,16 @@ import { applyDerived } from "../../sdk/derived.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { readCloudFacts } from "./cloud-config/cluster.ts";
 import { confirmOwnCluster, hostedDefinition, readOwnCluster } from "./cluster.ts";
-import { assertDerived, isOwnNamespace, keep } from "./derived.ts";
+import { applyOwn, assertDerived, invalid, isOwnNamespace } from "./derived.ts";
 import { HostedCluster } from "./kinds/hosted-cluster.ts";
 import { NodePool, pauseEndOf } from "./kinds/node-pool.ts";
 import { HostedLabel } from "./names.ts";
-import { keepSecrets, partNamesOf, relabelParts, sweepParts } from "./pool-parts.ts";
+import { applySecrets, partNamesOf, pruneParts, relabelParts } from "./pool-parts.ts";
 import { poolStatus } from "./pool-status.ts";
 import { designPool, expandPool, HELD, poolMeta, unheld } from "./pool.ts";
 
-/** `swept` lists the parts that were in use when unused ones were last deleted. */
-type Context = ControllerContext<NodePool, RestoreWait & { swept?: string }>;
+/** `pruned` lists the parts that were in use when unused ones were last deleted. */
+type Context = ControllerContext<NodePool, RestoreWait & { pruned?: string }>;
 
 /** A MachineDeployment's selector has the label too, and keeps it when a write strips the labels. */
 const poolNameOn = (object: KubeObject) =>
@@ -55,8 +55,8 @@ async function deleteUnusedParts(pool: NodePool, ctx: Context, registry: KindReg
   if (deployment.status?.observedGeneration !== deployment.metadata.generation) return;
   const sets = await controlled(ctx.objects, MachineSet, deployment);
   const inUse = [...new Set([deployment, ...sets].flatMap(({ spec }) => partNamesOf(spec.template.spec)))].toSorted();
-  if (ctx.state.swept !== inUse.join()) await sweepParts(ctx, registry, pool, inUse);
-  ctx.state.swept = inUse.join();
+  if (ctx.state.pruned !== inUse.join()) await pruneParts(ctx, registry, pool, inUse);
+  ctx.state.pruned = inUse.join();
 }
 
 async function build(pool: NodePool, ctx: Context, registry: KindRegistry, hosted: HostedCluster): Promise<Result> {
@@ -64,28 +64,20 @@ async function build(pool: NodePool, ctx: Context, registry: KindRegistry, hoste
   const cluster = await readOwnCluster(ctx.read, hosted.metadata);
   const isMissing = !cluster || isDeleting(cluster);
   if (isMissing || isUnseen(hosted)) {
-    const why =
-      isMissing && isFalse(hosted, "ValidConfiguration")
-        ? `: ${conditionOf(hosted, "ValidConfiguration")?.message}`
-        : "";
-    return waiting("InvalidConfiguration", `Waiting for HostedCluster ${hosted.metadata.name}${why}`);
+    const isInvalid = isMissing && isFalse(hosted, "ValidConfiguration");
+    const why = isInvalid ? `: ${conditionOf(hosted, "ValidConfiguration")?.message}` : "";
+    return invalid(`Waiting for HostedCluster ${hosted.metadata.name}${why}`);
   }
   const present = await ctx.objects.get(MachineDeployment, poolMeta(pool));
   if (present && !ownedIf(pool, present)) assertDerived(present, { metadata: poolMeta(pool) });
   if (present && isDeleting(present)) return done;
   if (present) await relabelParts(ctx, pool, present);
 
-  await keepSecrets({
-    ctx,
-    registry,
-    pool,
-    hosted,
-    design,
-    cloud: await readCloudFacts(ctx, registry, cluster.metadata),
-  });
+  const cloud = await readCloudFacts(ctx, registry, cluster.metadata);
+  await applySecrets({ ctx, registry, pool, hosted, design, cloud });
   let deployment = present;
   for (const desired of expandPool(pool, design, present)) {
-    if (desired.object.kind !== MachineDeployment.kind) await keep(ctx, desired);
+    if (desired.object.kind !== MachineDeployment.kind) await applyOwn(ctx, desired);
     // It was checked above, by its selector too.
     else deployment = await applyDerived<MachineDeployment>(ctx, desired);
     if (present && desired.causes?.length)
@@ -106,18 +98,14 @@ export const nodePoolController = (registry: KindRegistry) =>
 
     async claim(pool, ctx) {
       const hosted = await hostedOf(pool, ctx);
-      return {
-        metadata: { annotations: claimedAs(pool), ownerReferences: hosted && withOwner(pool, ownedBy(hosted)) },
-      };
+      const ownerReferences = hosted && withOwner(pool, ownedBy(hosted));
+      return { metadata: { annotations: claimedAs(pool), ownerReferences } };
     },
 
     async reconcile(claimed, ctx) {
       const hosted = await ctx.objects.get(HostedCluster, hostedRefOf(claimed));
-      if (!hosted || isDeleting(hosted))
-        return waiting(
-          "InvalidConfiguration",
-          `HostedCluster ${claimed.spec.clusterName} ${hosted ? "is being deleted" : "does not exist"}`,
-        );
+      if (!hosted) return invalid(`HostedCluster ${claimed.spec.clusterName} does not exist`);
+      if (isDeleting(hosted)) return invalid(`HostedCluster ${claimed.spec.clusterName} is being deleted`);
       const deployment = await deploymentOf(claimed, ctx);
       const now = ctx.clock.now();
       if (pauseEndOf(claimed) > now) {
@@ -125,12 +113,9 @@ export const nodePoolController = (registry: KindRegistry) =>
         if (deployment) await ctx.objects.patch(MachineDeployment, deployment, { metadata: { annotations } });
         return waitUntil(pauseEndOf(claimed), now);
       }
-      const arrivals = {
-        count: deployment ? 1 : 0,
-        missing: deployment ? undefined : "waits for its MachineDeployment",
-      };
+      const arrivals = deployment ? { count: 1 } : { count: 0, missing: "waits for its MachineDeployment" };
       const { owner: pool, waitingFor } = await awaitChildren(ctx, NodePool, claimed, arrivals);
-      return waitingFor ? waiting("InvalidConfiguration", waitingFor) : build(pool, ctx, registry, hosted);
+      return waitingFor ? invalid(waitingFor) : build(pool, ctx, registry, hosted);
     },
 
     async finalize(pool, ctx) {
@@ -141,13 +126,10 @@ export const nodePoolController = (registry: KindRegistry) =>
       if (!ours) return done;
       await deleteHealthCheck(pool, ctx);
       const found = ownedIf(pool, await ctx.getConfirmed(MachineDeployment, poolMeta(pool)));
-      if (!found) return sweepParts(ctx, registry, pool, []).then(() => done);
+      if (!found) return pruneParts(ctx, registry, pool, []).then(() => done);
       await relabelParts(ctx, pool, found);
-      await deleteInOrder(
-        objects,
-        MachineDeployment,
-        await objects.patch(MachineDeployment, found, { metadata: { annotations: unheld(found) } }),
-      );
+      const resumed = await objects.patch(MachineDeployment, found, { metadata: { annotations: unheld(found) } });
+      await deleteInOrder(objects, MachineDeployment, resumed);
       return waiting("Deleting", conditionOf(found, "Deleting")?.message || "Waiting for its Machines to go");
     },
 

@@ -14,14 +14,14 @@ import type { CloudFacts } from "../../sdk/platform.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { PULL_SECRET_KEY, SSH_KEY_KEY } from "./copies.ts";
-import { derivedMeta, desiredSecret, keep, readKey, sweep } from "./derived.ts";
+import { applyOwn, deleteLabelled, derivedMeta, desiredSecret, readKey } from "./derived.ts";
 import { completeIgnition, type IgnitionConfig, ignitionStub } from "./ignition.ts";
 import type { HostedCluster } from "./kinds/hosted-cluster.ts";
 import type { NodePool } from "./kinds/node-pool.ts";
 import { HostedLabel } from "./names.ts";
 import { type Design, poolMeta } from "./pool.ts";
 
-export interface PoolParts {
+interface PoolParts {
   ctx: ReconcileContext;
   registry: KindRegistry;
   pool: NodePool;
@@ -31,7 +31,7 @@ export interface PoolParts {
 }
 
 /** Keys, token and cloud config are brought up to date in place, so they reach the next machine and replace none. */
-async function keepUserData({ ctx, pool, hosted, design, cloud }: PoolParts, name: string, own?: IgnitionConfig) {
+async function applyUserData({ ctx, pool, hosted, design, cloud }: PoolParts, name: string, own?: IgnitionConfig) {
   const { ignitionEndpoint: endpoint, sshKey, pullSecret } = hosted.spec;
   const value = async (source: { name: string } | undefined, ...keys: string[]) =>
     source && readKey(readFrom(ctx), hosted, source.name, ...keys);
@@ -50,7 +50,7 @@ async function keepUserData({ ctx, pool, hosted, design, cloud }: PoolParts, nam
     cloud,
   });
   const data = { value: config.toString("base64"), format: Buffer.from("ignition").toString("base64") };
-  await keep(ctx, desiredSecret(poolMeta(pool, name), data, CLUSTER_SECRET));
+  await applyOwn(ctx, desiredSecret(poolMeta(pool, name), data, CLUSTER_SECRET));
 }
 
 /** A template names its Secrets without a namespace, so they must stand beside its copy. */
@@ -59,14 +59,14 @@ async function copySecretsOf({ ctx, registry, hosted }: PoolParts, template: Kub
     if (!sameKind(kind, Secret) || namespace !== undefined) continue;
     const source = await ctx.objects.get(Secret, beside(template, name));
     if (!source) throw new WaitingError(`The Secret ${name} does not exist`);
-    await keep(ctx, desiredSecret(derivedMeta(hosted.metadata, name), source.data));
+    await applyOwn(ctx, desiredSecret(derivedMeta(hosted.metadata, name), source.data));
   }
 }
 
-export function keepSecrets(parts: PoolParts): Promise<void> {
+export function applySecrets(parts: PoolParts): Promise<void> {
   const { bootstrap } = parts.design;
   return "secret" in bootstrap
-    ? keepUserData(parts, bootstrap.secret, bootstrap.own)
+    ? applyUserData(parts, bootstrap.secret, bootstrap.own)
     : copySecretsOf(parts, bootstrap.source);
 }
 
@@ -89,7 +89,7 @@ export const partNamesOf = ({ infrastructureRef, bootstrap }: MachineSpec) => [
 ];
 
 /** Deletes the parts that neither these nor any MachineSet names. */
-export async function sweepParts(ctx: ReconcileContext, registry: KindRegistry, pool: NodePool, wanted: string[]) {
+export async function pruneParts(ctx: ReconcileContext, registry: KindRegistry, pool: NodePool, wanted: string[]) {
   const like = poolMeta(pool);
   const bucket = { namespace: like.namespace, name: pool.spec.clusterName };
   const selector = { matchLabels: { [Label.deploymentName]: nameAsLabel(pool.metadata.name) } };
@@ -100,5 +100,5 @@ export async function sweepParts(ctx: ReconcileContext, registry: KindRegistry, 
   const bootstraps = registry.providers.flatMap(({ bootstrap }) => bootstrap?.kind.kind ?? []);
   const templates = registry.kinds.filter(({ kind }) => [own, ...bootstraps].some((of) => kind === `${of}Template`));
   for (const type of [...templates, Secret] as ResourceType[])
-    await sweep(ctx.objects, type, like, spared).catch(ignoring("NotFound"));
+    await deleteLabelled(ctx.objects, type, like, spared).catch(ignoring("NotFound"));
 }

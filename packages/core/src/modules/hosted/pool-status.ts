@@ -1,24 +1,15 @@
 // A NodePool's status, from what its pass has found. Pure.
 
-import {
-  acceptance,
-  conditionOf,
-  flag,
-  no,
-  type ConditionUpdate,
-  updateFrom,
-  withConditions,
-  yes,
-} from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, flag, no, updateFrom, withConditions, yes } from "../../api/conditions.ts";
 import { equal } from "../../api/json.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import { count } from "../../api/words.ts";
 import { intentOf } from "../../controllers/shared/template.ts";
-import { NOT_PAUSED } from "../../reconciler/status.ts";
+import { standardConditions } from "../../reconciler/status.ts";
 import { type NodePool, pauseEndOf } from "./kinds/node-pool.ts";
 
-export interface PoolFindings {
+interface PoolFindings {
   deployment: MachineDeployment | undefined;
   sets: MachineSet[];
   refusal: string | undefined;
@@ -53,9 +44,7 @@ export function poolStatus(pool: NodePool, findings: PoolFindings, now: number):
     AutorepairEnabled: flag("Enabled", pool.spec.management?.autoRepair === true),
     ReconciliationActive:
       pauseEndOf(pool) > now ? no("PausedUntil", `spec.pausedUntil is ${pool.spec.pausedUntil}`) : yes("AsExpected"),
-    SpecAccepted: acceptance(findings.refusal),
-    Paused: NOT_PAUSED,
-    Deleting: flag("Deleting", deleting !== undefined, deleting),
+    ...standardConditions(findings.refusal, deleting),
   };
   return {
     observedGeneration: pool.metadata.generation,

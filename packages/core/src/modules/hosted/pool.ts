@@ -36,26 +36,23 @@ export const poolMeta = ({ metadata, spec }: NodePool, name = metadata.name) =>
     [HostedLabel.nodePool]: metadata.name,
   });
 
-async function designBootstrap(
-  read: Read,
-  pool: NodePool,
-  hosted: HostedCluster,
-): Promise<[Fields, Design["bootstrap"]]> {
+async function designBootstrap(read: Read, pool: NodePool, hosted: HostedCluster) {
   const { ignition, configRef } = pool.spec.bootstrap ?? {};
   const secretFor = (intent: Fields) => `${pool.metadata.name}-user-data-${digest(intent, HASH_LENGTH)}`;
   if (configRef) {
     const source = await read.get(kindOf(configRef), beside(pool, configRef.name));
     if (!source) throw new WaitingError(`${configRef.kind} ${configRef.name} does not exist`);
     const content = digest([configRef.kind, valueAt(source, ["spec"])], HASH_LENGTH);
-    return [{ configRef: content }, { ref: { ...configRef, name: `${pool.metadata.name}-${content}` }, source }];
+    const ref = { ...configRef, name: `${pool.metadata.name}-${content}` };
+    return { intent: { configRef: content }, bootstrap: { ref, source } };
   }
   if (ignition) {
     const own = parseIgnition(await readKey(read, pool, ignition.name, "value"), ignition.name);
     const intent = { ignition: digest(own, HASH_LENGTH) };
-    return [intent, { secret: secretFor(intent), own }];
+    return { intent, bootstrap: { secret: secretFor(intent), own } };
   }
   const intent = { ignitionEndpoint: hosted.spec.ignitionEndpoint?.url };
-  if (intent.ignitionEndpoint) return [intent, { secret: secretFor(intent) }];
+  if (intent.ignitionEndpoint) return { intent, bootstrap: { secret: secretFor(intent) } };
   throw new WaitingError(`Set spec.bootstrap, or spec.ignitionEndpoint of HostedCluster ${hosted.metadata.name}`);
 }
 
@@ -69,25 +66,19 @@ export async function designPool(
   if (refusal) throw new WaitingError(refusal);
   const { platform: declared, arch: architecture = "amd64", version = hosted.spec.version } = pool.spec;
   const { platform, machine: actuator } = registry.providerOfPlatform(declared.type) ?? {};
-  if (!platform || !actuator || declared.type !== hosted.spec.platform.type)
-    throw new WaitingError(
-      `spec.platform.type must be ${hosted.spec.platform.type}, as in HostedCluster ${hosted.metadata.name}`,
-    );
+  const required = hosted.spec.platform.type;
+  if (!platform || !actuator || declared.type !== required)
+    throw new WaitingError(`spec.platform.type must be ${required}, as in HostedCluster ${hosted.metadata.name}`);
 
-  const [bootstrapIntent, bootstrap] = await designBootstrap(read, pool, hosted);
+  const { intent: bootstrapIntent, bootstrap }: { intent: Fields; bootstrap: Design["bootstrap"] } =
+    await designBootstrap(read, pool, hosted);
   const format = "secret" in bootstrap ? "ignition" : undefined;
   const written = declared[platform.field] ?? {};
   const name = `${pool.metadata.name}-${digest([written, format], HASH_LENGTH)}`;
   const ref = { apiGroup: actuator.kind.group, kind: `${actuator.kind.kind}Template`, name };
-  return {
-    intent: { platform: { [platform.field]: written }, bootstrap: bootstrapIntent, version },
-    machine: {
-      ref,
-      version: actuator.kind.version,
-      ...platform.machine(platform.poolSettings.parse(written), { architecture, format }),
-    },
-    bootstrap,
-  };
+  const machine = platform.machine(platform.poolSettings.parse(written), { architecture, format });
+  const intent = { platform: { [platform.field]: written }, bootstrap: bootstrapIntent, version };
+  return { intent, machine: { ref, version: actuator.kind.version, ...machine }, bootstrap };
 }
 
 const inSeconds = (duration: string | undefined) =>
@@ -117,11 +108,8 @@ function autoscalerHints(pool: NodePool): Record<string, string | undefined> {
 const defined = (map: Record<string, string | undefined>) =>
   Object.fromEntries(Object.entries(map).filter(([, value]) => value !== undefined)) as StringMap;
 
-function deploymentSpec(
-  pool: NodePool,
-  { intent, machine, bootstrap }: Design,
-  present?: number,
-): MachineDeployment["spec"] {
+function deploymentSpec(pool: NodePool, design: Design, present?: number): MachineDeployment["spec"] {
+  const { intent, machine, bootstrap } = design;
   const { clusterName, taints, management: { replace } = {}, nodeDrainTimeout, nodeVolumeDetachTimeout } = pool.spec;
   const matchLabels = { [Label.clusterName]: clusterName, [HostedLabel.nodePool]: pool.metadata.name };
   return {
@@ -204,11 +192,10 @@ const healthCheckFor = (pool: NodePool) => ({
     selector: { matchLabels: { [Label.deploymentName]: nameAsLabel(pool.metadata.name) } },
     checks: {
       nodeStartupTimeoutSeconds: 20 * MINUTE,
-      unhealthyNodeConditions: (["False", "Unknown"] as const).map((status) => ({
-        type: "Ready",
-        status,
-        timeoutSeconds: 8 * MINUTE,
-      })),
+      unhealthyNodeConditions: [
+        { type: "Ready", status: "False", timeoutSeconds: 8 * MINUTE },
+        { type: "Ready", status: "Unknown", timeoutSeconds: 8 * MINUTE },
+      ],
     },
     remediation: { triggerIf: { unhealthyLessThanOrEqualTo: 2 } },
   } satisfies MachineHealthCheck["spec"],

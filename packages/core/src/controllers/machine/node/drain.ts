@@ -30,13 +30,12 @@ async function podsOn({ workload: { objects }, node, rules }: Drain) {
   const pods = await objects.fetchAll(Pod, { fields: { "spec.nodeName": node.metadata.name } });
   const byNamespaceLabels = rules.some(({ spec }) => spec.pods?.some(({ namespaceSelector }) => namespaceSelector));
   const namespaces = pods.length > 0 && byNamespaceLabels ? await objects.fetchAll(Namespace, {}) : [];
+  const labelsByNamespace = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
   const treated = pods.map(async (pod) => {
     const owner = controllerOf(pod);
-    const daemonSet =
-      owner?.kind === DaemonSet.kind ? await objects.fetch(DaemonSet, beside(pod, owner.name)) : undefined;
-    const namespaceLabels = namespaces.find(({ metadata }) => metadata.name === pod.metadata.namespace)?.metadata
-      .labels;
-    return { pod, ...treatmentOf({ pod, namespaceLabels, hasLiveDaemonSet: daemonSet !== undefined }, rules) };
+    const daemonSet = owner?.kind === DaemonSet.kind && (await objects.fetch(DaemonSet, beside(pod, owner.name)));
+    const namespaceLabels = labelsByNamespace.get(pod.metadata.namespace ?? "");
+    return { pod, ...treatmentOf({ pod, namespaceLabels, hasLiveDaemonSet: Boolean(daemonSet) }, rules) };
   });
   return Promise.all(treated);
 }
@@ -47,12 +46,12 @@ const isUnreachable = (node: Node) => conditionOf(node, "Ready")?.status === "Un
 /** What the Pod is waiting for after this attempt. */
 async function evict({ ctx, workload: { store }, node }: Drain, pod: Pod): Promise<{ refused: boolean; text: string }> {
   const title = `Pod ${keyOf(pod.metadata)}`;
+  const options = {
+    uid: pod.metadata.uid,
+    gracePeriodSeconds: isUnreachable(node) ? 1 : undefined,
+    signal: ctx.signal,
+  };
   try {
-    const options = {
-      uid: pod.metadata.uid,
-      gracePeriodSeconds: isUnreachable(node) ? 1 : undefined,
-      signal: ctx.signal,
-    };
     if (!isDeleting(pod))
       await (store.evict ? store.evict(pod.metadata, options) : store.delete(Pod, pod.metadata, options));
   } catch (error) {
@@ -76,10 +75,9 @@ export async function drainNode(drain: Drain): Promise<string | undefined> {
     const running = { refused: false, text: `Pod ${keyOf(pod.metadata)} has to complete` };
     waits.push(behavior === "Drain" ? await evict(drain, pod) : running);
   });
-  const mostTelling = waits.toSorted((a, b) => Number(b.refused) - Number(a.refused) || compareText(a.text, b.text));
-  return waits.length > 0
-    ? `Draining Node ${node.metadata.name}: ${someOf(mostTelling.map(({ text }) => text))}`
-    : undefined;
+  if (waits.length === 0) return undefined;
+  const refusedFirst = waits.toSorted((a, b) => Number(b.refused) - Number(a.refused) || compareText(a.text, b.text));
+  return `Draining Node ${node.metadata.name}: ${someOf(refusedFirst.map(({ text }) => text))}`;
 }
 
 /** Names of the volumes of Pods that stay, as PersistentVolumes and as the Node's status spells them. */
@@ -103,11 +101,10 @@ async function volumesThatStay(drain: Drain): Promise<Set<string>> {
 export async function awaitDetachment(drain: Drain): Promise<string | undefined> {
   const { workload, node } = drain;
   const attachments = await workload.objects.fetchAll(VolumeAttachment, {});
+  const onNode = attachments.filter(({ spec }) => spec.nodeName === node.metadata.name);
   const attached = [
     ...(node.status?.volumesAttached ?? []).map(({ name }) => name),
-    ...attachments.flatMap(
-      ({ spec }) => (spec.nodeName === node.metadata.name && spec.source.persistentVolumeName) || [],
-    ),
+    ...onNode.flatMap(({ spec }) => spec.source.persistentVolumeName || []),
   ];
   const staying = attached.length > 0 ? await volumesThatStay(drain) : undefined;
   const awaited = attached.filter((name) => !staying?.has(name)).toSorted();

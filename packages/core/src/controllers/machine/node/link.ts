@@ -1,7 +1,6 @@
 // Finds a Machine's Node.
 
 import { conditionOf, type ConditionUpdate, no, unknown, yes } from "../../../api/conditions.ts";
-import type { ContractObject } from "../../../api/contract.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import { Machine } from "../../../api/kinds/machine.ts";
 import { NodeAnnotation } from "../../../api/names.ts";
@@ -9,9 +8,8 @@ import { annotationOf, beside, isDeleting } from "../../../api/object.ts";
 import { someOf } from "../../../api/words.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import type { Index } from "../../../runtime/indexer.ts";
-import type { KindRegistry } from "../../../sdk/provider.ts";
-import type { Connected, Workload } from "../../../sdk/workload.ts";
-import { type Recognition, recognize } from "./recognition.ts";
+import type { Connected } from "../../../sdk/workload.ts";
+import { type NodeSearch, type Recognition, recognize } from "./recognition.ts";
 
 export type NodeLink =
   | { state: "linked"; node: Node; workload: Connected }
@@ -19,8 +17,6 @@ export type NodeLink =
   | { state: "absent"; condition: ConditionUpdate }
   | { state: "unreachable"; condition: ConditionUpdate }
   | { state: "connecting" };
-
-export const NodeReason = { deleted: "NodeDeleted", unreachable: "ConnectionDown" } as const;
 
 const byProviderID: Index<Node> = (node) => [node.spec?.providerID];
 
@@ -33,31 +29,25 @@ const absent = (condition: ConditionUpdate): NodeLink => ({ state: "absent", con
 
 async function whyNoNode(workload: Connected, machine: Machine, providerID: string): Promise<ConditionUpdate> {
   const earlier = machine.status?.nodeRef?.name;
-  if (earlier) return no(NodeReason.deleted, `Node ${earlier} has been deleted`);
+  if (earlier) return no("NodeDeleted", `Node ${earlier} has been deleted`);
   const [near] = await workload.objects.select(Node, byLastSegment, { name: lastSegment(providerID) ?? "" });
   const hint = near ? `; Node ${near.metadata.name} has ${near.spec?.providerID}, and they must be equal` : "";
   return no("NodeDoesNotExist", `Waiting for a Node with the provider ID ${providerID}${hint}`);
 }
 
-export async function findNode(
-  ctx: ReconcileContext,
-  machine: Machine,
-  from: { workload: Workload; registry: KindRegistry; infra: ContractObject | undefined },
-): Promise<NodeLink> {
-  const { workload, registry, infra } = from;
+export async function findNode(ctx: ReconcileContext, machine: Machine, from: NodeSearch): Promise<NodeLink> {
+  const { workload } = from;
   const { providerID } = machine.spec;
   if (!providerID) return absent(no("NodeDoesNotExist", "Waiting for a provider ID"));
   if (workload.state === "connecting") return workload;
   if (workload.state === "disconnected") {
-    return {
-      state: "unreachable",
-      condition: unknown(NodeReason.unreachable, `Cannot see the cluster's Nodes: ${workload.reason}`),
-    };
+    const condition = unknown("ConnectionDown", `Cannot see the cluster's Nodes: ${workload.reason}`);
+    return { state: "unreachable", condition };
   }
 
   const exact = await workload.objects.select(Node, byProviderID, { name: providerID });
   const { nodes: claimants, refusal }: Recognition =
-    exact.length > 0 ? { nodes: exact } : await recognize(ctx, machine, { workload, registry, infra });
+    exact.length > 0 ? { nodes: exact } : await recognize(ctx, machine, { ...from, workload });
   // A stale twin must not let a Machine go without draining the Node that it has been serving as.
   const serving = claimants.filter(({ metadata }) => metadata.name === machine.status?.nodeRef?.name);
   const nodes = isDeleting(machine) && serving.length > 0 ? serving : claimants;
@@ -65,22 +55,15 @@ export async function findNode(
   if (!node) return absent(refusal ?? (await whyNoNode(workload, machine, providerID)));
   if (nodes.length > 1) {
     const names = someOf(nodes.map(({ metadata }) => metadata.name).toSorted());
-    return absent(
-      unknown("DuplicateNodes", `Several Nodes claim to be ${providerID}: ${names}. Delete the stale ones`),
-    );
+    const message = `Several Nodes claim to be ${providerID}: ${names}. Delete the stale ones`;
+    return absent(unknown("DuplicateNodes", message));
   }
 
   const holder = annotationOf(node, NodeAnnotation.machine) ?? machine.metadata.name;
-  if (
-    holder !== machine.metadata.name &&
-    (await ctx.objects.view(Machine, beside(machine, holder), providerIDOf)) === providerID
-  ) {
-    return absent(
-      unknown(
-        "DuplicateMachines",
-        `Node ${node.metadata.name} belongs to Machine ${holder}, which has the same provider ID`,
-      ),
-    );
+  const isOther = holder !== machine.metadata.name;
+  if (isOther && (await ctx.objects.view(Machine, beside(machine, holder), providerIDOf)) === providerID) {
+    const message = `Node ${node.metadata.name} belongs to Machine ${holder}, which has the same provider ID`;
+    return absent(unknown("DuplicateMachines", message));
   }
   return { state: "linked", node, workload };
 }

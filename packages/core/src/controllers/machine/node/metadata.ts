@@ -22,11 +22,8 @@ function taintsFor(machine: Machine, node: Node, outdated: boolean) {
   const note = annotationOf(node, NodeAnnotation.taintsFromMachine);
   const declared = machine.spec.taints ?? [];
   const always = declared.filter(({ propagation }) => propagation === "Always");
-  const toSet = (note === undefined ? declared : always).map(({ key, value, effect }): Taint => ({
-    key,
-    value: value || undefined,
-    effect,
-  }));
+  const applying = note === undefined ? declared : always;
+  const toSet = applying.map(({ key, value, effect }): Taint => ({ key, value: value || undefined, effect }));
   const wanted = new Map([...toSet, ...(outdated ? [OUTDATED] : [])].map((taint) => [idOf(taint), taint]));
   const withdrawn = new Set([...splitKeys(note), idOf(UNINITIALIZED), idOf(OUTDATED)]);
 

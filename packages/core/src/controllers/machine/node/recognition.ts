@@ -11,7 +11,7 @@ import { readCluster } from "../../../reconciler/pause.ts";
 import { readReferenced } from "../../../reconciler/read.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import type { KindRegistry } from "../../../sdk/provider.ts";
-import type { Connected } from "../../../sdk/workload.ts";
+import type { Connected, Workload } from "../../../sdk/workload.ts";
 import { asInfraKind } from "../../shared/infra-status.ts";
 
 export interface Recognition {
@@ -21,13 +21,20 @@ export interface Recognition {
   refusal?: ConditionUpdate;
 }
 
+export interface NodeSearch<State = Workload> {
+  workload: State;
+  registry: KindRegistry;
+  infra: ContractObject | undefined;
+}
+
 const STRENGTHS = [false, "perhaps", true];
 
 export async function recognize(
   ctx: ReconcileContext,
   machine: Machine,
-  { workload, registry, infra }: { workload: Connected; registry: KindRegistry; infra: ContractObject | undefined },
+  from: NodeSearch<Connected>,
 ): Promise<Recognition> {
+  const { workload, registry, infra } = from;
   const actuator = infra && registry.providerOf(typeOf(infra))?.machine;
   if (!infra || !actuator?.recognizesNode) return { nodes: [] };
   const { clusterName, providerID } = machine.spec;
@@ -37,9 +44,8 @@ export async function recognize(
   const strength = (object: ContractObject, node: Node) =>
     STRENGTHS.indexOf(actuator.recognizesNode?.(object, node, infraCluster) ?? false);
 
-  const known = (await workload.objects.select(Node, inNamespace, { name: EVERYTHING })).filter(
-    (node) => strength(infra, node) > 0,
-  );
+  const all = await workload.objects.select(Node, inNamespace, { name: EVERYTHING });
+  const known = all.filter((node) => strength(infra, node) > 0);
   const unnamed = known.filter(({ spec }) => !spec?.providerID);
   const best = Math.max(...(unnamed.length > 0 ? unnamed : known).map((node) => strength(infra, node)));
   const certain = known.find((node) => strength(infra, node) > best);
@@ -51,10 +57,12 @@ export async function recognize(
     return { nodes, refusal: taken && no("NodeHasOtherProviderID", message) };
   }
 
-  const fellows = await ctx.objects.select(asInfraKind(actuator.kind), byCluster, beside(machine, clusterName));
-  const rivals = fellows.filter((other) => other.metadata.uid !== infra.metadata.uid && strength(other, node) >= best);
-  if (rivals.length === 0 || nodes.length > 1) return { nodes };
-  const names = someOf(rivals.map(({ metadata }) => metadata.name).toSorted());
+  const siblings = await ctx.objects.select(asInfraKind(actuator.kind), byCluster, beside(machine, clusterName));
+  const alsoMatching = siblings.filter(
+    (other) => other.metadata.uid !== infra.metadata.uid && strength(other, node) >= best,
+  );
+  if (alsoMatching.length === 0 || nodes.length > 1) return { nodes };
+  const names = someOf(alsoMatching.map(({ metadata }) => metadata.name).toSorted());
   const message = `Node ${node.metadata.name} could as well be that of ${infra.kind} ${names}, so it gets no provider ID`;
   return { nodes: [], refusal: unknown("AmbiguousNode", message) };
 }

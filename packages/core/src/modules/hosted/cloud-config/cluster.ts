@@ -43,17 +43,12 @@ export async function readCloudConfig(ctx: Reader, registry: KindRegistry, { nam
 const NO_FLAGS = { kubelet: {}, apiServer: {}, controllerManager: {}, cloudControllerManager: {} };
 
 /** Where no cloud controller exists, a kubelet that was told of one would wait for it for ever. */
-export async function readCloudFacts(
-  ctx: Reader,
-  registry: KindRegistry,
-  cluster: ObjectRef,
-): Promise<CloudFacts | undefined> {
+export async function readCloudFacts(ctx: Reader, registry: KindRegistry, cluster: ObjectRef) {
   const config = await readCloudConfig(ctx, registry, cluster);
-  const content = config?.data?.[CLOUD_CONFIG_KEY];
-  return (
-    config && {
-      file: content === undefined ? undefined : { path: CLOUD_CONFIG_PATH, content },
-      flags: (version) => (config.cloud ? cloudFlags(config.cloud, version) : NO_FLAGS),
-    }
-  );
+  if (!config) return undefined;
+  const content = config.data?.[CLOUD_CONFIG_KEY];
+  return {
+    file: content === undefined ? undefined : { path: CLOUD_CONFIG_PATH, content },
+    flags: (version) => (config.cloud ? cloudFlags(config.cloud, version) : NO_FLAGS),
+  } satisfies CloudFacts;
 }

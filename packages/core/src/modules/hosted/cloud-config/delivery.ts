@@ -8,7 +8,7 @@ import { Label, MANAGED_BY_IRONHERD } from "../../../api/names.ts";
 import { type Draft, type KubeObject, labelOf, type ResourceType, titleOf } from "../../../api/object.ts";
 import type { Workloads } from "../../../controllers/shared/workloads.ts";
 import { defineController } from "../../../reconciler/define-controller.ts";
-import { conditionsOf } from "../../../reconciler/status.ts";
+import { statusWith } from "../../../reconciler/status.ts";
 import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { Client } from "../../../runtime/client.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
@@ -33,11 +33,8 @@ async function deliver<T extends KubeObject>(workload: Client, type: ResourceTyp
   if (!present) return void (await workload.create(type, draft));
   if (labelOf(present, Label.managedBy) !== MANAGED_BY_IRONHERD)
     throw new WaitingError(`The cluster's ${titleOf(present)} is someone else's: delete it to have it replaced`);
-  await workload.patch(
-    type,
-    present,
-    reconcileDerived({ object: { ...typeMeta(type), ...draft }, owns: ["data", "binaryData"] }, present),
-  );
+  const desired = { object: { ...typeMeta(type), ...draft }, owns: ["data", "binaryData"] };
+  await workload.patch(type, present, reconcileDerived(desired, present));
 }
 
 export function cloudConfigDelivery(registry: KindRegistry, workloads: Workloads) {
@@ -54,11 +51,8 @@ export function cloudConfigDelivery(registry: KindRegistry, workloads: Workloads
     await deliver(workload.objects, ConfigMap, { metadata: inSystem("cloud-config"), data, binaryData });
     if (cloud) {
       const stringData = { ...data, ...secretFiles };
-      await deliver(
-        workload.objects,
-        Secret,
-        normalizeSecret({ metadata: inSystem("cloud-config"), data: binaryData, stringData }),
-      );
+      const secret = { metadata: inSystem("cloud-config"), data: binaryData, stringData };
+      await deliver(workload.objects, Secret, normalizeSecret(secret));
       const flags = { CLOUD_PROVIDER: cloud, CLOUD_CONFIG: CLOUD_CONFIG_PATH };
       await deliver(workload.objects, ConfigMap, { metadata: inSystem("cloud-controller-flags"), data: flags });
     }
@@ -72,8 +66,7 @@ export function cloudConfigDelivery(registry: KindRegistry, workloads: Workloads
     });
     const earlier = conditionOf(cluster, CONDITION);
     if (!condition && !earlier) return done;
-    const conditions = conditionsOf(ctx, cluster, { [CONDITION]: condition });
-    await ctx.objects.setStatus(Cluster, cluster, { ...cluster.status, conditions });
+    await ctx.objects.setStatus(Cluster, cluster, statusWith(ctx, cluster, { [CONDITION]: condition }));
     if (condition?.status === "True" && earlier?.status !== "True")
       await ctx.event({ type: "Normal", reason: CONDITION, message: "The cloud config is in kube-system" });
     return condition?.status === "False" ? wait(RETRY_MS) : done;

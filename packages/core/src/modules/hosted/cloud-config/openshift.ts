@@ -13,8 +13,7 @@ import { asWaiting, WaitingError } from "../../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { done } from "../../../runtime/work-queue.ts";
 import { applyDerived, typeMeta } from "../../../sdk/derived.ts";
-import { defineProvider } from "../../../sdk/provider.ts";
-import type { KindRegistry } from "../../../sdk/provider.ts";
+import { defineProvider, type KindRegistry } from "../../../sdk/provider.ts";
 import { changedFacts, fixedFactsOf, Infrastructure } from "../kinds/infrastructure.ts";
 import { HostedAnnotation } from "../names.ts";
 import { renderCloudConfig } from "./render.ts";
@@ -41,23 +40,18 @@ async function resultFor(
 const storedFacts = z.object({ platform: z.string().optional(), infrastructureName: z.string().optional() });
 
 /** OpenShift's CRD lets these change, so what was first seen is kept on the object. */
-async function holdFacts({ objects }: ReconcileContext, infrastructure: Infrastructure): Promise<void> {
+async function recordFixedFacts({ objects }: ReconcileContext, infrastructure: Infrastructure): Promise<void> {
   const first = readJson(annotationOf(infrastructure, HostedAnnotation.fixedFacts), storedFacts) ?? {};
   const now = fixedFactsOf(infrastructure);
   const [changed] = changedFacts(first, now);
   if (changed) throw new WaitingError(`The ${changed} cannot be changed: set it back to ${first[changed]}`);
-  await objects.patch(Infrastructure, infrastructure, {
-    metadata: { annotations: { [HostedAnnotation.fixedFacts]: JSON.stringify(now) } },
-  });
+  const annotations = { [HostedAnnotation.fixedFacts]: JSON.stringify(now) };
+  await objects.patch(Infrastructure, infrastructure, { metadata: { annotations } });
 }
 
-async function keepResult(
-  ctx: ReconcileContext,
-  registry: KindRegistry,
-  infrastructure: Infrastructure,
-): Promise<void> {
+async function applyResult(ctx: ReconcileContext, registry: KindRegistry, infrastructure: Infrastructure) {
   const { objects } = ctx;
-  await holdFacts(ctx, infrastructure);
+  await recordFixedFacts(ctx, infrastructure);
   const wanted = await resultFor(readFrom(ctx), registry, infrastructure);
   if (!wanted) {
     const present = await objects.get(ConfigMap, RESULT);
@@ -77,7 +71,7 @@ const controller = (registry: KindRegistry) =>
     pause: "skip",
     async reconcile(infrastructure, ctx) {
       if (infrastructure.metadata.name !== SINGLETON) return done;
-      const blocked = await keepResult(ctx, registry, infrastructure).catch(asWaiting);
+      const blocked = await applyResult(ctx, registry, infrastructure).catch(asWaiting);
       if (blocked) await ctx.event({ type: "Warning", reason: "InvalidCloudConfig", message: blocked.message });
       return done;
     },
@@ -101,9 +95,8 @@ export async function renderKubeCloudConfig(
   const find = (kind: typeof ConfigMap | typeof Infrastructure, key: string) =>
     objects.findLast(({ value }) => {
       const { apiVersion = "", kind: name = "", metadata } = value as Partial<Manifest>;
-      return (
-        metadata && sameKind(typeOf({ apiVersion: String(apiVersion), kind: name }), kind) && keyOf(metadata) === key
-      );
+      const type = typeOf({ apiVersion: String(apiVersion), kind: name });
+      return metadata && sameKind(type, kind) && keyOf(metadata) === key;
     });
   const found = find(Infrastructure, SINGLETON);
   const infrastructure = found?.value as Infrastructure | undefined;

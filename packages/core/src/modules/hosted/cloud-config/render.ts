@@ -16,7 +16,7 @@ export interface Source {
   configMap: ConfigMap | undefined;
 }
 
-export interface Rendered extends Pick<ConfigMap, "data" | "binaryData"> {
+interface Rendered extends Pick<ConfigMap, "data" | "binaryData"> {
   secretFiles?: Record<string, string>;
 }
 

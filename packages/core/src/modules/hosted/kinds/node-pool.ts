@@ -21,6 +21,12 @@ import { localName, platform } from "./platform.ts";
 
 const size = natural.max(MAX_REPLICAS);
 
+const taint = z.object({
+  key: labelKey,
+  value: labelValue.optional(),
+  effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+});
+
 const spec = z.object({
   clusterName: objectName.max(MAX_LABEL_LENGTH).describe("The HostedCluster, in the same namespace."),
   replicas: size.optional().describe("Without this or autoScaling, the pool keeps its size, which begins at 0."),
@@ -38,17 +44,7 @@ const spec = z.object({
     .optional()
     .describe("What the machines boot with. Without it, they ask the HostedCluster's ignitionEndpoint."),
   nodeLabels: labels.optional().describe("Labels for the Nodes, kept in step in place."),
-  taints: z
-    .array(
-      z.object({
-        key: labelKey,
-        value: labelValue.optional(),
-        effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
-      }),
-    )
-    .max(64)
-    .optional()
-    .describe("Taints for the Nodes, kept in step in place."),
+  taints: z.array(taint).max(64).optional().describe("Taints for the Nodes, kept in step in place."),
   nodeDrainTimeout: text.optional().describe("How long to drain a Node, such as 10m. Without it, until done."),
   nodeVolumeDetachTimeout: text.optional().describe("How long to wait for its volumes. Without it, until done."),
   management: z
@@ -77,32 +73,20 @@ function problemsOf(name: string, declared: z.infer<typeof spec>): Problem[] {
   const { replicas, autoScaling, bootstrap, pausedUntil = "false" } = declared;
   const rule = (broken: unknown, field: string, message: string) =>
     broken ? [{ path: field.split("."), message }] : [];
+  const isLong = name.length > MAX_LABEL_LENGTH;
+  const isNoTemplate = bootstrap?.configRef && !bootstrap.configRef.kind.endsWith("Template");
+  const isNoTime = !["true", "false"].includes(pausedUntil) && !time.safeParse(pausedUntil).success;
+  const durationRule = (field: "nodeDrainTimeout" | "nodeVolumeDetachTimeout") =>
+    rule(parseDuration(declared[field] ?? "0") === undefined, `spec.${field}`, "must be a duration such as 90s or 5m");
   return [
-    ...rule(
-      name.length > MAX_LABEL_LENGTH,
-      "metadata.name",
-      `must fit in a label: at most ${MAX_LABEL_LENGTH} characters`,
-    ),
+    ...rule(isLong, "metadata.name", `must fit in a label: at most ${MAX_LABEL_LENGTH} characters`),
     ...rule(autoScaling && replicas !== undefined, "spec.replicas", "cannot be set together with autoScaling"),
     ...rule(autoScaling && autoScaling.max < autoScaling.min, "spec.autoScaling.max", "must not be below min"),
     ...rule(bootstrap?.ignition && bootstrap.configRef, "spec.bootstrap", "takes ignition or configRef, not both"),
-    ...rule(
-      bootstrap?.configRef && !bootstrap.configRef.kind.endsWith("Template"),
-      "spec.bootstrap.configRef.kind",
-      "must be a template, such as KubeadmConfigTemplate",
-    ),
-    ...rule(
-      !["true", "false"].includes(pausedUntil) && !time.safeParse(pausedUntil).success,
-      "spec.pausedUntil",
-      'must be "true", "false" or a time such as 2030-01-31T12:00:00Z',
-    ),
-    ...(["nodeDrainTimeout", "nodeVolumeDetachTimeout"] as const).flatMap((field) =>
-      rule(
-        parseDuration(declared[field] ?? "0") === undefined,
-        `spec.${field}`,
-        "must be a duration such as 90s or 5m",
-      ),
-    ),
+    ...rule(isNoTemplate, "spec.bootstrap.configRef.kind", "must be a template, such as KubeadmConfigTemplate"),
+    ...rule(isNoTime, "spec.pausedUntil", 'must be "true", "false" or a time such as 2030-01-31T12:00:00Z'),
+    ...durationRule("nodeDrainTimeout"),
+    ...durationRule("nodeVolumeDetachTimeout"),
     ...versionProblems(declared.version, ["spec"]),
   ];
 }
