@@ -19,18 +19,18 @@ export type StatusOf<T> = T extends { status?: infer Status } ? Status : never;
 
 /** What `defineController` adds to the context of one reconcile. */
 export interface ControllerContext<T extends KubeObject = KubeObject, State = unknown> extends ReconcileContext {
-  /** Undefined where the object names no Cluster, or that does not exist. */
+  /** Undefined if the object names no Cluster, or that Cluster does not exist. */
   cluster: ClusterFacts | undefined;
-  /** Kept between reconciles of this object. It is discarded by a pause, since another manager may act during one. */
+  /** Kept between reconciles of this object. A pause discards it, since another manager may act meanwhile. */
   state: State;
   read: Read;
-  /** Those that this object controls. */
+  /** Lists the cached objects that this object controls. */
   owned<U extends KubeObject>(type: ResourceType<U>): Promise<U[]>;
-  /** Deletes those that this object controls, and returns them. */
+  /** Deletes the objects that this object controls, and returns them. */
   deleteOwned<U extends KubeObject>(type: ResourceType<U>): Promise<U[]>;
   /**
-   * Decides from the cache. If that yields steps, lists the cluster's objects of this kind in the store, or those of
-   * them that have these labels, and decides again.
+   * Calls `decide` with the cached objects that this object controls. If it returns steps, lists the cluster's objects
+   * of this kind from the store, narrowed by `labels`, and calls it again.
    */
   confirm<U extends KubeObject, Step>(
     type: ResourceType<U>,
@@ -38,11 +38,11 @@ export interface ControllerContext<T extends KubeObject = KubeObject, State = un
     labels?: StringMap,
   ): Promise<Step[]>;
   getConfirmed: Client["getConfirmed"];
-  /** The cluster's objects of this kind. There are none only if the store says so too. */
+  /** Lists the cluster's objects of this kind. An empty cached list is confirmed with the store. */
   listConfirmed<U extends KubeObject>(type: ResourceType<U>, clusterName?: string): Promise<U[]>;
   /** Ends the reconcile with a conflict if the store has a later version of this object than the cache. */
   assertCurrent(): Promise<void>;
-  /** Skips `work` until it is due or `inputs` change. They are read again from the object as `work` has left it. */
+  /** Skips `work` until it is due or `inputs` change. Changes that `work` itself writes do not count. */
   poll(inputs: (object: T) => unknown, work: PollWork, options: PollOptions): Promise<Outcome>;
   /** Writes the status of the object as this reconcile has left it. */
   setStatus(status: StatusOf<T>): Promise<void>;
@@ -52,7 +52,7 @@ export interface ControllerContext<T extends KubeObject = KubeObject, State = un
 export interface Kept<State> {
   state: State;
   poller: Poller;
-  /** The reconcile under way has called `poll`. */
+  /** Whether the current reconcile has called `poll`. */
   polled: boolean;
   statusWrittenAt: number;
 }
@@ -88,7 +88,7 @@ export function contextFor<T extends KubeObject, State>(
       objects.confirm(kind, members(undefined, labels), async () => decide(await owned(kind))),
     getConfirmed: (kind, ref) => objects.getConfirmed(kind, ref),
     async listConfirmed(kind, clusterName) {
-      // An object has its cluster's label only once its controller has seen it.
+      // An object lacks the cluster-name label until its controller has reconciled it.
       const query = members(clusterName, undefined, UNLABELLED);
       const cached = () => objects.select(kind, byCluster, query.bucket);
       if ((await cached()).length === 0) await objects.refresh(kind, query);

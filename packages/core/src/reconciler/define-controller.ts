@@ -28,21 +28,21 @@ export interface ControllerDefinition<T extends KubeObject, State> extends Pick<
    * Only one controller of a kind may report, because a move waits for that condition. Others "skip" it silently.
    */
   pause: "report" | "skip" | "ignore" | ((object: T, hold: Hold, ctx: ReconcileContext) => Promise<Outcome | void>);
-  /** A further reason for a pause, besides the object's annotation and its Cluster. */
+  /** Another source of pauses, besides the object's annotation and its Cluster. */
   pausedBy?(object: T, ctx: ReconcileContext, state: State | undefined): Promise<Hold | undefined>;
-  /** In place of `recover`, which a controller that reports applies first to an object that is not paused. */
+  /** Replaces the default `recover`, which runs first on an unpaused object if this controller reports pauses. */
   recover?(object: T, ctx: ReconcileContext): Promise<T>;
 
   /** It is removed when `finalize` returns `done` and the store shows nothing that the object `owns`. */
   finalizer?: string;
-  /** When to add it: always, unless set. With "manual", `reconcile` adds it. */
+  /** When to add the finalizer: always by default. With "manual", `reconcile` adds it. */
   addFinalizer?: "manual" | ((object: T, ctx: ControllerContext<T, State>) => Awaitable<boolean>);
   owns?: readonly ResourceType[];
   /** A merge patch with labels, owners and defaults. It is applied before `reconcile`, in one write with the finalizer. */
   claim?(object: T, ctx: ControllerContext<T, State>): Awaitable<Fields | undefined>;
 
   state?(object: T, ctx: ReconcileContext): State;
-  /** The object is gone, or is no longer this manager's. A paused object has no state. */
+  /** Called when the object is gone or no longer belongs to this manager. `state` is undefined if it was paused. */
   onGone?(lastSeen: T, state: State | undefined): void;
 
   reconcile(object: T, ctx: ControllerContext<T, State>): Promise<Result>;
@@ -50,8 +50,9 @@ export interface ControllerDefinition<T extends KubeObject, State> extends Pick<
   finalize?(object: T, ctx: ControllerContext<T, State>): Promise<Result>;
 
   /**
-   * The status after each reconcile, or undefined to leave it. With "manual", `reconcile` writes it. Unless it is set,
-   * a controller with `pause: "report"` writes the condition Ready. Both other forms must set Paused to False.
+   * Returns the status to write after each reconcile, or undefined to leave it. With "manual", `reconcile` writes it.
+   * By default, a controller with `pause: "report"` writes a Ready condition. A function or a manual write must set
+   * Paused to False.
    */
   status?:
     | "manual"
@@ -144,7 +145,7 @@ export function defineController<T extends KubeObject, State = undefined>(
     const ctx = contextFor(base, definition, object, cluster, kept);
     kept.polled = false;
     const result = await act(object, ctx).catch(asWaiting);
-    // Whatever kept this reconcile from polling may change the answer.
+    // Polls at once next time, since whatever prevented this poll may change its result.
     if (!kept.polled) kept.poller.reset();
 
     if (isDeleting(object) && result.kind === "done") await release(object, ctx);

@@ -9,8 +9,8 @@ import { recovered } from "./recovery.ts";
 const prefixFor = ({ metadata }: KubeObject) => `${digest(keyOf(metadata), 12)}-`;
 
 /**
- * 37 characters of `0-9a-f-`, which every cloud takes as a tag and as an idempotency key. An object that loses its
- * identity before its status has a copy gets the same one again.
+ * Returns 37 characters of `0-9a-f-`, which every cloud accepts as a tag and as an idempotency key. It is
+ * deterministic, so an object that loses its identity before it has a recovery copy gets the same one again.
  */
 export const newIdentity = (object: KubeObject) => prefixFor(object) + digest(object.metadata.uid, 24);
 
@@ -26,5 +26,5 @@ export const claimIdentity = (object: KubeObject) => ({
   metadata: { annotations: { [Annotation.identity]: identityOf(object) ?? newIdentity(object) } },
 });
 
-/** The object carries the identity of another. */
+/** Whether the object carries another object's identity. */
 export const isCopy = (object: KubeObject) => hasAnnotation(object, Annotation.identity) && !identityOf(object);

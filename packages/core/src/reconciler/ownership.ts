@@ -12,7 +12,7 @@ import { type Client, withFinalizer } from "../runtime/client.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { byOwner } from "./indexes.ts";
 
-/** For a patch: the object's owners with one more, which replaces an earlier object of its name. */
+/** Returns the ownerReferences to patch in, or undefined if `owner` is present. It replaces a namesake's entry. */
 export function withOwner(object: KubeObject, owner: OwnerReference): OwnerReference[] | undefined {
   const { ownerReferences = [] } = object.metadata;
   if (ownerReferences.some(({ uid }) => uid === owner.uid)) return undefined;
@@ -31,7 +31,7 @@ const FINALIZERS: Partial<Record<string, string>> = {
   MachineDeployment: Finalizer.machineDeployment,
 };
 
-/** Puts back a missing finalizer first. Without it the object would go at once, and leave its dependants behind. */
+/** Restores a missing finalizer before deleting, or the object would vanish at once and orphan its dependants. */
 export async function deleteInOrder<T extends KubeObject>(
   objects: Client,
   type: ResourceType<T>,
@@ -52,6 +52,6 @@ export async function deleteDependants<T extends KubeObject>(
   if (!hasFinalizer(owner, Finalizer.orphan)) await inParallel(dependants, (one) => deleteInOrder(objects, type, one));
 }
 
-/** Objects by the UID of their controller. Those with none are under the empty string. */
+/** Groups objects by their controller's UID, or by "" if they have no controller. */
 export const byController = <T extends KubeObject>(objects: readonly T[]) =>
   groupBy(objects, (object) => controllerOf(object)?.uid ?? "");

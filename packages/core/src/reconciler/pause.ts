@@ -1,4 +1,4 @@
-// What a cluster's objects know of their Cluster, and whether they are paused.
+// Reads an object's Cluster, and decides whether the object is paused.
 
 import { type Hold, moveHoldOf, readHolds } from "../api/hold.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
@@ -13,7 +13,7 @@ function annotatedHold(cluster: Cluster): { marked?: Hold } {
   return marked ? { marked } : {};
 }
 
-/** What the parts of a cluster know of it. Its counts are left out, so that they wake nobody. */
+/** The Cluster fields that other controllers read. Replica counts are left out, so that they requeue nothing. */
 export const clusterFacts = (cluster: Cluster) => ({
   name: cluster.metadata.name,
   namespace: cluster.metadata.namespace ?? "",
@@ -28,9 +28,9 @@ export const clusterFacts = (cluster: Cluster) => ({
 });
 
 export type ClusterFacts = ReturnType<typeof clusterFacts> & {
-  /** Where a cluster of this name has moved to. What stands in its place here is held. */
+  /** Says where a cluster of this name was moved to. Objects of that cluster in this store are paused. */
   departure?: string;
-  /** It was restored or copied, and has not been activated. */
+  /** Set if the cluster was restored or copied, and has not been activated. */
   standby?: Hold;
 };
 
@@ -46,7 +46,7 @@ export async function readCluster(
 
 type HoldFacts = Pick<ClusterFacts, "name" | "spec" | "departure" | "marked" | "standby">;
 
-/** Why nothing may be done to an object now, if there is a reason. Ours come first, since each sets a pause too. */
+/** Returns why an object is paused. Ironherd's own holds take precedence, since each also sets the plain pause. */
 export function holdOf(object: { metadata: DraftMeta }, cluster: HoldFacts | undefined): Hold | undefined {
   if (cluster?.departure) return { reason: "Moved", message: cluster.departure };
   const ours = cluster?.marked ?? cluster?.standby ?? moveHoldOf("It", object);
@@ -64,7 +64,7 @@ export function pauseOf(object: { metadata: DraftMeta }, cluster: HoldFacts | un
   return holdOf(object, cluster)?.message;
 }
 
-/** The hold that counts, given one from a kind's own rule. A move's, a backup's or a standby's comes before a user's. */
+/** Combines `holdOf` with a kind's own hold. A move, backup or standby takes precedence over a user's pause. */
 export function pausedBy(object: { metadata: DraftMeta }, cluster: HoldFacts | undefined, more: Hold | undefined) {
   const hold = holdOf(object, cluster);
   return more && more.reason !== "Paused" ? more : (hold ?? more);

@@ -15,9 +15,9 @@ export interface PollOptions {
   clock?: Clock;
   /** Reports a failure, and returns how long to back off. A store's error is retried by the work queue instead. */
   onFailure(error: unknown, failures: number): Promise<number>;
-  /** Puts off the first poll, unless the inputs change. */
+  /** Delays the first poll, unless the inputs change. */
   firstAfterMs?: number;
-  /** Skip the work only after a failure. For work that avoids needless calls by itself. */
+  /** Skip `work` only while backing off after a failure. For work that limits its own calls. */
   backoffOnly?: boolean;
 }
 
@@ -32,24 +32,24 @@ export class Poller {
 
   async run(ctx: ReconcileContext, inputs: () => unknown, work: PollWork, options: PollOptions): Promise<Outcome> {
     const { clock, signal } = ctx;
-    const putOff = (ms: number) => {
+    const schedule = (ms: number) => {
       this.#next = { at: clock.now() + ms, inputs: inputs() };
       return wait(ms);
     };
-    if (!this.#next && options.firstAfterMs) return putOff(options.firstAfterMs);
+    if (!this.#next && options.firstAfterMs) return schedule(options.firstAfterMs);
     const leftMs = (this.#next?.at ?? 0) - clock.now();
     if (leftMs > 0 && equal(this.#next?.inputs, inputs())) return wait(leftMs);
     this.reset();
     try {
       const limited = (limit: AbortSignal) => work(limit, this.#failures);
       const outcome = await withTimeout(options.clock ?? clock, options.timeoutMs, signal, limited);
-      // Work that only queued for a rate limiter has not shown that the failures are over.
+      // `done` keeps the failure count, since the work may only have queued at a rate limiter.
       if (outcome.kind === "done") return outcome;
       this.#failures = 0;
-      return options.backoffOnly ? outcome : putOff(outcome.afterMs);
+      return options.backoffOnly ? outcome : schedule(outcome.afterMs);
     } catch (error) {
       if (isStoreError(error) || signal.aborted) throw error;
-      return putOff(await options.onFailure(error, ++this.#failures));
+      return schedule(await options.onFailure(error, ++this.#failures));
     }
   }
 }

@@ -7,14 +7,14 @@ export type KindOf<T extends KubeObject> = GroupKind & Partial<ResourceType<T>>;
 
 /** What hooks read. A controller gives them the cache, and `plan` the store with the pending changes. */
 export interface Read {
-  /** Undefined also where the store does not serve the kind. */
+  /** Also returns undefined if the store does not serve the kind. */
   get<T extends KubeObject>(kind: KindOf<T>, ref: ObjectRef): Promise<T | undefined>;
-  /** Those that belong to a cluster, in order of name. */
+  /** Lists a cluster's objects, sorted by name. */
   list<T extends KubeObject>(kind: KindOf<T>, cluster: ObjectRef): Promise<T[]>;
   now(): number;
 }
 
-/** As much of a reconcile's context as it takes to follow a reference. */
+/** The part of a ReconcileContext that is needed to follow a reference. */
 export type Reader = Pick<ReconcileContext, "objects" | "types" | "clock" | "subscriber">;
 
 export const requeueAfter = ({ clock, subscriber }: Reader, ms: number) =>
@@ -22,7 +22,7 @@ export const requeueAfter = ({ clock, subscriber }: Reader, ms: number) =>
 
 const RECHECK_MS = 15_000;
 
-/** A kind that is not served yet is looked for again, since no watch would report it. */
+/** Requeues the object if the kind is not served yet, since no watch reports a new kind. */
 async function resolve<T extends KubeObject>(ctx: Reader, kind: GroupKind) {
   const type = await ctx.types.resolve<T>(kind);
   if (!type) requeueAfter(ctx, RECHECK_MS);

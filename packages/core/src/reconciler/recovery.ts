@@ -1,6 +1,6 @@
-// `kubectl replace` drops all that its manifest does not hold, but no write to an object reaches its status. So the
-// status keeps a copy of what the object must not lose. It is a condition's message, which upstream's CRDs do not
-// prune. A new object has no status, whatever YAML it was made from, so it inherits nothing.
+// Keeps a copy of an object's essential metadata and spec fields in its status, because `kubectl replace` drops
+// whatever the manifest lacks but cannot change the status. The copy is a condition's message, which upstream's CRDs do
+// not prune. A new object has no status, so one created from copied YAML inherits nothing.
 
 import * as z from "zod";
 import { type Condition, conditionOf, type HasConditions, type Stamp, withConditions, yes } from "../api/conditions.ts";
@@ -22,7 +22,7 @@ export const RECOVERABLE = "Recoverable";
 /** The shortest limit on a message in upstream's CRDs. */
 const MAX_LENGTH = 10_240;
 
-/** What to copy, of what the object has. */
+/** The keys to copy, if the object has them. */
 export interface Essentials {
   annotations?: readonly string[];
   labels?: readonly string[];
@@ -35,7 +35,7 @@ const strings = z.record(z.string(), z.string());
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const storedCopy = z.object({
-  /** The object's namespace and name. Under any other, the copy counts for nothing. */
+  /** The object's namespace and name. The copy is ignored on any other object. */
   of: z.string(),
   annotations: strings.optional(),
   labels: strings.optional(),
@@ -60,7 +60,7 @@ const pathOf = (field: string) => ["spec", ...field.split(".")];
 const lacking = (present: StringMap = {}, copied: StringMap = {}) =>
   nonEmpty(Object.fromEntries(Object.entries(copied).filter(([key]) => present[key] === undefined)));
 
-/** The merge patch that puts back what is missing. A value that is present stays, except another identity. */
+/** Returns the merge patch that restores missing values. Present ones stay, unless the identity differs. */
 function lossOf(object: KubeObject): Fields | undefined {
   const copy = recoveryCopyOf(object);
   if (!copy) return undefined;
@@ -89,7 +89,7 @@ export function recovered<T extends KubeObject>(object: T): T {
   return views.get(object) as T;
 }
 
-/** Writes back what the object has lost. Not for a paused one: a move takes its finalizers off on purpose. */
+/** Restores what the object has lost. Do not call it on a paused object: a move removes finalizers on purpose. */
 export async function recover<T extends KubeObject>(objects: Client, type: ResourceType<T>, object: T): Promise<T> {
   const loss = lossOf(object);
   return loss ? objects.patch(type, object, loss) : object;
@@ -109,7 +109,8 @@ function messageFor(object: KubeObject, essentials: Essentials): string {
     finalizers: nonEmpty(essentials.finalizers?.filter((name) => hasFinalizer(object, name))),
     fields: picked(essentials.fields, (field) => valueAt(object, pathOf(field))),
   } satisfies Copy;
-  // Identities and IDs are short. Launch inputs and lists of subnets can be long, and can be done without.
+  // Drops the longest values until the copy fits. Identities and IDs are short; launch inputs and subnet lists can be
+  // long, and are dispensable.
   const values = [copy.annotations ?? {}, copy.fields ?? {}].flatMap((map: Fields) =>
     Object.keys(map).map((key) => ({ map, key, length: JSON.stringify(map[key]).length })),
   );
@@ -120,7 +121,7 @@ function messageFor(object: KubeObject, essentials: Essentials): string {
   return JSON.stringify(copy);
 }
 
-/** These conditions, and one that copies the essentials from `object`, which must have been recovered. */
+/** Adds the Recoverable condition, which copies the essentials of `object`. Recover the object first. */
 export function withRecoveryCopy(
   conditions: readonly Condition[] | undefined,
   object: KubeObject,
@@ -133,7 +134,7 @@ export function withRecoveryCopy(
   );
 }
 
-/** Call it before taking an essential off on purpose, and base that write on the result. */
+/** Call this before removing an essential on purpose, and base that write on the returned object. */
 export async function dropRecoveryCopy<T extends KubeObject & HasConditions>(
   objects: Client,
   type: ResourceType<T>,

@@ -12,7 +12,7 @@ interface Status {
 
 export type Reporting = KubeObject & { status?: Status };
 
-/** The object's conditions with these verdicts in them. */
+/** Returns the object's conditions with these updates applied. */
 export const conditionsOf = (ctx: Pick<ReconcileContext, "clock">, object: Reporting, updates: ConditionUpdates) =>
   withConditions(object.status?.conditions, updates, { now: ctx.clock.now(), generation: object.metadata.generation });
 
@@ -23,14 +23,14 @@ export const statusWith = (ctx: ReconcileContext, object: Reporting, updates: Co
 
 export const NOT_PAUSED = flag("Paused", false);
 
-/** The conditions that an unpaused object ends its list with. `deleting` is what its deletion is waiting for. */
+/** SpecAccepted, Paused and Deleting, for an unpaused object. `deleting` is what its deletion is waiting for. */
 export const standardConditions = (refusal: string | undefined, deleting?: string) => ({
   SpecAccepted: acceptance(refusal),
   Paused: NOT_PAUSED,
   Deleting: flag("Deleting", deleting !== undefined, deleting),
 });
 
-/** The Paused condition. A mere message counts as the user's pause. */
+/** The Paused condition. A string is taken as the message of a user's pause. */
 export function pausedCondition(hold: Hold | string | undefined) {
   if (hold === undefined) return NOT_PAUSED;
   return typeof hold === "string" ? yes("Paused", hold) : yes(hold.reason, hold.message);
@@ -44,11 +44,11 @@ const outline = ({ observedGeneration, phase, conditions }: Status = {}) => [
   conditions?.map(({ type, status, reason }) => [type, status, reason]),
 ];
 
-/** When a status may follow the last. A new state is written at once, and new counts every few seconds. */
+/** Returns when `after` may be written: at once if the state changed, or every few seconds if only counts did. */
 export const dueAt = (before: Status | undefined, after: Status | undefined, writtenAt: number) =>
   equal(outline(before), outline(after)) ? writtenAt + PROGRESS_EVERY_MS : -Infinity;
 
-export const UNSEEN = "no manager has looked at it yet";
+export const UNSEEN = "no manager has reconciled it yet";
 
 export const isUnseen = (object: Reporting) =>
   (object.status?.observedGeneration ?? 0) < (object.metadata.generation ?? 0);

@@ -10,7 +10,7 @@ export interface WaitingResult {
 
 export type Result = Outcome | WaitingResult;
 
-/** "Not yet", which becomes a condition. The object is reconciled again when what was read changes, or after `afterMs`. */
+/** Reports a wait as a condition. The object is requeued when anything it read changes, or after `afterMs`. */
 export const waiting = (reason: string, message: string, afterMs?: number): WaitingResult => ({
   kind: "waiting",
   reason,
@@ -18,7 +18,7 @@ export const waiting = (reason: string, message: string, afterMs?: number): Wait
   afterMs,
 });
 
-/** `waiting`, thrown from a function that has another result. */
+/** The throwable form of `waiting`, for functions that return something else. */
 export class WaitingError extends TaggedError {
   readonly result: WaitingResult;
 

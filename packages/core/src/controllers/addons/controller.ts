@@ -1,5 +1,5 @@
-// Gives each cluster the ClusterResourceSets that choose it. It goes by cluster and not by set, so that a cluster
-// that is paused, unreachable or another manager's holds up no other.
+// Applies to each cluster the ClusterResourceSets that select it. It reconciles Clusters rather than sets, so that a
+// cluster that is paused, unreachable or another manager's delays no other.
 
 import { acceptance, no, yes } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
@@ -25,13 +25,13 @@ import { assertApiService, deliver, readResource } from "./resource.ts";
 
 const RETRY_MS = 3_000;
 
-/** A set is not the reconciled object, so its own pause annotation only leaves it out. */
+/** A paused set is skipped. It does not pause the reconcile, which is the Cluster's. */
 const isActive = (set: ClusterResourceSet) => !isDeleting(set) && !holdOf(set, undefined);
 
-/** What a cluster has been given, by the name of the set. */
+/** The resources applied to a cluster, by the name of the set. */
 type Records = Map<string, ResourceRecord[]>;
 
-/** A binding that outlived an earlier cluster of this name says nothing of this one. */
+/** Ignores a binding left by an earlier Cluster of the same name. */
 function recordsIn(binding: ClusterResourceSetBinding | undefined, cluster: Cluster): Records {
   const owner = binding && ownerOf(binding, Cluster);
   const entries = owner && owner.uid !== cluster.metadata.uid ? [] : (binding?.spec.bindings ?? []);
@@ -47,7 +47,7 @@ async function saveRecords({ objects }: ReconcileContext, cluster: Cluster, reco
   else if (bindings.length > 0) await objects.create(ClusterResourceSetBinding, draft);
 }
 
-/** Adds to the records what it has applied, and returns the first failure. */
+/** Applies a set's resources and records them. Returns the first failure. */
 async function applySet(ctx: ReconcileContext, workload: Workload, set: ClusterResourceSet, records: Records) {
   const { resources = [], strategy } = validateSpec(ClusterResourceSet, set).value ?? {};
   const overwrite = strategy === "Reconcile";
@@ -63,7 +63,7 @@ async function applySet(ctx: ReconcileContext, workload: Workload, set: ClusterR
       if (earlier?.applied && earlier.hash === hash) continue;
       if (workload.state !== "connected") throw new Error("waiting for the API server to answer");
       await assertApiService(workload.store, ctx.signal);
-      // A change that fails halfway must not pass for applied when it is taken back.
+      // Recorded as unapplied first, so that reverting a half-applied change applies the resource again.
       given.set(title, { kind, name, applied: false });
       await deliver(resource, { store: workload.store, overwrite, signal: ctx.signal });
       given.set(title, { kind, name, applied: true, hash, lastAppliedTime: timestamp(ctx.clock.now()) });
@@ -76,7 +76,7 @@ async function applySet(ctx: ReconcileContext, workload: Workload, set: ClusterR
 }
 
 export function addonController(workloads: Workloads) {
-  /** What each cluster still lacks, by its key and then by the UID of the set. A set's status covers all of them. */
+  /** Failure messages, by cluster key and then by the set's UID. A set's status covers all its clusters. */
   const failures = new Map<string, Map<string, string>>();
 
   async function report(ctx: ReconcileContext, set: ClusterResourceSet): Promise<void> {

@@ -1,4 +1,4 @@
-// From one ConfigMap or Secret of a ClusterResourceSet to objects in a workload cluster.
+// Applies one ConfigMap or Secret of a ClusterResourceSet to a workload cluster.
 
 import { createHash } from "node:crypto";
 import * as z from "zod";
@@ -14,7 +14,7 @@ import type { Client } from "../../runtime/client.ts";
 import { ignoring } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
 
-/** Without it, whoever may write a ClusterResourceSet could send any Secret of the namespace to a cluster. */
+/** Required, or anyone who can write a ClusterResourceSet could send any Secret in the namespace to a cluster. */
 const SECRET_TYPE = "addons.cluster.x-k8s.io/resource-set";
 
 /** One version of a ConfigMap or Secret. */
@@ -23,7 +23,7 @@ export class Resource {
   readonly #sources: readonly Source[];
   #parsed: Promise<Manifest[]> | undefined;
 
-  /** In order of key. */
+  /** `sources` must be sorted by key. */
   constructor(sources: readonly Source[]) {
     this.#sources = sources;
     // As Cluster API computes it, so that taking over its bindings applies nothing again.
@@ -58,7 +58,7 @@ const manifest = z.looseObject({
 });
 type Manifest = z.infer<typeof manifest>;
 
-/** Others need these to be there. */
+/** These kinds are applied first, because other objects depend on them. */
 const isPrerequisite = ({ kind }: Manifest) => kind === Namespace.kind || kind === CustomResourceDefinition.kind;
 
 function manifestsIn(sources: readonly Source[]): Manifest[] {
@@ -78,8 +78,8 @@ function manifestsIn(sources: readonly Source[]): Manifest[] {
 }
 
 /**
- * An API server answers before it has made its own Service, and until then an add-on's could take that address.
- * A simulated cluster has no Services, and a user who may not read them cannot tell.
+ * Waits for the Service default/kubernetes, since an add-on's Service could take its address until it exists. The check
+ * is skipped for a simulated cluster, which has no Services, and if reading them is forbidden.
  */
 export async function assertApiService(store: Store, signal: AbortSignal): Promise<void> {
   if (store.home !== "kubernetes") return;
@@ -101,13 +101,13 @@ async function deliverOne(written: Manifest, { store, overwrite, signal }: Deliv
   if (!type) throw new Error(`the cluster does not serve ${written.kind} in ${written.apiVersion}`);
   const namespace = type.namespaced ? (written.metadata.namespace ?? "default") : undefined;
   const object = { ...written, metadata: { ...written.metadata, namespace } };
-  // Asked first, since a second create of a Service with a fixed address fails as invalid.
+  // Reads before creating, since creating a Service with a fixed address twice fails as Invalid.
   if (!(await store.get(type, object.metadata, { signal }))) {
     await store.create(type, object, { signal }).catch(ignoring("AlreadyExists"));
   } else if (overwrite) await store.patch(type, object.metadata, object, { signal });
 }
 
-/** Tries every object, as one that fails may be waiting for a later one, and then throws the first failure. */
+/** Tries every object, then throws the first failure. An object that fails may depend on a later one. */
 export async function deliver(resource: Resource, delivery: Delivery): Promise<void> {
   const failures: string[] = [];
   for (const object of await resource.manifests()) {

@@ -1,4 +1,4 @@
-// Drives any bootstrap actuator: the provider says what the data is, and this keeps it in a Secret.
+// Reconciles bootstrap configs: the provider's actuator generates the data, and this controller stores it in a Secret.
 
 import { acceptance, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
@@ -34,7 +34,7 @@ function secretFor(config: ContractObject, cluster: ClusterFacts, { value, forma
   return { metadata, type: CLUSTER_SECRET, data: Object.fromEntries(entries) };
 }
 
-/** Takes back a Secret that has lost its owner, as in a restore, so that it goes with its Machine. */
+/** Reads the data Secret. Adopts one that lost its owner, as in a restore, so that it is deleted with its Machine. */
 async function fetchSecret(objects: Client, cluster: ClusterFacts, config: ContractObject) {
   const secret = await objects.fetch(Secret, config.metadata);
   const isData = secret?.type === CLUSTER_SECRET && secretBytes(secret, "format") !== undefined;
@@ -42,8 +42,8 @@ async function fetchSecret(objects: Client, cluster: ClusterFacts, config: Contr
   return objects.patch(Secret, secret, { metadata: { ownerReferences: [controlledBy(config)] } });
 }
 
-/** The Machine's spec remembers that where a restore has lost the status. */
-const isHandedOver = (config: ContractObject, owner: { dataSecretName?: string }) =>
+/** Whether the Secret's name has been published. The Machine's spec shows that if a restore lost the status. */
+const isPublished = (config: ContractObject, owner: { dataSecretName?: string }) =>
   dataSecretOf(config) !== undefined || owner.dataSecretName === config.metadata.name;
 
 /** The reason of a wait that leaves the config ready. */
@@ -63,9 +63,9 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
     return "waitingFor" in data ? data : objects.create(Secret, secretFor(config, cluster, data));
   }
 
-  async function provide(config: ContractObject, context: BootstrapContext, handedOver: boolean) {
+  async function provide(config: ContractObject, context: BootstrapContext, published: boolean) {
     const stored = await fetchSecret(context.objects, context.cluster, config);
-    const secret: Secret | Waiting | undefined = handedOver ? stored : await ensureSecret(config, context, stored);
+    const secret: Secret | Waiting | undefined = published ? stored : await ensureSecret(config, context, stored);
     if (secret && "waitingFor" in secret) return secret;
     const credential = secretBytes(secret, "credential")?.toString();
     return credential === undefined ? undefined : actuator.renew?.(credential, context);
@@ -82,23 +82,23 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
       const owner = await readOwner(ctx, config);
       if (owner?.deleting || cluster?.deleting) return waiting("Deleting", "Its Machine is being deleted");
       if (!owner || !cluster) return waiting("WaitingForMachine", "No Machine owns this yet");
-      const handedOver = isHandedOver(config, owner);
-      if (owner.facts.joined && handedOver) {
-        // A config without a status has been restored, and so has its Secret.
+      const published = isPublished(config, owner);
+      if (owner.facts.joined && published) {
+        // A config without a status was restored, so its Secret needs adopting.
         if (dataSecretOf(config) === undefined) await fetchSecret(objects, cluster, config);
         return done;
       }
-      const refusal = handedOver ? undefined : refusalOf(kind, config);
+      const refusal = published ? undefined : refusalOf(kind, config);
       if (refusal) return waiting("InvalidSpec", refusal);
 
       const reached = { workload: () => reach.workloadOf(ctx, cluster), cloud: () => reach.cloudOf(ctx, cluster) };
       const context = { ...reached, host, objects, log, signal, clock, cluster, machine: owner.facts };
-      const result = await provide(config, context, handedOver).catch((error: unknown) => {
+      const result = await provide(config, context, published).catch((error: unknown) => {
         if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
         return { waitingFor: messageOf(error) };
       });
       if (!result || !("waitingFor" in result)) return result ? wait(result.againInMs) : done;
-      return handedOver
+      return published
         ? waiting(NOT_RENEWED, `Its credential cannot be renewed. ${result.waitingFor}`, RETRY_MS)
         : waiting("NotReady", result.waitingFor, RETRY_MS);
     },

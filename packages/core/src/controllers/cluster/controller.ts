@@ -39,7 +39,7 @@ async function membersOf(cluster: Cluster, ctx: Context): Promise<ClusterMembers
   };
 }
 
-/** The infrastructure and the Cluster go once no member is left, so the store must confirm that. */
+/** Confirms an empty result with the store, since the infrastructure and the Cluster are deleted next. */
 async function remainingMembersOf(cluster: Cluster, ctx: Context): Promise<ClusterMembers> {
   const members = await membersOf(cluster, ctx);
   const { infra, deployments, sets, machines } = members;
@@ -51,20 +51,22 @@ async function remainingMembersOf(cluster: Cluster, ctx: Context): Promise<Clust
   return membersOf(cluster, ctx);
 }
 
-/** An owner that was removed by force can leave a dependant that the embedded store never collects. */
+/** Also matches the dependant of a force-deleted owner, which the embedded store never garbage-collects. */
 const lacksOwnerAmong =
   (owners: readonly KubeObject[], { kind }: ResourceType) =>
   (object: KubeObject) =>
     standsAlone(object) || (controllerOf(object)?.kind === kind && owners.length === 0);
 
-/** A control plane that went without its finalizer has left its hook on its Machines, and nobody else takes it off. */
+/**
+ * Removes the pre-terminate hooks that a control plane leaves on its Machines if it is deleted without its finalizer.
+ */
 function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: KindRegistry, machines: readonly Machine[]) {
   const actuators = registry.providers.map(({ controlPlane }) => controlPlane).filter(isActuator);
   const annotations = Object.fromEntries(actuators.map(({ hook }) => [hook, null]));
   return Promise.all(machines.map((machine) => objects.patch(Machine, machine, { metadata: { annotations } })));
 }
 
-/** Workers, then the control plane, then the infrastructure. Returns what is left to wait for. */
+/** Deletes the workers, then the control plane, then the infrastructure. Returns what it is waiting for. */
 async function deleteMembers(ctx: Context, registry: KindRegistry, cluster: Cluster) {
   const { infra, controlPlane, deployments, sets, machines } = await remainingMembersOf(cluster, ctx);
   await claimLeftovers(ctx, cluster, [...deployments, ...sets, ...(controlPlane?.object ? [controlPlane.object] : [])]);

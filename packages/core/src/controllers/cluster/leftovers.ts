@@ -1,4 +1,4 @@
-// What goes with a Cluster only because the Cluster owns it.
+// Objects that are deleted with a Cluster only by garbage collection.
 
 import { valueAt } from "../../api/json.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
@@ -17,8 +17,8 @@ const TEMPLATE_PATHS = [
 ];
 
 /**
- * Makes a Cluster that is being deleted an owner of its health checks, and of the templates of its pools and control
- * plane. Their own controllers may not have come that far.
+ * Makes a deleting Cluster own its health checks and the templates of its pools and control plane, since their own
+ * controllers may not have added the owner reference yet.
  */
 export async function claimLeftovers(ctx: ControllerContext<Cluster>, cluster: Cluster, users: readonly KubeObject[]) {
   if (hasFinalizer(cluster, Finalizer.orphan)) return;

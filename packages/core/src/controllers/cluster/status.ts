@@ -1,4 +1,4 @@
-// A Cluster's status, from what its pass has found. Pure.
+// Computes a Cluster's status. Pure.
 
 import {
   allOf,
@@ -65,7 +65,7 @@ function probeCondition(cluster: Cluster, workload: Workload): ConditionUpdate {
   return updateFrom(conditionOf(cluster, "RemoteConnectionProbe")) ?? no("Connecting", "Connecting to the cluster");
 }
 
-/** With neither a control plane object nor Machines for one, it runs elsewhere, and an answer is all the proof there is. */
+/** A control plane with neither an object nor Machines is external, and is available if the probe succeeds. */
 function controlPlaneConditions(part: Part | undefined, machines: readonly Machine[], probe: ConditionUpdate) {
   if (part) {
     const initialized = part.object !== undefined && isControlPlaneInitialized(part.object);

@@ -1,4 +1,4 @@
-// Drives any control plane of Machines: the provider decides which come and go, and this does the rest.
+// Reconciles any control plane of Machines. The provider's actuator decides which Machines to create and delete.
 
 import { no, yes } from "../../api/conditions.ts";
 import { endpointOf } from "../../api/contract.ts";
@@ -33,7 +33,7 @@ function infrastructureObstacle(cluster: ClusterFacts): string | undefined {
   return endpointOf(cluster) ? undefined : `Cluster ${cluster.name} has no spec.controlPlaneEndpoint`;
 }
 
-/** A control plane that is too large may not choose a Machine to delete until it knows which of them run. */
+/** Blocks a scale-down until the instances of restored Machines have been observed. */
 function pendingAdoption(machines: readonly Machine[], desired: number): string | undefined {
   const pending = machines.length > desired ? machines.find(isPendingAdoption) : undefined;
   return pending && `Waiting for the instance of the restored Machine ${pending.metadata.name}`;
@@ -61,13 +61,13 @@ export function controlPlaneController(
     await ctx.setStatus({
       ...object.status,
       ...summaryOf(object, machines, findings),
-      // Without its finalizer it would go with the Cluster before it has taken its hook off the Machines.
+      // The finalizer is copied: without it, the object could vanish before removing its hook from the Machines.
       conditions: withRecoveryCopy(conditions, object, { finalizers: [finalizer] }, stamp),
     });
     return againInMs === undefined ? done : wait(againInMs);
   }
 
-  /** Undefined while it is too early to tell whether the cluster answers. */
+  /** Returns undefined while the first connection to the workload cluster is still being made. */
   async function actuatorContext(object: ControlPlane, ctx: Context, cluster: ClusterFacts, held: string | undefined) {
     const { objects, log, signal, clock } = ctx;
     const workload = reach.workloadOf(ctx, cluster);
@@ -77,7 +77,7 @@ export function controlPlaneController(
     const confirmMachines = () => (confirmed ??= confirmMembers(ctx, cluster, machines));
     objects.beforeDelete = (deleted) => (sameKind(deleted, Machine) ? confirmMachines() : undefined);
     const obstacleFor = async ({ machineTemplate }: ControlPlane["spec"]) => {
-      // This comes first, so that the template goes with the Cluster even if no Machine is ever made from it.
+      // Claims the template first, so that it is deleted with the Cluster even if no Machine is created from it.
       const unusable = await claimTemplate(ctx, registry, cluster, object, machineTemplate.spec.infrastructureRef);
       return held ?? infrastructureObstacle(cluster) ?? unusable;
     };
@@ -113,7 +113,7 @@ export function controlPlaneController(
     if (spec === undefined) return report(claimed, ctx, { refusal, waitingFor: refusal });
     if (!cluster) return report(claimed, ctx, { refusal, waitingFor: "No Cluster names this as its control plane" });
 
-    // A restore drops the status, and the annotation outlasts it.
+    // Recovers `initialized` from the annotation, since a restore drops the status.
     const started = cluster.identity && annotationOf(claimed, Annotation.initialized) === cluster.identity;
     const status = { ...claimed.status, initialization: { controlPlaneInitialized: true } };
     const object = started ? await objects.setStatus(type, claimed, status) : claimed;
@@ -132,7 +132,7 @@ export function controlPlaneController(
     return report(latest, ctx, { ...found, refusal: refusal ?? found.refusal });
   }
 
-  /** The workers go first, since they cannot be drained afterwards. Then the order no longer matters. */
+  /** Waits for the workers, which cannot be drained without a control plane, then deletes all its Machines at once. */
   async function finalize(object: ControlPlane, ctx: Context): Promise<Result> {
     const machines = await ctx.owned(Machine);
     if (machines.length === 0) return done;

@@ -1,4 +1,4 @@
-// The `forecast` hook of a control plane. The provider says which Machines come and go, from the controller's inputs.
+// The `forecast` hook of a control plane. It passes the provider the same inputs as the controller does.
 
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";

@@ -1,4 +1,4 @@
-// What a control plane's Machines look like, and what they add up to. Pure.
+// Builds a control plane's Machines and its status. Pure.
 
 import { conditionOf, type ConditionUpdates, flag, no, yes } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
@@ -55,7 +55,7 @@ export function newMachine(owner: ControlPlane, clusterName: string, suffix: str
 
 const byVersion = new Intl.Collator("en", { numeric: true }).compare;
 
-/** Without `initialized`, the provider has not been asked, and what was said of availability stands. */
+/** `initialized` is absent if the actuator was not called. An existing Available condition is then kept. */
 export type Findings = Partial<ControlPlaneReport> & { refusal?: string };
 
 export function conditionsFor(object: ControlPlane, machines: Machine[], findings: Findings): ConditionUpdates {

@@ -1,4 +1,4 @@
-// Which Machines a control plane has.
+// Lists, confirms and adopts a control plane's Machines.
 
 import { combinePatches, equal } from "../../api/json.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
@@ -15,12 +15,12 @@ import type { RestoreWait } from "../shared/restore.ts";
 import { inPlacePatch } from "../shared/template.ts";
 import { inPlaceOf } from "./machines.ts";
 
-/** `confirmed`: the store has been asked for its Machines since the manager started, or a pause ended. */
+/** `confirmed`: the Machines have been listed from the store since the manager started or the last pause ended. */
 export type Context = ControllerContext<ControlPlane, RestoreWait & { confirmed?: boolean }>;
 
 const controlPlanesByCluster: Index<Machine> = (machine) => (isControlPlane(machine) ? [machine.spec.clusterName] : []);
 
-/** They are fetched and not watched, or every change to a worker would queue the control plane. */
+/** Lists the workers from the store. Watching them would requeue the control plane on every change to one. */
 export async function workersOf(ctx: Context, { namespace, name }: ClusterFacts): Promise<Machine[]> {
   const selector = { matchLabels: { [Label.clusterName]: name } };
   const own = new Set((await ctx.owned(Machine)).map(({ metadata }) => metadata.uid));
@@ -28,7 +28,7 @@ export async function workersOf(ctx: Context, { namespace, name }: ClusterFacts)
   return all.filter((machine) => !isControlPlane(machine) && !own.has(machine.metadata.uid));
 }
 
-/** Those that it owns, and those that are labelled as its cluster's control plane. */
+/** The Machines that the control plane owns, and those labelled as its cluster's control plane. */
 const membersOf = async (ctx: Context, cluster: ClusterFacts) => [
   ...new Set([...(await ctx.owned(Machine)), ...(await ctx.objects.select(Machine, controlPlanesByCluster, cluster))]),
 ];
@@ -48,7 +48,7 @@ export async function confirmMembers(ctx: Context, cluster: ClusterFacts, seen: 
     throw new StoreError("Conflict", "the control plane's Machines have changed since they were read");
 }
 
-/** Adopts what a restore has orphaned, and updates in place. Names a control-plane Machine that is someone else's. */
+/** Adopts orphans and updates Machines in place. Returns a message if a control-plane Machine has another owner. */
 export async function claimMembers(object: ControlPlane, ctx: Context, cluster: ClusterFacts, hook: string) {
   // A move or a restore creates Machines during a pause, and the watch may lag.
   if (!ctx.state.confirmed) await refresh(ctx, cluster);

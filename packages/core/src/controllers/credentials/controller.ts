@@ -1,6 +1,6 @@
-// Keeps a credentials Secret until its last user is gone: `kubectl delete -f` removes both at once, and without
-// the Secret nothing could be deleted in the cloud. One finalizer goes on the Secret, and one on each user so
-// that no crash can come between its end and the Secret's release.
+// Keeps a credentials Secret until the last object that uses it is gone. `kubectl delete -f` deletes both at once, and
+// cloud resources cannot be deleted without the Secret. The Secret has a finalizer, and so does each user, so that a
+// crash cannot leave the Secret unreleased.
 
 import { Secret } from "../../api/kinds/builtin.ts";
 import { Annotation, Finalizer, Label } from "../../api/names.ts";
@@ -13,7 +13,7 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { heldBy, isFinished, released, stillUses, userKindsOf } from "./release.ts";
 
-/** The Secrets that an object names, itself or through an identity, which may in turn name another. */
+/** Returns the keys of the Secrets that an object references, directly or through a chain of identities. */
 async function secretsOf(object: KubeObject, objects: Client, registry: KindRegistry, seen = new Set<string>()) {
   if (seen.has(object.metadata.uid)) return [];
   seen.add(object.metadata.uid);
@@ -45,9 +45,9 @@ const union = (...lists: string[][]) => [...new Set(lists.flat())].toSorted();
 
 const holding = (keys: readonly string[]) => ({ [Annotation.holds]: keys.join(",") || null });
 
-/** `recheck` is given each Secret whose user went without releasing it. */
+/** `recheck` is called with each Secret whose user was removed without releasing it. */
 export const credentialsController = (type: ResourceType, registry: KindRegistry, recheck: (secret: string) => void) =>
-  // `held` outlasts a write that strips the annotation.
+  // `state.held` survives a write that strips the annotation.
   defineController<KubeObject, { held: string[]; needed: string[] }>({
     name: `${type.kind.toLowerCase()}-credentials`,
     for: type,
@@ -58,7 +58,7 @@ export const credentialsController = (type: ResourceType, registry: KindRegistry
     state: () => ({ held: [], needed: [] }),
     onGone: (user, state) => (state?.held ?? heldBy(user)).forEach(recheck),
 
-    // The user's record is written before the Secret's finalizer, so that no Secret is ever held by nobody.
+    // Annotates the user before the Secret gets its finalizer, so that every finalizer has a recorded user.
     async claim(user, { objects, state }) {
       state.needed = union(await secretsOf(user, objects, registry));
       state.held = union(state.held, heldBy(user), state.needed);

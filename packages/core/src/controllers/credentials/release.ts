@@ -1,5 +1,5 @@
-// Takes the finalizer off a credentials Secret that has no user left, however the last one went: by a move, by
-// clusterctl, or with its own finalizer forced off.
+// Removes the finalizer from a credentials Secret that has no user left, whether the last user was moved by Ironherd or
+// clusterctl, or had its own finalizer removed by force.
 
 import { messageOf } from "../../api/errors.ts";
 import { nonEmpty } from "../../api/json.ts";
@@ -23,7 +23,7 @@ import { type CallOptions, listAll, pinnedTo, type Store } from "../../store/sto
 /** The keys of the Secrets that an object holds. */
 export const heldBy = (object: KubeObject) => annotationOf(object, Annotation.holds)?.split(",") ?? [];
 
-/** Its controllers have let it go, so it will call no cloud again. */
+/** Whether every other finalizer is gone, so that the object needs its credentials no longer. */
 export const isFinished = (object: KubeObject) =>
   isDeleting(object) && (object.metadata.finalizers ?? []).every((name) => name === Finalizer.credentials);
 
@@ -32,13 +32,13 @@ export const stillUses = (user: KubeObject, secret: string) => !isFinished(user)
 export const userKindsOf = (registry: KindRegistry): ResourceType[] =>
   registry.kindsWith((hooks) => hooks.holdsCredentials);
 
-/** The metadata patch that ends the hold on a Secret. */
+/** The metadata patch that releases a Secret. */
 export const released = ({ metadata }: KubeObject) => ({
   finalizers: nonEmpty(metadata.finalizers?.filter((name) => name !== Finalizer.credentials)) ?? null,
   labels: { [Label.credentials]: null },
 });
 
-/** Looks for users in every namespace, and keeps the finalizer where that is forbidden. */
+/** Searches every namespace for users, and keeps the finalizer if that list is forbidden. */
 export async function releaseIfUnused(
   store: Store,
   registry: KindRegistry,
@@ -59,7 +59,7 @@ export async function releaseIfUnused(
 
 const EVERY_SECRET = "*";
 
-/** Its keys are Secrets that may have lost a user. A manager begins with all, since users also go while none runs. */
+/** Queues Secrets that may have lost a user. It starts with all of them, since users can go while no manager runs. */
 export function startReleaseQueue(registry: KindRegistry, runtime: Runtime): WorkQueue {
   const { cache, clock, log, signal, namespace, clusters } = runtime;
   const selector = { matchLabels: { [Label.credentials]: "" } };

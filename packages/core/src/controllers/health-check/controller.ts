@@ -1,4 +1,4 @@
-// Finds unhealthy Machines and marks them. The repair itself is their owner's.
+// Finds unhealthy Machines and sets their conditions. Their owner replaces them.
 
 import { acceptance, changedAt, conditionOf, type ConditionUpdate, no, yes } from "../../api/conditions.ts";
 import { nonEmpty } from "../../api/json.ts";
@@ -75,7 +75,7 @@ async function checkMachines(check: MachineHealthCheck, ctx: Context, { objects:
     return { machine, diagnosis: diagnose(machine, node, inputs) };
   };
   let targets: Target[] = [];
-  // A watch goes quiet some time before its connection is known to be down, so no repair rests on one.
+  // Confirms the Nodes with the API server before a repair, since a broken watch is not noticed at once.
   await nodes.confirm(Node, { index: inNamespace, bucket: { name: EVERYTHING } }, async () => {
     targets = await Promise.all(machines.map(examine));
     return assess(check, targets, now).newRepairs;

@@ -22,9 +22,9 @@ export interface HealthInputs {
   /** When the cluster's infrastructure and control plane came up. Absent while they have not. */
   infrastructureAt?: number;
   controlPlaneAt?: number;
-  /** When the Nodes were last out of sight. Time in which nobody could see them proves nothing. */
+  /** When the workload cluster last became reachable again. Timeouts do not count the time before that. */
   reconnectedAt: number;
-  /** When this manager began to look. Before that, a Node may have joined that no Machine has heard of yet. */
+  /** When this manager began to watch. A Node may have joined earlier and not be linked to its Machine yet. */
   watchingSince: number;
 }
 
@@ -35,14 +35,14 @@ interface Deadline {
 }
 
 const STARTUP_SECONDS = 600;
-/** For a manager that has just started to launch what is due, and to link the Nodes that have joined. */
+/** Time for a newly started manager to launch pending instances and link the Nodes that have joined. */
 const CATCH_UP_MS = 60_000;
 const CLOUD_REFUSALS: string[] = ["Throttled", "Unauthorized"] satisfies ProviderFailure[];
 
 const isExempt = (machine: Machine) =>
   [Annotation.paused, Annotation.skipRemediation].some((name) => hasAnnotation(machine, name));
 
-/** A replacement could not be launched either, and the fault may be in the view, not in the machine. */
+/** No repair then: a replacement could not be launched either, and the machine itself may be healthy. */
 function isCloudUnreachable(machine: Machine): boolean {
   const { status, reason = "" } = conditionOf(machine, "InfrastructureReady") ?? {};
   return status === "Unknown" || CLOUD_REFUSALS.includes(reason);
@@ -93,7 +93,7 @@ function deadlines(machine: Machine, node: Node | undefined, inputs: HealthInput
 
 /** `node` is the one that the Machine's `nodeRef` names, if it exists. */
 export function diagnose(machine: Machine, node: Node | undefined, inputs: HealthInputs): Diagnosis {
-  // Without a status, as after a restore, it would look like one whose Node never came.
+  // A restored Machine has no status yet, and would otherwise seem to have hit the startup timeout.
   if (isDeleting(machine) || !machine.status) return { is: "unproven" };
   const [first] = deadlines(machine, node, inputs).toSorted((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
   if (!first) return { is: "healthy" };

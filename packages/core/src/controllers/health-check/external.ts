@@ -1,4 +1,4 @@
-// Repair by someone else's controller, which is asked through an object made from a template.
+// External remediation: creates a request object from a template, for another controller to act on.
 
 import { no } from "../../api/conditions.ts";
 import { kindOfClone, type TemplateObject } from "../../api/contract.ts";
@@ -18,7 +18,7 @@ function requestFor(ctx: ReconcileContext, machine: Machine, template: TemplateR
   return readPart(ctx, machine, ref);
 }
 
-/** Undefined once the repairer has given up. */
+/** Returns the ExternallyRemediated condition, or undefined if the external controller has given up. */
 export async function requestRepair(ctx: ReconcileContext, machine: Machine, ref: TemplateRef) {
   const request = await requestFor(ctx, machine, ref);
   if (request.object && hasAnnotation(request.object, Annotation.repairFailed)) return undefined;

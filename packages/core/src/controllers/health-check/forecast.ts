@@ -1,4 +1,4 @@
-// Which Machines the health checks will have replaced, as far as the store shows. It does not show the Nodes.
+// Predicts which Machines the health checks will replace. It reads the store only, and so sees no Nodes.
 
 import { conditionOf, isFalse } from "../../api/conditions.ts";
 import type { Difference } from "../../api/differences.ts";

@@ -8,7 +8,7 @@ import { annotationOf, controllerOf, createdAt, hasAnnotation, timestamp } from 
 import { resolveCount } from "../../api/schema.ts";
 import type { Diagnosis } from "./diagnosis.ts";
 
-/** When many Machines are not healthy at once, the cause is seldom in the Machines. */
+/** Refuses repairs when too many Machines are unhealthy, since the cause is then seldom in the Machines. */
 function threshold({ spec }: MachineHealthCheck, expected: number, healthy: number) {
   const { unhealthyInRange: range, unhealthyLessThanOrEqualTo: limit = "100%" } = spec.remediation?.triggerIf ?? {};
   const [least, most] = range ? parseRange(range) : [0, resolveCount(limit, expected, Math.floor)];
@@ -18,7 +18,7 @@ function threshold({ spec }: MachineHealthCheck, expected: number, healthy: numb
   return { allowed: 0, refusal };
 }
 
-/** A run of repairs in which each replacement has needed repair in its turn. */
+/** Consecutive repairs, each of a Machine that replaced an earlier one. */
 export interface Streak {
   length: number;
   lastAt: number;
@@ -60,7 +60,7 @@ export interface Target {
 export const isUnderRepair = (machine: Machine) =>
   isFalse(machine, "OwnerRemediated") || isFalse(machine, "ExternallyRemediated");
 
-/** Says for each unhealthy Machine what holds its repair back, and when an answer will change by itself. */
+/** Decides which unhealthy Machines may be repaired, why the others may not, and when to check again. */
 export function assess(check: MachineHealthCheck, targets: readonly Target[], now: number) {
   const healthy = targets.filter(({ diagnosis }) => diagnosis.is === "healthy").length;
   const { allowed, refusal } = threshold(check, targets.length, healthy);

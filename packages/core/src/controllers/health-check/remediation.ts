@@ -1,4 +1,4 @@
-// What a health check writes onto its Machines.
+// Writes a health check's conditions to its Machines.
 
 import { conditionOf, type ConditionUpdates, isFalse, no, yes } from "../../api/conditions.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
@@ -13,7 +13,7 @@ import { isUnderRepair, type Target } from "./limits.ts";
 
 const messagePrefix = (check: MachineHealthCheck) => `MachineHealthCheck ${check.metadata.name}: `;
 
-/** The Machines that the check may write to. Where two checks cover one, the first to fault it keeps the say. */
+/** Returns whether the check may write to a Machine. If two checks cover one, the first to report it unhealthy wins. */
 export async function writableBy(ctx: ReconcileContext, check: MachineHealthCheck) {
   const checks = await ctx.objects.select(MachineHealthCheck, byCluster, beside(check, check.spec.clusterName));
   const others = checks.filter(({ metadata }) => metadata.uid !== check.metadata.uid).map(messagePrefix);
@@ -29,7 +29,7 @@ const setConditions = (ctx: ReconcileContext, machine: Machine, updates: Conditi
 
 const NO_REPAIR = { OwnerRemediated: undefined, ExternallyRemediated: undefined };
 
-/** A Machine that is queued for repair must not be deleted once the case for that has lapsed. */
+/** Withdraws a pending repair, so that the owner does not delete a Machine that is no longer known to be unhealthy. */
 export const cancelRemediation = async (ctx: ReconcileContext, machine: Machine) =>
   isUnderRepair(machine) && setConditions(ctx, machine, NO_REPAIR);
 
@@ -46,7 +46,7 @@ export async function remediate(ctx: ReconcileContext, check: MachineHealthCheck
   if (held) return setConditions(ctx, machine, { HealthCheckSucceeded, ...NO_REPAIR });
   const ExternallyRemediated = template && (await requestRepair(ctx, machine, template));
   if (ExternallyRemediated) return setConditions(ctx, machine, { HealthCheckSucceeded, ExternallyRemediated });
-  // From here on the condition is the owner's, to say how the repair is going.
+  // OwnerRemediated is set only once. The owner then uses it to report the repair's progress.
   const queued = !isFalse(machine, "OwnerRemediated") && {
     OwnerRemediated: no("WaitingForRemediation", "Waiting to be replaced"),
   };

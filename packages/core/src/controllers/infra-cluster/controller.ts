@@ -1,4 +1,4 @@
-// Drives any cluster actuator.
+// Reconciles InfraClusters with a provider's cluster actuator.
 
 import { conditionOf, no, unknown } from "../../api/conditions.ts";
 import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
@@ -27,7 +27,7 @@ const TIMEOUT_MS = 300_000;
 const DRIFT_CHECK_MS = 600_000;
 
 interface State {
-  /** The last time that it was built before it was provisioned. A restart has to assume that it was just now. */
+  /** When `build` last ran on the unprovisioned cluster. After a restart, it is assumed to have just run. */
   buildingAt: number;
   times: RecordedTimes;
   waiting?: { message: string | undefined; since: number };
@@ -35,10 +35,10 @@ interface State {
 
 type Context = ControllerContext<ContractObject, State>;
 
-/** The status counts too, so that one which was stripped is rebuilt at once. */
+/** Includes the status, so that a stripped status is rewritten at once. */
 const inputsOf = ({ metadata, status }: ContractObject) => [metadata.generation, status?.conditions?.length];
 
-/** A reconcile takes many calls, so the longer that one wait lasts, the less often they are made. */
+/** Polls less often the longer one wait lasts, since each poll makes many cloud calls. */
 function nextPollMs({ state, clock }: Context, { ready }: InfraReport, driver: ClusterDriver): number {
   if (state.waiting?.message !== ready?.message) state.waiting = { message: ready?.message, since: clock.now() };
   if (ready?.status === "True") return DRIFT_CHECK_MS * (0.9 + Math.random() / 10);
@@ -69,13 +69,13 @@ export function infraClusterController(actuator: ClusterActuator, host: Provider
     async function onFailure(error: unknown, failures: number): Promise<number> {
       const failure = asProviderError(error);
       await report(object, ctx, { ready: unknown(failure.reason, failure.message), alarming: true });
-      // Clusters that were throttled together must not come back together.
+      // Jitter keeps clusters that were throttled together from retrying together.
       return retryPeriod(failure, failures) * (0.75 + Math.random() / 2);
     }
     return ctx.poll(inputsOf, work, { timeoutMs: TIMEOUT_MS, onFailure });
   }
 
-  /** The status is its author's, so only our own report of a lost annotation is removed. */
+  /** An external controller owns the status, so this removes only our own report of a lost annotation. */
   async function clearOwnReport(object: ContractObject, ctx: Context): Promise<Outcome> {
     if (conditionOf(object, "Ready")?.reason !== MANAGED_BY_REMOVED.reason) return done;
     const conditions = object.status?.conditions?.filter((one) => one.type !== "Ready" && one.type !== "Paused");

@@ -1,4 +1,4 @@
-// The creates that a cluster has sent, kept in its object so that they outlive a crash and a move.
+// Records an InfraCluster's create requests in the object, so that they survive a crash and a move.
 
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
@@ -15,7 +15,7 @@ const stored = z.object({
 type Entry = z.infer<typeof stored>["creates"][string];
 
 interface Options {
-  /** Before the turn's first search. One that began within the settling time proves nothing, however late it ends. */
+  /** Taken before this reconcile's first search. A search that starts within the settling time proves nothing. */
   startedAt: number;
   times: RecordedTimes;
   settleMs: number;
@@ -37,7 +37,7 @@ export class CreateRecords implements Creates {
     return this.#entries.size > 0 ? { creates: Object.fromEntries(this.#entries) } : undefined;
   }
 
-  /** An empty search is proof. */
+  /** Whether an empty search proves that nothing exists: no create was sent within the settling time. */
   get settled(): boolean {
     return ![...this.#entries].some(([key, entry]) => this.#isRecent(key, entry));
   }
@@ -67,7 +67,7 @@ export class CreateRecords implements Creates {
     this.#entries.delete(key);
   }
 
-  /** Everything has been found, which answers each create that had no answer. */
+  /** Drops the retry tokens. Call it when every resource has been found, so that no create is still in doubt. */
   complete(): void {
     for (const [key, { at }] of this.#entries) this.#entries.set(key, { at });
   }

@@ -1,4 +1,4 @@
-// Without its annotation, someone else's infrastructure looks like a request to build some. Its Cluster remembers.
+// Detects an InfraCluster that lost its `managed-by` annotation, which would otherwise be provisioned a second time.
 
 import { isTrue, unknown } from "../../api/conditions.ts";
 import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
@@ -14,11 +14,11 @@ export const MANAGED_ELSEWHERE = "InfrastructureManagedElsewhere";
 
 const wasManagedElsewhere = (cluster: Cluster) => isTrue(cluster, MANAGED_ELSEWHERE);
 
-/** It has no annotation `managed-by`, yet no manager has built it, and its cluster has infrastructure already. */
+/** Whether it lacks `managed-by` and no manager provisioned it, although its cluster already has infrastructure. */
 export async function hasLostManagedBy(objects: Client, cluster: ClusterFacts, infra: ContractObject) {
   const claimed = identityOf(infra) !== undefined || hasFinalizer(infra, infrastructureFinalizer(infra.kind));
   if (claimed || isExternallyManaged(infra)) return false;
-  // The status tells where the annotation went before this release first saw the Cluster.
+  // The status covers the case that the annotation was lost before the Cluster got the condition.
   if (cluster.infrastructureProvisioned && isProvisioned(infra)) return true;
   return (await objects.view(Cluster, cluster, wasManagedElsewhere)) ?? false;
 }

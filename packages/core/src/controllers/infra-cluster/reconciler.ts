@@ -1,4 +1,4 @@
-// One turn of one cluster with its driver.
+// One reconcile of an InfraCluster with its driver.
 
 import { type ConditionUpdate, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, endpointOf, failureDomainsOf } from "../../api/contract.ts";
@@ -23,7 +23,7 @@ interface ClusterInputs {
   times: RecordedTimes;
 }
 
-/** No key of a driver's is empty. */
+/** The key of `#sentAt` in `times`. A driver's keys are never empty, so it cannot collide. */
 const BUILDING = "";
 
 export class InfraClusterReconciler {
@@ -32,8 +32,8 @@ export class InfraClusterReconciler {
   #object: ContractObject;
   readonly #creates: CreateRecords;
   /**
-   * With a driver that records its creates: when the account first held, or may have held, something of the
-   * cluster's. With any other: when its building ended.
+   * If the driver records its creates: when the account may first have held a resource of the cluster. Otherwise: when
+   * provisioning finished.
    */
   #sentAt: string | undefined;
 
@@ -71,7 +71,7 @@ export class InfraClusterReconciler {
     return this.#publish(progress);
   }
 
-  /** Undefined once nothing is left. `buildingAt` is the last time that an unfinished building may have gone on. */
+  /** Returns undefined once nothing is left. `buildingAt` is when an unfinished `build` may last have run. */
   async tearDown(buildingAt: number): Promise<InfraReport | undefined> {
     const { ctx, driver, times } = this.#inputs;
     const builtAt = Math.max(buildingAt, times.latest(BUILDING, this.#sentAt));
@@ -83,7 +83,7 @@ export class InfraClusterReconciler {
     return { ready: no("Deleting", waitingFor ? `Waiting for ${waitingFor}` : `Deleting ${someOf(remaining)}`) };
   }
 
-  /** The identity is stored before anything can be marked with it, and the ledger however the work ends. */
+  /** Stores the identity before `work` can tag anything with it, and the create records however `work` ends. */
   async #recording<T>(work: () => Promise<T>): Promise<T> {
     await this.#record({ inUse: false });
     const result = await work().catch(async (error: unknown) => {

@@ -1,4 +1,4 @@
-// Drives any machine actuator: decides whether the cloud is to be asked at all, and what a failure means.
+// Reconciles InfraMachines with a provider's actuator: decides whether to call the cloud, and handles failures.
 
 import { isTrue, no, unknown } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
@@ -24,7 +24,9 @@ import { obstacleToLaunch, ownedByMachine, type Owners, readOwners } from "./own
 import { type InstanceState, LaunchLimits } from "./state.ts";
 
 const TIMEOUT_MS = 120_000;
-/** One failed look at a running instance is no reason to call a whole fleet's state unknown. */
+/**
+ * Failed polls of a running instance that go unreported, so that a brief outage does not make every Machine Unknown.
+ */
 const FAILURES_TOLERATED = 3;
 
 const byProviderID: Index<ContractObject> = (object) => [object.spec?.providerID];
@@ -38,10 +40,10 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
   const type = asInfraKind(kind);
   const finalizer = infrastructureFinalizer(kind.kind);
   const limits = new LaunchLimits(host.clock);
-  /** This process knows every launch of an object that was created since then. */
+  /** This process has seen every launch of the objects that were created after this time. */
   let watchingSince = host.clock.now();
 
-  /** An ordinary launch has no recovery copy until it is over, so the last record that was written stands in. */
+  /** Restores a stripped launch record from memory, since there is no recovery copy until the launch is over. */
   async function withRecord(object: ContractObject, { objects, state }: Context): Promise<ContractObject> {
     state.identity = identityOf(object) ?? state.identity;
     const record = launchRecordOf(object) ?? state.record;
@@ -49,7 +51,7 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
     return record && !intact ? writeRecord(objects, type, object, state.identity, record) : object;
   }
 
-  /** The provider ID was copied from another object, which stays responsible for the instance. */
+  /** Whether the provider ID was copied from another object, which still owns the instance. */
   async function isForeignID(object: ContractObject, ctx: Context, providerID: string): Promise<boolean> {
     if (isCopy(object) || identityOf(object)) return isCopy(object);
     const claimants = await ctx.objects.select(type, byProviderID, beside(object, providerID));
@@ -96,7 +98,7 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
   async function reconcile(stored: ContractObject, ctx: Context): Promise<Outcome> {
     const object = await withRecord(stored, ctx);
     const owners = await readOwners(ctx, registry, object);
-    // Our finalizer comes in one write with the record. Alone, it shows a lost record or another manager's launch.
+    // The finalizer is written with the record. On its own, it means a lost record or another manager's launch.
     const claimed = hasFinalizer(object, finalizer) && !isCopy(object);
     const known = object.spec?.providerID || owners.owner?.providerID;
     const inherited = known === undefined && claimed && !launchRecordOf(object)?.inputs;

@@ -37,11 +37,11 @@ export interface InstanceInputs {
   state: InstanceState;
   limits: LaunchLimits;
   providerID: string | undefined;
-  /** What, besides the instance and the spec, calls for another `ensure` when it changes. */
+  /** `ensure` runs again when this, the instance or the spec changes. */
   context: unknown;
-  /** The Secret to launch with, or what stands in the way. */
+  /** The bootstrap Secret to launch with, or why no launch is allowed. */
   launch: { dataSecretName: string } | { obstacle: ConditionUpdate | "reportedByOwner" };
-  /** The lack of a record does not prove that nothing was launched. */
+  /** Search the cloud before launching, since a missing record does not prove that nothing was launched. */
   searchFirst: boolean;
   /** The last attempt failed, and its error is in the status. */
   retrying: boolean;
@@ -126,7 +126,7 @@ export class InstanceReconciler {
   async #observe(): Promise<Observation> {
     const { driver, state } = this.#inputs;
     const at = this.#now;
-    // A deletion does not wait for the slow beat of a machine at rest.
+    // A deletion does not wait for the long poll period of a stable instance.
     const tooOld = isDeleting(this.#object) && at > (state.observation?.at ?? 0) + driver.pollMs;
     if (!state.observation || at >= state.observation.until || tooOld) {
       state.observation = { instances: await driver.observe(), at, until: this.#pollAt(driver.pollMs) };
@@ -159,7 +159,7 @@ export class InstanceReconciler {
     const bootstrap = await readBootstrapData(ctx, this.#object, launch.dataSecretName);
     if ("status" in bootstrap) return this.#wait({ ready: bootstrap }, BOOTSTRAP_RECHECK_MS);
 
-    // Other inputs could slip past the idempotency key of a create that may have taken effect.
+    // Reuses the inputs of a create that may have taken effect, since new ones could defeat its idempotency key.
     const inputs = record?.sentAt
       ? record.inputs
       : await driver.resolve(validateSpec(kind, this.#object).value, bootstrap);
@@ -200,7 +200,7 @@ export class InstanceReconciler {
 
   async #publish({ providerID, spec }: Instance): Promise<Outcome> {
     const { ctx, type, driver, state } = this.#inputs;
-    // However long the create took, the cloud has its whole settling time from here to show the instance.
+    // Restarts the settling time, so that a slow create does not shorten it.
     const record = { ...launchRecordOf(this.#object), account: driver.account, sentAt: this.#stamp() };
     this.#object = await ctx.objects.patch(type, this.#object, {
       metadata: {
@@ -217,7 +217,7 @@ export class InstanceReconciler {
     const { ctx, type, driver } = this.#inputs;
     const { providerID, state, addresses, failureDomain } = instance;
     this.#object = await ctx.objects.patch(type, this.#object, { spec: { providerID } });
-    // That a new instance is pending is not worth a write until the next look has said so too.
+    // Saves a write: a new instance is reported as pending only if the next poll still finds it so.
     if (state === "pending" && observation.fromCreate) return wait(observation.until - this.#now);
 
     const waitingFor = await this.#ensure(instance);
@@ -256,7 +256,7 @@ export class InstanceReconciler {
     return wait(state.observation.until - this.#now);
   }
 
-  /** Says where things stand, and leaves the cloud alone until the next beat of the given period. */
+  /** Writes the report, and reuses the current observation until the next poll of the given period. */
   async #wait(report: InfraReport | undefined, periodMs: number): Promise<Outcome> {
     const { ctx, type, state } = this.#inputs;
     const { observation } = state;
@@ -269,7 +269,7 @@ export class InstanceReconciler {
     const { ctx, type, state } = this.#inputs;
     this.#object = await writeRecord(ctx.objects, type, this.#object, state.identity, record);
     state.record = record;
-    // A copy that is out of date could say that nothing was sent.
+    // Updates an existing recovery copy, since a stale one could say that no create was sent.
     if (recoveryCopyOf(this.#object)) this.#object = await saveRecoveryCopy(ctx, type, this.#object);
     ctx.checkLease();
   }

@@ -5,9 +5,9 @@ export interface ObservedState {
   deleting: boolean;
   identity: string;
   providerID: string | undefined;
-  /** What the cloud answered. Not being able to ask is an error, and never gets this far. */
+  /** The result of a successful search. A failed search throws before `nextStep` is called. */
   instances: readonly Instance[];
-  /** A create may have taken effect that the cloud's searches need not show yet. */
+  /** A create may have taken effect without being visible to searches yet. */
   inDoubt: boolean;
   idempotent: boolean;
   /** The provider ID came from our own create, so it is provably ours even when the cloud does not show it. */

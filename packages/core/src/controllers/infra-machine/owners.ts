@@ -1,4 +1,4 @@
-// What one InfraMachine's pass reads from the store, and whether that allows a launch.
+// Reads an InfraMachine's Machine, InfraCluster and bootstrap data, and decides whether they allow a launch.
 
 import { type ConditionUpdate, no } from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
@@ -51,7 +51,7 @@ export const ownedByMachine = {
   },
 };
 
-/** As it was before any write stripped it, since machines are launched and kept by what it says. */
+/** Returns the InfraCluster with any stripped fields restored, since providers launch and keep machines by them. */
 async function readInfraCluster(ctx: ReconcileContext, cluster: ClusterFacts): Promise<ContractObject | undefined> {
   const stored = await readReferenced<ContractObject>(ctx, { metadata: cluster }, cluster.spec.infrastructureRef);
   if (!stored || !(await hasLostManagedBy(ctx.objects, cluster, stored))) return stored && recovered(stored);
@@ -67,7 +67,7 @@ export async function readOwners(ctx: ControllerContext<ContractObject>, registr
 
 export type Owners = Awaited<ReturnType<typeof readOwners>>;
 
-/** Why nothing may be launched now. "reportedByOwner" is a wait that the Machine or Cluster itself explains. */
+/** Returns why no launch is allowed. "reportedByOwner" means that the Machine or Cluster already shows the cause. */
 export function obstacleToLaunch(
   registry: KindRegistry,
   object: KubeObject,

@@ -7,17 +7,17 @@ import type { ObservedState } from "./next-step.ts";
 
 export interface Observation {
   instances: Instance[];
-  /** When the question was sent. */
+  /** When the request was sent. */
   at: number;
-  /** Until then a pass reuses this, so that being woken costs no cloud call. */
+  /** Reconciles reuse the observation until then, so that a requeue costs no cloud call. */
   until: number;
   /** From the reply to a create, not from a search. */
   fromCreate?: boolean;
 }
 
-/** What is kept between passes over one machine. It only saves calls and time: a restart may lose all of it. */
+/** Kept between reconciles of one InfraMachine. It only saves calls and time, so a restart may lose all of it. */
 export interface InstanceState {
-  /** Until it is written with the first record. */
+  /** Held here until it is written with the first launch record. */
   identity: string;
   /** The last record that this process wrote. An ordinary launch has no copy in the status until it is over. */
   record?: LaunchRecord;
@@ -26,13 +26,13 @@ export interface InstanceState {
   times: RecordedTimes;
   missingSince?: number;
   deleteSent: ObservedState["deleteSent"];
-  /** The circumstances under which the driver's `ensure` last finished. */
+  /** A digest of the inputs with which the driver's `ensure` last finished. */
   ensured?: string;
-  /** When a `prepare` last got no clear answer. A restart has to assume that it was just now. */
+  /** When `prepare` last failed with an unknown outcome. After a restart, it is assumed to have just done so. */
   preparedInDoubtAt?: number;
 }
 
-/** One turnstile for each account. */
+/** One launch rate limiter for each cloud account. */
 export class LaunchLimits {
   readonly #clock: Clock;
   readonly #limiters = new Map<string, RateLimiter>();

@@ -27,7 +27,7 @@ async function membersOf(ctx: Context): Promise<Member[]> {
   return Promise.all(sets.map(async (set) => ({ set, machines: await controlled(ctx.objects, Machine, set) })));
 }
 
-/** Its newest set must be there, and enough of the others to make up its size. */
+/** A restored deployment waits for its newest set, and for enough others to reach its replica count. */
 function setArrivals(deployment: MachineDeployment, members: readonly Member[]): Arrivals {
   const size = members.reduce((total, { set }) => total + desiredReplicas(set), 0);
   const complete =
@@ -39,7 +39,7 @@ const adds = (change: SetChange) => change.do === "create" || sizeAfter(change) 
 
 async function carryOut(ctx: Context, change: SetChange): Promise<void> {
   const { objects } = ctx;
-  // An empty set that was restored may yet get the Machines that it had still to delete.
+  // A restored set that is empty is kept for a while, since its Machines may still be restored.
   if (change.do === "delete" && awaitsRestoredParts(ctx, change.set)) return;
   if (change.do === "delete") return objects.delete(MachineSet, change.set);
   if (change.do === "update") return void (await objects.patch(MachineSet, change.set, change.patch));
@@ -50,7 +50,7 @@ async function carryOut(ctx: Context, change: SetChange): Promise<void> {
   await ctx.event({ type: "Normal", reason: "CreatedMachineSet", message: `Created MachineSet ${metadata.name}` });
 }
 
-/** A field that is refused blocks creation, and so rollouts, but never a scale-down. */
+/** For an invalid spec, which blocks creation and rollouts but never a scale-down. */
 async function onlyShrink(ctx: Context, deployment: MachineDeployment): Promise<void> {
   if (validateSpec(MachineDeployment, deployment).value === undefined) return;
   const held = { ...deployment, spec: { ...deployment.spec, paused: true } };
@@ -72,7 +72,7 @@ async function rollOut(deployment: MachineDeployment, ctx: Context): Promise<voi
   await adoptOrphans(ctx, MachineSet, deployment);
 
   const members = await membersOf(ctx);
-  // A set that still waits for restored Machines looks emptier than it is.
+  // Waits while a set is still being restored, since its Machine count is too low.
   if (members.some(({ set }) => !isDeleting(set) && isRestored(set))) return;
   for (const change of deferGrowth(planSets(deployment, members, clock.now()), members)) await carryOut(ctx, change);
   const revision = Math.max(...(await ctx.owned(MachineSet)).map(revisionOf), 1);

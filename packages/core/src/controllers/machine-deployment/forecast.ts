@@ -1,4 +1,4 @@
-// The `forecast` hooks of pools: which Machines come and go, and because of which fields.
+// The `forecast` hooks of pools: which Machines are created and deleted, and because of which fields.
 
 import type { Difference } from "../../api/differences.ts";
 import { applyMergePatch } from "../../api/json.ts";

@@ -1,4 +1,4 @@
-// Plays a pool forward in memory with the controllers' own decisions, in a world where nothing fails. Pure.
+// Simulates a pool in memory with the controllers' own decisions, assuming that nothing fails. Pure.
 
 import { type Condition, yes } from "../../api/conditions.ts";
 import { applyMergePatch } from "../../api/json.ts";
@@ -11,9 +11,9 @@ import { boundsOf, type Member, rolloutHeldUntil } from "./rollout.ts";
 import { planSets } from "./sets.ts";
 
 export interface Rehearsal {
-  /** The sets as they end up, with the real Machines that survive among the imagined ones. */
+  /** The final sets, with the surviving real Machines and the simulated ones. */
   members: Member[];
-  /** Real Machines, in the order in which they go. */
+  /** The real Machines that are deleted, in order. */
   removed: { machine: Machine; set: MachineSet }[];
   created: number;
   peak: number;
@@ -67,7 +67,7 @@ class Stage {
     }
   }
 
-  /** Machines come before others go, as they may in life. Tells whether any did either. */
+  /** Counts creations before deletions, as can happen in a real rollout. Returns whether anything changed. */
   scale(): boolean {
     const steps = this.members.map(({ set, machines }) => ({ set, machines, ...stepOf(set, machines) }));
     const created = steps.reduce((total, { create }) => total + create, 0);
@@ -117,7 +117,7 @@ export function rehearseDeployment(
 ): Rehearsal {
   const stage = new Stage(members, assumed);
   const step = (steering: MachineDeployment) => {
-    // A set that shrinks on paper makes room for another only at the next look.
+    // Runs twice, since the room that one set gives up is available to another only in the next reconcile.
     stage.steer(steering);
     stage.steer(steering);
     return stage.scale();
@@ -126,7 +126,7 @@ export function rehearseDeployment(
   const { most } = boundsOf(deployment);
   while (step(deployment) && !(rolls && stage.peak >= most));
 
-  // A rolling update ends the same at any pace, so once the peak is known the rest is played in strides.
+  // A rolling update has the same result at any pace, so once the peak is known the rest runs without bounds.
   const { peak } = stage;
   if (rolls) while (step(withoutBounds(deployment)));
   return { ...stage.result, peak: Math.max(peak, stage.size) };

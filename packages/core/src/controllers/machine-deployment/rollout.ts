@@ -18,7 +18,7 @@ export interface Member {
 
 export const replacesOnDelete = ({ spec }: MachineDeployment) => spec.rollout?.strategy?.type === "OnDelete";
 
-/** For a deployment that keeps its outdated Machines until someone acts: what they have to do. */
+/** If the deployment keeps its outdated Machines until the user acts, returns what the user must do. */
 export function rolloutHeldUntil(deployment: MachineDeployment): string | undefined {
   if (deployment.spec.paused) return "the rollout is resumed";
   return replacesOnDelete(deployment) ? "someone deletes them: the strategy is OnDelete" : undefined;
@@ -36,7 +36,7 @@ export function boundsOf(deployment: MachineDeployment) {
 
 const wasAdopted = ({ set }: Member) => Number(hasAnnotation(set, Annotation.adopted));
 
-/** The set that is as the deployment wants. Of several, the one that costs the fewest replacements, or a restored one. */
+/** Returns the up-to-date set. Among several, it prefers the largest, then a restored one, then the oldest. */
 export function currentMember(deployment: MachineDeployment, members: readonly Member[], now: number) {
   return members
     .filter(({ set }) => !isDeleting(set) && outdatedBy(setFacts(set), deployment.spec, now).length === 0)
@@ -66,7 +66,7 @@ class Sizing {
     return this.staying.filter(isAvailable).length;
   }
 
-  /** Machines that are still on their way out take up room too. */
+  /** Machines that are still being deleted count against the surge limit too. */
   get footprint(): number {
     return Math.max(this.size, this.member.machines.length);
   }
@@ -75,7 +75,7 @@ class Sizing {
     return this.#lastToGo[this.size - 1];
   }
 
-  /** Growing now would undo a decrement that was meant for a annotated Machine. */
+  /** Growing now would undo a scale-down that was meant for a Machine with the delete annotation. */
   get hasPendingDeletion(): boolean {
     return this.#lastToGo.slice(this.size).some((machine) => hasDeleteAnnotation(machine) && !isDeleting(machine));
   }
@@ -91,7 +91,7 @@ const sum = (sizings: readonly Sizing[], of: (sizing: Sizing) => number) =>
   sizings.reduce((total, one) => total + of(one), 0);
 const totalSize = (sizings: readonly Sizing[]) => sum(sizings, ({ size }) => size);
 
-/** Whoever marks Machines and lowers the count means those Machines, whichever sets hold them. */
+/** When replicas are lowered, shrinks the sets whose Machines have the delete annotation first. */
 function shrinkAnnotated(all: readonly Sizing[], replicas: number): void {
   let taken = 0;
   for (const sizing of all) {
@@ -110,9 +110,9 @@ function shrinkTo(sizings: readonly Sizing[], most: number): void {
   for (const sizing of sizings) excess -= sizing.shrink(excess);
 }
 
-/** Old sets give up what availability can spare: Machines that are of no use first, then the oldest sets'. */
+/** Shrinks the old sets as far as availability allows: unavailable Machines first, then the oldest sets. */
 function retire(old: readonly Sizing[], current: Sizing, leastAvailable: number): void {
-  // New Machines that are not available yet buy nothing, so a broken template cannot eat the old pool.
+  // Only available new Machines count, so a broken template cannot cause the old Machines' deletion.
   let allowance = totalSize(old) + current.available - leastAvailable;
   let spare = sum([...old, current], ({ available }) => available) - leastAvailable;
   for (const mayCostAvailability of [false, true]) {

@@ -1,4 +1,4 @@
-// What a deployment's MachineSets should say. Pure.
+// Plans the changes to a deployment's MachineSets. Pure.
 
 import { isTrue } from "../../api/conditions.ts";
 import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty, valueAt } from "../../api/json.ts";
@@ -29,7 +29,7 @@ const LONGEST_STEM = MAX_LABEL_LENGTH - HASH_LENGTH - 7;
 export const revisionOf = (pool: MachineSet | MachineDeployment) =>
   Number(annotationOf(pool, Annotation.revision)) || 0;
 
-/** Its name follows from what it is for, so that making it twice is refused by the store. */
+/** The name is derived from the template, so the store rejects a duplicate create. */
 function newSet(deployment: MachineDeployment, members: readonly Member[], now: number): MachineSet {
   const { metadata, spec } = deployment;
   const restart = dueRestart(spec, now);
@@ -61,7 +61,7 @@ function newSet(deployment: MachineDeployment, members: readonly Member[], now: 
   }
 }
 
-/** The deployment's own book-keeping, which would mean something else on a set. */
+/** Annotations of the deployment that would mean something else on a set. */
 const NOT_PROPAGATED: string[] = [
   Annotation.lastApplied,
   Annotation.revision,
@@ -79,7 +79,7 @@ const inPlaceSpec = (spec: MachineSet["spec"]) => ({
   template: { metadata: spec.template.metadata, spec: inPlaceFields(spec.template.spec) },
 });
 
-/** The current set follows the deployment in everything that replaces no Machine. */
+/** The patch that copies to the current set every field that replaces no Machine. */
 function inPlaceUpdate(deployment: MachineDeployment, set: MachineSet): Fields {
   const hash = labelOf(set, Label.templateHash);
   const own: StringMap = hash === undefined ? {} : { [Label.templateHash]: hash };
@@ -98,13 +98,13 @@ function inPlaceUpdate(deployment: MachineDeployment, set: MachineSet): Fields {
   };
 }
 
-/** Every set follows in how Machines leave, since it is old sets' Machines that a rollout deletes. */
+/** Deletion settings are copied to every set, since a rollout deletes the old sets' Machines. */
 const deletionSpec = ({ deletion, template }: MachineSet["spec"]) => ({
   deletion: nonEmpty(deletion),
   template: { spec: { deletion: nonEmpty(template.spec.deletion) } },
 });
 
-/** What to do to the sets now. Those that shrink come first, so that a crash in between only leaves less. */
+/** Returns the changes to make now. Sets that shrink come first, so that a crash in between leaves no surplus. */
 export function planSets(deployment: MachineDeployment, members: readonly Member[], now: number): SetChange[] {
   const { paused } = deployment.spec;
   const newestFirst = members
@@ -140,12 +140,12 @@ export function planSets(deployment: MachineDeployment, members: readonly Member
   });
 }
 
-/** Not a number for a set that is deleted. */
+/** NaN for a deletion. */
 export const sizeAfter = (change: SetChange) => Number(valueAt(change, ["patch", "spec", "replicas"]));
 
 /**
- * A set may go on creating Machines for its old size until its controller has seen the new one. Only then is the
- * room that it gave up free, so until then no other set grows.
+ * Delays a set's growth while another set may still create Machines for its previous size. The room that a set gives up
+ * is free only once its controller has observed the new size.
  */
 export function deferGrowth(changes: readonly SetChange[], members: readonly Member[]): SetChange[] {
   const shrinking = new Set(changes.flatMap((one) => (sizeAfter(one) < desiredReplicas(one.set) ? [one.set] : [])));

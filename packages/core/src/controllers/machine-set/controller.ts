@@ -45,7 +45,9 @@ function mostInRepair(deployment: MachineDeployment): number | undefined {
 }
 
 interface State extends RestoreWait {
-  /** The generation of the set that each version of a Machine agrees with, which spares a large set most of its work. */
+  /**
+   * The set's generation that each Machine version was last checked against, so that unchanged Machines are skipped.
+   */
   checked: WeakMap<Machine, number | undefined>;
 }
 
@@ -58,7 +60,7 @@ async function templateProblem(set: MachineSet, ctx: Context, registry: KindRegi
 }
 
 async function scaleDown(set: MachineSet, ctx: Context): Promise<void> {
-  // A restored Machine that went before its InfraMachine came would leave its instance behind.
+  // Deleting a restored Machine before its InfraMachine is restored would leak its instance.
   const mayGo = (machine: Machine) => !isPendingAdoption(machine) || !awaitsRestoredParts(ctx, machine);
   const surplus = (machines: Machine[]) => scaleSet(set, machines).remove.filter(mayGo).slice(0, MOST_PER_RECONCILE);
   // The autoscaler annotates a Machine and then lowers the count, and the watch on Machines may be the slower.
@@ -78,7 +80,7 @@ async function repair(set: MachineSet, ctx: Context): Promise<void> {
   }
 }
 
-/** It includes Machines that are being deleted, since a new drain timeout is how a stuck one is freed. */
+/** Includes Machines that are being deleted, since changing the drain timeout is how a stuck one is freed. */
 async function updateInPlace(set: MachineSet, ctx: Context): Promise<void> {
   const [{ checked }, { generation }, wanted] = [ctx.state, set.metadata, inPlaceOf(set)];
   const unchecked = (await ctx.owned(Machine)).filter((machine) => checked.get(machine) !== generation);
@@ -139,7 +141,7 @@ export const machineSetController = (registry: KindRegistry) =>
       await completeAdoptions(ctx.objects, machines, desired);
       const obstacle = refusal ?? (await templateProblem(set, ctx, registry, cluster)) ?? waitingFor;
       await scaleDown(set, ctx);
-      // A Machine that could not be replaced is better left as it is.
+      // An unhealthy Machine is kept if no replacement could be created.
       if (!obstacle) await repair(set, ctx);
       if (!refusal) await updateInPlace(set, ctx);
       return obstacle ? waiting("Blocked", obstacle) : scaleUp(set, ctx, cluster);

@@ -42,7 +42,7 @@ const ORDERS = {
 export const spreads = (set: MachineSet) =>
   annotationOf(set, Annotation.spread) === "true" && set.spec.template.spec.failureDomain === undefined;
 
-/** How many Machines of its failure domain stay longer than each one. */
+/** For each Machine, how many others in its failure domain come later in the deletion order. */
 function crowding(firstToGo: readonly Machine[]): Map<Machine, number> {
   const seen = new Map<string | undefined, number>();
   return new Map(
@@ -54,7 +54,9 @@ function crowding(firstToGo: readonly Machine[]): Map<Machine, number> {
   );
 }
 
-/** Upstream's order, first to go first. Among equals, a spread pool thins its fullest failure domain. */
+/**
+ * Sorts Machines into upstream's deletion order. Among equals, a spread pool deletes from its fullest failure domain.
+ */
 export function deletionOrder(set: MachineSet, machines: readonly Machine[]): Machine[] {
   const order = ORDERS[set.spec.deletion?.order ?? "Random"];
   const urgencies = new Map(machines.map((machine) => [machine, urgency(machine)]));
@@ -65,7 +67,7 @@ export function deletionOrder(set: MachineSet, machines: readonly Machine[]): Ma
   return sorted.toSorted((a, b) => byUrgency(a, b) || crowd.get(b)! - crowd.get(a)!);
 }
 
-/** A Machine that is being deleted keeps its place until it is gone, so a set never exceeds its size. */
+/** A Machine that is being deleted counts until it is gone, so a set never exceeds its size. */
 export function scaleSet(set: MachineSet, machines: readonly Machine[]): { create: number; remove: Machine[] } {
   const desired = desiredReplicas(set);
   if (machines.length <= desired)
@@ -76,11 +78,11 @@ export function scaleSet(set: MachineSet, machines: readonly Machine[]): { creat
   return { create: 0, remove: surplus.filter((machine) => !isDeleting(machine)) };
 }
 
-/** Marked by a health check for its owner to replace. */
+/** Whether a health check has asked the owner to replace the Machine. */
 const needsRepair = (machine: Machine) =>
   isFalse(machine, "OwnerRemediated") && isFalse(machine, "HealthCheckSucceeded");
 
-/** The Machines to delete now so that they are replaced: those that a person asked for, then the newest. */
+/** Returns the Machines to delete for replacement: those with the remediate annotation first, then the newest. */
 export function repairs(machines: readonly Machine[], maxInFlight: number): Machine[] {
   const unhealthy = machines.filter(needsRepair);
   const requested = (machine: Machine) => Number(hasAnnotation(machine, Annotation.remediateMachine));
@@ -106,7 +108,7 @@ export const inPlaceOf = (set: MachineSet): InPlace => ({
   spec: set.spec.template.spec,
 });
 
-/** The annotations from which a Machine's controller knows how to make its parts. */
+/** The annotations that name the templates of a Machine's InfraMachine and bootstrap config. */
 export function templatesOf({ spec }: MachineSet): StringMap {
   const { infrastructureRef, bootstrap } = spec.template.spec;
   return {
@@ -115,7 +117,7 @@ export function templatesOf({ spec }: MachineSet): StringMap {
   };
 }
 
-/** One write makes a whole Machine: it names its templates, and its own controller makes its parts from them. */
+/** A Machine is created in one write. Its controller then clones the templates that its annotations name. */
 export function newMachine(set: MachineSet, suffix: string, failureDomain?: string): Draft<Machine> {
   const template = set.spec.template.spec;
   const { configRef, dataSecretName } = template.bootstrap;

@@ -43,7 +43,7 @@ async function upToDateCondition(ctx: ReconcileContext, machine: Machine): Promi
 
 /** Copies what the providers have decided into the spec. Neither field ever changes once it is set. */
 function copyResults({ objects }: ReconcileContext, machine: Machine, { infra, bootstrap }: MachineParts) {
-  // A Machine that is leaving needs the ID in any case, to find a Node that joined early.
+  // A deleting Machine takes the ID even if unprovisioned, to find a Node that joined early.
   const publishable = infra.object && (isProvisioned(infra.object) || isDeleting(machine));
   const providerID = machine.spec.providerID || (publishable && infra.object?.spec?.providerID) || undefined;
   const dataSecretName = machine.spec.bootstrap.dataSecretName ?? (bootstrap?.object && dataSecretOf(bootstrap.object));
@@ -56,7 +56,7 @@ async function reportOn(machine: Machine, ctx: Context, findings: Findings): Pro
   const { link, upToDate } = findings;
   const status = machineStatus(machine, findings, ctx.clock.now());
   try {
-    // The Node comes first, so that whoever sees a Running Machine finds its Node labelled.
+    // Patches the Node before the status, so that a Running Machine always has a labelled Node.
     if (link.state === "linked")
       await link.workload.objects.patch(Node, link.node, nodePatch(machine, link.node, upToDate?.status === "False"));
   } finally {
@@ -67,7 +67,7 @@ async function reportOn(machine: Machine, ctx: Context, findings: Findings): Pro
 }
 
 export function machineController(registry: KindRegistry, workloads: Workloads) {
-  /** There are no findings until the workload cluster has answered or failed, so that a restart rewrites no status. */
+  /** Returns no findings while the workload cluster is connecting, so that a restart rewrites no status. */
   async function observe(stored: Machine, ctx: Context): Promise<[Machine, Findings | undefined]> {
     const parts = await ensureParts(ctx, stored);
     const machine = await copyResults(ctx, stored, parts);

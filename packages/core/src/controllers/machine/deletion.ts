@@ -48,7 +48,7 @@ const hooks =
 async function rulesOf({ ctx, machine }: Deletion): Promise<MachineDrainRule[]> {
   if (!(await ctx.types.resolve(MachineDrainRule))) return [];
   const rules = await ctx.objects.select(MachineDrainRule, inNamespace, beside(machine, EVERYTHING));
-  // A misspelt selector would match every Pod, and no mistake in a rule may block a deletion.
+  // Invalid rules are ignored: a misspelt selector would match every Pod, and a rule must not block a deletion.
   const refusal = rules.map((rule) => refusalOf(MachineDrainRule, rule)).find(Boolean);
   if (refusal) await ctx.event({ type: "Warning", reason: "DrainRuleIgnored", message: refusal });
   const valid = rules.filter((rule) => !refusalOf(MachineDrainRule, rule));
@@ -70,7 +70,7 @@ const onNode =
     const { ctx, machine, link, times } = deletion;
     const { cluster } = ctx;
     const hasNode = link.state === "linked" || (link.state === "unreachable" && machine.status?.nodeRef);
-    // When the whole cluster goes, there is nowhere for Pods to go.
+    // Skipped when the whole cluster is being deleted, since evicted Pods could not be rescheduled.
     if (!hasNode || !cluster || cluster.deleting || hasAnnotation(machine, step.skippedBy)) return undefined;
     // A finished step is not repeated: a hook may have stopped the Node's API server, by taking it out of etcd.
     if (times[step.startTime] && conditionOf(machine, "Deleting")?.reason === AT_LAST_HOOK) return undefined;
@@ -140,7 +140,7 @@ const DELETING_BOOTSTRAP = "WaitingForBootstrapDeletion";
 
 const TERMINATION: Step[] = [part("infra", DELETING_INFRA), part("bootstrap", DELETING_BOOTSTRAP), node];
 
-/** Goes as far as it can. Undefined once nothing is left to hold the Machine. */
+/** Runs the steps until one has to wait. Returns undefined when the finalizer can be removed. */
 export async function advanceDeletion(deletion: Deletion): Promise<WaitingResult | undefined> {
   const reason = conditionOf(deletion.machine, "Deleting")?.reason;
   const terminating = reason === DELETING_INFRA || reason === DELETING_BOOTSTRAP || reason === "DeletingNode";

@@ -32,7 +32,7 @@ async function ensurePart(ctx: ReconcileContext, machine: Machine, ref: TypedRef
   const templateName = annotationOf(machine, annotation);
   const part = await readPart(ctx, machine, ref);
   if (isDeleting(machine)) return part;
-  // A machine that has had an instance is never given another.
+  // A Machine with a provider ID never gets a new part, which would launch a second instance.
   if (part.missing && templateName && !machine.spec.providerID) {
     if (!awaitsRestoredParts(ctx, machine)) return clone(ctx, machine, part, templateName);
     return { ...part, absence: `${part.absence}. This Machine was restored, and waits five minutes for it` };
@@ -42,7 +42,7 @@ async function ensurePart(ctx: ReconcileContext, machine: Machine, ref: TypedRef
   return claimPart(ctx, machine, machine.spec.clusterName, part, metadata);
 }
 
-/** Reads both, and makes or claims each as needed. */
+/** Reads the bootstrap config and the InfraMachine, and creates or claims each as needed. */
 export async function ensureParts(ctx: ReconcileContext, machine: Machine): Promise<MachineParts> {
   const { infrastructureRef, bootstrap } = machine.spec;
   return {

@@ -1,4 +1,4 @@
-// A Machine's status, from what its pass has found. Pure.
+// Computes a Machine's status. Pure.
 
 import {
   allOf,
@@ -26,7 +26,7 @@ import type { MachineParts } from "./parts.ts";
 
 export interface Findings extends MachineParts {
   link: Exclude<NodeLink, { state: "connecting" }>;
-  /** Absent where no deployment has a say. */
+  /** Absent if no MachineDeployment owns the Machine. */
   upToDate?: ConditionUpdate;
   deleting?: ConditionUpdate;
   times?: DeletionTimes;
@@ -42,7 +42,7 @@ function bootstrapCondition(machine: Machine, part: Part | undefined): Condition
 
 const LAUNCHING: string[] = [InstanceReason.pending, InstanceReason.waitingToLaunch, "WaitingForMachine"];
 
-/** The ordinary stages of a launch read the same, so that passing through them costs no write. */
+/** The normal stages of a launch share one condition, which saves a status write for each. */
 function infrastructureCondition(machine: Machine, part: Part): ConditionUpdate {
   const condition = readinessOf(part, isProvisioned);
   const ordinary = !machine.spec.providerID && LAUNCHING.includes(condition.reason);

@@ -1,5 +1,5 @@
-// An owner may have made a Machine in place of one that a restore then brings. The one that was made gives way, but
-// only once the restored one has been seen to run: an old backup names instances that are gone.
+// An owner may have created a substitute for a Machine that is restored later. The substitute is deleted, but only once
+// the restored Machine's instance is seen running, because an old backup names instances that are gone.
 
 import { isTrue } from "../../api/conditions.ts";
 import { Machine } from "../../api/kinds/machine.ts";
@@ -17,7 +17,7 @@ import type { Client } from "../../runtime/client.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { hasLostInstance } from "../infra-machine/conditions.ts";
 
-/** It has no controller, or had an earlier object of this owner's name. */
+/** Whether the object has no controller, or is controlled by an earlier object with this owner's name. */
 export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
   const controller = controllerOf(object);
   if (!controller) return true;
@@ -25,7 +25,7 @@ export function isOrphanOf(owner: KubeObject, object: KubeObject): boolean {
   return controller.kind === owner.kind && controller.name === name && controller.uid !== uid;
 }
 
-/** The metadata patch by which an owner takes back an orphan. */
+/** The metadata patch by which an owner adopts an orphan. */
 export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => ({
   annotations: { [Annotation.adopted]: kind === Machine.kind ? "pending" : "true" },
   ownerReferences: [
@@ -34,7 +34,7 @@ export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => 
   ],
 });
 
-/** Nothing is known of its instance yet, so no Machine is deleted on its account. */
+/** The adopted Machine's instance has not been observed yet, so it must not cause another Machine's deletion. */
 export const isPendingAdoption = (machine: Machine) =>
   annotationOf(machine, Annotation.adopted) === "pending" && !isDeleting(machine);
 
@@ -42,7 +42,7 @@ const isRunning = (machine: Machine) => isTrue(machine, "InfrastructureReady");
 
 const creationOf = ({ metadata }: Machine) => Date.parse(metadata.creationTimestamp);
 
-/** The Machines that are too many because of these, whose instances have just been looked for. Pure. */
+/** Returns the Machines that are surplus now that the instances of `checked` have been observed. Pure. */
 function displacedBy(checked: readonly Machine[], machines: readonly Machine[], desired: number): Machine[] {
   const staying = machines.filter(
     (machine) =>
@@ -61,7 +61,7 @@ function displacedBy(checked: readonly Machine[], machines: readonly Machine[], 
   return candidates.slice(0, Math.max(0, Math.min(staying.length - desired, checked.length)));
 }
 
-/** Gives the surplus the annotation that makes a scale-down take it first, and then completes the adoptions. */
+/** Sets the delete annotation on surplus Machines, so that a scale-down picks them, then completes the adoptions. */
 export async function completeAdoptions(objects: Client, machines: readonly Machine[], desired: number) {
   const checked = machines.filter(
     (machine) => isPendingAdoption(machine) && (isRunning(machine) || hasLostInstance(machine)),

@@ -22,11 +22,11 @@ export type InfraKind = Omit<Kind, keyof ResourceType> &
 export const asInfraKind = (kind: Kind) => kind as unknown as InfraKind;
 
 export interface InfraReport {
-  /** Left as it is when absent. */
+  /** If absent, the Ready condition is left unchanged. */
   ready?: ConditionUpdate;
   pause?: Hold;
   fields?: Fields;
-  /** A person should hear of it. */
+  /** Emit a Warning event when the reason of Ready changes. */
   alarming?: boolean;
 }
 
@@ -40,7 +40,7 @@ function withCopy(ctx: ReconcileContext, kind: InfraKind, stored: ContractObject
   if (!identityOf(stored)) return status;
   const object = recovered(stored);
   const { immutable = [], recordedFields = [], essentials: more } = kind;
-  // Until it is provisioned, an ID may be a mistake that its author wants to take out.
+  // Recorded fields are copied only after provisioning. Until then the user may remove a mistaken ID.
   const copied = recoveryCopyOf(stored)?.fields ?? {};
   const binding = recordedFields.filter((field) => field in copied || isProvisioned({ ...object, status }));
   const essentials = {
@@ -53,7 +53,7 @@ function withCopy(ctx: ReconcileContext, kind: InfraKind, stored: ContractObject
   return { ...status, conditions };
 }
 
-/** Brings the recovery copy up to date, and reports nothing. */
+/** Updates the recovery copy and no other condition. */
 export const saveRecoveryCopy = (ctx: ReconcileContext, kind: InfraKind, object: ContractObject) =>
   ctx.objects.setStatus(kind, object, withCopy(ctx, kind, object, { ...emptyStatus(kind), ...object.status }));
 
@@ -76,7 +76,7 @@ export async function reportInfra(ctx: ReconcileContext, kind: InfraKind, object
     status.ready = ready && ready.status !== "Unknown" ? ready.status === "True" : (status.ready ?? false);
   else if (ready?.status === "True") status.initialization = { provisioned: true };
 
-  // A move checks that the status of a paused object stays as it arrived.
+  // The recovery copy of a paused object is not updated, because a move verifies that its status is unchanged.
   const frozen = pause !== undefined && recoveryCopyOf(object) !== undefined;
   const written = await ctx.objects.setStatus(kind, object, frozen ? status : withCopy(ctx, kind, object, status));
   if (report.alarming && ready && conditionOf(object, "Ready")?.reason !== ready.reason) {

@@ -9,7 +9,7 @@ import { type Client, withFinalizer } from "../../runtime/client.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const launchRecord = z.object({
-  /** Where it lives. Absent on an adopted machine until its instance has been seen. */
+  /** The cloud account. Absent on an adopted machine until its instance has been observed. */
   account: z.string().optional(),
   /** What the provider resolved. Absent on a machine that was adopted. */
   inputs: z.unknown().optional(),
@@ -33,7 +33,7 @@ export const recordAnnotations = (identity: string, record: LaunchRecord) => ({
   [Annotation.launch]: JSON.stringify(record),
 });
 
-/** One write makes the object responsible for whatever the cloud holds under its identity. */
+/** Writes the identity, record and finalizer together, so that the object owns whatever has that identity. */
 export const writeRecord = <T extends KubeObject>(
   objects: Client,
   type: ResourceType<T>,

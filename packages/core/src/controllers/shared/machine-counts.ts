@@ -1,4 +1,4 @@
-// Sums up a group of Machines, for MachineSets, MachineDeployments and Clusters alike.
+// Summarizes a group of Machines, for MachineSets, MachineDeployments and Clusters.
 
 import { conditionOf, type ConditionUpdate, flag, isFalse, isTrue, no, unknown, yes } from "../../api/conditions.ts";
 import type { Machine } from "../../api/kinds/machine.ts";

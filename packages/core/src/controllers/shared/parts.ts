@@ -1,4 +1,4 @@
-// A part is an object that another names in its spec and is responsible for: an InfraMachine, a control plane.
+// A part is an object that its owner references in its spec, such as an InfraMachine or a control plane.
 
 import { conditionOf, type ConditionUpdate, no, updateFrom, yes } from "../../api/conditions.ts";
 import type { ContractObject, TemplateObject } from "../../api/contract.ts";
@@ -25,11 +25,11 @@ export interface Part {
   ref: TypedReference;
   /** Absent where the store does not serve the kind. */
   type?: ResourceType<ContractObject>;
-  /** Absent also where it belongs to another. */
+  /** Also absent if it belongs to another owner. */
   object?: ContractObject;
   /** Why there is no object. */
   absence?: string;
-  /** No such object exists, so one could be made. */
+  /** The object does not exist, so it may be created. */
   missing?: boolean;
 }
 
@@ -55,7 +55,7 @@ export async function readPart(ctx: ReconcileContext, owner: KubeObject, ref: Ty
   return partOf(owner, { ref, type }, await ctx.objects.get(type, beside(owner, ref.name)));
 }
 
-/** A new object with a template's contents, and these marks and owners besides. */
+/** Returns a new object with the template's contents and the labels, annotations and owners in `extra`. */
 export function cloneOf(
   template: TemplateObject,
   name: string,
@@ -72,7 +72,7 @@ export function cloneOf(
   return { metadata: { ...extra, ...beside(template, name), labels, annotations }, spec };
 }
 
-/** Providers wait for this owner and label before they act. */
+/** Sets the owner reference and cluster label that providers wait for before they act. */
 export async function claimPart(
   ctx: ReconcileContext,
   owner: KubeObject,
@@ -100,12 +100,12 @@ export async function removePart(ctx: ReconcileContext, owner: KubeObject, part:
   const { object } = part.missing
     ? partOf(owner, part, await ctx.objects.getConfirmed(type, beside(owner, ref.name)))
     : part;
-  // Without its finalizer it would go at once, and leave its resources behind.
+  // Restores a lost finalizer first, or the part would vanish at once and leak its cloud resources.
   if (object) await ctx.objects.delete(type, await recover(ctx.objects, type, object));
   return !object;
 }
 
-/** The part's own Ready condition, or, where it has none, whether it is done. */
+/** Returns the part's own condition if that is not True, and otherwise whether `isDone` holds. */
 export function readinessOf(part: Part, isDone: (object: ContractObject) => boolean, type = "Ready"): ConditionUpdate {
   const { object, absence } = part;
   if (!object) return no("DoesNotExist", absence);

@@ -1,7 +1,7 @@
 import { digest } from "../../api/json.ts";
 import type { ProviderError } from "../../sdk/errors.ts";
 
-/** At rest, a look this often notices a vanished instance. */
+/** How often a stable instance is polled, to notice that it has vanished. */
 export const RESTING_POLL_MS = 60_000;
 
 /** Returns the next poll time. All machines of an account poll together, so that their API calls can be batched. */
@@ -10,7 +10,7 @@ export function nextPollAt(now: number, periodMs: number, account: string): numb
   return now + periodMs - ((now + phase) % periodMs);
 }
 
-/** Only a person can mend the last two, so asking again soon is of no use. */
+/** InvalidSpec and Unauthorized need the user to act, so an early retry is useless. */
 const FIRST_RETRY_MS = {
   Transient: 1_000,
   Throttled: 2_000,

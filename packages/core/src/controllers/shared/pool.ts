@@ -1,4 +1,4 @@
-// What the MachineSet and MachineDeployment controllers do alike.
+// Code shared by the MachineSet and MachineDeployment controllers.
 
 import { randomInt } from "node:crypto";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
@@ -27,7 +27,7 @@ type PoolObject = MachineSet | MachineDeployment;
 type Child = Machine | MachineSet;
 type Context = Pick<ControllerContext, "cluster" | "objects" | "assertCurrent">;
 
-/** The metadata patch that makes an object a part of its cluster. */
+/** The metadata patch that adds the cluster label and, if the object has no controller, the Cluster as an owner. */
 export const joining = (object: KubeObject, cluster: ClusterFacts | undefined) =>
   cluster && {
     labels: { [Label.clusterName]: cluster.name },
@@ -66,8 +66,8 @@ const byPoolLabel: Index<Child> = (object) => [
 ];
 
 /**
- * Whether the pool takes back an object that has lost its owner, as in a restore. It must be labelled with the pool's
- * own name: a loose selector must never hand someone's hand-written Machine to a pool that may delete it.
+ * Whether the pool may adopt an object that lost its owner, as in a restore. The object must be labelled with the
+ * pool's name, so that a loose selector never gives a hand-written Machine to a pool that may delete it.
  */
 export const isAdoptable = (pool: PoolObject, orphan: Child) =>
   isOrphanOf(pool, orphan) &&
@@ -83,12 +83,12 @@ export async function orphansOf<T extends Child>(objects: Client, type: Resource
 
 export async function adoptOrphans<T extends Child>(ctx: Context, type: ResourceType<T>, pool: PoolObject) {
   const orphans = await orphansOf(ctx.objects, type, pool);
-  // They may be orphans because the pool has just been deleted.
+  // Checks the store first: they may be orphans because the pool has just been deleted.
   if (orphans.length > 0) await ctx.assertCurrent();
   await inParallel(orphans, (orphan) => ctx.objects.patch(type, orphan, { metadata: adoptedBy(pool, orphan) }));
 }
 
-/** Makes the Cluster an owner of a template, so that it moves and goes with it. Returns why it cannot be used. */
+/** Makes the Cluster own a template, so that both move and are deleted together. Returns why it is unusable. */
 export async function claimTemplate(
   ctx: ReconcileContext,
   registry: KindRegistry,

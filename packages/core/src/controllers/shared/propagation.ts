@@ -1,5 +1,5 @@
-// Labels and annotations flow down from owners. The keys that came that way are propagatedKeys, so that one which the
-// owner drops can be taken back without touching those that others have added.
+// Propagates labels and annotations from owners. An annotation records the propagated keys, so that a key which the
+// owner drops can be removed without touching keys that others added.
 
 import { nonEmpty } from "../../api/json.ts";
 import { Annotation } from "../../api/names.ts";
@@ -7,7 +7,7 @@ import { annotationOf, type DraftMeta, type StringMap } from "../../api/object.t
 
 export type PropagatedMetadata = Pick<DraftMeta, "labels" | "annotations">;
 
-/** As a merge patch: `wanted`, and null for each key that came earlier and is wanted no more. */
+/** Returns a merge patch with `wanted`, and null for each earlier key that is no longer wanted. */
 export const replacing = (earlier: readonly string[], wanted: StringMap = {}): Record<string, string | null> => ({
   ...Object.fromEntries(earlier.map((key) => [key, null])),
   ...wanted,
@@ -20,19 +20,19 @@ export const splitKeys = (list: string | undefined) => (list ? list.split(",") :
 export const picking = (map: StringMap | undefined, keep: (key: string) => boolean): StringMap =>
   Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => keep(key)));
 
-/** The note is `<label keys>;<annotation keys>`. Neither separator can be part of a key. */
+/** The annotation's format is `<label keys>;<annotation keys>`. Neither separator can occur in a key. */
 function propagatedKeys(object: { metadata: DraftMeta }) {
   const [labels, annotations] = (annotationOf(object, Annotation.propagated) ?? "").split(";");
   return { labels: splitKeys(labels), annotations: splitKeys(annotations) };
 }
 
-/** The marks for a new object. */
+/** The labels and annotations for a new object. */
 export const propagateNew = ({ labels, annotations }: PropagatedMetadata): Required<PropagatedMetadata> => ({
   labels: { ...labels },
   annotations: { ...annotations, [Annotation.propagated]: `${keysOf(labels).join()};${keysOf(annotations).join()}` },
 });
 
-/** The metadata patch that brings an existing object's inherited marks up to date. */
+/** The metadata patch that updates an existing object's propagated labels and annotations. */
 export function propagate(object: { metadata: DraftMeta }, metadata: PropagatedMetadata) {
   const [earlier, wanted] = [propagatedKeys(object), propagateNew(metadata)];
   return {
@@ -41,7 +41,7 @@ export function propagate(object: { metadata: DraftMeta }, metadata: PropagatedM
   };
 }
 
-/** The marks that an object got from its owner, to hand further down. */
+/** The labels and annotations that an object got from its owner, to propagate further. */
 export function inherited(object: { metadata: DraftMeta }): PropagatedMetadata {
   const { labels, annotations } = propagatedKeys(object);
   return {

@@ -1,11 +1,11 @@
-// Times that are stored in an object. Another manager may have written one, by a clock that is not ours.
+// Timestamps stored in an object. Another manager, with a different clock, may have written them.
 
 import type { Clock } from "../../runtime/clock.ts";
 
-/** Between two managers. Beyond about this much, clouds refuse their signatures and tokens too. */
+/** The clock skew allowed between two managers. Clouds reject signatures and tokens at about the same skew. */
 const MOST_CLOCK_SKEW_MS = 300_000;
 
-/** Those of one object, each under a key. */
+/** The timestamps of one object, by key. */
 export class RecordedTimes {
   readonly #clock: Clock;
   readonly #known = new Map<string, { recorded: string; since: number }>();
@@ -14,7 +14,7 @@ export class RecordedTimes {
     this.#clock = clock;
   }
 
-  /** The present, for the record. */
+  /** Returns the current time in the stored format, and remembers that this process wrote it. */
   stamp(key: string): string {
     const since = this.#clock.now();
     const recorded = new Date(since).toISOString();
@@ -22,7 +22,7 @@ export class RecordedTimes {
     return recorded;
   }
 
-  /** The latest that a recorded time can have been by our clock: no later than when we first knew of it. */
+  /** Returns an upper bound on a stored time, by our clock. It is never later than when we first read it. */
   latest(key: string, recorded: string | undefined): number {
     if (recorded === undefined) return -Infinity;
     if (this.#known.get(key)?.recorded !== recorded) this.#known.set(key, { recorded, since: this.#clock.now() });

@@ -1,5 +1,5 @@
-// A general backup tool creates objects one by one, in any order, with new UIDs and without owners or status. An owner
-// that arrives that way waits for its children, since it would otherwise make new ones in their place.
+// A backup tool such as Velero creates objects one by one, in any order, with new UIDs and without owners or status. A
+// restored owner waits for its children, because it would otherwise create duplicates of them.
 
 import { formatDuration } from "../../api/duration.ts";
 import { digest } from "../../api/json.ts";
@@ -26,7 +26,7 @@ type Owner = KubeObject & { status?: { observedGeneration?: number } };
 
 const claimFor = (owner: Owner, value: string) => `${digest(keyOf(owner.metadata), 12)}/${value}`;
 
-/** What an earlier release, or Cluster API's own manager, leaves on an owner that it has reconciled. */
+/** Whether an earlier release, or Cluster API's own manager, has reconciled this owner. */
 function wasReconciledBefore(owner: Owner): boolean {
   if (owner.kind === MachineDeployment.kind) return hasAnnotation(owner, Annotation.revision);
   // A deployment creates its sets with their finalizer.
@@ -34,18 +34,18 @@ function wasReconciledBefore(owner: Owner): boolean {
   return owner.metadata.finalizers?.some((name) => /cluster\.x-k8s\.io|ironherd\.io/.test(name)) ?? false;
 }
 
-/** The owner had another UID before, and may still lack children that it had then. */
+/** Whether the owner had another UID before, and so may still lack some of its children. */
 export function isRestored(owner: Owner): boolean {
   const claim = annotationOf(owner, Annotation.claimedAs);
   const hasStatus = owner.status?.observedGeneration !== undefined;
   if (claim === undefined) return !hasStatus && wasReconciledBefore(owner);
   if (claim === claimFor(owner, RESTORED)) return true;
-  // Our own move brings the status, and ends its pause only when every child is there.
+  // `ironherd move` copies the status, and unpauses only when every child has been copied.
   if (hasStatus && hasAnnotation(owner, Annotation.createdAt)) return false;
   return claim.startsWith(claimFor(owner, "")) && claim !== claimFor(owner, owner.metadata.uid);
 }
 
-/** For the owner's `claim`, since it must be written before the first child and the first status. */
+/** The annotation for the owner's `claim`. It must be written before the first child and the first status. */
 export const claimedAs = (owner: Owner) => ({
   [Annotation.claimedAs]: claimFor(owner, isRestored(owner) ? RESTORED : owner.metadata.uid),
 });
@@ -57,12 +57,12 @@ export interface Arrivals {
   missing?: string;
 }
 
-/** For `ctx.state`. It counts by this manager's clock, so a restart begins the wait again. */
+/** For `ctx.state`. The deadline is kept in memory, so a restart begins the wait again. */
 export interface RestoreWait {
   restore?: { count: number; until: number };
 }
 
-/** Returns why a restored owner may create no child yet. Otherwise it ends the wait for good. */
+/** Returns why a restored owner may not create children yet, or else records that its wait is over. */
 export async function awaitChildren<T extends Owner>(
   ctx: Reader & { state: RestoreWait },
   type: ResourceType<T>,
@@ -83,8 +83,8 @@ export async function awaitChildren<T extends Owner>(
 }
 
 /**
- * Whether an object that came without its owner is so new that a restore may still bring what belongs to it, such as
- * the InfraMachine that alone knows a Machine's instance. The store's clock gave its age, and ours may be ahead.
+ * Whether an object without its original owner is so new that a restore may still create its dependants, such as the
+ * InfraMachine that holds a Machine's instance ID. Allows for our clock being ahead of the store's.
  */
 export function awaitsRestoredParts(ctx: Reader, object: KubeObject): boolean {
   if (controllerOf(object) && !hasAnnotation(object, Annotation.adopted)) return false;

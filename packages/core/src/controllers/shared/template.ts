@@ -12,7 +12,7 @@ import { picking, propagate, type PropagatedMetadata } from "./propagation.ts";
 
 export const versionOf = ({ version }: MachineSpec) => version?.replace(/^v?/, "v");
 
-/** The user's intent and nothing computed, so that no upgrade of Ironherd replaces a machine. */
+/** The fields whose change replaces Machines. None is computed, so upgrading Ironherd never starts a rollout. */
 export const intentOf = (spec: MachineSpec) => ({
   version: versionOf(spec),
   failureDomain: spec.failureDomain,
@@ -33,10 +33,10 @@ export const setFacts = (set: MachineSet) => ({
   madeForRestart: annotationOf(set, Annotation.rolloutAfter),
 });
 
-/** Why a set's Machines must be replaced. Nothing, where they are what the deployment wants. */
+/** Returns why a set's Machines must be replaced: an empty list if they match the deployment. */
 export function outdatedBy(set: ReturnType<typeof setFacts>, wanted: Rolling, now: number): Difference[] {
   const restart = dueRestart(wanted, now);
-  // The annotation decides where it can, as the store's clock and ours may disagree.
+  // The annotation takes precedence over the creation time, since the store's clock may differ from ours.
   const restarted = restart !== undefined && set.madeForRestart !== restart && set.createdAt <= Date.parse(restart);
   return [
     ...differences(set.intent, intentOf(wanted.template.spec), "spec.template.spec"),

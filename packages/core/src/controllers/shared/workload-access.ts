@@ -12,7 +12,7 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 import { openTenantStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 
-/** The way into a workload cluster. A new fingerprint means that the old connection no longer counts. */
+/** How to connect to a workload cluster. A changed fingerprint invalidates the existing connection. */
 export type Access = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
 
 export async function accessTo(

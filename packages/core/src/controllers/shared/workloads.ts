@@ -15,7 +15,7 @@ import type { Workload } from "../../sdk/workload.ts";
 import type { Store } from "../../store/store.ts";
 import { accessTo } from "./workload-access.ts";
 
-interface Link {
+interface Connection {
   fingerprint?: string;
   store?: Store;
   /** Only while connected. */
@@ -29,7 +29,7 @@ interface Link {
 const PROBE_EVERY_MS = 10_000;
 const PROBE_TIMEOUT_MS = 10_000;
 const RETRY_MS = 2_000;
-/** In a row, before a connection that worked is given up. */
+/** Consecutive probe failures that an established connection survives. */
 const FAILURES_TOLERATED = 2;
 
 /** Keeps a connection to each workload cluster, and with it a watch on its Nodes. */
@@ -40,14 +40,14 @@ export class Workloads {
     pause: "ignore",
     clusterName: () => undefined,
     reconcile: (cluster, ctx) => this.#connect(cluster, ctx),
-    // Its Machines need their Nodes until they are gone.
+    // The connection stays during deletion, since the Machines still need their Nodes.
     finalize: (cluster, ctx) => this.#connect(cluster, ctx),
     onGone: ({ metadata }) => this.#disconnect(keyOf(metadata)),
-    close: () => [...this.#links.keys()].forEach((key) => this.#disconnect(key)),
+    close: () => [...this.#connections.keys()].forEach((key) => this.#disconnect(key)),
   });
   readonly #registry: KindRegistry;
   readonly #host: ProviderEnvironment;
-  readonly #links = new Map<string, Link>();
+  readonly #connections = new Map<string, Connection>();
   readonly #changes = new Topics<never>();
 
   constructor(registry: KindRegistry, host: ProviderEnvironment) {
@@ -55,10 +55,10 @@ export class Workloads {
     this.#host = host;
   }
 
-  /** The pass is woken when the answer changes. */
+  /** Returns the cluster's connection, and requeues the caller's object when that changes. */
   of(ctx: ReconcileContext, cluster: ObjectRef): Workload {
     this.#changes.subscribe(keyOf(cluster), ctx.subscriber);
-    const { cache, reason } = this.#links.get(keyOf(cluster)) ?? {};
+    const { cache, reason } = this.#connections.get(keyOf(cluster)) ?? {};
     if (cache)
       return { state: "connected", store: cache.store, objects: new Client(cache, ctx.signal, ctx.subscriber) };
     return reason === undefined ? { state: "connecting" } : { state: "disconnected", reason };
@@ -67,55 +67,59 @@ export class Workloads {
   async #connect(cluster: Cluster, ctx: ReconcileContext): Promise<Outcome> {
     const key = keyOf(cluster.metadata);
     const access = await accessTo(cluster, ctx, this.#registry, this.#host).catch((error: unknown) => {
-      if (!this.#links.has(key)) this.#replace(key, { reason: messageOf(error) });
+      if (!this.#connections.has(key)) this.#replace(key, { reason: messageOf(error) });
       throw error;
     });
     if ("missing" in access) {
-      if (this.#links.get(key)?.reason !== access.missing) this.#replace(key, { reason: access.missing });
+      if (this.#connections.get(key)?.reason !== access.missing) this.#replace(key, { reason: access.missing });
       return done;
     }
-    const known = this.#links.get(key);
-    const link =
+    const known = this.#connections.get(key);
+    const connection =
       known?.fingerprint === access.fingerprint ? known : this.#replace(key, { fingerprint: access.fingerprint });
-    if (ctx.clock.now() >= link.probeAt) {
-      const before = { ...link };
-      await this.#probe(link, access.open, ctx);
-      if (link.cache !== before.cache || link.reason !== before.reason) this.#announce(key);
+    if (ctx.clock.now() >= connection.probeAt) {
+      const before = { ...connection };
+      await this.#probe(connection, access.open, ctx);
+      if (connection.cache !== before.cache || connection.reason !== before.reason) this.#notify(key);
     }
-    return wait(link.probeAt - ctx.clock.now());
+    return wait(connection.probeAt - ctx.clock.now());
   }
 
   #disconnect(key: string): void {
-    const link = this.#links.get(key);
-    this.#links.delete(key);
-    link?.cache?.stop();
-    link?.store?.close().catch(() => {});
-    this.#announce(key);
+    const connection = this.#connections.get(key);
+    this.#connections.delete(key);
+    connection?.cache?.stop();
+    connection?.store?.close().catch(() => {});
+    this.#notify(key);
   }
 
-  async #probe(link: Link, open: () => Promise<Store>, { clock, log, signal }: ReconcileContext): Promise<void> {
+  async #probe(
+    connection: Connection,
+    open: () => Promise<Store>,
+    { clock, log, signal }: ReconcileContext,
+  ): Promise<void> {
     try {
-      const store = (link.store ??= await open());
+      const store = (connection.store ??= await open());
       await withTimeout(clock, PROBE_TIMEOUT_MS, signal, (limit) => store.list(Node, { limit: 1, signal: limit }));
-      link.cache ??= new Cache({ store, clock, log });
-      Object.assign(link, { reason: undefined, failures: 0, probeAt: clock.now() + PROBE_EVERY_MS });
+      connection.cache ??= new Cache({ store, clock, log });
+      Object.assign(connection, { reason: undefined, failures: 0, probeAt: clock.now() + PROBE_EVERY_MS });
     } catch (error) {
-      link.probeAt = clock.now() + Math.min(RETRY_MS * ++link.failures, PROBE_EVERY_MS);
-      if (link.cache && link.failures <= FAILURES_TOLERATED) return;
-      link.cache?.stop();
-      link.cache = undefined;
-      link.reason = messageOf(error);
+      connection.probeAt = clock.now() + Math.min(RETRY_MS * ++connection.failures, PROBE_EVERY_MS);
+      if (connection.cache && connection.failures <= FAILURES_TOLERATED) return;
+      connection.cache?.stop();
+      connection.cache = undefined;
+      connection.reason = messageOf(error);
     }
   }
 
-  #replace(key: string, fields: Partial<Link>): Link {
+  #replace(key: string, fields: Partial<Connection>): Connection {
     this.#disconnect(key);
-    const link = { ...fields, failures: 0, probeAt: 0 };
-    this.#links.set(key, link);
-    return link;
+    const connection = { ...fields, failures: 0, probeAt: 0 };
+    this.#connections.set(key, connection);
+    return connection;
   }
 
-  #announce(key: string): void {
+  #notify(key: string): void {
     this.#changes.publish(key, undefined, undefined);
   }
 }

@@ -29,7 +29,7 @@ async function claimNamespace(ctx: Context, hosted: HostedCluster, cluster: Clus
   if (ours) return;
   if (ours === undefined) return void (await ctx.objects.create(Namespace, { metadata: { name, annotations } }));
   const namespace = await ctx.objects.get(Namespace, { name });
-  // A move brings the Cluster, but makes a bare namespace for it.
+  // A move copies the Cluster, but creates its namespace without the annotation.
   if (cluster && namespace) return void (await ctx.objects.patch(Namespace, namespace, { metadata: { annotations } }));
   const consent = `${HostedAnnotation.hostedCluster}: ${keyOf(hosted.metadata)}`;
   throw new WaitingError(
@@ -45,7 +45,7 @@ async function applyCluster(ctx: Context, hosted: HostedCluster): Promise<void> 
   if (applied && !isDeleting(applied)) await applyOwn(ctx, infra);
 }
 
-/** The user's own health checks go with the Cluster, unless none was ever made. */
+/** Also deletes the user's health checks, which are not garbage-collected if no Cluster was ever created. */
 async function cleanNamespace({ objects }: Context, hosted: HostedCluster): Promise<void> {
   const like = derivedMeta(hosted.metadata, "");
   for (const type of [ExternalInfraCluster, ConfigMap, Secret]) await deleteLabelled(objects, type, like);
@@ -72,12 +72,12 @@ export function hostedClusterController(registry: KindRegistry) {
     return problems.length > 0 ? invalid(problems.join(". ")) : done;
   }
 
-  /** Machines go first and credentials last. The namespace stays, since others may applyOwn things in it. */
+  /** Deletes Machines first and credentials last. The namespace is kept, since it may hold other objects. */
   async function finalize(hosted: HostedCluster, ctx: Context): Promise<Result> {
     const { objects } = ctx;
     const cluster = await confirmOwnCluster(objects, hosted.metadata);
     if (cluster) await claimNamespace(ctx, hosted, cluster);
-    // The Cluster goes before the pools, so that its Machines are not drained.
+    // The Cluster is deleted before the pools, so that its Machines are not drained.
     if (cluster) await deleteInOrder(objects, Cluster, cluster);
     const pools = await (cluster
       ? ctx.read.list(NodePool, hosted.metadata)

@@ -1,4 +1,4 @@
-// What a HostedCluster stands for, and where it stands. Pure but for `read`.
+// The objects derived from a HostedCluster, and its pause rule. Nothing here writes.
 
 import { type Hold, readHolds } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
@@ -17,7 +17,7 @@ import { ExternalInfraCluster, HostedCluster, hostedClusterOf, targetOf } from "
 import type { NodePool } from "./kinds/node-pool.ts";
 import { HOSTED_FINALIZER, HostedAnnotation, HostedLabel } from "./names.ts";
 
-/** What is made for it must fall to the same manager. */
+/** Derived objects inherit the watch-filter label, so that the same manager reconciles them. */
 const inherited = ({ labels = {} }: DraftMeta) => picking(labels, (key) => key === Label.watchFilter);
 
 /** The Cluster comes first, since a move finds the rest of its namespace through it. */
@@ -45,7 +45,7 @@ export function expandCluster({ metadata, spec }: HostedCluster): [cluster: Desi
   return [{ object: cluster, owns: ["spec.infrastructureRef", "spec.controlPlaneEndpoint"] }, { object: infra }];
 }
 
-/** Undefined also where the Cluster in that place is someone else's. */
+/** Returns the Cluster only if this HostedCluster created it. */
 function ifOwn(cluster: Cluster | undefined, hosted: ObjectRef): Cluster | undefined {
   if (!cluster) return undefined;
   const maker = hostedClusterOf(recovered(cluster));

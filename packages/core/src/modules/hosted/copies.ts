@@ -28,7 +28,7 @@ interface Copy {
 
 const encoded = (key: string, value: Buffer) => ({ [key]: value.toString("base64") });
 
-/** With the cluster's authority beside it, by which a kubeadm join recognises the cluster. */
+/** Also copies the cluster's CA certificate, with which `kubeadm join` verifies the cluster. */
 async function kubeconfigCopies(read: Read, hosted: HostedCluster, source: string): Promise<Copy[]> {
   const { name } = hosted.metadata;
   const kubeconfig = await readKey(read, hosted, source, "kubeconfig", "value");
@@ -76,7 +76,7 @@ export async function applyCopies(ctx: ReconcileContext, hosted: HostedCluster, 
     sshKey && store(single(sshKey.name, "ssh-key", SSH_KEY_KEY)),
     cloudConfig?.name ? copyCloudConfig(ctx, hosted, cloudConfig.name, cloudConfig.key ?? "") : undefined,
   ];
-  // Every write must have ended before the pass does, as a pause is acknowledged on that assumption.
+  // Waits for every write even if one fails: acknowledging a pause assumes that no write is in flight.
   const results = await Promise.allSettled(jobs.filter((job) => job !== undefined));
   return results.flatMap((result) => (result.status === "rejected" ? [asWaiting(result.reason).message] : []));
 }

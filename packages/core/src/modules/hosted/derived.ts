@@ -1,4 +1,4 @@
-// Objects that exist only because a HostedCluster or NodePool does. What is not marked as such is never touched.
+// Objects derived from a HostedCluster or NodePool. An object without the ownership labels is never changed.
 
 import { Namespace, Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { Label } from "../../api/names.ts";
@@ -45,8 +45,8 @@ export const derivedMeta = (hosted: ObjectRef, name: string, labels: StringMap =
 });
 
 /**
- * A tenant must not gain a foothold in another's namespace by choosing a name. Its owner consents by annotation.
- * Undefined where the target namespace does not exist.
+ * Whether the target namespace is annotated for this HostedCluster, or undefined if it does not exist. Without this
+ * check, a tenant could write to another's namespace by choosing a matching name.
  */
 export async function isOwnNamespace(objects: Client, hosted: ObjectRef): Promise<boolean | undefined> {
   const namespace = await objects.get(Namespace, { name: targetOf(hosted).namespace });
@@ -68,7 +68,7 @@ export const desiredSecret = (metadata: DraftMeta, data: StringMap | undefined, 
   owns: ["data"],
 });
 
-/** Deletes what has these labels, but for those to spare. It lists the store, since Secrets are not cached. */
+/** Deletes the objects with these labels, except `spared`. It lists from the store, since Secrets are not cached. */
 export async function deleteLabelled(
   objects: Client,
   type: ResourceType,

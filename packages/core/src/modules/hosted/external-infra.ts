@@ -13,7 +13,9 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
 import { HOSTED_FINALIZER, HostedLabel } from "./names.ts";
 
-/** It calls no cloud. It stays until its machines are gone, since it says how to reach them. */
+/**
+ * Calls no cloud. The finalizer keeps the object until its Machines are gone, since their deletion needs its settings.
+ */
 export function externalInfraController(registry: KindRegistry) {
   const essentials = { labels: [HostedLabel.hostedCluster], finalizers: [HOSTED_FINALIZER] };
   const kind = { ...asInfraKind(registry.kind(ExternalInfraCluster)!), essentials };

@@ -1,4 +1,4 @@
-// A first HostedCluster and NodePool, from the files that their user has.
+// Generates a HostedCluster, a NodePool and their Secrets from the user's files.
 
 import { readFile } from "node:fs/promises";
 import { codeOf, InputError, messageOf } from "../../api/errors.ts";
@@ -31,7 +31,7 @@ export interface HostedValues {
   env: Environment;
 }
 
-/** Each throws for a file that is evidently something else, without quoting it. */
+/** Each check throws if the file is clearly of another type. No message quotes the file. */
 const CHECKS: Partial<Record<keyof HostedValues["files"], (text: string) => unknown>> = {
   kubeconfig: serverFromTenantKubeconfig,
   pullSecret(text) {
@@ -57,7 +57,9 @@ async function readText(role: keyof HostedValues["files"], path: string): Promis
   }
 }
 
-/** Each piece of text by itself, so that no value can change the structure. All missing variables are named at once. */
+/**
+ * Substitutes each string separately, so that no value can change the structure. Reports all missing variables at once.
+ */
 function filled<T>(settings: T, name: string, env: Environment): T {
   const sources: { name: string; text: string }[] = [];
   const numbered = JSON.stringify(settings, (_, value: unknown) =>

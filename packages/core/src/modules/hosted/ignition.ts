@@ -43,7 +43,7 @@ interface IgnitionEndpoint {
   pool: string;
 }
 
-/** Only points at the real config. The headers are those that HyperShift's Ignition server expects. */
+/** A config that fetches the real one from the endpoint, with the headers that HyperShift's Ignition server expects. */
 export function ignitionStub({ url, authority, token, pool }: IgnitionEndpoint): IgnitionConfig {
   const bearer = token && Buffer.from(token.toString().trim()).toString("base64");
   const httpHeaders = [
@@ -99,7 +99,7 @@ function withKubeletFlags(base: IgnitionConfig, flags: Record<string, string>): 
   return { ...base, systemd: { ...base.systemd, units } };
 }
 
-/** What the config itself says of a file or drop-in stands. */
+/** Adds keys, pull secret and cloud config. A file or drop-in that the config already defines is kept. */
 export function completeIgnition(base: IgnitionConfig, { sshKeys, pullSecret, cloud, version }: Additions): Buffer {
   let result = base;
   if (sshKeys) result = withSshKeys(result, sshKeys);

@@ -26,7 +26,7 @@ import { providerViews } from "./provider-view.ts";
 const secretsAt = (object: KubeObject, ...fields: string[]) =>
   fields.flatMap((field) => namedReference(object, Secret, "spec", ...field.split("."), "name"));
 
-/** Why the object has not become the objects that it stands for. */
+/** Returns why the object's derived objects are not up to date yet. */
 function pendingOf(object: HostedCluster | NodePool): string | undefined {
   if (isDeleting(object)) return "it is being deleted";
   if (isUnseen(object)) return UNSEEN;
@@ -52,7 +52,7 @@ const clusterHooks = defineHooks(HostedCluster, {
   },
   describe: async (hosted) => ({ pending: pendingOf(hosted) }),
   apply: {
-    // An input that puts hosts into its own target namespace must not lock the cluster out of it.
+    // Annotates a target namespace that the same input creates, such as for hosts, so that the cluster may use it.
     namespaceAnnotations: ({ metadata }, namespace) =>
       targetOf(metadata).namespace === namespace ? { [HostedAnnotation.hostedCluster]: keyOf(metadata) } : undefined,
   },
@@ -90,7 +90,7 @@ const poolHooks = (registry: KindRegistry) =>
       isPaused: (pool, now) => pauseEndOf(pool) > now,
       patch: (paused) => ({ pausedUntil: paused ? "true" : null }),
     },
-    // The autoscaler writes to the MachineDeployment, so the two fields only ever exclude each other.
+    // Setting `autoScaling` clears `replicas`. The autoscaler writes to the MachineDeployment, so nothing is lost.
     apply: {
       clears: (manifest) => (valueAt(manifest, ["spec", "autoScaling"]) ? { spec: { replicas: null } } : undefined),
     },

@@ -50,7 +50,9 @@ async function deleteHealthCheck(pool: NodePool, { objects, read }: Context): Pr
   if (present) await objects.delete(MachineHealthCheck, present);
 }
 
-/** It waits for the deployment's controller to catch up, which may be making a set from an earlier template. */
+/**
+ * Waits until the deployment's generation is observed, since its controller may be creating a set from an old template.
+ */
 async function deleteUnusedParts(pool: NodePool, ctx: Context, registry: KindRegistry, deployment: MachineDeployment) {
   if (deployment.status?.observedGeneration !== deployment.metadata.generation) return;
   const sets = await controlled(ctx.objects, MachineSet, deployment);
@@ -78,7 +80,7 @@ async function build(pool: NodePool, ctx: Context, registry: KindRegistry, hoste
   let deployment = present;
   for (const desired of expandPool(pool, design, present)) {
     if (desired.object.kind !== MachineDeployment.kind) await applyOwn(ctx, desired);
-    // It was checked above, by its selector too.
+    // The deployment's ownership was checked above, by its selector as well as its labels.
     else deployment = await applyDerived<MachineDeployment>(ctx, desired);
     if (present && desired.causes?.length)
       await ctx.event({ type: "Normal", reason: "Rolling", message: "Its machine settings have changed" });
@@ -120,7 +122,7 @@ export const nodePoolController = (registry: KindRegistry) =>
 
     async finalize(pool, ctx) {
       const { objects } = ctx;
-      // Where neither the Cluster nor the namespace is its HostedCluster's, nothing there is provably this pool's.
+      // Deletes nothing unless the Cluster or the namespace belongs to the pool's HostedCluster.
       const ours =
         (await confirmOwnCluster(objects, hostedRefOf(pool))) ?? (await isOwnNamespace(objects, hostedRefOf(pool)));
       if (!ours) return done;

@@ -30,7 +30,7 @@ interface PoolParts {
   cloud: CloudFacts | undefined;
 }
 
-/** Keys, token and cloud config are brought up to date in place, so they reach the next machine and replace none. */
+/** Updates keys, token and cloud config in place, so that they apply to new machines and replace none. */
 async function applyUserData({ ctx, pool, hosted, design, cloud }: PoolParts, name: string, own?: IgnitionConfig) {
   const { ignitionEndpoint: endpoint, sshKey, pullSecret } = hosted.spec;
   const value = async (source: { name: string } | undefined, ...keys: string[]) =>
@@ -53,7 +53,7 @@ async function applyUserData({ ctx, pool, hosted, design, cloud }: PoolParts, na
   await applyOwn(ctx, desiredSecret(poolMeta(pool, name), data, CLUSTER_SECRET));
 }
 
-/** A template names its Secrets without a namespace, so they must stand beside its copy. */
+/** Copies the template's Secrets to the target namespace, since it references them without a namespace. */
 async function copySecretsOf({ ctx, registry, hosted }: PoolParts, template: KubeObject): Promise<void> {
   for (const { name, namespace, ...kind } of registry.referencesOf(template)) {
     if (!sameKind(kind, Secret) || namespace !== undefined) continue;
@@ -70,7 +70,7 @@ export function applySecrets(parts: PoolParts): Promise<void> {
     : copySecretsOf(parts, bootstrap.source);
 }
 
-/** Puts back labels that a write has stripped. What the pool's own MachineDeployment names is the pool's. */
+/** Restores stripped labels on the parts that the pool's own MachineDeployment references. */
 export async function relabelParts(ctx: ReconcileContext, pool: NodePool, { spec }: MachineDeployment): Promise<void> {
   const { infrastructureRef, bootstrap } = spec.template.spec;
   const data = bootstrap.configRef ?? { apiGroup: "", kind: Secret.kind, name: bootstrap.dataSecretName ?? "" };
@@ -88,7 +88,7 @@ export const partNamesOf = ({ infrastructureRef, bootstrap }: MachineSpec) => [
   bootstrap.configRef?.name ?? bootstrap.dataSecretName ?? "",
 ];
 
-/** Deletes the parts that neither these nor any MachineSet names. */
+/** Deletes the parts that are not in `wanted` and that no MachineSet references. */
 export async function pruneParts(ctx: ReconcileContext, registry: KindRegistry, pool: NodePool, wanted: string[]) {
   const like = poolMeta(pool);
   const bucket = { namespace: like.namespace, name: pool.spec.clusterName };

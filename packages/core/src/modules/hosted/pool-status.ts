@@ -1,4 +1,4 @@
-// A NodePool's status, from what its pass has found. Pure.
+// Computes a NodePool's status. Pure.
 
 import { conditionOf, type ConditionUpdate, flag, no, updateFrom, withConditions, yes } from "../../api/conditions.ts";
 import { equal } from "../../api/json.ts";

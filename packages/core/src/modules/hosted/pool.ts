@@ -1,4 +1,4 @@
-// What a NodePool stands for. Pure but for `read`, so that `plan` sees what the controller will do.
+// The objects derived from a NodePool. Nothing here writes, so `plan` runs the same code as the controller.
 
 import { differences } from "../../api/differences.ts";
 import { parseDuration } from "../../api/duration.ts";
@@ -21,8 +21,8 @@ import { HostedAnnotation, HostedLabel } from "./names.ts";
 
 export interface Design {
   /**
-   * All that replaces machines when it changes, laid out as in the NodePool. It is only ever what the user wrote, so
-   * that no upgrade of Ironherd and no rotation of a credential rolls a pool. Names derive from it: never add to it.
+   * The fields whose change replaces machines, laid out as in the NodePool. They hold only what the user wrote, so
+   * upgrading Ironherd or rotating a credential never rolls a pool. Never add a field: names are derived from these.
    */
   intent: { platform: unknown; bootstrap: Fields; version: string | undefined };
   machine: { ref: TypedReference; version: string; spec: Fields; failureDomain?: string };
@@ -93,7 +93,7 @@ const CAPACITY = "capacity.cluster-autoscaler.kubernetes.io";
 const listed = (entries: string[]) => entries.join() || undefined;
 const labelList = ({ spec }: NodePool) => listed(Object.entries(spec.nodeLabels ?? {}).map((pair) => pair.join("=")));
 
-/** Without the last two, the autoscaler would not know which Pods the first Node of an empty pool could take. */
+/** The labels and taints tell the autoscaler which Pods the first Node of an empty pool could run. */
 function autoscalerHints(pool: NodePool): Record<string, string | undefined> {
   const { autoScaling, taints = [] } = pool.spec;
   if (!autoScaling) return {};
@@ -137,7 +137,7 @@ function deploymentSpec(pool: NodePool, design: Design, present?: number): Machi
   };
 }
 
-/** The value of the pause annotation where `pausedUntil` has set it, and so may remove it. */
+/** The value of the pause annotation if `pausedUntil` set it. The controller removes only this value. */
 export const HELD = "NodePool";
 
 /** The annotations that end the hold of `pausedUntil`, and leave a user's own pause. */
@@ -164,7 +164,7 @@ function desiredDeployment(pool: NodePool, design: Design, present: MachineDeplo
   };
 }
 
-/** In the order of writing. A template is never updated, since its name says what it was made from. */
+/** Returns the derived objects in write order. A template is never updated, since its name is a hash of its source. */
 export function expandPool(pool: NodePool, design: Design, present: MachineDeployment | undefined): Desired[] {
   const { machine, bootstrap } = design;
   const template = (apiVersion: string, { kind, name }: TypedReference, spec: unknown): Desired => ({

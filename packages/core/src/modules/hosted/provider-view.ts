@@ -1,4 +1,4 @@
-// Providers need not know of ExternalInfraCluster: they are shown a `managed-by` cluster of their own kind instead.
+// Presents an ExternalInfraCluster to a provider as a `managed-by` InfraCluster of the provider's own kind.
 
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import { Annotation } from "../../api/names.ts";
@@ -28,7 +28,7 @@ function translate(registry: KindRegistry, external: ExternalInfraCluster): Cont
 export const isExternalInfra = (object: ContractObject): object is ExternalInfraCluster =>
   sameKind(typeOf(object), ExternalInfraCluster);
 
-/** The `providerView` hook. One whose settings cannot be read has no view. */
+/** The `providerView` hook. It returns undefined if the platform settings are invalid. */
 export function providerViews(registry: KindRegistry) {
   const views = new WeakMap<ExternalInfraCluster, ContractObject | undefined>();
   return (infra: ExternalInfraCluster) => {

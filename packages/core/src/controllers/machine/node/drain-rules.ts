@@ -1,4 +1,4 @@
-// Which Pods leave a Node, how and when. Pure.
+// Decides which Pods are evicted from a Node, and in which order. Pure.
 
 import type { MachineDrainRule } from "../../../api/kinds/machine-drain-rule.ts";
 import type { Pod } from "../../../api/kinds/workload.ts";
@@ -14,7 +14,7 @@ interface Treatment {
 interface PodFacts {
   pod: Pod;
   namespaceLabels: StringMap | undefined;
-  /** A DaemonSet that still exists would put it straight back. */
+  /** Such a Pod is skipped, since its DaemonSet would recreate it. */
   hasLiveDaemonSet: boolean;
 }
 

@@ -1,4 +1,4 @@
-// Empties a Node. Pods are read when they are needed, and never cached.
+// Drains a Node. Pods are read from the API server when needed, and never cached.
 
 import { conditionOf } from "../../../api/conditions.ts";
 import { messageOf } from "../../../api/errors.ts";
@@ -43,7 +43,7 @@ async function podsOn({ workload: { objects }, node, rules }: Drain) {
 /** No kubelet is left to confirm that a Pod has stopped. */
 const isUnreachable = (node: Node) => conditionOf(node, "Ready")?.status === "Unknown";
 
-/** What the Pod is waiting for after this attempt. */
+/** Tries to evict the Pod, and describes its state afterwards. */
 async function evict({ ctx, workload: { store }, node }: Drain, pod: Pod): Promise<{ refused: boolean; text: string }> {
   const title = `Pod ${keyOf(pod.metadata)}`;
   const options = {

@@ -48,7 +48,7 @@ export async function findNode(ctx: ReconcileContext, machine: Machine, from: No
   const exact = await workload.objects.select(Node, byProviderID, { name: providerID });
   const { nodes: claimants, refusal }: Recognition =
     exact.length > 0 ? { nodes: exact } : await recognize(ctx, machine, { ...from, workload });
-  // A stale twin must not let a Machine go without draining the Node that it has been serving as.
+  // A deleting Machine keeps its current Node, so that a stale Node with the same provider ID cannot skip the drain.
   const serving = claimants.filter(({ metadata }) => metadata.name === machine.status?.nodeRef?.name);
   const nodes = isDeleting(machine) && serving.length > 0 ? serving : claimants;
   const [node] = nodes;

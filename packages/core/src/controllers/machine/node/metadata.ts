@@ -1,4 +1,4 @@
-// What a Machine writes onto its Node. Pure.
+// The labels, annotations and taints that a Machine sets on its Node. Pure.
 
 import { equal, type Fields, nonEmpty } from "../../../api/json.ts";
 import type { Node, Taint } from "../../../api/kinds/builtin.ts";

@@ -1,4 +1,5 @@
-// Finds the Node of a machine whose platform has no cloud controller, by what its provider knows of it.
+// Finds a Machine's Node with the provider's `recognizesNode`, on platforms where no cloud controller sets provider
+// IDs.
 
 import { type ConditionUpdate, no, unknown } from "../../../api/conditions.ts";
 import type { ContractObject } from "../../../api/contract.ts";
@@ -15,9 +16,9 @@ import type { Connected, Workload } from "../../../sdk/workload.ts";
 import { asInfraKind } from "../../shared/infra-status.ts";
 
 export interface Recognition {
-  /** Those that have no provider ID. */
+  /** The matching Nodes that have no provider ID yet. */
   nodes: Node[];
-  /** Why there are none, although one was recognised. */
+  /** Why `nodes` is empty although a Node matched. */
   refusal?: ConditionUpdate;
 }
 

@@ -42,7 +42,7 @@ export async function readCloudConfig(ctx: Reader, registry: KindRegistry, { nam
 
 const NO_FLAGS = { kubelet: {}, apiServer: {}, controllerManager: {}, cloudControllerManager: {} };
 
-/** Where no cloud controller exists, a kubelet that was told of one would wait for it for ever. */
+/** Gives no flags on a platform without a cloud controller, since the kubelet would wait for one for ever. */
 export async function readCloudFacts(ctx: Reader, registry: KindRegistry, cluster: ObjectRef) {
   const config = await readCloudConfig(ctx, registry, cluster);
   if (!config) return undefined;

@@ -1,4 +1,4 @@
-// Keeps a cluster's cloud config in that cluster, where its cloud controller reads it.
+// Copies a cluster's cloud config into the workload cluster, where its cloud controller reads it.
 
 import { conditionOf, type ConditionUpdate, no, yes } from "../../../api/conditions.ts";
 import { messageOf } from "../../../api/errors.ts";

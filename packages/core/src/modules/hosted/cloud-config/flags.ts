@@ -7,8 +7,8 @@ export const CLOUD_CONFIG_PATH = `/etc/kubernetes/${CLOUD_CONFIG_KEY}`;
 const API_SERVER_DROPPED_IT = 33;
 
 /**
- * Only the cloud controller reads the file: the other components were made to leave the cloud to it, and newer ones
- * refuse `--cloud-config`. An unknown version gets what every version accepts.
+ * Only the cloud controller gets `--cloud-config`: the other components use the external provider, and newer versions
+ * reject the flag. An unknown version gets the flags that every version accepts.
  */
 export function cloudFlags(cloud: string, version: string | undefined): ReturnType<CloudFacts["flags"]> {
   const external = { "cloud-provider": "external" };

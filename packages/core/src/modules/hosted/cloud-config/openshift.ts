@@ -39,7 +39,7 @@ async function resultFor(
 
 const storedFacts = z.object({ platform: z.string().optional(), infrastructureName: z.string().optional() });
 
-/** OpenShift's CRD lets these change, so what was first seen is kept on the object. */
+/** Records the first values of the fixed fields and rejects later changes, which OpenShift's CRD allows. */
 async function recordFixedFacts({ objects }: ReconcileContext, infrastructure: Infrastructure): Promise<void> {
   const first = readJson(annotationOf(infrastructure, HostedAnnotation.fixedFacts), storedFacts) ?? {};
   const now = fixedFactsOf(infrastructure);
@@ -77,7 +77,7 @@ const controller = (registry: KindRegistry) =>
     },
   });
 
-/** Loaded only when asked for: OpenShift runs its own, and tools take the mere presence of its API for OpenShift. */
+/** Opt-in: OpenShift runs its own controller, and tools treat any cluster that serves this API as OpenShift. */
 export const cloudConfigProvider = defineProvider({
   name: "cloud-config",
   description: "Keeps OpenShift's kube-cloud-config in step with its Infrastructure.",

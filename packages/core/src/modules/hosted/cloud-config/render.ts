@@ -1,4 +1,4 @@
-// From the user's ConfigMap and the provider's part to the ConfigMap that consumers read.
+// Renders the cloud config from the user's ConfigMap and the provider's settings.
 
 import { messageOf } from "../../../api/errors.ts";
 import { nonEmpty } from "../../../api/json.ts";
@@ -20,7 +20,7 @@ interface Rendered extends Pick<ConfigMap, "data" | "binaryData"> {
   secretFiles?: Record<string, string>;
 }
 
-/** The chosen key's text, and the other keys, which travel with it: certificates, as a rule. */
+/** Returns the chosen key's text, and the other keys (usually certificates), which are copied unchanged. */
 function split({ ref, key, configMap }: Source) {
   const title = `The ConfigMap ${keyOf(ref)}`;
   if (!configMap) throw new WaitingError(`${title} does not exist`);
@@ -35,7 +35,7 @@ function split({ ref, key, configMap }: Source) {
   return { text: decodeText(bytes, `The key "${key}" of the ConfigMap ${keyOf(ref)}`), data, binaryData };
 }
 
-/** Without a source and without a provider's part, nothing results, which is normal on some platforms. */
+/** The result is empty if neither the user nor the provider supplies anything, which is normal on some platforms. */
 export async function renderCloudConfig(
   source: Source | undefined,
   platform: Platform | undefined,

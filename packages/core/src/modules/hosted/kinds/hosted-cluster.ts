@@ -36,7 +36,9 @@ export type ExternalInfraCluster = ObjectOf<typeof ExternalInfraCluster>;
 /** The Cluster that a HostedCluster makes, in a namespace of its own. */
 export const targetOf = ({ namespace, name }: ObjectRef) => ({ namespace: `${namespace}-${name}`, name });
 
-/** The HostedCluster that made this Cluster. The namespace must bear the claim out, as anyone can write it. */
+/**
+ * Returns the HostedCluster that created this Cluster. Anyone can write the annotation, so the namespace must match.
+ */
 export function hostedClusterOf(cluster: { metadata: DraftMeta }): ObjectRef | undefined {
   const claim = annotationOf(cluster, HostedAnnotation.hostedCluster);
   return claim && keyOf(targetOf(refOf(claim))) === keyOf(cluster.metadata) ? refOf(claim) : undefined;

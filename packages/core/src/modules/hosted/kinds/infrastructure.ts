@@ -1,4 +1,4 @@
-// OpenShift's description of its platform. Most of it is for others to read, so unknown fields are welcome.
+// OpenShift's description of its platform. Unknown fields are accepted, since other components read most of it.
 
 import * as z from "zod";
 import { ageColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
@@ -29,7 +29,7 @@ export const Infrastructure = defineKind({
 
 export type Infrastructure = ObjectOf<typeof Infrastructure>;
 
-/** What cloud resources were named and chosen by, and so can never change. */
+/** The fields that must never change, because cloud resources were named and selected by them. */
 export const fixedFactsOf = ({ status }: Pick<Infrastructure, "status">) => ({
   platform: status?.platformStatus?.type || status?.platform || undefined,
   infrastructureName: status?.infrastructureName || undefined,
