@@ -17,7 +17,7 @@ import {
 } from "../api/object.ts";
 import type { Client } from "../runtime/client.ts";
 
-export const RECOVERABLE = "Recoverable";
+const RECOVERABLE = "Recoverable";
 
 /** The shortest limit on a message in upstream's CRDs. */
 const MAX_LENGTH = 10_240;

@@ -38,7 +38,7 @@ export const adoptedBy = (owner: KubeObject, { kind, metadata }: KubeObject) => 
 export const isPendingAdoption = (machine: Machine) =>
   annotationOf(machine, Annotation.adopted) === "pending" && !isDeleting(machine);
 
-const isRunning = (machine: Machine) => isTrue(machine, "InfrastructureReady");
+const isObserved = (machine: Machine) => isTrue(machine, "InfrastructureReady") || hasLostInstance(machine);
 
 const creationOf = ({ metadata }: Machine) => Date.parse(metadata.creationTimestamp);
 
@@ -63,9 +63,7 @@ function displacedBy(checked: readonly Machine[], machines: readonly Machine[], 
 
 /** Sets the delete annotation on surplus Machines, so that a scale-down picks them, then completes the adoptions. */
 export async function completeAdoptions(objects: Client, machines: readonly Machine[], desired: number) {
-  const checked = machines.filter(
-    (machine) => isPendingAdoption(machine) && (isRunning(machine) || hasLostInstance(machine)),
-  );
+  const checked = machines.filter((machine) => isPendingAdoption(machine) && isObserved(machine));
   if (checked.length === 0) return;
   const displaced = displacedBy(checked, machines, desired);
   const annotate = (machine: Machine) => {

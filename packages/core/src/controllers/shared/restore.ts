@@ -75,7 +75,7 @@ export async function awaitChildren<T extends Owner>(
   const leftMs = state.restore.until - clock.now();
   if (missing !== undefined && leftMs > 0) {
     requeueAfter(ctx, leftMs);
-    const limit = `It goes on when nothing has arrived for ${formatDuration(RESTORE_TIMEOUT_MS)}`;
+    const limit = `It stops waiting when nothing has been restored for ${formatDuration(RESTORE_TIMEOUT_MS)}`;
     return { owner, waitingFor: `${owner.kind} ${owner.metadata.name} was restored, and ${missing}. ${limit}` };
   }
   const annotations = { [Annotation.claimedAs]: claimFor(owner, owner.metadata.uid) };

@@ -21,9 +21,8 @@ export async function accessTo(
   registry: KindRegistry,
   host: ProviderEnvironment,
 ): Promise<Access> {
-  const infra = registry.providerView(
-    await readReferenced<ContractObject>(ctx, cluster, cluster.spec.infrastructureRef),
-  );
+  const stored = await readReferenced<ContractObject>(ctx, cluster, cluster.spec.infrastructureRef);
+  const infra = registry.providerView(stored);
   const actuator = infra && registry.providerOf(typeOf(infra))?.cluster;
   const openWorkload = actuator?.openWorkload?.bind(actuator);
   if (infra && openWorkload) {

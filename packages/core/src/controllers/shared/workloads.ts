@@ -93,11 +93,8 @@ export class Workloads {
     this.#notify(key);
   }
 
-  async #probe(
-    connection: Connection,
-    open: () => Promise<Store>,
-    { clock, log, signal }: ReconcileContext,
-  ): Promise<void> {
+  async #probe(connection: Connection, open: () => Promise<Store>, ctx: ReconcileContext): Promise<void> {
+    const { clock, log, signal } = ctx;
     try {
       const store = (connection.store ??= await open());
       await withTimeout(clock, PROBE_TIMEOUT_MS, signal, (limit) => store.list(Node, { limit: 1, signal: limit }));

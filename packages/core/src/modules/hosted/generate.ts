@@ -57,9 +57,7 @@ async function readText(role: keyof HostedValues["files"], path: string): Promis
   }
 }
 
-/**
- * Substitutes each string separately, so that no value can change the structure. Reports all missing variables at once.
- */
+/** Substitutes each string separately, so that no value can change the structure. Names all missing variables. */
 function filled<T>(settings: T, name: string, env: Environment): T {
   const sources: { name: string; text: string }[] = [];
   const numbered = JSON.stringify(settings, (_, value: unknown) =>

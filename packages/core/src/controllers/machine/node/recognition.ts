@@ -59,11 +59,9 @@ export async function recognize(
   }
 
   const siblings = await ctx.objects.select(asInfraKind(actuator.kind), byCluster, beside(machine, clusterName));
-  const alsoMatching = siblings.filter(
-    (other) => other.metadata.uid !== infra.metadata.uid && strength(other, node) >= best,
-  );
-  if (alsoMatching.length === 0 || nodes.length > 1) return { nodes };
-  const names = someOf(alsoMatching.map(({ metadata }) => metadata.name).toSorted());
+  const others = siblings.filter((other) => other.metadata.uid !== infra.metadata.uid && strength(other, node) >= best);
+  if (others.length === 0 || nodes.length > 1) return { nodes };
+  const names = someOf(others.map(({ metadata }) => metadata.name).toSorted());
   const message = `Node ${node.metadata.name} could as well be that of ${infra.kind} ${names}, so it gets no provider ID`;
   return { nodes: [], refusal: unknown("AmbiguousNode", message) };
 }
