@@ -12,6 +12,8 @@ export const isInfrastructure = ({ kind }: KubeObject) =>
 
 const titleOf = ({ kind, metadata }: KubeObject) => `${kind} ${metadata.name}`;
 
+const ownerOf = (object?: KubeObject) => object?.metadata.ownerReferences?.find(({ controller }) => controller)?.name;
+
 const mentions = (part: unknown, identity: string) => JSON.stringify(part ?? {}).includes(identity);
 
 export class Losses {
@@ -95,8 +97,8 @@ export class Losses {
   /** A MachineSet that is being deleted adopts nothing, as in Kubernetes. */
   #hearOwners(by: string, before: KubeObject | undefined, after: KubeObject | undefined): void {
     if (after?.kind === Machine.kind) {
-      const owner = before?.metadata.ownerReferences?.[0]?.name;
-      if (after.metadata.ownerReferences) this.#withoutOwner.delete(after.metadata.name);
+      const owner = ownerOf(before);
+      if (ownerOf(after)) this.#withoutOwner.delete(after.metadata.name);
       else if (by === USER && owner) this.#withoutOwner.set(after.metadata.name, { machine: after, owner });
     }
     if (after || before?.kind !== MachineSet.kind || !isDeleting(before)) return;

@@ -57,9 +57,7 @@ const lacksOwnerAmong =
   (object: KubeObject) =>
     standsAlone(object) || (controllerOf(object)?.kind === kind && owners.length === 0);
 
-/**
- * Removes the pre-terminate hooks that a control plane leaves on its Machines if it is deleted without its finalizer.
- */
+/** Removes the pre-terminate hooks left by a control plane that was deleted without its finalizer. */
 function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: KindRegistry, machines: readonly Machine[]) {
   const actuators = registry.providers.map(({ controlPlane }) => controlPlane).filter(isActuator);
   const annotations = Object.fromEntries(actuators.map(({ hook }) => [hook, null]));

@@ -24,9 +24,7 @@ import { obstacleToLaunch, ownedByMachine, type Owners, readOwners } from "./own
 import { type InstanceState, LaunchLimits } from "./state.ts";
 
 const TIMEOUT_MS = 120_000;
-/**
- * Failed polls of a running instance that go unreported, so that a brief outage does not make every Machine Unknown.
- */
+/** This many failed polls go unreported, so that a brief outage does not make every running Machine Unknown. */
 const FAILURES_TOLERATED = 3;
 
 const byProviderID: Index<ContractObject> = (object) => [object.spec?.providerID];

@@ -68,12 +68,9 @@ function forecastOf(
   });
   const size = { current: real.size, before: before && desiredReplicas(before), after: desiredReplicas(pool) };
   const { create, changes, peak } = summarizeForecast({ ...rehearsal, removed, size });
+  const isReal = (machine: Machine) => real.has(machine);
   const updates = rehearsal.members.flatMap(({ set, machines }) =>
-    updatesOf(
-      machines.filter((machine) => real.has(machine)),
-      inPlaceOf(set),
-      "spec.template",
-    ),
+    updatesOf(machines.filter(isReal), inPlaceOf(set), "spec.template"),
   );
   const notes =
     blocker && rehearsal.created > 0 ? [`its new Machines will not join, so it gets no further. ${blocker}`] : [];
@@ -87,10 +84,8 @@ export async function forecastSet(
   registry: KindRegistry,
 ) {
   if ((await read.list(MachineDeployment, cluster.metadata)).some((owner) => belongsTo(owner)(set))) return undefined;
-  const [members, assumed] = [
-    await membersOf([set], read, cluster),
-    await assumptionsFor(set, read, cluster, registry),
-  ];
+  const members = await membersOf([set], read, cluster);
+  const assumed = await assumptionsFor(set, read, cluster, registry);
   return forecastOf([before, set], members, assumed, rehearseSet(members[0]!, assumed), () => []);
 }
 
@@ -100,11 +95,8 @@ export async function forecastDeployment(
   { before, cluster }: Around<MachineDeployment>,
   registry: KindRegistry,
 ): Promise<PoolForecast> {
-  const members = await membersOf(
-    (await read.list(MachineSet, cluster.metadata)).filter(belongsTo(deployment)),
-    read,
-    cluster,
-  );
+  const sets = (await read.list(MachineSet, cluster.metadata)).filter(belongsTo(deployment));
+  const members = await membersOf(sets, read, cluster);
   const assumed = await assumptionsFor(deployment, read, cluster, registry);
   const outdated = (set: MachineSet) => outdatedBy(setFacts(set), deployment.spec, assumed.now);
   const rehearsal = rehearseDeployment(deployment, members, assumed);

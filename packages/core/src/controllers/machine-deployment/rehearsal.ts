@@ -27,18 +27,18 @@ export interface Assumptions {
   blocked: boolean;
 }
 
-const AVAILABLE: Condition[] = [{ type: "Available", ...yes("Imagined") }];
+const AVAILABLE: Condition[] = [{ type: "Available", ...yes("Simulated") }];
 
 const stepOf = (set: MachineSet, machines: readonly Machine[]) =>
   isDeleting(set) ? { create: 0, remove: machines.filter((one) => !isDeleting(one)) } : scaleSet(set, machines);
 
-class Stage {
+class Simulation {
   members: Member[];
   readonly removed: Rehearsal["removed"] = [];
   peak: number;
   readonly #real: Set<string>;
   readonly #assumed: Assumptions;
-  #imagined = 0;
+  #created = 0;
 
   constructor(members: readonly Member[], assumed: Assumptions) {
     this.members = [...members];
@@ -58,7 +58,7 @@ class Stage {
     return { members: this.members, removed: this.removed, created, peak: this.peak };
   }
 
-  steer(deployment: MachineDeployment): void {
+  resize(deployment: MachineDeployment): void {
     for (const change of planSets(deployment, this.members, this.#assumed.now)) {
       const { machines = [] } = this.members.find(({ set }) => set === change.set) ?? {};
       this.members = this.members.filter(({ set }) => set !== change.set);
@@ -80,13 +80,13 @@ class Stage {
       ]);
       for (const machine of leaving) if (this.#real.has(machine.metadata.uid)) this.removed.push({ machine, set });
       const staying = machines.filter((machine) => !leaving.has(machine) && !isDeleting(machine));
-      return { set, machines: [...staying, ...Array.from({ length: create }, () => this.#imagine(set))] };
+      return { set, machines: [...staying, ...Array.from({ length: create }, () => this.#newMachine(set))] };
     });
     return created > 0 || this.size !== before;
   }
 
-  #imagine(set: MachineSet): Machine {
-    const uid = String(this.#imagined++);
+  #newMachine(set: MachineSet): Machine {
+    const uid = String(this.#created++);
     const { metadata, spec } = newMachine(set, uid);
     const stored = { ...metadata, uid, resourceVersion: "", creationTimestamp: timestamp(this.#assumed.now) };
     return {
@@ -100,9 +100,9 @@ class Stage {
 }
 
 export function rehearseSet(member: Member, assumed: Assumptions): Rehearsal {
-  const stage = new Stage([member], assumed);
-  while (stage.scale());
-  return stage.result;
+  const simulation = new Simulation([member], assumed);
+  while (simulation.scale());
+  return simulation.result;
 }
 
 const withoutBounds = (deployment: MachineDeployment) =>
@@ -115,19 +115,19 @@ export function rehearseDeployment(
   members: readonly Member[],
   assumed: Assumptions,
 ): Rehearsal {
-  const stage = new Stage(members, assumed);
-  const step = (steering: MachineDeployment) => {
+  const simulation = new Simulation(members, assumed);
+  const step = (desired: MachineDeployment) => {
     // Runs twice, since the room that one set gives up is available to another only in the next reconcile.
-    stage.steer(steering);
-    stage.steer(steering);
-    return stage.scale();
+    simulation.resize(desired);
+    simulation.resize(desired);
+    return simulation.scale();
   };
   const rolls = !rolloutHeldUntil(deployment) && !assumed.blocked;
   const { most } = boundsOf(deployment);
-  while (step(deployment) && !(rolls && stage.peak >= most));
+  while (step(deployment) && !(rolls && simulation.peak >= most));
 
   // A rolling update has the same result at any pace, so once the peak is known the rest runs without bounds.
-  const { peak } = stage;
+  const { peak } = simulation;
   if (rolls) while (step(withoutBounds(deployment)));
-  return { ...stage.result, peak: Math.max(peak, stage.size) };
+  return { ...simulation.result, peak: Math.max(peak, simulation.size) };
 }

@@ -10,7 +10,7 @@ import { expandChanges } from "./expansion.ts";
 
 const refuse = () => Promise.reject(new Error("nothing may be changed here"));
 
-/** The store as it would be with these changes. It cannot be written, and it stands still. */
+/** The store as it would be with these changes. It cannot be written, and its watches report nothing. */
 function overlaid(store: Store, changed: readonly KubeObject[]): Store {
   const declared = <T extends KubeObject>(type: ResourceType<T>, { namespace, name, selector }: ListOptions) =>
     changed

@@ -20,7 +20,7 @@ export interface PlannedChange {
   after: KubeObject | undefined;
   /** The titles of the objects whose edits bring it about. */
   editedBy: string[];
-  /** For a derived object: the one whose expansion has it, and that one's words for a replacement. */
+  /** For a derived object: its source, and the source's fields that cause a replacement. */
   derived?: { source: KubeObject; causes?: Difference[] };
 }
 

@@ -98,10 +98,10 @@ async function planFor(
   const { create = 0, changes = [], notes = [] } = forecast ?? {};
   if (!forecast || create + changes.length + notes.length === 0) return [];
 
-  // It is told in the terms of the pool that the user wrote, if that is another.
+  // A derived pool is reported as the pool that the user wrote.
   const { derived, editedBy = [] } = overlay.changeTo(typeOf(object), object.metadata) ?? {};
   const written = derived && registry.hooksOf(typeOf(derived.source)).role === "pool" ? derived.source : object;
-  const retold = (change: MachineChange) =>
+  const withCauses = (change: MachineChange) =>
     change.action === "replace" && derived?.causes ? { ...change, causes: derived.causes } : change;
   const others = editedBy.filter((title) => title !== titleOf(written));
   const holdOn = (one: KubeObject) =>
@@ -115,7 +115,7 @@ async function planFor(
       namespace,
       name,
       ...forecast,
-      changes: changes.map(retold),
+      changes: changes.map(withCauses),
       notes: hold ? [...notes, `${hold.message}, so this happens only once the pause ends`] : notes,
       ...(others.length > 0 && { editedBy: others }),
     },
