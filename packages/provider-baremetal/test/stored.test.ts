@@ -1,5 +1,5 @@
-// The fixtures were written by 408f452, and may never be changed: a host that has booted for its Machine, and the
-// tombstone that it left when it moved.
+// The fixtures may never be changed. 408f452 wrote a host that has booted for its Machine, and the tombstone that it
+// left when it moved. replaced-1 is such a host after `kubectl replace`, with its claim only in its recovery copy.
 
 import { Machine } from "@ironherd/core";
 import { BareMetalHost } from "@ironherd/provider-baremetal";
@@ -10,24 +10,27 @@ import { newSite, redfish } from "./support/site.ts";
 
 const fixture = (name, edit?) => linesOf(new URL(`fixtures/${name}.jsonl`, import.meta.url), edit);
 
-test("a host that an earlier release has claimed is not booted again, and is turned off with its Machine", async () => {
-  const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
-  const [server] = lab.servers;
-  server.power = "On";
-  const objects = fixture("claimed-1", (text) => text.replaceAll(/redfish-\w+\+http:[^"\\]+/g, lab.addressOf(server)));
-  await plant(site, objects);
-  await site.apply(hostsOf(lab)[1]);
+test.for(["claimed-1", "replaced-1"])(
+  "the host of %s is not booted again, and is turned off with its Machine",
+  async (name) => {
+    const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
+    const [server] = lab.servers;
+    server.power = "On";
+    const objects = fixture(name, (text) => text.replaceAll(/redfish-\w+\+http:[^"\\]+/g, lab.addressOf(server)));
+    await plant(site, objects);
+    await site.apply(hostsOf(lab)[1]);
 
-  const [{ spec }] = await site.settled("provisioned");
-  await expect.poll(() => lab.calls.length).toBeGreaterThan(0);
-  await site.quiet();
-  expect(spec.providerID).toBe(objects.find(({ kind }) => kind === "Machine").spec.providerID);
-  expect([server.power, server.boots, await site.stateOf("node0")]).toEqual(["On", [], "provisioned"]);
+    const [{ spec }] = await site.settled("provisioned");
+    await expect.poll(() => lab.calls.length).toBeGreaterThan(0);
+    await site.quiet();
+    expect(spec.providerID).toBe(objects.find(({ kind }) => kind === "Machine").spec.providerID);
+    expect([server.power, server.boots, await site.stateOf("node0")]).toEqual(["On", [], "provisioned"]);
 
-  await site.delete(Machine, "one");
-  await site.gone(Machine, "one");
-  expect([server.power, (await site.host("node0")).spec.consumerRef]).toEqual(["Off", undefined]);
-});
+    await site.delete(Machine, "one");
+    await site.gone(Machine, "one");
+    expect([server.power, (await site.host("node0")).spec.consumerRef]).toEqual(["Off", undefined]);
+  },
+);
 
 test.for(["1", "2"])("a tombstone of version %s holds the host's name", async (version) => {
   const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
