@@ -6,7 +6,7 @@ const INFRA = "infrastructure.cluster.x-k8s.io";
 
 export const BOOTSTRAP_DATA = "#cloud-config\nruncmd: [join --token canary-5ecret]\n";
 
-/** No launch limit and a short beat, where the test is not about either. */
+/** No launch limit and a short poll period, where the test is not about either. */
 export const BRISK = {
   IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000",
   IRONHERD_AWS_LAUNCH_BURST: "1000",
