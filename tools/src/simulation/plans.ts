@@ -62,10 +62,13 @@ export class Plans {
       plan.pools.flatMap(({ changes }) => changes.flatMap((one) => (actions.includes(one.action) ? one.machines : [])));
     const now = new Map(site.all(Machine).map((machine) => [nameOf(machine), machine]));
     const gone = machines.filter((machine) => !now.has(nameOf(machine)));
-    const drainTimeout = (machine: Machine) => machine.spec.deletion?.nodeDrainTimeoutSeconds;
-    const updated = machines.filter(
-      (machine) => drainTimeout(now.get(nameOf(machine)) ?? machine) !== drainTimeout(machine),
-    );
+    // Labels count only where the plan names the Machine: a manager also puts back those that the user has stripped.
+    const inPlace = (machine: Machine, isPlanned: boolean) =>
+      JSON.stringify([machine.spec.deletion?.nodeDrainTimeoutSeconds, isPlanned && machine.metadata.labels]);
+    const updated = machines.filter((machine) => {
+      const isPlanned = planned("update").includes(nameOf(machine));
+      return inPlace(now.get(nameOf(machine)) ?? machine, isPlanned) !== inPlace(machine, isPlanned);
+    });
 
     const require = (what: string, said: unknown, done: unknown) =>
       String(said) === String(done) ||
