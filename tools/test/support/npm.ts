@@ -4,11 +4,13 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { repositoryFolder } from "@ironherd/tools";
 
-/** npm's own settings for the script that started the tests would point it back at the workspace. */
+/** npm's own settings for the script that started the tests would point it back at the workspace, or skip its build. */
 const outside = Object.fromEntries(
   Object.entries(process.env).filter(
     ([name]) =>
-      !/^(npm_(config_(local_prefix|prefix|workspaces?)|package|lifecycle|command)|NX_|KUBECONFIG)/.test(name),
+      !/^(npm_(config_(local_prefix|prefix|workspaces?|ignore_scripts)|package|lifecycle|command)|NX_|KUBECONFIG)/.test(
+        name,
+      ),
   ),
 );
 const PATH = process.env.PATH.split(":")
