@@ -1,7 +1,7 @@
 // One manager follows another: with a clock that differs, after a slow election, or while the first is frozen.
 
-import { Cluster, Namespace } from "@ironherd/core";
-import { SimulatedCluster, simulatedProvider } from "@ironherd/core/testing";
+import { Cluster, Machine, Namespace } from "@ironherd/core";
+import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { Lease } from "../../src/api/kinds/builtin.ts";
 import { MANAGER_LEASE } from "../../src/runtime/shards.ts";
@@ -70,6 +70,33 @@ test("a clock that is ahead waits out the whole settling time of another's netwo
   await fleet.apply(...cluster());
   await handOver(fleet, cloud, () => cloud.creates);
   expect(cloud.creates).toBe(1);
+});
+
+test("an empty search from before a slow delete is no proof that the instance is gone", async () => {
+  const cloud = { deletes: 0 };
+  const clock = leaping();
+  const provider = simulatedWith((driver) => ({
+    ...driver,
+    settleMs: 120_000,
+    pollMs: 100_000,
+    observe: async () => (cloud.deletes > 0 ? driver.observe() : []),
+    async delete(providerID) {
+      // The first request reaches a server that does not know the instance yet, and outlasts the settling time.
+      if (cloud.deletes++ > 0) await driver.delete(providerID);
+      else clock.leap(200_000);
+    },
+  }));
+  const fleet = await newFleet({ providers: [provider], clock });
+  await fleet.apply(...cluster(), ...handWritten("one"));
+  fleet.manage();
+  await expect.poll(async () => (await fleet.get(Machine, "one")).spec.providerID).toBeDefined();
+  await fleet.stop();
+  await fleet.delete(Machine, "one");
+
+  fleet.manage();
+  await expect.poll(() => cloud.deletes).toBeGreaterThan(0);
+  await fleet.annotate(SimulatedMachine, "one", { example: "queues a reconcile before the next poll" });
+  await expect.poll(() => fleet.instances()).toEqual([]);
 });
 
 test("a search that began within the settling time is no proof, however late its answer comes", async () => {

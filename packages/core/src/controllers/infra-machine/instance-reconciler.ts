@@ -252,7 +252,8 @@ export class InstanceReconciler {
     const instances = observation.instances.map((one): Instance =>
       isDeleted(one) ? { ...one, state: "terminating" } : one,
     );
-    state.observation = { instances, at: this.#now, until: this.#pollAt(driver.pollMs) };
+    // Keeps the time of the search. Otherwise a slow delete would make an early, empty search count as proof.
+    state.observation = { instances, at: observation.at, until: this.#pollAt(driver.pollMs) };
     return wait(state.observation.until - this.#now);
   }
 
