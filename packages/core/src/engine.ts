@@ -11,13 +11,7 @@ export { loadProviders, type PluginSearch } from "./manager/plugins.ts";
 export { Registry } from "./manager/registry.ts";
 
 // In a cluster
-export {
-  install,
-  installCrds,
-  type Installed,
-  type InstalledCrd,
-  type InstallOptions,
-} from "./manager/install/install.ts";
+export * from "./manager/install/install.ts";
 export { type Installation, installationManifests, SYSTEM_NAMESPACE } from "./manager/install/manifests.ts";
 export type { Headcount, Metrics } from "./runtime/metrics.ts";
 export { startWebhook, type Webhook, type WebhookOptions } from "./manager/webhook/server.ts";

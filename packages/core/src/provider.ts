@@ -32,23 +32,9 @@ export { MachineDrainRule } from "./api/kinds/machine-drain-rule.ts";
 export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
 export { MachineSet } from "./api/kinds/machine-set.ts";
 export { Machine } from "./api/kinds/machine.ts";
+export { controlledBy, createdAt, isDeleting } from "./api/meta.ts";
 export { Annotation, clusterNameOf, Label } from "./manager/public.ts";
-export {
-  controlledBy,
-  createdAt,
-  type Draft,
-  type DraftMeta,
-  type GroupKind,
-  isDeleting,
-  type KubeObject,
-  type Manifest,
-  type ObjectMeta,
-  type ObjectRef,
-  type OwnerReference,
-  type Resource,
-  type ResourceType,
-  type StringMap,
-} from "./api/object.ts";
+export type * from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { decodeText } from "./api/text.ts";
@@ -75,16 +61,9 @@ export {
 } from "./store/store.ts";
 
 // Writing a provider
-export type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "./sdk/bootstrap.ts";
+export type * from "./sdk/bootstrap.ts";
 export { defineBootstrapConfig } from "./sdk/kinds/bootstrap.ts";
-export type {
-  ClusterActuator,
-  ClusterContext,
-  ClusterDriver,
-  ClusterProgress,
-  Creates,
-  TaggedResource,
-} from "./sdk/cluster.ts";
+export type * from "./sdk/cluster.ts";
 export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./reconciler/recovery.ts";
 export type { Hold } from "./api/hold.ts";
 export type { Context, ProviderEnvironment, Timing } from "./sdk/context.ts";
@@ -92,34 +71,12 @@ export { type ClusterFacts, holdOf, pauseOf, readCluster } from "./reconciler/pa
 export type { ControlPlaneActuator, ControlPlaneContext, ControlPlaneReport, NewMachine } from "./sdk/control-plane.ts";
 export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./sdk/forecast.ts";
 export { type ControlPlane, defineControlPlane } from "./sdk/kinds/control-plane.ts";
-export type { Check, Demand, DoctorContext, DoctorCluster } from "./sdk/doctor.ts";
+export type * from "./sdk/doctor.ts";
 export { isProviderError, ProviderError, type ProviderFailure } from "./sdk/errors.ts";
 export { defineInfraCluster, defineInfraMachine, defineTemplate } from "./sdk/kinds/infrastructure.ts";
-export type {
-  BootstrapData,
-  Capacity,
-  FleetContext,
-  Instance,
-  MachineActuator,
-  MachineContext,
-  MachineDriver,
-  MachineFacts,
-} from "./sdk/machine.ts";
-export {
-  type CloudConfig,
-  type CloudConfigInput,
-  type CloudFacts,
-  definePlatform,
-  type Platform,
-  type PoolFacts,
-} from "./sdk/platform.ts";
-export {
-  CONTRACT_VERSION,
-  defineProvider,
-  type KindRegistry,
-  type MoveContract,
-  type Provider,
-} from "./sdk/provider.ts";
+export type * from "./sdk/machine.ts";
+export * from "./sdk/platform.ts";
+export * from "./sdk/provider.ts";
 export type { Counterpart } from "./sdk/upstream.ts";
 export type { Connected, Workload } from "./sdk/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
@@ -147,5 +104,5 @@ export { defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from
 
 // Utilities for cloud clients
 export { TokenBucket } from "./runtime/rate-limiter.ts";
-export { ExpiringCache, type Expiry } from "./sdk/expiring-cache.ts";
+export { ExpiringCache, type Expiry } from "./runtime/expiring-cache.ts";
 export { redact } from "./sdk/redact.ts";

@@ -19,3 +19,9 @@ export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>):
   for (const from of reached) for (const to of next(from)) reached.add(to);
   return reached;
 }
+
+/** Computes once for each object. Objects from a store never change in place, so the result stays true. */
+export function memoized<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const values = new WeakMap<Key, Value>();
+  return (key) => (values.has(key) ? values : values.set(key, compute(key))).get(key) as Value;
+}

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { timestamp } from "./object.ts";
+import { timestamp } from "./meta.ts";
 import type { gates } from "./schema.ts";
 
 const condition = z.object({
@@ -16,6 +16,9 @@ export const conditions = z
   .array(condition)
   // Without a bound, the API server rejects a CEL rule that reads the list as too costly.
   .meta({ maxItems: 256, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] });
+
+/** The status that every reconciled kind begins with. */
+export const baseStatus = z.object({ observedGeneration: z.int().optional(), conditions: conditions.optional() });
 
 export type Condition = z.infer<typeof condition>;
 

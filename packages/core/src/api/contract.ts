@@ -1,8 +1,8 @@
 // Cluster API's field contract: what core reads from any provider's objects, ours or not.
 
 import type { Condition } from "./conditions.ts";
-import { Annotation } from "./names.ts";
-import { annotationOf, compareText, type DraftMeta, hasAnnotation, type KubeObject } from "./object.ts";
+import { Annotation, annotationOf, compareText, hasAnnotation } from "./meta.ts";
+import type { DraftMeta, KubeObject } from "./object.ts";
 import type { Address, FailureDomain } from "./schema.ts";
 
 export interface Endpoint {

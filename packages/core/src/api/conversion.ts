@@ -1,7 +1,8 @@
 import { parseDuration } from "./duration.ts";
 import type { Problem } from "./errors.ts";
 import { applyMergePatch, type Fields, isFields, nest, nonEmpty, type Path, valueAt } from "./json.ts";
-import { apiVersionOf, type Manifest, typeOf } from "./object.ts";
+import { apiVersionOf, typeOf } from "./meta.ts";
+import type { Manifest } from "./object.ts";
 
 export interface ConversionContext {
   manifest: Manifest;

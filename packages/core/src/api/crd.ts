@@ -2,7 +2,7 @@ import { type Conversion, pathBefore } from "./conversion.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
 import { mapValues, nonEmpty } from "./json.ts";
 import type { Column, Kind } from "./kind.ts";
-import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "./names.ts";
+import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "./meta.ts";
 import type { Manifest } from "./object.ts";
 import { UNSUPPORTED } from "./schema.ts";
 import { celHas, celRuleOf, fieldsReadBy } from "./transitions.ts";

@@ -3,9 +3,8 @@
 import * as z from "zod";
 import { readJson } from "./json.ts";
 import type { ConfigMap } from "./kinds/builtin.ts";
-import { Annotation } from "./names.ts";
-import { annotationOf, type DraftMeta, type ObjectRef } from "./object.ts";
-import { departureOf, tombstoneOf } from "./tombstone.ts";
+import { Annotation, annotationOf } from "./meta.ts";
+import type { DraftMeta, ObjectRef } from "./object.ts";
 
 export interface Hold {
   /** The reason of the Paused condition. "Paused" is the user's own pause. */
@@ -16,6 +15,16 @@ export interface Hold {
 
 /** A temporary hold ends with the command that set it, so callers can wait for it. */
 export const isTemporary = ({ reason }: Hold) => ["Backup", "Move", "Restore"].includes(reason);
+
+/** A move leaves a tombstone ConfigMap at the source. It holds any cluster of that name, whatever its `version`. */
+export const tombstoneOf = ({ namespace, name }: ObjectRef): ObjectRef => ({
+  namespace,
+  name: `ironherd-moved-${name}`,
+});
+
+export const departureOf = (cluster: ObjectRef, { metadata, data }: ConfigMap) =>
+  `Cluster ${cluster.name} has moved to ${data?.movedTo ?? "another manager"}: manage it there, or move it back. ` +
+  `If it no longer exists, delete the ConfigMap ${metadata.name}`;
 
 /** Holds a restored or copied cluster. It is a ConfigMap so that no write to the Cluster can remove it. */
 export const standbyRecordOf = ({ namespace, name }: ObjectRef): ObjectRef => ({

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { memoized } from "./collections.ts";
 
 export interface JsonSchema {
   type?: string;
@@ -8,13 +9,7 @@ export interface JsonSchema {
   [keyword: string]: unknown;
 }
 
-const converted = new WeakMap<z.ZodType, JsonSchema>();
-
-export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
-  let result = converted.get(schema);
-  if (!result) {
-    result = z.toJSONSchema(schema, { target: "openapi-3.0", io: "input", unrepresentable: "any" }) as JsonSchema;
-    converted.set(schema, result);
-  }
-  return result;
-}
+export const jsonSchemaOf = memoized(
+  (schema: z.ZodType) =>
+    z.toJSONSchema(schema, { target: "openapi-3.0", io: "input", unrepresentable: "any" }) as JsonSchema,
+);

@@ -7,7 +7,7 @@ import { coreKinds } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
 import { Machine } from "../api/kinds/machine.ts";
-import { Finalizer } from "../api/names.ts";
+import { Finalizer } from "../api/meta.ts";
 import type { GroupKind } from "../api/object.ts";
 import { someOf } from "../api/words.ts";
 import { groupChanges } from "../sdk/forecast.ts";
@@ -15,7 +15,7 @@ import { defineHooks, type FieldEffect, type KindHooks, type Module, type PoolFo
 import type { ControlPlane } from "../sdk/kinds/control-plane.ts";
 import type { KindRegistry, Provider } from "../sdk/provider.ts";
 import { forecastControlPlane } from "./control-plane/forecast.ts";
-import { forecastDeployment, forecastSet } from "./machine-deployment/forecast.ts";
+import { forecastPool } from "./machine-deployment/forecast.ts";
 import { asInfraKind } from "./shared/infra-status.ts";
 import { inPlaceFields, intentOf } from "./shared/template.ts";
 
@@ -64,12 +64,12 @@ export const coreModule = (registry: KindRegistry): Module => ({
         differences(intentOf(was.template.spec), intentOf(will.template.spec), "spec.template.spec").map(
           (difference) => ({ ...difference, effect: "newMachinesOnly" }),
         ),
-      forecast: (...args) => forecastSet(...args, registry),
+      forecast: (...args) => forecastPool(...args, registry),
       move,
     }),
     defineHooks(MachineDeployment, {
       role: "pool",
-      forecast: (...args) => forecastDeployment(...args, registry),
+      forecast: (...args) => forecastPool(...args, registry),
       rollout: { isPaused: ({ spec }) => spec.paused === true, patch: (paused) => ({ paused: paused || null }) },
       move,
     }),

@@ -1,7 +1,7 @@
 // Detects running Go controllers. They ignore Ironherd's Lease, so Ironherd must stop while they hold theirs.
 
 import { Lease } from "../api/kinds/builtin.ts";
-import { keyOf } from "../api/object.ts";
+import { keyOf } from "../api/meta.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { follow } from "../runtime/follow.ts";
 import type { KindRegistry } from "../sdk/provider.ts";

@@ -13,16 +13,8 @@ import {
   valueAt,
 } from "../api/json.ts";
 import { Secret } from "../api/kinds/builtin.ts";
-import { Annotation } from "../api/names.ts";
-import {
-  annotationOf,
-  isDeleting,
-  type KubeObject,
-  type Manifest,
-  type ResourceType,
-  sameKind,
-  typeOf,
-} from "../api/object.ts";
+import { Annotation, annotationOf, isDeleting, sameKind, typeOf } from "../api/meta.ts";
+import type { KubeObject, Manifest, ResourceType } from "../api/object.ts";
 import { PROVIDER_GROUPS } from "../sdk/foreign-kinds.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
 import { pinnedTo, type Store, type WriteOptions } from "../store/store.ts";

@@ -1,7 +1,7 @@
 // Public names and members that span core and its modules.
 
-import { Annotation as CoreAnnotation, Label as CoreLabel } from "../api/names.ts";
-import { type KubeObject, sameKind, typeOf } from "../api/object.ts";
+import { Annotation as CoreAnnotation, Label as CoreLabel, sameKind, typeOf } from "../api/meta.ts";
+import type { KubeObject } from "../api/object.ts";
 import { HostedCluster } from "../modules/hosted/kinds/hosted-cluster.ts";
 import type { NodePool } from "../modules/hosted/kinds/node-pool.ts";
 import { HostedAnnotation, HostedLabel } from "../modules/hosted/names.ts";

@@ -1,7 +1,8 @@
 // Waits for clusters to reach a goal, and runs their controllers if no other manager does.
 
 import { type Hold, isTemporary } from "../api/hold.ts";
-import { isDeleting, keyOf, type KubeObject, type ObjectRef, titleOf, typeOf } from "../api/object.ts";
+import { isDeleting, keyOf, titleOf, typeOf } from "../api/meta.ts";
+import type { KubeObject, ObjectRef } from "../api/object.ts";
 import { findInstalledManager } from "../manager/installation.ts";
 import { type Manager, type ManagerOptions, startManager } from "../manager/manager.ts";
 import { sleep, systemClock } from "../runtime/clock.ts";

@@ -8,19 +8,17 @@ import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
-import { CONTROL_PLANE_API } from "../api/names.ts";
 import {
+  CONTROL_PLANE_API,
   hasFinalizer,
   isDeleting,
   keyOf,
-  type KubeObject,
-  type ObjectRef,
   ownerOf,
-  type ResourceType,
   sameKind,
   timestamp,
   titleOf,
-} from "../api/object.ts";
+} from "../api/meta.ts";
+import type { KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { formatProblem, validateSpec } from "../api/validate.ts";
 import { releaseIfUnused } from "../controllers/credentials/release.ts";
 import { assertInstalled } from "../manager/installation.ts";

@@ -4,17 +4,8 @@ import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
-import {
-  byName,
-  type GroupKind,
-  keyOf,
-  type KubeObject,
-  type ObjectRef,
-  qualifiedKind,
-  type ResourceType,
-  sameKind,
-  typeOf,
-} from "../api/object.ts";
+import { byName, keyOf, qualifiedKind, sameKind, typeOf } from "../api/meta.ts";
+import type { GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { clusterFacts, pausedBy } from "../reconciler/pause.ts";
 import type { Read } from "../reconciler/read.ts";
 import { systemClock } from "../runtime/clock.ts";

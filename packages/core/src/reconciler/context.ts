@@ -1,7 +1,7 @@
 import { equal } from "../api/json.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
-import { Label } from "../api/names.ts";
-import { beside, type KubeObject, type ResourceType, type StringMap, titleOf } from "../api/object.ts";
+import { beside, Label, titleOf } from "../api/meta.ts";
+import type { KubeObject, ResourceType, StringMap } from "../api/object.ts";
 import type { LabelSelector } from "../api/selector.ts";
 import type { Client } from "../runtime/client.ts";
 import type { ReconcileContext } from "../runtime/controller.ts";

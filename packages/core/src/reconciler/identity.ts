@@ -2,8 +2,8 @@
 // unlike a plain token it does not survive being copied to an object of another name.
 
 import { digest } from "../api/json.ts";
-import { Annotation } from "../api/names.ts";
-import { annotationOf, hasAnnotation, keyOf, type KubeObject } from "../api/object.ts";
+import { Annotation, annotationOf, hasAnnotation, keyOf } from "../api/meta.ts";
+import type { KubeObject } from "../api/object.ts";
 import { recovered } from "./recovery.ts";
 
 const prefixFor = ({ metadata }: KubeObject) => `${digest(keyOf(metadata), 12)}-`;

@@ -1,13 +1,6 @@
 import { groupBy } from "../api/collections.ts";
-import { Finalizer } from "../api/names.ts";
-import {
-  beside,
-  controllerOf,
-  hasFinalizer,
-  type KubeObject,
-  type OwnerReference,
-  type ResourceType,
-} from "../api/object.ts";
+import { beside, controllerOf, Finalizer, hasFinalizer } from "../api/meta.ts";
+import type { KubeObject, OwnerReference, ResourceType } from "../api/object.ts";
 import { type Client, withFinalizer } from "../runtime/client.ts";
 import { inParallel } from "../runtime/parallel.ts";
 import { byOwner } from "./indexes.ts";

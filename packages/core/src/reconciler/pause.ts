@@ -3,8 +3,8 @@
 import { type Hold, moveHoldOf, readHolds } from "../api/hold.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
-import { Annotation } from "../api/names.ts";
-import { beside, type DraftMeta, hasAnnotation, isDeleting, ownedBy } from "../api/object.ts";
+import { Annotation, beside, hasAnnotation, isDeleting, ownedBy } from "../api/meta.ts";
+import type { DraftMeta } from "../api/object.ts";
 import type { Client } from "../runtime/client.ts";
 import { identityOf } from "./identity.ts";
 

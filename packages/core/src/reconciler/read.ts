@@ -1,4 +1,5 @@
-import { beside, byName, type GroupKind, type KubeObject, type ObjectRef, type ResourceType } from "../api/object.ts";
+import { beside, byName } from "../api/meta.ts";
+import type { GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
 import type { ReconcileContext } from "../runtime/controller.ts";
 import { byCluster } from "./indexes.ts";

@@ -3,18 +3,11 @@
 // not prune. A new object has no status, so one created from copied YAML inherits nothing.
 
 import * as z from "zod";
+import { memoized } from "../api/collections.ts";
 import { type Condition, conditionOf, type HasConditions, type Stamp, withConditions, yes } from "../api/conditions.ts";
 import { applyMergePatch, combinePatches, type Fields, nest, nonEmpty, readJson, valueAt } from "../api/json.ts";
-import { Annotation } from "../api/names.ts";
-import {
-  annotationOf,
-  hasFinalizer,
-  isDeleting,
-  keyOf,
-  type KubeObject,
-  type ResourceType,
-  type StringMap,
-} from "../api/object.ts";
+import { Annotation, annotationOf, hasFinalizer, isDeleting, keyOf } from "../api/meta.ts";
+import type { KubeObject, ResourceType, StringMap } from "../api/object.ts";
 import type { Client } from "../runtime/client.ts";
 
 const RECOVERABLE = "Recoverable";
@@ -45,13 +38,11 @@ const storedCopy = z.object({
 
 type Copy = z.infer<typeof storedCopy>;
 
-const parsed = new WeakMap<Condition, Copy | undefined>();
+const copyIn = memoized(({ message }: Condition) => readJson(message, storedCopy));
 
 export function recoveryCopyOf(object: KubeObject): Copy | undefined {
   const condition = conditionOf(object as HasConditions, RECOVERABLE);
-  if (!condition) return undefined;
-  if (!parsed.has(condition)) parsed.set(condition, readJson(condition.message, storedCopy));
-  const copy = parsed.get(condition);
+  const copy = condition && copyIn(condition);
   return copy?.of === keyOf(object.metadata) ? copy : undefined;
 }
 
@@ -78,16 +69,13 @@ function lossOf(object: KubeObject): Fields | undefined {
   return nonEmpty(combinePatches({ metadata }, ...fields));
 }
 
-const views = new WeakMap<KubeObject, KubeObject>();
+const viewOf = memoized((object: KubeObject) => {
+  const loss = lossOf(object);
+  return loss ? applyMergePatch(object, loss) : object;
+});
 
 /** The object as `recover` would leave it. For reading only: a write must start from the stored object. */
-export function recovered<T extends KubeObject>(object: T): T {
-  if (!views.has(object)) {
-    const loss = lossOf(object);
-    views.set(object, loss ? (applyMergePatch(object, loss) as T) : object);
-  }
-  return views.get(object) as T;
-}
+export const recovered = <T extends KubeObject>(object: T) => viewOf(object) as T;
 
 /** Restores what the object has lost. Do not call it on a paused object: a move removes finalizers on purpose. */
 export async function recover<T extends KubeObject>(objects: Client, type: ResourceType<T>, object: T): Promise<T> {

@@ -1,6 +1,7 @@
 import { messageOf } from "../api/errors.ts";
 import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
-import { type KubeObject, qualifiedKind, type ResourceType, sameKind } from "../api/object.ts";
+import { qualifiedKind, sameKind } from "../api/meta.ts";
+import type { KubeObject, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Scope, Store } from "../store/store.ts";
 import type { Cancel, Clock } from "./clock.ts";

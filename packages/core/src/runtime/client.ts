@@ -1,15 +1,9 @@
 import { applyMergePatch, equal, type Fields, mergePatchBetween, nonEmpty } from "../api/json.ts";
-import {
-  type Draft,
-  hasFinalizer,
-  isDeleting,
-  type KubeObject,
-  type ObjectRef,
-  type ResourceType,
-} from "../api/object.ts";
+import { hasFinalizer, isDeleting } from "../api/meta.ts";
+import type { Draft, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../api/selector.ts";
 import { isStoreError } from "../store/errors.ts";
-import { listAll, type ListOptions, pinnedTo } from "../store/store.ts";
+import { listAll, type ListOptions, pinnedTo, within } from "../store/store.ts";
 import type { Cache } from "./cache.ts";
 import type { Index } from "./indexer.ts";
 import { inParallel } from "./parallel.ts";
@@ -181,8 +175,6 @@ export class Client {
     return this.#cache.informer(type, ref).synced();
   }
 }
-
-const within = (type: ResourceType, ref: ObjectRef): ObjectRef => (type.namespaced ? ref : { name: ref.name });
 
 /** For a patch: the object's finalizers with one more. None can be added to an object that is being deleted. */
 export const withFinalizer = (object: KubeObject, finalizer: string) =>

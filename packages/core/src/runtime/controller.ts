@@ -1,6 +1,6 @@
 import { messageOf } from "../api/errors.ts";
-import { Label } from "../api/names.ts";
-import { beside, keyOf, type KubeObject, labelOf, type ObjectRef, refOf, type ResourceType } from "../api/object.ts";
+import { beside, keyOf, Label, labelOf, refOf } from "../api/meta.ts";
+import type { KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Cache } from "./cache.ts";
 import { Client } from "./client.ts";

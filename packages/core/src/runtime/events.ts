@@ -1,7 +1,8 @@
 import { messageOf } from "../api/errors.ts";
 import { digest } from "../api/json.ts";
 import { Event } from "../api/kinds/builtin.ts";
-import { type KubeObject, ownedBy, timestamp, titleOf } from "../api/object.ts";
+import { ownedBy, timestamp, titleOf } from "../api/meta.ts";
+import type { KubeObject } from "../api/object.ts";
 import type { Store } from "../store/store.ts";
 import type { Clock } from "./clock.ts";
 import type { Logger } from "./logger.ts";

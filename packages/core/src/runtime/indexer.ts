@@ -1,4 +1,5 @@
-import { isNewer, keyOf, type KubeObject, type ObjectRef } from "../api/object.ts";
+import { isNewer, keyOf } from "../api/meta.ts";
+import type { KubeObject, ObjectRef } from "../api/object.ts";
 import { type Subscriber, Topics, type View } from "./topics.ts";
 
 /** The values under which an object can be found. Define it once: each function gets an index of its own. */

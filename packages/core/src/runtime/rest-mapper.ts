@@ -1,42 +1,31 @@
 import { ConfigMap, CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";
-import { CLUSTER_API } from "../api/names.ts";
-import { type GroupKind, type KubeObject, labelOf, qualifiedKind, type ResourceType, sameKind } from "../api/object.ts";
+import { CLUSTER_API, labelOf, qualifiedKind, sameKind } from "../api/meta.ts";
+import type { GroupKind, KubeObject, ResourceType } from "../api/object.ts";
 import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import type { Clock } from "./clock.ts";
+import { ExpiringCache } from "./expiring-cache.ts";
 
 const CONTRACTS_NEWEST_FIRST = ["v1beta2", "v1beta1"];
-const ABSENCE_HOLDS_MS = 10_000;
+/** A kind that is not served may be installed at any time. */
+const EXPIRY = { keepValueMs: (type: ResourceType | undefined) => (type ? Infinity : 10_000) };
 
 /** Finds how a store serves a kind that an object names by group and kind alone. */
 export class RESTMapper {
   readonly #store: Store;
-  readonly #clock: Clock;
   readonly #known: readonly ResourceType[];
-  readonly #answers = new Map<string, Promise<ResourceType | undefined>>();
-  readonly #missedAt = new Map<string, number>();
+  readonly #answers: ExpiringCache<ResourceType | undefined>;
 
   /** @internal */
   constructor(store: Store, clock: Clock, known: readonly ResourceType[]) {
     this.#store = store;
-    this.#clock = clock;
+    this.#answers = new ExpiringCache(clock);
     this.#known = [...known, Secret, ConfigMap];
   }
 
   /** Undefined where the store does not serve the kind. */
   resolve<T extends KubeObject = KubeObject>(kind: GroupKind): Promise<ResourceType<T> | undefined> {
-    const name = qualifiedKind(kind);
-    const outdated = this.#clock.now() - (this.#missedAt.get(name) ?? Infinity) > ABSENCE_HOLDS_MS;
-    let answer = this.#answers.get(name);
-    if (!answer || outdated) {
-      this.#missedAt.delete(name);
-      answer = this.#discover(kind);
-      this.#answers.set(name, answer);
-      answer.then(
-        (type) => type ?? this.#missedAt.set(name, this.#clock.now()),
-        () => this.#answers.delete(name),
-      );
-    }
+    const answer = this.#answers.get(qualifiedKind(kind), () => this.#discover(kind), EXPIRY);
     return answer as Promise<ResourceType<T> | undefined>;
   }
 

@@ -3,8 +3,8 @@
 import * as z from "zod";
 import { digest, readJson } from "../api/json.ts";
 import { Lease } from "../api/kinds/builtin.ts";
-import { Annotation } from "../api/names.ts";
-import { annotationOf, type DraftMeta } from "../api/object.ts";
+import { Annotation, annotationOf } from "../api/meta.ts";
+import type { DraftMeta } from "../api/object.ts";
 import type { CallOptions, Store } from "../store/store.ts";
 
 /** The part of the store that one manager acts on. With neither field, it is the whole store. */

@@ -2,7 +2,8 @@
 
 import type { Difference } from "../api/differences.ts";
 import { applyMergePatch, combinePatches, type Fields, mergePatchBetween, nest, valueAt } from "../api/json.ts";
-import { apiVersionOf, type DraftMeta, isDeleting, type KubeObject, typeOf } from "../api/object.ts";
+import { apiVersionOf, isDeleting, typeOf } from "../api/meta.ts";
+import type { DraftMeta, KubeObject } from "../api/object.ts";
 import type { Reader } from "../reconciler/read.ts";
 import { WaitingError } from "../reconciler/waiting.ts";
 

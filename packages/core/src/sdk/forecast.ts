@@ -1,7 +1,8 @@
 import type { Difference } from "../api/differences.ts";
 import type { Kind } from "../api/kind.ts";
 import type { Machine } from "../api/kinds/machine.ts";
-import { compareText, type GroupKind, type Manifest } from "../api/object.ts";
+import { compareText } from "../api/meta.ts";
+import type { GroupKind, Manifest } from "../api/object.ts";
 
 /** Machines that get the same action for the same causes. */
 export interface MachineChange {

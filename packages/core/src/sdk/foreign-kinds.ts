@@ -1,11 +1,11 @@
 // Defaults for the kinds of other projects. They hold whichever providers are loaded, because a move must also pause
 // hosts that only Metal3's own operator manages, and plugins built before there were hooks declare none.
 
+import { tombstoneOf } from "../api/hold.ts";
 import { digest } from "../api/json.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
-import { Annotation } from "../api/names.ts";
-import { annotationOf, type KubeObject, type ObjectRef } from "../api/object.ts";
-import { tombstoneOf } from "../api/tombstone.ts";
+import { Annotation, annotationOf } from "../api/meta.ts";
+import type { KubeObject, ObjectRef } from "../api/object.ts";
 import type { Client } from "../runtime/client.ts";
 import type { KindHooks } from "./hooks.ts";
 

@@ -13,6 +13,10 @@ export interface Scope {
   name?: string;
 }
 
+/** Drops the namespace for a kind that has none. */
+export const within = <S extends Scope>(type: ResourceType, scope: S): S =>
+  type.namespaced ? scope : { ...scope, namespace: undefined };
+
 export interface ListOptions extends Scope, CallOptions {
   selector?: LabelSelector;
   /** Exact values by dotted path, for the fields that the API server can select on. */

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { applyMergePatch, digest, equal, mergePatchBetween, withoutNulls } from "../../src/api/json.ts";
 import { machineName } from "../../src/api/kinds/pool.ts";
-import { nameAsLabel } from "../../src/api/names.ts";
+import { nameAsLabel } from "../../src/api/meta.ts";
 import { pool } from "../support/fleet.ts";
 
 test("the patch between two objects turns one into the other, and changes neither", () => {

@@ -2,7 +2,7 @@ import { Annotation, Machine, MachineDeployment, MachineSet, Node, Registry } fr
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { applyMergePatch } from "../../src/api/json.ts";
-import { forecastDeployment } from "../../src/controllers/machine-deployment/forecast.ts";
+import { forecastPool } from "../../src/controllers/machine-deployment/forecast.ts";
 import { boundsOf } from "../../src/controllers/machine-deployment/rollout.ts";
 import { planSets } from "../../src/controllers/machine-deployment/sets.ts";
 import { newMachine, scaleSet } from "../../src/controllers/machine-set/scale.ts";
@@ -113,7 +113,7 @@ function forecastIn({ deployment, members }, before) {
     Machine: members.flatMap(({ set, machines }) => machines.map((machine) => owned(machine, set))),
   };
   const read = { list: async ({ kind }) => stored[kind] ?? [], now: () => 1e9 };
-  return forecastDeployment(deployment, read, { before, cluster: { metadata: {} } }, new Registry());
+  return forecastPool(deployment, read, { before, cluster: { metadata: {} } }, new Registry());
 }
 
 describe("under any schedule", () => {

@@ -4,7 +4,7 @@ import { Session } from "node:inspector/promises";
 import * as core from "@ironherd/core";
 import { describe, expect, test } from "vitest";
 import { parseYaml } from "../../src/api/yaml.ts";
-import { Resource } from "../../src/controllers/addons/resource.ts";
+import { resourceIn } from "../../src/controllers/addons/resource.ts";
 import { cluster, handWritten, newFleet, pool, sourceOf } from "../support/fleet.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -41,11 +41,12 @@ test("an alias cannot contain itself, nor carry nesting past the limit", () => {
 });
 
 test("the keys of an add-on share one limit on tokens, and it is parsed only once", async () => {
-  const source = (name) => ({ name, text: `kind: A\napiVersion: v1\nmetadata: {name: a}\n${"#\n".repeat(80_000)}` });
-  const within = new Resource([source("a")]);
+  const text = `kind: A\napiVersion: v1\nmetadata: {name: a}\n${"#\n".repeat(80_000)}`;
+  const within = resourceIn({ kind: "ConfigMap", data: { a: text } });
   expect(await within.manifests()).toHaveLength(1);
   expect(await within.manifests()).toBe(await within.manifests());
-  await expect(new Resource([source("a"), source("b")]).manifests()).rejects.toThrow("more than 300000 YAML tokens");
+  const beyond = resourceIn({ kind: "ConfigMap", data: { a: text, b: text } });
+  await expect(beyond.manifests()).rejects.toThrow("more than 300000 YAML tokens");
 });
 
 test("a flood of mistakes is cut short in the message, and whole in the findings", async () => {

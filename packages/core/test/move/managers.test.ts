@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { controlledBy } from "../../src/api/object.ts";
+import { controlledBy } from "../../src/api/meta.ts";
 import {
   applyManifests,
   backUp,

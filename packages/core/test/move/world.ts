@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { builtin, Namespace } from "../../src/api/kinds/builtin.ts";
-import { ownedBy, typeOf } from "../../src/api/object.ts";
+import { ownedBy, typeOf } from "../../src/api/meta.ts";
 import { Registry } from "../../src/manager/registry.ts";
 import { move } from "../../src/ops/move/move.ts";
 import { StoreError } from "../../src/store/errors.ts";

@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { conditions } from "../conditions.ts";
+import { baseStatus } from "../conditions.ts";
 import { dropEmpty } from "../conversion.ts";
 import { nonEmpty } from "../json.ts";
 import { ageColumn, clusterColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { ADDONS_API } from "../names.ts";
+import { ADDONS_API } from "../meta.ts";
 import type { StringMap } from "../object.ts";
 import { objectName } from "../schema.ts";
-import { type LabelSelector, labelSelector, matchesSelector } from "../selector.ts";
+import { labelSelector, type LabelSelector, matchesSelector } from "../selector.ts";
 import type { Guard } from "../transitions.ts";
 import { clusterName } from "./machine.ts";
 
@@ -39,7 +39,7 @@ export const ClusterResourceSet = defineKind({
       .default("ApplyOnce")
       .describe("Reconcile applies a resource again whenever its content changes."),
   }),
-  status: z.object({ observedGeneration: z.int().optional(), conditions: conditions.optional() }),
+  status: baseStatus,
   transitions: [
     { field: "strategy", default: "ApplyOnce", message: MAKE_ANOTHER },
     { field: "clusterSelector", when: [hadSelector], message: MAKE_ANOTHER },

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { conditions } from "../conditions.ts";
+import { baseStatus } from "../conditions.ts";
 import { dropEmpty, FAILURE_DOMAINS_FROM_V1BETA1, toTypedReference } from "../conversion.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { Annotation, CLUSTER_API, MAX_LABEL_LENGTH } from "../names.ts";
-import { annotationOf, type DraftMeta } from "../object.ts";
+import { Annotation, annotationOf, CLUSTER_API, MAX_LABEL_LENGTH } from "../meta.ts";
+import type { DraftMeta } from "../object.ts";
 import { endpoint, failureDomain, gates, int32, port, reference, text, unsupported } from "../schema.ts";
 import { wasAccepted } from "../transitions.ts";
 
@@ -49,10 +49,8 @@ export const Cluster = defineKind({
     availabilityGates: gates.optional().describe("Further conditions on which Available depends."),
     topology: unsupported(),
   }),
-  status: z.object({
+  status: baseStatus.extend({
     phase: z.string().optional(),
-    observedGeneration: z.int().optional(),
-    conditions: conditions.optional(),
     initialization: z
       .object({ infrastructureProvisioned: z.boolean().optional(), controlPlaneInitialized: z.boolean().optional() })
       .optional(),

@@ -1,7 +1,7 @@
 import { type Path, valueAt } from "../json.ts";
 import type { Kind, Reference } from "../kind.ts";
-import { CLUSTER_API, Label } from "../names.ts";
-import { type GroupKind, labelOf, type Manifest, sameKind, typeOf } from "../object.ts";
+import { CLUSTER_API, Label, labelOf, sameKind, typeOf } from "../meta.ts";
+import type { GroupKind, Manifest } from "../object.ts";
 import { reference } from "../schema.ts";
 import { ClusterResourceSet, ClusterResourceSetBinding } from "./cluster-resource-set.ts";
 import { cloudConfigSourceOf, Cluster } from "./cluster.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { ageColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { CLUSTER_API } from "../names.ts";
+import { CLUSTER_API } from "../meta.ts";
 import { int32 } from "../schema.ts";
 import { labelSelector } from "../selector.ts";
 

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { conditions } from "../conditions.ts";
+import { baseStatus } from "../conditions.ts";
 import { dropEmpty, durationsInList, durationToSeconds, withoutNamespace } from "../conversion.ts";
 import type { Problem } from "../errors.ts";
 import { ageColumn, clusterColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { CLUSTER_API } from "../names.ts";
+import { CLUSTER_API } from "../meta.ts";
 import { int32, intOrPercent, natural, objectName, text } from "../schema.ts";
 import { labelSelector } from "../selector.ts";
 import { clusterName } from "./machine.ts";
@@ -61,9 +61,7 @@ export const MachineHealthCheck = defineKind({
       })
       .optional(),
   }),
-  status: z.object({
-    observedGeneration: z.int().optional(),
-    conditions: conditions.optional(),
+  status: baseStatus.extend({
     expectedMachines: int32.optional(),
     currentHealthy: int32.optional(),
     remediationsAllowed: int32.optional(),

@@ -1,16 +1,16 @@
 import * as z from "zod";
-import { conditions } from "../conditions.ts";
+import { baseStatus } from "../conditions.ts";
 import { type Conversion, dropEmpty, durationToSeconds, toTypedReference } from "../conversion.ts";
 import type { Problem } from "../errors.ts";
 import type { Path } from "../json.ts";
 import { ageColumn, clusterColumn, conditionColumn, defineKind, type ObjectOf } from "../kind.ts";
-import { CLUSTER_API, Label } from "../names.ts";
-import { type DraftMeta, labelOf } from "../object.ts";
+import { CLUSTER_API, Label, labelOf } from "../meta.ts";
+import type { DraftMeta } from "../object.ts";
 import { address, gates, labelKey, labelValue, natural, objectName, reference, text } from "../schema.ts";
 
 export const clusterName = objectName.max(63).describe("The Cluster, in the same namespace, that this is part of.");
 
-const taint = z.object({
+export const taint = z.object({
   key: labelKey,
   value: labelValue.optional(),
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
@@ -55,6 +55,13 @@ export function machineSpecProblems({ bootstrap, version }: MachineSpec, path: P
   return [...problems, ...versionProblems(version, path)];
 }
 
+export const timeoutsFromV1beta1 = (from: string, to = from): Conversion =>
+  ["nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout"].map((field) => ({
+    from: `${from}.${field}`,
+    to: `${to}.deletion.${field}Seconds`,
+    convert: durationToSeconds,
+  }));
+
 export const machineSpecFromV1beta1 = (spec: string): Conversion => [
   { from: `${spec}.infrastructureRef`, convert: toTypedReference },
   { from: `${spec}.bootstrap.configRef`, convert: toTypedReference },
@@ -62,11 +69,7 @@ export const machineSpecFromV1beta1 = (spec: string): Conversion => [
     from: `${spec}.${field}`,
     convert: dropEmpty,
   })),
-  ...["nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout"].map((field) => ({
-    from: `${spec}.${field}`,
-    to: `${spec}.deletion.${field}Seconds`,
-    convert: durationToSeconds,
-  })),
+  ...timeoutsFromV1beta1(spec),
 ];
 
 const addressColumn = (name: string, type: string) => ({
@@ -82,11 +85,9 @@ export const Machine = defineKind({
   shortNames: ["ma"],
   description: "One server that is, or is to become, a Node of a cluster.",
   spec: machineSpec,
-  status: z.object({
+  status: baseStatus.extend({
     phase: z.string().optional(),
-    observedGeneration: z.int().optional(),
     lastUpdated: z.string().optional(),
-    conditions: conditions.optional(),
     initialization: z
       .object({
         infrastructureProvisioned: z.boolean().optional(),

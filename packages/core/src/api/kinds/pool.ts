@@ -1,13 +1,13 @@
 // What MachineSets and MachineDeployments share. Either one is a "pool".
 
 import * as z from "zod";
-import { conditions } from "../conditions.ts";
+import { baseStatus } from "../conditions.ts";
 import { kindOfClone } from "../contract.ts";
 import { type Conversion, dropEmpty } from "../conversion.ts";
 import type { Problem } from "../errors.ts";
 import { type Column, conditionColumn, countColumn } from "../kind.ts";
-import { Annotation, CLUSTER_API, Label, nameAsLabel } from "../names.ts";
-import { annotationOf, type DraftMeta, type StringMap } from "../object.ts";
+import { Annotation, annotationOf, CLUSTER_API, Label, nameAsLabel } from "../meta.ts";
+import type { DraftMeta, StringMap } from "../object.ts";
 import { natural, objectName, templateMetadata, text } from "../schema.ts";
 import { labelSelector, type LabelSelector, matchesSelector } from "../selector.ts";
 import type { Transition } from "../transitions.ts";
@@ -32,11 +32,7 @@ export const poolSpec = z.object({
     .describe("A pattern of {{ .cluster.name }}, {{ .machineSet.name }} and {{ .random }}."),
 });
 
-export const poolStatus = replicaCounts.extend({
-  observedGeneration: z.int().optional(),
-  conditions: conditions.optional(),
-  selector: z.string().optional(),
-});
+export const poolStatus = baseStatus.extend({ ...replicaCounts.shape, selector: z.string().optional() });
 
 export interface Pool {
   kind: string;

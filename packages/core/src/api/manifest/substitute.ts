@@ -2,7 +2,7 @@
 
 import { LineCounter } from "yaml";
 import { Limit } from "../limits.ts";
-import { compareText } from "../object.ts";
+import { compareText } from "../meta.ts";
 import { type Finding, ManifestError, type Source } from "./documents.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;

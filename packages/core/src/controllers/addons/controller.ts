@@ -10,8 +10,17 @@ import {
   type ResourceRecord,
 } from "../../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { Finalizer } from "../../api/names.ts";
-import { beside, byName, compareText, isDeleting, keyOf, ownedBy, ownerOf, timestamp } from "../../api/object.ts";
+import {
+  beside,
+  byName,
+  compareText,
+  Finalizer,
+  isDeleting,
+  keyOf,
+  ownedBy,
+  ownerOf,
+  timestamp,
+} from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";

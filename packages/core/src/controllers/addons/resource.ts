@@ -2,13 +2,15 @@
 
 import { createHash } from "node:crypto";
 import * as z from "zod";
+import { memoized } from "../../api/collections.ts";
 import { messageOf } from "../../api/errors.ts";
 import { ConfigMap, CustomResourceDefinition, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import type { ResourceRecord } from "../../api/kinds/cluster-resource-set.ts";
 import { Service } from "../../api/kinds/workload.ts";
 import { Limit } from "../../api/limits.ts";
 import { type Finding, formatFinding, parseSource, type Source } from "../../api/manifest/documents.ts";
-import { compareText, type ObjectRef, titleOf, typeOf } from "../../api/object.ts";
+import { compareText, titleOf, typeOf } from "../../api/meta.ts";
+import type { ObjectRef } from "../../api/object.ts";
 import { assertFewTokens } from "../../api/yaml.ts";
 import type { Client } from "../../runtime/client.ts";
 import { ignoring } from "../../store/errors.ts";
@@ -17,38 +19,23 @@ import type { Store } from "../../store/store.ts";
 /** Required, or anyone who can write a ClusterResourceSet could send any Secret in the namespace to a cluster. */
 const SECRET_TYPE = "addons.cluster.x-k8s.io/resource-set";
 
-/** One version of a ConfigMap or Secret. */
-export class Resource {
-  readonly hash: string;
-  readonly #sources: readonly Source[];
-  #parsed: Promise<Manifest[]> | undefined;
+/** The hash and the manifests of one version of a ConfigMap or Secret. It is parsed once, however often delivery fails. */
+export const resourceIn = memoized(({ kind, data = {} }: Secret | ConfigMap) => {
+  const sources = Object.entries(data)
+    .toSorted(([a], [b]) => compareText(a, b))
+    .map(([name, text]) => ({ name, text: kind === Secret.kind ? Buffer.from(text, "base64").toString() : text }));
+  // As Cluster API computes it, so that taking over its bindings applies nothing again.
+  const hash = `sha256:${sources.reduce((sum, { text }) => sum.update(text), createHash("sha256")).digest("hex")}`;
+  let parsed: Promise<Manifest[]> | undefined;
+  return { hash, manifests: () => (parsed ??= Promise.resolve(sources).then(manifestsIn)) };
+});
 
-  /** `sources` must be sorted by key. */
-  constructor(sources: readonly Source[]) {
-    this.#sources = sources;
-    // As Cluster API computes it, so that taking over its bindings applies nothing again.
-    this.hash = `sha256:${sources.reduce((hash, { text }) => hash.update(text), createHash("sha256")).digest("hex")}`;
-  }
-
-  /** Parsed once, however often a delivery fails. */
-  manifests(): Promise<Manifest[]> {
-    return (this.#parsed ??= Promise.resolve(this.#sources).then(manifestsIn));
-  }
-}
-
-const resources = new WeakMap<object, Resource>();
-
-export async function readResource(objects: Client, kind: ResourceRecord["kind"], ref: ObjectRef): Promise<Resource> {
-  const isSecret = kind === "Secret";
-  const found: (Secret & ConfigMap) | undefined = await objects.get(isSecret ? Secret : ConfigMap, ref);
+export async function readResource(objects: Client, kind: ResourceRecord["kind"], ref: ObjectRef) {
+  const found: (Secret & ConfigMap) | undefined = await objects.get(kind === "Secret" ? Secret : ConfigMap, ref);
   if (!found) throw new Error("it does not exist");
-  if (isSecret && found.type !== SECRET_TYPE) throw new Error(`its type must be ${SECRET_TYPE}`);
+  if (kind === "Secret" && found.type !== SECRET_TYPE) throw new Error(`its type must be ${SECRET_TYPE}`);
   if (found.binaryData) throw new Error("its manifests must be under data, not binaryData");
-  const sources = () =>
-    Object.entries(found.data ?? {})
-      .toSorted(([a], [b]) => compareText(a, b))
-      .map(([name, text]) => ({ name, text: isSecret ? Buffer.from(text, "base64").toString() : text }));
-  return resources.get(found) ?? resources.set(found, new Resource(sources())).get(found)!;
+  return resourceIn(found);
 }
 
 const manifest = z.looseObject({
@@ -108,7 +95,7 @@ async function deliverOne(written: Manifest, { store, overwrite, signal }: Deliv
 }
 
 /** Tries every object, then throws the first failure. An object that fails may depend on a later one. */
-export async function deliver(resource: Resource, delivery: Delivery): Promise<void> {
+export async function deliver(resource: ReturnType<typeof resourceIn>, delivery: Delivery): Promise<void> {
   const failures: string[] = [];
   for (const object of await resource.manifests()) {
     await deliverOne(object, delivery).catch((error: unknown) =>

@@ -3,8 +3,8 @@
 import { valueAt } from "../../api/json.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
-import { Finalizer } from "../../api/names.ts";
-import { beside, hasFinalizer, type KubeObject, ownedBy, type ResourceType } from "../../api/object.ts";
+import { beside, Finalizer, hasFinalizer, ownedBy } from "../../api/meta.ts";
+import type { KubeObject, ResourceType } from "../../api/object.ts";
 import { reference } from "../../api/schema.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { withOwner } from "../../reconciler/ownership.ts";

@@ -2,8 +2,8 @@
 
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import { Label } from "../../api/names.ts";
-import { beside, isDeleting, isStored, type KubeObject, labelOf, type Manifest } from "../../api/object.ts";
+import { beside, isDeleting, isStored, Label, labelOf } from "../../api/meta.ts";
+import type { KubeObject, Manifest } from "../../api/object.ts";
 import type { Read } from "../../reconciler/read.ts";
 import { isActuator } from "../../sdk/control-plane.ts";
 import type { ControlPlaneContract } from "../../sdk/forecast.ts";

@@ -4,8 +4,8 @@ import { conditionOf, type ConditionUpdates, flag, no, yes } from "../../api/con
 import { kindOfClone } from "../../api/contract.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { Annotation, Finalizer, Label, nameAsLabel } from "../../api/names.ts";
-import { beside, controlledBy, type Draft, isDeleting } from "../../api/object.ts";
+import { Annotation, beside, controlledBy, Finalizer, isDeleting, Label, nameAsLabel } from "../../api/meta.ts";
+import type { Draft } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
 import type { ControlPlaneReport, NewMachine } from "../../sdk/control-plane.ts";
 import { type ControlPlane, controlPlaneMachineName } from "../../sdk/kinds/control-plane.ts";

@@ -2,8 +2,7 @@
 
 import { combinePatches, equal } from "../../api/json.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import { Finalizer, Label, nameAsLabel } from "../../api/names.ts";
-import { controllerOf, isDeleting, labelOf } from "../../api/object.ts";
+import { controllerOf, Finalizer, isDeleting, Label, labelOf, nameAsLabel } from "../../api/meta.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
 import { withFinalizer } from "../../runtime/client.ts";

@@ -3,8 +3,8 @@
 // crash cannot leave the Secret unreleased.
 
 import { Secret } from "../../api/kinds/builtin.ts";
-import { Annotation, Finalizer, Label } from "../../api/names.ts";
-import { hasFinalizer, keyOf, type KubeObject, refOf, type ResourceType, sameKind } from "../../api/object.ts";
+import { Annotation, Finalizer, hasFinalizer, keyOf, Label, refOf, sameKind } from "../../api/meta.ts";
+import type { KubeObject, ResourceType } from "../../api/object.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import { type Client, withFinalizer } from "../../runtime/client.ts";

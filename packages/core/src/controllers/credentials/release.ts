@@ -4,16 +4,8 @@
 import { messageOf } from "../../api/errors.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Secret } from "../../api/kinds/builtin.ts";
-import { Annotation, Finalizer, Label } from "../../api/names.ts";
-import {
-  annotationOf,
-  hasFinalizer,
-  isDeleting,
-  keyOf,
-  type KubeObject,
-  refOf,
-  type ResourceType,
-} from "../../api/object.ts";
+import { Annotation, annotationOf, Finalizer, hasFinalizer, isDeleting, keyOf, Label, refOf } from "../../api/meta.ts";
+import type { KubeObject, ResourceType } from "../../api/object.ts";
 import type { Runtime } from "../../runtime/controller.ts";
 import { done, WorkQueue } from "../../runtime/work-queue.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";

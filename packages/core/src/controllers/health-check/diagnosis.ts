@@ -5,8 +5,7 @@ import { formatDuration } from "../../api/duration.ts";
 import type { Node } from "../../api/kinds/builtin.ts";
 import type { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
-import { createdAt, hasAnnotation, isDeleting } from "../../api/object.ts";
+import { Annotation, createdAt, hasAnnotation, isDeleting } from "../../api/meta.ts";
 import type { ProviderFailure } from "../../sdk/errors.ts";
 import { hasLostInstance, InstanceReason } from "../infra-machine/conditions.ts";
 

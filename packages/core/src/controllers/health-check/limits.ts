@@ -3,8 +3,7 @@
 import { isFalse } from "../../api/conditions.ts";
 import { type MachineHealthCheck, parseRange } from "../../api/kinds/machine-health-check.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
-import { annotationOf, controllerOf, createdAt, hasAnnotation, timestamp } from "../../api/object.ts";
+import { Annotation, annotationOf, controllerOf, createdAt, hasAnnotation, timestamp } from "../../api/meta.ts";
 import { resolveCount } from "../../api/schema.ts";
 import type { Diagnosis } from "./diagnosis.ts";
 

@@ -3,8 +3,7 @@
 import { conditionOf, type ConditionUpdates, isFalse, no, yes } from "../../api/conditions.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
-import { beside, hasAnnotation, isDeleting } from "../../api/object.ts";
+import { Annotation, beside, hasAnnotation, isDeleting } from "../../api/meta.ts";
 import { byCluster } from "../../reconciler/indexes.ts";
 import { statusWith } from "../../reconciler/status.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";

@@ -3,8 +3,7 @@
 import { isTrue, unknown } from "../../api/conditions.ts";
 import { type ContractObject, isExternallyManaged, isProvisioned } from "../../api/contract.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
-import { hasFinalizer } from "../../api/object.ts";
+import { Annotation, hasFinalizer, infrastructureFinalizer } from "../../api/meta.ts";
 import { identityOf } from "../../reconciler/identity.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
 import type { Client } from "../../runtime/client.ts";

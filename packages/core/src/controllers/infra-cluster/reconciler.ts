@@ -9,7 +9,7 @@ import { someOf } from "../../api/words.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import type { ClusterDriver, ClusterProgress } from "../../sdk/cluster.ts";
 import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../shared/infra-status.ts";
-import { launchRecordOf, writeRecord, wrongAccount } from "../shared/launch-record.ts";
+import { launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";
 import { CreateRecords } from "./creates.ts";
 
@@ -98,7 +98,7 @@ export class InfraClusterReconciler {
     const { ctx, type, identity, driver } = this.#inputs;
     if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(ctx.clock.now()).toISOString();
     const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#creates.stored };
-    this.#object = await writeRecord(ctx.objects, type, this.#object, identity, record);
+    this.#object = await ctx.objects.patch(type, this.#object, recordPatch(this.#object, identity, record));
     this.#object = await saveRecoveryCopy(ctx, type, this.#object);
     ctx.checkLease();
   }

@@ -2,8 +2,7 @@
 
 import { isTrue, no, unknown } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
-import { infrastructureFinalizer } from "../../api/names.ts";
-import { beside, hasFinalizer, isDeleting, keyOf } from "../../api/object.ts";
+import { beside, hasFinalizer, infrastructureFinalizer, isDeleting, keyOf } from "../../api/meta.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { identityOf, isCopy, newIdentity } from "../../reconciler/identity.ts";
@@ -15,7 +14,7 @@ import { asProviderError } from "../../sdk/errors.ts";
 import type { MachineActuator } from "../../sdk/machine.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../shared/infra-status.ts";
-import { launchRecordOf, writeRecord } from "../shared/launch-record.ts";
+import { launchRecordOf, recordPatch } from "../shared/launch-record.ts";
 import { nextPollAt, retryPeriod } from "../shared/polling.ts";
 import { RecordedTimes } from "../shared/recorded-times.ts";
 import { notOurs } from "./conditions.ts";
@@ -46,7 +45,7 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
     state.identity = identityOf(object) ?? state.identity;
     const record = launchRecordOf(object) ?? state.record;
     const intact = launchRecordOf(object) && hasFinalizer(object, finalizer);
-    return record && !intact ? writeRecord(objects, type, object, state.identity, record) : object;
+    return record && !intact ? objects.patch(type, object, recordPatch(object, state.identity, record)) : object;
   }
 
   /** Whether the provider ID was copied from another object, which still owns the instance. */

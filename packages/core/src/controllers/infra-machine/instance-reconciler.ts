@@ -4,24 +4,16 @@ import { conditionOf, type ConditionUpdate, isTrue, no } from "../../api/conditi
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
-import { infrastructureFinalizer } from "../../api/names.ts";
-import { isDeleting, keyOf } from "../../api/object.ts";
+import { isDeleting, keyOf } from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { belongsTo } from "../../reconciler/identity.ts";
 import { dropRecoveryCopy, recoveryCopyOf } from "../../reconciler/recovery.ts";
-import { withFinalizer } from "../../runtime/client.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import type { BootstrapData, Instance, MachineDriver } from "../../sdk/machine.ts";
 import { type InfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../shared/infra-status.ts";
-import {
-  type LaunchRecord,
-  launchRecordOf,
-  recordAnnotations,
-  writeRecord,
-  wrongAccount,
-} from "../shared/launch-record.ts";
+import { type LaunchRecord, launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
 import { nextPollAt, RESTING_POLL_MS } from "../shared/polling.ts";
 import { InstanceReason, lost, notOurs, readinessOfInstance, WAITS } from "./conditions.ts";
 import { nextStep, type Step } from "./next-step.ts";
@@ -202,13 +194,8 @@ export class InstanceReconciler {
     const { ctx, type, driver, state } = this.#inputs;
     // Restarts the settling time, so that a slow create does not shorten it.
     const record = { ...launchRecordOf(this.#object), account: driver.account, sentAt: this.#stamp() };
-    this.#object = await ctx.objects.patch(type, this.#object, {
-      metadata: {
-        annotations: recordAnnotations(state.identity, record),
-        finalizers: withFinalizer(this.#object, infrastructureFinalizer(type.kind)),
-      },
-      spec: { ...spec, providerID },
-    });
+    const patch = { ...recordPatch(this.#object, state.identity, record), spec: { ...spec, providerID } };
+    this.#object = await ctx.objects.patch(type, this.#object, patch);
     state.record = record;
     return wait(0);
   }
@@ -268,7 +255,7 @@ export class InstanceReconciler {
 
   async #record(record: LaunchRecord): Promise<void> {
     const { ctx, type, state } = this.#inputs;
-    this.#object = await writeRecord(ctx.objects, type, this.#object, state.identity, record);
+    this.#object = await ctx.objects.patch(type, this.#object, recordPatch(this.#object, state.identity, record));
     state.record = record;
     // Updates an existing recovery copy, since a stale one could say that no create was sent.
     if (recoveryCopyOf(this.#object)) this.#object = await saveRecoveryCopy(ctx, type, this.#object);

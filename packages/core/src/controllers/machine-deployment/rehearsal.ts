@@ -5,12 +5,12 @@ import { applyMergePatch } from "../../api/json.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { isDeleting, timestamp } from "../../api/object.ts";
+import { isDeleting, timestamp } from "../../api/meta.ts";
 import { newMachine, scaleSet } from "../machine-set/scale.ts";
 import { boundsOf, type Member, rolloutHeldUntil } from "./rollout.ts";
 import { planSets } from "./sets.ts";
 
-export interface Rehearsal {
+interface Rehearsal {
   /** The final sets, with the surviving real Machines and the simulated ones. */
   members: Member[];
   /** The real Machines that are deleted, in order. */
@@ -19,7 +19,7 @@ export interface Rehearsal {
   peak: number;
 }
 
-export interface Assumptions {
+interface Assumptions {
   now: number;
   /** The names of the Machines that a health check will have replaced. */
   repairs: ReadonlyMap<string, unknown>;

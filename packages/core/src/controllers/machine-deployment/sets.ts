@@ -5,17 +5,20 @@ import { combinePatches, digest, type Fields, mergePatchBetween, nonEmpty, value
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { desiredReplicas, machineLabels, selectorOf } from "../../api/kinds/pool.ts";
-import { Annotation, Finalizer, Label, MAX_LABEL_LENGTH } from "../../api/names.ts";
 import {
+  Annotation,
   annotationOf,
   apiVersionOf,
   beside,
   controlledBy,
+  Finalizer,
   isDeleting,
+  Label,
   labelOf,
-  type StringMap,
+  MAX_LABEL_LENGTH,
   timestamp,
-} from "../../api/object.ts";
+} from "../../api/meta.ts";
+import type { StringMap } from "../../api/object.ts";
 import { picking, propagate } from "../shared/propagation.ts";
 import { dueRestart, inPlaceFields, intentOf } from "../shared/template.ts";
 import { boundsOf, currentMember, type Member, replacesOnDelete, sizeSets } from "./rollout.ts";

@@ -5,19 +5,19 @@ import { kindOfClone } from "../../api/contract.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
 import { desiredReplicas, machineLabels, machineName } from "../../api/kinds/pool.ts";
-import { Annotation, Finalizer } from "../../api/names.ts";
 import {
+  Annotation,
   annotationOf,
   beside,
   byName,
   controlledBy,
   createdAt,
-  type Draft,
+  Finalizer,
   hasAnnotation,
   isDeleting,
   oldestFirst,
-  type StringMap,
-} from "../../api/object.ts";
+} from "../../api/meta.ts";
+import type { Draft, StringMap } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";
 import { propagateNew } from "../shared/propagation.ts";

@@ -2,8 +2,7 @@
 
 import type { TemplateObject } from "../../api/contract.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
-import { annotationOf, controlledBy, isDeleting } from "../../api/object.ts";
+import { Annotation, annotationOf, controlledBy, isDeleting } from "../../api/meta.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { readReferenced } from "../../reconciler/read.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";

@@ -15,7 +15,7 @@ import {
 import { dataSecretOf, isProvisioned } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { isDeleting, timestamp } from "../../api/object.ts";
+import { isDeleting, timestamp } from "../../api/meta.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { standardConditions } from "../../reconciler/status.ts";
 import { InstanceReason } from "../infra-machine/conditions.ts";

@@ -3,16 +3,16 @@
 
 import { isTrue } from "../../api/conditions.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
 import {
+  Annotation,
   annotationOf,
   controlledBy,
   controllerOf,
   hasAnnotation,
   isDeleting,
-  type KubeObject,
   oldestFirst,
-} from "../../api/object.ts";
+} from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import type { Client } from "../../runtime/client.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { hasLostInstance } from "../infra-machine/conditions.ts";

@@ -3,7 +3,7 @@ import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import type { Hold } from "../../api/hold.ts";
 import { applyMergePatch, type Fields } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
-import { Annotation, infrastructureFinalizer, Label } from "../../api/names.ts";
+import { Annotation, infrastructureFinalizer, Label } from "../../api/meta.ts";
 import type { ResourceType } from "../../api/object.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { identityOf } from "../../reconciler/identity.ts";

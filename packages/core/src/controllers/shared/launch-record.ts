@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { unknown } from "../../api/conditions.ts";
 import { readJson } from "../../api/json.ts";
-import { Annotation, infrastructureFinalizer } from "../../api/names.ts";
-import { annotationOf, type KubeObject, type ResourceType } from "../../api/object.ts";
+import { Annotation, annotationOf, infrastructureFinalizer } from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import { identityOf } from "../../reconciler/identity.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import { type Client, withFinalizer } from "../../runtime/client.ts";
+import { withFinalizer } from "../../runtime/client.ts";
 
 /** Stored in users' clusters: fields may be added, and none may change its meaning. */
 const launchRecord = z.object({
@@ -28,25 +28,13 @@ export function launchRecordOf(object: KubeObject): LaunchRecord | undefined {
   return record;
 }
 
-export const recordAnnotations = (identity: string, record: LaunchRecord) => ({
-  [Annotation.identity]: identity,
-  [Annotation.launch]: JSON.stringify(record),
-});
-
 /** Writes the identity, record and finalizer together, so that the object owns whatever has that identity. */
-export const writeRecord = <T extends KubeObject>(
-  objects: Client,
-  type: ResourceType<T>,
-  object: T,
-  identity: string,
-  record: LaunchRecord,
-) =>
-  objects.patch(type, object, {
-    metadata: {
-      annotations: recordAnnotations(identity, record),
-      finalizers: withFinalizer(object, infrastructureFinalizer(type.kind)),
-    },
-  });
+export const recordPatch = (object: KubeObject, identity: string, record: LaunchRecord) => ({
+  metadata: {
+    annotations: { [Annotation.identity]: identity, [Annotation.launch]: JSON.stringify(record) },
+    finalizers: withFinalizer(object, infrastructureFinalizer(object.kind)),
+  },
+});
 
 export const wrongAccount = (recorded: string, current: string) =>
   unknown("WrongAccount", `This lives in ${recorded}, but the credentials lead to ${current}; restore the right ones`);

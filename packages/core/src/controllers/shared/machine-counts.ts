@@ -2,7 +2,8 @@
 
 import { conditionOf, type ConditionUpdate, flag, isFalse, isTrue, no, unknown, yes } from "../../api/conditions.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { byName, isDeleting, type KubeObject } from "../../api/object.ts";
+import { byName, isDeleting } from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import { count, someOf } from "../../api/words.ts";
 import { standardConditions } from "../../reconciler/status.ts";
 

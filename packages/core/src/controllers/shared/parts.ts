@@ -3,19 +3,17 @@
 import { conditionOf, type ConditionUpdate, no, updateFrom, yes } from "../../api/conditions.ts";
 import type { ContractObject, TemplateObject } from "../../api/contract.ts";
 import type { Fields } from "../../api/json.ts";
-import { Annotation, Label } from "../../api/names.ts";
 import {
+  Annotation,
   beside,
   controlledBy,
   controllerOf,
-  type Draft,
-  type DraftMeta,
   isDeleting,
-  type KubeObject,
+  Label,
   qualifiedKind,
-  type ResourceType,
   typeOf,
-} from "../../api/object.ts";
+} from "../../api/meta.ts";
+import type { Draft, DraftMeta, KubeObject, ResourceType } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { typeOfReferenced } from "../../reconciler/read.ts";
 import { recover } from "../../reconciler/recovery.ts";

@@ -2,8 +2,8 @@
 // owner drops can be removed without touching keys that others added.
 
 import { nonEmpty } from "../../api/json.ts";
-import { Annotation } from "../../api/names.ts";
-import { annotationOf, type DraftMeta, type StringMap } from "../../api/object.ts";
+import { Annotation, annotationOf } from "../../api/meta.ts";
+import type { DraftMeta, StringMap } from "../../api/object.ts";
 
 export type PropagatedMetadata = Pick<DraftMeta, "labels" | "annotations">;
 

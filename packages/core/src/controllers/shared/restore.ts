@@ -5,15 +5,8 @@ import { formatDuration } from "../../api/duration.ts";
 import { digest } from "../../api/json.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
-import { Annotation } from "../../api/names.ts";
-import {
-  annotationOf,
-  controllerOf,
-  hasAnnotation,
-  keyOf,
-  type KubeObject,
-  type ResourceType,
-} from "../../api/object.ts";
+import { Annotation, annotationOf, controllerOf, hasAnnotation, keyOf } from "../../api/meta.ts";
+import type { KubeObject, ResourceType } from "../../api/object.ts";
 import { type Reader, requeueAfter } from "../../reconciler/read.ts";
 
 const RESTORED = "restored";

@@ -5,8 +5,7 @@ import { applyMergePatch, mergePatchBetween, nonEmpty } from "../../api/json.ts"
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
-import { Annotation } from "../../api/names.ts";
-import { annotationOf, createdAt } from "../../api/object.ts";
+import { Annotation, annotationOf, createdAt } from "../../api/meta.ts";
 import { groupChanges, type MachineChange } from "../../sdk/forecast.ts";
 import { picking, propagate, type PropagatedMetadata } from "./propagation.ts";
 

@@ -1,7 +1,8 @@
 import { messageOf } from "../../api/errors.ts";
 import { Node } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { keyOf, type ObjectRef } from "../../api/object.ts";
+import { keyOf } from "../../api/meta.ts";
+import type { ObjectRef } from "../../api/object.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { Cache } from "../../runtime/cache.ts";
 import { Client } from "../../runtime/client.ts";

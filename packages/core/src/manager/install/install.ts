@@ -2,17 +2,8 @@ import { isTrue } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
 import { combinePatches, equal, type Fields, valueAt } from "../../api/json.ts";
 import { CustomResourceDefinition, Namespace } from "../../api/kinds/builtin.ts";
-import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
-import {
-  type Draft,
-  type KubeObject,
-  labelOf,
-  type Manifest,
-  type ObjectRef,
-  sameKind,
-  titleOf,
-  typeOf,
-} from "../../api/object.ts";
+import { Label, labelOf, MANAGED_BY_IRONHERD, sameKind, titleOf, typeOf } from "../../api/meta.ts";
+import type { Draft, KubeObject, Manifest, ObjectRef } from "../../api/object.ts";
 import { sleep, systemClock, withTimeout } from "../../runtime/clock.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { type CallOptions, listAll, type Store } from "../../store/store.ts";

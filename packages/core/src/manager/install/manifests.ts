@@ -2,7 +2,7 @@
 
 import { InputError } from "../../api/errors.ts";
 import { combinePatches } from "../../api/json.ts";
-import { Label, MANAGED_BY_IRONHERD } from "../../api/names.ts";
+import { Label, MANAGED_BY_IRONHERD } from "../../api/meta.ts";
 import type { Manifest } from "../../api/object.ts";
 import { namespaceName } from "../../api/schema.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";

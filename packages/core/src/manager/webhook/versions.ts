@@ -4,8 +4,8 @@
 import { convert, revert } from "../../api/conversion.ts";
 import { applyMergePatch, equal, isFields, nest, nonEmpty, type Path, readJson, valueAt } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
-import { Annotation } from "../../api/names.ts";
-import { annotationOf, apiVersionOf, type Manifest, typeOf } from "../../api/object.ts";
+import { Annotation, annotationOf, apiVersionOf, typeOf } from "../../api/meta.ts";
+import type { Manifest } from "../../api/object.ts";
 import { formatProblem } from "../../api/validate.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 

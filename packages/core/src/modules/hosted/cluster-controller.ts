@@ -2,7 +2,7 @@ import { conditionOf, no, updateFrom, yes } from "../../api/conditions.ts";
 import { ConfigMap, Namespace, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
-import { isDeleting, keyOf } from "../../api/object.ts";
+import { isDeleting, keyOf } from "../../api/meta.ts";
 import { someOf } from "../../api/words.ts";
 import { awaitChildren, claimedAs, type RestoreWait } from "../../controllers/shared/restore.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";

@@ -3,8 +3,8 @@
 import { type Hold, readHolds } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { Annotation, Finalizer, Label } from "../../api/names.ts";
-import { beside, type DraftMeta, keyOf, labelOf, type ObjectRef } from "../../api/object.ts";
+import { Annotation, beside, Finalizer, keyOf, Label, labelOf } from "../../api/meta.ts";
+import type { DraftMeta, ObjectRef } from "../../api/object.ts";
 import { picking } from "../../controllers/shared/propagation.ts";
 import { clusterFacts, holdOf } from "../../reconciler/pause.ts";
 import { type Read, type Reader, readFrom } from "../../reconciler/read.ts";

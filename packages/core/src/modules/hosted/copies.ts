@@ -2,8 +2,8 @@
 
 import { messageOf } from "../../api/errors.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
-import { CLUSTER_SECRET, kubeconfigSecretName } from "../../api/names.ts";
-import { beside, type StringMap } from "../../api/object.ts";
+import { beside, CLUSTER_SECRET, kubeconfigSecretName } from "../../api/meta.ts";
+import type { StringMap } from "../../api/object.ts";
 import { decodeText } from "../../api/text.ts";
 import { type Read, readFrom } from "../../reconciler/read.ts";
 import { asWaiting, WaitingError } from "../../reconciler/waiting.ts";

@@ -1,19 +1,8 @@
 // Objects derived from a HostedCluster or NodePool. An object without the ownership labels is never changed.
 
 import { Namespace, Secret, secretBytes } from "../../api/kinds/builtin.ts";
-import { Label } from "../../api/names.ts";
-import {
-  annotationOf,
-  beside,
-  type DraftMeta,
-  keyOf,
-  type KubeObject,
-  labelOf,
-  type ObjectRef,
-  type ResourceType,
-  type StringMap,
-  titleOf,
-} from "../../api/object.ts";
+import { annotationOf, beside, keyOf, Label, labelOf, titleOf } from "../../api/meta.ts";
+import type { DraftMeta, KubeObject, ObjectRef, ResourceType, StringMap } from "../../api/object.ts";
 import type { Read, Reader } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { waiting, WaitingError } from "../../reconciler/waiting.ts";

@@ -1,8 +1,8 @@
 // Presents an ExternalInfraCluster to a provider as a `managed-by` InfraCluster of the provider's own kind.
 
+import { memoized } from "../../api/collections.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
-import { Annotation } from "../../api/names.ts";
-import { apiVersionOf, sameKind, typeOf } from "../../api/object.ts";
+import { Annotation, apiVersionOf, sameKind, typeOf } from "../../api/meta.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ExternalInfraCluster } from "./kinds/hosted-cluster.ts";
@@ -29,10 +29,5 @@ export const isExternalInfra = (object: ContractObject): object is ExternalInfra
   sameKind(typeOf(object), ExternalInfraCluster);
 
 /** The `providerView` hook. It returns undefined if the platform settings are invalid. */
-export function providerViews(registry: KindRegistry) {
-  const views = new WeakMap<ExternalInfraCluster, ContractObject | undefined>();
-  return (infra: ExternalInfraCluster) => {
-    if (!views.has(infra)) views.set(infra, translate(registry, recovered(infra)));
-    return views.get(infra);
-  };
-}
+export const providerViews = (registry: KindRegistry) =>
+  memoized((infra: ExternalInfraCluster) => translate(registry, recovered(infra)));

@@ -1,6 +1,6 @@
 import { applyMergePatch, equal, valueAt } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
-import { CLUSTER_API } from "../../api/names.ts";
+import { CLUSTER_API } from "../../api/meta.ts";
 import type { ObjectRef, StringMap } from "../../api/object.ts";
 import { merge, writeMerged } from "../../manager/merge.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";

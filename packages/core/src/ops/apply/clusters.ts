@@ -3,16 +3,8 @@
 import { closure, groupBy } from "../../api/collections.ts";
 import { choosesCluster, ClusterResourceSet } from "../../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { CLUSTER_API, IRONHERD_API } from "../../api/names.ts";
-import {
-  beside,
-  keyOf,
-  type KubeObject,
-  type Manifest,
-  type ObjectRef,
-  type ResourceType,
-  titleOf,
-} from "../../api/object.ts";
+import { beside, CLUSTER_API, IRONHERD_API, keyOf, titleOf } from "../../api/meta.ts";
+import type { KubeObject, Manifest, ObjectRef, ResourceType } from "../../api/object.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";

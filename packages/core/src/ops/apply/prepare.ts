@@ -1,6 +1,7 @@
 // Checks the whole input against itself and the store. It writes nothing.
 
 import { InputError, messageOf } from "../../api/errors.ts";
+import { departureOf, tombstoneOf } from "../../api/hold.ts";
 import { ConfigMap, Namespace } from "../../api/kinds/builtin.ts";
 import { Limit } from "../../api/limits.ts";
 import {
@@ -10,8 +11,8 @@ import {
   type Source,
   type SourceObject,
 } from "../../api/manifest/documents.ts";
-import { type GroupKind, keyOf, type ObjectRef, qualifiedKind } from "../../api/object.ts";
-import { departureOf, tombstoneOf } from "../../api/tombstone.ts";
+import { keyOf, qualifiedKey } from "../../api/meta.ts";
+import type { ObjectRef } from "../../api/object.ts";
 import { assertInstalled } from "../../manager/installation.ts";
 import { merge, writeMerged } from "../../manager/merge.ts";
 import { systemClock } from "../../runtime/clock.ts";
@@ -40,12 +41,10 @@ export interface PrepareOptions {
   readOnly?: boolean;
 }
 
-const idOf = (kind: GroupKind, ref: ObjectRef) => `${qualifiedKind(kind)} ${keyOf(ref)}`;
-
 function indexByIdentity(declarations: readonly Declaration[], { errors }: Reading): Map<string, Declaration> {
   const index = new Map<string, Declaration>();
   for (const declaration of declarations) {
-    const id = idOf(declaration.type, declaration.manifest.metadata);
+    const id = qualifiedKey(declaration.type, declaration.manifest.metadata);
     const first = index.get(id)?.remark({ path: [], message: "" });
     const message = first && `is declared twice; the first is at ${first.file}:${first.line}`;
     if (message) errors.push(declaration.remark({ path: [], message }));
@@ -66,7 +65,8 @@ async function checkReferences(
     const type = await types.resolve(reference);
     const ref =
       type?.namespaced === false ? { name } : { namespace: reference.namespace ?? manifest.metadata.namespace, name };
-    const target = declared.get(idOf(reference, ref))?.manifest ?? (type && (await reading.store.get(type, ref)));
+    const target =
+      declared.get(qualifiedKey(reference, ref))?.manifest ?? (type && (await reading.store.get(type, ref)));
     if (target) {
       reading.warnings.push(...(reference.warnings?.(target) ?? []).map((message) => remark({ path, message })));
       continue;

@@ -7,18 +7,11 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import {
-  asStored,
-  controllerOf,
-  keyOf,
-  type KubeObject,
-  type Manifest,
-  type ObjectRef,
-  typeOf,
-} from "../../api/object.ts";
-import { type ModuleSnapshots, moduleSnapshots } from "../../manager/public.ts";
+import { asStored, controllerOf, keyOf, typeOf } from "../../api/meta.ts";
+import type { KubeObject, Manifest, ObjectRef } from "../../api/object.ts";
+import { moduleSnapshots, type ModuleSnapshots } from "../../manager/public.ts";
 import { byController } from "../../reconciler/ownership.ts";
-import { type ClusterFacts, clusterFacts } from "../../reconciler/pause.ts";
+import { clusterFacts, type ClusterFacts } from "../../reconciler/pause.ts";
 import { type Read, type Reader, readFrom, readReferenced } from "../../reconciler/read.ts";
 import { Cache } from "../../runtime/cache.ts";
 import { Client } from "../../runtime/client.ts";

@@ -6,7 +6,7 @@ import { valueAt } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
-import { beside, typeOf } from "../../api/object.ts";
+import { beside, typeOf } from "../../api/meta.ts";
 import { reference, type TypedReference } from "../../api/schema.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { type EngineOptions, environmentFor } from "../../manager/engine.ts";

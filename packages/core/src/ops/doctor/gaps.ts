@@ -2,8 +2,8 @@
 
 import { formatPath } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
-import { Label } from "../../api/names.ts";
-import { keyOf, type ResourceType } from "../../api/object.ts";
+import { keyOf, Label } from "../../api/meta.ts";
+import type { ResourceType } from "../../api/object.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
 import type { Check } from "../../sdk/doctor.ts";

@@ -2,7 +2,8 @@
 
 import { isTemporary } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
-import { type KubeObject, titleOf } from "../../api/object.ts";
+import { titleOf } from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import { holdOf } from "../../reconciler/pause.ts";
 import type { Check } from "../../sdk/doctor.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";

@@ -7,7 +7,7 @@ import { isRestored, lifting } from "./annotations.ts";
 import { clusterRecords, Discovery } from "./discovery.ts";
 import { clustersLast, isRoot, type Item, nameOf, namespaceOf, uidOf } from "./item.ts";
 import { Journal } from "./journal.ts";
-import { type MoveOptions, type MoveReport, settingsOf } from "./options.ts";
+import type { MoveOptions, MoveReport } from "./options.ts";
 import { clustersOf, type Entry } from "./plan.ts";
 import { refuseFor, unattended } from "./preflight.ts";
 import { Site } from "./site.ts";
@@ -30,7 +30,7 @@ export async function differencesFromCloud(entries: readonly Entry[], options: M
     const served = await Promise.all(entries.map(({ type }) => stage.typeFor(type)));
     const items = entries.filter((_, index) => served[index]);
     await stage.receive(items, new Map(), { move: "stage" });
-    const { orphans, unchecked } = await compareWithCloud({ ...settingsOf(options).engine, store }, "known");
+    const { orphans, unchecked } = await compareWithCloud({ ...options, store, namespace: undefined }, "known");
     return [...orphans.map(differenceOf), ...unchecked.map((what) => `not compared: ${what}`)];
   } finally {
     await store.close();

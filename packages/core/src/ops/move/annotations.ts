@@ -2,8 +2,8 @@
 
 import * as z from "zod";
 import { applyMergePatch, combinePatches, type Fields, nonEmpty, valueAt } from "../../api/json.ts";
-import { Annotation } from "../../api/names.ts";
-import { annotationOf, hasAnnotation, titleOf, type Unstructured } from "../../api/object.ts";
+import { Annotation, annotationOf, hasAnnotation, titleOf } from "../../api/meta.ts";
+import type { Unstructured } from "../../api/object.ts";
 import { decode, encode } from "./formats.ts";
 import { Clusterctl, isBuiltIn, isCluster, type Item } from "./item.ts";
 

@@ -7,8 +7,17 @@ import { digest, valueAt } from "../../api/json.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { Annotation, CONTROL_PLANE_API, IRONHERD_API } from "../../api/names.ts";
-import { beside, controllerOf, hasAnnotation, sameKind, titleOf, typeOf } from "../../api/object.ts";
+import {
+  Annotation,
+  beside,
+  CONTROL_PLANE_API,
+  controllerOf,
+  hasAnnotation,
+  IRONHERD_API,
+  sameKind,
+  titleOf,
+  typeOf,
+} from "../../api/meta.ts";
 import { count } from "../../api/words.ts";
 import { topClustersOf, type Vertex } from "./graph.ts";
 import { idOf, isActive, isClusterApi, isData, type Item, itemTitle, uidOf } from "./item.ts";

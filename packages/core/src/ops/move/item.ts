@@ -3,16 +3,8 @@
 import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
-import {
-  type GroupKind,
-  keyOf,
-  qualifiedKind,
-  type ResourceType,
-  sameKind,
-  titleOf,
-  typeOf,
-  type Unstructured,
-} from "../../api/object.ts";
+import { qualifiedKey, sameKind, titleOf, typeOf } from "../../api/meta.ts";
+import type { GroupKind, ResourceType, Unstructured } from "../../api/object.ts";
 import type { KindHooks } from "../../sdk/hooks.ts";
 
 export interface Item {
@@ -28,8 +20,7 @@ export const Clusterctl = {
   deleteForMove: "clusterctl.cluster.x-k8s.io/delete-for-move",
 } as const;
 
-/** Identifies an object in every store, unlike its UID. */
-export const idOf = ({ object }: Pick<Item, "object">) => `${qualifiedKind(typeOf(object))} ${keyOf(object.metadata)}`;
+export const idOf = ({ object }: Pick<Item, "object">) => qualifiedKey(typeOf(object), object.metadata);
 
 export const uidOf = ({ object }: Item) => object.metadata.uid;
 

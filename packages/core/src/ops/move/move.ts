@@ -6,8 +6,8 @@
 // Every step is idempotent, so a run after a crash takes the same steps as a first run.
 
 import { messageOf } from "../../api/errors.ts";
+import { tombstoneOf } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
-import { tombstoneOf } from "../../api/tombstone.ts";
 import { someOf } from "../../api/words.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";

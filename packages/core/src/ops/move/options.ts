@@ -1,6 +1,5 @@
 import type { ObjectRef } from "../../api/object.ts";
 import type { EngineOptions } from "../../manager/engine.ts";
-import { type Clock, systemClock } from "../../runtime/clock.ts";
 
 export interface PlannedObject extends ObjectRef {
   apiVersion: string;
@@ -46,25 +45,4 @@ export interface MoveOptions extends Omit<EngineOptions, "store" | "clusters" | 
   /** Called once the checks have passed, before the first change. */
   onPlan?: (report: MoveReport) => void;
   onProgress?: (progress: MoveProgress) => void;
-}
-
-export interface Settings {
-  clock: Clock;
-  timeoutMs: number;
-  /** For the controllers that a move may have to run. */
-  engine: Omit<EngineOptions, "store" | "clusters">;
-}
-
-export function settingsOf(options: MoveOptions, namespace?: string): Settings {
-  const {
-    registry,
-    clock = systemClock,
-    log,
-    env,
-    stateDirectory,
-    metrics,
-    watchFilter,
-    timeoutMs = Infinity,
-  } = options;
-  return { clock, timeoutMs, engine: { registry, clock, log, env, stateDirectory, metrics, watchFilter, namespace } };
 }

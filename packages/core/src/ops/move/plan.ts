@@ -1,7 +1,8 @@
 // Decides which objects move, which of them also stay, and why. Pure.
 
 import { valueAt } from "../../api/json.ts";
-import { compareText, type KubeObject, qualifiedKind, titleOf } from "../../api/object.ts";
+import { compareText, qualifiedKind, titleOf } from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../../api/selector.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { graphOf, isTopCluster, topClustersOf, type Vertex } from "./graph.ts";

@@ -4,15 +4,8 @@ import type { Condition } from "../../api/conditions.ts";
 import { isExternallyManaged } from "../../api/contract.ts";
 import { valueAt } from "../../api/json.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
-import {
-  beside,
-  type GroupKind,
-  hasAnnotation,
-  isDeleting,
-  keyOf,
-  type ObjectRef,
-  sameKind,
-} from "../../api/object.ts";
+import { beside, hasAnnotation, isDeleting, keyOf, sameKind } from "../../api/meta.ts";
+import type { GroupKind, ObjectRef } from "../../api/object.ts";
 import { launchRecordOf } from "../../controllers/shared/launch-record.ts";
 import { isPaused, moveAnnotationOf, withoutHold } from "./annotations.ts";
 import { Clusterctl, isActive, isAnyCluster, type Item, itemTitle, nameOf, sourceOf } from "./item.ts";

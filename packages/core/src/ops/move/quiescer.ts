@@ -3,13 +3,13 @@
 import { someOf } from "../../api/words.ts";
 import { type Engine, startEngine } from "../../manager/engine.ts";
 import { findInstalledManager } from "../../manager/installation.ts";
-import { childOf, sleep } from "../../runtime/clock.ts";
+import { childOf, sleep, systemClock } from "../../runtime/clock.ts";
 import { acquireLeadership, type Leadership } from "../../runtime/leader-election.ts";
 import { silentLogger } from "../../runtime/logger.ts";
 import { type Holder, holding, isLeaving, isPaused, liftingFor, moveAnnotationOf, withoutHold } from "./annotations.ts";
 import type { Coverage, Discovered, Discovery } from "./discovery.ts";
 import { clustersLast, isAnyCluster, isCluster, type Item, needsOwnPause } from "./item.ts";
-import type { Settings } from "./options.ts";
+import type { MoveOptions } from "./options.ts";
 import { takenBy } from "./plan.ts";
 import { type ActiveManager, blocking, stalePauses, unacknowledged, unfinished } from "./quiescence.ts";
 import type { Site } from "./site.ts";
@@ -36,7 +36,7 @@ export function unpause(site: Site, items: readonly Item[], origin: string): Pro
 export class Quiescer {
   readonly #site: Site;
   readonly #discovery: Discovery;
-  readonly #settings: Settings;
+  readonly #options: MoveOptions;
   readonly #holder: Holder;
   readonly #closing;
   #installed: string | undefined;
@@ -44,17 +44,17 @@ export class Quiescer {
   #leadership: Leadership | undefined;
   #engine: Engine | undefined;
 
-  constructor(site: Site, discovery: Discovery, holder: Holder, settings: Settings) {
+  constructor(site: Site, discovery: Discovery, holder: Holder, options: MoveOptions) {
     this.#site = site;
     this.#discovery = discovery;
-    this.#settings = settings;
+    this.#options = options;
     this.#holder = holder;
     this.#closing = childOf(site.call.signal);
   }
 
   /** Returns the objects that move, as read while all were paused and nothing was in flight. */
   async reach(wanted: Coverage): Promise<Discovered> {
-    const { clock, timeoutMs } = this.#settings;
+    const { clock = systemClock, timeoutMs = Infinity } = this.#options;
     const { signal } = this.#site.call;
     const deadline = clock.now() + timeoutMs;
     if (!this.#election) await this.#standForElection();
@@ -129,7 +129,7 @@ export class Quiescer {
   /** Where no manager is installed, the move requests the lease, and keeps trying while another process holds it. */
   async #standForElection(): Promise<void> {
     const { store, call } = this.#site;
-    const { clock } = this.#settings;
+    const { clock = systemClock } = this.#options;
     this.#installed = await findInstalledManager(store, call);
     this.#election = Promise.resolve();
     if (this.#installed) return;
@@ -157,7 +157,7 @@ export class Quiescer {
 
   #runControllers(clusters: readonly Item[]): void {
     const scope = { store: this.#site.store, clusters: clusters.map(({ object }) => object.metadata) };
-    if (this.#leadership) this.#engine ??= startEngine({ ...this.#settings.engine, ...scope }, this.#leadership);
+    if (this.#leadership) this.#engine ??= startEngine({ ...this.#options, ...scope }, this.#leadership);
   }
 
   async #stopControllers(): Promise<[]> {

@@ -1,8 +1,8 @@
 // Finds an object's references: those that providers declare, and those in fields with conventional names.
 
 import { isFields, valueAt } from "../../api/json.ts";
-import { CLUSTER_API } from "../../api/names.ts";
-import { annotationOf, refOf, typeOf, type Unstructured } from "../../api/object.ts";
+import { annotationOf, CLUSTER_API, refOf, typeOf } from "../../api/meta.ts";
+import type { Unstructured } from "../../api/object.ts";
 import { REFERENCE_ANNOTATIONS, REFERENCE_FIELDS } from "../../sdk/foreign-kinds.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 

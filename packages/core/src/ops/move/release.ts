@@ -1,11 +1,11 @@
 // What the source does once a move is committed.
 
+import { tombstoneOf } from "../../api/hold.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { ConfigMap, Secret } from "../../api/kinds/builtin.ts";
-import { Finalizer } from "../../api/names.ts";
-import { hasFinalizer, keyOf, sameKind, timestamp } from "../../api/object.ts";
-import { newTombstone } from "../../api/tombstone.ts";
+import { Finalizer, hasFinalizer, keyOf, sameKind, timestamp } from "../../api/meta.ts";
 import { heldBy, released, releaseIfUnused } from "../../controllers/credentials/release.ts";
+import { systemClock } from "../../runtime/clock.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ownersFirst } from "./graph.ts";
 import { type Item, namespaceOf, tombstoneFor, uidOf } from "./item.ts";
@@ -27,24 +27,22 @@ function releasePatch({ type, object }: Item, taken: ReadonlySet<string>, stillH
 
 /** Deletes dependants before their owners, so that the garbage collector finds nothing to do. */
 export async function releaseSource(
-  { site, namespace, settings }: MoveSource,
+  { site, namespace, options }: MoveSource,
   items: readonly Item[],
   record: JournalRecord,
 ) {
-  const now = settings.clock.now();
+  const now = (options.clock ?? systemClock).now();
   const taken = new Set(record.taken);
   const leaving = items.filter((item) => taken.has(uidOf(item)));
+  const { id: store, location: movedTo } = record.peer;
   const tombstones = [
-    ...record.clusters.map((name) => newTombstone({ namespace, name }, record.peer, now)),
-    ...leaving
-      .flatMap((item) => tombstoneFor(item) ?? [])
-      .map(({ metadata, data }) => ({
-        metadata,
-        data: { version: "1", ...data, movedTo: record.peer.location, movedAt: timestamp(now) },
-      })),
+    ...record.clusters.map((name) => ({ metadata: tombstoneOf({ namespace, name }), data: { cluster: name, store } })),
+    ...leaving.flatMap((item) => tombstoneFor(item) ?? []),
   ];
-  for (const tombstone of tombstones)
-    await site.store.create(ConfigMap, tombstone, site.call).catch(ignoring("AlreadyExists"));
+  for (const { metadata, data } of tombstones) {
+    const draft = { metadata, data: { version: "1", ...data, movedTo, movedAt: timestamp(now) } };
+    await site.store.create(ConfigMap, draft, site.call).catch(ignoring("AlreadyExists"));
+  }
   const staying = items.filter((item) => !taken.has(uidOf(item)));
   const stillHeld = new Set(staying.flatMap(({ object }) => heldBy(object)));
   // A Secret in another namespace may have users that have not been read.

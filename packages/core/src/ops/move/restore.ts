@@ -2,9 +2,9 @@
 
 import { resolve } from "node:path";
 import { InputError } from "../../api/errors.ts";
+import { departureOf, tombstoneOf } from "../../api/hold.ts";
 import { digest } from "../../api/json.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
-import { departureOf, tombstoneOf } from "../../api/tombstone.ts";
 import { someOf } from "../../api/words.ts";
 import type { Store } from "../../store/store.ts";
 import { ensureNamespace } from "../apply/apply.ts";

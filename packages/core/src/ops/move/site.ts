@@ -3,7 +3,8 @@
 import { setMaxListeners } from "node:events";
 import type { Fields } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
-import { isDeleting, type ResourceType, titleOf, type Unstructured } from "../../api/object.ts";
+import { isDeleting, titleOf } from "../../api/meta.ts";
+import type { ResourceType, Unstructured } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { heldLeases, MANAGER_LEASE } from "../../runtime/shards.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";

@@ -2,14 +2,14 @@
 
 import { randomBytes } from "node:crypto";
 import { messageOf } from "../../api/errors.ts";
+import { tombstoneOf } from "../../api/hold.ts";
 import { digest } from "../../api/json.ts";
-import { tombstoneOf } from "../../api/tombstone.ts";
 import { didYouMean, someOf } from "../../api/words.ts";
 import type { Store } from "../../store/store.ts";
 import { clusterRecords, type Discovered, Discovery } from "./discovery.ts";
 import { isRoot, nameOf } from "./item.ts";
 import { type Command, Journal } from "./journal.ts";
-import { type MoveOptions, type MoveReport, type Settings, settingsOf } from "./options.ts";
+import type { MoveOptions, MoveReport } from "./options.ts";
 import { clustersOf, describePlan, gapsIn, type Selection, takenBy } from "./plan.ts";
 import { halfArrived, missingJournalRights, missingRights, placesOf, refuseFor } from "./preflight.ts";
 import { blocking, deadEnds, unfinished } from "./quiescence.ts";
@@ -29,7 +29,7 @@ export interface MoveSource extends Selection {
   /** The journal that an earlier run has left. */
   journal: Journal | undefined;
   discovery: Discovery;
-  settings: Settings;
+  options: SourceOptions;
 }
 
 export async function openSource(options: SourceOptions): Promise<MoveSource> {
@@ -38,7 +38,7 @@ export async function openSource(options: SourceOptions): Promise<MoveSource> {
   const [identity, journal] = await Promise.all([site.identify(), Journal.find(site, namespace)]);
   const discovery = await Discovery.open(site, { namespace, clusters });
   const origin = digest([identity.id, namespace], 12);
-  return { namespace, clusters, site, identity, origin, journal, discovery, settings: settingsOf(options, namespace) };
+  return { namespace, clusters, site, identity, origin, journal, discovery, options };
 }
 
 /** The clusters that have already moved to `peer`, provided that no other was asked for. */
@@ -101,12 +101,12 @@ export function takeJournal({ site, namespace, origin, journal }: MoveSource, co
 
 /** Runs `work` under the journal. If the source never becomes quiescent, `undo` unpauses it. */
 export async function whileQuiesced<T>(
-  { site, discovery, settings }: MoveSource,
+  { site, discovery, options }: MoveSource,
   journal: Journal,
   work: (quiescer: Quiescer) => Promise<T>,
   undo: () => Promise<unknown>,
 ) {
-  const quiescer = new Quiescer(site, discovery, journal.holder, settings);
+  const quiescer = new Quiescer(site, discovery, journal.holder, options);
   try {
     return await work(quiescer);
   } catch (error) {

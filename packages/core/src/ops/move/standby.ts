@@ -3,7 +3,7 @@
 
 import { standbyRecordOf } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
-import { keyOf, sameKind } from "../../api/object.ts";
+import { keyOf, sameKind } from "../../api/meta.ts";
 import { ignoring } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";
 import { type Holder, isRestored } from "./annotations.ts";

@@ -3,16 +3,8 @@
 import { isExternallyManaged } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
 import { digest, equal, formatPath, isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
-import { Annotation, Finalizer, Label } from "../../api/names.ts";
-import {
-  annotationOf,
-  contentOf,
-  type Draft,
-  isDeleting,
-  qualifiedKind,
-  type ResourceType,
-  type Unstructured,
-} from "../../api/object.ts";
+import { Annotation, annotationOf, contentOf, Finalizer, isDeleting, Label, qualifiedKind } from "../../api/meta.ts";
+import type { Draft, ResourceType, Unstructured } from "../../api/object.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { ensureNamespace } from "../apply/apply.ts";

@@ -2,18 +2,8 @@
 
 import type { Difference } from "../../api/differences.ts";
 import { applyMergePatch, equal, nonEmpty } from "../../api/json.ts";
-import {
-  asStored,
-  contentOf,
-  type GroupKind,
-  isDeleting,
-  type KubeObject,
-  type Manifest,
-  type ObjectRef,
-  sameKind,
-  titleOf,
-  typeOf,
-} from "../../api/object.ts";
+import { asStored, contentOf, isDeleting, sameKind, titleOf, typeOf } from "../../api/meta.ts";
+import type { GroupKind, KubeObject, Manifest, ObjectRef } from "../../api/object.ts";
 import type { Read } from "../../reconciler/read.ts";
 import { asWaiting } from "../../reconciler/waiting.ts";
 import { reconcileDerived } from "../../sdk/derived.ts";

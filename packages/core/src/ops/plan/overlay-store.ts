@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { byName, keyOf, type KubeObject, type ResourceType, sameKind, typeOf } from "../../api/object.ts";
+import { byName, keyOf, sameKind, typeOf } from "../../api/meta.ts";
+import type { KubeObject, ResourceType } from "../../api/object.ts";
 import { matchesSelector } from "../../api/selector.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type ListOptions, type Store } from "../../store/store.ts";

@@ -1,16 +1,7 @@
 import type { Difference } from "../../api/differences.ts";
 import { clusterNameOf } from "../../api/kinds/core.ts";
-import {
-  beside,
-  byName,
-  type GroupKind,
-  keyOf,
-  type KubeObject,
-  type ObjectRef,
-  qualifiedKind,
-  sameKind,
-  typeOf,
-} from "../../api/object.ts";
+import { beside, byName, keyOf, qualifiedKey, sameKind, typeOf } from "../../api/meta.ts";
+import type { GroupKind, KubeObject, ObjectRef } from "../../api/object.ts";
 import type { KindOf, Read } from "../../reconciler/read.ts";
 
 export interface PlannedChange {
@@ -23,8 +14,6 @@ export interface PlannedChange {
   /** For a derived object: its source, and the source's fields that cause a replacement. */
   derived?: { source: KubeObject; causes?: Difference[] };
 }
-
-const idOf = (kind: GroupKind, ref: ObjectRef) => `${qualifiedKind(kind)} ${keyOf(ref)}`;
 
 /** The store as it will be once the changes are made. */
 export class Overlay implements Read {
@@ -43,14 +32,17 @@ export class Overlay implements Read {
 
   set(change: PlannedChange): void {
     for (const object of [change.before, change.after].filter((one) => one !== undefined)) {
-      const [id, cluster] = [idOf(typeOf(object), object.metadata), keyOf(beside(object, clusterNameOf(object) ?? ""))];
+      const [id, cluster] = [
+        qualifiedKey(typeOf(object), object.metadata),
+        keyOf(beside(object, clusterNameOf(object) ?? "")),
+      ];
       this.#changes.set(id, change);
       this.#inCluster.set(cluster, (this.#inCluster.get(cluster) ?? new Set<string>()).add(id));
     }
   }
 
   changeTo(kind: GroupKind, ref: ObjectRef): PlannedChange | undefined {
-    return this.#changes.get(idOf(kind, ref));
+    return this.#changes.get(qualifiedKey(kind, ref));
   }
 
   changesIn(cluster: ObjectRef): PlannedChange[] {

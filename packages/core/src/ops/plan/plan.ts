@@ -5,16 +5,8 @@ import { specDifferences } from "../../api/differences.ts";
 import { applyMergePatch } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import {
-  asStored,
-  beside,
-  isDeleting,
-  type KubeObject,
-  type ObjectRef,
-  ownerOf,
-  titleOf,
-  typeOf,
-} from "../../api/object.ts";
+import { asStored, beside, isDeleting, ownerOf, titleOf, typeOf } from "../../api/meta.ts";
+import type { KubeObject, ObjectRef } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import { kindOf } from "../../reconciler/read.ts";
 import { type Forecast, groupChanges, type MachineChange } from "../../sdk/forecast.ts";

@@ -1,11 +1,9 @@
 import * as z from "zod";
-import { conditions } from "../../api/conditions.ts";
+import { baseStatus } from "../../api/conditions.ts";
 import { ageColumn, conditionColumn, defineKind, type Kind, type KindDefinition } from "../../api/kind.ts";
 import { clusterColumn } from "./infrastructure.ts";
 
-const status = z.object({
-  observedGeneration: z.int().optional(),
-  conditions: conditions.optional(),
+const status = baseStatus.extend({
   initialization: z.object({ dataSecretCreated: z.boolean().optional() }).optional(),
   dataSecretName: z.string().optional(),
 });

@@ -1,13 +1,11 @@
 import * as z from "zod";
-import { conditions } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
-import { type Conversion, dropEmpty, durationToSeconds, toTypedReference } from "../../api/conversion.ts";
+import { type Conversion, dropEmpty, toTypedReference } from "../../api/conversion.ts";
 import type { Problem } from "../../api/errors.ts";
 import { ageColumn, conditionColumn, defineKind, type Kind, type KindDefinition } from "../../api/kind.ts";
-import { replicaCounts } from "../../api/kinds/cluster.ts";
-import { machineSpec, versionProblems } from "../../api/kinds/machine.ts";
-import { fillName, namingProblems, poolColumns } from "../../api/kinds/pool.ts";
-import { CONTROL_PLANE_API } from "../../api/names.ts";
+import { machineSpec, timeoutsFromV1beta1, versionProblems } from "../../api/kinds/machine.ts";
+import { fillName, namingProblems, poolColumns, poolStatus } from "../../api/kinds/pool.ts";
+import { CONTROL_PLANE_API } from "../../api/meta.ts";
 import type { DraftMeta, Resource } from "../../api/object.ts";
 import { natural, templateMetadata, text } from "../../api/schema.ts";
 import { clusterColumn } from "./infrastructure.ts";
@@ -22,11 +20,8 @@ const contractSpec = z.object({
   machineNaming: z.object({ template: text.optional() }).optional(),
 });
 
-const contractStatus = replicaCounts.extend({
-  observedGeneration: z.int().optional(),
-  conditions: conditions.optional(),
+const contractStatus = poolStatus.extend({
   initialization: z.object({ controlPlaneInitialized: z.boolean().optional() }).optional(),
-  selector: z.string().optional(),
   version: z.string().optional().describe("The oldest among the Machines."),
 });
 
@@ -53,18 +48,12 @@ function contractProblems(object: Named & { spec: ControlPlaneSpec }): Problem[]
   ];
 }
 
-const inTemplate = (field: string, to = field) => ({
-  from: `spec.machineTemplate.${field}`,
-  to: `spec.machineTemplate.spec.${to}`,
-});
+const moved = (field: string) => ({ from: `spec.machineTemplate.${field}`, to: `spec.machineTemplate.spec.${field}` });
 
 const FROM_V1BETA1: Conversion = [
-  { ...inTemplate("infrastructureRef"), convert: toTypedReference },
-  ...["readinessGates", "taints"].map((field) => ({ ...inTemplate(field), convert: dropEmpty })),
-  ...["nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout"].map((field) => ({
-    ...inTemplate(field, `deletion.${field}Seconds`),
-    convert: durationToSeconds,
-  })),
+  { ...moved("infrastructureRef"), convert: toTypedReference },
+  ...["readinessGates", "taints"].map((field) => ({ ...moved(field), convert: dropEmpty })),
+  ...timeoutsFromV1beta1("spec.machineTemplate", "spec.machineTemplate.spec"),
   { from: "spec.machineTemplate.metadata", convert: dropEmpty },
   { from: "spec.machineNamingStrategy", to: "spec.machineNaming", convert: dropEmpty },
   { from: "status.initialized", to: "status.initialization.controlPlaneInitialized" },

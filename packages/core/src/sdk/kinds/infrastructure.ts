@@ -4,7 +4,7 @@ import * as z from "zod";
 import { conditions } from "../../api/conditions.ts";
 import type { Conversion } from "../../api/conversion.ts";
 import { ageColumn, type Column, conditionColumn, defineKind, type Kind, type KindDefinition } from "../../api/kind.ts";
-import { INFRASTRUCTURE_API } from "../../api/names.ts";
+import { INFRASTRUCTURE_API } from "../../api/meta.ts";
 import { address, endpoint, failureDomain, templateMetadata, text } from "../../api/schema.ts";
 import { type Guard, type Transition, wasAccepted, wasSet } from "../../api/transitions.ts";
 

@@ -5,18 +5,18 @@ import { Namespace } from "../../api/kinds/builtin.ts";
 import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
 import { matchesSelector } from "../../api/selector.ts";
 import { isStoreError, StoreError } from "../errors.ts";
-import type {
-  CallOptions,
-  DeleteOptions,
-  ListOptions,
-  Lock,
-  Page,
-  PatchOptions,
-  Scope,
-  Store,
-  WatchEvent,
-  WatchOptions,
-  WriteOptions,
+import {
+  type CallOptions,
+  type DeleteOptions,
+  type ListOptions,
+  type Lock,
+  type Page,
+  type PatchOptions,
+  type Store,
+  type WatchEvent,
+  type WatchOptions,
+  within,
+  type WriteOptions,
 } from "../store.ts";
 import { GroupCommit } from "./group-commit.ts";
 import { tryLockFile } from "./lock-file.ts";
@@ -33,9 +33,6 @@ export interface EmbeddedOptions {
 }
 
 const WATCH_BATCH = 500;
-
-const within = <S extends Scope>(type: ResourceType, scope: S): S =>
-  type.namespaced ? scope : { ...scope, namespace: undefined };
 
 const selects = ({ selector = {}, fields = {} }: ListOptions, object: KubeObject) =>
   matchesSelector(selector, object.metadata.labels) &&

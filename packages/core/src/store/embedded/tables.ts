@@ -1,14 +1,8 @@
 // The embedded store's file format, and all of its SQL.
 
 import { InputError } from "../../api/errors.ts";
-import {
-  type GroupKind,
-  type KubeObject,
-  type ObjectRef,
-  qualifiedKind,
-  type ResourceType,
-  typeOf,
-} from "../../api/object.ts";
+import { qualifiedKind, typeOf } from "../../api/meta.ts";
+import type { GroupKind, KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
 import type { Scope } from "../store.ts";
 import { connect, type Connection, isBusy } from "./sqlite.ts";
 

@@ -1,4 +1,5 @@
-import { type GroupKind, qualifiedKind } from "../../api/object.ts";
+import { qualifiedKind } from "../../api/meta.ts";
+import type { GroupKind } from "../../api/object.ts";
 
 const POLL_MS = 50;
 

@@ -3,21 +3,8 @@
 import { randomUUID } from "node:crypto";
 import { applyMergePatch, equal, type Fields, nonEmpty, valueAt, withoutNulls } from "../../api/json.ts";
 import { Namespace, Node, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
-import {
-  apiVersionOf,
-  contentOf,
-  type DraftMeta,
-  isDeleting,
-  keyOf,
-  type KubeObject,
-  type ObjectRef,
-  type ResourceType,
-  sameKind,
-  timestamp,
-  titleOf,
-  typeOf,
-  type Unstructured,
-} from "../../api/object.ts";
+import { apiVersionOf, contentOf, isDeleting, keyOf, sameKind, timestamp, titleOf, typeOf } from "../../api/meta.ts";
+import type { DraftMeta, KubeObject, ObjectRef, ResourceType, Unstructured } from "../../api/object.ts";
 import { formatProblem, metadataProblems } from "../../api/validate.ts";
 import { StoreError } from "../errors.ts";
 import type { DeleteOptions } from "../store.ts";

@@ -2,16 +2,8 @@ import type { Duplex } from "node:stream";
 import type { Fields } from "../../api/json.ts";
 import { Lease } from "../../api/kinds/builtin.ts";
 import { Pod } from "../../api/kinds/workload.ts";
-import {
-  apiVersionOf,
-  type Draft,
-  type GroupKind,
-  isDeleting,
-  type KubeObject,
-  type ObjectRef,
-  type ResourceType,
-  sameKind,
-} from "../../api/object.ts";
+import { apiVersionOf, isDeleting, sameKind } from "../../api/meta.ts";
+import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
 import { ignoring } from "../errors.ts";
 import type {

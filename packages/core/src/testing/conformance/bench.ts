@@ -9,16 +9,8 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import type { Environment } from "../../api/manifest/substitute.ts";
-import {
-  apiVersionOf,
-  isDeleting,
-  type KubeObject,
-  type Manifest,
-  type ResourceType,
-  sameKind,
-  titleOf,
-  typeOf,
-} from "../../api/object.ts";
+import { apiVersionOf, isDeleting, sameKind, titleOf, typeOf } from "../../api/meta.ts";
+import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { type Manager, startManager } from "../../manager/manager.ts";
 import { Registry } from "../../manager/registry.ts";
 import { applyManifests } from "../../ops/apply/apply.ts";

@@ -2,8 +2,8 @@
 
 import type { MachineDrainRule } from "../../../api/kinds/machine-drain-rule.ts";
 import type { Pod } from "../../../api/kinds/workload.ts";
-import { Label } from "../../../api/names.ts";
-import { byName, hasAnnotation, labelOf, type StringMap } from "../../../api/object.ts";
+import { byName, hasAnnotation, Label, labelOf } from "../../../api/meta.ts";
+import type { StringMap } from "../../../api/object.ts";
 import { matchesSelector } from "../../../api/selector.ts";
 
 interface Treatment {

@@ -11,7 +11,7 @@ import {
   Pod,
   VolumeAttachment,
 } from "../../../api/kinds/workload.ts";
-import { beside, compareText, controllerOf, isDeleting, keyOf } from "../../../api/object.ts";
+import { beside, compareText, controllerOf, isDeleting, keyOf } from "../../../api/meta.ts";
 import { someOf } from "../../../api/words.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import { inParallel } from "../../../runtime/parallel.ts";

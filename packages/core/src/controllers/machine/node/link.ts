@@ -3,8 +3,7 @@
 import { conditionOf, type ConditionUpdate, no, unknown, yes } from "../../../api/conditions.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import { Machine } from "../../../api/kinds/machine.ts";
-import { NodeAnnotation } from "../../../api/names.ts";
-import { annotationOf, beside, isDeleting } from "../../../api/object.ts";
+import { annotationOf, beside, isDeleting, NodeAnnotation } from "../../../api/meta.ts";
 import { someOf } from "../../../api/words.ts";
 import type { ReconcileContext } from "../../../runtime/controller.ts";
 import type { Index } from "../../../runtime/indexer.ts";

@@ -3,8 +3,8 @@
 import { equal, type Fields, nonEmpty } from "../../../api/json.ts";
 import type { Node, Taint } from "../../../api/kinds/builtin.ts";
 import type { Machine } from "../../../api/kinds/machine.ts";
-import { Annotation, NodeAnnotation } from "../../../api/names.ts";
-import { annotationOf, controllerOf, type StringMap } from "../../../api/object.ts";
+import { Annotation, annotationOf, controllerOf, NodeAnnotation } from "../../../api/meta.ts";
+import type { StringMap } from "../../../api/object.ts";
 import { keysOf, picking, replacing, splitKeys } from "../../shared/propagation.ts";
 
 const NODE_DOMAIN = /^([^/]+\.)?node\.cluster\.x-k8s\.io\//;

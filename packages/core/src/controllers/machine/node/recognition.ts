@@ -5,7 +5,7 @@ import { type ConditionUpdate, no, unknown } from "../../../api/conditions.ts";
 import type { ContractObject } from "../../../api/contract.ts";
 import { Node } from "../../../api/kinds/builtin.ts";
 import type { Machine } from "../../../api/kinds/machine.ts";
-import { beside, typeOf } from "../../../api/object.ts";
+import { beside, typeOf } from "../../../api/meta.ts";
 import { someOf } from "../../../api/words.ts";
 import { byCluster, EVERYTHING, inNamespace } from "../../../reconciler/indexes.ts";
 import { readCluster } from "../../../reconciler/pause.ts";

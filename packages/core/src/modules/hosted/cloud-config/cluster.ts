@@ -3,8 +3,8 @@
 import type { ContractObject } from "../../../api/contract.ts";
 import { ConfigMap, Secret } from "../../../api/kinds/builtin.ts";
 import { cloudConfigSourceOf, Cluster } from "../../../api/kinds/cluster.ts";
-import { Annotation } from "../../../api/names.ts";
-import { beside, type ObjectRef, typeOf } from "../../../api/object.ts";
+import { Annotation, beside, typeOf } from "../../../api/meta.ts";
+import type { ObjectRef } from "../../../api/object.ts";
 import { type Reader, readReferenced } from "../../../reconciler/read.ts";
 import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { CloudFacts } from "../../../sdk/platform.ts";

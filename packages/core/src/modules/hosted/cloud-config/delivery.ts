@@ -4,8 +4,8 @@ import { conditionOf, type ConditionUpdate, no, yes } from "../../../api/conditi
 import { messageOf } from "../../../api/errors.ts";
 import { ConfigMap, normalizeSecret, Secret } from "../../../api/kinds/builtin.ts";
 import { Cluster } from "../../../api/kinds/cluster.ts";
-import { Label, MANAGED_BY_IRONHERD } from "../../../api/names.ts";
-import { type Draft, type KubeObject, labelOf, type ResourceType, titleOf } from "../../../api/object.ts";
+import { Label, labelOf, MANAGED_BY_IRONHERD, titleOf } from "../../../api/meta.ts";
+import type { Draft, KubeObject, ResourceType } from "../../../api/object.ts";
 import type { Workloads } from "../../../controllers/shared/workloads.ts";
 import { defineController } from "../../../reconciler/define-controller.ts";
 import { statusWith } from "../../../reconciler/status.ts";

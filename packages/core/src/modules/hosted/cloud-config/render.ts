@@ -3,7 +3,8 @@
 import { messageOf } from "../../../api/errors.ts";
 import { nonEmpty } from "../../../api/json.ts";
 import type { ConfigMap } from "../../../api/kinds/builtin.ts";
-import { keyOf, type ObjectRef } from "../../../api/object.ts";
+import { keyOf } from "../../../api/meta.ts";
+import type { ObjectRef } from "../../../api/object.ts";
 import { decodeText } from "../../../api/text.ts";
 import { WaitingError } from "../../../reconciler/waiting.ts";
 import type { CloudConfigInput, Platform } from "../../../sdk/platform.ts";

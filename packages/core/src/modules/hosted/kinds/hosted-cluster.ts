@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { conditions } from "../../../api/conditions.ts";
+import { baseStatus, conditions } from "../../../api/conditions.ts";
 import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
 import { versionProblems } from "../../../api/kinds/machine.ts";
-import { IRONHERD_API } from "../../../api/names.ts";
-import { annotationOf, type DraftMeta, keyOf, type ObjectRef, refOf } from "../../../api/object.ts";
+import { annotationOf, IRONHERD_API, keyOf, refOf } from "../../../api/meta.ts";
+import type { DraftMeta, ObjectRef } from "../../../api/object.ts";
 import { failureDomain, namespaceName, objectName, port, stringMap, text } from "../../../api/schema.ts";
 import { HostedAnnotation } from "../names.ts";
 import { localName, platform } from "./platform.ts";
@@ -72,9 +72,7 @@ export const HostedCluster = defineKind({
       .optional()
       .describe("The ConfigMap and key of the cloud config. Leave both out for the provider's part alone."),
   }),
-  status: z.object({
-    observedGeneration: z.int().optional(),
-    conditions: conditions.optional(),
+  status: baseStatus.extend({
     targetNamespace: z.string().optional(),
     cloudFlags: z.record(z.string(), stringMap).optional(),
   }),

@@ -2,30 +2,13 @@ import * as z from "zod";
 import { parseDuration } from "../../../api/duration.ts";
 import type { Problem } from "../../../api/errors.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
-import { versionProblems } from "../../../api/kinds/machine.ts";
+import { taint, versionProblems } from "../../../api/kinds/machine.ts";
 import { MAX_REPLICAS, poolStatus } from "../../../api/kinds/pool.ts";
-import { IRONHERD_API, MAX_LABEL_LENGTH } from "../../../api/names.ts";
-import {
-  intOrPercent,
-  labelKey,
-  labels,
-  labelValue,
-  natural,
-  objectName,
-  reference,
-  text,
-  time,
-  unsupported,
-} from "../../../api/schema.ts";
+import { IRONHERD_API, MAX_LABEL_LENGTH } from "../../../api/meta.ts";
+import { intOrPercent, labels, natural, objectName, reference, text, time, unsupported } from "../../../api/schema.ts";
 import { localName, platform } from "./platform.ts";
 
 const size = natural.max(MAX_REPLICAS);
-
-const taint = z.object({
-  key: labelKey,
-  value: labelValue.optional(),
-  effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
-});
 
 const spec = z.object({
   clusterName: objectName.max(MAX_LABEL_LENGTH).describe("The HostedCluster, in the same namespace."),
@@ -44,7 +27,11 @@ const spec = z.object({
     .optional()
     .describe("What the machines boot with. Without it, they ask the HostedCluster's ignitionEndpoint."),
   nodeLabels: labels.optional().describe("Labels for the Nodes, kept in step in place."),
-  taints: z.array(taint).max(64).optional().describe("Taints for the Nodes, kept in step in place."),
+  taints: z
+    .array(taint.omit({ propagation: true }))
+    .max(64)
+    .optional()
+    .describe("Taints for the Nodes, kept in step in place."),
   nodeDrainTimeout: text.optional().describe("How long to drain a Node, such as 10m. Without it, until done."),
   nodeVolumeDetachTimeout: text.optional().describe("How long to wait for its volumes. Without it, until done."),
   management: z
