@@ -87,7 +87,7 @@ export type {
 } from "./sdk/cluster.ts";
 export { dropRecoveryCopy, type Essentials, recover, recovered, withRecoveryCopy } from "./reconciler/recovery.ts";
 export type { Hold } from "./api/hold.ts";
-export type { Context, ProviderEnvironment, Timing } from "./sdk/context.ts";
+export type { CloudWrite, Context, ProviderEnvironment, Timing } from "./sdk/context.ts";
 export { type ClusterFacts, holdOf, pauseOf, readCluster } from "./reconciler/pause.ts";
 export type { ControlPlaneActuator, ControlPlaneContext, ControlPlaneReport, NewMachine } from "./sdk/control-plane.ts";
 export type { ControlPlaneContract, Forecast, ForecastInput, MachineChange } from "./sdk/forecast.ts";

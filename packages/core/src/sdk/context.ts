@@ -4,6 +4,16 @@ import type { Client } from "../runtime/client.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
 
+/** A request that would change something in a cloud or on a BMC. */
+export interface CloudWrite {
+  /** In the cloud's own terms: "CreateRoute", "POST /v2.0/ports". */
+  action: string;
+  /** What it acts on, and how. Quote no secret and no bootstrap data. */
+  detail: string;
+  /** It does nothing but add Ironherd's ownership tags. */
+  ownTags?: boolean;
+}
+
 /** The process that a provider runs in. */
 export interface ProviderEnvironment {
   env: Environment;
@@ -11,6 +21,11 @@ export interface ProviderEnvironment {
   log: Logger;
   /** Where a provider may keep files. */
   stateDirectory: string;
+  /**
+   * Set during a dry run. Pass every write to it, and send none. Go on as if the write had succeeded, or throw where
+   * the reconcile needs its reply.
+   */
+  intercept?(this: void, write: CloudWrite): void;
   /** Calls each factory once per manager: keep clients and batches here. A value's `close` is called at shutdown. */
   once<T>(factory: (host: ProviderEnvironment) => T): T;
 }
