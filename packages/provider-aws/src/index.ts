@@ -33,6 +33,7 @@ export default defineProvider({
   replaces: [
     { name: "aws", type: "InfrastructureProvider", version: "v2.13.0", lease: "controller-leader-elect-capa" },
   ],
+  interceptsWrites: true,
   templates: { default: template("default"), "own-network": template("own-network") },
   machine: {
     kind: AWSMachine,

@@ -29,9 +29,11 @@ export const tagList = (tags: Tags) => Object.entries(tags).map(([Key, Value]) =
 
 export const identityOf = (resource: Tagged): string | undefined => tagsOf(resource)[Tag.identity];
 
+export const isOwnershipTag = (key: string) => key.startsWith("ironherd.io/");
+
 /** The user's tags may change upstream's conventional ones, and never ours. */
 export const withoutOwnershipTags = (tags: Tags): Tags =>
-  Object.fromEntries(Object.entries(tags).filter(([key]) => !key.startsWith("ironherd.io/")));
+  Object.fromEntries(Object.entries(tags).filter(([key]) => !isOwnershipTag(key)));
 
 /** A tag's value has 256 characters and a resource 50 tags, so a list keeps five characters for each name. */
 const fingerprint = (name: string) => digest(name, 5);

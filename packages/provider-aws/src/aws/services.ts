@@ -1,6 +1,7 @@
 // The SDK's clients, each loaded when it is first called: together they cost seconds and hundreds of megabytes.
 
 import { createRequire } from "node:module";
+import type { CloudWrite } from "@ironherd/core/provider";
 
 /** They are CommonJS, and `import()` would first scan megabytes for the names that they export. */
 const load = createRequire(import.meta.url);
@@ -42,6 +43,8 @@ type Command<S extends Service, Action extends string> = Sdks[S][`${Action}Comma
 export type Caller<S extends Service> = <Action extends ActionOf<keyof Sdks[S]>>(
   action: Action,
   input: Command<S, Action>["input"],
+  /** For a dry run, where the request does not show it. */
+  known?: Pick<CloudWrite, "ownTags">,
 ) => Promise<Command<S, Action>["output"]>;
 
 export type Callers = { [S in Service]: Caller<S> };

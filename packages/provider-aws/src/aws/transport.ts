@@ -1,6 +1,7 @@
-// Sends every AWS call: rate-limits it, follows pagination and translates errors.
+// Sends every AWS call: rate-limits it, follows pagination and translates errors. In a dry run it sends only reads.
 
-import type { ProviderError } from "@ironherd/core/provider";
+import type { CloudWrite, ProviderEnvironment, ProviderError } from "@ironherd/core/provider";
+import { describeWrite, isRead, namesPlaceholder, placeholderReply } from "./dry-run.ts";
 import { translate } from "./errors.ts";
 import type { Limiter } from "./limiter.ts";
 import {
@@ -17,6 +18,7 @@ export interface TransportOptions {
   region: string;
   credentials: Credentials;
   limiter: Limiter;
+  intercept: ProviderEnvironment["intercept"];
   onFailure(failure: ProviderError): void;
 }
 
@@ -37,7 +39,14 @@ export class Transport {
   }
 
   callers(signal: AbortSignal): Callers {
-    const caller = (service: Service) => (action: string, input: object) => this.#call(service, action, input, signal);
+    const caller = (service: Service) => async (action: string, input: Fields, known?: Partial<CloudWrite>) => {
+      const { intercept } = this.#options;
+      if (!intercept) return this.#call(service, action, input, signal);
+      if (isRead(service, action, input))
+        return namesPlaceholder(input) ? {} : this.#call(service, action, input, signal);
+      intercept({ ...describeWrite(service, action, input), ...known });
+      return placeholderReply(action, input);
+    };
     const services = Object.keys(SERVICES) as Service[];
     return Object.fromEntries(services.map((service) => [service, caller(service)])) as unknown as Callers;
   }

@@ -37,7 +37,7 @@ function subnetsFor(
   { spec }: MutableClusterScope,
   subnets: Subnet[],
   scheme: string,
-): Pick<DesiredBalancer, "subnetIDs" | "dualStack"> {
+): Pick<DesiredBalancer, "subnetIDs" | "zones" | "dualStack"> {
   const declared = spec.controlPlaneLoadBalancer?.subnets ?? [];
   const regular = subnets.filter(({ atEdge }) => !atEdge);
   const inside = scheme === "internal" && regular.some(({ isPublic }) => !isPublic);
@@ -47,7 +47,8 @@ function subnetsFor(
   if (subnetIDs.length === 0)
     throw invalid("The load balancer needs a public subnet: list one, or set its scheme to internal");
   const hasIpv6 = (id: string) => subnets.some((subnet) => subnet.id === id && subnet.ipv6Block);
-  return { subnetIDs, dualStack: spec.network?.vpc?.ipv6 !== undefined && subnetIDs.every(hasIpv6) };
+  const zones = subnets.filter(({ id }) => subnetIDs.includes(id)).map(({ zone }) => zone);
+  return { subnetIDs, zones, dualStack: spec.network?.vpc?.ipv6 !== undefined && subnetIDs.every(hasIpv6) };
 }
 
 /** Refuses to recreate a missing load balancer, because its address is in every certificate and kubeconfig. */

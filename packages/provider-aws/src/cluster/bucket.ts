@@ -3,7 +3,7 @@
 import type { BucketLocationConstraint } from "@aws-sdk/client-s3";
 import { type Creates, digest, messageOf, ProviderError } from "@ironherd/core/provider";
 import { codeOf, NOT_FOUND, tolerating } from "../aws/errors.ts";
-import { tagChanges, tagList, tagsOf, withKeys } from "../tags.ts";
+import { isOwnershipTag, tagChanges, tagList, tagsOf, withKeys } from "../tags.ts";
 import {
   isOurs,
   make,
@@ -74,7 +74,8 @@ export async function ensureBucket(scope: MutableClusterScope): Promise<void> {
   if (changes) {
     const kept = Object.entries(known.tags).filter(([key]) => !changes.remove.includes(key));
     const TagSet = tagList({ ...Object.fromEntries(kept), ...changes.set });
-    await aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet } });
+    const ownTags = changes.remove.length === 0 && Object.keys(changes.set).every(isOwnershipTag);
+    await aws.s3("PutBucketTagging", { Bucket, Tagging: { TagSet } }, { ownTags });
   }
 
   const policy = policyFor(scope);

@@ -1,9 +1,21 @@
-import type { BalancerFacts } from "./balancers.ts";
+import type { Listener } from "@aws-sdk/client-elastic-load-balancing";
+import { type BalancerFacts, classicFacts } from "./balancers.ts";
 import { type DesiredBalancer, differs, sameMembers, timingOf } from "./desired-balancer.ts";
-import { make, Waiting, type MutableClusterScope } from "./scope.ts";
+import { make, type MutableClusterScope } from "./scope.ts";
 
 /** Long enough for a watch or a quiet `kubectl exec`. */
 const IDLE_SECONDS = 600;
+
+async function create(scope: MutableClusterScope, desired: DesiredBalancer, Listeners: Listener[]) {
+  const { part, scheme: Scheme, subnetIDs: Subnets, groupIDs: SecurityGroups } = desired;
+  const request = { LoadBalancerName: part.name, Scheme, Subnets, SecurityGroups };
+  const { DNSName } = await make(scope, part, ({ tags: Tags }) =>
+    scope.aws.elb("CreateLoadBalancer", { ...request, Listeners, Tags }),
+  );
+  // The reply has only its DNS name.
+  const ListenerDescriptions = Listeners.map((listener) => ({ Listener: listener }));
+  return classicFacts({ ...request, DNSName, AvailabilityZones: desired.zones, ListenerDescriptions });
+}
 
 export async function classicBalancer(
   scope: MutableClusterScope,
@@ -14,28 +26,14 @@ export async function classicBalancer(
   const { part, declared, port, subnetIDs, groupIDs } = desired;
   const LoadBalancerName = part.name;
   const Listeners = [{ Protocol: "TCP", LoadBalancerPort: port, InstanceProtocol: "TCP", InstancePort: apiPort }];
-  if (!known) {
-    const Scheme = desired.scheme;
-    await make(scope, part, ({ tags: Tags }) =>
-      aws.elb("CreateLoadBalancer", {
-        LoadBalancerName,
-        Listeners,
-        Scheme,
-        Subnets: subnetIDs,
-        SecurityGroups: groupIDs,
-        Tags,
-      }),
-    );
-    // The reply has only its DNS name.
-    throw new Waiting(`AWS to show load balancer ${LoadBalancerName}`);
-  }
+  const balancer = known ?? (await create(scope, desired, Listeners));
 
-  const { ListenerDescriptions = [], HealthCheck: present } = known.classic!;
+  const { ListenerDescriptions = [], HealthCheck: present } = balancer.classic!;
   const listener = ListenerDescriptions.find(({ Listener }) => Listener?.LoadBalancerPort === port)?.Listener;
   if (!listener) await aws.elb("CreateLoadBalancerListeners", { LoadBalancerName, Listeners });
-  if (!sameMembers(known.groupIDs, groupIDs))
+  if (!sameMembers(balancer.groupIDs, groupIDs))
     await aws.elb("ApplySecurityGroupsToLoadBalancer", { LoadBalancerName, SecurityGroups: groupIDs });
-  const Subnets = subnetIDs.filter((id) => !known.subnetIDs.includes(id));
+  const Subnets = subnetIDs.filter((id) => !balancer.subnetIDs.includes(id));
   if (Subnets.length > 0) await aws.elb("AttachLoadBalancerToSubnets", { LoadBalancerName, Subnets });
 
   // Not SSL unless asked: a classic balancer's checks offer no cipher that recent API servers take.
@@ -51,7 +49,7 @@ export async function classicBalancer(
   if (differs(present, HealthCheck)) await aws.elb("ConfigureHealthCheck", { LoadBalancerName, HealthCheck });
 
   const Enabled = declared.crossZoneLoadBalancing ?? false;
-  const { LoadBalancerAttributes: set } = await aws.elb("DescribeLoadBalancerAttributes", { LoadBalancerName });
+  const set = known && (await aws.elb("DescribeLoadBalancerAttributes", { LoadBalancerName })).LoadBalancerAttributes;
   if (set?.CrossZoneLoadBalancing?.Enabled !== Enabled || set.ConnectionSettings?.IdleTimeout !== IDLE_SECONDS) {
     await aws.elb("ModifyLoadBalancerAttributes", {
       LoadBalancerName,
@@ -61,5 +59,5 @@ export async function classicBalancer(
       },
     });
   }
-  return known;
+  return balancer;
 }

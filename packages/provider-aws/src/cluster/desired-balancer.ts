@@ -8,6 +8,7 @@ export interface DesiredBalancer {
   scheme: "internet-facing" | "internal";
   vpcID: string;
   subnetIDs: string[];
+  zones: string[];
   dualStack: boolean;
   groupIDs: string[];
   port: number;

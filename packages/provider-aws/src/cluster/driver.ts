@@ -1,5 +1,12 @@
-import { type ClusterContext, type ClusterDriver, clusterNameOf } from "@ironherd/core/provider";
+import {
+  type ClusterContext,
+  type ClusterDriver,
+  clusterNameOf,
+  type ClusterProgress,
+  type Creates,
+} from "@ironherd/core/provider";
 import { type AWSClusterSpec, storedCluster } from "../api/cluster.ts";
+import { withoutPlaceholders } from "../aws/dry-run.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
 import { findBucket, isOurBucket } from "./bucket.ts";
@@ -7,6 +14,13 @@ import { build } from "./build.ts";
 import { takeInventory } from "./inventory.ts";
 import { isOurs, type ClusterScope } from "./scope.ts";
 import { allResources, tearDown } from "./teardown.ts";
+
+/** Records no create, and publishes no ID of one, because the next reconcile would wait for AWS to show it. */
+async function dryRun(scope: ClusterScope, recorded: Creates): Promise<ClusterProgress> {
+  const creates: Creates = { send: (key, create) => create(key), pending: (key) => recorded.pending(key), undone() {} };
+  const { endpoint, ...progress } = withoutPlaceholders(await build({ ...scope, creates }));
+  return { ...progress, endpoint: endpoint?.host ? endpoint : undefined };
+}
 
 export async function connect(context: ClusterContext): Promise<ClusterDriver<AWSClusterSpec>> {
   const { host, identity, object, cluster } = context;
@@ -32,7 +46,8 @@ export async function connect(context: ClusterContext): Promise<ClusterDriver<AW
     ...settingsFrom(host.env),
     account: aws.account,
     recordsCreates: true,
-    ensure: (valid, creates) => build({ ...scope, spec: valid, creates }),
+    ensure: (valid, creates) =>
+      host.intercept ? dryRun({ ...scope, spec: valid }, creates) : build({ ...scope, spec: valid, creates }),
     async observe(creates) {
       const [found, bucket] = await (search ??= searchAll());
       const ours = [...allResources(found).filter(isOurs), ...(bucket && isOurBucket(creates, bucket) ? [bucket] : [])];

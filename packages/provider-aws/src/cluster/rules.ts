@@ -43,7 +43,7 @@ function admit(traffic: Omit<Rule, "source">, sources: readonly (string | undefi
     .map((source) => ({
       protocol,
       ...(WITH_PORTS.includes(protocol) && { fromPort, toPort }),
-      source: source.includes("/") ? canonical(source) : source,
+      source: /^[\da-f.:]+\/\d+$/i.test(source) ? canonical(source) : source,
       description,
     }));
 }

@@ -112,8 +112,9 @@ class Accounts {
 
   async #open(credentials: Credentials, region: string): Promise<AwsClient> {
     const onFailure = (failure: ProviderError) => this.#evictCredentials(credentials, failure);
+    const { intercept } = this.#host;
     const transportTo = (account: string) =>
-      new Transport({ region, credentials, onFailure, limiter: this.#limiter(`${account} ${region}`) });
+      new Transport({ region, credentials, intercept, onFailure, limiter: this.#limiter(`${account} ${region}`) });
     const unidentified = transportTo("unknown");
     const { Account: accountID, Arn = "" } = await unidentified
       .callers(this.#closing.signal)

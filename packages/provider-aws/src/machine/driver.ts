@@ -81,6 +81,8 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       const request = requestFor(launch, identity, bootstrap);
       if (launch.stash) await storeBootstrapData(aws, launch.stash, bootstrap.value, identity, launch.tags);
       const { Instances: [instance] = [] } = await aws.ec2("RunInstances", request);
+      // A refusal, so that the engine neither records a provider ID nor searches for the instance.
+      if (host.intercept) throw invalid("A dry run launches no instance");
       if (!instance) throw new Error("RunInstances names no instance");
       return instanceOf(instance);
     },

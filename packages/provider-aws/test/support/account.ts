@@ -1,7 +1,7 @@
 // The provider under the real engine, against moto behind the proxy that adds AWS's stricter ways.
 
 import * as sdk from "@aws-sdk/client-ec2";
-import { Cluster, conditionOf, Machine, MachineDeployment } from "@ironherd/core";
+import { Cluster, conditionOf, Machine, MachineDeployment, Registry } from "@ironherd/core";
 import provider, { AWSCluster, AWSMachine } from "@ironherd/provider-aws";
 import { startMoto, startStrictAws } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
@@ -100,6 +100,19 @@ export function sharedAccount() {
         ),
 
       scale: (replicas) => fleet.patch(MachineDeployment, "demo-workers", { spec: { replicas } }),
+
+      /** A manager whose provider is given `host.intercept`. */
+      dryManager() {
+        const writes = [];
+        const host = { env: process.env, clock: fleet.clock, intercept: (write) => writes.push(write) };
+        host.once = (make) => (host.made ??= make(host));
+        const dry = (actuator) => ({ ...actuator, connect: (context) => actuator.connect({ ...context, host }) });
+        const registry = new Registry([
+          { ...provider, machine: dry(provider.machine), cluster: dry(provider.cluster) },
+        ]);
+        const manager = fleet.manage({ registry });
+        return { writes, stop: () => manager.stop().then(() => host.made?.close()) };
+      },
 
       /** A manager whose `kill` is as sudden as `kill -9`: nothing that it does afterwards reaches the store. */
       mortalManager() {
