@@ -38,7 +38,7 @@ async function examine(host: BareMetalHost, { objects, host: manager, signal: pa
 
   const secret = await readBmcSecret(objects, host);
   const power = await withTimeout(systemClock, TIMEOUT_MS, parent, (signal) =>
-    withBmc(host, { secret, signal, env: manager.env }, (bmc) => bmc.power()),
+    withBmc(host, { secret, signal, manager }, (bmc) => bmc.power()),
   );
   const unsupported = unsupportedFields(host).join(", ");
   if (unsupported)

@@ -33,6 +33,7 @@ export default defineProvider({
   replaces: [
     { name: "metal3", type: "InfrastructureProvider", version: "v1.14.0", lease: "controller-leader-election-capm3" },
   ],
+  interceptsWrites: true,
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   cluster: { kind: Metal3Cluster, connect: connectCluster },
   machine: { kind: Metal3Machine, inPlaceFields: [], connect, list, recognizesNode },

@@ -53,6 +53,21 @@ needs("bmc")("a BMC that speaks real IPMI", () => {
     expect(site.commands().join() + (await site.everythingSaid())).not.toContain(lab.password);
   });
 
+  test("is only asked for its power in a dry run", async () => {
+    const lab = await ipmi();
+    const site = await siteWithIpmitool(lab);
+    await site.apply(...cluster(), ...hostAt("a", lab.address, lab), ...machine("one", PXE));
+    const writes = site.dryRun();
+    await expect
+      .poll(() => [...writes])
+      .toEqual([
+        "chassis bootdev host default/a: bootdev pxe options=efiboot",
+        "chassis power host default/a: power on",
+      ]);
+    expect(new Set(site.commands().map((line) => line.split("chassis ")[1]))).toEqual(new Set(["power status"]));
+    expect(await lab.events()).toEqual([]);
+  });
+
   test("with a wrong password, dead or failing, says which, and recovers", async () => {
     const [locked, dead, failing, other] = await Promise.all([ipmi(), ipmi(), ipmi(), ipmi()]);
     const site = await siteWithIpmitool(locked);

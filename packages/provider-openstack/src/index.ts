@@ -20,6 +20,7 @@ export default defineProvider({
   replaces: [
     { name: "openstack", type: "InfrastructureProvider", version: "v0.15.0", lease: "controller-leader-election-capo" },
   ],
+  interceptsWrites: true,
   templates: {
     default: new URL("../templates/default.yaml", import.meta.url),
     "without-lb": new URL("../templates/without-lb.yaml", import.meta.url),

@@ -2,7 +2,7 @@
 // is a real tag only on resources that were adopted or have the user's description.
 
 import { type Cloud, pathOf } from "./client/cloud.ts";
-import type { Collection, Resource } from "./client/resources.ts";
+import { type Collection, type Resource, titleOf } from "./client/resources.ts";
 
 export const OWNERSHIP_KEY = "ironherd";
 const PREFIX = `${OWNERSHIP_KEY}=`;
@@ -34,15 +34,16 @@ export async function listOwned<T extends Resource>(
 /** Others' tags stay. */
 export async function addTags(cloud: Cloud, of: Collection, resource: Resource, wanted: string[] = []): Promise<void> {
   const { id, tags: had = [] } = resource;
-  const tags = [...new Set([...had, ...wanted])];
-  if (tags.length === had.length) return;
-  if (of.service === "load-balancer") await cloud.update(of, id, { tags });
-  else
-    await cloud.call(
-      of.service,
-      { method: "PUT", url: `${pathOf(of, id)}/tags`, body: { tags } },
-      `tag ${of.one} ${id}`,
-    );
+  const added = [...new Set(wanted)].filter((tag) => !had.includes(tag));
+  if (added.length === 0) return;
+  const tags = [...had, ...added];
+  const request =
+    of.service === "load-balancer"
+      ? { url: pathOf(of, id), body: { [of.one]: { tags } } }
+      : { url: `${pathOf(of, id)}/tags`, body: { tags } };
+  const ownTags = added.every((tag) => tag.startsWith(PREFIX) || tag.startsWith(clusterTagOf("")));
+  const doing = `tag ${titleOf(of, resource)} with ${added.join(", ")}`;
+  await cloud.call(of.service, { method: "PUT", ...request, ownTags }, doing);
   resource.tags = tags;
 }
 

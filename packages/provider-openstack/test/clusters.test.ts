@@ -1,5 +1,5 @@
 import { Cluster, Machine, move, Namespace, Secret } from "@ironherd/core";
-import { OpenStackCluster, OpenStackClusterIdentity, OpenStackMachine } from "@ironherd/provider-openstack";
+import openstack, { OpenStackCluster, OpenStackClusterIdentity, OpenStackMachine } from "@ironherd/provider-openstack";
 import { expect, test } from "vitest";
 import {
   BALANCED,
@@ -133,7 +133,7 @@ test("a stranger's port holds up deletion, and is named", async () => {
 });
 
 /** A cluster as the Go provider leaves it: no mark in the cloud, and IDs in the objects. */
-async function goCluster() {
+async function goCluster(provider = openstack) {
   const maker = await fakeFleet();
   const spec = { ...BALANCED, ...BASTION };
   const made = await maker.up([...cluster(spec), ...machine("cp-1"), ...machine("young")], 2);
@@ -145,7 +145,7 @@ async function goCluster() {
       description: "Created by cluster-api-provider-openstack cluster default-demo",
     });
 
-  const fleet = await fakeFleet({ cloud: maker.cloud });
+  const fleet = await fakeFleet({ cloud: maker.cloud, provider });
   const ref = (name) => ({ namespace: "default", name });
   async function leftByGo(type, name, { status, ...rest }) {
     await fleet.patch(type, name, { ...rest, metadata: { finalizers: [`${type.kind.toLowerCase()}.${type.group}`] } });
@@ -199,6 +199,46 @@ test("what the Go provider made is adopted by its IDs, nothing is made again, an
   ).toEqual([]);
   await remove(Cluster, "demo");
   expect([cloud.holdings(), await list(OpenStackServer)]).toEqual([[], []]);
+});
+
+test("a dry run sends no write, and reports all of them: tags apart from the rest, and without user data", async () => {
+  const writes = [];
+  const intercept = (write) => writes.push(write);
+  const { cloud, up, apply, patch, poll, all } = await goCluster({
+    ...openstack,
+    controllers: (host) => (Object.assign(host, { intercept }), []),
+  });
+  const said = (ownTags) => [
+    ...new Set(writes.filter((one) => Boolean(one.ownTags) === ownTags).map((one) => `${one.action}: ${one.detail}`)),
+  ];
+  cloud.calls.length = 0;
+  await up([], 2);
+  expect(said(false)).toEqual([]);
+  for (const { id } of ["servers", "networks", "loadbalancers"].flatMap((table) => all(table, { project_id: "lab" })))
+    expect(said(true).join()).toContain(`(${id}) with ironherd=`);
+
+  const byHand = { direction: "ingress", ethertype: "IPv4", protocol: "udp", port_range_min: 53 };
+  cloud.state.add("security_group_rules", {
+    ...byHand,
+    project_id: "lab",
+    security_group_id: all("security_groups")[0].id,
+  });
+  await patch(OpenStackCluster, "demo", {
+    spec: { tags: ["team"], apiServer: { managedLoadBalancer: { additionalPorts: [443] } } },
+  });
+  await apply(...machine("new", { serverMetadata: [{ key: "note", value: "private" }] }));
+  const expected = [
+    /^PUT .*\/networks\/.*\/tags: tag network .* with ironherd=.*, team$/,
+    /^POST .*security-group-rules: add rules to .*controlplane: .*protocol=tcp port_range_min=443/,
+    /^DELETE .*: delete a rule of .*protocol=udp port_range_min=53/,
+    /^POST .*listeners: .*protocol_port=443/,
+    /^POST .*pools: .*-443/,
+    /^POST .*healthmonitors: .*-443/,
+    /^POST .*\/v2.0\/ports: create a port: .*name=new-0/,
+    /^POST .*servers: create a server: name=new$/,
+  ];
+  await poll(() => expected.filter((line) => !said(false).some((one) => line.test(one)))).toEqual([]);
+  expect(cloud.count(WRITE)).toBe(0);
 });
 
 test("without the Go provider's status, its network is neither taken by name nor built again", async () => {

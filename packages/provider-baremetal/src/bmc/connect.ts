@@ -23,21 +23,31 @@ function credentialsIn(secret: Secret | undefined, name: string | undefined): Cr
 
 export interface ConnectOptions {
   secret: Secret | undefined;
-  env: ProviderEnvironment["env"];
+  manager: ProviderEnvironment;
   signal: AbortSignal;
 }
 
-async function connect({ metadata, spec }: BareMetalHost, { secret, env, signal }: ConnectOptions): Promise<Bmc> {
+async function connect({ metadata, spec }: BareMetalHost, { secret, manager, signal }: ConnectOptions): Promise<Bmc> {
   const address = parseBmcAddress(spec.bmc?.address ?? "");
   if ("problem" in address) throw new ProviderError("InvalidSpec", `spec.bmc.address ${address.problem}`);
   const credentials = credentialsIn(secret, spec.bmc?.credentialsName);
+  const intercept: ProviderEnvironment["intercept"] =
+    manager.intercept &&
+    (({ action, detail }) =>
+      manager.intercept?.({ action, detail: `host ${metadata.namespace}/${metadata.name}: ${detail}` }));
   if (address.protocol === "ipmi") {
     const remembered = metadata.annotations?.[HostAnnotation.cipherSuite];
-    return new Ipmi({ address, credentials, remembered, path: env.PATH, signal });
+    return new Ipmi({ address, credentials, remembered, path: manager.env.PATH, signal, intercept });
   }
   // Every command loads this provider, and few of them need axios.
   const { Redfish } = await import("./redfish/redfish.ts");
-  return Redfish.open({ address, credentials, signal, verify: spec.bmc?.disableCertificateVerification !== true });
+  return Redfish.open({
+    address,
+    credentials,
+    signal,
+    intercept,
+    verify: spec.bmc?.disableCertificateVerification !== true,
+  });
 }
 
 /** A BMC has room for few sessions, so none outlasts the work that it was opened for. */

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { ProviderError, redact } from "@ironherd/core/provider";
+import { type ProviderEnvironment, ProviderError, redact } from "@ironherd/core/provider";
 import type { IpmiAddress } from "./address.ts";
 import { type Bmc, type Boot, type Credentials, MAX_ERROR_LENGTH, type Power } from "./bmc.ts";
 
@@ -11,6 +11,7 @@ interface Options {
   /** Where to look for ipmitool. */
   path: string | undefined;
   signal: AbortSignal;
+  intercept: ProviderEnvironment["intercept"];
 }
 
 /** The best first. Left to choose, ipmitool spends ten seconds on a BMC that does not list its suites. */
@@ -20,6 +21,8 @@ const LOGIN_REFUSED = /RAKP|unauthorized name|insufficient privilege/i;
 const NO_SESSION = /Unable to establish/;
 const TIMEOUT_MS = 30_000;
 const MOST_OUTPUT_BYTES = 64 * 1_024;
+/** The only command that changes nothing. */
+const POWER_STATUS = ["power", "status"];
 const POWER_WORDS = { on: "on", off: "off", shutdown: "soft" };
 
 export class Ipmi implements Bmc {
@@ -38,7 +41,7 @@ export class Ipmi implements Bmc {
   }
 
   async power(): Promise<Power> {
-    return /is on/.test(await this.#chassis(["power", "status"], /Chassis Power is o(n|ff)/)) ? "on" : "off";
+    return /is on/.test(await this.#chassis(POWER_STATUS, /Chassis Power is o(n|ff)/)) ? "on" : "off";
   }
 
   async setPower(to: keyof typeof POWER_WORDS): Promise<void> {
@@ -60,7 +63,11 @@ export class Ipmi implements Bmc {
 
   /** Success is judged by what is printed, as ipmitool exits with 0 after some failures. */
   async #chassis(command: string[], success: RegExp): Promise<string> {
-    const { address, credentials, remembered } = this.#options;
+    const { address, credentials, remembered, intercept } = this.#options;
+    if (intercept && command !== POWER_STATUS) {
+      intercept({ action: `chassis ${command[0]}`, detail: command.join(" ") });
+      return "";
+    }
     const first = this.cipherSuite ?? remembered;
     let errorText = "";
     for (const suite of CIPHER_SUITES.toSorted((a, b) => Number(b === first) - Number(a === first))) {

@@ -19,7 +19,7 @@ import { urlSecretName } from "../hosts/status.ts";
 import { dataAddress } from "../settings.ts";
 import { filesOf } from "./files.ts";
 import { keepSecret, removeSecret } from "./secrets.ts";
-import { type DataServer, startDataServer } from "./server.ts";
+import { type DataServer, startDataServer, urlOf } from "./server.ts";
 
 interface DataEndpoint {
   /** The identity of the claim that it serves. */
@@ -82,10 +82,11 @@ export class DataEndpoints {
     await (await this.#server?.catch(() => undefined))?.close();
   }
 
-  /** Nothing listens until a host needs it. */
+  /** Nothing listens until a host needs it, or in a dry run. */
   async #listen(): Promise<DataServer | undefined> {
     const address = dataAddress(this.#manager.env);
     if (!address) return undefined;
+    if (this.#manager.intercept) return { url: urlOf(address), close: async () => {} };
     this.#server ??= startDataServer(address, (token, file) => this.#read(token, file)).catch((error: unknown) => {
       this.#server = undefined;
       throw error;

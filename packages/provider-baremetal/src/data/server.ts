@@ -41,13 +41,16 @@ function serverFor(lookup: Lookup): Server {
   }).setTimeout(IDLE_TIMEOUT_MS);
 }
 
-export async function startDataServer({ host, port, url }: DataAddress, lookup: Lookup): Promise<DataServer> {
+export const urlOf = ({ host, port, url }: DataAddress) => url ?? `http://${host}:${port}`;
+
+export async function startDataServer(address: DataAddress, lookup: Lookup): Promise<DataServer> {
+  const { host, port } = address;
   const server = serverFor(lookup);
   await once(server.listen(port, host.replaceAll(/[[\]]/g, "")), "listening").catch((error: unknown) => {
     throw new ProviderError("Transient", `The manager cannot serve data on ${host}:${port}: ${messageOf(error)}`);
   });
   return {
-    url: url ?? `http://${host}:${(server.address() as AddressInfo).port}`,
+    url: urlOf({ ...address, port: (server.address() as AddressInfo).port }),
     async close() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();

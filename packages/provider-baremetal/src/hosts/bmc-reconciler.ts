@@ -3,7 +3,7 @@
 import { isProviderError, type ReconcileContext } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
-import type { Bmc } from "../bmc/bmc.ts";
+import type { Bmc, Power } from "../bmc/bmc.ts";
 import { isLiveIso, annotationOf, annotationPatch, phaseOf } from "./facts.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import type { Delivery, BmcObservation } from "./status.ts";
@@ -14,11 +14,16 @@ export interface BmcState {
   commanded?: { to: string; at: number };
   /** The address from which the inventory was read. */
   inspected?: string;
+  /** In a dry run: the power that the last command, which was never sent, would have led to. */
+  assumed?: Power;
 }
 
 /** A BMC shows a change of power late, and a second command could undo the first. */
 const POWER_TIMEOUT_MS = 30_000;
 const SHUTDOWN_TIMEOUT_MS = 180_000;
+
+export const commandedPower = ({ commanded }: BmcState): Power | undefined =>
+  commanded && (commanded.to === "on" ? "on" : "off");
 
 export class BmcReconciler {
   /** The latest version that this reconcile has written. */
@@ -37,9 +42,8 @@ export class BmcReconciler {
 
   /** True if the host is as it should be. */
   async run(bmc: Bmc): Promise<boolean> {
-    const power = await bmc.power();
-    const { commanded } = this.#state;
-    if (commanded && power === (commanded.to === "on" ? "on" : "off")) this.#state.commanded = undefined;
+    const power = this.#state.assumed ?? (await bmc.power());
+    if (power === commandedPower(this.#state)) this.#state.commanded = undefined;
     await this.#inspect(bmc);
     this.observed.poweredOn = power !== "off";
     await this.#annotate({ [HostAnnotation.cipherSuite]: bmc.cipherSuite });

@@ -25,7 +25,7 @@ import { Metal3Machine } from "../api/machine.ts";
 import { DRIVER_FINALIZER, HostAnnotation } from "../api/names.ts";
 import { readBmcSecret, withBmc } from "../bmc/connect.ts";
 import { DataEndpoints } from "../data/endpoints.ts";
-import { BmcReconciler, type BmcState } from "./bmc-reconciler.ts";
+import { BmcReconciler, type BmcState, commandedPower } from "./bmc-reconciler.ts";
 import { assertUniqueBmc } from "./duplicates.ts";
 import { consumerOf, hasAnnotation, isPausedItself, annotationPatch, ownPauseOf, phaseOf } from "./facts.ts";
 import { nextStep, phaseFor } from "./next-step.ts";
@@ -102,7 +102,8 @@ export function hostController(manager: ProviderEnvironment) {
     const inputs = () => [inputsOf(asked, secret?.data), problem && messageOf(problem)];
     async function work(signal: AbortSignal): Promise<Outcome> {
       if (problem) throw problem;
-      const settled = await withBmc(host, { secret, signal, env: manager.env }, (bmc) => reconciler.run(bmc));
+      const settled = await withBmc(host, { secret, signal, manager }, (bmc) => reconciler.run(bmc));
+      if (manager.intercept) ctx.state.assumed = commandedPower(ctx.state) ?? ctx.state.assumed;
       await report(reconciler.host, ctx, { ...reconciler.observed, failure: null });
       return wait(settled ? SETTLED_POLL_MS : BUSY_POLL_MS);
     }
@@ -115,7 +116,9 @@ export function hostController(manager: ProviderEnvironment) {
         : Math.min(BUSY_POLL_MS * 2 ** failures, SETTLED_POLL_MS);
     }
     // A manager that starts, or has just been handed its hosts, has no reason to call every BMC at once.
-    const firstAfterMs = !problem && seemsSettled(host) ? SETTLED_POLL_MS * (0.5 + Math.random() / 2) : undefined;
+    // A dry run calls each, to find those whose power is not as their status says.
+    const canWait = !problem && !manager.intercept && seemsSettled(host);
+    const firstAfterMs = canWait ? SETTLED_POLL_MS * (0.5 + Math.random() / 2) : undefined;
     return ctx.poll(inputs, work, { timeoutMs: BMC_TIMEOUT_MS, clock: systemClock, firstAfterMs, onFailure });
   }
 

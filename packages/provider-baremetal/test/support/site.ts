@@ -17,7 +17,12 @@ export async function newSite({ env = {}, speed = 20, nodes: given = undefined }
   const nodes = given ?? (await core.openEmbeddedStore());
   if (!given) onTestFinished(() => nodes.close());
   const openWorkload = async () => intercepted(nodes, { close: async () => {} });
-  const provider = { ...baremetal, cluster: { ...baremetal.cluster, openWorkload } };
+  let intercept;
+  const provider = {
+    ...baremetal,
+    cluster: { ...baremetal.cluster, openWorkload },
+    controllers: (manager, registry) => baremetal.controllers(Object.assign(manager, { intercept }), registry),
+  };
   const fleet = await newFleet({ providers: [provider], clock: fastClock(speed) });
   const logged: string[] = [];
   const keep = (fields, message) => logged.push(JSON.stringify([fields, message]));
@@ -45,6 +50,14 @@ export async function newSite({ env = {}, speed = 20, nodes: given = undefined }
     secretText: async (name, key) => core.secretBytes(await fleet.get(core.Secret, name), key)?.toString(),
     setHostStatus: (name, status) =>
       fleet.store.patch(BareMetalHost, { namespace: "default", name }, { status }, { subresource: "status" }),
+
+    /** Starts a manager that sends no write, and returns the set that they are added to. */
+    dryRun() {
+      const writes = new Set<string>();
+      intercept = ({ action, detail }) => writes.add(`${action} ${detail}`);
+      fleet.manage();
+      return writes;
+    },
 
     /** As a kubelet without a cloud provider registers. */
     register: (name, { addresses = undefined, spec = undefined, ...metadata } = {}) =>

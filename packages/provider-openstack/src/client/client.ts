@@ -6,6 +6,7 @@ import {
   ProviderError,
 } from "@ironherd/core/provider";
 import type { Credentials } from "./clouds-yaml.ts";
+import { assumedReply, detailOf } from "./dry-run.ts";
 import { pause, type Reply, type Request, Transport } from "./http.ts";
 import { secretOf, type Service, signIn, type Token } from "./keystone.ts";
 
@@ -15,6 +16,13 @@ const MICROVERSION = { least: 52, most: 60 };
 const REFUSAL_KEPT_MS = 15_000;
 const READ_RETRIES_MS = [250, 1_000];
 const UNUSED_MS = 3_600_000;
+
+export interface Call extends Request {
+  /** Completes "Cannot ...". */
+  doing: string;
+  /** It adds ownership tags, and changes nothing else. */
+  ownTags?: boolean;
+}
 
 /** The connection, token and cached lookups for one set of credentials. A rotated Secret gets a new client. */
 export class OpenStackClient {
@@ -43,7 +51,7 @@ export class OpenStackClient {
   }
 
   /** Only reads are repeated, and any call once after a 401, which comes before it has had an effect. */
-  async send(projectID: string, service: Service, request: Request, signal: AbortSignal): Promise<Reply> {
+  async send(projectID: string, service: Service, request: Call, signal: AbortSignal): Promise<Reply> {
     const delays = request.method === "GET" ? [...READ_RETRIES_MS] : [];
     for (let renewed = false; ;) {
       const token = await this.token(signal);
@@ -51,6 +59,12 @@ export class OpenStackClient {
         throw new ProviderError("Unauthorized", "The credentials now belong to another project");
       const root = token.roots[service];
       if (!root) throw new ProviderError("InvalidSpec", `The catalog has no ${service} service in ${token.region}`);
+      if (this.host.intercept && request.method !== "GET") {
+        const { method, url, doing, ownTags } = request;
+        const action = `${method} ${new URL(root + url).pathname}`;
+        this.host.intercept({ action, detail: detailOf(doing, request), ownTags });
+        return assumedReply(doing, request);
+      }
       const headers = { "X-Auth-Token": token.id, ...request.headers };
       const reply = await this.#transport
         .send({ ...request, url: root + request.url, headers }, signal)
@@ -67,9 +81,10 @@ export class OpenStackClient {
 
   microversion(projectID: string, signal: AbortSignal): Promise<string> {
     const negotiate = async () => {
-      const { status, body } = await this.send(projectID, "compute", { method: "GET", url: "/" }, signal);
+      const request = { method: "GET", url: "/", doing: "read Nova's version" } as const;
+      const { status, body } = await this.send(projectID, "compute", request, signal);
       const offer = body?.version as { version?: string; min_version?: string } | undefined;
-      if (!offer) throw new ProviderError("Transient", `Cannot read Nova's version: the reply was HTTP ${status}`);
+      if (!offer) throw new ProviderError("Transient", `Cannot ${request.doing}: the reply was HTTP ${status}`);
       const [least = 0, most = 0] = [offer.min_version, offer.version].map((version) =>
         Number(version?.split(".")[1] ?? 0),
       );

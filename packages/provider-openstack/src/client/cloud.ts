@@ -1,8 +1,8 @@
 import { type Context, type Environment, ProviderError, type Timing } from "@ironherd/core/provider";
 import type { IdentityRef } from "../api/references.ts";
-import { type OpenStackClient, clients } from "./client.ts";
+import { type Call, type OpenStackClient, clients } from "./client.ts";
 import { readCredentials } from "./credentials.ts";
-import { errorMessageIn, failure, type Reply, type Request } from "./http.ts";
+import { errorMessageIn, failure, type Reply } from "./http.ts";
 import type { Service, Token } from "./keystone.ts";
 import { type Collection, type Resource, wordFor } from "./resources.ts";
 
@@ -62,13 +62,13 @@ export class Cloud {
   }
 
   /** A refusal with a status in `expected` is returned, if it is the service's own. */
-  async call(service: Service, request: Request, doing: string, ...expected: number[]): Promise<Reply> {
+  async call(service: Service, request: Omit<Call, "doing">, doing: string, ...expected: number[]): Promise<Reply> {
     const { client, token, signal } = this;
     const headers =
       service === "compute"
         ? { "X-OpenStack-Nova-API-Version": await client.microversion(token.projectID, signal) }
         : undefined;
-    const reply = await client.send(token.projectID, service, { ...request, headers }, signal);
+    const reply = await client.send(token.projectID, service, { ...request, headers, doing }, signal);
     if (reply.status < 300 || (expected.includes(reply.status) && (errorMessageIn(reply) || service === "image")))
       return reply;
     throw failure(doing, reply, [client.secret, token.id]);

@@ -32,9 +32,10 @@ import {
 } from "../client/resources.ts";
 import { fleetCloud } from "../machine/driver.ts";
 import { identityOn, OWNERSHIP_KEY, ownerOf } from "../ownership.ts";
-import { ensureBalancer, ensureListeners } from "./balancer.ts";
+import { ensureBalancer } from "./balancer.ts";
 import { ensureBastion } from "./bastion.ts";
 import { ensureGroups } from "./groups.ts";
+import { ensureListeners } from "./listeners.ts";
 import { ensureFloatingIP, ensureNetwork, summaryOf } from "./network.ts";
 import { ClusterScope } from "./scope.ts";
 import { remainingResources, tearDown } from "./teardown.ts";

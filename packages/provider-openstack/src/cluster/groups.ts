@@ -1,6 +1,8 @@
 // The managed security groups. Their rules are exactly the declared ones.
 
 import { apiPorts, type ClusterStatus, type OpenStackClusterSpec, type RuleSpec } from "../api/cluster.ts";
+import { pathOf } from "../client/cloud.ts";
+import { fieldsOf } from "../client/dry-run.ts";
 import { Groups, type Rule, Rules, type Shape } from "../client/resources.ts";
 import { summaryOf } from "./network.ts";
 import { canonicalRange } from "./ranges.ts";
@@ -123,7 +125,10 @@ export async function ensureGroups(
     const surplus = actual.filter((rule) => !wanted.delete(keyOf(rule)));
     const body = { security_group_rules: [...wanted.values()].map((rule) => ({ ...rule, security_group_id: id })) };
     if (wanted.size > 0) await cloud.call("network", { method: "POST", url: Rules.path, body }, `add rules to ${name}`);
-    for (const rule of surplus) await cloud.remove(Rules, rule.id);
+    for (const rule of surplus) {
+      const request = { method: "DELETE", url: pathOf(Rules, rule.id) } as const;
+      await cloud.call("network", request, `delete a rule of ${name} (${fieldsOf(rule)})`, 404);
+    }
   }
   const [controlPlaneSecurityGroup, workerSecurityGroup, bastionSecurityGroup] = [...groups.values()].map(summaryOf);
   return { controlPlaneSecurityGroup, workerSecurityGroup, bastionSecurityGroup };

@@ -3,7 +3,15 @@
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { setTimeout as pause } from "node:timers/promises";
-import { messageOf, ProviderError, readJson, redact, systemClock, withTimeout } from "@ironherd/core/provider";
+import {
+  messageOf,
+  type ProviderEnvironment,
+  ProviderError,
+  readJson,
+  redact,
+  systemClock,
+  withTimeout,
+} from "@ironherd/core/provider";
 import axios from "axios";
 import type * as z from "zod";
 import type { RedfishAddress } from "../address.ts";
@@ -16,6 +24,7 @@ export interface RedfishOptions {
   /** Whether the BMC's certificate is checked. */
   verify: boolean;
   signal: AbortSignal;
+  intercept: ProviderEnvironment["intercept"];
 }
 
 interface Request {
@@ -23,6 +32,8 @@ interface Request {
   path: string;
   body?: object;
   etag?: string;
+  /** It opens or ends our own session, and so changes nothing. */
+  ofSession?: boolean;
 }
 
 interface Reply {
@@ -42,6 +53,17 @@ const FIRST_TASK_POLL_MS = 50;
 const SLOWEST_TASK_POLL_MS = 3_000;
 const FAILED_TASK = /^(Exception|Killed|Cancelled)$/;
 const NO_SUCH_SERVICE = [404, 405, 501];
+
+/** Only an image's file name is quoted, because the rest of its URL may hold a token. */
+const summaryOf = (body: object = {}) =>
+  JSON.stringify(body, (key, value: unknown) =>
+    key === "Image" && typeof value === "string"
+      ? value
+          .replace(/[?#].*/, "")
+          .split("/")
+          .at(-1)
+      : value,
+  );
 
 export class RedfishClient {
   readonly #options: RedfishOptions;
@@ -67,7 +89,12 @@ export class RedfishClient {
     path ??= root.SessionService && (await this.get(SessionService, root.SessionService)).Sessions;
     if (!path) return root;
 
-    const request = { method: "POST", path, body: { UserName: username, Password: password } } as const;
+    const request = {
+      method: "POST",
+      path,
+      body: { UserName: username, Password: password },
+      ofSession: true,
+    } as const;
     const reply = await this.#send(request);
     if (!NO_SUCH_SERVICE.includes(reply.status)) {
       this.#accept(request, reply);
@@ -80,7 +107,7 @@ export class RedfishClient {
 
   async close(): Promise<void> {
     // A session that cannot be ended expires by itself.
-    if (this.#session) await this.#send({ method: "DELETE", path: this.#session }).catch(() => {});
+    if (this.#session) await this.#send({ method: "DELETE", path: this.#session, ofSession: true }).catch(() => {});
     this.#agent.destroy();
   }
 
@@ -179,8 +206,12 @@ export class RedfishClient {
     return moved && path && redirects < MOST_REDIRECTS ? this.#send({ ...request, path }, redirects + 1) : reply;
   }
 
-  async #exchange({ method, path, body, etag }: Request): Promise<Reply> {
-    const { address, signal: parent } = this.#options;
+  async #exchange({ method, path, body, etag, ofSession }: Request): Promise<Reply> {
+    const { address, signal: parent, intercept } = this.#options;
+    if (intercept && method !== "GET" && !ofSession) {
+      intercept({ action: `${method} ${path}`, detail: summaryOf(body) });
+      return { status: 204, body: undefined, header: () => undefined };
+    }
     return withTimeout(systemClock, REQUEST_TIMEOUT_MS, parent, async (signal) => {
       try {
         const { pathname, search } = new URL(path, address.origin);
