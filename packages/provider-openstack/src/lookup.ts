@@ -39,9 +39,9 @@ export function lookUp<T extends Resource>(
   { id, filter }: NeutronRef,
   query: Query = {},
 ) {
-  return cloud.cached([of.service, of.path, id, filter, query], async () => {
-    if (id) return theOne(of, [(await cloud.find(of, id)) ?? []].flat() as T[], { id });
-    const all = await cloud.list(of, query);
+  return cloud.cached([of.service, of.path, id, filter, query], async (shared) => {
+    if (id) return theOne(of, [(await shared.find(of, id)) ?? []].flat() as T[], { id });
+    const all = await shared.list(of, query);
     return theOne(
       of,
       all.filter(({ name }) => name === (filter?.name ?? name)),

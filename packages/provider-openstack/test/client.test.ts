@@ -2,11 +2,13 @@ import { execFileSync } from "node:child_process";
 import { inspect } from "node:util";
 import { startFakeOpenStack } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
+import { underIntermediate } from "../../../tools/test/support/openstack-certificates.ts";
 import { fastClock } from "../../core/test/support/fleet.ts";
-import { OpenStackClient } from "../src/client/client.ts";
+import { clients, OpenStackClient } from "../src/client/client.ts";
 import { Cloud } from "../src/client/cloud.ts";
 import { parseCloudsYaml } from "../src/client/clouds-yaml.ts";
 import { Images, Networks, Servers } from "../src/client/resources.ts";
+import { lookUp } from "../src/lookup.ts";
 
 const SIGN_IN = /auth\/tokens$/;
 
@@ -41,6 +43,33 @@ test("a token is shared, renewed before it expires, and once more when it is rev
   expect((await open({ password: undefined, token: [...fake.tokens.keys()][0] })).account).toBe(
     "project lab in RegionOne",
   );
+});
+
+test.for([
+  ["sign-in", SIGN_IN, (cloud) => (cloud.client.cache.evict(() => true), cloud.list(Networks))],
+  ["microversion", /v2\.1\/?$/, (cloud) => cloud.list(Servers)],
+  ["look-up", /networks/, (cloud) => lookUp(cloud, Networks, { filter: { name: "public" } })],
+])("a shared %s outlives its first caller, who stops waiting at once", async ([, request, ask]) => {
+  const { fake, open } = await setUp();
+  const cloud = await open();
+  const [first, before] = [new AbortController(), fake.count(request)];
+  let answer;
+  fake.inject(request, (forward) => new Promise((resolve) => (answer = () => resolve(forward()))));
+  const [impatient, patient] = [ask(cloud.until(first.signal)), ask(cloud).catch((error) => error)];
+  await expect.poll(() => answer).toBeDefined();
+  first.abort(new Error("no answer within 10 s"));
+  await expect(impatient).rejects.toMatchObject({ reason: "Transient", message: expect.stringContaining("10 s") });
+  answer();
+  expect(await patient).not.toBeInstanceOf(Error);
+  expect(fake.count(request)).toBe(before + 1);
+});
+
+test("a shared sign-in ends when the manager stops", async () => {
+  const { fake, signal } = await setUp();
+  const open = clients({ env: {}, clock: fastClock(1) });
+  fake.inject(SIGN_IN, () => (open.close(), new Promise(() => {})));
+  const client = open(parseCloudsYaml(Buffer.from(fake.cloudsYaml()), "lab"));
+  await expect(client.token(signal)).rejects.toThrow("the manager is stopping");
 });
 
 test("a wrong password is tried once for a whole pool", async () => {
@@ -111,4 +140,11 @@ test("a private authority is trusted by cacert, or not checked with verify: fals
   await expect(open()).rejects.toThrow("self-signed certificate");
   for (const cloud of [await open({}, {}, Buffer.from(pem)), await open({}, { verify: false })])
     expect(await cloud.list(Networks)).toHaveLength(1);
+});
+
+test("an intermediate CA is trusted by cacert, and its sibling is not", async () => {
+  const { tls, issuer, sibling } = underIntermediate();
+  const { open } = await setUp({ tls });
+  expect(await (await open({}, {}, Buffer.from(issuer))).list(Networks)).toHaveLength(1);
+  await expect(open({}, {}, Buffer.from(sibling))).rejects.toThrow("the Secret's key cacert");
 });

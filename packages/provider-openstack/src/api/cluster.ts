@@ -175,6 +175,13 @@ function problemsOf(spec: OpenStackClusterSpec): Problem[] {
     .map(([, field, message]) => ({ path: ["spec", ...field.split(".")], message }));
 }
 
+function warningsOf({ apiServer }: OpenStackClusterSpec): Problem[] {
+  const { enabled, provider, allowedCIDRs = [] } = apiServer?.managedLoadBalancer ?? {};
+  const path = ["spec", "apiServer", "managedLoadBalancer", "allowedCIDRs"];
+  const message = "cannot be enforced by the provider ovn: an existing listener stays open to all, and none is added";
+  return enabled && provider === "ovn" && allowedCIDRs.length > 0 ? [{ path, message, warning: true }] : [];
+}
+
 export const OpenStackCluster = defineInfraCluster({
   version: "v1beta2",
   kind: "OpenStackCluster",
@@ -188,7 +195,7 @@ export const OpenStackCluster = defineInfraCluster({
     { name: "Network", jsonPath: ".status.network.id" },
     { name: "Endpoint", jsonPath: ".spec.controlPlaneEndpoint.host" },
   ],
-  check: (object) => (isExternallyManaged(object) ? [] : problemsOf(object.spec)),
+  check: (object) => (isExternallyManaged(object) ? [] : [...problemsOf(object.spec), ...warningsOf(object.spec)]),
   convertsFrom: {
     v1beta1: [
       { from: "spec.apiServerPort", to: "spec.apiServer.port" },

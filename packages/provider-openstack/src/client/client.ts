@@ -1,7 +1,9 @@
+import { addAbortListener, setMaxListeners } from "node:events";
 import {
   digest,
   ExpiringCache,
   isProviderError,
+  messageOf,
   type ProviderEnvironment,
   ProviderError,
 } from "@ironherd/core/provider";
@@ -24,11 +26,14 @@ export interface Call extends Request {
   ownTags?: boolean;
 }
 
+type Expiry<T> = Parameters<typeof ExpiringCache.prototype.get<T>>[2];
+
 /** The connection, token and cached lookups for one set of credentials. A rotated Secret gets a new client. */
 export class OpenStackClient {
   readonly host: ProviderEnvironment;
   readonly #credentials: Credentials;
   readonly #transport: Transport;
+  readonly #lifetime = new AbortController();
   readonly cache: ExpiringCache;
   usedAt = 0;
 
@@ -37,10 +42,34 @@ export class OpenStackClient {
     this.cache = new ExpiringCache(host.clock);
     this.#credentials = credentials;
     this.#transport = new Transport(credentials, host.clock);
+    setMaxListeners(0, this.#lifetime.signal);
   }
 
-  token(signal: AbortSignal): Promise<Token> {
-    return this.cache.get("token", () => signIn(this.#transport, this.#credentials, signal), {
+  /** One cached call for all callers. It has its own signal, so a caller that gives up fails only itself. */
+  shared<T>(
+    key: string,
+    load: (signal: AbortSignal) => Promise<T>,
+    caller: AbortSignal,
+    expiry: Expiry<T>,
+  ): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const listener = addAbortListener(caller, () => {
+        const cloud = new URL(this.#credentials.authURL).host;
+        reject(new ProviderError("Transient", `No answer from the cloud at ${cloud}: ${messageOf(caller.reason)}`));
+      });
+      void this.cache
+        .get(key, () => load(this.#lifetime.signal), expiry)
+        .then(resolve, reject)
+        .finally(() => listener[Symbol.dispose]());
+    });
+  }
+
+  close(): void {
+    this.#lifetime.abort(new Error("the manager is stopping"));
+  }
+
+  token(caller: AbortSignal): Promise<Token> {
+    return this.shared("token", (signal) => signIn(this.#transport, this.#credentials, signal), caller, {
       keepValueMs: ({ lifetimeMs }) => lifetimeMs * 0.8,
       keepErrorMs: (error) => (isProviderError(error) && error.reason === "Unauthorized" ? REFUSAL_KEPT_MS : 0),
     });
@@ -79,8 +108,8 @@ export class OpenStackClient {
     }
   }
 
-  microversion(projectID: string, signal: AbortSignal): Promise<string> {
-    const negotiate = async () => {
+  microversion(projectID: string, caller: AbortSignal): Promise<string> {
+    const negotiate = async (signal: AbortSignal) => {
       const request = { method: "GET", url: "/", doing: "read Nova's version" } as const;
       const { status, body } = await this.send(projectID, "compute", request, signal);
       const offer = body?.version as { version?: string; min_version?: string } | undefined;
@@ -94,14 +123,14 @@ export class OpenStackClient {
         `Nova offers microversion 2.${most}, and tagging a server at its creation needs 2.52`,
       );
     };
-    return this.cache.get("microversion", negotiate, { keepValueMs: () => UNUSED_MS });
+    return this.shared("microversion", negotiate, caller, { keepValueMs: () => UNUSED_MS });
   }
 }
 
 /** For `host.once`. */
 export function clients(host: ProviderEnvironment) {
   const open = new Map<string, OpenStackClient>();
-  return (credentials: Credentials) => {
+  function clientFor(credentials: Credentials) {
     const [key, now] = [digest(credentials, 64), host.clock.now()];
     for (const [other, { usedAt }] of open) if (now > usedAt + UNUSED_MS) open.delete(other);
     if (credentials.warning && !open.has(key)) host.log.warn({ authURL: credentials.authURL }, credentials.warning);
@@ -109,5 +138,10 @@ export function clients(host: ProviderEnvironment) {
     client.usedAt = now;
     open.set(key, client);
     return client;
-  };
+  }
+  return Object.assign(clientFor, {
+    close() {
+      for (const client of open.values()) client.close();
+    },
+  });
 }

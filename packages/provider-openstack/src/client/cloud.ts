@@ -57,8 +57,10 @@ export class Cloud {
   }
 
   /** Caches a read-only lookup for one poll interval, because a pool's machines all make the same ones. */
-  cached<T>(key: unknown[], ask: () => Promise<T>): Promise<T> {
-    return this.client.cache.get(JSON.stringify([this.account, key]), ask, { keepValueMs: () => this.timing.pollMs });
+  cached<T>(key: unknown[], ask: (cloud: Cloud) => Promise<T>): Promise<T> {
+    return this.client.shared(JSON.stringify([this.account, key]), (signal) => ask(this.until(signal)), this.signal, {
+      keepValueMs: () => this.timing.pollMs,
+    });
   }
 
   /** A refusal with a status in `expected` is returned, if it is the service's own. */

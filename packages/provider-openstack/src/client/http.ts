@@ -45,7 +45,8 @@ export class Transport {
     this.#clock = clock;
     this.#agents = {
       httpAgent: new HttpAgent(POOL),
-      httpsAgent: new HttpsAgent({ ...POOL, ca: cacert, rejectUnauthorized: verify }),
+      // As in Go, cacert may be an intermediate CA.
+      httpsAgent: new HttpsAgent({ ...POOL, ca: cacert, allowPartialTrustChain: true, rejectUnauthorized: verify }),
     };
   }
 
@@ -90,6 +91,8 @@ export function errorMessageIn({ body = {} }: Reply): string | undefined {
 function reasonFor(status: number, message: string | undefined): ProviderFailure {
   if (status === 429) return "Throttled";
   if (status === 401) return "Unauthorized";
+  // Octavia's answer to an option that the balancer's provider lacks.
+  if (status === 501 && message !== undefined) return "InvalidSpec";
   if (status >= 500 || status < 400 || status === 408) return "Transient";
   if (/quota|allowed.*exceeded|No more IP addresses/i.test(message ?? "") && !/policy/i.test(message ?? ""))
     return "NoCapacity";

@@ -1,10 +1,11 @@
 // The API server's Octavia balancer, which takes one change at a time.
 
-import { type ClusterStatus, type OpenStackClusterSpec } from "../api/cluster.ts";
+import { type ClusterStatus, type OpenStackClusterSpec, wantsFloatingIP } from "../api/cluster.ts";
 import type { Cloud } from "../client/cloud.ts";
 import { pause } from "../client/http.ts";
 import { BalancerFlavors, Balancers, Listeners, Networks, type Shape, Subnets } from "../client/resources.ts";
 import { inNeutron, lookUp } from "../lookup.ts";
+import { declaredAddress } from "./endpoint.ts";
 import type { ClusterScope } from "./scope.ts";
 
 export type Balancer = Shape<typeof Balancers>;
@@ -25,11 +26,12 @@ export const listenersOf = async (cloud: Cloud, id: string) =>
   );
 
 async function requestFor(
-  { cloud, names }: ClusterScope,
+  scope: ClusterScope,
   spec: OpenStackClusterSpec,
   desired: DesiredBalancer,
   status: ClusterStatus,
 ) {
+  const { cloud, names } = scope;
   const network = desired.network && (await inNeutron(cloud, Networks, desired.network));
   const ref = desired.subnets?.[0] ?? (network ? undefined : spec.primarySubnet);
   const subnet = ref && (await inNeutron(cloud, Subnets, ref, { network_id: network?.id ?? status.network?.id }));
@@ -37,11 +39,13 @@ async function requestFor(
     ? await lookUp(cloud, BalancerFlavors, { filter: { name: desired.flavor } })
     : undefined;
   const usual = status.network?.subnets?.find(({ cidr }) => !cidr?.includes(":")) ?? status.network?.subnets?.[0];
+  const vipSubnet = subnet ?? (network ? undefined : usual);
+  const family = vipSubnet?.cidr?.includes(":") ? 6 : 4;
   return {
     name: names.balancer,
     vip_network_id: network?.id,
-    vip_subnet_id: subnet?.id ?? (network ? undefined : usual?.id),
-    vip_address: spec.apiServer?.fixedIP,
+    vip_subnet_id: vipSubnet?.id,
+    vip_address: spec.apiServer?.fixedIP ?? (wantsFloatingIP(spec) ? undefined : await declaredAddress(scope, family)),
     provider: desired.provider,
     flavor_id: flavor?.id,
     availability_zone: desired.availabilityZone,

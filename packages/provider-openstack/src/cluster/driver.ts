@@ -34,6 +34,7 @@ import { fleetCloud } from "../machine/driver.ts";
 import { identityOn, OWNERSHIP_KEY, ownerOf } from "../ownership.ts";
 import { ensureBalancer } from "./balancer.ts";
 import { ensureBastion } from "./bastion.ts";
+import { declaredFloatingIP } from "./endpoint.ts";
 import { ensureGroups } from "./groups.ts";
 import { ensureListeners } from "./listeners.ts";
 import { ensureFloatingIP, ensureNetwork, summaryOf } from "./network.ts";
@@ -82,7 +83,7 @@ async function ensureAddress(
   const waitingFor =
     duplicates.length > 0
       ? "a duplicate load balancer to be deleted"
-      : await ensureListeners(scope.cloud, balancer.id, spec, desired, trusted);
+      : await ensureListeners(scope, balancer.id, spec, desired, trusted);
   if (waitingFor)
     return {
       waitingFor,
@@ -90,11 +91,12 @@ async function ensureAddress(
         ? { ...recorded, ip: scope.view.status.apiServerManagedLoadBalancer?.ip ?? recorded.ip }
         : undefined,
     };
-  const userProvided =
-    address ??
-    (declared && /^[\d.]+$/.test(declared) && (await scope.floatingIPs("api")).length === 0 ? declared : undefined);
+  const portID = balancer.vip_port_id;
   const ip = wantsFloatingIP(spec)
-    ? await ensureFloatingIP(scope, "api", status, { address: userProvided, portID: balancer.vip_port_id })
+    ? await ensureFloatingIP(scope, "api", status, {
+        address: address ?? (await declaredFloatingIP(scope, portID)),
+        portID,
+      })
     : recorded.ip;
   return { host: ip, balancer: { ...recorded, ip } };
 }

@@ -21,6 +21,16 @@ export function octavia(state: FakeState, request: Request): Answer {
     balancer.provisioning_status = "PENDING_UPDATE";
   }
 
+  /** OVN's driver raises UnsupportedOptionError for these, which Octavia answers with 501. */
+  function refuseUnsupported(table: string, fields: Json, balancerID: unknown): void {
+    if (state.get("loadbalancers", balancerID, project).provider !== "ovn") return;
+    const unsupported = (condition: unknown, what: string) =>
+      refuseIf(condition, 501, `Provider 'ovn' does not support a requested option: ${what}`);
+    unsupported((fields.allowed_cidrs as string[] | undefined)?.length, "allowed_cidrs");
+    unsupported(table === "pools" && fields.lb_algorithm !== "SOURCE_IP_PORT", "the algorithm");
+    unsupported(table === "healthmonitors" && !state.settings.ovnHealthChecks, "health checks");
+  }
+
   function creating(table: string, fields: Json): Json {
     const [parents, key = "", backlink] = PARENTS[table] ?? [];
     if (!parents) {
@@ -29,11 +39,13 @@ export function octavia(state: FakeState, request: Request): Answer {
       return {
         provisioning_status: "PENDING_CREATE",
         vip_port_id: port.id,
-        vip_address: (port.fixed_ips as Json[])[0]?.ip_address,
+        provider: fields.provider ?? state.settings.balancerProvider,
+        vip_address: fields.vip_address ?? (port.fixed_ips as Json[])[0]?.ip_address,
       };
     }
     const parent = state.get(parents, fields[key], project);
     const [id, loadbalancer_id] = [crypto.randomUUID(), parent.loadbalancer_id ?? parent.id];
+    refuseUnsupported(table, fields, loadbalancer_id);
     refuseIf(
       state.all(table, { [key]: parent.id, protocol_port: fields.protocol_port, address: fields.address })[0],
       409,
@@ -64,6 +76,12 @@ export function octavia(state: FakeState, request: Request): Answer {
     return seen;
   }
 
+  if (request.method === "PUT" && steps[0] === "listeners")
+    refuseUnsupported(
+      "listeners",
+      request.body?.listener as Json,
+      state.get("listeners", steps[1], project).loadbalancer_id,
+    );
   const nested = steps[2] === "members";
   return serveCollection(
     state,

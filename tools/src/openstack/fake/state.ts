@@ -35,7 +35,15 @@ export const ok = (body?: Json, status = body ? 200 : 204): Answer => ({ status,
 export class FakeState {
   /** By collection, such as "servers". */
   readonly quotas: Record<string, number> = {};
-  readonly settings = { pageSize: 50, softDelete: false, microversion: "2.93", tokenSeconds: 3_600 };
+  readonly settings = {
+    pageSize: 50,
+    softDelete: false,
+    microversion: "2.93",
+    tokenSeconds: 3_600,
+    balancerProvider: "amphora",
+    /** OVN has them from 2.12. */
+    ovnHealthChecks: true,
+  };
   readonly #tables = new Map<string, Item[]>();
   #serial = 0;
 
