@@ -13,6 +13,7 @@ const LISTINGS = [
   ["ec2", "DescribeInternetGateways", "internetGatewaySet/item", "internetGatewayId"],
   ["ec2", "DescribeEgressOnlyInternetGateways", "egressOnlyInternetGatewaySet/item", "egressOnlyInternetGatewayId"],
   ["ec2", "DescribeNatGateways", "natGatewaySet/item", "natGatewayId"],
+  ["ec2", "DescribeVpcEndpoints", "vpcEndpointSet/item", "vpcEndpointId"],
   ["ec2", "DescribeAddresses", "addressesSet/item", "allocationId"],
   ["ec2", "DescribeVolumes", "volumeSet/item", "volumeId"],
   ["ec2", "DescribeInstances", "reservationSet/item/instancesSet/item", "instanceId"],

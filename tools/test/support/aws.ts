@@ -112,7 +112,7 @@ export function playKubelets({ moto, aws, network, workload }) {
   onTestFinished(() => ((playing = false), ended));
 }
 
-export const isWrite = (action) => !/^(Describe|Get|List|Head|Assume)/.test(action);
+export const isWrite = (action) => !/^(Describe|Get|List|Head|Assume|DryRun)/.test(action);
 
 /** What a cloud-init boothook of ours would fetch, or the user data itself where it is none. */
 export async function bootstrapDataBehind(moto, userData) {

@@ -61,6 +61,7 @@ const RULES: Record<string, { param: string; uses: Use[]; code?: string }> = {
     uses: [
       groups("vpcId", (item) => textAt(item, "groupName") !== "default"),
       inEc2("DescribeSubnets", "subnetSet/item", "vpcId"),
+      inEc2("DescribeVpcEndpoints", "vpcEndpointSet/item", "vpcId"),
       inEc2("DescribeInternetGateways", "internetGatewaySet/item", "attachmentSet"),
       inEc2("DescribeEgressOnlyInternetGateways", "egressOnlyInternetGatewaySet/item", "attachmentSet"),
     ],

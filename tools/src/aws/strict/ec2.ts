@@ -1,7 +1,7 @@
 import { ClientTokens } from "./client-tokens.ts";
 import { checkDependencies } from "./dependencies.ts";
 import { describeInstances } from "./describe-instances.ts";
-import { Launches, type TerminatedReplay } from "./launches.ts";
+import type { Launches } from "./launches.ts";
 import { listParam, Refusal, type Ask, type Reply } from "./query.ts";
 import { checkLimits } from "./validation.ts";
 import type { Visibility } from "./visibility.ts";
@@ -9,8 +9,7 @@ import type { Visibility } from "./visibility.ts";
 export type StrictEc2 = (params: URLSearchParams, region: string, ask: Ask) => Promise<Reply>;
 
 /** EC2's documented rules, laid over moto. Calls must not overlap. */
-export function strictEc2(visibility: Visibility, terminatedReplay: TerminatedReplay): StrictEc2 {
-  const launches = new Launches(visibility, terminatedReplay);
+export function strictEc2(visibility: Visibility, launches: Launches): StrictEc2 {
   const tokens = new ClientTokens();
   return async (params, region, ask) => {
     checkLimits(params);

@@ -7,13 +7,19 @@ export type TerminatedReplay = "instance" | "error";
 
 /** RunInstances with client tokens. Calls must not overlap. */
 export class Launches {
-  readonly #byToken = new Map<string, { parameters: string; reply: Reply }>();
+  readonly #byToken = new Map<string, { parameters: string; reply?: Reply }>();
+  readonly #exhausted = new Set<string | null>();
   readonly #visibility: Visibility;
   readonly #terminatedReplay: TerminatedReplay;
 
   constructor(visibility: Visibility, terminatedReplay: TerminatedReplay) {
     this.#visibility = visibility;
     this.#terminatedReplay = terminatedReplay;
+  }
+
+  exhaust(instanceType: string): () => void {
+    this.#exhausted.add(instanceType);
+    return () => void this.#exhausted.delete(instanceType);
   }
 
   async run(params: URLSearchParams, region: string, ask: Ask): Promise<Reply> {
@@ -24,16 +30,19 @@ export class Launches {
     const key = `${(await zoneOf(params, ask)) || region} ${token}`;
     const parameters = canonical(params);
     const earlier = this.#byToken.get(key);
-    if (!earlier) {
-      const reply = await this.#launch(params, ask);
-      if (reply.status === 200) this.#byToken.set(key, { parameters, reply });
-      return reply;
-    }
-    if (earlier.parameters === parameters) return this.#replay(earlier.reply, ask);
-    throw new Refusal("IdempotentParameterMismatch", "This client token was used with other parameters");
+    if (earlier && earlier.parameters !== parameters)
+      throw new Refusal("IdempotentParameterMismatch", "This client token was used with other parameters");
+    if (earlier?.reply) return this.#replay(earlier.reply, ask);
+    // A launch that finds no capacity binds its token to its parameters all the same.
+    if (this.#exhausted.has(params.get("InstanceType"))) this.#byToken.set(key, { parameters });
+    const reply = await this.#launch(params, ask);
+    if (reply.status === 200) this.#byToken.set(key, { parameters, reply });
+    return reply;
   }
 
   async #launch(params: URLSearchParams, ask: Ask): Promise<Reply> {
+    if (this.#exhausted.has(params.get("InstanceType")))
+      throw new Refusal("InsufficientInstanceCapacity", "The zone has no capacity for this type", 500);
     await checkLaunchReferences(params, ask);
     const reply = await ask(params);
     if (reply.status !== 200) return reply;

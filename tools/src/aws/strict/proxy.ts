@@ -7,9 +7,12 @@ import { strictEc2 } from "./ec2.ts";
 import { readExchange, type Exchange } from "./exchange.ts";
 import { Faults, type Failure, type Hold, type Target } from "./faults.ts";
 import { Lag } from "./lag.ts";
-import type { TerminatedReplay } from "./launches.ts";
+import { Launches, type TerminatedReplay } from "./launches.ts";
+import { isDryRun, Permissions } from "./permissions.ts";
 import { Refusal, type Reply } from "./query.ts";
+import { SecretVersions } from "./secret-versions.ts";
 import { checkServiceLimits } from "./service-limits.ts";
+import { Targets } from "./targets.ts";
 import { Visibility } from "./visibility.ts";
 
 export interface StrictAwsOptions {
@@ -30,8 +33,14 @@ export interface AwsCall {
 export interface StrictAws {
   url: string;
   env: Record<string, string>;
-  /** Every client request, in order of arrival. */
+  /** Every client request, in order of arrival. One with EC2's DryRun has the action "DryRun". */
   calls: AwsCall[];
+  /** Denies every IAM action but these, such as "ec2:CreateTags". Without a list, it allows all again. */
+  allowOnly: (actions?: readonly string[]) => void;
+  /** The IAM actions that have been denied. */
+  denied: ReadonlySet<string>;
+  /** Launches of this type fail with InsufficientInstanceCapacity, until the result is called. */
+  exhaust: (instanceType: string) => () => void;
   /** Instances launched from now on cannot be described or terminated, until the result is called. */
   hideNewInstances: () => () => void;
   /** No instance can be described, until the result is called. */
@@ -58,22 +67,29 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
   const faults = new Faults();
   const visibility = new Visibility();
   const lag = new Lag();
-  const ec2 = strictEc2(visibility, options.terminatedReplay ?? "instance");
+  const permissions = new Permissions();
+  const targets = new Targets();
+  const secretVersions = new SecretVersions();
+  const launches = new Launches(visibility, options.terminatedReplay ?? "instance");
+  const ec2 = strictEc2(visibility, launches);
   const carryOut = oneAtATime(async (exchange) => {
     const { service, action, params, region, ask, passThrough } = exchange;
+    permissions.check(exchange);
     checkServiceLimits(exchange);
-    return lag.apply(
-      action,
-      await (service === "ec2" && params.has("Action") ? ec2(params, region, ask) : passThrough()),
-    );
+    secretVersions.check(exchange);
+    await targets.check(exchange);
+    const reply = await (service === "ec2" && params.has("Action") ? ec2(params, region, ask) : passThrough());
+    targets.note(exchange, reply);
+    return lag.apply(action, reply);
   });
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const exchange = await readExchange(request, moto.url);
-    const { service, accessKeyId, action, params } = exchange;
+    const { service, accessKeyId, params } = exchange;
+    const action = isDryRun(exchange) ? "DryRun" : exchange.action;
     calls.push({ service, accessKeyId, action, params });
     const reply = await faults
-      .around(exchange.action, () => carryOut(exchange))
+      .around(action, () => carryOut(exchange))
       .catch((error: unknown) => errorReply(error, exchange));
     if (reply === "lost") response.destroy();
     else response.writeHead(reply.status, reply.headers).end(reply.body);
@@ -88,6 +104,9 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     url,
     env: { ...moto.env, AWS_ENDPOINT_URL: url },
     calls,
+    allowOnly: (actions) => permissions.allowOnly(actions),
+    denied: permissions.denied,
+    exhaust: (instanceType) => launches.exhaust(instanceType),
     hideNewInstances: () => visibility.hideNew(),
     hideAllInstances: () => visibility.hideAll(),
     holdNext: (action, when) => faults.holdNext(action, when),
