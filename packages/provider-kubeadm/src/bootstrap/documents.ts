@@ -4,7 +4,7 @@ import type { ClusterFacts } from "@ironherd/core/provider";
 import type { ConfigSpec } from "../api/config.ts";
 import type { Args, NodeSettings } from "../api/kubeadm.ts";
 import { prune } from "../api/prune.ts";
-import { minorOf, readsV1beta4, withPrefix } from "../api/version.ts";
+import { readsV1beta4, skewGates, withPrefix } from "../api/version.ts";
 
 export interface Target {
   cluster: Pick<ClusterFacts, "name" | "spec">;
@@ -28,10 +28,6 @@ const inHours = (days: number | undefined) => inUnits(days && days * 24, "h");
 const argsFor = (args: Args, version: string) =>
   readsV1beta4(version) ? args : args && Object.fromEntries(args.map(({ name, value }) => [name, value]));
 
-/** Without it, the kubelet of a new machine may talk to an older API server than itself. On by default from v1.33. */
-const skewGates = (version: string) =>
-  [31, 32].includes(minorOf(version)) ? { ControlPlaneKubeletLocalMode: true } : {};
-
 export function clusterDocument(spec: ConfigSpec, { cluster, version }: Target): Record<string, unknown> {
   const { certificateValidityPeriodDays, caCertificateValidityPeriodDays, ...own } = spec.clusterConfiguration ?? {};
   const { pods, services, serviceDomain } = cluster.spec.clusterNetwork ?? {};
@@ -40,7 +36,8 @@ export function clusterDocument(spec: ConfigSpec, { cluster, version }: Target):
     ...settings,
     extraArgs: argsFor(settings?.extraArgs, version),
   });
-  const healthCheck = inUnits(spec.initConfiguration?.timeouts?.controlPlaneComponentHealthCheckSeconds, "s");
+  const timeouts = { ...spec.joinConfiguration?.timeouts, ...spec.initConfiguration?.timeouts };
+  const healthCheck = inUnits(timeouts.controlPlaneComponentHealthCheckSeconds, "s");
   return prune({
     ...header("ClusterConfiguration", version),
     ...own,

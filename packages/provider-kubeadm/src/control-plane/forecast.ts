@@ -4,6 +4,7 @@ import { createdAt, type Forecast, type ForecastInput, isDeleting, summarizeFore
 import { KubeadmControlPlane, maxSurgeOf } from "../api/kinds.ts";
 import { incompatibility, outdatedBy, workerLag } from "./intent.ts";
 import { nextStep, type Replica, type ControlPlaneState } from "./next-step.ts";
+import { originOf } from "./origin.ts";
 import { replicaOf } from "./replicas.ts";
 
 function simulate(start: Omit<ControlPlaneState, "initialized" | "etcd">) {
@@ -29,11 +30,15 @@ export async function forecast(input: ForecastInput): Promise<Forecast> {
   const spec = KubeadmControlPlane.spec.parse(controlPlane.spec);
   const machines = all.filter((machine) => !isDeleting(machine)).toSorted((a, b) => createdAt(a) - createdAt(b));
   const held = incompatibility(spec, all) ?? (await workerLag(spec, all, async () => [...workers]));
+  const origins = await Promise.all(
+    machines.map((machine) => originOf(machine, (kind, name) => input.read(kind, name))),
+  );
+  const causes = new Map(origins.map((origin) => [origin.machine.metadata.name, outdatedBy(spec, origin, now)]));
   const replicas = machines.map((machine) => ({
-    ...replicaOf(spec, machine, now),
+    ...replicaOf(machine),
+    outdated: !held && causes.get(machine.metadata.name)!.length > 0,
     unhealthy: repairs.has(machine.metadata.name),
     problem: machine.status?.nodeRef ? undefined : "has not joined",
-    ...(held && { outdated: false }),
   }));
   const { removed, ...counts } = simulate({
     desired: spec.replicas,
@@ -41,10 +46,7 @@ export async function forecast(input: ForecastInput): Promise<Forecast> {
     replicas,
     failureDomains,
   });
-  const causesOf = ({ name, outdated }: Replica) => {
-    const machine = machines.find(({ metadata }) => metadata.name === name)!;
-    return outdated ? outdatedBy(spec, machine, now) : [repairs.get(name) ?? []].flat();
-  };
+  const causesOf = ({ name, outdated }: Replica) => (outdated ? causes.get(name)! : [repairs.get(name) ?? []].flat());
   const summary = summarizeForecast({
     ...counts,
     removed: removed.map((replica) => ({ name: replica.name, causes: causesOf(replica) })),

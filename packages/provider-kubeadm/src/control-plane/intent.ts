@@ -1,50 +1,36 @@
 // Finds outdated Machines, and checks that the requested change is safe. Pure.
 
-import { Annotation, createdAt, type Difference, differences, digest, type Machine } from "@ironherd/core/provider";
-import { certificateDaysOf, type ControlPlaneSpec, hasExternalEtcd } from "../api/kinds.ts";
-import { isMapping, prune } from "../api/prune.ts";
+import { Annotation, createdAt, type Difference, differences, type Machine } from "@ironherd/core/provider";
+import type { ConfigSpec } from "../api/config.ts";
+import { certificateDaysOf, type ControlPlaneSpec } from "../api/kinds.ts";
 import { minorOf, withPrefix } from "../api/version.ts";
-
-/** `field=digest,...` for the `kubeadmConfigSpec` that a Machine was made from. Digests, as the fields hold secrets. */
-export const CONFIG_DIGESTS = "ironherd.io/kubeadm-config";
-/** "local" or "external". */
-const ETCD = "ironherd.io/etcd";
+import { configDifferences, digestDifferences, essentialsOf } from "./machine-config.ts";
+import { ETCD, type Origin } from "./origin.ts";
 
 const DAY_MS = 86_400_000;
 
-/** v1beta1 had mappings where v1beta2 has these lists, so their order must not count. */
-function withArgsAsMappings(value: unknown): unknown {
-  if (!isMapping(value)) return value;
-  const fields = Object.entries(value).map(([key, field]) =>
-    /extraArgs$/i.test(key) && Array.isArray(field)
-      ? [key, field.map((arg) => digest(arg, 16)).toSorted()]
-      : [key, withArgsAsMappings(field)],
-  );
-  return Object.fromEntries(fields);
-}
+export const etcdOf = (config: ConfigSpec) => (config.clusterConfiguration?.etcd?.external ? "external" : "local");
 
-function digestsOf({ kubeadmConfigSpec: { format, ...rest } }: ControlPlaneSpec): Record<string, string> {
-  const declared = prune({ ...rest, format: format === "cloud-config" ? undefined : format });
-  return Object.fromEntries(
-    Object.entries(declared).map(([field, value]) => [field, digest(withArgsAsMappings(value), 12)]),
-  );
-}
-
-const etcdOf = (spec: ControlPlaneSpec) => (hasExternalEtcd(spec) ? "external" : "local");
-
-function dueRestart({ rollout }: ControlPlaneSpec, now: number): string | undefined {
+export function dueRestart({ rollout }: ControlPlaneSpec, now: number): string | undefined {
   return Date.parse(rollout?.after ?? "") <= now ? rollout?.after : undefined;
 }
 
-/** The annotations that say what a Machine was made from. */
-export function recordOf(spec: ControlPlaneSpec, now: number): Record<string, string> {
+/** Whether the Machine is older than a `rollout.after` that has come. */
+export function isRestarted(spec: ControlPlaneSpec, { machine, digests }: Origin, now: number): boolean {
   const restart = dueRestart(spec, now);
-  const digests = Object.entries(digestsOf(spec)).map((entry) => entry.join("="));
-  return {
-    [CONFIG_DIGESTS]: digests.toSorted().join(),
-    [ETCD]: etcdOf(spec),
-    ...(restart && { [Annotation.rolloutAfter]: restart }),
-  };
+  // The annotation decides where it can, as the store's clock and ours may disagree.
+  if (restart === undefined || machine.metadata.annotations?.[Annotation.rolloutAfter] === restart) return false;
+  // Cluster API writes no annotation, and makes its first replacement within the same second.
+  return digests ? createdAt(machine) <= Date.parse(restart) : createdAt(machine) < Date.parse(restart);
+}
+
+/** The edits to `kubeadmConfigSpec` that replace a Machine. What is not known counts as unchanged. */
+export function configChanges(spec: ControlPlaneSpec, { machine, config, digests }: Origin): Difference[] {
+  const declared = spec.kubeadmConfigSpec;
+  const edits = digests && digestDifferences(digests, declared);
+  if (edits?.length === 0) return [];
+  if (config) return configDifferences(config.spec ?? {}, declared, machine.spec.version ?? spec.version);
+  return edits && digestDifferences(digests, essentialsOf(declared)).length > 0 ? edits : [];
 }
 
 /** When its certificates are close enough to their end. They are a little younger than the Machine. */
@@ -53,21 +39,20 @@ function renewalTime(spec: ControlPlaneSpec, machine: Machine): number {
   return margin === undefined ? Infinity : createdAt(machine) + (certificateDaysOf(spec) - margin) * DAY_MS;
 }
 
-/** Why a Machine must be replaced. What another manager made it from is not known, and counts as unchanged. */
-export function outdatedBy(spec: ControlPlaneSpec, machine: Machine, now: number): Difference[] {
-  const annotations = machine.metadata.annotations ?? {};
-  const recorded = annotations[CONFIG_DIGESTS]?.split(",").filter(Boolean);
-  const digests = recorded && Object.fromEntries(recorded.map((entry) => entry.split("=") as [string, string]));
+/** Why a Machine must be replaced. */
+export function outdatedBy(spec: ControlPlaneSpec, origin: Origin, now: number): Difference[] {
+  const { machine } = origin;
   const template = spec.machineTemplate.spec.infrastructureRef;
   const infrastructure = {
     ...machine.spec.infrastructureRef,
     kind: `${machine.spec.infrastructureRef.kind}Template`,
-    name: annotations[Annotation.infrastructureTemplate] ?? template.name,
+    name: origin.template ?? template.name,
   };
-  const restart = dueRestart(spec, now);
-  // The annotation decides where it can, as the store's clock and ours may disagree.
-  const restarted =
-    restart && annotations[Annotation.rolloutAfter] !== restart && createdAt(machine) <= Date.parse(restart);
+  const restart = {
+    field: "spec.rollout.after",
+    from: machine.metadata.annotations?.[Annotation.rolloutAfter],
+    to: spec.rollout?.after,
+  };
   const expiring = {
     field: "spec.rollout.before.certificatesExpiryDays",
     from: undefined,
@@ -76,8 +61,8 @@ export function outdatedBy(spec: ControlPlaneSpec, machine: Machine, now: number
   return [
     ...differences(withPrefix(machine.spec.version ?? spec.version), withPrefix(spec.version), "spec.version"),
     ...differences(infrastructure, template, "spec.machineTemplate.spec.infrastructureRef"),
-    ...(digests ? differences(digests, digestsOf(spec), "spec.kubeadmConfigSpec") : []),
-    ...(restarted ? [{ field: "spec.rollout.after", from: annotations[Annotation.rolloutAfter], to: restart }] : []),
+    ...configChanges(spec, origin),
+    ...(isRestarted(spec, origin, now) ? [restart] : []),
     ...(renewalTime(spec, machine) <= now ? [expiring] : []),
   ];
 }
@@ -89,7 +74,8 @@ const minorIn = (spec: ControlPlaneSpec, machine: Machine) => minorOf(machine.sp
 
 /** Why no Machine may be made from this spec beside those that exist. */
 export function incompatibility(spec: ControlPlaneSpec, machines: readonly Machine[]): string | undefined {
-  if (machines.some(({ metadata }) => (metadata.annotations?.[ETCD] ?? etcdOf(spec)) !== etcdOf(spec))) {
+  const etcd = etcdOf(spec.kubeadmConfigSpec);
+  if (machines.some(({ metadata }) => (metadata.annotations?.[ETCD] ?? etcd) !== etcd)) {
     return "etcd cannot change between local and external: its data would be left behind";
   }
   const wanted = minorOf(spec.version);

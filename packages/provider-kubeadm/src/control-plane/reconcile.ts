@@ -1,14 +1,11 @@
 // Reconciles a KubeadmControlPlane: observes it, decides on one step and takes it.
 
 import {
-  Annotation,
-  controlledBy,
   type ControlPlaneContext,
   type ControlPlaneReport,
   describeDifference,
   isDeleting,
   isStoreError,
-  Label,
   Machine,
   messageOf,
   refusalOf,
@@ -20,11 +17,12 @@ import {
   KubeadmControlPlane,
   maxSurgeOf,
 } from "../api/kinds.ts";
-import { prune } from "../api/prune.ts";
 import { moveLeader, removeMember } from "./etcd.ts";
 import { connectToEtcd, etcdOf, isInitialized, isSimulated, problemOf } from "./health.ts";
-import { CONFIG_DIGESTS, incompatibility, outdatedBy, recordOf, workerLag } from "./intent.ts";
+import { incompatibility, outdatedBy, workerLag } from "./intent.ts";
 import { nextStep, type ControlPlaneState, type Step, unavailability } from "./next-step.ts";
+import { originOf } from "./origin.ts";
+import { completeMachine, recordOf } from "./records.ts";
 import { HOOK, nextRepair, type Repair, replicaOf } from "./replicas.ts";
 import { runningSpec } from "./running.ts";
 import { prepareForJoin, updateAddons } from "./upgrade.ts";
@@ -39,32 +37,11 @@ const lastRepair = ({ object }: ControlPlaneContext) =>
 const realCluster = (context: ControlPlaneContext) =>
   context.workload.state === "connected" && !isSimulated(context) ? context.workload.objects : undefined;
 
-/** A Machine is created before its KubeadmConfig, so a crash between the two leaves nothing without an owner. */
-async function completeMachine(
-  spec: ControlPlaneSpec,
-  { objects, cluster, clock }: ControlPlaneContext,
-  machine: Machine,
-) {
-  const { configRef, dataSecretName } = machine.spec.bootstrap;
-  const ref = { namespace: cluster.namespace, name: configRef?.name ?? "" };
-  if (configRef && dataSecretName === undefined && !(await objects.get(KubeadmConfig, ref))) {
-    const metadata = {
-      ...ref,
-      labels: { [Label.clusterName]: cluster.name },
-      ownerReferences: [controlledBy(machine)],
-    };
-    // Cluster API's CRD refuses an empty spec, and empty fields.
-    await objects.create(KubeadmConfig, {
-      metadata,
-      spec: { format: "cloud-config", ...prune(spec.kubeadmConfigSpec) },
-    });
-  }
-  if (machine.metadata.annotations?.[CONFIG_DIGESTS] !== undefined) return machine;
-  // Another manager made it. Taking it over replaces nothing, and changes count from now on.
-  const template = { [Annotation.infrastructureTemplate]: spec.machineTemplate.spec.infrastructureRef.name };
-  const annotations = { ...template, ...recordOf(spec, clock.now()), ...machine.metadata.annotations };
-  return objects.patch(Machine, machine, { metadata: { annotations } });
-}
+const originIn = ({ objects, cluster }: ControlPlaneContext, machine: Machine) =>
+  originOf(machine, (_, name) => objects.get(KubeadmConfig, { namespace: cluster.namespace, name }));
+
+const originsIn = (context: ControlPlaneContext) =>
+  Promise.all(context.machines.map((machine) => originIn(context, machine)));
 
 /** The spec that this reconcile applies. */
 interface EffectiveSpec {
@@ -80,7 +57,7 @@ async function effectiveSpecOf(declared: ControlPlaneSpec, context: ControlPlane
   const { object, machines, workers, obstacle } = context;
   const refusal = refusalOf(KubeadmControlPlane, object) ?? incompatibility(declared, machines);
   const held = refusal ?? (await workerLag(declared, machines, workers));
-  const running = held === undefined ? undefined : await runningSpec(context);
+  const running = held === undefined ? undefined : runningSpec(declared, context, await originsIn(context));
   if (!running) return { spec: declared, held, refusal, obstacle: obstacle ?? held };
   return { spec: running, held, refusal, obstacle: await context.obstacleFor(running) };
 }
@@ -92,8 +69,8 @@ async function observe(
   const { machines, clock } = context;
   const initialized = await isInitialized(context);
   const replicas = machines.map(async (machine) => ({
-    ...replicaOf(spec, machine, clock.now()),
-    ...(held !== undefined && { outdated: false }),
+    ...replicaOf(machine),
+    outdated: held === undefined && outdatedBy(spec, await originIn(context, machine), clock.now()).length > 0,
     problem: await problemOf(context, machine),
     repairHeld: nextRepair(spec, lastRepair(context), machine, clock.now()).held,
   }));
@@ -125,7 +102,7 @@ async function act(step: Action, spec: ControlPlaneSpec, context: ControlPlaneCo
       bootstrap: KubeadmConfig,
       spec,
     });
-    await completeMachine(spec, context, machine);
+    await completeMachine(spec, context, await originIn(context, machine));
     return `Created Machine ${machine.metadata.name}`;
   }
   if (step.do === "moveLeader") {
@@ -185,16 +162,18 @@ export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneCon
   const effective = await effectiveSpecOf(spec, context);
   for (const [index, machine] of context.machines.entries()) {
     if (!isDeleting(machine) && !effective.obstacle)
-      context.machines[index] = await completeMachine(effective.spec, context, machine);
+      context.machines[index] = await completeMachine(effective.spec, context, await originIn(context, machine));
   }
   const state = await observe(effective, context);
   const progress = await advance(state, effective, context).catch((error: unknown) => {
     if (context.signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
     return { waitingFor: messageOf(error), againInMs: REQUEUE_MS.waiting };
   });
-  const outdated = context.machines.flatMap((machine) => {
-    const causes = outdatedBy(spec, machine, context.clock.now());
-    return causes.length > 0 ? [[machine.metadata.name, causes.map(describeDifference).join("; ")] as const] : [];
+  const outdated = (await originsIn(context)).flatMap((origin) => {
+    const causes = outdatedBy(spec, origin, context.clock.now());
+    return causes.length > 0
+      ? [[origin.machine.metadata.name, causes.map(describeDifference).join("; ")] as const]
+      : [];
   });
   return {
     ...progress,

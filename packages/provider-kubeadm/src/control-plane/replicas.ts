@@ -3,7 +3,6 @@
 import { Annotation, conditionOf, createdAt, isDeleting, type Machine } from "@ironherd/core/provider";
 import type * as z from "zod";
 import type { ControlPlaneSpec, lastRemediation } from "../api/kinds.ts";
-import { outdatedBy } from "./intent.ts";
 import type { Replica } from "./next-step.ts";
 
 export const HOOK = `${Annotation.preTerminateHook}/kcp-cleanup`;
@@ -19,11 +18,10 @@ export function deletionPhaseOf(machine: Machine): Replica["deletionPhase"] {
   return drained && hooks.length === 1 ? "due" : "draining";
 }
 
-export const replicaOf = (spec: ControlPlaneSpec, machine: Machine, now: number): Replica => ({
+export const replicaOf = (machine: Machine): Replica => ({
   name: machine.metadata.name,
   node: machine.status?.nodeRef?.name,
   failureDomain: machine.spec.failureDomain,
-  outdated: outdatedBy(spec, machine, now).length > 0,
   unhealthy: ["HealthCheckSucceeded", "OwnerRemediated"].every(
     (type) => conditionOf(machine, type)?.status === "False",
   ),
