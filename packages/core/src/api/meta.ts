@@ -4,6 +4,7 @@ import type { DraftMeta, GroupKind, KubeObject, Manifest, ObjectRef, OwnerRefere
 
 export const CLUSTER_API = "cluster.x-k8s.io";
 export const INFRASTRUCTURE_API = "infrastructure.cluster.x-k8s.io";
+export const BOOTSTRAP_API = "bootstrap.cluster.x-k8s.io";
 export const CONTROL_PLANE_API = "controlplane.cluster.x-k8s.io";
 export const ADDONS_API = "addons.cluster.x-k8s.io";
 export const IRONHERD_API = "ironherd.io";
@@ -40,6 +41,7 @@ export const Annotation = {
   clonedFromGroupKind: "cluster.x-k8s.io/cloned-from-groupkind",
   minSize: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size",
   maxSize: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size",
+  skipPreflight: "machineset.cluster.x-k8s.io/skip-preflight-checks",
   revision: "machinedeployment.clusters.x-k8s.io/revision",
   desiredReplicas: "machinedeployment.clusters.x-k8s.io/desired-replicas",
   maxReplicas: "machinedeployment.clusters.x-k8s.io/max-replicas",

@@ -1,4 +1,4 @@
-import { conditionOf, no, yes } from "../../api/conditions.ts";
+import { no, yes } from "../../api/conditions.ts";
 import { applyMergePatch } from "../../api/json.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
@@ -87,7 +87,9 @@ async function status(deployment: MachineDeployment, ctx: Context, blocked?: Wai
   const { leastAvailable } = boundsOf(deployment);
   const available = machines.filter(isAvailable).length;
   const shortfall = `${available} of the ${count(leastAvailable, "Machine")} that it needs are available`;
-  const blockedSet = members.map(({ set }) => conditionOf(set, "ScalingUp")).find((one) => one?.reason === "Blocked");
+  const blockedInSets = members
+    .flatMap(({ set }) => set.status?.conditions ?? [])
+    .filter(({ type, reason }) => reason === "Blocked" && (type === "ScalingUp" || type === "Remediating"));
   return {
     ...deployment.status,
     ...poolSummary(deployment, machines),
@@ -95,7 +97,7 @@ async function status(deployment: MachineDeployment, ctx: Context, blocked?: Wai
     conditions: conditionsOf(ctx, deployment, {
       Available: available >= leastAvailable && !deleting ? yes("Available") : no("NotAvailable", shortfall),
       ...scaling(machines, desired, blocked?.message),
-      ...(blockedSet && { ScalingUp: yes("Blocked", blockedSet.message) }),
+      ...Object.fromEntries(blockedInSets.map(({ type, message }) => [type, yes("Blocked", message)])),
       ...ownerConditions(deployment, machines, refusalOf(MachineDeployment, deployment)),
     }),
   };

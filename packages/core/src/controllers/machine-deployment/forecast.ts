@@ -17,6 +17,7 @@ import { inPlaceOf } from "../machine-set/scale.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";
 import { isAdoptable } from "../shared/pool.ts";
 import { outdatedBy, setFacts, updatesOf } from "../shared/template.ts";
+import { forecastPreflight } from "./preflight.ts";
 import { rehearseDeployment, rehearseSet } from "./rehearsal.ts";
 import { type Member, rolloutHeldUntil } from "./rollout.ts";
 
@@ -47,6 +48,11 @@ function notesOn(deployment: MachineDeployment, outdated: number, now: number): 
   ];
 }
 
+function preflightNotes({ now, later }: { now?: string; later?: string }, created: number): string[] {
+  if (later) return [`creation and repair ${now ? "are" : "will later be"} held. ${later}`];
+  return now && created > 0 ? [`its new Machines come only once the control plane has finished. ${now}`] : [];
+}
+
 /** Undefined for a set that is part of a deployment's forecast. */
 export async function forecastPool(pool: Pool, read: Read, { before, cluster }: Around<Pool>, registry: KindRegistry) {
   const owners = isDeployment(pool) ? [] : await read.list(MachineDeployment, cluster.metadata);
@@ -58,7 +64,9 @@ export async function forecastPool(pool: Pool, read: Read, { before, cluster }: 
   const actuator = bootstrap.configRef && registry.providerOf(kindOf(bootstrap.configRef))?.bootstrap;
   const blocker = await actuator?.blocks?.(version, cluster, read);
   const [now, repairs] = [read.now(), await forecastRepairs(read, cluster.metadata)];
-  const assumed = { now, repairs, blocked: blocker !== undefined };
+  const failuresOf = await forecastPreflight([pool, ...sets], read, cluster, registry);
+  const isHeld = (one: Pool) => Object.values(failuresOf(one)).every(Boolean);
+  const assumed = { now, repairs, blocked: blocker !== undefined, isHeld };
   const rehearsal = isDeployment(pool) ? rehearseDeployment(pool, members, assumed) : rehearseSet(members[0]!, assumed);
 
   const outdated = (set: MachineSet) => (isDeployment(pool) ? outdatedBy(setFacts(set), pool.spec, now) : []);
@@ -76,6 +84,7 @@ export async function forecastPool(pool: Pool, read: Read, { before, cluster }: 
   );
   const kept = rehearsal.members.filter(({ set }) => outdated(set).length > 0).flatMap(({ machines }) => machines);
   const notes = [
+    ...preflightNotes(failuresOf(pool), rehearsal.created),
     ...(blocker && rehearsal.created > 0 ? [`its new Machines will not join, so it gets no further. ${blocker}`] : []),
     ...(isDeployment(pool) ? notesOn(pool, kept.length, now) : []),
   ];

@@ -25,6 +25,8 @@ interface Assumptions {
   repairs: ReadonlyMap<string, unknown>;
   /** New Machines will never join the cluster. */
   blocked: boolean;
+  /** Whether the preflight checks will keep the pool from creating and repairing Machines. */
+  isHeld(pool: MachineSet | MachineDeployment): boolean;
 }
 
 const AVAILABLE: Condition[] = [{ type: "Available", ...yes("Simulated") }];
@@ -69,15 +71,17 @@ class Simulation {
 
   /** Counts creations before deletions, as can happen in a real rollout. Returns whether anything changed. */
   scale(): boolean {
-    const steps = this.members.map(({ set, machines }) => ({ set, machines, ...stepOf(set, machines) }));
+    const steps = this.members.map(({ set, machines }) => {
+      const { create, remove } = stepOf(set, machines);
+      if (this.#assumed.isHeld(set)) return { set, machines, create: 0, remove };
+      const repaired = machines.filter(({ metadata }) => this.#assumed.repairs.has(metadata.name));
+      return { set, machines, create, remove: [...remove, ...repaired] };
+    });
     const created = steps.reduce((total, { create }) => total + create, 0);
     const before = this.size;
     this.peak = Math.max(this.peak, before + created);
     this.members = steps.map(({ set, machines, create, remove }) => {
-      const leaving = new Set([
-        ...remove,
-        ...machines.filter(({ metadata }) => this.#assumed.repairs.has(metadata.name)),
-      ]);
+      const leaving = new Set(remove);
       for (const machine of leaving) if (this.#real.has(machine.metadata.uid)) this.removed.push({ machine, set });
       const staying = machines.filter((machine) => !leaving.has(machine) && !isDeleting(machine));
       return { set, machines: [...staying, ...Array.from({ length: create }, () => this.#newMachine(set))] };
@@ -122,7 +126,7 @@ export function rehearseDeployment(
     simulation.resize(desired);
     return simulation.scale();
   };
-  const rolls = !rolloutHeldUntil(deployment) && !assumed.blocked;
+  const rolls = !rolloutHeldUntil(deployment) && !assumed.blocked && !assumed.isHeld(deployment);
   const { most } = boundsOf(deployment);
   while (step(deployment) && !(rolls && simulation.peak >= most));
 

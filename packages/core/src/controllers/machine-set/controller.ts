@@ -1,4 +1,4 @@
-import { conditionOf } from "../../api/conditions.ts";
+import { conditionOf, yes } from "../../api/conditions.ts";
 import { combinePatches } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
@@ -13,6 +13,7 @@ import type { ControllerContext } from "../../reconciler/context.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { deleteInOrder } from "../../reconciler/ownership.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
+import { readFrom } from "../../reconciler/read.ts";
 import { conditionsOf } from "../../reconciler/status.ts";
 import { type Result, waiting, type WaitingResult } from "../../reconciler/waiting.ts";
 import { inParallel } from "../../runtime/parallel.ts";
@@ -31,6 +32,7 @@ import {
 } from "../shared/pool.ts";
 import { awaitChildren, awaitsRestoredParts, machineArrivals, type RestoreWait } from "../shared/restore.ts";
 import { inPlacePatch } from "../shared/template.ts";
+import { bootstrapTemplateOf, preflightFailure, readControlPlane } from "./preflight.ts";
 import { inPlaceOf, newMachine, placements, repairs, scaleSet, spreads, templatesOf } from "./scale.ts";
 
 /** After this many writes the set is read again, since its spec may have changed. */
@@ -56,6 +58,12 @@ async function templateProblem(set: MachineSet, ctx: Context, registry: KindRegi
   const { infrastructureRef, bootstrap } = set.spec.template.spec;
   const problemWith = (ref: TypedReference | undefined) => ref && claimTemplate(ctx, registry, cluster, set, ref);
   return (await problemWith(infrastructureRef)) ?? problemWith(bootstrap.configRef);
+}
+
+async function preflight(set: MachineSet, ctx: Context, registry: KindRegistry, cluster: ClusterFacts) {
+  const read = readFrom(ctx);
+  const controlPlane = await readControlPlane(read, cluster, cluster.spec.controlPlaneRef, registry);
+  return preflightFailure(controlPlane, set, await bootstrapTemplateOf(read, set));
 }
 
 async function scaleDown(set: MachineSet, ctx: Context): Promise<void> {
@@ -111,8 +119,13 @@ async function status(set: MachineSet, ctx: Context, blocked?: WaitingResult) {
   const machines = await ctx.owned(Machine);
   const desired = isDeleting(set) ? 0 : desiredReplicas(set);
   const { RollingOut: _theDeployments, ...progress } = scaling(machines, desired, blocked?.message);
+  const unrepaired =
+    blocked && !isDeleting(set) ? repairs(machines, Infinity).map(({ metadata }) => metadata.name) : [];
   const conditions = conditionsOf(ctx, set, {
     ...progress,
+    ...(unrepaired.length > 0 && {
+      Remediating: yes("Blocked", `Replacing ${someOf(unrepaired)} is blocked: ${blocked?.message}`),
+    }),
     ...ownerConditions(set, machines, refusalOf(MachineSet, set)),
   });
   return { ...set.status, ...poolSummary(set, machines), conditions };
@@ -138,8 +151,9 @@ export const machineSetController = (registry: KindRegistry) =>
       const arrivals = machineArrivals(machines, desired);
       const { owner: set, waitingFor } = await awaitChildren(ctx, MachineSet, claimed, arrivals);
       await completeAdoptions(ctx.objects, machines, desired);
-      const obstacle = refusal ?? (await templateProblem(set, ctx, registry, cluster)) ?? waitingFor;
+      const problem = refusal ?? (await templateProblem(set, ctx, registry, cluster)) ?? waitingFor;
       await scaleDown(set, ctx);
+      const obstacle = problem ?? (await preflight(set, ctx, registry, cluster));
       // An unhealthy Machine is kept if no replacement could be created.
       if (!obstacle) await repair(set, ctx);
       if (!refusal) await updateInPlace(set, ctx);
