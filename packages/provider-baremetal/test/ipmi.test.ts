@@ -5,6 +5,8 @@ import { BareMetalHost } from "@ironherd/provider-baremetal";
 import { needs, startIpmi } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
 import { scratchFolder } from "../../core/test/support/fleet.ts";
+import { parseBmcAddress } from "../src/bmc/address.ts";
+import { Ipmi } from "../src/bmc/ipmi.ts";
 import { cluster, hostAt, machine, PXE } from "./support/objects.ts";
 import { newSite } from "./support/site.ts";
 
@@ -100,4 +102,30 @@ test("a manager without ipmitool says so", async () => {
   await site.apply(...hostAt("a", "ipmi://127.0.0.1:9", { username: "admin", password: "secret" }));
   site.manage();
   await expect.poll(() => site.errorOf("a")).toBe("IPMI needs the program ipmitool on the manager's PATH");
+});
+
+// The lines are ipmitool's, from its lanplus interface.
+test.for([
+  ["> Error: no response from RAKP 1 message", "Transient", "does not answer"],
+  ["> Error: no response from RAKP 3 message", "Transient", "does not answer"],
+  ["Error: Received an Unexpected RAKP 2 message", "Transient", "does not answer"],
+  ["Error: Received an Unexpected Open Session Response", "Transient", "does not answer"],
+  ["RAKP 2 message indicates an error : inactive session ID", "Transient", "does not answer"],
+  ["RAKP 2 message indicates an error : insufficient resources for session", "Transient", "has no free session"],
+  ["Error in open session response message : insufficient resources for session", "Transient", "has no free session"],
+  ["> RAKP 2 HMAC is invalid", "Unauthorized", "refuses the username"],
+  ["RAKP 2 message indicates an error : unauthorized name", "Unauthorized", "refuses the username"],
+  ["RAKP 2 message indicates an error : unauthorized role requested", "Unauthorized", "refuses the username"],
+])("after %j, the cause is named and no weaker cipher suite is tried", async ([line, reason, words]) => {
+  const path = scratchFolder();
+  const stderr = `${line}\nError: Unable to establish IPMI v2 / RMCP+ session`;
+  const script = `#!/bin/sh\necho "$*" >>'${path}/log'\necho '${stderr}' >&2\nexit 1\n`;
+  writeFileSync(join(path, "ipmitool"), script, { mode: 0o755 });
+  const bmc = new Ipmi({
+    address: parseBmcAddress("127.0.0.1:9"),
+    credentials: { username: "a", password: "b" },
+    path,
+  });
+  await expect(bmc.power()).rejects.toMatchObject({ reason, message: expect.stringContaining(words) });
+  expect(readFileSync(join(path, "log"), "utf8")).toMatch(/^.*-C 17 .*-N 5 .*\n$/);
 });

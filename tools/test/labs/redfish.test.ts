@@ -28,6 +28,12 @@ needs("bmc")("the Redfish simulator", () => {
     expect([server.drives[0].image, lab.sessions.size]).toEqual([undefined, 0]);
   });
 
+  test.for(["Supermicro X12", "Nokia"])("as %s boots an ISO by sushy's workarounds", async (vendor) => {
+    const lab = await simulator({ vendor });
+    await withSushy(lab, BOOT_AN_ISO);
+    expect(lab.servers[0].boots).toMatchObject([{ from: "Cd" }]);
+  });
+
   test("has tasks that sushy can follow", async () => {
     const lab = await simulator({ tasks: true });
     const script = `

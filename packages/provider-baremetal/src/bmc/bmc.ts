@@ -19,8 +19,12 @@ export interface Bmc {
   setPower(to: "on" | "off" | "shutdown"): Promise<void>;
   /** Resolves with whether the config drive was mounted. */
   prepareBoot(boot: Boot): Promise<boolean>;
-  /** Ends a boot override, and ejects what was mounted. "data" leaves a live ISO, and the boot from it, in place. */
-  eject(what: "all" | "data"): Promise<void>;
+  /** Call it before each later start of a host that is always to boot this way, as its override may have lapsed. */
+  repeatBoot(boot: Boot): Promise<void>;
+  /** Ejects all but this ISO, from which the host runs. */
+  ejectData(iso: string): Promise<void>;
+  /** Ends a boot override, and ejects what was mounted. */
+  vacate(): Promise<void>;
   /** Undefined where the protocol has none. */
   inventory(): Promise<Hardware | undefined>;
   /** IPMI's cipher suite, once one has worked. */

@@ -45,6 +45,7 @@ async function connect({ metadata, spec }: BareMetalHost, { secret, manager, sig
     address,
     credentials,
     signal,
+    clock: manager.clock,
     intercept,
     verify: spec.bmc?.disableCertificateVerification !== true,
   });

@@ -16,8 +16,11 @@ interface Options {
 
 /** The best first. Left to choose, ipmitool spends ten seconds on a BMC that does not list its suites. */
 const CIPHER_SUITES = ["17", "3"];
-const SUITE_REFUSED = /open session response|Unsupported cipher suite/i;
-const LOGIN_REFUSED = /RAKP|unauthorized name|insufficient privilege/i;
+const SUITE_REFUSED = /Error in open session response message : (?!insufficient resources)|Unsupported cipher suite/i;
+/** Only what the BMC has answered counts, because ipmitool also names RAKP when a reply is lost or late. */
+const LOGIN_REFUSED =
+  /RAKP 2 HMAC is invalid|indicates an error : (?!insufficient resources|\w+ session ID)|insufficient privilege/i;
+const NO_ROOM = /insufficient resources for (session|role)/;
 const NO_SESSION = /Unable to establish/;
 const TIMEOUT_MS = 30_000;
 const MOST_OUTPUT_BYTES = 64 * 1_024;
@@ -54,8 +57,12 @@ export class Ipmi implements Bmc {
     return false;
   }
 
+  async repeatBoot(): Promise<void> {}
+
+  async ejectData(): Promise<void> {}
+
   /** Its boot override lapses by itself. */
-  async eject(): Promise<void> {}
+  async vacate(): Promise<void> {}
 
   async inventory(): Promise<undefined> {}
 
@@ -85,6 +92,7 @@ export class Ipmi implements Bmc {
       throw new ProviderError("Transient", `${bmc} opens no session with cipher suite ${CIPHER_SUITES.join(" or ")}`);
     if (LOGIN_REFUSED.test(errorText))
       throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
+    if (NO_ROOM.test(errorText)) throw new ProviderError("Transient", `${bmc} has no free session`);
     if (NO_SESSION.test(errorText)) throw new ProviderError("Transient", `${bmc} does not answer`);
     const lastLine = redact(errorText.split("\n").at(-1) ?? "", [credentials.password], MAX_ERROR_LENGTH);
     throw new ProviderError("Transient", `${bmc} failed "chassis ${command.join(" ")}": ${lastLine}`);
@@ -95,8 +103,10 @@ export class Ipmi implements Bmc {
     const flags = [
       ["-I", "lanplus", "-C", suite, "-H", address.host, "-p", String(address.port)],
       ["-U", credentials.username, "-L", address.privilege, "-E"],
+      // A slow BMC gets five seconds for each packet. One that is lost is left to the next reconcile.
+      ["-N", "5", "-R", "1"],
       // Only with -v does it tell a wrong password from a dead BMC.
-      ["-N", "1", "-R", "2", "-v"],
+      ["-v"],
     ].flat();
     const env = { PATH: path, IPMI_PASSWORD: credentials.password };
     const limits = { timeout: TIMEOUT_MS, maxBuffer: MOST_OUTPUT_BYTES, killSignal: "SIGKILL" as const };

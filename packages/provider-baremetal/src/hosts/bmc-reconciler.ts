@@ -3,7 +3,7 @@
 import { isProviderError, type ReconcileContext } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
-import type { Bmc, Power } from "../bmc/bmc.ts";
+import type { Bmc, Boot, Power } from "../bmc/bmc.ts";
 import { isLiveIso, annotationOf, annotationPatch, phaseOf } from "./facts.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import type { Delivery, BmcObservation } from "./status.ts";
@@ -56,7 +56,7 @@ export class BmcReconciler {
   async #take(step: Step, bmc: Bmc): Promise<void> {
     switch (step.do) {
       case "power":
-        return this.#setPower(bmc, step.to);
+        return step.to === "on" ? this.#turnOn(bmc) : this.#setPower(bmc, step.to);
       case "boot":
         return this.#boot(bmc);
       case "enter":
@@ -64,10 +64,10 @@ export class BmcReconciler {
       case "endReboot":
         return this.#annotate({ [HostAnnotation.reboot]: null });
       case "takeData":
-        await bmc.eject(this.#runsFromIso ? "data" : "all");
+        await (this.#liveIso ? bmc.ejectData(this.#liveIso) : bmc.vacate());
         return this.#annotate({ [HostAnnotation.boot]: "joined" });
       case "vacate":
-        await bmc.eject("all");
+        await bmc.vacate();
         return this.#annotate({ [HostAnnotation.boot]: null });
       case "rest":
       case "wait":
@@ -76,19 +76,18 @@ export class BmcReconciler {
 
   async #boot(bmc: Bmc): Promise<void> {
     if (this.#ageOfCommand("on") < POWER_TIMEOUT_MS) return;
-    const { spec } = this.host;
-    const iso = isLiveIso(spec) ? spec.image?.url : undefined;
     const configDrive = this.#dataUrl && `${this.#dataUrl}config-drive`;
-    const mounted = await bmc.prepareBoot({
-      iso,
-      configDrive,
-      once: !this.#runsFromIso,
-      uefi: spec.bootMode !== "legacy",
-    });
-    const unmounted: Delivery = iso ? "NoSecondDrive" : "URL";
+    const mounted = await bmc.prepareBoot({ ...this.#bootSource, configDrive });
+    const unmounted: Delivery = this.#bootSource.iso ? "NoSecondDrive" : "URL";
     this.observed.delivery = mounted ? "ConfigDrive" : configDrive ? unmounted : "LeftToSite";
     // From here a host that is on has booted what we prepared.
     await this.#annotate({ [HostAnnotation.boot]: "starting" });
+    await this.#setPower(bmc, "on");
+  }
+
+  async #turnOn(bmc: Bmc): Promise<void> {
+    if (this.#ageOfCommand("on") < POWER_TIMEOUT_MS) return;
+    if (this.#liveIso && phaseOf(this.host)) await bmc.repeatBoot(this.#bootSource);
     await this.#setPower(bmc, "on");
   }
 
@@ -122,8 +121,16 @@ export class BmcReconciler {
     return commanded?.to === to ? this.#ctx.clock.now() - commanded.at : Infinity;
   }
 
-  get #runsFromIso(): boolean {
-    return isLiveIso(this.host.spec) && !this.host.spec.customDeploy;
+  get #bootSource(): Boot {
+    const { spec } = this.host;
+    const iso = isLiveIso(spec) ? spec.image?.url : undefined;
+    return { iso, once: !iso || Boolean(spec.customDeploy), uefi: spec.bootMode !== "legacy" };
+  }
+
+  /** The ISO that the host runs from. An installer's is not one. */
+  get #liveIso(): string | undefined {
+    const { iso, once } = this.#bootSource;
+    return once ? undefined : iso;
   }
 
   async #annotate(annotations: Record<string, string | null | undefined>): Promise<void> {

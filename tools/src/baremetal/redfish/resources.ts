@@ -1,6 +1,7 @@
 // The simulator's resources, after DMTF's schemas, and the ways in which firmware differs in them.
 
 import { createHash } from "node:crypto";
+import type { BootFields } from "./firmware.ts";
 import { type Drive, Refusal, type Server } from "./server.ts";
 
 export interface Dialect {
@@ -29,16 +30,36 @@ export interface Resource {
 
 export const ROOT = "/redfish/v1";
 const RESET_TYPES = ["On", "ForceOff", "GracefulShutdown", "GracefulRestart", "ForceRestart", "PushPowerButton"];
-const BOOT_VALUES: Record<string, string[]> = {
-  BootSourceOverrideTarget: ["None", "Pxe", "Cd", "Hdd"],
-  BootSourceOverrideEnabled: ["Disabled", "Once", "Continuous"],
-  BootSourceOverrideMode: ["Legacy", "UEFI"],
-};
 const Status = { State: "Enabled", Health: "OK" };
 
 function assertAmong(allowed: string[] | undefined, name: string, value: unknown): string {
   if (typeof value === "string" && allowed?.includes(value)) return value;
   throw new Refusal(400, `The value ${JSON.stringify(value)} for ${name} is not in the list of acceptable values.`);
+}
+
+const bootValuesOf = ({ firmware }: Server): Record<string, string[]> => ({
+  BootSourceOverrideTarget: ["None", "Pxe", "Cd", "Hdd", ...(firmware.listsUsbCd ? ["UsbCd"] : [])],
+  BootSourceOverrideEnabled: ["Disabled", "Once", "Continuous"],
+  BootSourceOverrideMode: ["Legacy", "UEFI"],
+});
+
+function bootFieldsIn({ Boot = {}, ...others }: Body, server: Server): BootFields {
+  for (const name of Object.keys(others)) throw new Refusal(400, `The property ${name} is read-only.`);
+  for (const [name, value] of Object.entries(Boot as Body)) assertAmong(bootValuesOf(server)[name], name, value);
+  return Boot as BootFields;
+}
+
+/** An iDRAC's job fails on whitespace between the elements. */
+function importConfiguration(server: Server, manager: string, { ImportBuffer: xml, ShareParameters }: Body): void {
+  const text = ShareParameters && typeof xml === "string" && !/>\s|\s</.test(xml) ? xml : "";
+  if (!text.startsWith(`<SystemConfiguration><Component FQDD="${manager}">`))
+    throw new Refusal(400, "The configuration cannot be imported.");
+  const attribute = (name: string) => new RegExp(`<Attribute Name="ServerBoot\\.1#${name}">(.*?)</`).exec(text)?.[1];
+  const once = assertAmong(["Enabled", "Disabled"], "BootOnce", attribute("BootOnce")) === "Enabled";
+  server.setOverride({
+    BootSourceOverrideTarget: assertAmong(["VCD-DVD"], "FirstBootDevice", attribute("FirstBootDevice")),
+    BootSourceOverrideEnabled: once ? "Once" : "Continuous",
+  });
 }
 
 export class Tree {
@@ -71,6 +92,7 @@ export class Tree {
         servers.map((server) => this.#manager(server)),
       ),
       ...sessions,
+      ...servers[0]?.firmware.root,
     };
     this.resources.set("/redfish", { get: () => ({ v1: `${ROOT}/` }) });
     this.resources.set(ROOT, { get: () => root });
@@ -123,6 +145,8 @@ export class Tree {
       SystemType: "Physical",
       Manufacturer: "Ironherd",
       Model: "Simulated server",
+      ...server.firmware.system,
+      "@Redfish.Settings": this.#settings(at, server),
       SerialNumber: `SIM${server.index}`,
       UUID: `00000000-0000-4000-8000-${String(server.index).padStart(12, "0")}`,
       HostName: null,
@@ -137,16 +161,26 @@ export class Tree {
       PowerState: server.power,
       Boot: {
         ...server.override,
-        "BootSourceOverrideTarget@Redfish.AllowableValues": BOOT_VALUES.BootSourceOverrideTarget,
+        "BootSourceOverrideTarget@Redfish.AllowableValues": bootValuesOf(server).BootSourceOverrideTarget,
       },
       ProcessorSummary: { Count: 2, Model: "Simulated CPU" },
       MemorySummary: { TotalSystemMemoryGiB: server.memoryGiB },
     });
-    return this.#add(at, "ComputerSystem.v1_13_0", fields, ({ Boot = {}, ...others }) => {
-      for (const name of Object.keys(others)) throw new Refusal(400, `The property ${name} is read-only.`);
-      for (const [name, value] of Object.entries(Boot as Body)) assertAmong(BOOT_VALUES[name], name, value);
-      Object.assign(server.override, Boot);
+    return this.#add(at, "ComputerSystem.v1_13_0", fields, (body) => server.setOverride(bootFieldsIn(body, server)));
+  }
+
+  #settings(at: string, server: Server) {
+    const { pending } = server.firmware;
+    if (!pending) return undefined;
+    const fields = () => {
+      const next: BootFields = { ...server.override, ...server.pending };
+      return { Boot: Object.fromEntries(pending.map((name) => [name, next[name]])) };
+    };
+    const SettingsObject = this.#add(`${at}/Settings`, "ComputerSystem.v1_13_0", fields, (body) => {
+      for (const [name, value] of Object.entries(bootFieldsIn(body, server)))
+        server.pending[assertAmong(pending, "a setting", name)] = value;
     });
+    return { "@odata.type": "#Settings.v1_2_2.Settings", SettingsObject };
   }
 
   #reset(at: string, server: Server) {
@@ -182,9 +216,18 @@ export class Tree {
 
   #manager(server: Server) {
     const at = `Managers/bmc-${server.id}`;
+    const { manager, imports } = server.firmware;
+    const Oem = imports && {
+      "OemManager.v1_0_0#OemManager.ImportSystemConfiguration": this.#action(
+        `${at}/Actions/Oem/EID_674_Manager.ImportSystemConfiguration`,
+        (body) => importConfiguration(server, `bmc-${server.id}`, body),
+      ),
+    };
     const fields = {
       ManagerType: "BMC",
       FirmwareVersion: "1.0",
+      ...manager,
+      Actions: Oem && { Oem },
       Status,
       VirtualMedia: this.#dialect.mediaOnSystem ? undefined : this.#drives(at, server),
       Links: { ManagerForServers: [this.#link(`Systems/${server.id}`)] },
@@ -199,22 +242,30 @@ export class Tree {
 
   #drive(at: string, server: Server, drive: Drive) {
     const { mediaByPatch } = this.#dialect;
-    const insert = ({ Image }: Body) => server.insert(drive, Image);
+    const { insertNeeds = {}, showsEjected } = server.firmware;
+    function insert(body: Body): void {
+      if (typeof drive.reserved === "number") throw new Refusal(drive.reserved, "The drive is for the console.");
+      const [missing] = Object.entries(insertNeeds).find(([name, value]) => body[name] !== value) ?? [];
+      if (missing)
+        throw new Refusal(400, `The action requires the parameter ${missing}.`, "Base.1.5.ActionParameterMissing", [
+          `#/${missing}`,
+        ]);
+      server.insert(drive, body.Image);
+    }
     const eject = () => server.eject(drive);
-    const Actions = mediaByPatch
-      ? undefined
-      : {
-          "#VirtualMedia.InsertMedia": this.#action(`${at}/Actions/VirtualMedia.InsertMedia`, insert),
-          "#VirtualMedia.EjectMedia": this.#action(`${at}/Actions/VirtualMedia.EjectMedia`, eject),
-        };
-    const fields = () => ({
-      MediaTypes: drive.types,
-      Image: drive.image ?? null,
-      Inserted: drive.image !== undefined,
-      WriteProtected: true,
-      ConnectedVia: drive.image ? "URI" : "NotConnected",
-      Actions,
-    });
+    const Actions =
+      mediaByPatch || drive.reserved === "noAction"
+        ? undefined
+        : {
+            "#VirtualMedia.InsertMedia": this.#action(`${at}/Actions/VirtualMedia.InsertMedia`, insert),
+            "#VirtualMedia.EjectMedia": this.#action(`${at}/Actions/VirtualMedia.EjectMedia`, eject),
+          };
+    function fields(): Body {
+      const Image = drive.image ?? (showsEjected ? drive.ejected : undefined) ?? null;
+      drive.ejected = undefined;
+      const ConnectedVia = Image ? "URI" : "NotConnected";
+      return { MediaTypes: drive.types, Image, Inserted: Image !== null, WriteProtected: true, ConnectedVia, Actions };
+    }
     const patch = (body: Body) => (body.Image === null ? eject() : insert(body));
     return this.#add(at, "VirtualMedia.v1_3_0", fields, mediaByPatch ? patch : undefined);
   }

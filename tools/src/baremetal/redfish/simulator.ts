@@ -7,18 +7,23 @@ import { createServer as createTlsServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../message-of.ts";
 import { listenOnLoopback } from "../../process/ports.ts";
+import { type Firmware, VENDORS } from "./firmware.ts";
 import { type Body, type Dialect, ROOT, Tree } from "./resources.ts";
 import { Refusal, Server } from "./server.ts";
 
 export interface RedfishOptions extends Dialect {
+  vendor?: keyof typeof VENDORS;
   /** 1 unless set. */
   systems?: number;
   /** The media types of each virtual drive: a CD and a USB stick unless set. */
   drives?: string[][];
   /** Answers each change with a task, and makes it only when the task has been asked about twice. */
   tasks?: boolean;
-  /** Refuses a PATCH without the current ETag. "strong" also refuses it in the weak form that it gives out. */
-  etags?: "required" | "strong";
+  /**
+   * "required" refuses a PATCH without the current ETag, and "strong" also refuses it in the weak form that it gives
+   * out. "refused" takes a PATCH only without one. "uncompressed" requires one from a reply that offered no compression.
+   */
+  etags?: "required" | "strong" | "refused" | "uncompressed";
   /** PEM. */
   tls?: { cert: string; key: string };
 }
@@ -57,10 +62,14 @@ const etagOf = (body: Body | undefined) =>
   `"${createHash("sha1").update(JSON.stringify(body)).digest("hex").slice(0, 8)}"`;
 
 function refusalOf(error: unknown): Reply {
-  const MessageId = "Base.1.8.GeneralError";
-  const info = [{ MessageId, Message: messageOf(error), Severity: "Critical" }];
+  const {
+    status,
+    id: MessageId,
+    relatedProperties: RelatedProperties,
+  } = error instanceof Refusal ? error : new Refusal(400, "");
+  const info = [{ MessageId, Message: messageOf(error), RelatedProperties, Severity: "Critical" }];
   const body = { error: { code: MessageId, message: "See ExtendedInfo.", "@Message.ExtendedInfo": info } };
-  return { status: error instanceof Refusal ? error.status : 400, body };
+  return { status, body };
 }
 
 class Service {
@@ -91,7 +100,9 @@ class Service {
     if (!resource) throw new Refusal(404, `The resource at ${path} was not found.`);
 
     const current = resource.get?.();
-    if (method === "GET" && current) return { status: 200, body: current, headers: { ETag: `W/${etagOf(current)}` } };
+    const compressed = this.#options.etags === "uncompressed" && headers["accept-encoding"]?.includes("gzip");
+    if (method === "GET" && current)
+      return { status: 200, body: current, headers: { ETag: `W/${etagOf(compressed ? { compressed } : current)}` } };
     const change = { POST: resource.post, PATCH: resource.patch }[method];
     if (!change) throw new Refusal(405, `${method} is not allowed here.`);
     if (method === "PATCH") this.#checkEtag(headers["if-match"], etagOf(current));
@@ -103,8 +114,8 @@ class Service {
 
   #checkEtag(sent: string | undefined, current: string): void {
     const { etags } = this.#options;
-    if (!sent && etags) throw new Refusal(428, "If-Match is required.");
-    if (sent && sent !== current && (etags === "strong" || sent !== `W/${current}`))
+    if (!sent && etags && etags !== "refused") throw new Refusal(428, "If-Match is required.");
+    if (sent && (etags === "refused" || (sent !== current && (etags === "strong" || sent !== `W/${current}`))))
       throw new Refusal(412, "The ETag does not match.");
   }
 
@@ -142,7 +153,9 @@ class Service {
 
 export async function startRedfish(options: RedfishOptions = {}): Promise<RedfishLab> {
   const { systems = 1, drives = [["CD", "DVD"], ["USBStick"]], tls } = options;
-  const servers = Array.from({ length: systems }, (_, index) => new Server(`node${index}`, index, drives));
+  const firmware: Firmware = options.vendor ? VENDORS[options.vendor] : {};
+  const models = firmware.drives ?? drives.map((types) => ({ types }));
+  const servers = Array.from({ length: systems }, (_, index) => new Server(`node${index}`, index, models, firmware));
   const tree = new Tree(servers, options);
   const listener = tls ? createTlsServer(tls) : createServer();
   const [scheme, host] = [tls ? "https" : "http", `127.0.0.1:${await listenOnLoopback(listener)}`];

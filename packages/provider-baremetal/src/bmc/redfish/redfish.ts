@@ -1,10 +1,13 @@
 // Every path but the service root's is discovered, as vendors agree on no other.
 
 import type { Bmc, Boot, Power } from "../bmc.ts";
-import { type Located, RedfishClient, type RedfishOptions } from "./client.ts";
+import { endOverride, overrideBoot } from "./boot.ts";
+import { type Located, RedfishClient } from "./client.ts";
 import { readInventory } from "./inventory.ts";
-import { eject, findSlots, insert, isOptical } from "./media.ts";
-import { ActionInfo, System } from "./resources.ts";
+import { eject, findSlots, isOccupied, mount } from "./media.ts";
+import { ActionInfo, type ServiceRoot, System } from "./resources.ts";
+import type { RedfishOptions } from "./transport.ts";
+import { readPlatform } from "./vendors.ts";
 
 /** The best first. The button only toggles, so the caller must know that the power is not yet as it wants it. */
 const RESET_TYPES = {
@@ -16,24 +19,24 @@ const RESET_TYPES = {
 export class Redfish implements Bmc {
   readonly #client: RedfishClient;
   readonly #system: Located<System>;
-  readonly #managers: string | undefined;
+  readonly #root: ServiceRoot;
 
-  private constructor(client: RedfishClient, system: Located<System>, managers: string | undefined) {
+  private constructor(client: RedfishClient, system: Located<System>, root: ServiceRoot) {
     this.#client = client;
     this.#system = system;
-    this.#managers = managers;
+    this.#root = root;
   }
 
   static async open(options: RedfishOptions): Promise<Redfish> {
     const client = new RedfishClient(options);
     try {
-      const { Systems, Managers } = await client.logIn();
+      const root = await client.logIn();
       const { systemPath } = options.address;
-      const [path, ...others] = systemPath ? [systemPath] : await client.paths(Systems);
+      const [path, ...others] = systemPath ? [systemPath] : await client.paths(root.Systems);
       if (!path) throw client.failure("lists no system");
       if (others.length > 0)
         throw client.failure(`has ${others.length + 1} systems: end the address with one, as ${path}`, "InvalidSpec");
-      return new Redfish(client, await client.get(System, path), Managers);
+      return new Redfish(client, await client.get(System, path), root);
     } catch (error) {
       await client.close();
       throw error;
@@ -58,26 +61,29 @@ export class Redfish implements Bmc {
     await this.#client.act(target, { ResetType });
   }
 
-  async prepareBoot({ iso, once, uefi, configDrive }: Boot): Promise<boolean> {
-    const slots = iso || configDrive ? await this.#slots() : [];
-    if (iso) {
-      const drive = slots.shift();
-      if (!drive || !isOptical(drive)) throw this.#client.failure("has no virtual CD drive for the ISO", "InvalidSpec");
-      await insert(this.#client, drive, iso);
-    }
-    const [second] = slots;
-    // Firmware tells the kinds of image apart by their names.
-    if (second && configDrive)
-      await insert(this.#client, second, `${configDrive}.${isOptical(second) ? "iso" : "img"}`);
-    await this.#override(iso ? ["Cd", "UsbCd"] : ["Pxe"], once, uefi ? "UEFI" : "Legacy");
-    return Boolean(second && configDrive);
+  async prepareBoot(boot: Boot): Promise<boolean> {
+    const platform = await this.#platform();
+    const hasData = await mount(this.#client, platform, boot);
+    await overrideBoot(this.#client, platform, boot);
+    return hasData;
   }
 
-  async eject(what: "all" | "data"): Promise<void> {
-    for (const slot of (await this.#slots()).slice(what === "all" ? 0 : 1)) await eject(this.#client, slot);
-    const { path, Boot: { BootSourceOverrideEnabled = "Disabled" } = {} } = this.#system;
-    if (what === "all" && BootSourceOverrideEnabled !== "Disabled")
-      await this.#client.patch(path, { Boot: { BootSourceOverrideEnabled: "Disabled" } });
+  async repeatBoot(boot: Boot): Promise<void> {
+    if (this.#system.Boot?.BootSourceOverrideEnabled !== "Continuous")
+      await overrideBoot(this.#client, await this.#platform(), boot);
+  }
+
+  async ejectData(iso: string): Promise<void> {
+    const slots = await findSlots(this.#client, await this.#platform());
+    // Where the BMC does not show the URL as it was given, the ISO is in the first drive that took an image.
+    const kept = slots.find(({ Image }) => Image === iso) ?? slots.find(isOccupied);
+    for (const slot of slots) if (slot !== kept) await eject(this.#client, slot);
+  }
+
+  async vacate(): Promise<void> {
+    const platform = await this.#platform();
+    for (const slot of await findSlots(this.#client, platform)) await eject(this.#client, slot);
+    await endOverride(this.#client, platform);
   }
 
   inventory() {
@@ -88,22 +94,7 @@ export class Redfish implements Bmc {
     return this.#client.close();
   }
 
-  #slots() {
-    return findSlots(this.#client, this.#system, this.#managers);
-  }
-
-  async #override(targets: string[], once: boolean, mode: string): Promise<void> {
-    const { path, Boot: present } = this.#system;
-    const allowed = present?.["BootSourceOverrideTarget@Redfish.AllowableValues"];
-    const target = targets.find((candidate) => allowed?.includes(candidate) ?? true);
-    if (!target) throw this.#client.failure(`cannot be told to boot from ${targets[0]}`, "InvalidSpec");
-    await this.#client.patch(path, {
-      Boot: {
-        BootSourceOverrideTarget: target,
-        BootSourceOverrideEnabled: once ? "Once" : "Continuous",
-        // Some firmware refuses the field, even with the value that it has.
-        BootSourceOverrideMode: (present?.BootSourceOverrideMode ?? mode) === mode ? undefined : mode,
-      },
-    });
+  #platform() {
+    return readPlatform(this.#client, this.#root, this.#system);
   }
 }

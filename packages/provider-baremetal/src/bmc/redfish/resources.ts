@@ -15,11 +15,13 @@ const action = maybe(
 );
 
 export const ServiceRoot = z.object({
+  Vendor: text,
   Systems: link,
   Managers: link,
   SessionService: link,
   Links: maybe(z.object({ Sessions: link })),
 });
+export type ServiceRoot = z.infer<typeof ServiceRoot>;
 
 export const SessionService = z.object({ Sessions: link });
 
@@ -33,11 +35,13 @@ export const System = z.object({
   SerialNumber: text,
   Boot: maybe(
     z.object({
+      BootSourceOverrideTarget: text,
       BootSourceOverrideEnabled: text,
       BootSourceOverrideMode: text,
       "BootSourceOverrideTarget@Redfish.AllowableValues": words,
     }),
   ),
+  "@Redfish.Settings": maybe(z.object({ SettingsObject: link })),
   ProcessorSummary: maybe(z.object({ LogicalProcessorCount: number, Model: text })),
   MemorySummary: maybe(z.object({ TotalSystemMemoryGiB: number })),
   Processors: link,
@@ -48,11 +52,23 @@ export const System = z.object({
 });
 export type System = z.infer<typeof System>;
 
+/** What the system is to become at its next start. A boot field that is null here is still written here. */
+export const Settings = z.object({ Boot: maybe(z.record(z.string(), z.unknown())) });
+
 export const ActionInfo = z.object({ Parameters: maybe(z.array(z.object({ Name: text, AllowableValues: words }))) });
 
-export const Manager = z.object({ VirtualMedia: link });
+export const Manager = z.object({
+  Id: text,
+  ManagerType: text,
+  Model: text,
+  FirmwareVersion: text,
+  VirtualMedia: link,
+  Actions: maybe(z.object({ Oem: maybe(z.record(z.string(), action)) })),
+});
+export type Manager = z.infer<typeof Manager>;
 
 export const Medium = z.object({
+  Id: text,
   MediaTypes: words,
   Image: text,
   Inserted: flag,
@@ -70,7 +86,7 @@ export const Processor = z.object({
 const addresses = maybe(z.array(z.object({ Address: text })));
 export const EthernetInterface = z.object({ Id: text, MACAddress: text, IPv4Addresses: addresses });
 
-const messages = maybe(z.array(z.object({ Message: text })));
+const messages = maybe(z.array(z.object({ MessageId: text, Message: text, RelatedProperties: words })));
 
 /** What any reply may be: a task, an error, or neither. */
 export const Result = z
@@ -80,6 +96,6 @@ export const Result = z
     TaskState: text,
     TaskStatus: text,
     Messages: messages,
-    error: maybe(z.object({ message: text, "@Message.ExtendedInfo": messages })),
+    error: maybe(z.object({ code: text, message: text, "@Message.ExtendedInfo": messages })),
   })
   .catch({});
