@@ -14,6 +14,7 @@ import { selects } from "./api/selector.ts";
 import { readBmcSecret, withBmc } from "./bmc/connect.ts";
 import { unsupportedFields, hasAnnotation, isPausedItself } from "./hosts/facts.ts";
 import { isOursToDrive } from "./hosts/ownership.ts";
+import { diskImageWarning } from "./machines/disk-image.ts";
 import { dataAddress } from "./settings.ts";
 
 type Context = DoctorContext<Metal3MachineSpec>;
@@ -80,6 +81,15 @@ function* examineSupply({ clusters }: Context, hosts: readonly BareMetalHost[]):
   }
 }
 
+function* examineImages({ clusters }: Context, driven: readonly BareMetalHost[]): Generator<Check> {
+  for (const { cluster, demand } of clusters) {
+    const hosts = driven.filter(({ metadata }) => metadata.namespace === cluster.namespace);
+    const subject = `image for Cluster ${cluster.namespace}/${cluster.name}`;
+    for (const warning of new Set(demand.flatMap(({ spec }) => diskImageWarning(spec, hosts) ?? [])))
+      yield { subject, result: "warning", message: `It ${warning}` };
+  }
+}
+
 export async function* doctor(context: Context): AsyncIterable<Check> {
   const { objects, namespace } = context;
   const found = await objects.fetchAll(BareMetalHost, { namespace }).catch((error: unknown) => {
@@ -94,7 +104,9 @@ export async function* doctor(context: Context): AsyncIterable<Check> {
     ...(await examine(host, context).catch(failed)),
   }));
   for (const check of checks) yield await check;
-  const driven = await Promise.all(hosts.map((host) => isOursToDrive(host, objects, context.host).catch(() => true)));
-  if (driven.includes(true)) yield { subject: "bootstrap data of hosts", ...examineDataAddress(context) };
+  const isOurs = await Promise.all(hosts.map((host) => isOursToDrive(host, objects, context.host).catch(() => true)));
+  const driven = hosts.filter((_, index) => isOurs[index]);
+  if (driven.length > 0) yield { subject: "bootstrap data of hosts", ...examineDataAddress(context) };
+  yield* examineImages(context, driven);
   yield* examineSupply(context, hosts);
 }

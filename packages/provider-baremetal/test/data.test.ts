@@ -4,6 +4,7 @@ import { Machine, Secret } from "@ironherd/core";
 import { BareMetalHost, Metal3Cluster } from "@ironherd/provider-baremetal";
 import { needs, readAsCloudInit, readConfigDrive, readNoCloud } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
+import { bootWithAndWithout } from "../../../tools/src/baremetal/judges.ts";
 import {
   cluster,
   hostsOf,
@@ -122,6 +123,27 @@ needs("validators", "bmc")("the real cloud-init", () => {
     const { config } = await readAsCloudInit(drive.userData, { ds: { meta_data: drive.metaData } });
     expect(config.bootcmd).toEqual([`${server.id} ${metadata.uid}`]);
     expect((await site.get(Machine, "two")).status.addresses).toContainEqual({ type: "InternalIP", address: ip });
+  });
+
+  test("keeps a joined host's identity and static network through a power cycle without the config drive", async () => {
+    const [site, lab] = [await newSite({ env: SERVING }), await redfish()];
+    const [server] = lab.servers;
+    await site.apply(
+      ...cluster(),
+      TEMPLATE,
+      ...hostsOf(lab, { metadata: placed(0) }),
+      ...machine("one", { ...TEMPLATED, ...PXE }),
+    );
+    await site.settled("provisioned");
+    const drive = await download(server.boots[0].images[1]);
+    await site.register("web-10");
+    await expect.poll(() => server.drives[1].image).toBeUndefined();
+    await site.annotate(BareMetalHost, "node0", { "reboot.metal3.io": "" });
+    await expect.poll(() => server.boots[1]).toMatchObject({ from: "Hdd", images: [undefined, undefined] });
+
+    const [first, second] = await bootWithAndWithout(drive, { [server.mac.toLowerCase()]: "enp1s0" });
+    expect(JSON.stringify(first.network)).toContain("198.51.100.10");
+    expect(second).toEqual({ instanceID: first.instanceID, network: null, enabledWithoutDrive: true });
   });
 });
 

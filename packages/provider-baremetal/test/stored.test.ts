@@ -32,6 +32,22 @@ test.for(["claimed-1", "replaced-1"])(
   },
 );
 
+test("a host that was called provisioned on a disk image waits for its Node, and is not booted again", async () => {
+  const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
+  const [server] = lab.servers;
+  server.power = "On";
+  const edit = (text) =>
+    text.replaceAll(/redfish-\w+\+http:[^"\\]+/g, lab.addressOf(server)).replaceAll("live-iso", "raw");
+  await plant(site, fixture("claimed-1", edit));
+  await site.apply(hostsOf(lab)[1]);
+  site.manage();
+  await expect.poll(() => site.stateOf("node0")).toBe("provisioning");
+  await site.register("node0");
+  await site.settled();
+  await expect.poll(() => site.stateOf("node0")).toBe("provisioned");
+  expect([server.power, server.boots]).toEqual(["On", []]);
+});
+
 test.for(["1", "2"])("a tombstone of version %s holds the host's name", async (version) => {
   const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
   await plant(

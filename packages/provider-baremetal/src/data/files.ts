@@ -39,6 +39,12 @@ async function readMapping(objects: Client, host: BareMetalHost, field: Field): 
   throw new Error(`The Secret ${host.spec[field]?.name} must hold a YAML or JSON mapping`);
 }
 
+/**
+ * The data is taken away when the Node joins. This makes cloud-init keep what it has read, where it would otherwise take
+ * the next boot for a new instance, with DHCP and new SSH host keys. User data can override it.
+ */
+const VENDOR_DATA = "#cloud-config\nmanual_cache_clean: true\n";
+
 const json = (value: object) => Buffer.from(JSON.stringify(value));
 
 /** By name. A host whose Secrets are incomplete has none, since cloud-init would not come back for the rest. */
@@ -55,13 +61,14 @@ export async function filesOf(objects: Client, host: BareMetalHost): Promise<Map
   const onDrive = new Map([
     ["meta_data.json", metaData],
     ["user_data", userData],
+    ["vendor_data.json", json({ "cloud-init": VENDOR_DATA })],
     ...(network ? [["network_data.json", json(network)] as const] : []),
   ]);
   const drive = () => isoImage("config-2", ["openstack", "latest"], onDrive);
   return new Map([
     ["meta-data", () => metaData],
     ["user-data", () => userData],
-    ["vendor-data", () => Buffer.alloc(0)],
+    ["vendor-data", () => Buffer.from(VENDOR_DATA)],
     ...(network ? [["network_data.json", () => json(network)] as const] : []),
     ["config-drive.iso", drive],
     ["config-drive.img", drive],

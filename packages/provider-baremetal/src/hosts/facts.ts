@@ -70,6 +70,12 @@ export const hasImage = ({ spec }: BareMetalHost) => Boolean(spec.image ?? spec.
 
 export const isLiveIso = ({ image }: HostSpec) => image?.format === "live-iso";
 
+/** The built-in driver writes no disk image, so only the host's Node can show that something else has. */
+export function awaitsInstallation(host: BareMetalHost): boolean {
+  const [{ spec }, found] = [host, claimOn(host)];
+  return Boolean(phaseOf(host) === "booted" && spec.image && !isLiveIso(spec) && found && !found.joined);
+}
+
 /** It has a system that may yet ask for its data. */
 export const awaitsData = (host: BareMetalHost) =>
   ["stopping", "starting", "booted"].includes(phaseOf(host) ?? "") && hasImage(host) && !claimOn(host)?.joined;

@@ -11,7 +11,15 @@ import {
 } from "@ironherd/core/provider";
 import { BareMetalHost, type Hardware } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
-import { awaitsData, unsupportedFields, hasImage, hasAnnotation, isLiveIso, phaseOf } from "./facts.ts";
+import {
+  awaitsData,
+  awaitsInstallation,
+  unsupportedFields,
+  hasImage,
+  hasAnnotation,
+  isLiveIso,
+  phaseOf,
+} from "./facts.ts";
 
 export type Delivery = "ConfigDrive" | "URL" | "NoSecondDrive" | "LeftToSite";
 
@@ -42,7 +50,7 @@ const STATES = {
 
 function stateOf(host: BareMetalHost, { poweredOn }: BmcObservation): string {
   const phase = phaseOf(host);
-  if (phase) return STATES[phase];
+  if (phase) return awaitsInstallation(host) ? "provisioning" : STATES[phase];
   if (host.spec.externallyProvisioned) return "externally provisioned";
   const registered = poweredOn !== undefined || (host.status?.provisioning?.state || "registering") !== "registering";
   return registered ? "available" : "registering";
@@ -74,10 +82,16 @@ function dataServedCondition(host: BareMetalHost, delivery: Delivery) {
   return condition(delivery !== "LeftToSite", delivery, messages[delivery]);
 }
 
-function diskImageCondition({ spec }: BareMetalHost) {
+function diskImageCondition(host: BareMetalHost) {
+  const { spec } = host;
   const limit = "Ironherd's built-in driver writes no disk image, and erases no disk";
+  const pending = awaitsInstallation(host) ? ", and the host is provisioning until its Node joins" : "";
   if (!isLiveIso(spec))
-    return condition(false, "LeftToNetworkInstaller", `${limit}. It boots the site's own installer from the network`);
+    return condition(
+      false,
+      "LeftToNetworkInstaller",
+      `${limit}. It boots the site's own installer from the network${pending}`,
+    );
   return spec.customDeploy
     ? condition(false, "LeftToInstallerISO", `${limit}. It boots the ISO once`)
     : condition(false, "LiveISO", `${limit}. The host runs from the ISO`);

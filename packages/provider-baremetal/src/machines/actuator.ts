@@ -16,7 +16,17 @@ import { BareMetalHost } from "../api/host.ts";
 import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { removeSecret } from "../data/secrets.ts";
-import { ALL, byConsumer, claimOn, everyHost, hasImage, isDriven, isPausedItself, phaseOf } from "../hosts/facts.ts";
+import {
+  ALL,
+  awaitsInstallation,
+  byConsumer,
+  claimOn,
+  everyHost,
+  hasImage,
+  isDriven,
+  isPausedItself,
+  phaseOf,
+} from "../hosts/facts.ts";
 import { recoveredHost, recoverHost } from "../hosts/recovery.ts";
 import type { DesiredMachine } from "./choice.ts";
 import {
@@ -51,6 +61,8 @@ function stateOf(host: BareMetalHost): Pick<Instance, "state" | "message"> {
   if (claimOn(host)?.releasing) return { state: isVacant(host) ? "stopped" : "terminating" };
   if (!hasImage(host)) return { state: "failed", message: "its host's image has been taken away" };
   const booted = isDriven(host) ? /booted|joined/.test(phaseOf(host) ?? "") : true;
+  // The host is provisioned only when its Node joins, and the Machine must run for that Node to be recognised.
+  if (awaitsInstallation(host) && poweredOn) return { state: "running" };
   // Reported as stopped, because a Machine does not show the message of a pending instance.
   if (!booted || state !== "provisioned")
     return message ? { state: "stopped", message: `its host cannot be booted. ${message}` } : { state: "pending" };

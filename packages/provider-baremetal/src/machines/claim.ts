@@ -21,6 +21,7 @@ import { MissingValueError, type Sources } from "../data/sources.ts";
 import { ALL, type Claim, claimOn, everyHost, isDriven, shortened } from "../hosts/facts.ts";
 import { finalizersFor } from "../hosts/ownership.ts";
 import { choose, noHostIsFree, type DesiredMachine } from "./choice.ts";
+import { diskImageWarning } from "./disk-image.ts";
 
 export type Context = MachineContext<DesiredMachine>;
 
@@ -143,6 +144,8 @@ async function write(context: Context, desired: DesiredMachine, found: Found): P
 
   const { labels, annotations } = claimMetadata(context, host, { ...found.numbering, addresses: addressesIn(found) });
   const driven = isDriven(host);
+  const warning = diskImageWarning(desired, driven ? [host] : []);
+  if (warning) context.log.warn({}, `spec.image ${warning}`);
   const { diskFormat: format, ...image } = desired.image ?? {};
   return objects.patch(BareMetalHost, host, {
     metadata: {

@@ -13,7 +13,7 @@ export async function redfish(options = {}) {
 }
 
 /** The embedded store with this provider, and a second one that stands for the workload cluster. */
-export async function newSite({ env = {}, speed = 20, nodes: given = undefined } = {}) {
+export async function newSite({ env = {}, speed = 20, nodes: given = undefined, beside = [] } = {}) {
   const nodes = given ?? (await core.openEmbeddedStore());
   if (!given) onTestFinished(() => nodes.close());
   const openWorkload = async () => intercepted(nodes, { close: async () => {} });
@@ -23,7 +23,7 @@ export async function newSite({ env = {}, speed = 20, nodes: given = undefined }
     cluster: { ...baremetal.cluster, openWorkload },
     controllers: (manager, registry) => baremetal.controllers(Object.assign(manager, { intercept }), registry),
   };
-  const fleet = await newFleet({ providers: [provider], clock: fastClock(speed) });
+  const fleet = await newFleet({ providers: [provider, ...beside], clock: fastClock(speed) });
   const logged: string[] = [];
   const keep = (fields, message) => logged.push(JSON.stringify([fields, message]));
   const log = {
