@@ -32,6 +32,28 @@ test.for(["claimed-1", "replaced-1"])(
   },
 );
 
+test.for([
+  ["stopping", "On", 1],
+  ["starting", "Off", 1],
+  ["starting", "On", 0],
+  ["booted", "On", 0],
+  ["joined", "On", 0],
+])("a host that was left %s and %s goes on from there, and keeps its ISO", async ([phase, power, boots]) => {
+  const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
+  const [server] = lab.servers;
+  const edit = (text) =>
+    text.replaceAll(/redfish-\w+\+http:[^"\\]+/g, lab.addressOf(server)).replaceAll(/(?<=")booted(?=\\?")/g, phase);
+  const objects = fixture("claimed-1", edit);
+  const { url } = objects.find(({ kind }) => kind === "BareMetalHost").spec.image;
+  [server.power, server.drives[0].image] = [power, url];
+  await plant(site, objects);
+  await site.apply(hostsOf(lab)[1]);
+  await site.register("node0");
+  await site.settled();
+  await expect.poll(async () => (await site.host("node0")).metadata.annotations["ironherd.io/boot"]).toBe("joined");
+  expect([server.power, server.boots.length, server.drives[0].image]).toEqual(["On", boots, url]);
+});
+
 test("a host that was called provisioned on a disk image waits for its Node, and is not booted again", async () => {
   const [site, lab] = [await newSite(), await redfish({ systems: 1 })];
   const [server] = lab.servers;
