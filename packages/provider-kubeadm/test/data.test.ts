@@ -171,9 +171,9 @@ needs("kubeadm", "validators")("bootstrap data, before the real programs", () =>
       controlPlaneEndpoint: "demo.simulated.invalid:6443",
       networking: { podSubnet: "192.168.0.0/16", serviceSubnet: "10.96.0.0/12" },
     });
-    expect([init, controlPlane.controlPlane].map(({ localAPIEndpoint }) => localAPIEndpoint.bindPort)).toEqual([
-      8443, 8443,
-    ]);
+    expect([init, controlPlane.controlPlane].map(({ localAPIEndpoint }) => localAPIEndpoint)).toEqual(
+      Array(2).fill({ advertiseAddress: "10.0.0.1" }),
+    );
     expect(worker.controlPlane).toBeUndefined();
     expect(worker.nodeRegistration.name).toBe("node-1");
     expect(JSON.stringify(worker.nodeRegistration.kubeletExtraArgs)).toContain("openstack:///'i-1'");

@@ -1,9 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parse } from "yaml";
 import { nextStep, unavailability } from "../src/control-plane/next-step.ts";
 import { nextRepair } from "../src/control-plane/replicas.ts";
-import { updatedConfiguration } from "../src/control-plane/upgrade.ts";
 
 /** Each Machine by name, with what is special about it. `dead` is about its member; the first is the leader. */
 function situation(machines, { spare = [], ...rest } = {}) {
@@ -207,20 +205,4 @@ test("replacements that fail too are spaced out and counted, until one has laste
   expect(after(0, 11)).toEqual({ record: { machine: "new", time: at(11), retryCount: 1 } });
   expect(after(1, 11).held).toContain("maxRetry");
   expect(after(1, 61)).toEqual({ record: { machine: "new", time: at(61), retryCount: 0 } });
-});
-
-test("kubeadm's stored configuration keeps what init settled and what the first machine filled in", () => {
-  const stored = {
-    apiVersion: "v4",
-    networking: { serviceSubnet: "10.96.0.0/12" },
-    apiServer: { certSANs: ["node-1"] },
-    scheduler: { x: 1 },
-    kubernetesVersion: "v1.33.0",
-  };
-  const wanted = { apiVersion: "v4", apiServer: { certSANs: ["{{ local_hostname }}"] }, kubernetesVersion: "v1.34.0" };
-  expect(parse(updatedConfiguration(JSON.stringify(stored), wanted))).toEqual({
-    ...stored,
-    scheduler: undefined,
-    kubernetesVersion: "v1.34.0",
-  });
 });

@@ -7,7 +7,7 @@ import { readsV1beta4 } from "./version.ts";
 
 type Path = Problem["path"];
 
-function leaves(value: unknown, path: Path = []): [Path, unknown][] {
+export function leaves(value: unknown, path: Path = []): [Path, unknown][] {
   if (typeof value !== "object" || value === null) return value === undefined ? [] : [[path, value]];
   return Object.entries(value).flatMap(([key, field]) =>
     leaves(field, [...path, Array.isArray(value) ? Number(key) : key]),

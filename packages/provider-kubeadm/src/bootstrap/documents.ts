@@ -9,6 +9,8 @@ import { readsV1beta4, skewGates, withPrefix } from "../api/version.ts";
 export interface Target {
   cluster: Pick<ClusterFacts, "name" | "spec">;
   version: string;
+  /** Replaces kubeadm's default port for the API server. */
+  bindPort?: number;
 }
 
 export function addressOf({ controlPlaneEndpoint }: ClusterFacts["spec"]): string | undefined {
@@ -71,11 +73,11 @@ function nodeFields({ nodeRegistration, patches, skipPhases, timeouts = {} }: No
   };
 }
 
-export function initDocument({ initConfiguration: own = {} }: ConfigSpec, { cluster, version }: Target) {
+export function initDocument({ initConfiguration: own = {} }: ConfigSpec, { version, bindPort }: Target) {
   return prune({
     ...header("InitConfiguration", version),
     ...nodeFields(own, version),
-    localAPIEndpoint: { bindPort: cluster.spec.clusterNetwork?.apiServerPort, ...own.localAPIEndpoint },
+    localAPIEndpoint: { bindPort, ...own.localAPIEndpoint },
     bootstrapTokens: own.bootstrapTokens?.map(({ ttlSeconds, ...token }) => ({
       ...token,
       ttl: inUnits(ttlSeconds, "s"),
@@ -106,7 +108,8 @@ function joinSettings(
   return { ...own, nodeRegistration: { ...own.nodeRegistration, taints: [...others, UNINITIALIZED] } };
 }
 
-export function joinDocument(spec: ConfigSpec, { cluster, version }: Target, { controlPlane, token, pins }: Joining) {
+export function joinDocument(spec: ConfigSpec, target: Target, { controlPlane, token, pins }: Joining) {
+  const { cluster, version, bindPort } = target;
   const { discovery = {}, timeouts, caCertPath, controlPlane: own } = spec.joinConfiguration ?? {};
   const bootstrapToken = {
     apiServerEndpoint: addressOf(cluster.spec),
@@ -114,7 +117,7 @@ export function joinDocument(spec: ConfigSpec, { cluster, version }: Target, { c
     caCertHashes: pins,
     ...prune(discovery.bootstrapToken),
   };
-  const localAPIEndpoint = { bindPort: cluster.spec.clusterNetwork?.apiServerPort, ...own?.localAPIEndpoint };
+  const localAPIEndpoint = { bindPort, ...own?.localAPIEndpoint };
   const document = prune({
     ...header("JoinConfiguration", version),
     ...nodeFields(joinSettings(spec, controlPlane), version),

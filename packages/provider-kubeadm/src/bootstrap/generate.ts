@@ -4,6 +4,7 @@ import {
   type BootstrapContext,
   Cluster,
   type GeneratedData,
+  Machine,
   type Read,
   Secret,
   secretBytes,
@@ -14,6 +15,7 @@ import type { ConfigSpec, FromSecret } from "../api/config.ts";
 import { KubeadmControlPlane } from "../api/kinds.ts";
 import { isSupported, minorOf, SUPPORTED } from "../api/version.ts";
 import { ensureKeyPairs, pinsOf, placesOf, readKeyPair } from "../pki/secrets.ts";
+import { annotatedPort, KUBEADM_PORT } from "./bind-port.ts";
 import type { Boot, File } from "./boot.ts";
 import { cloudConfig } from "./cloud-config.ts";
 import { withCloud } from "./cloud.ts";
@@ -125,6 +127,13 @@ async function join(spec: ConfigSpec, target: Target, context: BootstrapContext)
   };
 }
 
+async function inheritedPort({ objects, cluster, machine: { name, controlPlane } }: BootstrapContext) {
+  const ref = { namespace: cluster.namespace, name };
+  const machine = controlPlane ? await objects.get(Machine, ref) : undefined;
+  const port = machine && annotatedPort(machine, cluster);
+  return port === KUBEADM_PORT ? undefined : port;
+}
+
 export async function generate(declared: ConfigSpec, context: BootstrapContext): Promise<GeneratedData | Waiting> {
   const { cluster, machine } = context;
   const { version = "" } = machine;
@@ -134,7 +143,8 @@ export async function generate(declared: ConfigSpec, context: BootstrapContext):
   if (!addressOf(cluster.spec)) return { waitingFor: `Cluster ${cluster.name} has no spec.controlPlaneEndpoint` };
 
   const spec = withCloud(declared, await context.cloud(), version);
-  const role = await (cluster.controlPlaneInitialized ? join : init)(spec, { cluster, version }, context);
+  const target = { cluster, version, bindPort: await inheritedPort(context) };
+  const role = await (cluster.controlPlaneInitialized ? join : init)(spec, target, context);
   if ("waitingFor" in role) return role;
   const boot: Boot = {
     ...spec,

@@ -3,9 +3,10 @@
 import { Annotation, createdAt, type Difference, differences, type Machine } from "@ironherd/core/provider";
 import type { ConfigSpec } from "../api/config.ts";
 import { certificateDaysOf, type ControlPlaneSpec } from "../api/kinds.ts";
+import { OwnAnnotation } from "../api/names.ts";
 import { minorOf, withPrefix } from "../api/version.ts";
 import { configDifferences, digestDifferences, essentialsOf } from "./machine-config.ts";
-import { ETCD, type Origin } from "./origin.ts";
+import type { Origin } from "./origin.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -75,7 +76,7 @@ const minorIn = (spec: ControlPlaneSpec, machine: Machine) => minorOf(machine.sp
 /** Why no Machine may be made from this spec beside those that exist. */
 export function incompatibility(spec: ControlPlaneSpec, machines: readonly Machine[]): string | undefined {
   const etcd = etcdOf(spec.kubeadmConfigSpec);
-  if (machines.some(({ metadata }) => (metadata.annotations?.[ETCD] ?? etcd) !== etcd)) {
+  if (machines.some(({ metadata }) => (metadata.annotations?.[OwnAnnotation.etcd] ?? etcd) !== etcd)) {
     return "etcd cannot change between local and external: its data would be left behind";
   }
   const wanted = minorOf(spec.version);

@@ -2,11 +2,7 @@
 
 import { Annotation, type GroupKind, type Machine, type ObjectOf } from "@ironherd/core/provider";
 import { KubeadmConfig } from "../api/kinds.ts";
-
-/** `field=digest,...` for the last `kubeadmConfigSpec` with which a Machine was up to date. */
-export const CONFIG_DIGESTS = "ironherd.io/kubeadm-config";
-/** "local" or "external". */
-export const ETCD = "ironherd.io/etcd";
+import { OwnAnnotation } from "../api/names.ts";
 
 /** Each part may be unknown, as during a restore. */
 export interface Origin {
@@ -30,7 +26,7 @@ export async function originOf(
   machine: Machine,
   read: (kind: GroupKind, name: string) => Promise<unknown>,
 ): Promise<Origin> {
-  const { [CONFIG_DIGESTS]: digests, [Annotation.infrastructureTemplate]: template } =
+  const { [OwnAnnotation.configDigests]: digests, [Annotation.infrastructureTemplate]: template } =
     machine.metadata.annotations ?? {};
   const { configRef } = machine.spec.bootstrap;
   return {

@@ -93,9 +93,9 @@ type Action = Exclude<Step, { do: "wait" | "nothing" }>;
 async function act(step: Action, spec: ControlPlaneSpec, context: ControlPlaneContext): Promise<string> {
   const { objects, machines, clock } = context;
   if (step.do === "create") {
-    const workload = realCluster(context);
-    if (workload && machines.length > 0) await prepareForJoin(workload, spec, context);
-    const annotations = recordOf(spec, clock.now());
+    const [workload, origins] = [realCluster(context), await originsIn(context)];
+    if (workload && machines.length > 0) await prepareForJoin(workload, spec, context, origins);
+    const annotations = await recordOf(spec, context, origins[0]);
     const machine = await context.createMachine({
       failureDomain: step.failureDomain,
       annotations,

@@ -2,17 +2,25 @@
 
 import { Annotation, controlledBy, type ControlPlaneContext, Label, Machine } from "@ironherd/core/provider";
 import { type ControlPlaneSpec, KubeadmConfig } from "../api/kinds.ts";
+import { OwnAnnotation } from "../api/names.ts";
+import { defaultPortOf, KUBEADM_PORT } from "../bootstrap/bind-port.ts";
 import { isInitialized } from "./health.ts";
 import { configChanges, dueRestart, etcdOf, isRestarted } from "./intent.ts";
 import { actionOf, digestsOf, machineConfig } from "./machine-config.ts";
-import { CONFIG_DIGESTS, ETCD, formatDigests, type Origin } from "./origin.ts";
+import { formatDigests, type Origin } from "./origin.ts";
 
-/** The annotations of a Machine that is made from this spec. */
-export function recordOf(spec: ControlPlaneSpec, now: number): Record<string, string> {
-  const restart = dueRestart(spec, now);
+const portOf = ({ machine, config }: Origin, context: ControlPlaneContext) =>
+  defaultPortOf(machine, config?.spec, context);
+
+/** The annotations of a new Machine. It keeps the oldest one's default port, until the spec names a port. */
+export async function recordOf(spec: ControlPlaneSpec, context: ControlPlaneContext, oldest: Origin | undefined) {
+  const config = spec.kubeadmConfigSpec;
+  const restart = dueRestart(spec, context.clock.now());
+  const inherits = oldest && !config.joinConfiguration?.controlPlane?.localAPIEndpoint?.bindPort;
   return {
-    [CONFIG_DIGESTS]: formatDigests(digestsOf(spec.kubeadmConfigSpec)),
-    [ETCD]: etcdOf(spec.kubeadmConfigSpec),
+    [OwnAnnotation.configDigests]: formatDigests(digestsOf(config)),
+    [OwnAnnotation.etcd]: etcdOf(config),
+    [OwnAnnotation.defaultBindPort]: String(inherits ? await portOf(oldest, context) : KUBEADM_PORT),
     ...(restart && { [Annotation.rolloutAfter]: restart }),
   };
 }
@@ -46,16 +54,19 @@ function annotationsFor(spec: ControlPlaneSpec, origin: Origin, now: number) {
   const current = known && configChanges(spec, origin).length === 0;
   return {
     [Annotation.infrastructureTemplate]: template ?? spec.machineTemplate.spec.infrastructureRef.name,
-    [ETCD]: config && etcdOf(config.spec ?? {}),
+    [OwnAnnotation.etcd]: config && etcdOf(config.spec ?? {}),
     [Annotation.rolloutAfter]: digests || isRestarted(spec, origin, now) ? undefined : dueRestart(spec, now),
     ...machine.metadata.annotations,
     // They follow edits that replace nothing, since they decide alone while the config is missing.
-    ...(current && { [CONFIG_DIGESTS]: formatDigests(digestsOf(spec.kubeadmConfigSpec)) }),
+    ...(current && { [OwnAnnotation.configDigests]: formatDigests(digestsOf(spec.kubeadmConfigSpec)) }),
   };
 }
 
 export async function completeMachine(spec: ControlPlaneSpec, context: ControlPlaneContext, found: Origin) {
   const origin = { ...found, config: await ensureConfig(spec, context, found) };
-  const annotations = annotationsFor(spec, origin, context.clock.now());
+  const annotations = {
+    ...annotationsFor(spec, origin, context.clock.now()),
+    [OwnAnnotation.defaultBindPort]: String(await portOf(origin, context)),
+  };
   return context.objects.patch(Machine, origin.machine, { metadata: { annotations } });
 }

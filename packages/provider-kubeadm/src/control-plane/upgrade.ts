@@ -1,28 +1,30 @@
 // What `kubeadm upgrade` would change in a cluster. Here Machines are replaced, so nothing else does it.
 
 import { ConfigMap, type ControlPlaneContext, type Client, parseYamlDocument } from "@ironherd/core/provider";
+import type { ConfigSpec } from "../api/config.ts";
 import type { ControlPlaneSpec } from "../api/kinds.ts";
 import { isMapping } from "../api/prune.ts";
 import { withPrefix } from "../api/version.ts";
 import { withCloud } from "../bootstrap/cloud.ts";
 import { clusterDocument } from "../bootstrap/documents.ts";
-import { hasPlaceholders, toYaml } from "../bootstrap/yaml.ts";
+import { toYaml } from "../bootstrap/yaml.ts";
+import type { Origin } from "./origin.ts";
+import { filledIn, type Filling } from "./placeholders.ts";
 import { ClusterRoleBinding, DaemonSet, Deployment, KUBEADM_CONFIG, SYSTEM } from "./workload-kinds.ts";
 
 /** Settled by `kubeadm init`, with its defaults, for the life of the cluster. */
 const SETTLED = ["clusterName", "controlPlaneEndpoint", "certificatesDir", "networking"];
 
-/** The stored value of a field with placeholders is what the first machine made of them, and nobody else can. */
-export function updatedConfiguration(stored: string, wanted: Record<string, unknown>): string {
+export function updatedConfiguration(
+  stored: string,
+  wanted: Record<string, unknown>,
+  options: Filling & Pick<ConfigSpec, "format"> = {},
+): string {
   const parsed = parseYamlDocument(stored, "kubectl");
   const before = isMapping(parsed) ? parsed : {};
-  const filledIn = Object.keys(wanted).filter(
-    (field) => before.apiVersion === wanted.apiVersion && hasPlaceholders(toYaml(wanted[field])),
-  );
-  const kept = [...SETTLED, ...filledIn]
-    .filter((field) => field in before)
-    .map((field) => [field, before[field]] as const);
-  return toYaml({ ...wanted, ...Object.fromEntries(kept) });
+  const settled = SETTLED.filter((field) => field in before).map((field) => [field, before[field]] as const);
+  const updated = { ...wanted, ...Object.fromEntries(settled) };
+  return toYaml(options.format === "ignition" ? updated : filledIn(updated, before, options));
 }
 
 const RBAC = "rbac.authorization.k8s.io";
@@ -41,7 +43,8 @@ const BINDINGS = [
 export async function prepareForJoin(
   workload: Client,
   spec: ControlPlaneSpec,
-  { cluster, cloud }: ControlPlaneContext,
+  { cluster, cloud, event }: ControlPlaneContext,
+  origins: readonly Origin[],
 ) {
   const configMap = await workload.fetch(ConfigMap, KUBEADM_CONFIG);
   const stored = configMap?.data?.ClusterConfiguration;
@@ -51,7 +54,17 @@ export async function prepareForJoin(
     cluster,
     version: spec.version,
   });
-  await workload.patch(ConfigMap, configMap, { data: { ClusterConfiguration: updatedConfiguration(stored, wanted) } });
+  const unfilled: string[] = [];
+  const ClusterConfiguration = updatedConfiguration(stored, wanted, {
+    format: spec.kubeadmConfigSpec.format,
+    earlier: origins.map(({ config }) => config?.spec?.clusterConfiguration),
+    onUnfilled: (field) => unfilled.push(field),
+  });
+  await workload.patch(ConfigMap, configMap, { data: { ClusterConfiguration } });
+  if (unfilled.length > 0) {
+    const message = `clusterConfiguration's ${unfilled.join(", ")} cannot be applied: only a cluster's first machine fills in placeholders there. Write the value out`;
+    await event({ type: "Warning", reason: "PlaceholderNotFilled", message });
+  }
 
   for (const { name, role, subject } of BINDINGS) {
     if (await workload.fetch(ClusterRoleBinding, { name })) continue;
