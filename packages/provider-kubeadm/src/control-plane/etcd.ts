@@ -33,6 +33,8 @@ export const etcdCaller =
         socket,
         servername: "localhost",
         ca: authority,
+        // The authority may be an intermediate, whose root we do not have.
+        allowPartialTrustChain: true,
         cert: client.certificate,
         key: client.key,
       });
