@@ -2,9 +2,14 @@ import { Machine } from "@ironherd/core";
 import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { namesOf, simulated } from "../../core/test/support/fleet.ts";
+import { HOOK } from "../src/control-plane/replicas.ts";
 import { controlPlane, kubeadmCluster, kubeadmFleet } from "./support/fleet.ts";
+import { releasedCluster } from "./support/released.ts";
 
 const spec = { replicas: 3, kubeadmConfigSpec: { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } } };
+
+const node = { nodeRegistration: { criSocket: "unix:///run/crio.sock" } };
+const TOKEN = "abcdef.0123456789abcdef";
 
 async function running() {
   const fleet = await kubeadmFleet();
@@ -49,6 +54,22 @@ test.for([
   });
   await fleet.apply(controlPlane(spec));
   expect(namesOf(await fleet.settled())).toEqual(namesOf(machines));
+});
+
+test.for([
+  ["first", { initConfiguration: { ...node, skipPhases: ["addon/kube-proxy"] } }],
+  ["joined", { joinConfiguration: { ...node, controlPlane: {}, discovery: { bootstrapToken: { token: TOKEN } } } }],
+])("under a refused spec, upstream's %s Machine gives its replacement its settings, and no token", async ([, own]) => {
+  const fleet = await releasedCluster((all) => {
+    all.Machine.metadata.annotations = { [HOOK]: "" };
+    all.KubeadmConfig.spec = own;
+    Object.assign(all.KubeadmControlPlane.spec, { version: "v1.36.0", kubeadmConfigSpec: { bootCommands: ["newer"] } });
+  });
+  await fleet.delete(Machine, fleet.first);
+  fleet.manage();
+  await expect.poll(() => fleet.get(Machine, fleet.first)).toBeUndefined();
+  const [{ spec: config }] = await fleet.list(KubeadmConfig);
+  expect([config.bootCommands, config.joinConfiguration]).toEqual([undefined, { ...node, controlPlane: {} }]);
 });
 
 test("up and plan refuse to skip a minor version", async () => {

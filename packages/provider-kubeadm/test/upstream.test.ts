@@ -98,6 +98,10 @@ test.for([
     "spec.kubeadmConfigSpec.preKubeadmCommands",
     (all) => (all.KubeadmConfig.spec = { ...all.KubeadmConfig.spec, preKubeadmCommands: ["old"] }),
   ],
+  [
+    "spec.machineTemplate.spec.infrastructureRef.name",
+    (all) => (all.SimulatedMachine.metadata.annotations[Annotation.clonedFromName] = "earlier"),
+  ],
   ["spec.rollout.after", (all) => (all.KubeadmControlPlane.spec.rollout = { after: "2026-01-01T00:00:01Z" })],
 ])("a takeover finishes a rollout for %s, as planned", async ([field, edit]) => {
   const fleet = await takenOver(edit);
@@ -118,7 +122,7 @@ test("a takeover keeps a Machine that upstream made in the second of a restart",
 test("a rollout that an earlier release forgot at its takeover does not start with an upgrade", async () => {
   const fleet = await releasedCluster((all) => {
     all.KubeadmConfig.spec.preKubeadmCommands = ["old"];
-    all.SimulatedMachine.metadata.annotations["cluster.x-k8s.io/cloned-from-name"] = "earlier";
+    all.SimulatedMachine.metadata.annotations[Annotation.clonedFromName] = "earlier";
   });
   await fleet.settled();
   await fleet.quiet();

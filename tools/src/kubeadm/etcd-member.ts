@@ -7,13 +7,15 @@ import { onFreePort } from "../process/ports.ts";
 import { run } from "../process/run.ts";
 import { inSandbox, type Sandbox } from "../process/sandbox.ts";
 import { programPath } from "../services/locate.ts";
-import { startPortForward } from "./port-forward.ts";
+import { type PodPort, startPortForward } from "./port-forward.ts";
 
 export interface EtcdMemberOptions {
   name: string;
   authority: { certificate: string; key: string };
   /** A member of the cluster to join. Without it, this one starts a cluster. */
   peer?: EtcdMember;
+  /** What else its Node's kubelet forwards. */
+  otherPorts?: PodPort[];
 }
 
 export interface EtcdMember {
@@ -91,8 +93,7 @@ export function startEtcdMember(options: EtcdMemberOptions): Promise<EtcdMember>
     });
     const kubelet = await startPortForward({
       tls: { cert: await readFile(cert), key: await readFile(key) },
-      pod: { namespace: "kube-system", name: `etcd-${name}`, port: 2379 },
-      to: { host, port },
+      ports: [{ pod: `etcd-${name}`, port: 2379, to: { host, port } }, ...(options.otherPorts ?? [])],
     });
     const flags = [
       `--endpoints=${url}`,

@@ -7,24 +7,31 @@ import { listenOnLoopback } from "../process/ports.ts";
 
 const [DATA, ERROR] = [0, 1];
 
-export interface Forwarding {
-  /** The kubelet's own, which the API server does not check. */
-  tls: { cert: Buffer; key: Buffer };
-  /** The only Pod and port that it knows. */
-  pod: { namespace: string; name: string; port: number };
+/** A port of a Pod in kube-system, and where it leads. */
+export interface PodPort {
+  pod: string;
+  port: number;
   to: { host: string; port: number };
 }
 
-export async function startPortForward({ tls, pod, to }: Forwarding) {
+export interface Forwarding {
+  /** The kubelet's own, which the API server does not check. */
+  tls: { cert: Buffer; key: Buffer };
+  ports: PodPort[];
+}
+
+export async function startPortForward({ tls, ports }: Forwarding) {
   const server = createServer(tls);
-  const sockets = new WebSocketServer({ server, path: `/portForward/${pod.namespace}/${pod.name}` });
+  const sockets = new WebSocketServer({ server });
   sockets.on("connection", (socket, request) => {
     const send = (channel: number, bytes: Buffer) => socket.send(Buffer.concat([Buffer.of(channel), bytes]));
-    if (!request.url?.endsWith(`?port=${pod.port}`)) return socket.close();
-    for (const channel of [DATA, ERROR]) send(channel, Buffer.of(pod.port & 0xff, pod.port >> 8));
+    const asked = ports.find(({ pod, port }) => request.url === `/portForward/kube-system/${pod}?port=${port}`);
+    if (!asked) return socket.close();
+    const { port, to } = asked;
+    for (const channel of [DATA, ERROR]) send(channel, Buffer.of(port & 0xff, port >> 8));
     const target = connect(to)
       .on("data", (bytes) => send(DATA, bytes))
-      .on("error", (error) => send(ERROR, Buffer.from(`error forwarding port ${pod.port}: ${error.message}`)))
+      .on("error", (error) => send(ERROR, Buffer.from(`error forwarding port ${port}: ${error.message}`)))
       .on("close", () => socket.close());
     socket
       .on("message", (message: Buffer) => target.write(message.subarray(1)))

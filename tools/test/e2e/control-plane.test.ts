@@ -2,6 +2,7 @@ import { conditionOf, listAll, Machine } from "@ironherd/core";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { eventually, needs, startKubernetes } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
+import { intermediates } from "../../../packages/provider-kubeadm/test/support/intermediates.ts";
 import { keepKillingManagers, playServers } from "../support/control-plane.ts";
 import { folderCluster, folderUser, object } from "../support/kubeadm.ts";
 import { toYaml } from "../support/user.ts";
@@ -39,6 +40,8 @@ needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose mana
     const kubeconfig = object("v1", "Secret", "demo-kubeconfig", {
       stringData: { value: workload.kubeconfigFor("tenant") },
     });
+    const [{ certificate, key }] = intermediates("etcd-ca");
+    const etcdCA = object("v1", "Secret", "demo-etcd", { stringData: { "tls.crt": certificate, "tls.key": key } });
     const declare = (spec) => {
       Object.assign(controlPlane.spec, spec);
       return user.ironherd(
@@ -46,7 +49,7 @@ needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose mana
         "--no-wait",
         "--yes",
         "-f",
-        user.save("demo.yaml", [...base, kubeconfig, healthCheck]),
+        user.save("demo.yaml", [...base, kubeconfig, etcdCA, healthCheck]),
       );
     };
 
@@ -97,18 +100,22 @@ needs("kubernetes", "kubeadm")("a control plane on real etcd members, whose mana
     await servers.alive()[0].etcd.etcdctl("put", "canary", "sings");
     await declare({ replicas: 3 });
     const first = await settled(3, "v1.33.4");
+    const published = async () =>
+      (await machines()).map(({ metadata, status }) => [metadata.name, new Date(status.certificatesExpiryDate)]);
+    await expect
+      .poll(async () => Object.fromEntries(await published()), PATIENCE)
+      .toEqual(Object.fromEntries(servers.alive().map(({ name, api }) => [name, api.expiry])));
 
-    await declare({
-      version: "v1.34.1",
-      kubeadmConfigSpec: { clusterConfiguration: { dns: { imageTag: "v1.12.1" } } },
-    });
+    await declare({ version: "v1.34.1" });
     const second = await settled(3, "v1.34.1");
     expect(second.filter((name) => first.includes(name))).toEqual([]);
     expect(await canary()).toBe("sings\n");
     expect(servers.history.handovers).toBeGreaterThan(0);
+    await declare({ kubeadmConfigSpec: { clusterConfiguration: { dns: { imageTag: "v1.12.1" } } } });
     await expect
       .poll(() => workload.kubectl(["get", "ds,deploy", "-n", "kube-system", "-o", "jsonpath={.items[*].spec..image}"]))
       .toBe("images.invalid:5000/kube-proxy:v1.34.1 images.invalid/coredns/coredns:v1.12.1");
+    expect(await settled(3, "v1.34.1")).toEqual(second);
 
     const [victim] = servers.alive();
     await servers.killEtcd(victim);

@@ -1,4 +1,8 @@
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
 import { setTimeout as pause } from "node:timers/promises";
+import { createServer } from "node:tls";
+import { newClient } from "@ironherd/core/pki";
 import { eventually, startEtcdMember } from "@ironherd/tools";
 import { onTestFinished } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
@@ -37,11 +41,21 @@ export function keepKillingManagers(user) {
   return { ...loop, killedAfter };
 }
 
+/** Serves nothing but a certificate with the name that kubeadm gives an API server's. */
+async function serveCertificate(authority, days) {
+  const terms = { now: Date.now(), days, algorithm: "ECDSA-P256" };
+  const { certificate: cert, key } = await newClient(authority, { user: "kube-apiserver" }, terms);
+  const server = createServer({ cert, key }, (socket) => socket.on("error", () => {}).resume());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const expiry = new Date(new X509Certificate(cert).validTo);
+  return { to: { host: "127.0.0.1", port: server.address().port }, expiry, close: () => server.close() };
+}
+
 /** Does for each instance what its server would: a real etcd member, and a Node with static Pods that only say so. */
 export function playServers(user, workload) {
   const servers = new Map();
   const history = { inits: 0, peak: 0, joinedAt: [], terminatedAsMember: [], handovers: 0 };
-  onTestFinished(() => Promise.all([...servers.values()].map(({ etcd }) => etcd.stop())));
+  onTestFinished(() => Promise.all([...servers.values()].map(({ etcd, api }) => (api.close(), etcd.stop()))));
 
   async function call(method, path, body?) {
     const reply = await workload.request(method, path, body);
@@ -82,12 +96,14 @@ export function playServers(user, workload) {
     const file = (ending) => files.find(({ path }) => path.endsWith(ending)).content;
     const founding = runcmd[0].startsWith("kubeadm init");
     const authority = { certificate: file("/etcd/ca.crt"), key: file("/etcd/ca.key") };
+    const api = await serveCertificate(authority, 200);
     const etcd = await startEtcdMember({
       name: instance.name,
       authority,
       peer: founding ? undefined : alive().at(-1).etcd,
+      otherPorts: [{ pod: `kube-apiserver-${instance.name}`, port: 6443, to: api.to }],
     });
-    servers.set(instance.name, { name: instance.name, etcd });
+    servers.set(instance.name, { name: instance.name, etcd, api });
     await register(instance, etcd.kubeletPort);
     if (founding) {
       history.inits++;
@@ -99,8 +115,9 @@ export function playServers(user, workload) {
     }
   }
 
-  async function terminate({ name, etcd }) {
+  async function terminate({ name, etcd, api }) {
     servers.delete(name);
+    api.close();
     if ((await etcd.log()).includes("leadership transfer finished")) history.handovers++;
     await etcd.stop();
     // A member answers from its own copy of the list, which may be a moment behind the leader's.

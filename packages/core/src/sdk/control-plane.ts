@@ -7,7 +7,7 @@ import type { ClusterFacts } from "../reconciler/pause.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { EventInput } from "../runtime/events.ts";
 import type { Context } from "./context.ts";
-import type { ControlPlaneContract } from "./forecast.ts";
+import type { ControlPlaneContract, ForecastInput } from "./forecast.ts";
 import type { ControlPlane } from "./kinds/control-plane.ts";
 import type { CloudFacts } from "./platform.ts";
 import type { Workload } from "./workload.ts";
@@ -28,6 +28,8 @@ export interface ControlPlaneContext extends Context {
   machines: Machine[];
   /** The cluster's other Machines, as the store has them now. */
   workers: () => Promise<Machine[]>;
+  /** Reads an object of any kind in its namespace, such as a Machine's InfraMachine, as `forecast` does. */
+  read: ForecastInput["read"];
   /** The failure domains that the infrastructure offers to a control plane. */
   failureDomains: string[];
   workload: Exclude<Workload, { state: "connecting" }>;

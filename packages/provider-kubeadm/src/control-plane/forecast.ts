@@ -30,9 +30,7 @@ export async function forecast(input: ForecastInput): Promise<Forecast> {
   const spec = KubeadmControlPlane.spec.parse(controlPlane.spec);
   const machines = all.filter((machine) => !isDeleting(machine)).toSorted((a, b) => createdAt(a) - createdAt(b));
   const held = incompatibility(spec, all) ?? (await workerLag(spec, all, async () => [...workers]));
-  const origins = await Promise.all(
-    machines.map((machine) => originOf(machine, (kind, name) => input.read(kind, name))),
-  );
+  const origins = await Promise.all(machines.map((machine) => originOf(machine, input)));
   const causes = new Map(origins.map((origin) => [origin.machine.metadata.name, outdatedBy(spec, origin, now)]));
   const replicas = machines.map((machine) => ({
     ...replicaOf(machine),

@@ -6,7 +6,7 @@ import { certificateDaysOf, type ControlPlaneSpec } from "../api/kinds.ts";
 import { OwnAnnotation } from "../api/names.ts";
 import { minorOf, withPrefix } from "../api/version.ts";
 import { configDifferences, digestDifferences, essentialsOf } from "./machine-config.ts";
-import type { Origin } from "./origin.ts";
+import { expiryOn, type Origin } from "./origin.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -34,10 +34,11 @@ export function configChanges(spec: ControlPlaneSpec, { machine, config, digests
   return edits && digestDifferences(digests, essentialsOf(declared)).length > 0 ? edits : [];
 }
 
-/** When its certificates are close enough to their end. They are a little younger than the Machine. */
-function renewalTime(spec: ControlPlaneSpec, machine: Machine): number {
+/** When its certificates are close enough to their end. Without a date, they count as old as the Machine. */
+function renewalTime(spec: ControlPlaneSpec, { machine, config }: Origin): number {
   const margin = spec.rollout?.before?.certificatesExpiryDays;
-  return margin === undefined ? Infinity : createdAt(machine) + (certificateDaysOf(spec) - margin) * DAY_MS;
+  const expiry = expiryOn(machine) ?? expiryOn(config) ?? createdAt(machine) + certificateDaysOf(spec) * DAY_MS;
+  return margin === undefined ? Infinity : expiry - margin * DAY_MS;
 }
 
 /** Why a Machine must be replaced. */
@@ -64,7 +65,7 @@ export function outdatedBy(spec: ControlPlaneSpec, origin: Origin, now: number):
     ...differences(infrastructure, template, "spec.machineTemplate.spec.infrastructureRef"),
     ...configChanges(spec, origin),
     ...(isRestarted(spec, origin, now) ? [restart] : []),
-    ...(renewalTime(spec, machine) <= now ? [expiring] : []),
+    ...(renewalTime(spec, origin) <= now ? [expiring] : []),
   ];
 }
 

@@ -17,6 +17,7 @@ import {
   KubeadmControlPlane,
   maxSurgeOf,
 } from "../api/kinds.ts";
+import { recordExpiry, warnOfBadExpiry } from "./certificates.ts";
 import { moveLeader, removeMember } from "./etcd.ts";
 import { connectToEtcd, etcdOf, isInitialized, isSimulated, problemOf } from "./health.ts";
 import { incompatibility, outdatedBy, workerLag } from "./intent.ts";
@@ -37,11 +38,8 @@ const lastRepair = ({ object }: ControlPlaneContext) =>
 const realCluster = (context: ControlPlaneContext) =>
   context.workload.state === "connected" && !isSimulated(context) ? context.workload.objects : undefined;
 
-const originIn = ({ objects, cluster }: ControlPlaneContext, machine: Machine) =>
-  originOf(machine, (_, name) => objects.get(KubeadmConfig, { namespace: cluster.namespace, name }));
-
 const originsIn = (context: ControlPlaneContext) =>
-  Promise.all(context.machines.map((machine) => originIn(context, machine)));
+  Promise.all(context.machines.map((machine) => originOf(machine, context)));
 
 /** The spec that this reconcile applies. */
 interface EffectiveSpec {
@@ -68,12 +66,18 @@ async function observe(
 ): Promise<ControlPlaneState> {
   const { machines, clock } = context;
   const initialized = await isInitialized(context);
-  const replicas = machines.map(async (machine) => ({
-    ...replicaOf(machine),
-    outdated: held === undefined && outdatedBy(spec, await originIn(context, machine), clock.now()).length > 0,
-    problem: await problemOf(context, machine),
-    repairHeld: nextRepair(spec, lastRepair(context), machine, clock.now()).held,
-  }));
+  const replicas = machines.map(async (machine) => {
+    const problem = await problemOf(context, machine);
+    if (!problem && !isDeleting(machine)) await recordExpiry(context, await originOf(machine, context));
+    const origin = await originOf(machine, context);
+    await warnOfBadExpiry(context, origin);
+    return {
+      ...replicaOf(machine),
+      outdated: held === undefined && outdatedBy(spec, origin, clock.now()).length > 0,
+      problem,
+      repairHeld: nextRepair(spec, lastRepair(context), machine, clock.now()).held,
+    };
+  });
   // A spec that conflicts with the Machines is no proof that they run no etcd.
   const elsewhere = !initialized || isSimulated(context) || (hasExternalEtcd(spec) && !incompatibility(spec, machines));
   return {
@@ -102,7 +106,7 @@ async function act(step: Action, spec: ControlPlaneSpec, context: ControlPlaneCo
       bootstrap: KubeadmConfig,
       spec,
     });
-    await completeMachine(spec, context, await originIn(context, machine));
+    await completeMachine(spec, context, await originOf(machine, context));
     return `Created Machine ${machine.metadata.name}`;
   }
   if (step.do === "moveLeader") {
@@ -162,7 +166,7 @@ export async function reconcile(spec: ControlPlaneSpec, context: ControlPlaneCon
   const effective = await effectiveSpecOf(spec, context);
   for (const [index, machine] of context.machines.entries()) {
     if (!isDeleting(machine) && !effective.obstacle)
-      context.machines[index] = await completeMachine(effective.spec, context, await originIn(context, machine));
+      context.machines[index] = await completeMachine(effective.spec, context, await originOf(machine, context));
   }
   const state = await observe(effective, context);
   const progress = await advance(state, effective, context).catch((error: unknown) => {

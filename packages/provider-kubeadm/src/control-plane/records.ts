@@ -49,11 +49,14 @@ async function ensureConfig(spec: ControlPlaneSpec, context: ControlPlaneContext
 
 /** Records only what is true of the Machine, so that a rollout which another manager began goes on. */
 function annotationsFor(spec: ControlPlaneSpec, origin: Origin, now: number) {
-  const { machine, config, digests, template } = origin;
+  const { machine, config, digests, template, infraMachine } = origin;
+  // A restore may still bring the InfraMachine of a Machine that has been launched.
+  const assumed =
+    infraMachine || !machine.spec.providerID ? spec.machineTemplate.spec.infrastructureRef.name : undefined;
   const known = config !== undefined || !machine.spec.bootstrap.configRef;
   const current = known && configChanges(spec, origin).length === 0;
   return {
-    [Annotation.infrastructureTemplate]: template ?? spec.machineTemplate.spec.infrastructureRef.name,
+    [Annotation.infrastructureTemplate]: template ?? assumed,
     [OwnAnnotation.etcd]: config && etcdOf(config.spec ?? {}),
     [Annotation.rolloutAfter]: digests || isRestarted(spec, origin, now) ? undefined : dueRestart(spec, now),
     ...machine.metadata.annotations,

@@ -97,6 +97,7 @@ export const Machine = defineKind({
     nodeRef: z.object({ name: z.string() }).optional(),
     nodeInfo: z.record(z.string(), z.unknown()).optional(),
     addresses: z.array(address).optional(),
+    certificatesExpiryDate: z.string().optional().describe("When a control-plane Machine's certificates expire."),
     failureDomain: z.string().optional(),
     deletion: z
       .object({ nodeDrainStartTime: z.string().optional(), waitForNodeVolumeDetachStartTime: z.string().optional() })

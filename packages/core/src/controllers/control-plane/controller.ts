@@ -5,7 +5,7 @@ import { endpointOf } from "../../api/contract.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation, annotationOf, Finalizer, hasFinalizer, oldestFirst, ownerOf, sameKind } from "../../api/meta.ts";
-import type { ResourceType } from "../../api/object.ts";
+import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
@@ -90,6 +90,7 @@ export function controlPlaneController(
       cloud: () => reach.cloudOf(ctx, cluster),
       machines: machines.toSorted(oldestFirst),
       workers: () => workersOf(ctx, cluster),
+      read: (other, name) => ctx.read.get<KubeObject & Manifest>(other, { namespace: cluster.namespace, name }),
       failureDomains: (await objects.view(Cluster, cluster, controlPlaneDomains)) ?? [],
       obstacle: refusalOf(kind, object) ?? (await obstacleFor(object.spec)),
       async createMachine(own) {

@@ -1,5 +1,6 @@
 // Computes a Machine's status. Pure.
 
+import * as z from "zod";
 import {
   allOf,
   changedAt,
@@ -14,8 +15,8 @@ import {
 } from "../../api/conditions.ts";
 import { dataSecretOf, isProvisioned } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
-import { Machine } from "../../api/kinds/machine.ts";
-import { isDeleting, timestamp } from "../../api/meta.ts";
+import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
+import { annotationOf, isDeleting, timestamp } from "../../api/meta.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { standardConditions } from "../../reconciler/status.ts";
 import { InstanceReason } from "../infra-machine/conditions.ts";
@@ -93,6 +94,15 @@ function conditionsFrom(machine: Machine, findings: Findings, now: number) {
   return withConditions(conditions, rest, stamp);
 }
 
+const CERTIFICATES_EXPIRY = "machine.cluster.x-k8s.io/certificates-expiry";
+const time = z.iso.datetime({ offset: true }).transform((text) => timestamp(Date.parse(text)));
+
+/** The control plane's provider writes the date on the bootstrap config, and one on the Machine overrides it. */
+const certificatesExpiry = (machine: Machine, { bootstrap }: MachineParts) =>
+  [machine, bootstrap?.object]
+    .map((object) => time.safeParse(object && annotationOf(object, CERTIFICATES_EXPIRY)).data)
+    .find(Boolean);
+
 export function machineStatus(machine: Machine, findings: Findings, now: number): Status {
   const { status: before = {}, spec } = machine;
   const infra = findings.infra.object;
@@ -110,6 +120,7 @@ export function machineStatus(machine: Machine, findings: Findings, now: number)
     failureDomain: infra?.status?.failureDomain || infra?.spec?.failureDomain || spec.failureDomain,
     nodeRef: node ? { name: node.metadata.name } : before.nodeRef,
     nodeInfo: node?.status?.nodeInfo ?? before.nodeInfo,
+    certificatesExpiryDate: isControlPlane(machine) ? certificatesExpiry(machine, findings) : undefined,
     deletion: nonEmpty(findings.times),
     conditions: conditionsFrom(machine, findings, now),
   };
