@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { ProviderError, redact } from "@ironherd/core/provider";
+import { type ProviderEnvironment, ProviderError, redact } from "@ironherd/core/provider";
 import type { IpmiAddress } from "./address.ts";
 import { type Bmc, type Boot, type Credentials, MAX_ERROR_LENGTH, type Power } from "./bmc.ts";
 
@@ -11,15 +11,21 @@ interface Options {
   /** Where to look for ipmitool. */
   path: string | undefined;
   signal: AbortSignal;
+  intercept: ProviderEnvironment["intercept"];
 }
 
 /** The best first. Left to choose, ipmitool spends ten seconds on a BMC that does not list its suites. */
 const CIPHER_SUITES = ["17", "3"];
-const SUITE_REFUSED = /open session response|Unsupported cipher suite/i;
-const LOGIN_REFUSED = /RAKP|unauthorized name|insufficient privilege/i;
+const SUITE_REFUSED = /Error in open session response message : (?!insufficient resources)|Unsupported cipher suite/i;
+/** Only what the BMC has answered counts, because ipmitool also names RAKP when a reply is lost or late. */
+const LOGIN_REFUSED =
+  /RAKP 2 HMAC is invalid|indicates an error : (?!insufficient resources|\w+ session ID)|insufficient privilege/i;
+const NO_ROOM = /insufficient resources for (session|role)/;
 const NO_SESSION = /Unable to establish/;
 const TIMEOUT_MS = 30_000;
 const MOST_OUTPUT_BYTES = 64 * 1_024;
+/** The only command that changes nothing. */
+const POWER_STATUS = ["power", "status"];
 const POWER_WORDS = { on: "on", off: "off", shutdown: "soft" };
 
 export class Ipmi implements Bmc {
@@ -38,7 +44,7 @@ export class Ipmi implements Bmc {
   }
 
   async power(): Promise<Power> {
-    return /is on/.test(await this.#chassis(["power", "status"], /Chassis Power is o(n|ff)/)) ? "on" : "off";
+    return /is on/.test(await this.#chassis(POWER_STATUS, /Chassis Power is o(n|ff)/)) ? "on" : "off";
   }
 
   async setPower(to: keyof typeof POWER_WORDS): Promise<void> {
@@ -51,8 +57,12 @@ export class Ipmi implements Bmc {
     return false;
   }
 
+  async repeatBoot(): Promise<void> {}
+
+  async ejectData(): Promise<void> {}
+
   /** Its boot override lapses by itself. */
-  async eject(): Promise<void> {}
+  async vacate(): Promise<void> {}
 
   async inventory(): Promise<undefined> {}
 
@@ -60,7 +70,11 @@ export class Ipmi implements Bmc {
 
   /** Success is judged by what is printed, as ipmitool exits with 0 after some failures. */
   async #chassis(command: string[], success: RegExp): Promise<string> {
-    const { address, credentials, remembered } = this.#options;
+    const { address, credentials, remembered, intercept } = this.#options;
+    if (intercept && command !== POWER_STATUS) {
+      intercept({ action: `chassis ${command[0]}`, detail: command.join(" ") });
+      return "";
+    }
     const first = this.cipherSuite ?? remembered;
     let errorText = "";
     for (const suite of CIPHER_SUITES.toSorted((a, b) => Number(b === first) - Number(a === first))) {
@@ -78,6 +92,7 @@ export class Ipmi implements Bmc {
       throw new ProviderError("Transient", `${bmc} opens no session with cipher suite ${CIPHER_SUITES.join(" or ")}`);
     if (LOGIN_REFUSED.test(errorText))
       throw new ProviderError("Unauthorized", `${bmc} refuses the username or password`);
+    if (NO_ROOM.test(errorText)) throw new ProviderError("Transient", `${bmc} has no free session`);
     if (NO_SESSION.test(errorText)) throw new ProviderError("Transient", `${bmc} does not answer`);
     const lastLine = redact(errorText.split("\n").at(-1) ?? "", [credentials.password], MAX_ERROR_LENGTH);
     throw new ProviderError("Transient", `${bmc} failed "chassis ${command.join(" ")}": ${lastLine}`);
@@ -88,8 +103,10 @@ export class Ipmi implements Bmc {
     const flags = [
       ["-I", "lanplus", "-C", suite, "-H", address.host, "-p", String(address.port)],
       ["-U", credentials.username, "-L", address.privilege, "-E"],
+      // A slow BMC gets five seconds for each packet. One that is lost is left to the next reconcile.
+      ["-N", "5", "-R", "1"],
       // Only with -v does it tell a wrong password from a dead BMC.
-      ["-N", "1", "-R", "2", "-v"],
+      ["-v"],
     ].flat();
     const env = { PATH: path, IPMI_PASSWORD: credentials.password };
     const limits = { timeout: TIMEOUT_MS, maxBuffer: MOST_OUTPUT_BYTES, killSignal: "SIGKILL" as const };

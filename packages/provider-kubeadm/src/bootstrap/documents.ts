@@ -4,11 +4,13 @@ import type { ClusterFacts } from "@ironherd/core/provider";
 import type { ConfigSpec } from "../api/config.ts";
 import type { Args, NodeSettings } from "../api/kubeadm.ts";
 import { prune } from "../api/prune.ts";
-import { minorOf, readsV1beta4, withPrefix } from "../api/version.ts";
+import { readsV1beta4, skewGates, withPrefix } from "../api/version.ts";
 
 export interface Target {
   cluster: Pick<ClusterFacts, "name" | "spec">;
   version: string;
+  /** Replaces kubeadm's default port for the API server. */
+  bindPort?: number;
 }
 
 export function addressOf({ controlPlaneEndpoint }: ClusterFacts["spec"]): string | undefined {
@@ -28,10 +30,6 @@ const inHours = (days: number | undefined) => inUnits(days && days * 24, "h");
 const argsFor = (args: Args, version: string) =>
   readsV1beta4(version) ? args : args && Object.fromEntries(args.map(({ name, value }) => [name, value]));
 
-/** Without it, the kubelet of a new machine may talk to an older API server than itself. On by default from v1.33. */
-const skewGates = (version: string) =>
-  [31, 32].includes(minorOf(version)) ? { ControlPlaneKubeletLocalMode: true } : {};
-
 export function clusterDocument(spec: ConfigSpec, { cluster, version }: Target): Record<string, unknown> {
   const { certificateValidityPeriodDays, caCertificateValidityPeriodDays, ...own } = spec.clusterConfiguration ?? {};
   const { pods, services, serviceDomain } = cluster.spec.clusterNetwork ?? {};
@@ -40,7 +38,8 @@ export function clusterDocument(spec: ConfigSpec, { cluster, version }: Target):
     ...settings,
     extraArgs: argsFor(settings?.extraArgs, version),
   });
-  const healthCheck = inUnits(spec.initConfiguration?.timeouts?.controlPlaneComponentHealthCheckSeconds, "s");
+  const timeouts = { ...spec.joinConfiguration?.timeouts, ...spec.initConfiguration?.timeouts };
+  const healthCheck = inUnits(timeouts.controlPlaneComponentHealthCheckSeconds, "s");
   return prune({
     ...header("ClusterConfiguration", version),
     ...own,
@@ -74,11 +73,11 @@ function nodeFields({ nodeRegistration, patches, skipPhases, timeouts = {} }: No
   };
 }
 
-export function initDocument({ initConfiguration: own = {} }: ConfigSpec, { cluster, version }: Target) {
+export function initDocument({ initConfiguration: own = {} }: ConfigSpec, { version, bindPort }: Target) {
   return prune({
     ...header("InitConfiguration", version),
     ...nodeFields(own, version),
-    localAPIEndpoint: { bindPort: cluster.spec.clusterNetwork?.apiServerPort, ...own.localAPIEndpoint },
+    localAPIEndpoint: { bindPort, ...own.localAPIEndpoint },
     bootstrapTokens: own.bootstrapTokens?.map(({ ttlSeconds, ...token }) => ({
       ...token,
       ttl: inUnits(ttlSeconds, "s"),
@@ -109,7 +108,8 @@ function joinSettings(
   return { ...own, nodeRegistration: { ...own.nodeRegistration, taints: [...others, UNINITIALIZED] } };
 }
 
-export function joinDocument(spec: ConfigSpec, { cluster, version }: Target, { controlPlane, token, pins }: Joining) {
+export function joinDocument(spec: ConfigSpec, target: Target, { controlPlane, token, pins }: Joining) {
+  const { cluster, version, bindPort } = target;
   const { discovery = {}, timeouts, caCertPath, controlPlane: own } = spec.joinConfiguration ?? {};
   const bootstrapToken = {
     apiServerEndpoint: addressOf(cluster.spec),
@@ -117,7 +117,7 @@ export function joinDocument(spec: ConfigSpec, { cluster, version }: Target, { c
     caCertHashes: pins,
     ...prune(discovery.bootstrapToken),
   };
-  const localAPIEndpoint = { bindPort: cluster.spec.clusterNetwork?.apiServerPort, ...own?.localAPIEndpoint };
+  const localAPIEndpoint = { bindPort, ...own?.localAPIEndpoint };
   const document = prune({
     ...header("JoinConfiguration", version),
     ...nodeFields(joinSettings(spec, controlPlane), version),
