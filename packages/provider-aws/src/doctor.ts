@@ -1,14 +1,18 @@
-// Checks a cluster's credentials, network, images and quotas. Read-only.
+// Checks a cluster's credentials, network, images, quotas and permissions. It changes nothing.
 
+import type { _InstanceType } from "@aws-sdk/client-ec2";
 import { type Check, type DoctorContext, messageOf, type DoctorCluster } from "@ironherd/core/provider";
 import { type StoredCluster, storedCluster } from "./api/cluster.ts";
 import { type AWSMachineSpec, lacksRole, ROLE_REMEDY } from "./api/machine.ts";
 import { subnetIDOf } from "./api/network.ts";
 import { type Aws, filter } from "./aws/client.ts";
-import { invalid } from "./aws/errors.ts";
+import { invalid, isDenied, unlessDenied } from "./aws/errors.ts";
 import { imageWithID, instanceType, isArm } from "./aws/images.ts";
 import { connectFleet } from "./machine/fleet.ts";
+import { profileOf } from "./machine/launch.ts";
 import { lookUpImage } from "./machine/resolve.ts";
+import { probePermissions } from "./permissions.ts";
+import { identityOf, Tag } from "./tags.ts";
 
 type Finding = Omit<Check, "subject">;
 
@@ -48,6 +52,28 @@ async function network(aws: Aws, cluster: StoredCluster): Promise<Finding> {
   );
 }
 
+/** Throws only if the launch is denied: EC2 may refuse a dry run for what it lacks, such as a subnet. */
+async function probeLaunch(aws: Aws, cluster: StoredCluster, spec: AWSMachineSpec, ImageId: string | undefined) {
+  const [listed] = cluster.spec.network?.subnets ?? [];
+  const request = {
+    DryRun: true,
+    MinCount: 1,
+    MaxCount: 1,
+    ImageId,
+    InstanceType: spec.instanceType as _InstanceType,
+    SubnetId: spec.subnet?.id ?? (listed && subnetIDOf(listed)),
+    IamInstanceProfile: profileOf(spec.iamInstanceProfile || undefined),
+  };
+  await aws.ec2("RunInstances", request).catch((error: unknown) => {
+    if (isDenied(error)) throw error;
+  });
+}
+
+async function hasDefaultKey(aws: Aws): Promise<boolean> {
+  const { KeyPairs = [] } = await aws.ec2("DescribeKeyPairs", { Filters: [filter("key-name", "default")] });
+  return KeyPairs.length > 0;
+}
+
 async function machines(aws: Aws, cluster: StoredCluster, spec: AWSMachineSpec): Promise<Finding> {
   const type = await instanceType(aws, spec.instanceType);
   const image = await (spec.ami?.id ? imageWithID(aws, spec.ami.id) : lookUpImage(aws, spec, cluster.spec, "*"));
@@ -55,8 +81,33 @@ async function machines(aws: Aws, cluster: StoredCluster, spec: AWSMachineSpec):
     throw invalid(`The image ${image.ImageId} is for ${image.Architecture}, which ${spec.instanceType} is not`);
   const key = spec.sshKeyName ?? cluster.spec.sshKeyName;
   if (key) await aws.ec2("DescribeKeyPairs", { KeyNames: [key] });
+  await probeLaunch(aws, cluster, spec, image.ImageId);
   if (lacksRole(spec)) return warning(`They have no iamInstanceProfile, so ${ROLE_REMEDY}`);
+  if (key === undefined && cluster.managed && (await hasDefaultKey(aws).catch(unlessDenied)))
+    return warning('The Go provider gives them the key pair "default", and Ironherd none: set sshKeyName, even to ""');
   return ok(spec.ami?.id ? `the type and the image ${spec.ami.id} exist` : `the type exists, as do images to look up`);
+}
+
+/** Their tag has no namespace, so nothing proves that they are this cluster's, and no deletion releases them. */
+async function strayAddresses(aws: Aws, name: string): Promise<Finding[]> {
+  const { Addresses = [] } = await aws.ec2("DescribeAddresses", {
+    Filters: [filter(`tag:${Tag.ownedBy(name)}`, "owned")],
+  });
+  const stray = Addresses.filter((address) => !address.AssociationId && !identityOf(address));
+  const ids = stray.map(({ AllocationId }) => AllocationId).join(", ");
+  const remedy = "AWS bills them and Ironherd never deletes them, so release them";
+  return ids ? [warning(`${ids} have the Go provider's tag for this name and are attached to nothing: ${remedy}`)] : [];
+}
+
+async function permissions(aws: Aws, cluster: StoredCluster, specs: AWSMachineSpec[]): Promise<Finding[]> {
+  const { allowed, denied, optional, unknown } = await probePermissions(aws, cluster, specs);
+  const findings: Finding[] = [];
+  if (denied.length > 0)
+    findings.push({ result: "failed", message: `${denied.join(", ")} are denied: allow them, as in iam-policy.json` });
+  if (optional.length > 0)
+    findings.push(warning(`${optional.join(", ")} are denied, and only some features need them`));
+  const unprobed = unknown.length > 0 ? `. AWS offers no way to probe ${unknown.join(", ")}` : "";
+  return [...findings, ok(`${allowed.length} actions are allowed${unprobed}`)];
 }
 
 async function* examine(
@@ -81,6 +132,17 @@ async function* examine(
   yield about("network", await network(aws, cluster).catch(failed));
   for (const { spec } of demand)
     yield about(`${spec.instanceType} machines`, await machines(aws, cluster, spec).catch(failed));
+  const each = async (what: string, findings: Promise<Finding[]>) =>
+    (await findings.catch((error) => [failed(error)])).map((finding) => about(what, finding));
+  if (cluster.managed) yield* await each("Elastic IPs", strayAddresses(aws, facts.name));
+  yield* await each(
+    "permissions",
+    permissions(
+      aws,
+      cluster,
+      demand.map(({ spec }) => spec),
+    ),
+  );
 }
 
 export async function* doctor(context: DoctorContext<AWSMachineSpec>): AsyncGenerator<Check> {

@@ -12,6 +12,9 @@ export const Tag = {
   /** Which tags and security groups were ours to set, so that they can be taken back and others' are left. */
   keys: "ironherd.io/tags",
   groups: "ironherd.io/groups",
+  /** What was last written to a bucket or a target group, where upstream's IAM role cannot read that back. */
+  bucket: "ironherd.io/bucket",
+  preserveClientIP: "ironherd.io/preserve-client-ip",
   role: "sigs.k8s.io/cluster-api-provider-aws/role",
   ownedBy: (cluster: string) => `sigs.k8s.io/cluster-api-provider-aws/cluster/${cluster}`,
   /** What the cloud controller inside a cluster looks for, and puts on what it makes. */
@@ -26,6 +29,9 @@ export const tagsOf = ({ Tags = [] }: Tagged): Tags =>
   Object.fromEntries(Tags.map(({ Key = "", Value = "" }) => [Key, Value]));
 
 export const tagList = (tags: Tags) => Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
+
+/** Upstream's mark of a subnet that is for Pods, and not for machines or balancers. */
+export const isForPods = (tags: Tags = {}) => tags["sigs.k8s.io/cluster-api-provider-aws/association"] === "secondary";
 
 export const identityOf = (resource: Tagged): string | undefined => tagsOf(resource)[Tag.identity];
 

@@ -8,32 +8,8 @@ import { added, by, managedCluster, sharedAccount, tagList, tagsOf, zones } from
 const OWNED = "sigs.k8s.io/cluster-api-provider-aws/cluster/demo";
 const IDENTITY = "ironherd.io/identity";
 
-const rulesOf = ({ IpPermissions }, names) =>
-  IpPermissions.flatMap(({ IpProtocol, FromPort, IpRanges = [], Ipv6Ranges = [], UserIdGroupPairs = [] }) =>
-    [...IpRanges, ...Ipv6Ranges, ...UserIdGroupPairs].map(
-      ({ CidrIp, CidrIpv6, GroupId }) =>
-        `${IpProtocol === "tcp" ? FromPort : `protocol ${IpProtocol}`} from ${CidrIp ?? CidrIpv6 ?? names[GroupId]}`,
-    ),
-  ).sort();
-
 needs("moto")("an AWSCluster", () => {
   const open = sharedAccount();
-
-  async function rules(account, role) {
-    const { securityGroups } = (await account.infra()).status.networkStatus;
-    const names = Object.fromEntries(Object.entries(securityGroups).map(([name, { id }]) => [id, name]));
-    const { SecurityGroups } = await account.ec2("DescribeSecurityGroups", { GroupIds: [securityGroups[role].id] });
-    return rulesOf(SecurityGroups[0], names);
-  }
-
-  async function members({ moto, infra }) {
-    const { arn, name } = (await infra()).status.networkStatus.apiServerElb;
-    const groups = arn && String(await askMoto(moto.url, "elbv2", "DescribeTargetGroups", { LoadBalancerArn: arn }));
-    const listing = await (arn
-      ? askMoto(moto.url, "elbv2", "DescribeTargetHealth", { TargetGroupArn: /<TargetGroupArn>(.+?)</.exec(groups)[1] })
-      : askMoto(moto.url, "elb", "DescribeLoadBalancers", { "LoadBalancerNames.member.1": name }));
-    return String(listing).match(/(?<=>)i-\w+/g) ?? [];
-  }
 
   const routesOf = async (account, { resourceID }) =>
     (await account.ec2("DescribeRouteTables", by("association.subnet-id", resourceID))).RouteTables[0].Routes.filter(
@@ -90,7 +66,7 @@ needs("moto")("an AWSCluster", () => {
       [IDENTITY]: metadata.annotations[IDENTITY],
       team: "a",
     });
-    const nodeRules = await rules(account, "node");
+    const nodeRules = await account.rules("node");
     expect(nodeRules).toEqual([
       "10250 from controlplane",
       "10250 from node",
@@ -103,8 +79,8 @@ needs("moto")("an AWSCluster", () => {
       "protocol 4 from controlplane",
       "protocol 4 from node",
     ]);
-    expect(await rules(account, "bastion")).toEqual(["22 from 10.9.0.0/16"]);
-    expect(await rules(account, "controlplane")).toEqual(
+    expect(await account.rules("bastion")).toEqual(["22 from 10.9.0.0/16"]);
+    expect(await account.rules("controlplane")).toEqual(
       expect.arrayContaining(["6443 from apiserver-lb", "22623 from apiserver-lb", "2379 from controlplane"]),
     );
     expect(status).toMatchObject({
@@ -118,12 +94,12 @@ needs("moto")("an AWSCluster", () => {
     const [instance] = await account.moto.instances({ name: "instance-id", value: head });
     expect(instance.ImageId).toBe("ami-000000000000000a2");
     expect([subnets[1].resourceID, subnets[3].resourceID]).toContain(instance.SubnetId);
-    expect(instance.SecurityGroups.map(({ GroupName }) => GroupName).sort()).toEqual([
+    expect(instance.NetworkInterfaces[0].Groups.map(({ GroupName }) => GroupName).sort()).toEqual([
       "demo-controlplane",
       "demo-lb",
       "demo-node",
     ]);
-    expect(await members(account)).toEqual([head]);
+    expect(await account.members()).toEqual([head]);
     expect((await findOrphans(account)).orphans).toEqual([]);
 
     // A new manager finds nothing to do.
@@ -148,7 +124,7 @@ needs("moto")("an AWSCluster", () => {
     await account.declare(manifest);
     const mending = async () => [(await account.ready()).message, (await routesOf(account, subnets[3])).sort()];
     await expect.poll(mending, { interval: 500 }).toEqual([undefined, privateRoutes.toSorted()]);
-    expect(await rules(account, "node")).toEqual(nodeRules);
+    expect(await account.rules("node")).toEqual(nodeRules);
     const mended = tagsOf((await account.ec2("DescribeVpcs", { VpcIds: [vpc.id] })).Vpcs[0]);
     expect([mended.team, mended.cost, mended.theirs, mended[IDENTITY]]).toEqual([
       "b",
@@ -209,7 +185,7 @@ needs("moto")("an AWSCluster", () => {
       apiServerElb: { name: "demo-apiserver", scheme: "internal" },
       securityGroups: { node: { id: securityGroupId } },
     });
-    expect(await members(account)).toEqual([(await account.get(AWSMachine, "head")).spec.instanceID]);
+    expect(await account.members()).toEqual([(await account.get(AWSMachine, "head")).spec.instanceID]);
     const alone = await account.moto.holdings();
     expect(alone).toEqual(expect.arrayContaining(before));
 
@@ -288,7 +264,7 @@ needs("moto")("an AWSCluster", () => {
     await account.apply(cluster, infra, bootstrap, head, headInfra);
     account.manage();
     await account.built(1);
-    await expect.poll(() => members(account)).toEqual([InstanceId]);
+    await expect.poll(() => account.members()).toEqual([InstanceId]);
 
     expect(account.writes().filter((action) => /^(Create(?!Tags|Route$)|Allocate|Run)/.test(action))).toEqual([]);
     const adopted = (await moto.holdings()).filter((line) => !before.includes(line));

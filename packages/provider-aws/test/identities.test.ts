@@ -169,7 +169,8 @@ needs("moto")("credentials", () => {
       const patient = { cluster: infra.metadata, infraCluster: { ...infra, spec: { ...infra.spec, ...spec } }, demand };
       const context = { host, signal: new AbortController().signal, objects: account.store, clusters: [patient] };
       const found = [];
-      for await (const { result, message } of provider.doctor(context)) found.push(`${result}: ${message}`);
+      for await (const { subject, result, message } of provider.doctor(context))
+        if (!subject.startsWith("permissions")) found.push(`${result}: ${message}`);
       return found;
     }
     const fine = { sshKeyName: "present", iamInstanceProfile: "nodes" };

@@ -78,16 +78,60 @@ needs("moto")("an instance", () => {
     expect((await account.list(AWSMachine))[0].status.interruptible).toBe(true);
   });
 
-  test("takes an interface that exists, which is not marked as ours", async () => {
-    let id;
-    const account = await pool(async ({ subnets }, { ec2 }) => {
-      id = (await ec2("CreateNetworkInterface", { SubnetId: subnets[1].id })).NetworkInterface.NetworkInterfaceId;
-      return { subnet: undefined, networkInterfaces: [id] };
+  test("takes interfaces that exist, which get its security groups, give its addresses, and are not marked as ours", async () => {
+    const interfaces = [];
+    const account = await pool(async ({ subnets, securityGroupId }, { ec2 }) => {
+      const create = async () => (await ec2("CreateNetworkInterface", { SubnetId: subnets[1].id })).NetworkInterface;
+      interfaces.push(await create(), await create());
+      const networkInterfaces = interfaces.map(({ NetworkInterfaceId }) => NetworkInterfaceId);
+      return { subnet: undefined, networkInterfaces, additionalSecurityGroups: [{ id: securityGroupId }] };
     });
-    await account.settled("provisioned");
+    const [{ status }] = await account.settled("provisioned");
     const [request] = account.sent("RunInstances");
-    expect(request.get("NetworkInterface.1.NetworkInterfaceId")).toBe(id);
+    expect(request.get("NetworkInterface.1.NetworkInterfaceId")).toBe(interfaces[0].NetworkInterfaceId);
     expect([...request.values()]).not.toContain("network-interface");
+    const NetworkInterfaceIds = interfaces.map(({ NetworkInterfaceId }) => NetworkInterfaceId);
+    for (const { Groups } of (await account.ec2("DescribeNetworkInterfaces", { NetworkInterfaceIds }))
+      .NetworkInterfaces)
+      expect.soft(Groups.map(({ GroupId }) => GroupId)).toContain(account.network.securityGroupId);
+    expect(status.addresses).toContainEqual({ type: "InternalIP", address: interfaces[1].PrivateIpAddress });
+  });
+
+  test("has a name in its VPC's DHCP domain", async () => {
+    const account = await pool(async ({ vpcId: VpcId }, { ec2 }) => {
+      const DhcpConfigurations = [{ Key: "domain-name", Values: ["corp.example"] }];
+      const { DhcpOptionsId } = (await ec2("CreateDhcpOptions", { DhcpConfigurations })).DhcpOptions;
+      await ec2("AssociateDhcpOptions", { DhcpOptionsId, VpcId });
+    });
+    const [{ status }] = await account.settled("provisioned");
+    const [{ PrivateDnsName }] = await account.live();
+    expect(status.addresses.filter(({ type }) => type === "InternalDNS").map(({ address }) => address)).toEqual([
+      PrivateDnsName,
+      PrivateDnsName.replace(/\..*/, ".corp.example"),
+    ]);
+  });
+
+  test("has one metadata hop and no key unless it asks, and ignores hostAffinity without host tenancy", async () => {
+    const account = await pool(() => ({ hostAffinity: "host" }));
+    await account.settled("provisioned");
+    const options = [...account.sent("RunInstances")[0]].filter(([key]) => /^(Metadata|Placement|KeyName)/.test(key));
+    expect(options).toEqual([["MetadataOptions.HttpPutResponseHopLimit", "1"]]);
+  });
+
+  test("is launched with another type after a shortage, and repeats its client token until then", async () => {
+    const account = await pool(() => ({}), { speed: 40 });
+    account.aws.exhaust("t3.large");
+    account.manage();
+    const tokens = () => account.sent("RunInstances").map((params) => params.get("ClientToken"));
+    await expect.poll(() => tokens().length).toBeGreaterThan(1);
+    const stored = async () => (await account.list(AWSMachine))[0].metadata;
+    await expect.poll(async () => (await stored()).annotations["ironherd.io/launch"]).not.toContain("sentAt");
+    const metadata = await stored();
+    expect(new Set(tokens())).toEqual(new Set([metadata.annotations["ironherd.io/identity"]]));
+    await account.patch(AWSMachine, metadata.name, { spec: { instanceType: "m5.large" } });
+    await expect.poll(async () => (await account.verdict()).message).toBeUndefined();
+
+    expect(await account.live()).toMatchObject([{ InstanceType: "m5.large" }]);
   });
 
   test("has its tags and security groups changed in place, and keeps what others have added", async () => {
@@ -177,6 +221,10 @@ needs("moto")("an instance", () => {
     await account.quiet();
     // A busy machine splits batches, so the bound is loose: unbatched, there would be twenty.
     expect(counts(calm).DescribeInstances).toBeLessThan(10);
-    expect(Object.keys(counts(calm)).filter((action) => !/^(GetCaller|DescribeInstance)/.test(action))).toEqual([]);
+    expect(
+      Object.keys(counts(calm)).filter(
+        (action) => !/^(GetCaller|DescribeInstance|DescribeVpcs|DescribeDhcp)/.test(action),
+      ),
+    ).toEqual([]);
   });
 });

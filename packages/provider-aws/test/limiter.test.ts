@@ -1,6 +1,7 @@
 import { systemClock } from "@ironherd/core";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Limiter } from "../src/aws/limiter.ts";
+import { Limiter, Limiters } from "../src/aws/limiter.ts";
+import { Transport } from "../src/aws/transport.ts";
 import { list as listInstances } from "../src/machine/fleet.ts";
 
 vi.mock("../src/aws/services.ts", async (original) => ({
@@ -9,6 +10,7 @@ vi.mock("../src/aws/services.ts", async (original) => ({
   openClient: async (_service, region, { accessKeyId }) => ({
     async send(action) {
       if (action === "DescribeInstances") described.push(`${accessKeyId[0]} ${region}`);
+      if (action === "PutParameter") throw Object.assign(new Error("Rate exceeded"), { name: "ThrottlingException" });
       return { Account: accessKeyId[0] };
     },
     close() {},
@@ -78,4 +80,15 @@ test("clusters with different keys to one account and region share one limit, an
   expect(described.toSorted()).toEqual(["1 eu-west-1", ...Array(5).fill("1 us-east-1"), "2 us-east-1"]);
   await vi.runAllTimersAsync();
   await all;
+});
+
+test("a throttled action is paused, and the account's other actions are not", async () => {
+  const limiters = new Limiters(systemClock, { perSecond: 1_000, burst: 100 });
+  const credentials = { accessKeyId: "1", secretAccessKey: "x" };
+  const aws = new Transport({ region: "us-east-1", credentials, limiters, onFailure() {} }).callers(signal);
+  const put = aws.ssm("PutParameter", {}).catch(({ reason }) => [reason, Date.now() > 1_000]);
+  await vi.advanceTimersByTimeAsync(10);
+  const read = aws.ec2("DescribeVpcs", {}).then(() => Date.now());
+  await vi.runAllTimersAsync();
+  expect([await read, await put]).toEqual([10, ["Throttled", true]]);
 });

@@ -10,6 +10,12 @@ const { Statement } = JSON.parse(read("assets/iam-policy.json"));
 const PERMISSIONS = {
   "sts:GetCallerIdentity": [],
   "ec2:RunInstances": ["ec2:RunInstances", "iam:PassRole", "iam:CreateServiceLinkedRole"],
+  "elasticloadbalancing:CreateLoadBalancer": [
+    "elasticloadbalancing:CreateLoadBalancer",
+    "ec2:DescribeAccountAttributes",
+    "ec2:GetSecurityGroupsForVpc",
+  ],
+  "s3:HeadBucket": ["s3:ListBucket"],
   "secretsmanager:CreateSecret": ["secretsmanager:CreateSecret", "secretsmanager:TagResource"],
   "ssm:PutParameter": ["ssm:PutParameter", "ssm:AddTagsToResource"],
   // Without the second, S3 answers 403 for a key that does not exist.

@@ -2,7 +2,6 @@
 
 import { execFile } from "node:child_process";
 import { join } from "node:path";
-import { setTimeout as pause } from "node:timers/promises";
 import { promisify } from "node:util";
 import {
   askMoto,
@@ -14,8 +13,8 @@ import {
   startStrictAws,
 } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { bootstrapDataBehind, BRISK, isWrite, providerIDOf } from "../support/aws.ts";
-import { playServers } from "../support/control-plane.ts";
+import { playMachines } from "../support/aws-machines.ts";
+import { BRISK, isWrite, providerIDOf } from "../support/aws.ts";
 import { newUser, toYaml } from "../support/user.ts";
 
 const VARIABLES = {
@@ -39,41 +38,6 @@ needs(
   });
   afterAll(() => Promise.all([moto?.stop(), lab?.stop()]));
 
-  /** Boots each instance from what its user data leads to: an etcd member on the control plane, and a Node. */
-  function playMachines(aws) {
-    const [servers, booted] = [[], new Set()];
-    let playing = true;
-    const launches = () => aws.calls.filter(({ action }) => action === "RunInstances").map(({ params }) => params);
-    async function boot(instance) {
-      const token = instance.Tags.find(({ Key }) => Key === "ironherd.io/identity").Value;
-      const stub = atob(
-        launches()
-          .find((params) => params.get("ClientToken") === token)
-          .get("UserData"),
-      );
-      expect(stub).not.toMatch(/PRIVATE KEY|kubeadm/);
-      const [name, providerID] = [instance.InstanceId, providerIDOf(instance)];
-      const userData = await bootstrapDataBehind(moto, stub);
-      if (userData.includes("/etcd/ca.key")) return void servers.push({ name, providerID, userData });
-      const status = { conditions: [{ type: "Ready", status: "True" }] };
-      await lab.request("POST", "/api/v1/nodes", { metadata: { name }, spec: { providerID }, status });
-    }
-    const ended = (async () => {
-      for (; playing; await pause(100)) {
-        for (const instance of launches().length > booted.size ? await moto.instances() : [])
-          if (!booted.has(instance.InstanceId)) await boot(instance).then(() => booted.add(instance.InstanceId));
-      }
-    })();
-    const controlPlane = playServers({ instances: () => servers }, lab);
-    onTestFinished(async () => {
-      playing = false;
-      await Promise.all([ended, controlPlane.stop()]);
-      await lab.request("DELETE", "/api/v1/nodes");
-      await lab.request("DELETE", "/api/v1/namespaces/kube-system/configmaps/kubeadm-config");
-    });
-    return controlPlane;
-  }
-
   test.for([
     ["embedded", "kubernetes"],
     ["kubernetes", "embedded"],
@@ -87,7 +51,7 @@ needs(
       const flag = (store, prefix = "--") => [prefix + stores[store][0], stores[store][1]];
       await user.ironherd("install", "--crds-only", ...flag("kubernetes"));
       const before = await moto.holdings();
-      const controlPlane = playMachines(aws);
+      const controlPlane = playMachines({ moto, aws, lab });
 
       const { stdout: generated } = await user.ironherd(
         "generate",
@@ -123,6 +87,7 @@ needs(
 
       const writes = () => aws.calls.map(({ action }) => action).filter(isWrite);
       const built = writes().length;
+      await controlPlane.stop();
       await user.ironherd("move", ...flag(from), ...flag(to, "--to-"));
       expect(await user.list("awsclusters", ...flag(from))).toEqual([]);
       await user.ironherd("delete", "cluster", "demo", "--yes", ...flag(to));

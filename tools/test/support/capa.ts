@@ -117,6 +117,7 @@ async function makeNetwork(scope) {
   if (spec.s3Bucket) {
     await ec2("CreateVpcEndpoint", {
       VpcId,
+      VpcEndpointType: "Gateway",
       ServiceName: `com.amazonaws.${spec.region}.s3`,
       RouteTableIds: network.subnets.map(({ routeTableId }) => routeTableId),
       ...tagged("vpc-endpoint", tags("common")),

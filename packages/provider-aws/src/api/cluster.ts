@@ -1,4 +1,6 @@
 import {
+  celHas,
+  type Condition,
   type ContractObject,
   defineInfraCluster,
   isExternallyManaged,
@@ -105,6 +107,7 @@ export interface AWSClusterStatus {
     natGatewaysIPs?: string[];
   };
   bastion?: { id?: string };
+  conditions?: Condition[];
 }
 
 /** AWS takes it for a VPC or a subnet. */
@@ -159,6 +162,18 @@ const otherBalancerType = {
   },
 };
 
+const GENERATED_NAME = "^[0-9a-f]{28}-k8s$";
+
+/** The engine fills in a name that it has generated, and an apply may drop it. */
+const isNotGeneratedName = {
+  cel: ["oldSelf", "self"]
+    .map((root) => `${root}.spec.controlPlaneLoadBalancer.name`)
+    .map((path) => `(${celHas(path)} && !${path}.matches('${GENERATED_NAME}'))`)
+    .join(" || "),
+  test: (...objects: Stored[]) =>
+    objects.some(({ spec }) => spec.controlPlaneLoadBalancer?.name?.match(GENERATED_NAME) === null),
+};
+
 export const AWSCluster = defineInfraCluster({
   version: "v1beta2",
   contract: "v1beta1",
@@ -174,7 +189,7 @@ export const AWSCluster = defineInfraCluster({
     { field: "controlPlaneEndpoint.port", edits: ["change"], default: 0 },
     { field: "network.vpc.id", edits: ["change"] },
     { field: "identityRef", edits: ["remove"], when: [wasNotTheManager], message: "cannot be removed" },
-    { field: "controlPlaneLoadBalancer.name" },
+    { field: "controlPlaneLoadBalancer.name", when: [isNotGeneratedName] },
     { field: "controlPlaneLoadBalancer.scheme", default: "internet-facing" },
     { field: "controlPlaneLoadBalancer.targetGroupIPType", edits: ["change"] },
     { field: "controlPlaneLoadBalancer.loadBalancerType", when: [otherBalancerType] },

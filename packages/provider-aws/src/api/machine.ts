@@ -2,9 +2,14 @@ import { defineInfraMachine, defineTemplate, type Problem, unsupported } from "@
 import * as z from "zod";
 import { groupOverrides, imageLookup, keyName, name, optionalText, tags, toggle } from "./fields.ts";
 
-export const resource = z
-  .object({ id: name.optional(), filters: z.array(z.object({ name, values: z.array(name).min(1) })).optional() })
-  .refine(({ id, filters = [] }) => (id === undefined) === filters.length > 0, "needs either an id or filters");
+const reference = z.object({
+  id: name.optional(),
+  filters: z.array(z.object({ name, values: z.array(name).min(1) })).optional(),
+});
+const EITHER = "needs either an id or filters";
+
+export const resource = reference.refine(({ id, filters = [] }) => (id === undefined) === filters.length > 0, EITHER);
+const subnet = reference.refine(({ id, filters = [] }) => id !== undefined || filters.length > 0, EITHER);
 
 export type ResourceReference = z.infer<typeof resource>;
 
@@ -49,7 +54,7 @@ const machineSpec = z.object({
   rootVolume: volume.optional(),
   nonRootVolumes: z.array(volume).optional().describe("They are deleted with the instance."),
 
-  subnet: resource.optional().describe("Without it, one of those that the AWSCluster lists."),
+  subnet: subnet.optional().describe("Without it, one of those that the AWSCluster lists."),
   publicIP: z.boolean().optional(),
   assignPrimaryIPv6: toggle,
   additionalSecurityGroups: z.array(resource).optional().describe("A change is made to the instance in place."),
@@ -81,7 +86,7 @@ const machineSpec = z.object({
   placementGroupPartition: z.int().min(1).max(7).optional(),
   tenancy: z.enum(["", "default", "dedicated", "host"]).optional(),
   hostID: optionalText,
-  hostAffinity: z.enum(["default", "host"]).optional(),
+  hostAffinity: z.enum(["default", "host"]).optional().describe("It counts only with host tenancy."),
 
   uncompressedUserData: z.boolean().optional().describe("False gzips cloud-init data. Ignition is never gzipped."),
   cloudInit: cloudInit.optional(),
@@ -124,8 +129,8 @@ function* problemsOf(spec: AWSMachineSpec): Generator<Problem> {
     yield at("capacityReservationId", "is required with marketType CapacityBlock");
   if (spec.placementGroupPartition && !spec.placementGroupName)
     yield at("placementGroupPartition", "needs placementGroupName");
-  if ((spec.hostID || spec.hostAffinity === "host") && spec.tenancy !== "host")
-    yield at("tenancy", "must be host with hostID or hostAffinity");
+  // Not for hostAffinity, which upstream 2.10.0 wrote into every machine.
+  if (spec.hostID && spec.tenancy !== "host") yield at("tenancy", "must be host with hostID");
   if (spec.networkInterfaces?.length && (spec.publicIP || spec.assignPrimaryIPv6 === "enabled"))
     yield at("networkInterfaces", "keep the addresses that they have: leave out publicIP and assignPrimaryIPv6");
   for (const [index, { deviceName }] of (spec.nonRootVolumes ?? []).entries())

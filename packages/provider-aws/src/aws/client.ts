@@ -22,8 +22,8 @@ export interface Aws extends Callers, AccountRegion {
   instancesTagged(identity: string): Promise<Instance[]>;
   instancesWithID(instanceID: string): Promise<Instance[]>;
   terminate(instanceID: string): Promise<void>;
-  /** Caches a read-only lookup for a minute, because a pool's machines all make the same ones. */
-  lookUp<T>(question: unknown[], ask: (aws: Callers) => Promise<T[] | undefined>): Promise<T[]>;
+  /** Caches a read-only lookup, by default for a minute, because a pool's machines all make the same ones. */
+  lookUp<T>(question: unknown[], ask: (aws: Callers) => Promise<T[] | undefined>, maxAgeMs?: number): Promise<T[]>;
 }
 
 /** EC2 takes 200 filter values in one request. */
@@ -89,7 +89,8 @@ export class AwsClient {
       instancesTagged: (identity) => this.#tagged(identity, signal),
       instancesWithID: (instanceID) => this.#withID(instanceID, signal),
       terminate: (instanceID) => this.#terminate(instanceID, signal),
-      lookUp: (question, ask) => unlessAborted(this.#lookUp(JSON.stringify(question), ask), signal),
+      lookUp: (question, ask, maxAgeMs = LOOKUP_MAX_AGE_MS) =>
+        unlessAborted(this.#lookUp(JSON.stringify(question), ask, maxAgeMs), signal),
     };
   }
 
@@ -108,14 +109,14 @@ export class AwsClient {
     );
   }
 
-  #lookUp<T>(key: string, ask: (aws: Callers) => Promise<T[] | undefined>): Promise<T[]> {
+  #lookUp<T>(key: string, ask: (aws: Callers) => Promise<T[] | undefined>, maxAgeMs: number): Promise<T[]> {
     // Not under the first caller's signal, so that aborting it does not fail the other callers.
     const load = () =>
       withTimeout(this.#clock, LOOKUP_MAX_AGE_MS, this.#closing.signal, async (signal) => {
         return (await ask(this.#transport.callers(signal))) ?? [];
       });
     return this.#lookups.get(key, load, {
-      maxAgeMs: LOOKUP_MAX_AGE_MS,
+      maxAgeMs,
       // An empty result is not cached, because the resource may be about to be created.
       keepValueMs: (items) => (items.length > 0 ? Infinity : 0),
     });

@@ -52,6 +52,11 @@ export const unauthorized = (message: string) => new ProviderError("Unauthorized
 export const isDenied = (error: unknown) =>
   isProviderError(error) && (error.cause as SdkError | undefined)?.$metadata?.httpStatusCode === 403;
 
+/** For `catch`: undefined where the manager lacks a permission that it can do without. */
+export function unlessDenied(error: unknown): undefined {
+  if (!isDenied(error)) throw error;
+}
+
 export const NOT_FOUND = /NotFound|^NoSuch/;
 
 /** For `catch`: undefined for an error with such a code. */

@@ -3,7 +3,7 @@ import { type Clock, type Rate, TokenBucket } from "@ironherd/core/provider";
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8_000;
 
-/** Rate-limits all calls to one account and region, first come, first served. */
+/** Admits callers at a rate, first come, first served. */
 export class Limiter {
   readonly #clock: Clock;
   readonly #bucket: TokenBucket;
@@ -54,5 +54,22 @@ export class Limiter {
     }
     this.#cancelTimer?.();
     if (this.#queue.size > 0) this.#cancelTimer = this.#clock.after(this.#bucket.waitMs, () => this.#admit());
+  }
+}
+
+/** The limits of one account and region. AWS throttles each action apart, so each is paused apart. */
+export class Limiters {
+  readonly all: Limiter;
+  readonly #byAction = new Map<string, Limiter>();
+  readonly #create: () => Limiter;
+
+  constructor(clock: Clock, rate: Rate) {
+    this.#create = () => new Limiter(clock, rate);
+    this.all = this.#create();
+  }
+
+  of(action: string): Limiter {
+    if (!this.#byAction.has(action)) this.#byAction.set(action, this.#create());
+    return this.#byAction.get(action)!;
   }
 }

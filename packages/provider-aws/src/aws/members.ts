@@ -1,7 +1,7 @@
 // Registers instances with the API server's load balancer, and deregisters them.
 
+import { type Client, isDeleting, Machine, type ObjectRef } from "@ironherd/core/provider";
 import type { BalancerStatus } from "../api/cluster.ts";
-import type { Aws } from "./client.ts";
 import { NOT_FOUND, tolerating } from "./errors.ts";
 import type { Callers } from "./services.ts";
 
@@ -12,7 +12,7 @@ interface TargetSet {
   members: Set<string>;
 }
 
-export async function readTargetSets(aws: Callers, { arn, name }: BalancerStatus): Promise<TargetSet[]> {
+async function readTargetSets(aws: Callers, { arn, name }: BalancerStatus): Promise<TargetSet[]> {
   if (!arn) {
     const { LoadBalancerDescriptions = [] } = await aws.elb("DescribeLoadBalancers", { LoadBalancerNames: [name!] });
     return LoadBalancerDescriptions.map(({ Instances = [] }) => ({
@@ -31,12 +31,12 @@ export async function readTargetSets(aws: Callers, { arn, name }: BalancerStatus
   return Promise.all(targetSets);
 }
 
-/** Cached, so that a control plane's machines share one read. */
-export const cachedTargetSets = (aws: Aws, balancer: BalancerStatus) =>
-  aws.lookUp(["rosters", balancer.arn ?? balancer.name], (all) => readTargetSets(all, balancer));
+/** A Machine leaves the balancer when its deletion begins, since its etcd member is removed before its instance. */
+export const isLeaving = async (objects: Client, machine: ObjectRef) =>
+  (await objects.view(Machine, machine, isDeleting)) ?? false;
 
-export async function register(aws: Callers, targetSets: TargetSet[], instanceIDs: string[]): Promise<void> {
-  for (const { arn, name, members } of targetSets) {
+export async function register(aws: Callers, balancer: BalancerStatus, instanceIDs: string[]): Promise<void> {
+  for (const { arn, name, members } of await readTargetSets(aws, balancer)) {
     const missing = instanceIDs.filter((id) => !members.has(id));
     if (missing.length === 0) continue;
     if (arn) await aws.elbv2("RegisterTargets", { TargetGroupArn: arn, Targets: missing.map((Id) => ({ Id })) });
@@ -44,7 +44,6 @@ export async function register(aws: Callers, targetSets: TargetSet[], instanceID
       const Instances = missing.map((InstanceId) => ({ InstanceId }));
       await aws.elb("RegisterInstancesWithLoadBalancer", { LoadBalancerName: name, Instances });
     }
-    for (const id of missing) members.add(id);
   }
 }
 

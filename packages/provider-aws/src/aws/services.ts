@@ -2,6 +2,7 @@
 
 import { createRequire } from "node:module";
 import type { CloudWrite } from "@ironherd/core/provider";
+import { requestHandler } from "./proxy.ts";
 
 /** They are CommonJS, and `import()` would first scan megabytes for the names that they export. */
 const load = createRequire(import.meta.url);
@@ -76,7 +77,7 @@ export async function openClient(service: Service, region: string, credentials: 
     credentials: { ...credentials },
     // A retry by the SDK could be refused after the first try had made something.
     maxAttempts: 1,
-    requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
+    requestHandler: await requestHandler(),
   }) as SdkClient;
   return {
     send: (action, input, abortSignal) => client.send(new sdk[`${action}Command`]!(input), { abortSignal }),

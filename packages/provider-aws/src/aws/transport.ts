@@ -3,7 +3,7 @@
 import type { CloudWrite, ProviderEnvironment, ProviderError } from "@ironherd/core/provider";
 import { describeWrite, isRead, namesPlaceholder, placeholderReply } from "./dry-run.ts";
 import { translate } from "./errors.ts";
-import type { Limiter } from "./limiter.ts";
+import type { Limiters } from "./limiter.ts";
 import {
   type Callers,
   type Client,
@@ -17,7 +17,7 @@ import {
 export interface TransportOptions {
   region: string;
   credentials: Credentials;
-  limiter: Limiter;
+  limiters: Limiters;
   intercept: ProviderEnvironment["intercept"];
   onFailure(failure: ProviderError): void;
 }
@@ -67,7 +67,8 @@ export class Transport {
   }
 
   async #send(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
-    const { region, credentials, limiter } = this.#options;
+    const { region, credentials, limiters } = this.#options;
+    const limiter = limiters.of(`${service} ${action}`);
     if (!this.#clients.has(service)) this.#clients.set(service, openClient(service, region, credentials));
     const client = await this.#clients.get(service)!;
     // A throttled launch is not retried here. EC2 limits launches separately, and the engine's launch queue must see
@@ -75,6 +76,7 @@ export class Transport {
     const launching = action === "RunInstances";
     for (let tries = 1; ; tries++) {
       await limiter.acquire(signal);
+      await limiters.all.acquire(signal);
       try {
         const reply = await client.send(action, input, signal);
         limiter.succeeded();

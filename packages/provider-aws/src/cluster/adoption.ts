@@ -1,5 +1,6 @@
 import { tagList } from "../tags.ts";
 import { retag } from "./balancers.ts";
+import { adoptBucket } from "./bucket.ts";
 import { ec2Resources, type Inventory } from "./inventory.ts";
 import { ownershipTagsOf, type ClusterScope, type CloudResource } from "./scope.ts";
 
@@ -10,6 +11,7 @@ const isInherited = ({ owner }: CloudResource) => owner === "inherited";
  * last, because an untagged one is the evidence that the security groups in its VPC are this cluster's.
  */
 export async function adopt(scope: ClusterScope, found: Inventory): Promise<void> {
+  await adoptBucket(scope, found.groups);
   const ownershipTags = ownershipTagsOf(scope);
   const Resources = ec2Resources(found)
     .filter(isInherited)

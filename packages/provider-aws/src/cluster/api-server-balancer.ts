@@ -4,8 +4,9 @@ import { digest } from "@ironherd/core/provider";
 import type { BalancerStatus } from "../api/cluster.ts";
 import { filter, findInstances } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
-import { readTargetSets, register } from "../aws/members.ts";
-import { Tag, tagChanges } from "../tags.ts";
+import { isLeaving, register } from "../aws/members.ts";
+import { Tag, tagChanges, tagsOf } from "../tags.ts";
+import type { Backend } from "./backend.ts";
 import { type BalancerFacts, listBalancers, retag } from "./balancers.ts";
 import { classicBalancer } from "./classic-balancer.ts";
 import type { DesiredBalancer } from "./desired-balancer.ts";
@@ -18,19 +19,17 @@ import type { Subnet } from "./subnets.ts";
 const LONGEST_NAME = 32;
 const KEY = "balancer";
 
-export const balancerPortOf = ({ endpoint, apiPort }: ClusterScope) => endpoint.port || apiPort;
+const generatedName = ({ identity }: ClusterScope) => `${digest(identity, 28)}-k8s`;
 
 /** Returns upstream's name for the load balancer, unless that is too long or already taken in the region. */
-async function freeName(
-  { aws, name, namespace, identity, spec }: MutableClusterScope,
-  classic: boolean,
-): Promise<string> {
+async function freeName(scope: ClusterScope, classic: boolean): Promise<string> {
+  const { aws, name, namespace, spec } = scope;
   const declared = spec.controlPlaneLoadBalancer?.name;
   const usual = declared ?? `${classic ? "" : `${namespace}-`}${name}-apiserver`.replaceAll(".", "-");
   const isTaken = (await listBalancers(aws)).some((other) => other.name === usual && !other.arn === classic);
   if (declared && isTaken) throw invalid(`The load balancer ${declared} exists in another VPC: choose another name`);
   const fits = usual.length <= LONGEST_NAME && !usual.startsWith("internal-");
-  return declared ?? (fits && !isTaken ? usual : `${digest(identity, 28)}-k8s`);
+  return declared ?? (fits && !isTaken ? usual : generatedName(scope));
 }
 
 function subnetsFor(
@@ -39,7 +38,7 @@ function subnetsFor(
   scheme: string,
 ): Pick<DesiredBalancer, "subnetIDs" | "zones" | "dualStack"> {
   const declared = spec.controlPlaneLoadBalancer?.subnets ?? [];
-  const regular = subnets.filter(({ atEdge }) => !atEdge);
+  const regular = subnets.filter(({ atEdge, forPods }) => !atEdge && !forPods);
   const inside = scheme === "internal" && regular.some(({ isPublic }) => !isPublic);
   const fitting = regular.filter(({ isPublic }) => isPublic !== inside);
   const oneInEachZone = fitting.filter((subnet) => subnet === fitting.find(({ zone }) => zone === subnet.zone));
@@ -67,17 +66,22 @@ function refuseChanges({ spec }: MutableClusterScope, known: BalancerFacts): voi
   }
 }
 
+/** The cluster's own balancer, or else the user's that the spec names. */
+export const existingBalancer = ({ spec }: ClusterScope, { balancers }: Inventory) =>
+  balancers.find(isOurs) ?? balancers.find(({ raw }) => raw.name === spec.controlPlaneLoadBalancer?.name);
+
 export async function ensureApiServerBalancer(
   scope: MutableClusterScope,
   found: Inventory,
   subnets: Subnet[],
   groups: Groups,
+  backend: Backend,
 ) {
   const declared = scope.spec.controlPlaneLoadBalancer ?? {};
   const known = found.balancers.find(isOurs);
   if (known) refuseChanges(scope, known.raw);
   if (declared.loadBalancerType === "disabled") return undefined;
-  const theirs = found.balancers.find(({ raw }) => raw.name === declared.name);
+  const theirs = existingBalancer(scope, found);
   if (!known && theirs) {
     if (!theirs.tags[Tag.identity]) return theirs.raw;
     throw invalid(`The ${theirs.title} belongs to another cluster: choose another name`);
@@ -94,11 +98,18 @@ export async function ensureApiServerBalancer(
     scheme,
     vpcID: subnets[0]!.raw.VpcId!,
     groupIDs: [...new Set([groups["apiserver-lb"]!.id, ...(declared.additionalSecurityGroups ?? [])])],
-    port: balancerPortOf(scope),
+    port: scope.frontendPort,
+    backend,
   };
   const changes = known && tagChanges(known.tags, tagsFor(scope, desired.part));
   if (changes) await retag(scope.aws, known.id, changes);
   return classic ? classicBalancer(scope, desired, known?.raw) : networkBalancer(scope, desired, known?.raw, found);
+}
+
+/** What upstream's controller would get wrong if the spec did not say it, should the cluster go back to it. */
+export function specOf(scope: ClusterScope, { name, type }: BalancerFacts) {
+  const fields = { ...(type === "nlb" && { loadBalancerType: type }), ...(name === generatedName(scope) && { name }) };
+  return Object.keys(fields).length > 0 ? fields : undefined;
 }
 
 export const statusOf = (balancer: BalancerFacts): BalancerStatus => ({
@@ -116,7 +127,7 @@ export const statusOf = (balancer: BalancerFacts): BalancerStatus => ({
  * targets.
  */
 export async function ensureTargets(
-  { aws, clusterIdentity, status }: MutableClusterScope,
+  { aws, objects, clusterIdentity, status }: MutableClusterScope,
   balancer: BalancerFacts,
 ): Promise<void> {
   // No machine is launched before the balancer has been published.
@@ -127,6 +138,10 @@ export async function ensureTargets(
     filter(`tag:${Tag.role}`, "control-plane"),
     filter("instance-state-name", "running"),
   );
-  const ids = instances.map(({ InstanceId }) => InstanceId!);
-  if (ids.length > 0) await register(aws, await readTargetSets(aws, balancer), ids);
+  const ids: string[] = [];
+  for (const instance of instances) {
+    const [namespace, name = ""] = tagsOf(instance).MachineName?.split("/") ?? [];
+    if (!(await isLeaving(objects, { namespace, name }))) ids.push(instance.InstanceId!);
+  }
+  if (ids.length > 0) await register(aws, balancer, ids);
 }

@@ -102,14 +102,18 @@ export async function findBalancers(scope: ClusterScope, vpcIDs: string[]): Prom
   });
 }
 
-/** Ours begin with this, so that they are found even when their VPC is gone. */
-export const targetGroupPrefix = ({ identity }: ClusterScope) => `ironherd-${identity.slice(-10)}-`;
+/** Upstream's controller recognises a target group by these prefixes. */
+export const targetGroupName = ({ identity, frontendPort }: ClusterScope, port: number) =>
+  `${port === frontendPort ? "apiserver-target" : "additional-listener"}-${identity.slice(-6)}-${port}`;
+
+/** Whether Ironherd named it for this cluster. The first release's names end in the same way. */
+export const hasOurName = ({ identity }: ClusterScope, { TargetGroupName = "" }: TargetGroup) =>
+  TargetGroupName.replace(/-\d+$/, "").endsWith(identity.slice(-6));
 
 export async function findTargetGroups(scope: ClusterScope, vpcIDs: string[], balancers: Balancer[]) {
   const { TargetGroups = [] } = await scope.aws.elbv2("DescribeTargetGroups", {});
-  const near = TargetGroups.filter(
-    ({ VpcId, TargetGroupName }) => vpcIDs.includes(VpcId!) || TargetGroupName?.startsWith(targetGroupPrefix(scope)),
-  );
+  // By name too, because a target group outlives its VPC.
+  const near = TargetGroups.filter((group) => vpcIDs.includes(group.VpcId!) || hasOurName(scope, group));
   const tags = await readTags(
     scope.aws,
     near.map(({ TargetGroupArn }) => TargetGroupArn!),

@@ -6,7 +6,8 @@ import { GROUP_ROLES } from "../api/fields.ts";
 import type { SubnetSpec, VpcSpec } from "../api/network.ts";
 import { codeOf, NOT_FOUND } from "../aws/errors.ts";
 import { adopt } from "./adoption.ts";
-import { ensureApiServerBalancer, balancerPortOf, ensureTargets, statusOf } from "./api-server-balancer.ts";
+import { ensureApiServerBalancer, ensureTargets, existingBalancer, specOf, statusOf } from "./api-server-balancer.ts";
+import { chooseBackend, refuseOtherBindPort } from "./backend.ts";
 import type { BalancerFacts } from "./balancers.ts";
 import { bastionStatus, ensureBastion } from "./bastion.ts";
 import { ensureBucket } from "./bucket.ts";
@@ -14,6 +15,7 @@ import { ensureGateways } from "./gateways.ts";
 import { ensureGroups } from "./groups.ts";
 import { takeInventory } from "./inventory.ts";
 import { ensureRoutes } from "./routes.ts";
+import { natIPsOf } from "./rules.ts";
 import { Waiting, type MutableClusterScope } from "./scope.ts";
 import { ensureSubnets, entryOf, type Subnet } from "./subnets.ts";
 import { chooseVpc, ensureVpc, ipv6BlockOf } from "./vpc.ts";
@@ -22,6 +24,7 @@ import { chooseVpc, ensureVpc, ipv6BlockOf } from "./vpc.ts";
 interface Results extends Pick<ClusterProgress, "endpoint" | "failureDomains"> {
   network: { vpc?: VpcSpec; subnets?: SubnetSpec[] };
   networkStatus: NonNullable<AWSClusterStatus["networkStatus"]>;
+  controlPlaneLoadBalancer?: object;
   bastion?: object | null;
 }
 
@@ -52,18 +55,19 @@ async function buildAll(scope: MutableClusterScope, results: Results): Promise<v
   const ipv6Block = declared?.ipv6 && ipv6BlockOf(vpc);
   network.vpc.internetGatewayId = gateways.internet;
   network.vpc.ipv6 = declared?.ipv6 && { cidrBlock: ipv6Block, egressOnlyInternetGatewayId: gateways.egressOnly };
-  networkStatus.natGatewaysIPs = gateways.publicIPs;
+  networkStatus.natGatewaysIPs = natIPsOf(gateways);
 
   // NAT gateways and the balancer each take minutes, so both are begun before either is waited for.
-  const groups = await ensureGroups(scope, found, vpc, {
-    vpcBlocks: [vpc.raw.CidrBlock!, ...(ipv6Block ? [ipv6Block] : [])],
-    natIPs: gateways.publicIPs,
-    ports: { frontend: balancerPortOf(scope), backend: scope.apiPort },
-  });
+  const existing = existingBalancer(scope, found);
+  const backend = await chooseBackend(scope, found, existing?.raw);
+  const vpcBlocks = [vpc.raw.CidrBlock!, ...(ipv6Block ? [ipv6Block] : [])];
+  const ports = { frontend: scope.frontendPort, backend: backend.port };
+  const groups = await ensureGroups(scope, found, vpc, { vpcBlocks, nat: gateways, ports }, existing);
   networkStatus.securityGroups = Object.fromEntries(
     GROUP_ROLES.map((role) => [role, groups[role] && { id: groups[role].id, name: groups[role].raw.GroupName }]),
   );
-  const balancer = await ensureApiServerBalancer(scope, found, subnets, groups);
+  const balancer = await ensureApiServerBalancer(scope, found, subnets, groups, backend);
+  results.controlPlaneLoadBalancer = balancer && specOf(scope, balancer);
 
   for (const [index, subnet] of subnets.entries()) {
     const routeTableId = await ensureRoutes(scope, found, subnet, gateways);
@@ -71,14 +75,15 @@ async function buildAll(scope: MutableClusterScope, results: Results): Promise<v
     const natGatewayId = nat?.raw.SubnetId === subnet.id ? nat.id : undefined;
     Object.assign(entries[index]!, routeTableId && { routeTableId }, natGatewayId && { natGatewayId });
   }
-  await ensureBucket(scope);
+  await ensureBucket(scope, [...found.groups, ...Object.values(groups).filter(Boolean)]);
   const bastion = await ensureBastion(scope, found, subnets, groups);
   results.bastion = bastion ? bastionStatus(bastion) : null;
 
   if (balancer?.state === "provisioning") throw new Waiting(`load balancer ${balancer.name} to be active`);
   if (balancer) await ensureTargets(scope, balancer);
+  if (balancer) refuseOtherBindPort(backend, balancer);
   networkStatus.apiServerElb = balancer && statusOf(balancer);
-  results.endpoint = balancer && { host: balancer.dnsName!, port: balancerPortOf(scope) };
+  results.endpoint = balancer && { host: balancer.dnsName!, port: scope.frontendPort };
   results.failureDomains = failureDomainsOf(subnets, balancer);
   if (bastion?.State?.Name === "pending") throw new Waiting(`the bastion ${bastion.InstanceId} to start`);
 }
@@ -98,6 +103,6 @@ export async function build(scope: MutableClusterScope): Promise<ClusterProgress
     () => undefined,
     (error: unknown) => waitIn(error, scope),
   );
-  const { network, networkStatus, bastion, endpoint, failureDomains } = results;
-  return { waitingFor, endpoint, failureDomains, spec: { network }, status: { networkStatus, bastion } };
+  const { networkStatus, bastion, endpoint, failureDomains, ...spec } = results;
+  return { waitingFor, endpoint, failureDomains, spec, status: { networkStatus, bastion } };
 }

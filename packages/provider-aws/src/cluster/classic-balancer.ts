@@ -22,15 +22,15 @@ export async function classicBalancer(
   desired: DesiredBalancer,
   known: BalancerFacts | undefined,
 ): Promise<BalancerFacts> {
-  const { aws, apiPort } = scope;
-  const { part, declared, port, subnetIDs, groupIDs } = desired;
+  const { aws } = scope;
+  const { part, declared, port, backend, subnetIDs, groupIDs } = desired;
   const LoadBalancerName = part.name;
-  const Listeners = [{ Protocol: "TCP", LoadBalancerPort: port, InstanceProtocol: "TCP", InstancePort: apiPort }];
+  const Listeners = [{ Protocol: "TCP", LoadBalancerPort: port, InstanceProtocol: "TCP", InstancePort: backend.port }];
   const balancer = known ?? (await create(scope, desired, Listeners));
 
   const { ListenerDescriptions = [], HealthCheck: present } = balancer.classic!;
-  const listener = ListenerDescriptions.find(({ Listener }) => Listener?.LoadBalancerPort === port)?.Listener;
-  if (!listener) await aws.elb("CreateLoadBalancerListeners", { LoadBalancerName, Listeners });
+  if (!ListenerDescriptions.some(({ Listener }) => Listener?.LoadBalancerPort === port))
+    await aws.elb("CreateLoadBalancerListeners", { LoadBalancerName, Listeners });
   if (!sameMembers(balancer.groupIDs, groupIDs))
     await aws.elb("ApplySecurityGroupsToLoadBalancer", { LoadBalancerName, SecurityGroups: groupIDs });
   const Subnets = subnetIDs.filter((id) => !balancer.subnetIDs.includes(id));
@@ -40,7 +40,7 @@ export async function classicBalancer(
   const protocol = declared.healthCheckProtocol ?? "TCP";
   const { interval, timeout, healthy, unhealthy } = timingOf(declared.healthCheck);
   const HealthCheck = {
-    Target: `${protocol}:${listener?.InstancePort ?? apiPort}${protocol.startsWith("HTTP") ? "/readyz" : ""}`,
+    Target: `${protocol}:${backend.port}${protocol.startsWith("HTTP") ? "/readyz" : ""}`,
     Interval: interval,
     Timeout: timeout,
     HealthyThreshold: healthy,

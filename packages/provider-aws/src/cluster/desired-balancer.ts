@@ -1,9 +1,10 @@
 import type { LoadBalancerSpec } from "../api/cluster.ts";
+import type { Backend } from "./backend.ts";
 import type { Part } from "./scope.ts";
 
 /** The desired load balancer for the API server, classic or network. */
 export interface DesiredBalancer {
-  part: Part;
+  part: Part & { name: string };
   declared: LoadBalancerSpec;
   scheme: "internet-facing" | "internal";
   vpcID: string;
@@ -12,6 +13,7 @@ export interface DesiredBalancer {
   dualStack: boolean;
   groupIDs: string[];
   port: number;
+  backend: Backend;
 }
 
 /** With upstream's figures where the spec has none. */

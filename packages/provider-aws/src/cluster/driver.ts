@@ -9,11 +9,15 @@ import { type AWSClusterSpec, storedCluster } from "../api/cluster.ts";
 import { withoutPlaceholders } from "../aws/dry-run.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
+import { DEFAULT_API_PORT } from "./backend.ts";
 import { findBucket, isOurBucket } from "./bucket.ts";
 import { build } from "./build.ts";
 import { takeInventory } from "./inventory.ts";
 import { isOurs, type ClusterScope } from "./scope.ts";
 import { allResources, tearDown } from "./teardown.ts";
+
+/** The identities of clusters whose deletion leaves their bucket. After a restart, S3 refuses once more. */
+const bucketsLeft = () => new Set<string>();
 
 /** Records no create, and publishes no ID of one, because the next reconcile would wait for AWS to show it. */
 async function dryRun(scope: ClusterScope, recorded: Creates): Promise<ClusterProgress> {
@@ -23,24 +27,34 @@ async function dryRun(scope: ClusterScope, recorded: Creates): Promise<ClusterPr
 }
 
 export async function connect(context: ClusterContext): Promise<ClusterDriver<AWSClusterSpec>> {
-  const { host, identity, object, cluster } = context;
+  const { host, identity, object, objects, cluster, log } = context;
   const { namespace = "" } = object.metadata;
   const { spec, status } = storedCluster(object)!;
   const aws = await connectTo(context, { namespace, region: spec.region, identityRef: spec.identityRef });
+  const endpoint: ClusterScope["endpoint"] = object.spec?.controlPlaneEndpoint ?? {};
   const scope: ClusterScope = {
     aws,
+    objects,
     identity,
     clusterIdentity: cluster?.identity,
     name: cluster?.name ?? clusterNameOf(object) ?? object.metadata.name,
     namespace,
     spec,
     status,
-    endpoint: object.spec?.controlPlaneEndpoint ?? {},
-    apiPort: cluster?.spec.clusterNetwork?.apiServerPort ?? 6_443,
+    endpoint,
+    frontendPort: endpoint.port || (cluster?.spec.clusterNetwork?.apiServerPort ?? DEFAULT_API_PORT),
+    controlPlaneRef: cluster?.spec.controlPlaneRef,
   };
   // One search serves both `observe` and the `delete` that follows it.
   let search: ReturnType<typeof searchAll> | undefined;
-  const searchAll = () => Promise.all([takeInventory(scope), findBucket(scope)]);
+  async function searchAll() {
+    const found = await takeInventory(scope);
+    return [found, host.once(bucketsLeft).has(identity) ? undefined : await findBucket(scope, found.groups)] as const;
+  }
+  function leaveBucket(): void {
+    log.warn({}, `The bucket ${spec.s3Bucket?.name} is not empty, so it is left`);
+    host.once(bucketsLeft).add(identity);
+  }
 
   return {
     ...settingsFrom(host.env),
@@ -54,7 +68,7 @@ export async function connect(context: ClusterContext): Promise<ClusterDriver<AW
       return ours.map(({ title }) => title);
     },
     delete: async (creates) => ({
-      waitingFor: await tearDown({ ...scope, creates }, ...(await (search ??= searchAll()))),
+      waitingFor: await tearDown({ ...scope, creates }, ...(await (search ??= searchAll())), leaveBucket),
     }),
   };
 }

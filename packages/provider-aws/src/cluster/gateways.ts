@@ -21,8 +21,10 @@ export interface Gateways {
   egressOnly?: string;
   /** By zone. */
   nat: Map<string, CloudResource<NatGateway>>;
-  /** The source addresses of the private subnets' outbound traffic. */
+  /** The addresses of the NAT gateways in the zones of the cluster's private subnets. */
   publicIPs: string[];
+  /** Those of every NAT gateway that the cluster may use. */
+  allPublicIPs: string[];
 }
 
 async function internetGateway(
@@ -135,21 +137,40 @@ export async function ensureGateways(
   vpc: CloudResource<Vpc>,
   subnets: Subnet[],
 ) {
-  const gateways: Gateways = { nat: new Map(), publicIPs: [] };
+  const gateways: Gateways = { nat: new Map(), publicIPs: [], allPublicIPs: [] };
+  const candidates = subnets.filter(({ isPublic, atEdge, forPods }) => isPublic && !atEdge && !forPods);
+  const serving = candidates.filter(({ zone }) =>
+    subnets.some((other) => other.zone === zone && !other.isPublic && !other.forPods),
+  );
+  const hasGateway =
+    ({ id }: Subnet) =>
+    (gateway: CloudResource<NatGateway>) =>
+      gateway.raw.SubnetId === id;
   if (!isOurs(vpc)) {
-    const addresses = found.natGateways.flatMap(({ raw }) => raw.NatGatewayAddresses ?? []);
-    return { ...gateways, publicIPs: addresses.flatMap(({ PublicIp }) => PublicIp ?? []).toSorted() };
+    const addressesOf = (nats: CloudResource<NatGateway>[]) =>
+      nats.flatMap(({ raw }) => raw.NatGatewayAddresses?.flatMap(({ PublicIp }) => PublicIp ?? []) ?? []).toSorted();
+    const listed = serving.flatMap((subnet) => found.natGateways.filter(hasGateway(subnet)));
+    return { ...gateways, publicIPs: addressesOf(listed), allPublicIPs: addressesOf(found.natGateways) };
   }
   gateways.internet = await internetGateway(scope, found, vpc.id);
   if (ipv6BlockOf(vpc)) gateways.egressOnly = await egressGateway(scope, found, vpc.id);
   if (subnets.every(({ isPublic }) => isPublic)) return gateways;
 
-  const candidates = subnets.filter(({ isPublic, atEdge }) => isPublic && !atEdge);
-  for (const zone of new Set(candidates.map((subnet) => subnet.zone))) {
+  // Where no zone has both sorts of subnet, one gateway serves all. One that exists in another zone stays in use.
+  const needed = serving.length > 0 ? serving : candidates.slice(0, 1);
+  const isAvailable = (gateway: CloudResource<NatGateway>) => isOurs(gateway) && gateway.raw.State === "available";
+  const used = candidates.filter(
+    (subnet) => needed.includes(subnet) || found.natGateways.filter(isAvailable).some(hasGateway(subnet)),
+  );
+  // A private subnet without a gateway in its zone is routed to the first one.
+  const isRemote = ({ isPublic, zone }: Subnet) => !isPublic && !used.some((subnet) => subnet.zone === zone);
+  const fallback = subnets.some(isRemote) ? used.slice(0, 1) : [];
+  for (const zone of new Set(used.map((subnet) => subnet.zone))) {
     const inZone = candidates.filter((subnet) => subnet.zone === zone);
     const { gateway, publicIP } = await natGateway(scope, found, zone, inZone);
     gateways.nat.set(zone, gateway);
-    if (publicIP) gateways.publicIPs.push(publicIP);
+    if (publicIP) gateways.allPublicIPs.push(publicIP);
+    if (publicIP && [...needed, ...fallback].some((subnet) => subnet.zone === zone)) gateways.publicIPs.push(publicIP);
   }
   return gateways;
 }

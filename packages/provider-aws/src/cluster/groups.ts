@@ -2,8 +2,9 @@ import type { SecurityGroup, Vpc } from "@aws-sdk/client-ec2";
 import { GROUP_ROLES, type GroupRole } from "../api/fields.ts";
 import { invalid } from "../aws/errors.ts";
 import { Tag } from "../tags.ts";
+import type { Balancer } from "./balancers.ts";
 import { type Inventory, createdResource, KINDS } from "./inventory.ts";
-import { missingFrom, permissionOf, type Rule, rulesFor, rulesOf, type RuleInputs } from "./rules.ts";
+import { missingFrom, permissionOf, type Rule, RULES, rulesOf, type RuleInputs } from "./rules.ts";
 import {
   isOurs,
   ensureTags,
@@ -60,23 +61,27 @@ export async function ensureGroups(
   scope: MutableClusterScope,
   found: Inventory,
   vpc: CloudResource<Vpc>,
-  inputs: Omit<RuleInputs, "spec" | "groups">,
+  inputs: Pick<RuleInputs, "vpcBlocks" | "nat" | "ports">,
+  balancer: Balancer | undefined,
 ): Promise<Groups> {
   const groups: Groups = {};
   for (const role of GROUP_ROLES) groups[role] = await groupFor(scope, found, vpc.id, role);
   const ids = Object.fromEntries(GROUP_ROLES.map((role) => [role, groups[role]?.id]));
+  const present = Object.fromEntries(GROUP_ROLES.map((role) => [role, rulesOf(groups[role]?.raw.IpPermissions)]));
+  // Ours is given the group in this reconcile, unless it was made without any.
+  const { type, groupIDs = [] } = balancer?.raw ?? {};
+  const grouped = balancer && isOurs(balancer) ? groupIDs.length > 0 : groupIDs.includes(ids["apiserver-lb"]!);
+  const ungroupedBalancer = type === "nlb" && !grouped;
 
   for (const role of GROUP_ROLES) {
     const group = groups[role];
-    // The rules of "lb" are the cloud controller's.
-    if (!group || !isOurs(group) || role === "lb") continue;
-    const wanted = rulesFor(role, { ...inputs, spec: scope.spec, groups: ids });
-    const present = rulesOf(group.raw.IpPermissions);
+    if (!group || !isOurs(group) || !RULES[role]) continue;
+    const { wanted, kept } = RULES[role]({ ...inputs, spec: scope.spec, groups: ids, present, ungroupedBalancer });
     // In this order, so that a rule that is being changed leaves no gap.
-    const IpPermissions = missingFrom(wanted, present).map(permissionOf);
+    const IpPermissions = missingFrom(wanted, present[role]!).map(permissionOf);
     if (IpPermissions.length > 0)
       await scope.aws.ec2("AuthorizeSecurityGroupIngress", { GroupId: group.id, IpPermissions });
-    await revoke(scope, group.id, missingFrom(present, wanted));
+    await revoke(scope, group.id, missingFrom(present[role]!, [...wanted, ...kept]));
   }
   return groups;
 }

@@ -2,6 +2,7 @@
 
 import type { Route, RouteTable } from "@aws-sdk/client-ec2";
 import { Tag } from "../tags.ts";
+import { differs } from "./desired-balancer.ts";
 import type { Gateways } from "./gateways.ts";
 import { type Inventory, createdResource, KINDS } from "./inventory.ts";
 import { isOurs, ensureTags, make, partOf, type CloudResource, Waiting, type MutableClusterScope } from "./scope.ts";
@@ -24,6 +25,10 @@ function defaultRoutes({ isPublic, zone, ipv6Block }: Subnet, { internet, egress
   ];
 }
 
+/** Any other target, such as a transit gateway or a firewall's endpoint, is the user's choice. */
+const leadsToGateway = ({ GatewayId, NatGatewayId, EgressOnlyInternetGatewayId }: Route) =>
+  GatewayId?.startsWith("igw-") || Boolean(NatGatewayId ?? EgressOnlyInternetGatewayId);
+
 async function ensureTableRoutes(
   { aws }: MutableClusterScope,
   { id: RouteTableId, raw: { Routes = [] } }: CloudResource<RouteTable>,
@@ -33,7 +38,7 @@ async function ensureTableRoutes(
   for (const wanted of routes) {
     const present = Routes.find((route) => destination(route) === destination(wanted));
     if (!present) await aws.ec2("CreateRoute", { RouteTableId, ...wanted });
-    else if (Object.entries(wanted).some(([field, value]) => present[field as keyof DesiredRoute] !== value))
+    else if (leadsToGateway(present) && differs(present, wanted))
       await aws.ec2("ReplaceRoute", { RouteTableId, ...wanted });
   }
 }

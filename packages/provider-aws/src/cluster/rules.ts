@@ -5,6 +5,8 @@ import type { AWSClusterSpec } from "../api/cluster.ts";
 import type { GroupRole } from "../api/fields.ts";
 import type { IngressRule } from "../api/network.ts";
 import { invalid } from "../aws/errors.ts";
+import { DEFAULT_API_PORT } from "./backend.ts";
+import type { Gateways } from "./gateways.ts";
 import { canonical } from "./layout.ts";
 
 /** One source on one range of ports, which is the unit in which AWS compares rules. */
@@ -22,9 +24,12 @@ export interface RuleInputs {
   groups: Partial<Record<GroupRole, string>>;
   /** The second is there in a dual stack. */
   vpcBlocks: string[];
-  natIPs: string[];
+  nat: Pick<Gateways, "publicIPs" | "allPublicIPs">;
   /** That of the balancer, and that of the API servers behind it. */
   ports: { frontend: number; backend: number };
+  /** A network balancer without the cluster's security group, which can be admitted only by address. */
+  ungroupedBalancer: boolean;
+  present: Partial<Record<GroupRole, Rule[]>>;
 }
 
 const CALICO = [
@@ -55,7 +60,22 @@ const tcp = (description: string, fromPort: number, toPort = fromPort) => ({
   toPort,
 });
 
-function custom({ groups, natIPs }: RuleInputs, rules: IngressRule[] = []): Rule[] {
+const hosts = (addresses: string[]) => addresses.map((address) => `${address}/32`);
+const everyoneIn = ({ vpcBlocks }: RuleInputs) => ["0.0.0.0/0", "::/0"].slice(0, vpcBlocks.length);
+const extraPortsOf = ({ spec }: RuleInputs) =>
+  spec.controlPlaneLoadBalancer?.additionalListeners?.map(({ port }) => port) ?? [];
+
+/** Whether any rule admits a block of addresses to this TCP port. */
+const admitsBlock = (port: number, rules: Rule[] = []) =>
+  rules.some(
+    ({ protocol, fromPort = 0, toPort = 65_535, source }) =>
+      ["tcp", "-1"].includes(protocol) && fromPort <= port && port <= toPort && source.includes("/"),
+  );
+
+export const natIPsOf = ({ publicIPs, allPublicIPs }: RuleInputs["nat"]) =>
+  publicIPs.length > 0 ? publicIPs : allPublicIPs;
+
+function custom({ groups, nat }: RuleInputs, rules: IngressRule[] = [], natIPs = natIPsOf(nat)): Rule[] {
   return rules.flatMap((rule) => {
     const byRole = (rule.sourceSecurityGroupRoles ?? []).map((role) => {
       if (groups[role]) return groups[role];
@@ -63,62 +83,111 @@ function custom({ groups, natIPs }: RuleInputs, rules: IngressRule[] = []): Rule
     });
     const { cidrBlocks = [], ipv6CidrBlocks = [], sourceSecurityGroupIds = [], natGatewaysIPsSource } = rule;
     const named = [...cidrBlocks, ...ipv6CidrBlocks, ...sourceSecurityGroupIds, ...byRole];
-    if (natGatewaysIPsSource) return admit(rule, [...named, ...natIPs.map((ip) => `${ip}/32`)]);
+    if (natGatewaysIPsSource) return admit(rule, [...named, ...hosts(natIPs)]);
     return admit(rule, named.length > 0 ? named : [groups.controlplane]);
   });
 }
 
-export function rulesFor(role: GroupRole, inputs: RuleInputs): Rule[] {
-  const { spec, groups, vpcBlocks, natIPs, ports } = inputs;
-  const { network = {}, bastion = {}, controlPlaneLoadBalancer: balancer = {} } = spec;
-  const everyone = ["0.0.0.0/0", "::/0"].slice(0, vpcBlocks.length);
-  const orEveryone = (blocks: string[] = []) =>
-    blocks.length > 0 ? blocks.filter((block) => vpcBlocks.length > 1 || !block.includes(":")) : everyone;
-  const machines = [groups.controlplane, groups.node];
-  const extraPorts = (balancer.additionalListeners ?? []).map(({ port }) => port);
-  // Upstream's balancers lead to 6443, whatever the Cluster says.
-  const behindBalancer = [...new Set([ports.backend, 6_443, ...extraPorts])];
-  const onEveryMachine = () => [
-    ...(network.cni ? (network.cni.cniIngressRules ?? []) : CALICO).flatMap((rule) => admit(rule, machines)),
+export interface GroupRules {
+  wanted: Rule[];
+  /** Never added, and never revoked: upstream's controller or an earlier release made them, and clients may need them. */
+  kept: Rule[];
+}
+
+function onEveryMachine({ spec: { network = {}, bastion = {} }, groups }: RuleInputs): Rule[] {
+  const cni = network.cni ? (network.cni.cniIngressRules ?? []) : CALICO;
+  return [
+    ...cni.flatMap((rule) => admit(rule, [groups.controlplane, groups.node])),
     ...admit(tcp("SSH", 22), bastion.enabled ? [groups.bastion] : []),
   ];
-
-  switch (role) {
-    case "bastion":
-      return bastion.enabled && !bastion.disableIngressRules
-        ? admit(tcp("SSH", 22), orEveryone(bastion.allowedCIDRBlocks))
-        : [];
-    case "controlplane":
-      return [
-        ...onEveryMachine(),
-        ...behindBalancer.flatMap((port) => admit(tcp("Kubernetes API", port), [groups["apiserver-lb"], ...machines])),
-        ...admit(tcp("etcd", 2_379), [groups.controlplane]),
-        ...admit(tcp("etcd peer", 2_380), [groups.controlplane]),
-        ...custom(inputs, network.additionalControlPlaneIngressRules),
-      ];
-    case "node":
-      return [
-        ...onEveryMachine(),
-        ...admit(tcp("Node Port Services", 30_000, 32_767), orEveryone(network.nodePortIngressRuleCidrBlocks)),
-        ...admit(tcp("Kubelet API", 10_250), machines),
-        ...custom(inputs, network.additionalNodeIngressRules),
-      ];
-    case "apiserver-lb": {
-      // Machines reach an internet-facing balancer from outside: through NAT, or from their own IPv6 address.
-      const throughNat = [...natIPs.map((ip) => `${ip}/32`), ...vpcBlocks.slice(1)];
-      const cluster = balancer.scheme === "internal" ? vpcBlocks : throughNat;
-      const others = balancer.ingressRules?.length ? [] : everyone;
-      return [
-        ...[ports.frontend, ...extraPorts].flatMap((port) =>
-          admit(tcp("Kubernetes API", port), [...cluster, ...others]),
-        ),
-        ...custom(inputs, balancer.ingressRules),
-      ];
-    }
-    case "lb":
-      return [];
-  }
 }
+
+const orEveryone = (inputs: RuleInputs, blocks: string[] = []) =>
+  blocks.length > 0
+    ? blocks.filter((block) => inputs.vpcBlocks.length > 1 || !block.includes(":"))
+    : everyoneIn(inputs);
+
+function bastionRules(inputs: RuleInputs): GroupRules {
+  const { enabled, disableIngressRules, allowedCIDRBlocks } = inputs.spec.bastion ?? {};
+  const sources = enabled && !disableIngressRules ? orEveryone(inputs, allowedCIDRBlocks) : [];
+  return { wanted: admit(tcp("SSH", 22), sources), kept: [] };
+}
+
+function controlPlaneRules(inputs: RuleInputs): GroupRules {
+  const { spec, groups, vpcBlocks, nat, ports, present, ungroupedBalancer } = inputs;
+  const declared = spec.network?.additionalControlPlaneIngressRules;
+  const own = custom(inputs, declared);
+  const fromGroups = (port: number) =>
+    admit(tcp("Kubernetes API", port), [groups["apiserver-lb"], groups.controlplane, groups.node]);
+  const fromAddresses = (port: number) =>
+    admit(
+      tcp("Network load balancer", port),
+      spec.controlPlaneLoadBalancer?.preserveClientIP ? everyoneIn(inputs) : vpcBlocks,
+    );
+  // Upstream admits a network balancer in the "lb" group, which every machine has.
+  const closed = (port: number) => !admitsBlock(port, present.lb);
+  const forwarded = [ports.backend, ...extraPortsOf(inputs)];
+  return {
+    wanted: [
+      ...onEveryMachine(inputs),
+      ...[DEFAULT_API_PORT, ...forwarded.filter(closed)].flatMap(fromGroups),
+      ...forwarded
+        .filter((port) => ungroupedBalancer && closed(port) && !admitsBlock(port, own))
+        .flatMap(fromAddresses),
+      ...admit(tcp("etcd", 2_379), [groups.controlplane]),
+      ...admit(tcp("etcd peer", 2_380), [groups.controlplane]),
+      ...own,
+    ],
+    kept: [...[...forwarded, ports.frontend].flatMap(fromGroups), ...custom(inputs, declared, nat.allPublicIPs)],
+  };
+}
+
+function nodeRules(inputs: RuleInputs): GroupRules {
+  const { nodePortIngressRuleCidrBlocks: blocks = [], additionalNodeIngressRules } = inputs.spec.network ?? {};
+  const nodePorts = tcp("Node Port Services", 30_000, 32_767);
+  // Upstream opens an address family for which no block is listed.
+  const unlisted = everyoneIn(inputs).filter(
+    (all) => !blocks.some((block) => block.includes(":") === all.includes(":")),
+  );
+  return {
+    wanted: [
+      ...onEveryMachine(inputs),
+      ...admit(nodePorts, orEveryone(inputs, blocks)),
+      ...admit(tcp("Kubelet API", 10_250), [inputs.groups.controlplane, inputs.groups.node]),
+      ...custom(inputs, additionalNodeIngressRules),
+    ],
+    kept: [...admit(nodePorts, unlisted), ...custom(inputs, additionalNodeIngressRules, inputs.nat.allPublicIPs)],
+  };
+}
+
+function balancerRules(inputs: RuleInputs): GroupRules {
+  const { spec, vpcBlocks, nat, ports, present } = inputs;
+  const { scheme, ingressRules = [] } = spec.controlPlaneLoadBalancer ?? {};
+  const api = (sources: string[], port = ports.frontend) => admit(tcp("Kubernetes API", port), sources);
+  const others = ingressRules.length > 0 ? [] : everyoneIn(inputs);
+  const internal = scheme === "internal";
+  // Without NAT addresses upstream admits everyone, in spite of ingressRules, since machines may come from anywhere.
+  const open = internal || nat.publicIPs.length > 0 ? [] : api(everyoneIn(inputs));
+  const isOpen = missingFrom(open, present["apiserver-lb"] ?? []).length < open.length;
+  const machines = internal ? vpcBlocks : hosts(isOpen ? [] : natIPsOf(nat));
+  const anyMachine = internal ? vpcBlocks : [...hosts(nat.allPublicIPs), ...vpcBlocks.slice(1)];
+  return {
+    wanted: [...api([...machines, ...others]), ...custom(inputs, ingressRules)],
+    kept: [
+      ...open,
+      ...[ports.frontend, ...extraPortsOf(inputs)].flatMap((port) => api([...anyMachine, ...others], port)),
+      ...custom(inputs, ingressRules, nat.allPublicIPs),
+    ],
+  };
+}
+
+/** The rules of "lb" are the cloud controller's. */
+export const RULES: Partial<Record<GroupRole, (inputs: RuleInputs) => GroupRules>> = {
+  bastion: bastionRules,
+  controlplane: controlPlaneRules,
+  node: nodeRules,
+  "apiserver-lb": balancerRules,
+};
 
 export const rulesOf = (permissions: IpPermission[] = []): Rule[] =>
   permissions.flatMap(({ IpProtocol: protocol = "", FromPort: fromPort, ToPort: toPort, ...sources }) =>

@@ -1,7 +1,7 @@
 // Decides who owns an AWS resource, and creates and tags a cluster's resources.
 
 import type { ResourceType } from "@aws-sdk/client-ec2";
-import { type Creates, ProviderError } from "@ironherd/core/provider";
+import { type Client, type Creates, ProviderError } from "@ironherd/core/provider";
 import type { AWSClusterSpec, AWSClusterStatus } from "../api/cluster.ts";
 import type { Aws } from "../aws/client.ts";
 import { codeOf } from "../aws/errors.ts";
@@ -10,6 +10,7 @@ import { retagEc2, Tag, tagChanges, tagList, type Tags, withKeys, withoutOwnersh
 /** One cluster in one account. */
 export interface ClusterScope {
   aws: Aws;
+  objects: Client;
   /** The AWSCluster's. */
   identity: string;
   clusterIdentity: string | undefined;
@@ -20,8 +21,9 @@ export interface ClusterScope {
   spec: AWSClusterSpec;
   status: AWSClusterStatus;
   endpoint: { host?: string; port?: number };
-  /** Where the API servers listen. */
-  apiPort: number;
+  /** Where the load balancer listens for the Kubernetes API. */
+  frontendPort: number;
+  controlPlaneRef: { kind: string; name: string } | undefined;
 }
 
 /** A scope in which resources may be created and deleted. */
@@ -59,7 +61,7 @@ export interface Part {
   key: string;
   /** In words: "the NAT gateway in eu-west-1a". */
   title: string;
-  name: string;
+  name: string | undefined;
   /** Upstream's word for its purpose. */
   role: string;
   tags?: Tags;
@@ -71,7 +73,7 @@ export const ownershipTagsOf = ({ identity, clusterIdentity }: ClusterScope): Ta
 });
 
 export const tagsFor = (scope: ClusterScope, part: Part): Tags => ({
-  Name: part.name,
+  ...(part.name && { Name: part.name }),
   [Tag.role]: part.role,
   ...withoutOwnershipTags({ ...scope.spec.additionalTags, ...part.tags }),
   [Tag.ownedBy(scope.name)]: "owned",

@@ -1,8 +1,8 @@
 import type { RouteTable, Subnet as Ec2Subnet, Vpc } from "@aws-sdk/client-ec2";
-import { type SubnetSpec, subnetIDOf } from "../api/network.ts";
+import { isInRegularZone, type SubnetSpec, subnetIDOf } from "../api/network.ts";
 import { filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
-import { Tag } from "../tags.ts";
+import { isForPods, Tag } from "../tags.ts";
 import { type Inventory, createdResource, KINDS } from "./inventory.ts";
 import { canonical, chooseZones, defaultSubnets, freeIpv6Block, subnetName } from "./layout.ts";
 import { isOurs, ensureTags, make, type Part, type CloudResource, Waiting, type MutableClusterScope } from "./scope.ts";
@@ -16,6 +16,7 @@ export interface Subnet extends CloudResource<Ec2Subnet> {
   ipv6Block: string | undefined;
   /** In a local or Wavelength zone, and so used only by machines that name it. */
   atEdge: boolean;
+  forPods: boolean;
 }
 
 const ipv6Of = ({ Ipv6CidrBlockAssociationSet = [] }: Ec2Subnet) => Ipv6CidrBlockAssociationSet[0]?.Ipv6CidrBlock;
@@ -50,7 +51,7 @@ function partFor({ name }: MutableClusterScope, declared: SubnetSpec, block: str
     role: isPublic ? "public" : "private",
     tags: {
       // By these the cloud controller chooses subnets for a Service's balancer.
-      [`kubernetes.io/role/${isPublic ? "elb" : "internal-elb"}`]: "1",
+      ...(isInRegularZone(declared) && { [`kubernetes.io/role/${isPublic ? "elb" : "internal-elb"}`]: "1" }),
       [Tag.cloudProvider(name)]: "owned",
       ...declared.tags,
     },
@@ -125,6 +126,7 @@ export async function ensureSubnets(
       isPublic: isOurs(resource) ? isPublic : leadsToInternet(found, resource),
       ipv6Block: ipv6Of(resource.raw),
       atEdge: zone.slice(0, -1) !== scope.aws.region,
+      forPods: isForPods(declared.tags),
     };
     if (known) await ensureTags(scope, known, partFor(scope, { ...declared, isPublic }, known.raw.CidrBlock!, zone));
     if (isOurs(subnet)) await ensureAttributes(scope, subnet);

@@ -1,18 +1,18 @@
 // Deletes a cluster's resources in dependency order, and reports what blocks deletion.
 
+import type { VpcEndpoint } from "@aws-sdk/client-ec2";
 import { filter, findInstances } from "../aws/client.ts";
-import { codeOf, NOT_FOUND } from "../aws/errors.ts";
-import { Tag } from "../tags.ts";
+import { codeOf, NOT_FOUND, tolerating, unlessDenied } from "../aws/errors.ts";
+import { Tag, tagsOf } from "../tags.ts";
 import { adopt } from "./adoption.ts";
-import { isOurBucket } from "./bucket.ts";
+import { type Bucket, isOurBucket } from "./bucket.ts";
 import { revoke } from "./groups.ts";
 import { ec2Resources, type Inventory } from "./inventory.ts";
 import { rulesOf } from "./rules.ts";
-import { isOurs, partOf, type CloudResource, type MutableClusterScope } from "./scope.ts";
+import { isOurs, ownerOf, partOf, type CloudResource, type MutableClusterScope } from "./scope.ts";
 
 /** AuthFailure is what EC2 says of an address that a gateway still holds. */
-const IN_USE =
-  /^(AuthFailure|DependencyViolation|ResourceInUse|InvalidIPAddress\.InUse|InvalidGroup\.InUse|BucketNotEmpty)/;
+const IN_USE = /^(AuthFailure|DependencyViolation|ResourceInUse|InvalidIPAddress\.InUse|InvalidGroup\.InUse)/;
 
 const someOf = (names: string[]) =>
   names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
@@ -24,6 +24,7 @@ class Teardown {
   readonly #found: Inventory;
   readonly #ownVpcIDs: string[];
   readonly #blocked: CloudResource[] = [];
+  #vpcEndpoints: VpcEndpoint[] = [];
 
   constructor(scope: MutableClusterScope, found: Inventory) {
     this.#scope = scope;
@@ -32,7 +33,7 @@ class Teardown {
   }
 
   /** Resolves with what it waits for. */
-  async run(bucket: CloudResource | undefined): Promise<string | undefined> {
+  async run(bucket: Bucket | undefined, leaveBucket: () => void): Promise<string | undefined> {
     const { aws } = this.#scope;
     const { bastions, natGateways } = this.#found;
     await adopt(this.#scope, this.#found);
@@ -50,13 +51,34 @@ class Teardown {
     const going = [...bastions, ...nats];
     if (going.length > 0) return `${someOf(going.map(({ title }) => title))} to be deleted`;
 
+    // Before the groups, one of which may hold the record that the bucket is ours.
+    if (bucket && isOurBucket(this.#scope.creates, bucket)) await this.#bucket(bucket, leaveBucket);
+    await this.#endpoints();
     await this.#groups();
     await this.#network();
-    if (bucket && isOurBucket(this.#scope.creates, bucket)) {
-      const known = { ...bucket, tags: { [Tag.part]: "bucket" } };
-      await this.#remove(known, () => aws.s3("DeleteBucket", { Bucket: bucket.id }));
-    }
-    return this.#describeBlocker(bucket);
+    return this.#describeBlocker();
+  }
+
+  /** The machines have deleted their data by now, so what the bucket still holds is someone else's. */
+  async #bucket(bucket: Bucket, leave: () => void): Promise<void> {
+    await this.#remove({ ...bucket, tags: { [Tag.part]: "bucket" } }, async () => {
+      const deleted = await this.#scope.aws
+        .s3("DeleteBucket", { Bucket: bucket.id })
+        .catch(tolerating(/^BucketNotEmpty/));
+      if (!deleted) leave();
+    });
+  }
+
+  /** Upstream's controller makes one for S3. Ironherd makes none, so its role may lack these actions. */
+  async #endpoints(): Promise<void> {
+    if (this.#ownVpcIDs.length === 0) return;
+    const { aws } = this.#scope;
+    const Filters = [filter("vpc-id", ...this.#ownVpcIDs)];
+    const { VpcEndpoints = [] } = (await aws.ec2("DescribeVpcEndpoints", { Filters }).catch(unlessDenied)) ?? {};
+    this.#vpcEndpoints = VpcEndpoints.filter(({ State }) => State?.toLowerCase() !== "deleted");
+    const ours = this.#vpcEndpoints.filter((endpoint) => ownerOf(this.#scope, tagsOf(endpoint), true) !== "others");
+    const VpcEndpointIds = ours.map(({ VpcEndpointId }) => VpcEndpointId!);
+    if (ours.length > 0) await aws.ec2("DeleteVpcEndpoints", { VpcEndpointIds });
   }
 
   /**
@@ -169,10 +191,9 @@ class Teardown {
     }
   }
 
-  async #describeBlocker(bucket: CloudResource | undefined): Promise<string | undefined> {
+  async #describeBlocker(): Promise<string | undefined> {
     const [first] = this.#blocked;
     if (!first) return undefined;
-    if (first.id === bucket?.id) return `${first.title} to be emptied of what is not the cluster's`;
     const holders = await this.#holdersOf(first);
     return `${first.title} to be free${holders.length > 0 ? ` of ${someOf(holders)}` : ""}`;
   }
@@ -201,6 +222,7 @@ class Teardown {
     ];
     return [
       ...staying.filter((resource) => !isOurs(resource)).map(({ title }) => title),
+      ...this.#vpcEndpoints.filter(({ VpcId }) => VpcId === id).map(({ VpcEndpointId }) => `endpoint ${VpcEndpointId}`),
       ...NetworkInterfaces.map(
         ({ NetworkInterfaceId, Description }) =>
           `interface ${NetworkInterfaceId}${Description ? ` (${Description})` : ""}`,
@@ -209,5 +231,9 @@ class Teardown {
   }
 }
 
-export const tearDown = (scope: MutableClusterScope, found: Inventory, bucket: CloudResource | undefined) =>
-  new Teardown(scope, found).run(bucket);
+export const tearDown = (
+  scope: MutableClusterScope,
+  found: Inventory,
+  bucket: Bucket | undefined,
+  leaveBucket: () => void,
+) => new Teardown(scope, found).run(bucket, leaveBucket);

@@ -10,7 +10,8 @@ import {
 import { DEFAULT_IDENTITY, type IdentityRef } from "../api/identities.ts";
 import { type Aws, AwsClient, unlessAborted } from "../aws/client.ts";
 import { invalid, unauthorized } from "../aws/errors.ts";
-import { Limiter } from "../aws/limiter.ts";
+import { Limiters } from "../aws/limiter.ts";
+import { requestHandler } from "../aws/proxy.ts";
 import type { Credentials } from "../aws/services.ts";
 import { Transport } from "../aws/transport.ts";
 import { settingsFrom } from "../settings.ts";
@@ -38,7 +39,7 @@ class Accounts {
   readonly #host: ProviderEnvironment;
   /** For calls that several reconciles share. The SDK's timeouts bound them. */
   readonly #closing = new AbortController();
-  readonly #limiters = new Map<string, Limiter>();
+  readonly #limiters = new Map<string, Limiters>();
   readonly #clients = new Map<string, { client: Promise<AwsClient>; usedAt: number }>();
   readonly #assumed: ExpiringCache<Credentials>;
   #chain: { provide: Promise<() => Promise<Credentials>>; renewAt: number } | undefined;
@@ -65,8 +66,8 @@ class Accounts {
   async #own(region: string): Promise<Credentials> {
     const now = this.#host.clock.now();
     if (!this.#chain || now >= this.#chain.renewAt) {
-      const provide = import("@aws-sdk/credential-provider-node").then(({ defaultProvider }) =>
-        defaultProvider({ ignoreCache: true, clientConfig: { region } }),
+      const provide = import("@aws-sdk/credential-provider-node").then(async ({ defaultProvider }) =>
+        defaultProvider({ ignoreCache: true, clientConfig: { region, requestHandler: await requestHandler() } }),
       );
       this.#chain = { provide, renewAt: now + CHAIN_MAX_AGE_MS };
     }
@@ -114,7 +115,7 @@ class Accounts {
     const onFailure = (failure: ProviderError) => this.#evictCredentials(credentials, failure);
     const { intercept } = this.#host;
     const transportTo = (account: string) =>
-      new Transport({ region, credentials, intercept, onFailure, limiter: this.#limiter(`${account} ${region}`) });
+      new Transport({ region, credentials, intercept, onFailure, limiters: this.#limitersOf(`${account} ${region}`) });
     const unidentified = transportTo("unknown");
     const { Account: accountID, Arn = "" } = await unidentified
       .callers(this.#closing.signal)
@@ -132,9 +133,9 @@ class Accounts {
     this.#assumed.evict(({ accessKeyId }) => accessKeyId === refused.accessKeyId);
   }
 
-  #limiter(key: string): Limiter {
+  #limitersOf(key: string): Limiters {
     const { clock, env } = this.#host;
-    if (!this.#limiters.has(key)) this.#limiters.set(key, new Limiter(clock, settingsFrom(env).callRate));
+    if (!this.#limiters.has(key)) this.#limiters.set(key, new Limiters(clock, settingsFrom(env).callRate));
     return this.#limiters.get(key)!;
   }
 }

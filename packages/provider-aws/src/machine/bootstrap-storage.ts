@@ -1,8 +1,9 @@
 // Stores bootstrap data in Secrets Manager, SSM or S3, where those who can read user data cannot read it.
 
 import { gzipSync } from "node:zlib";
+import { digest } from "@ironherd/core/provider";
 import type { Aws } from "../aws/client.ts";
-import { codeOf, invalid, isDenied, NOT_FOUND, tolerating } from "../aws/errors.ts";
+import { codeOf, invalid, isDenied, NOT_FOUND, tolerating, unlessDenied } from "../aws/errors.ts";
 import { tagList, type Tags } from "../tags.ts";
 
 /** The names lie under the paths that upstream's instance profiles may read. */
@@ -27,6 +28,8 @@ export interface Chunks {
   backend: Backend;
   prefix: string;
   count: number;
+  /** Of the data that these names are for. */
+  digest?: string;
 }
 
 export const rootOf = (backend: Backend) => BACKENDS[backend].root;
@@ -34,25 +37,40 @@ export const rootOf = (backend: Backend) => BACKENDS[backend].root;
 export const namesOf = ({ backend, prefix, count }: Chunks) =>
   Array.from({ length: count }, (_, index) => `${prefix}${BACKENDS[backend].separator}${index}`);
 
-export function planChunks(backend: Backend, identity: string, data: Buffer): Chunks {
-  const { root, planned } = BACKENDS[backend];
-  return { backend, prefix: root + identity, count: Math.ceil(gzipSync(data).length / planned) };
+const digestOf = (identity: string, packed: Buffer) => digest([identity, packed.toString("base64")], 32);
+
+/**
+ * Other data gets other names, so that a retry overwrites nothing. Upstream's IAM role may not overwrite a secret, and
+ * each overwrite counts against a quota of versions.
+ */
+export function planChunks(backend: Backend, identity: string, data: Buffer, earlier: BootstrapStorage[]): Chunks {
+  const { root, separator, planned } = BACKENDS[backend];
+  const packed = gzipSync(data);
+  const content = digestOf(identity, packed);
+  const stored = earlier.filter((storage): storage is Chunks => storage.backend === backend);
+  const prefix = root + identity + (stored.length > 0 ? separator + content.slice(0, 8) : "");
+  const count = Math.ceil(packed.length / planned);
+  return stored.find((chunks) => chunks.digest === content) ?? { backend, prefix, count, digest: content };
 }
 
-/** Each of these overwrites what an earlier try has left, which may be older data. */
-const PUT: Record<Backend, (aws: Aws, name: string, chunk: Buffer, tags: Tags) => Promise<unknown>> = {
-  async "secrets-manager"(aws, Name, SecretBinary, tags) {
+type Put = (aws: Aws, name: string, chunk: Buffer, options: { tags: Tags; overwrite: boolean }) => Promise<void>;
+
+const PUT: Record<Backend, Put> = {
+  async "secrets-manager"(aws, Name, SecretBinary, { tags, overwrite }) {
     const created = await aws
       .secretsmanager("CreateSecret", { Name, SecretBinary, Tags: tagList(tags) })
       .catch(tolerating(/^ResourceExists/));
-    return created ?? aws.secretsmanager("PutSecretValue", { SecretId: Name, SecretBinary });
+    if (created || !overwrite) return;
+    // With this token, the same data makes no further version.
+    const ClientRequestToken = digestOf(Name, SecretBinary);
+    await aws.secretsmanager("PutSecretValue", { SecretId: Name, SecretBinary, ClientRequestToken });
   },
-  async "ssm-parameter-store"(aws, Name, chunk, tags) {
+  async "ssm-parameter-store"(aws, Name, chunk, { tags, overwrite }) {
     const parameter = { Name, Value: chunk.toString("base64"), Type: "SecureString" } as const;
     const created = await aws
       .ssm("PutParameter", { ...parameter, Tags: tagList(tags) })
       .catch(tolerating(/^ParameterAlreadyExists/));
-    return created ?? aws.ssm("PutParameter", { ...parameter, Overwrite: true });
+    if (!created && overwrite) await aws.ssm("PutParameter", { ...parameter, Overwrite: true });
   },
 };
 
@@ -80,8 +98,10 @@ export async function storeBootstrapData(
   if (packed.length > storage.count * BACKENDS[storage.backend].most)
     throw invalid("The bootstrap data has grown since the last try to launch, and waits until that one is settled");
   const edge = (index: number) => Math.ceil((packed.length * index) / storage.count);
+  // A launch that is in doubt keeps its names, even if its data has changed.
+  const overwrite = storage.digest !== digestOf(identity, packed);
   for (const [index, name] of namesOf(storage).entries())
-    await PUT[storage.backend](aws, name, packed.subarray(edge(index), edge(index + 1)), tags);
+    await PUT[storage.backend](aws, name, packed.subarray(edge(index), edge(index + 1)), { tags, overwrite });
 }
 
 export async function deleteBootstrapData(
@@ -95,8 +115,11 @@ export async function deleteBootstrapData(
     try {
       const head = await aws.s3("HeadObject", { Bucket, Key });
       // Another manager leaves no identity on what it puts there.
-      if ((head.Metadata?.identity ?? identity) === identity)
-        await aws.s3("DeleteObject", { Bucket, Key, VersionId: head.VersionId });
+      if ((head.Metadata?.identity ?? identity) !== identity) return;
+      // Upstream's IAM role may not delete a version.
+      const { VersionId } = head;
+      const deleted = VersionId && (await aws.s3("DeleteObject", { Bucket, Key, VersionId }).catch(unlessDenied));
+      if (!deleted) await aws.s3("DeleteObject", { Bucket, Key });
     } catch (error) {
       if (!NOT_FOUND.test(codeOf(error)) && !(bestEffort && isDenied(error))) throw error;
     }

@@ -58,6 +58,8 @@ export interface DeliveryTarget {
   bucket: string | undefined;
   /** Its key in the bucket. */
   key: string;
+  /** Where refused launches have stored their data. */
+  earlier: BootstrapStorage[];
 }
 
 function planIgnition({ spec: { ignition }, region, bucket, key }: DeliveryTarget, config: Buffer): Delivery {
@@ -80,7 +82,7 @@ export function planDelivery(target: DeliveryTarget, { value, format }: Bootstra
     const remedy = "or set spec.cloudInit.insecureSkipSecretsManager";
     throw invalid(`Only a cloud-config or a script can be fetched from ${secureSecretsBackend}: use one, ${remedy}`);
   }
-  return { ...plain, stash: planChunks(secureSecretsBackend, identity, value) };
+  return { ...plain, stash: planChunks(secureSecretsBackend, identity, value, target.earlier) };
 }
 
 function remedyFor({ gzip }: Delivery, { format }: BootstrapData): string {

@@ -35,7 +35,7 @@ export const conventionalTags = (context: MachineContext): Tags => ({
 export const additionalTags = ({ spec, cluster }: DesiredMachine) =>
   withoutOwnershipTags({ ...cluster.spec.additionalTags, ...spec.additionalTags });
 
-export const filtersOf = ({ filters = [] }: ResourceReference, vpcID: string | undefined): Filter[] => [
+export const filtersOf = ({ filters = [] }: ResourceReference, vpcID?: string): Filter[] => [
   ...filters.map(({ name, values }) => filter(name, ...values)),
   ...(vpcID && !filters.some(({ name }) => name === "vpc-id") ? [filter("vpc-id", vpcID)] : []),
 ];

@@ -1,14 +1,17 @@
-import type { MachineContext, MachineDriver } from "@ironherd/core/provider";
+import type { Instance } from "@aws-sdk/client-ec2";
+import { isDeleting, type MachineContext, type MachineDriver } from "@ironherd/core/provider";
 import { type StoredCluster, storedCluster } from "../api/cluster.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";
-import { deregister, register, cachedTargetSets } from "../aws/members.ts";
+import { deregister, isLeaving, register } from "../aws/members.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
-import { deleteBootstrapData, storeBootstrapData, rootOf, type BootstrapStorage } from "./bootstrap-storage.ts";
+import { addressesOf, dhcpDomainOf } from "./addresses.ts";
+import { deleteBootstrapData, storeBootstrapData, type BootstrapStorage } from "./bootstrap-storage.ts";
+import { inheritedStorage, unrecordedInstance } from "./inherited.ts";
 import { instanceOf, parseProviderID, type ObservedInstance } from "./instance.ts";
 import { type Launch, requestFor } from "./launch.ts";
-import { objectKeyOf, resolveLaunch } from "./resolve.ts";
+import { resolveLaunch } from "./resolve.ts";
 import { updateInPlace, ensureOwnershipTags } from "./update.ts";
 
 /**
@@ -17,21 +20,10 @@ import { updateInPlace, ensureOwnershipTags } from "./update.ts";
  */
 const BOOTSTRAP_REMOVED = "ironherd.io/bootstrap-removed";
 
-/** What upstream's controller left for a machine that had not joined when we took it over. */
-function inherited(context: MachineContext<Launch>, cluster: StoredCluster | undefined): BootstrapStorage[] {
-  const { cloudInit = {}, ignition } = (context.object.spec ?? {}) as Partial<AWSMachineSpec>;
-  const { secureSecretsBackend: backend = "secrets-manager", secretPrefix: prefix, secretCount: count = 0 } = cloudInit;
-  if (backend === "secrets-manager" || backend === "ssm-parameter-store")
-    if (prefix?.startsWith(rootOf(backend))) return [{ backend, prefix, count }];
-  const bucket = cluster?.spec.s3Bucket?.name;
-  const inBucket = bucket && ignition && ignition.storageType !== "UnencryptedUserData";
-  return inBucket ? [{ backend: "s3", bucket, key: objectKeyOf(context) }] : [];
-}
-
 function storagesOf(context: MachineContext<Launch>, cluster: StoredCluster | undefined): BootstrapStorage[] {
   const { object, identity, recorded } = context;
   if (object.metadata.annotations?.[BOOTSTRAP_REMOVED] === identity) return [];
-  return recorded ? [recorded.stash ?? [], recorded.abandoned ?? []].flat() : inherited(context, cluster);
+  return recorded ? [recorded.stash ?? [], recorded.abandoned ?? []].flat() : inheritedStorage(context, cluster);
 }
 
 function balancerOf({ machine }: MachineContext, cluster: StoredCluster | undefined) {
@@ -51,6 +43,16 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
   const balancer = balancerOf(context, cluster);
   const storages = storagesOf(context, cluster);
 
+  const leaving =
+    balancer && (await isLeaving(context.objects, { namespace: object.metadata.namespace, name: machine!.name }));
+
+  async function describe(instance: Instance): Promise<ObservedInstance> {
+    const domain = instance.VpcId && !isDeleting(object) ? await dhcpDomainOf(aws, instance.VpcId) : undefined;
+    const observed = { ...instanceOf(instance), addresses: addressesOf(instance, domain), leaving };
+    // A provider ID is never recomputed: an older manager may have spelt it otherwise.
+    return providerID && observed.id === known?.instanceID ? { ...observed, providerID } : observed;
+  }
+
   async function deleteStoredData(): Promise<void> {
     const bestEffort = cluster?.spec.s3Bucket?.bestEffortDeleteObjects;
     for (const stash of storages) await deleteBootstrapData(aws, stash, identity, { bestEffort });
@@ -62,14 +64,13 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     idempotent: true,
 
     async observe() {
-      const tagged = (await aws.instancesTagged(identity)).map(instanceOf);
+      const tagged = await aws.instancesTagged(identity);
+      const unrecorded = tagged.length === 0 && (await unrecordedInstance(aws, context, cluster));
+      if (unrecorded) return [{ ...(await describe(unrecorded)), identity }];
       // An adopted instance has no ownership tag yet, and anyone may have removed one.
-      const isUntagged = known && !tagged.some(({ id }) => id === known.instanceID);
-      const untagged = isUntagged ? (await aws.instancesWithID(known.instanceID)).map(instanceOf) : [];
-      // A provider ID is never recomputed: an older manager may have spelt it otherwise.
-      return [...tagged, ...untagged].map((found) =>
-        providerID && found.id === known?.instanceID ? { ...found, providerID } : found,
-      );
+      const isUntagged = known && !tagged.some(({ InstanceId }) => InstanceId === known.instanceID);
+      const untagged = isUntagged ? await aws.instancesWithID(known.instanceID) : [];
+      return Promise.all([...tagged, ...untagged].map(describe));
     },
 
     async resolve(spec, bootstrap) {
@@ -89,8 +90,8 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
 
     async ensure(observed, spec) {
       const instance = observed as ObservedInstance;
-      if (balancer && instance.state === "running")
-        await register(aws, await cachedTargetSets(aws, balancer), [instance.id]);
+      if (balancer && instance.state === "running" && !leaving) await register(aws, balancer, [instance.id]);
+      else if (balancer) await deregister(aws, balancer, instance.id);
       const delivered = machine?.joined && storages.length > 0;
       if (delivered) await deleteStoredData();
       if (spec && cluster && machine && context.cluster) await updateInPlace({ aws, context, spec, cluster }, instance);

@@ -1,9 +1,17 @@
 // An EC2 instance in the engine's terms.
 
 import type { Instance as Ec2Instance, InstanceStateName } from "@aws-sdk/client-ec2";
-import type { Address, Instance } from "@ironherd/core/provider";
+import type { Instance } from "@ironherd/core/provider";
 import { invalid } from "../aws/errors.ts";
 import { identityOf, type Tags, tagsOf } from "../tags.ts";
+import { addressesOf, interfacesOf } from "./addresses.ts";
+
+export interface NetworkInterface {
+  id: string;
+  groupIDs: string[];
+  /** It ends with the instance. */
+  ours: boolean;
+}
 
 /** With what can change in place, so that `ensure` is called when it drifts and needs no call to see it. */
 export interface ObservedInstance extends Instance {
@@ -12,7 +20,10 @@ export interface ObservedInstance extends Instance {
   tags: Tags;
   /** Volumes that end with it, and so not those of its Pods. */
   volumeIDs: string[];
-  primaryInterface: { id: string; groupIDs: string[]; ours: boolean } | undefined;
+  /** The primary one is first. */
+  interfaces: NetworkInterface[];
+  /** Its Machine is being deleted, so it must leave the load balancer. */
+  leaving?: boolean;
 }
 
 const STATES: Record<InstanceStateName, Instance["state"]> = {
@@ -31,21 +42,9 @@ export function parseProviderID(providerID: string) {
   throw invalid(`${providerID} is not of the form aws:///<zone>/<instance ID>`);
 }
 
-function addressesOf(instance: Ec2Instance): Address[] {
-  const all: [Address["type"], string | undefined][] = [
-    ["InternalDNS", instance.PrivateDnsName],
-    ["InternalIP", instance.PrivateIpAddress],
-    ["InternalIP", instance.Ipv6Address],
-    ["ExternalDNS", instance.PublicDnsName],
-    ["ExternalIP", instance.PublicIpAddress],
-  ];
-  return all.flatMap(([type, address]) => (address ? [{ type, address }] : []));
-}
-
 export function instanceOf(instance: Ec2Instance): ObservedInstance {
   const { InstanceId: instanceID, State: { Name: instanceState = "pending" } = {} } = instance;
   const zone = instance.Placement?.AvailabilityZone;
-  const primary = instance.NetworkInterfaces?.find(({ Attachment }) => Attachment?.DeviceIndex === 0);
   const volumes = (instance.BlockDeviceMappings ?? []).filter(({ Ebs }) => Ebs?.DeleteOnTermination);
   return {
     providerID: `aws:///${zone}/${instanceID}`,
@@ -60,10 +59,10 @@ export function instanceOf(instance: Ec2Instance): ObservedInstance {
     vpcID: instance.VpcId,
     tags: tagsOf(instance),
     volumeIDs: volumes.map(({ Ebs }) => Ebs!.VolumeId!).toSorted(),
-    primaryInterface: primary && {
-      id: primary.NetworkInterfaceId!,
-      groupIDs: (primary.Groups ?? []).map(({ GroupId }) => GroupId!).toSorted(),
-      ours: primary.Attachment?.DeleteOnTermination ?? false,
-    },
+    interfaces: interfacesOf(instance).map(({ NetworkInterfaceId, Groups = [], Attachment }) => ({
+      id: NetworkInterfaceId!,
+      groupIDs: Groups.map(({ GroupId }) => GroupId!).toSorted(),
+      ours: Attachment?.DeleteOnTermination ?? false,
+    })),
   };
 }

@@ -25,19 +25,26 @@ export interface Launch extends Delivery {
   tags: Tags;
   /** The rest of the request, as it is sent. */
   options?: Partial<RunInstancesRequest>;
+  /** The identity unless set. */
+  clientToken?: string;
+  /** Of the request with which the token is used. */
+  requestDigest?: string;
   /** For deleting it once its AWSCluster is gone. */
   identityRef?: IdentityRef;
   /** Bootstrap data that was stored for rejected launches, and is still to be deleted. */
   abandoned?: BootstrapStorage[];
 }
 
+export const profileOf = (profile: string | undefined) =>
+  profile === undefined ? undefined : profile.startsWith("arn:") ? { Arn: profile } : { Name: profile };
+
 export function requestFor(launch: Launch, identity: string, bootstrap: BootstrapData): RunInstancesRequest {
-  const { instanceProfile: profile, securityGroupIDs, subnetID, options } = launch;
+  const { securityGroupIDs, subnetID, options } = launch;
   const volumes = [launch.rootVolume ?? [], launch.otherVolumes ?? []].flat();
   // EC2 refuses tags for a type of which the request makes none.
   const made: ResourceType[] = subnetID ? ["instance", "volume", "network-interface"] : ["instance", "volume"];
   return {
-    ClientToken: identity,
+    ClientToken: launch.clientToken ?? identity,
     MinCount: 1,
     MaxCount: 1,
     InstanceType: launch.instanceType as _InstanceType,
@@ -46,8 +53,7 @@ export function requestFor(launch: Launch, identity: string, bootstrap: Bootstra
       SubnetId: subnetID,
       SecurityGroupIds: securityGroupIDs.length > 0 ? securityGroupIDs : undefined,
     }),
-    IamInstanceProfile:
-      profile === undefined ? undefined : profile.startsWith("arn:") ? { Arn: profile } : { Name: profile },
+    IamInstanceProfile: profileOf(launch.instanceProfile),
     KeyName: launch.keyName,
     BlockDeviceMappings: volumes.length > 0 ? volumes : undefined,
     UserData: userDataOf(launch, bootstrap),

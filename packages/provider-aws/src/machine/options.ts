@@ -46,22 +46,27 @@ const PREFERENCES = {
   CapacityReservationsOnly: "capacity-reservations-only",
 } as const;
 
-export function optionsOf(spec: AWSMachineSpec, subnetID: string | undefined, groupIDs: string[]) {
+export function optionsOf(
+  spec: AWSMachineSpec,
+  subnetID: string | undefined,
+  groupIDs: string[],
+): Partial<RunInstancesRequest> {
   const { instanceMetadataOptions: metadata = {}, privateDnsName: dns = {} } = spec;
-  return unlessEmpty<Partial<RunInstancesRequest>>({
+  return {
     NetworkInterfaces: interfacesOf(spec, subnetID, groupIDs),
     InstanceMarketOptions: marketOf(spec),
     CapacityReservationSpecification: unlessEmpty({
       CapacityReservationPreference: PREFERENCES[spec.capacityReservationPreference ?? ""],
       CapacityReservationTarget: unlessEmpty({ CapacityReservationId: spec.capacityReservationId || undefined }),
     }),
-    MetadataOptions: unlessEmpty({
+    MetadataOptions: {
       HttpEndpoint: metadata.httpEndpoint,
       HttpProtocolIpv6: metadata.httpProtocolIpv6,
-      HttpPutResponseHopLimit: metadata.httpPutResponseHopLimit,
+      // Some images default to two hops, which would let Pods use the instance's role.
+      HttpPutResponseHopLimit: metadata.httpPutResponseHopLimit ?? 1,
       HttpTokens: metadata.httpTokens,
       InstanceMetadataTags: metadata.instanceMetadataTags,
-    }),
+    },
     Placement: unlessEmpty({
       GroupName: spec.placementGroupName || undefined,
       PartitionNumber: spec.placementGroupPartition,
@@ -74,5 +79,5 @@ export function optionsOf(spec: AWSMachineSpec, subnetID: string | undefined, gr
       EnableResourceNameDnsARecord: dns.enableResourceNameDnsARecord,
       EnableResourceNameDnsAAAARecord: dns.enableResourceNameDnsAAAARecord,
     }),
-  });
+  };
 }

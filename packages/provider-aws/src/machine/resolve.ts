@@ -1,6 +1,6 @@
 // From a spec to the inputs of a launch: everything that could differ at the next try is settled here.
 
-import type { BlockDeviceMapping, Filter } from "@aws-sdk/client-ec2";
+import type { BlockDeviceMapping, Subnet } from "@aws-sdk/client-ec2";
 import { type BootstrapData, digest } from "@ironherd/core/provider";
 import type { AWSClusterSpec } from "../api/cluster.ts";
 import { IMAGE_PLACEHOLDER } from "../api/fields.ts";
@@ -9,6 +9,7 @@ import { isInRegularZone } from "../api/network.ts";
 import { type Aws, filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { imageWithID, newestImage } from "../aws/images.ts";
+import { isForPods, tagsOf } from "../tags.ts";
 import { planDelivery, userDataOf } from "./delivery.ts";
 import {
   additionalTags,
@@ -21,7 +22,7 @@ import {
   wantedGroups,
   type DesiredMachine,
 } from "./desired.ts";
-import type { Launch } from "./launch.ts";
+import { type Launch, requestFor } from "./launch.ts";
 import { mappingOf, optionsOf } from "./options.ts";
 
 /** The images that the Cluster API project publishes. */
@@ -38,32 +39,37 @@ export function lookUpImage(aws: Aws, spec: AWSMachineSpec, cluster: AWSClusterS
   return newestImage(aws, { owner, name, type: spec.instanceType, remedy: "set spec.ami.id, or build one" });
 }
 
-function subnetFilters({ spec: { subnet, publicIP = false }, cluster }: DesiredMachine): Filter[] {
-  const { vpc, subnets = [] } = cluster.spec.network ?? {};
-  if (subnet?.id) return [filter("subnet-id", subnet.id)];
-  if (subnet) return filtersOf(subnet, vpc?.id);
+/** The IDs of the cluster's subnets that fit, in the order listed, with those for Pods last. */
+function listedSubnets({ spec: { publicIP = false }, cluster }: DesiredMachine): string[] {
+  const { subnets = [] } = cluster.spec.network ?? {};
   // Until then, a public subnet may look like a private one.
   if (cluster.managed && (subnets.length === 0 || subnets.some(({ resourceID }) => !resourceID)))
     throw notPublished("subnets");
-  const fitting = subnets.filter((entry) => (entry.isPublic ?? false) === publicIP && isInRegularZone(entry));
-  if (fitting.length > 0) return [filter("subnet-id", ...fitting.map(({ id, resourceID = id }) => resourceID))];
+  const fitting = subnets
+    .filter((entry) => (entry.isPublic ?? false) === publicIP && isInRegularZone(entry))
+    .toSorted((a, b) => Number(isForPods(a.tags)) - Number(isForPods(b.tags)));
+  if (fitting.length > 0) return fitting.map(({ id, resourceID = id }) => resourceID);
   const sort = publicIP ? "public" : "private";
   throw invalid(`Set spec.subnet, or list a ${sort} subnet in the AWSCluster's spec.network.subnets`);
 }
 
-/** Of several that fit, always the same one. */
-async function chooseSubnet(desired: DesiredMachine) {
+/** Of several that fit, always the same one. Undefined for a machine that is given interfaces. */
+async function chooseSubnet(desired: DesiredMachine): Promise<Subnet | undefined> {
   const { aws, spec, context, cluster } = desired;
-  if (spec.networkInterfaces?.length) return { id: undefined, vpcID: cluster.spec.network?.vpc?.id };
+  if (spec.networkInterfaces?.length) return undefined;
   const zone = context.machine?.failureDomain;
-  const Filters = subnetFilters(desired);
+  const ids = spec.subnet ? [spec.subnet.id ?? []].flat() : listedSubnets(desired);
+  const Filters = [...(ids.length > 0 ? [filter("subnet-id", ...ids)] : []), ...filtersOf(spec.subnet ?? {})];
   const matching = await aws.lookUp(["subnets", Filters], async (all) => {
     return (await all.ec2("DescribeSubnets", { Filters })).Subnets;
   });
+  const lastIf = (test: (subnet: Subnet) => boolean) => (a: Subnet, b: Subnet) => Number(test(a)) - Number(test(b));
   const [chosen] = matching
     .filter(({ AvailabilityZone }) => zone === undefined || AvailabilityZone === zone)
-    .toSorted((a, b) => (a.SubnetId! < b.SubnetId! ? -1 : 1));
-  if (chosen) return { id: chosen.SubnetId, vpcID: chosen.VpcId };
+    .toSorted((a, b) => ids.indexOf(a.SubnetId!) - ids.indexOf(b.SubnetId!) || (a.SubnetId! < b.SubnetId! ? -1 : 1))
+    .toSorted(lastIf((subnet) => isForPods(tagsOf(subnet))))
+    .toSorted(lastIf(({ VpcId }) => VpcId !== cluster.spec.network?.vpc?.id));
+  if (chosen) return chosen;
   const where = matching.length > 0 ? `the Machine's failure domain ${zone}` : aws.account;
   throw invalid(`No subnet with ${inWords(Filters)} is in ${where}`);
 }
@@ -82,32 +88,51 @@ async function rootVolumeOf({ aws, spec: { rootVolume } }: DesiredMachine, image
 
 export const objectKeyOf = (context: DesiredMachine["context"]) => `${roleOf(context)}/${context.object.metadata.name}`;
 
+/**
+ * EC2 may bind a client token to its parameters even when it refuses the launch, so another request needs another
+ * token. The engine resolves again only after a refusal that leaves no create in doubt.
+ */
+async function withClientToken({ aws, context }: DesiredMachine, launch: Launch, bootstrap: BootstrapData) {
+  const { identity, recorded } = context;
+  const requestDigest = digest(requestFor(launch, identity, bootstrap), 16);
+  if (!recorded || recorded.requestDigest === requestDigest)
+    return { ...launch, requestDigest, clientToken: recorded?.clientToken };
+  // If a create has taken effect very late, only its own token leads to its instance.
+  if ((await aws.instancesTagged(identity)).length > 0) return recorded;
+  return { ...launch, requestDigest, clientToken: `${identity}-${requestDigest}` };
+}
+
 export async function resolveLaunch(desired: DesiredMachine, bootstrap: BootstrapData): Promise<Launch> {
   const { aws, context, spec, cluster } = desired;
   const { identity, recorded, machine } = context;
-  const target = { spec, identity, region: aws.region, bucket: cluster.spec.s3Bucket?.name };
+  const { vpc } = cluster.spec.network ?? {};
+  const earlier = [recorded?.stash ?? [], recorded?.abandoned ?? []].flat();
+  const target = { spec, identity, earlier, region: aws.region, bucket: cluster.spec.s3Bucket?.name };
   const delivery = planDelivery({ ...target, key: objectKeyOf(context) }, bootstrap);
   userDataOf(delivery, bootstrap);
 
   const subnet = await chooseSubnet(desired);
-  const groupIDs = await wantedGroups(desired, subnet.vpcID);
+  const groupIDs = await wantedGroups(desired, subnet?.VpcId ?? vpc?.id);
   if (!groupIDs) throw notPublished("security groups");
   const imageID = spec.ami?.id ?? (await lookUpImage(aws, spec, cluster.spec, machine?.version)).ImageId!;
-  const earlier = [recorded?.stash ?? [], recorded?.abandoned ?? []].flat();
   const abandoned = earlier.filter((stash) => digest(stash, 16) !== digest(delivery.stash ?? {}, 16));
-  return {
+  // An IPv6 target group takes only instances with a primary IPv6 address.
+  const dualStack = vpc?.ipv6 && subnet?.Ipv6CidrBlockAssociationSet?.length;
+  const assignPrimaryIPv6 = spec.assignPrimaryIPv6 ?? (dualStack ? "enabled" : undefined);
+  const launch: Launch = {
     ...delivery,
     instanceType: spec.instanceType,
     imageID,
-    subnetID: subnet.id,
-    securityGroupIDs: subnet.id ? groupIDs : [],
+    subnetID: subnet?.SubnetId,
+    securityGroupIDs: subnet ? groupIDs : [],
     instanceProfile: spec.iamInstanceProfile || undefined,
     keyName: (spec.sshKeyName ?? cluster.spec.sshKeyName) || undefined,
     rootVolume: await rootVolumeOf(desired, imageID),
     otherVolumes: spec.nonRootVolumes?.map((volume) => mappingOf(volume)),
     tags: { ...conventionalTags(context), ...additionalTags(desired), ...ownershipTagsOf(context) },
-    options: optionsOf(spec, subnet.id, groupIDs),
+    options: optionsOf({ ...spec, assignPrimaryIPv6 }, subnet?.SubnetId, groupIDs),
     identityRef: cluster.spec.identityRef,
     abandoned: abandoned.length > 0 ? abandoned : undefined,
   };
+  return withClientToken(desired, launch, bootstrap);
 }

@@ -11,7 +11,7 @@ import {
   wantedGroups,
   type DesiredMachine,
 } from "./desired.ts";
-import { instanceOf, type ObservedInstance } from "./instance.ts";
+import { instanceOf, type NetworkInterface, type ObservedInstance } from "./instance.ts";
 
 /** Upstream's controller records what it has applied in an annotation, as the keys of a JSON object. */
 function appliedUpstream({ object }: MachineContext, what: "tags" | "security-groups"): string[] {
@@ -19,8 +19,8 @@ function appliedUpstream({ object }: MachineContext, what: "tags" | "security-gr
   return Object.keys(readJson<object>(recorded) ?? {});
 }
 
-function partsOf({ id, volumeIDs, primaryInterface }: ObservedInstance): string[] {
-  return [id, ...volumeIDs, ...(primaryInterface?.ours ? [primaryInterface.id] : [])];
+function partsOf({ id, volumeIDs, interfaces: [primary] }: ObservedInstance): string[] {
+  return [id, ...volumeIDs, ...(primary?.ours ? [primary.id] : [])];
 }
 
 /** Adds the ownership tags, which need neither a valid spec nor a cluster. */
@@ -46,19 +46,28 @@ function tagChangesOf(desired: DesiredMachine, { tags }: ObservedInstance) {
   return tagChanges(tags, wanted, earlier);
 }
 
-/** Returns the new security groups, keeping those that others attached, and the new record of which are ours. */
+/**
+ * Returns the interfaces with new security groups, keeping those that others attached, and the new record of which are
+ * ours. A CNI plugin's interface follows the primary one, unless the plugin has given it other groups.
+ */
 function groupChangesOf(
-  { context }: DesiredMachine,
-  { tags, primaryInterface }: ObservedInstance,
+  { context, spec }: DesiredMachine,
+  { tags, interfaces }: ObservedInstance,
   wanted: string[] | undefined,
 ) {
-  if (!primaryInterface || !wanted) return {};
-  const { groupIDs: present } = primaryInterface;
+  const [primary] = interfaces;
+  if (!primary || !wanted) return {};
   const recorded =
     tags[Tag.groups] ?? fingerprints(context.recorded?.securityGroupIDs ?? appliedUpstream(context, "security-groups"));
-  const groups = [...new Set([...wanted, ...present.filter((group) => !isAmong(recorded, group))])].toSorted();
+  const follows = ({ id, groupIDs }: NetworkInterface) =>
+    spec.networkInterfaces?.includes(id) || groupIDs.join() === primary.groupIDs.join();
+  const changed = interfaces.filter(follows).flatMap(({ id, groupIDs: present }) => {
+    const groupIDs = [...new Set([...wanted, ...present.filter((group) => !isAmong(recorded, group))])].toSorted();
+    return groupIDs.join() === present.join() ? [] : [{ id, groupIDs }];
+  });
   return {
-    groups: groups.join() === present.join() ? undefined : groups,
+    // The primary one is last, so that the others still match it after an interruption.
+    interfaces: changed.length > 0 ? changed.toReversed() : undefined,
     recorded: recorded === fingerprints(wanted) ? undefined : fingerprints(wanted),
   };
 }
@@ -74,12 +83,12 @@ export async function updateInPlace(desired: DesiredMachine, lastSeen: ObservedI
 
   // Read the instance again, because lists are replaced whole and the last poll may be a minute old.
   const [instance = lastSeen] = (await aws.instancesWithID(lastSeen.id)).map(instanceOf);
-  const { tags, groups, recorded } = changesOf(instance);
+  const { tags, interfaces = [], recorded } = changesOf(instance);
   if (tags) await retagEc2(aws, partsOf(instance), tags);
-  if (groups) {
+  for (const { id: NetworkInterfaceId, groupIDs } of interfaces) {
     const fallback = () => groupsMatching(aws, [filter("vpc-id", instance.vpcID!), filter("group-name", "default")]);
-    const Groups = groups.length > 0 ? groups : await fallback();
-    await aws.ec2("ModifyNetworkInterfaceAttribute", { NetworkInterfaceId: instance.primaryInterface!.id, Groups });
+    const Groups = groupIDs.length > 0 ? groupIDs : await fallback();
+    await aws.ec2("ModifyNetworkInterfaceAttribute", { NetworkInterfaceId, Groups });
   }
   if (recorded) await aws.ec2("CreateTags", { Resources: [instance.id], Tags: tagList({ [Tag.groups]: recorded }) });
 }

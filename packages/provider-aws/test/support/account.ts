@@ -1,11 +1,11 @@
 // The provider under the real engine, against moto behind the proxy that adds AWS's stricter ways.
 
-import * as sdk from "@aws-sdk/client-ec2";
 import { Cluster, conditionOf, Machine, MachineDeployment, Registry } from "@ironherd/core";
 import provider, { AWSCluster, AWSMachine } from "@ironherd/provider-aws";
 import { startMoto, startStrictAws } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
 import { awsCluster, BRISK, isWrite } from "../../../../tools/test/support/aws.ts";
+import { callEc2, callElb, membersOf } from "../../../../tools/test/support/capa.ts";
 import { fastClock, intercepted, newFleet } from "../../../core/test/support/fleet.ts";
 
 export const INFRA = "infrastructure.cluster.x-k8s.io";
@@ -43,18 +43,26 @@ export const zones = (availabilityZoneUsageLimit, vpc = {}) => ({
   network: { vpc: { availabilityZoneUsageLimit, ...vpc } },
 });
 
+const rulesOf = ({ IpPermissions }, names) =>
+  IpPermissions.flatMap(({ IpProtocol, FromPort, IpRanges = [], Ipv6Ranges = [], UserIdGroupPairs = [] }) =>
+    [...IpRanges, ...Ipv6Ranges, ...UserIdGroupPairs].map(
+      ({ CidrIp, CidrIpv6, GroupId }) =>
+        `${IpProtocol === "tcp" ? FromPort : `protocol ${IpProtocol}`} from ${CidrIp ?? CidrIpv6 ?? names[GroupId]}`,
+    ),
+  ).sort();
+
 /** One moto for the file. The result gives each test a proxy and a store of its own. */
 export function sharedAccount() {
   let moto;
   beforeAll(async () => void (moto = await startMoto()));
   afterAll(() => moto?.stop());
 
-  return async ({ speed = 4, env = {}, store = undefined } = {}) => {
+  return async ({ speed = 4, env = {}, store = undefined, providers = [] } = {}) => {
     const aws = await startStrictAws(moto);
     onTestFinished(() => (vi.unstubAllEnvs(), aws.stop()));
     const settings = { ...aws.env, ...BRISK, IRONHERD_AWS_CALLS_PER_SECOND: "1000", ...env };
     for (const [name, value] of Object.entries(settings)) vi.stubEnv(name, value);
-    const fleet = await newFleet({ providers: [provider], clock: fastClock(speed), store });
+    const fleet = await newFleet({ providers: [provider, ...providers], clock: fastClock(speed), store });
     const infra = (namespace = "default") => fleet.store.get(AWSCluster, { namespace, name: "demo" });
     const ready = async (namespace?) => conditionOf(await infra(namespace), "Ready");
     return {
@@ -63,7 +71,7 @@ export function sharedAccount() {
       aws,
       infra,
       ready,
-      ec2: (action, input = {}) => moto.ec2.send(new (Reflect.get(sdk, `${action}Command`))(input)),
+      ec2: (action, input = {}) => callEc2(moto, action, input),
       declare: (manifest) => fleet.apply(...Object.values(manifest)),
       sent: (wanted) => aws.calls.filter(({ action }) => action === wanted).map(({ params }) => params),
       writes: (from = 0) =>
@@ -90,6 +98,35 @@ export function sharedAccount() {
         await expect.poll(left, patience).toBeUndefined();
       },
 
+      /** Another Machine and AWSMachine like "head". */
+      controlPlaneMachine(name, metadata = {}) {
+        const { head, headInfra } = managedCluster();
+        const spec = { ...head.spec, infrastructureRef: { ...head.spec.infrastructureRef, name } };
+        return [
+          { ...head, metadata: { ...head.metadata, name, ...metadata }, spec },
+          { ...headInfra, metadata: { ...headInfra.metadata, name } },
+        ];
+      },
+
+      /** Deletes the balancers that earlier tests have left. */
+      async freeBalancerNames() {
+        for (const [api, field] of Object.entries({ elb: "LoadBalancerName", elbv2: "LoadBalancerArn" }))
+          for (const id of (await callElb(moto, api, "DescribeLoadBalancers"))(field))
+            await callElb(moto, api, "DeleteLoadBalancer", { [field]: id });
+      },
+
+      members: async () => membersOf(moto, (await infra()).status.networkStatus.apiServerElb),
+
+      /** The rules of a role's security group, as "6443 from node". */
+      async rules(role) {
+        const { securityGroups } = (await infra()).status.networkStatus;
+        const names = Object.fromEntries(Object.entries(securityGroups).map(([name, { id }]) => [id, name]));
+        const { SecurityGroups } = await callEc2(moto, "DescribeSecurityGroups", {
+          GroupIds: [securityGroups[role].id],
+        });
+        return rulesOf(SecurityGroups[0], names);
+      },
+
       /** As its kubelet and the Machine's controller would. */
       join: (name) =>
         fleet.store.patch(
@@ -100,6 +137,13 @@ export function sharedAccount() {
         ),
 
       scale: (replicas) => fleet.patch(MachineDeployment, "demo-workers", { spec: { replicas } }),
+
+      /** What the provider's actuators are given, for calling them without a manager. */
+      context() {
+        const host = { env: process.env, clock: fleet.clock, once: (make) => (host.made ??= make(host)) };
+        onTestFinished(() => host.made?.close());
+        return { host, objects: fleet.store, signal: new AbortController().signal };
+      },
 
       /** A manager whose provider is given `host.intercept`. */
       dryManager() {

@@ -1,0 +1,50 @@
+import { setTimeout as pause } from "node:timers/promises";
+import { expect, onTestFinished } from "vitest";
+import { bootstrapDataBehind, providerIDOf } from "./aws.ts";
+import { playServers } from "./control-plane.ts";
+
+/**
+ * Boots each instance from what its user data leads to: an etcd member on the control plane, and a Node.
+ * `boot` does so for an instance that was launched past the proxy.
+ */
+export function playMachines({ moto, aws, lab }) {
+  const booted = new Set();
+  let [servers, playing] = [[], true];
+  const sent = (wanted) => aws.calls.filter(({ action }) => action === wanted).map(({ params }) => params);
+
+  async function boot(name, providerID, userData) {
+    booted.add(name);
+    if (userData.includes("/etcd/ca.key")) return void servers.push({ name, providerID, userData });
+    const status = { conditions: [{ type: "Ready", status: "True" }] };
+    await lab.request("POST", "/api/v1/nodes", { metadata: { name }, spec: { providerID }, status });
+  }
+
+  const tokens = new Set();
+  async function bootLaunched(instance) {
+    const token = instance.Tags.find(({ Key }) => Key === "ironherd.io/identity")?.Value;
+    const launch = sent("RunInstances").find((params) => params.get("ClientToken") === token);
+    if (!launch || booted.has(instance.InstanceId)) return;
+    const stub = atob(launch.get("UserData"));
+    expect(stub).not.toMatch(/PRIVATE KEY|kubeadm/);
+    await boot(instance.InstanceId, providerIDOf(instance), await bootstrapDataBehind(moto, stub));
+    tokens.add(token);
+  }
+
+  const ended = (async () => {
+    for (; playing; await pause(100)) {
+      const terminated = sent("TerminateInstances").flatMap((params) => [...params.values()]);
+      servers = servers.filter(({ name }) => !terminated.includes(name));
+      // Listing is what costs moto the most.
+      const isAwaited = sent("RunInstances").some((params) => !tokens.has(params.get("ClientToken")));
+      for (const instance of isAwaited ? await moto.instances() : []) await bootLaunched(instance);
+    }
+  })();
+  const controlPlane = playServers({ instances: () => servers }, lab);
+  onTestFinished(async () => {
+    playing = false;
+    await Promise.all([ended, controlPlane.stop()]);
+    await lab.request("DELETE", "/api/v1/nodes");
+    await lab.request("DELETE", "/api/v1/namespaces/kube-system/configmaps/kubeadm-config");
+  });
+  return { ...controlPlane, boot };
+}
