@@ -12,6 +12,29 @@ const SIMULATED = ["--provider", "simulated"];
 const CAPI = (version) => `/apis/cluster.x-k8s.io/${version}/namespaces`;
 const LEASES = (namespace) => `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
 
+const MANAGER = "system:serviceaccount:ironherd-system:ironherd";
+
+/** Another project's CRD, which serves only v1alpha1. */
+const crdOf = (group, kind, plural = `${kind.toLowerCase()}s`) => ({
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
+  metadata: { name: `${plural}.${group}`, labels: { "cluster.x-k8s.io/v1beta1": "v1alpha1" } },
+  spec: {
+    group,
+    scope: "Namespaced",
+    names: { kind, plural },
+    versions: [
+      {
+        name: "v1alpha1",
+        served: true,
+        storage: true,
+        subresources: { status: {} },
+        schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+      },
+    ],
+  },
+});
+
 needs("kubernetes")("in a cluster", () => {
   let lab, webhookPort;
   beforeAll(async () => {
@@ -75,21 +98,25 @@ needs("kubernetes")("in a cluster", () => {
       metadata: { name },
     });
 
+    const addresses = crdOf("ipam.cluster.x-k8s.io", "IPAddress", "ipaddresses");
+    await lab.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", addresses);
+    const kept = `foreign ${addresses.metadata.name}`;
+
     const results = async (...flags) => (await install(user, ...flags)).map((one) => `${one.result} ${one.name}`);
-    expect((await results()).filter((line) => !line.startsWith("created"))).toEqual([`foreign ${name}`]);
+    expect((await results()).filter((line) => !line.startsWith("created"))).toEqual([`foreign ${name}`, kept]);
     expect((await results("--take-over-crds")).filter((line) => !line.startsWith("unchanged"))).toEqual([
       `updated ${name}`,
+      kept,
     ]);
+    await lab.kubectl(["delete", "crd", addresses.metadata.name]);
+    expect(await results()).toContain(`created ${addresses.metadata.name}`);
 
     await lab.kubectl(["label", "namespace", "ironherd-system", "pod-security.kubernetes.io/enforce=restricted"]);
     const { spec } = printed.find(({ kind }) => kind === "Deployment").spec.template;
     const admit = (pod) =>
       lab.request("POST", "/api/v1/namespaces/ironherd-system/pods?dryRun=All", { metadata: { name: "x" }, spec: pod });
     expect([(await admit(spec)).status, (await admit({ ...spec, securityContext: {} })).status]).toEqual([201, 403]);
-    const may = (...words) =>
-      lab
-        .kubectl(["auth", "can-i", "--as=system:serviceaccount:ironherd-system:ironherd", ...words])
-        .catch(() => "no\n");
+    const may = (...words) => lab.kubectl(["auth", "can-i", `--as=${MANAGER}`, ...words]).catch(() => "no\n");
     expect(
       await Promise.all([
         may("patch", "machines"),
@@ -135,6 +162,93 @@ needs("kubernetes")("in a cluster", () => {
         .map((line) => JSON.parse(line))
         .filter(({ level, warning }) => level === "error" || warning),
     ).toEqual([]);
+  });
+
+  test("the manager drives a Go provider's Machine from its template to its deletion, and serves it as v1beta1", async () => {
+    const group = "infrastructure.cluster.x-k8s.io";
+    const apply = (...objects) =>
+      lab.kubectl(["apply", "-f", "-"], objects.map((object) => JSON.stringify(object)).join("\n"));
+    const [machines, templates] = ["GoMachine", "GoMachineTemplate"].map((kind) => crdOf(group, kind));
+    await apply(machines, templates);
+    await lab.kubectl([
+      "wait",
+      "--for=condition=Established",
+      ...[machines, templates].map((crd) => `crd/${crd.metadata.name}`),
+    ]);
+    await lab.request("POST", "/api/v1/namespaces", { metadata: { name: "go" } });
+    const running = await withWebhook(operator());
+
+    const object = (apiVersion, kind, spec) => ({
+      apiVersion,
+      kind,
+      metadata: { namespace: "go", name: "demo" },
+      spec,
+    });
+    const infrastructureRef = { apiGroup: group, kind: "GoMachineTemplate", name: "demo" };
+    const template = { spec: { clusterName: "demo", bootstrap: { dataSecretName: "data" }, infrastructureRef } };
+    await apply(
+      object(`${group}/v1alpha1`, "GoMachineTemplate", { template: { spec: { size: "large" } } }),
+      object("cluster.x-k8s.io/v1beta2", "Cluster", { paused: false }),
+      object("cluster.x-k8s.io/v1beta2", "MachineDeployment", { clusterName: "demo", replicas: 1, template }),
+    );
+    const clones = `/apis/${group}/v1alpha1/namespaces/go/gomachines`;
+    await expect
+      .poll(async () => running.output.stderr.match(/.*is forbidden.*/)?.[0] ?? (await items(clones)).length)
+      .not.toBe(0);
+    expect(await items(clones)).toMatchObject([
+      { metadata: { ownerReferences: [{ kind: "Machine" }] }, spec: { size: "large" } },
+    ]);
+
+    // From here on the test does what the provider's controller would.
+    const { name } = (await items(clones))[0].metadata;
+    const clone = `${clones}/${name}`;
+    await lab.request("PATCH", clone, { metadata: { finalizers: [group] }, spec: { providerID: "go:///1" } });
+    await lab.request("PATCH", `${clone}/status`, { status: { ready: true } });
+    await expect.poll(() => phases("go")).toEqual(["Provisioned"]);
+    expect((await lab.request("GET", `${CAPI("v1beta1")}/go/machines/${name}`)).body.spec).toMatchObject({
+      providerID: "go:///1",
+      infrastructureRef: { apiVersion: `${group}/v1alpha1`, kind: "GoMachine", namespace: "go", name },
+    });
+
+    await lab.request("DELETE", `${CAPI("v1beta2")}/go/clusters/demo`);
+    await expect.poll(async () => (await items(clones))[0].metadata.deletionTimestamp).toBeDefined();
+    expect(await phases("go")).toHaveLength(1);
+    await lab.request("PATCH", clone, { metadata: { finalizers: null } });
+    await expect.poll(() => items(`${CAPI("v1beta2")}/go/clusters`)).toEqual([]);
+    expect([await phases("go"), await items(clones)]).toEqual([[], []]);
+  });
+
+  test("the manager can neither create nor delete an identity", async () => {
+    const identity = JSON.stringify({
+      apiVersion: "infrastructure.cluster.x-k8s.io/v1beta2",
+      kind: "AWSClusterControllerIdentity",
+      metadata: { name: "default" },
+      spec: {},
+    });
+    const asManager = (verb) =>
+      lab.kubectl([verb, `--as=${MANAGER}`, "--dry-run=server", "-f", "-"], identity).catch(String);
+    await expect.poll(() => asManager("create")).toContain("Only an administrator");
+    await lab.kubectl(["create", "-f", "-"], identity);
+    onTestFinished(() => lab.kubectl(["delete", "-f", "-"], identity));
+    expect(await asManager("delete")).toContain("Only an administrator");
+  });
+
+  test("IPAM providers find their kinds, in either version, and a claim has a status", async () => {
+    const ipam = (version, plural) => `/apis/ipam.cluster.x-k8s.io/${version}/namespaces/default/${plural}`;
+    const spec = { poolRef: { apiGroup: "ipam.cluster.x-k8s.io", kind: "InClusterIPPool", name: "pool" } };
+    const status = { addressRef: { name: "a" } };
+    await lab.request("POST", ipam("v1beta1", "ipaddressclaims"), {
+      apiVersion: "ipam.cluster.x-k8s.io/v1beta1",
+      kind: "IPAddressClaim",
+      metadata: { name: "a" },
+      spec,
+    });
+    onTestFinished(() => lab.request("DELETE", ipam("v1beta2", "ipaddressclaims/a")));
+    await lab.request("PATCH", ipam("v1beta2", "ipaddressclaims/a/status"), { status });
+    for (const version of ["v1beta1", "v1beta2"]) {
+      expect(await items(ipam(version, "ipaddressclaims"))).toMatchObject([{ spec, status }]);
+      expect(await items(ipam(version, "ipaddresses"))).toEqual([]);
+    }
   });
 
   needs("shared")("upstream's AWS template", () => {

@@ -11,7 +11,10 @@ export interface ConversionContext {
 }
 
 /** Converts a value back to the earlier version's form. It must accept any value and never throw. */
-export type Reverter = (value: unknown, context: { versionOf: (group: string, kind: string) => string }) => unknown;
+export type Reverter = (
+  value: unknown,
+  context: { versionOf: (group: string, kind: string) => string; namespace?: string },
+) => unknown;
 
 /** Returns the field's new value, or undefined to drop it. One that changes a value's form needs `reversible`. */
 export type Converter = ((value: unknown, context: ConversionContext) => unknown) & { revert?: Reverter };
@@ -134,14 +137,17 @@ export const FAILURE_DOMAINS_FROM_V1BETA1: FieldChange = {
 };
 
 /** Removes the namespace from a reference, and refuses any namespace but the object's own. */
-export const withoutNamespace: Converter = (value, { manifest, refuse }) => {
-  if (!isFields(value)) return value;
-  const { namespace, ...rest } = value;
-  if (namespace && namespace !== manifest.metadata.namespace) {
-    refuse(`must stay in the namespace ${manifest.metadata.namespace}`);
-  }
-  return rest;
-};
+export const withoutNamespace = reversible(
+  (value, { manifest, refuse }) => {
+    if (!isFields(value)) return value;
+    const { namespace, ...rest } = value;
+    if (namespace && namespace !== manifest.metadata.namespace) {
+      refuse(`must stay in the namespace ${manifest.metadata.namespace}`);
+    }
+    return rest;
+  },
+  (value, { namespace }) => (isFields(value) ? { ...value, namespace } : value),
+);
 
 /** From `apiVersion, kind, name, namespace` to `apiGroup, kind, name`. */
 const typedReference: Converter = (value, context) => {
@@ -153,10 +159,10 @@ const typedReference: Converter = (value, context) => {
   return rest;
 };
 
-export const toTypedReference = reversible(typedReference, (value, { versionOf }) => {
+export const toTypedReference = reversible(typedReference, (value, { versionOf, namespace }) => {
   if (!isFields(value)) return value;
   const { apiGroup: group = "", ...rest } = value as { apiGroup?: string; kind?: string };
-  return { apiVersion: apiVersionOf({ group, version: versionOf(group, rest.kind ?? "") }), ...rest };
+  return { apiVersion: apiVersionOf({ group, version: versionOf(group, rest.kind ?? "") }), ...rest, namespace };
 });
 
 /** v1beta1 wrote empty values where v1beta2 wants no field at all. */

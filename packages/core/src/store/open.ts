@@ -4,10 +4,12 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { InputError } from "../api/errors.ts";
+import { Pod } from "../api/kinds/workload.ts";
 import type { Environment } from "../api/manifest/substitute.ts";
 import type { EmbeddedOptions } from "./embedded/embedded-store.ts";
-import { type ApiServer, SERVICE_ACCOUNT } from "./kubernetes/api-server.ts";
-import type { Store } from "./store.ts";
+import { ignoring } from "./errors.ts";
+import { type ApiServer, inClusterUrl, SERVICE_ACCOUNT } from "./kubernetes/api-server.ts";
+import type { CallOptions, Store } from "./store.ts";
 
 export type StoreAddress =
   | { home: "embedded"; directory: string }
@@ -76,8 +78,31 @@ export async function openHome(address: StoreAddress): Promise<Store> {
   return openKubernetesStore(kubeconfigs.length > 0 ? serverFromFiles(kubeconfigs, context) : serverInCluster());
 }
 
-/** Opens the cluster of a kubeconfig that came from a Secret, refusing one that names a command or a file. */
-export async function openTenantStore(kubeconfig: string): Promise<Store> {
+/** Whether the cluster has this process's Pod, which the installed Deployment names in the environment. */
+async function runsIn(store: Store, env: Environment, signal?: AbortSignal): Promise<boolean> {
+  const { POD_NAMESPACE: namespace, POD_NAME: name, POD_UID: uid } = env;
+  if (!namespace || !name || !uid) return false;
+  const pod = await store.get(Pod, { namespace, name }, { signal }).catch(ignoring("Forbidden"));
+  return pod?.metadata.uid === uid;
+}
+
+/**
+ * Opens the cluster of a kubeconfig that came from a Secret, refusing one that names a command or a file. The cluster
+ * that this process runs in is reached at its in-cluster address, since some balancers drop a connection that leads back
+ * to its source. Only the address changes: the credentials and the authority are always the Secret's.
+ */
+export async function openTenantStore(
+  kubeconfig: string,
+  { env = {}, signal }: CallOptions & { env?: Environment } = {},
+): Promise<Store> {
   const { serverFromTenantKubeconfig } = await import("./kubernetes/tenant-kubeconfig.ts");
-  return openKubernetesStore(serverFromTenantKubeconfig(kubeconfig));
+  const server = serverFromTenantKubeconfig(kubeconfig);
+  const isOwnAt = async (address: ApiServer) => {
+    const store = await openKubernetesStore(address);
+    return runsIn(store, env, signal).finally(() => store.close());
+  };
+  const inside = { ...server, url: inClusterUrl(env), proxyUrl: undefined };
+  // The Secret may work only through a gateway with certificates and logins of its own.
+  const switches = (await isOwnAt(server)) && (await isOwnAt(inside).catch(() => false));
+  return openKubernetesStore(switches ? inside : server);
 }

@@ -99,6 +99,24 @@ test("an object reads back as it was spelt, and an edit in between wins over the
   expect(convert(stored, "v1beta1").spec.template.spec.nodeDrainTimeout).toBe("61s");
 });
 
+test("references are served with their namespace, in whichever version they were written", () => {
+  const { namespace: _namespace, ...templateRef } = infrastructureRef;
+  const stored = (kind, spec) => ({ ...deployment(spec), apiVersion: "cluster.x-k8s.io/v1beta2", kind });
+  const ref = { apiGroup: "infrastructure.cluster.x-k8s.io", kind: "AWSCluster", name: "c" };
+  const cluster = convert(stored("Cluster", { infrastructureRef: ref, controlPlaneRef: ref }), "v1beta1");
+  const check = convert(stored("MachineHealthCheck", { remediation: { templateRef } }), "v1beta1");
+  const old = convert(
+    convert(deployment({ template: { spec: { infrastructureRef: templateRef } } }), "v1beta2"),
+    "v1beta1",
+  );
+  const references = [
+    ...Object.values(cluster.spec),
+    check.spec.remediationTemplate,
+    old.spec.template.spec.infrastructureRef,
+  ];
+  expect(references).toMatchObject(Array(4).fill({ namespace: "default" }));
+});
+
 test("the order of a control plane's flags survives a v1beta1 client, so its edit rolls nothing", () => {
   const extraArgs = [
     { name: "z", value: "1" },

@@ -51,13 +51,13 @@ test.for([
     { bootstrap: kubeadm, template: skipping("ControlPlaneIsStable, KubeadmVersionSkew") },
     undefined,
   ],
-])("a set at v1.34.0 whose control plane %s", async ([, object, given, failure]) => {
+])("a set at v1.34.0 whose control plane %s", async ([, object, given, failure = /^passes$/]) => {
   const { ref = { apiGroup: "example.com", kind: "Foreign", name: "cp" }, bootstrap = {}, ours, set, template } = given;
   const read = { get: async () => object && { metadata: {}, ...object }, list: async () => [] };
   const registry = { providerOf: () => ours && { controlPlane: { reconcile() {} } }, refusalOf() {} };
   const facts = await readControlPlane(read, { name: "demo" }, ref ?? undefined, registry);
   const found = preflightFailure(facts, { ...pool(1, { machine: { bootstrap } }), ...set }, template);
-  expect(found).toEqual(failure && expect.stringContaining(failure));
+  expect(found ?? "passes").toMatch(failure);
 });
 
 const kubeadmConfigSpec = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };

@@ -1,5 +1,5 @@
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
-import { messageOf } from "../../api/errors.ts";
+import { isInputError, messageOf } from "../../api/errors.ts";
 import { digest } from "../../api/json.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
@@ -12,7 +12,7 @@ import { openTenantStore } from "../../store/open.ts";
 import type { Store } from "../../store/store.ts";
 
 /** How to connect to a workload cluster. A changed fingerprint invalidates the existing connection. */
-export type Access = { fingerprint: string; open: () => Promise<Store> } | { missing: string };
+export type Access = { fingerprint: string; open: (signal?: AbortSignal) => Promise<Store> } | { missing: string };
 
 export async function accessTo(
   cluster: Cluster,
@@ -34,10 +34,11 @@ export async function accessTo(
   const kubeconfig = secretBytes(secret, "value");
   if (kubeconfig === undefined)
     return { missing: `the Secret ${name} ${secret ? 'has no key "value"' : "does not exist"}` };
-  const open = async () => {
+  const open = async (signal?: AbortSignal) => {
     try {
-      return await openTenantStore(decodeText(kubeconfig));
+      return await openTenantStore(decodeText(kubeconfig), { env: host.env, signal });
     } catch (error) {
+      if (!isInputError(error)) throw error;
       throw new Error(`the Secret ${name} cannot be used: ${messageOf(error)}`);
     }
   };

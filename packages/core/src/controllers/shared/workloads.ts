@@ -94,10 +94,14 @@ export class Workloads {
     this.#notify(key);
   }
 
-  async #probe(connection: Connection, open: () => Promise<Store>, ctx: ReconcileContext): Promise<void> {
+  async #probe(
+    connection: Connection,
+    open: (signal: AbortSignal) => Promise<Store>,
+    ctx: ReconcileContext,
+  ): Promise<void> {
     const { clock, log, signal } = ctx;
     try {
-      const store = (connection.store ??= await open());
+      const store = (connection.store ??= await withTimeout(clock, PROBE_TIMEOUT_MS, signal, open));
       await withTimeout(clock, PROBE_TIMEOUT_MS, signal, (limit) => store.list(Node, { limit: 1, signal: limit }));
       connection.cache ??= new Cache({ store, clock, log });
       Object.assign(connection, { reason: undefined, failures: 0, probeAt: clock.now() + PROBE_EVERY_MS });

@@ -1,4 +1,4 @@
-// The CRDs of an installation: Ironherd's own, and two that clusterctl requires.
+// The CRDs of an installation: Ironherd's own, and those that clusterctl and Go providers require.
 
 import { crdWith, type WebhookAddress } from "../../api/crd.ts";
 import { CLUSTER_API, Label, MANAGED_BY_IRONHERD } from "../../api/meta.ts";
@@ -7,10 +7,53 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../../sdk/upstream.ts";
 
 const CLUSTERCTL = Label.clusterctl;
+const INVENTORY = { [`${CLUSTERCTL}/core`]: "inventory" };
 
-function bareCrd(group: string, version: string, kind: string, description: string, labels: object): Manifest {
-  const plural = `${kind.toLowerCase()}s`;
-  const openAPIV3Schema = { type: "object", description, "x-kubernetes-preserve-unknown-fields": true };
+interface BareKind {
+  group: string;
+  kind: string;
+  plural?: string;
+  /** The first is stored. All share one open schema, so they need no conversion. */
+  versions: string[];
+  description: string;
+  labels?: object;
+  subresources?: object;
+}
+
+const IPAM = { group: "ipam.cluster.x-k8s.io", versions: ["v1beta2", "v1beta1", "v1alpha1"] };
+
+/** Ironherd has no controller for these kinds, so its CRDs never replace another installation's. */
+export const BARE_KINDS: BareKind[] = [
+  {
+    group: CLUSTER_API,
+    kind: "MachinePool",
+    versions: ["v1beta2"],
+    description: "Not implemented by Ironherd. clusterctl lists this kind.",
+  },
+  {
+    group: CLUSTERCTL,
+    kind: "Provider",
+    versions: ["v1alpha3"],
+    description: "Tells clusterctl which providers' APIs are served here.",
+    labels: INVENTORY,
+  },
+  {
+    ...IPAM,
+    kind: "IPAddressClaim",
+    description: "Asks the pool in spec.poolRef for an address. Its IPAM provider answers in status.addressRef.",
+    subresources: { status: {} },
+  },
+  {
+    ...IPAM,
+    kind: "IPAddress",
+    plural: "ipaddresses",
+    description: "The spec.address, prefix and gateway that an IPAM provider has given to the claim in spec.claimRef.",
+  },
+];
+
+function bareCrd(bare: BareKind): Manifest {
+  const { group, kind, plural = `${kind.toLowerCase()}s`, versions, description, labels, subresources } = bare;
+  const schema = { openAPIV3Schema: { type: "object", description, "x-kubernetes-preserve-unknown-fields": true } };
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
@@ -22,17 +65,14 @@ function bareCrd(group: string, version: string, kind: string, description: stri
       group,
       scope: "Namespaced",
       names: { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase() },
-      versions: [{ name: version, served: true, storage: true, schema: { openAPIV3Schema } }],
+      versions: versions.map((name, index) => ({ name, served: true, storage: index === 0, schema, subresources })),
     },
   };
 }
 
-const INVENTORY = { [`${CLUSTERCTL}/core`]: "inventory" };
-
 export const crdsFor = (registry: KindRegistry, webhook?: WebhookAddress): Manifest[] => [
   ...registry.kinds.map((kind) => crdWith(webhook, kind)),
-  bareCrd(CLUSTER_API, "v1beta2", "MachinePool", "Not implemented by Ironherd. clusterctl lists this kind.", {}),
-  bareCrd(CLUSTERCTL, "v1alpha3", "Provider", "Tells clusterctl which providers' APIs are served here.", INVENTORY),
+  ...BARE_KINDS.map(bareCrd),
 ];
 
 const PREFIXES = {

@@ -8,6 +8,7 @@ import { sleep, systemClock, withTimeout } from "../../runtime/clock.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { type CallOptions, listAll, type Store } from "../../store/store.ts";
 import { merge, writeMerged } from "../merge.ts";
+import { BARE_KINDS } from "./crds.ts";
 import { type Installation, installationManifests } from "./manifests.ts";
 
 export interface InstalledCrd {
@@ -63,9 +64,8 @@ async function installCrd(store: Store, wanted: Manifest, options: InstallOption
   const ref = { name: wanted.metadata.name };
   const { group, names, versions } = (wanted as unknown as CustomResourceDefinition).spec;
   const present = await store.get(CustomResourceDefinition, ref, { signal });
-  // Ironherd's CRDs for these two kinds are placeholders, so they never replace real ones.
-  const placeholder = ["MachinePool", "Provider"].includes(names.kind);
-  if (present && !isOurs(present) && (placeholder || !takeOverCrds)) return "foreign";
+  const isBare = BARE_KINDS.some((bare) => sameKind(bare, { group, kind: names.kind }));
+  if (present && !isOurs(present) && (isBare || !takeOverCrds)) return "foreign";
   const written = present
     ? await store.patch(CustomResourceDefinition, ref, crdPatch(wanted, present), { signal })
     : await store.create(CustomResourceDefinition, wanted as unknown as Draft<CustomResourceDefinition>, { signal });
@@ -107,7 +107,11 @@ export async function install(
   const manifests = installationManifests(installation);
   const crds = manifests.filter(({ kind }) => kind === CustomResourceDefinition.kind);
   const installed = await Promise.all(crds.map((crd) => one(crd, installCrd)));
-  for (const wanted of manifests) if (!crds.includes(wanted)) installed.push(await one(wanted, installOther));
+  for (const wanted of manifests.filter((manifest) => !crds.includes(manifest))) {
+    // Kubernetes has admission policies from v1.30 on, and the manager works without them.
+    if (wanted.kind.startsWith("ValidatingAdmission") && !(await store.discover(typeOf(wanted), options))) continue;
+    installed.push(await one(wanted, installOther));
+  }
   return installed;
 }
 

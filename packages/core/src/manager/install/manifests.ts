@@ -28,6 +28,12 @@ const NAME = "ironherd";
 const [PROBE_PORT, WEBHOOK_PORT] = [8080, 9443];
 const selector = { "app.kubernetes.io/name": NAME };
 
+/** By these a manager recognises the cluster that it runs in. */
+const POD_IDENTITY = ["namespace", "name", "uid"].map((field) => ({
+  name: `POD_${field.toUpperCase()}`,
+  valueFrom: { fieldRef: { apiVersion: "v1", fieldPath: `metadata.${field}` } },
+}));
+
 const probe = (path: string) => ({
   httpGet: { path, port: "http" },
   periodSeconds: 10,
@@ -43,7 +49,7 @@ function deploymentFor(manager: NonNullable<Installation["manager"]>, namespace:
     image,
     imagePullPolicy: "IfNotPresent",
     args: ["run", ...listening, `--system-namespace=${namespace}`, ...args],
-    env: [{ name: "HOME", value: "/tmp" }],
+    env: [{ name: "HOME", value: "/tmp" }, ...POD_IDENTITY],
     envFrom: [{ secretRef: { name: "ironherd-environment", optional: true } }],
     ports: [
       { name: "http", containerPort: PROBE_PORT },

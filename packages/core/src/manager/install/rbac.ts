@@ -1,7 +1,8 @@
-// The manager's RBAC rules, derived from the loaded providers. Every write is a patch, so no object needs "update".
+// The manager's RBAC rules. Every write is a patch, so no object needs "update".
 
 import { crdNameOf, hasEarlierVersions } from "../../api/crd.ts";
 import type { Kind } from "../../api/kind.ts";
+import { BOOTSTRAP_API, CONTROL_PLANE_API, INFRASTRUCTURE_API } from "../../api/meta.ts";
 import type { Manifest, ObjectRef } from "../../api/object.ts";
 import { MANAGER_LEASE } from "../../runtime/shards.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
@@ -9,6 +10,9 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 const RBAC = "rbac.authorization.k8s.io";
 const READ = ["get", "list", "watch"];
 const WRITE = ["create", "patch", "delete"];
+
+/** Go providers in these groups ship no role for the core manager, since upstream's has all their kinds. */
+const PROVIDER_GROUPS = [INFRASTRUCTURE_API, BOOTSTRAP_API, CONTROL_PLANE_API];
 
 const rule = (group: string, resources: string[], verbs: string[], resourceNames?: string[]) =>
   resources.length > 0 ? [{ apiGroups: [group], resources, resourceNames, verbs }] : [];
@@ -33,13 +37,40 @@ function rulesFor(kinds: readonly Kind[]) {
 function managerRules(registry: KindRegistry, webhook: boolean) {
   const converted = registry.kinds.filter(hasEarlierVersions).map(crdNameOf);
   return [
-    ...rulesFor(registry.kinds),
+    { apiGroups: PROVIDER_GROUPS, resources: ["*"], verbs: [...READ, ...WRITE] },
+    { apiGroups: PROVIDER_GROUPS, resources: ["*/finalizers"], verbs: ["update"] },
+    ...rulesFor(registry.kinds.filter(({ group }) => !PROVIDER_GROUPS.includes(group))),
     ...rule("", ["secrets", "configmaps"], [...READ, ...WRITE]),
     ...rule("", ["namespaces"], [...READ, "create", "patch"]),
     ...rule("", ["events"], ["get", "create", "patch"]),
     ...rule("coordination.k8s.io", ["leases"], ["list", "watch"]),
     ...rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["get"]),
     ...(webhook ? rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["patch"], converted) : []),
+  ];
+}
+
+/** RBAC cannot leave cluster-scoped kinds out of a wildcard, so an admission policy does. */
+function identityPolicy({ namespace, name }: Required<ObjectRef>): Manifest[] {
+  const common = { apiVersion: "admissionregistration.k8s.io/v1", metadata: { name: "ironherd-identities" } };
+  const resourceRules = [
+    {
+      apiGroups: PROVIDER_GROUPS,
+      apiVersions: ["*"],
+      resources: ["*"],
+      scope: "Cluster",
+      operations: ["CREATE", "DELETE"],
+    },
+  ];
+  const validations = [
+    {
+      expression: `request.userInfo.username != "system:serviceaccount:${namespace}:${name}"`,
+      message: "Only an administrator creates or deletes a provider's cluster-scoped objects",
+    },
+  ];
+  const binding = { policyName: common.metadata.name, validationActions: ["Deny"] };
+  return [
+    { ...common, kind: "ValidatingAdmissionPolicy", spec: { matchConstraints: { resourceRules }, validations } },
+    { ...common, kind: "ValidatingAdmissionPolicyBinding", spec: binding },
   ];
 }
 
@@ -54,10 +85,11 @@ export function rbacFor(registry: KindRegistry, account: Required<ObjectRef>, we
       subjects: [{ kind: "ServiceAccount", ...account }],
     },
   ];
-  // Go providers label their ClusterRoles with this, to give the core manager access to their kinds.
+  // Go providers in other groups label their ClusterRoles with this, to give the core manager access to their kinds.
   const clusterRoleSelectors = [{ matchLabels: { "cluster.x-k8s.io/aggregate-to-manager": "true" } }];
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
+    ...identityPolicy(account),
     ...granted("ClusterRole", { name: "ironherd" }, { rules: managerRules(registry, webhook) }),
     ...granted("ClusterRole", { name: "ironherd-other-providers" }, { aggregationRule: { clusterRoleSelectors } }),
     ...granted("Role", MANAGER_LEASE, { rules: rule("coordination.k8s.io", ["leases"], ["get", "create", "patch"]) }),

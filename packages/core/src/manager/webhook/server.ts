@@ -4,12 +4,14 @@ import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { messageOf } from "../../api/errors.ts";
 import { MIB, readAtMost } from "../../api/limits.ts";
-import type { Manifest } from "../../api/object.ts";
+import { qualifiedKind } from "../../api/meta.ts";
+import type { GroupKind, Manifest } from "../../api/object.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { type CertificateOptions, renewServing, type Serving } from "./certificates.ts";
+import { contractVersions } from "./contracts.ts";
 import { convertObject } from "./versions.ts";
 
 export interface WebhookOptions extends Omit<CertificateOptions, "signal"> {
@@ -38,21 +40,36 @@ interface Review {
   request: { uid: string; desiredAPIVersion: string; objects: Manifest[] };
 }
 
-function answer(registry: KindRegistry, { apiVersion, request: { uid, desiredAPIVersion, objects } }: Review) {
+type Convert = (object: Manifest, apiVersion: string) => Promise<Manifest>;
+
+/** A first conversion shows which foreign kinds the object refers to, and a second has their versions. */
+function converter(registry: KindRegistry, versionOf: ReturnType<typeof contractVersions>): Convert {
+  return async (object, apiVersion) => {
+    const foreign: GroupKind[] = [];
+    const converted = convertObject(registry, object, apiVersion, (kind) => void foreign.push(kind));
+    if (foreign.length === 0) return converted;
+    const versions = new Map<string, string | undefined>();
+    for (const kind of foreign) versions.set(qualifiedKind(kind), await versionOf(kind));
+    return convertObject(registry, object, apiVersion, (kind) => versions.get(qualifiedKind(kind)));
+  };
+}
+
+async function answer(convert: Convert, { apiVersion, request: { uid, desiredAPIVersion, objects } }: Review) {
   const reply = (response: object) => ({ apiVersion, kind: "ConversionReview", response: { uid, ...response } });
   try {
-    const convertedObjects = objects.map((object) => convertObject(registry, object, desiredAPIVersion));
+    const convertedObjects = [];
+    for (const object of objects) convertedObjects.push(await convert(object, desiredAPIVersion));
     return reply({ convertedObjects, result: { status: "Success" } });
   } catch (error) {
     return reply({ result: { status: "Failure", message: messageOf(error) } });
   }
 }
 
-async function handle(registry: KindRegistry, request: IncomingMessage, response: ServerResponse): Promise<void> {
+async function handle(convert: Convert, request: IncomingMessage, response: ServerResponse): Promise<void> {
   try {
     const body = await readAtMost(request, MAX_REVIEW_BYTES);
     if (!body) return void response.writeHead(413).end();
-    const review = answer(registry, JSON.parse(body.toString()) as Review);
+    const review = await answer(convert, JSON.parse(body.toString()) as Review);
     response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(review));
   } catch {
     response.writeHead(400).end("not a ConversionReview\n");
@@ -61,12 +78,13 @@ async function handle(registry: KindRegistry, request: IncomingMessage, response
 
 /** Converts between versions for the API server. It needs no lease, so every replica serves it. */
 export async function startWebhook(options: WebhookOptions): Promise<Webhook> {
-  const { registry, host, port, clock = systemClock, log = silentLogger } = options;
-  const server = createServer((request, response) => void handle(registry, request, response));
-  await once(server.listen(port, host), "listening");
+  const { store, registry, host, port, clock = systemClock, log = silentLogger } = options;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const { signal } = stopping;
+  const convert = converter(registry, contractVersions(store, clock, signal));
+  const server = createServer((request, response) => void handle(convert, request, response));
+  await once(server.listen(port, host), "listening");
   let serving: Serving | undefined;
 
   async function renew(): Promise<void> {

@@ -1,5 +1,9 @@
+import { isIPv6 } from "node:net";
+import type { Environment } from "../../api/manifest/substitute.ts";
+
 export interface Credentials {
-  headers: Record<string, string>;
+  /** A list is sent as one header for each value. */
+  headers: Record<string, string | string[]>;
   tls: {
     ca?: string | Buffer;
     cert?: string | Buffer;
@@ -22,3 +26,9 @@ export interface ApiServer {
 
 /** Where a Pod finds its credentials. */
 export const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/** Where a Pod finds its cluster's API server. */
+export function inClusterUrl(env: Environment): string {
+  const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = env;
+  return `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}

@@ -5,6 +5,7 @@ import { InputError, messageOf } from "../../api/errors.ts";
 import { withoutNulls } from "../../api/json.ts";
 import { parseYamlDocument } from "../../api/yaml.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
+import { impersonation, impersonationHeaders } from "./impersonation.ts";
 
 const pem = z
   .string()
@@ -16,10 +17,15 @@ const cluster = z.looseObject({
   "certificate-authority-data": pem,
   "tls-server-name": z.string().optional(),
   "insecure-skip-tls-verify": z.boolean().optional(),
-  "proxy-url": z.url({ protocol: /^https?$/ }).optional(),
+  "proxy-url": z.url({ protocol: /^(https?|socks5)$/ }).optional(),
 });
 
-const user = z.looseObject({ token: z.string().optional(), "client-certificate-data": pem, "client-key-data": pem });
+const user = z.looseObject({
+  ...impersonation.shape,
+  token: z.string().optional(),
+  "client-certificate-data": pem,
+  "client-key-data": pem,
+});
 
 const kubeconfig = z.object({
   "current-context": z.string().optional(),
@@ -70,7 +76,7 @@ export const authorityInTenantKubeconfig = (text: string) => currentContext(text
 export function serverFromTenantKubeconfig(text: string): ApiServer {
   const { server, login } = currentContext(text);
   const credentials: Credentials = {
-    headers: login.token ? { authorization: `Bearer ${login.token.trim()}` } : {},
+    headers: { ...(login.token && { authorization: `Bearer ${login.token.trim()}` }), ...impersonationHeaders(login) },
     tls: {
       ca: server["certificate-authority-data"],
       cert: login["client-certificate-data"],

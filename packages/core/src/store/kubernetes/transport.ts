@@ -1,11 +1,12 @@
 import type { Readable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
-import { Agent, type Dispatcher, ProxyAgent, WebSocket } from "undici";
+import { type Dispatcher, WebSocket } from "undici";
 import { messageOf } from "../../api/errors.ts";
 import { digest, isFields, valueAt } from "../../api/json.ts";
 import { Limit, MIB, readAtMost } from "../../api/limits.ts";
 import { StoreError, type StoreFailure } from "../errors.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
+import { openPool } from "./proxy.ts";
 
 const CONNECTIONS = 16;
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -132,8 +133,12 @@ export class Transport {
   async upgrade<T>(path: string, protocol: string, use: (socket: WebSocket) => Promise<T>): Promise<T> {
     const credentials = await this.#currentCredentials();
     const url = this.#url.href.replace(/^http/, "ws").replace(/\/$/, "") + path;
-    const dispatcher = this.#poolsFor(credentials).streams;
-    return use(new WebSocket(url, { protocols: [protocol], headers: credentials.headers, dispatcher }));
+    // A WebSocket's own `headers` would join the values of a repeated header into one.
+    const dispatcher = this.#poolsFor(credentials).streams.compose(
+      (dispatch) => (request, handler) =>
+        dispatch({ ...request, headers: Object.assign({}, request.headers, credentials.headers) }, handler),
+    );
+    return use(new WebSocket(url, { protocols: [protocol], dispatcher }));
   }
 
   async close(): Promise<void> {
@@ -203,10 +208,9 @@ export class Transport {
     if (this.#pools?.fingerprint === fingerprint && now < this.#pools.expiresAt) return this.#pools;
 
     for (const old of [this.#pools?.calls, this.#pools?.streams]) old?.close().catch(() => {});
-    const tls = { ...credentials.tls, timeout: CONNECT_TIMEOUT_MS };
-    const { proxyUrl: uri } = this.#server;
-    const open = (connections?: number) =>
-      uri ? new ProxyAgent({ uri, requestTls: tls, connections }) : new Agent({ connect: tls, connections });
+    // A cluster's authority may be an intermediate, and Node otherwise trusts only a self-signed root.
+    const tls = { ...credentials.tls, allowPartialTrustChain: true, timeout: CONNECT_TIMEOUT_MS };
+    const open = (connections?: number) => openPool(this.#server, tls, connections);
     this.#pools = { fingerprint, expiresAt: now + CONNECTIONS_MAX_AGE_MS, calls: open(CONNECTIONS), streams: open() };
     return this.#pools;
   }

@@ -1,7 +1,6 @@
 // The operator's own kubeconfig, which is trusted: it may name files and run credential plugins.
 
 import { readFileSync } from "node:fs";
-import { isIPv6 } from "node:net";
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import { InputError, messageOf } from "../../api/errors.ts";
@@ -10,7 +9,8 @@ import { Limit } from "../../api/limits.ts";
 import { decodeText } from "../../api/text.ts";
 import { didYouMean } from "../../api/words.ts";
 import { parseYamlDocument } from "../../api/yaml.ts";
-import { type ApiServer, type Credentials, SERVICE_ACCOUNT } from "./api-server.ts";
+import { type ApiServer, type Credentials, inClusterUrl, SERVICE_ACCOUNT } from "./api-server.ts";
+import { impersonation, impersonationHeaders } from "./impersonation.ts";
 
 const readText = (file: string) => decodeText(readFileSync(file));
 
@@ -37,7 +37,7 @@ function schemaIn(folder: string) {
     tokenFile: path,
     username: text,
     password: text,
-    as: text,
+    ...impersonation.shape,
     exec: z.looseObject({}).optional(),
     "auth-provider": z.looseObject({}).optional(),
   });
@@ -93,7 +93,7 @@ async function credentialsOf(cluster: Cluster, user: User = {}): Promise<Credent
       ...plugin.headers,
       ...(token && { Authorization: `Bearer ${token}` }),
       ...(basic && { Authorization: `Basic ${basic}` }),
-      ...(user.as && { "Impersonate-User": user.as }),
+      ...impersonationHeaders(user),
     },
     tls: {
       ca: pem(cluster["certificate-authority"], cluster["certificate-authority-data"]),
@@ -132,10 +132,9 @@ export function serverFromFiles(files: readonly string[], chosen?: string): ApiS
 }
 
 export function serverInCluster(): ApiServer {
-  const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
   const cluster = { "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt` };
   return {
-    url: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    url: inClusterUrl(process.env),
     namespace: readText(`${SERVICE_ACCOUNT}/namespace`).trim(),
     credentials: () => credentialsOf(cluster, { tokenFile: `${SERVICE_ACCOUNT}/token` }),
   };
