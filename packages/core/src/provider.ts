@@ -100,7 +100,7 @@ export type { Read } from "./reconciler/read.ts";
 export { type Result, waiting, WaitingError, type WaitingResult } from "./reconciler/waiting.ts";
 export { applyDerived, type Desired, reconcileDerived } from "./sdk/derived.ts";
 export { type Rehearsed, summarizeForecast } from "./sdk/forecast.ts";
-export { defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
+export { type AfterApply, defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
 
 // Utilities for cloud clients
 export { TokenBucket } from "./runtime/rate-limiter.ts";

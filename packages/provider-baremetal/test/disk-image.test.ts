@@ -36,10 +36,12 @@ async function warningsAbout(site, objects) {
   const prepared = await prepareManifests([sourceOf(objects)], site);
   const checks = [];
   await runDoctor({ ...site, prepared }, ({ result, message }) => result === "warning" && checks.push(message));
-  return { doctor: checks.filter((message) => message.includes("disk image")) };
+  const ofImages = (messages) => messages.filter((message) => message.includes("disk image"));
+  return { doctor: ofImages(checks), upAndPlan: ofImages(prepared.warnings.map(({ message }) => message)) };
 }
 
-const warned = (times) => ({ doctor: Array(Math.min(times, 1)).fill(expect.stringMatching(NOT_WRITTEN)) });
+const warnings = (times) => Array(times).fill(expect.stringMatching(NOT_WRITTEN));
+const warned = (times) => ({ doctor: warnings(Math.min(times, 1)), upAndPlan: warnings(times) });
 
 needs("shared")("upstream's template with a disk image", () => {
   test("is warned about for the built-in driver, and not for Metal3's operator or an ISO", async () => {

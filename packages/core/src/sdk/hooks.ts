@@ -8,6 +8,7 @@ import type { Hold } from "../api/hold.ts";
 import type { Fields } from "../api/json.ts";
 import type { Kind, Reference } from "../api/kind.ts";
 import type { Cluster } from "../api/kinds/cluster.ts";
+import type { Environment } from "../api/manifest/substitute.ts";
 import type { GroupKind, KubeObject, Manifest, ObjectRef, ResourceType, StringMap } from "../api/object.ts";
 import type { KindOf, Read } from "../reconciler/read.ts";
 import type { Essentials } from "../reconciler/recovery.ts";
@@ -28,6 +29,13 @@ export interface Around<T> {
   /** The object as it is stored. */
   before: T | undefined;
   cluster: Cluster;
+}
+
+/** The objects as they will be once an input is applied. */
+export interface AfterApply {
+  env: Environment;
+  /** Leaves out the stored objects that the user may not list. */
+  list<T extends KubeObject>(type: ResourceType<T>, scope: Partial<ObjectRef>): Promise<T[]>;
 }
 
 export interface KindHooks<T extends KubeObject = KubeObject> {
@@ -70,6 +78,8 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
     namespaceAnnotations?(manifest: Manifest, namespace: string): StringMap | undefined;
     /** A merge patch that removes stored fields which this manifest excludes. */
     clears?(manifest: Manifest): Fields | undefined;
+    /** For `up` and `plan`: what is doubtful only in view of other objects. */
+    warnings?(this: void, object: T, applied: AfterApply): Promise<Problem[]>;
     /** For a kind whose status the user writes: what is wrong with a new status. */
     statusProblems?(this: void, before: T, status: unknown): Problem[];
     /** Continues a sentence that begins with the kind, where no loaded provider has it. */

@@ -3,7 +3,9 @@
 // succeeds.
 
 import {
+  type AfterApply,
   type Client,
+  type Environment,
   ExpiringCache,
   isStoreError,
   type KubeObject,
@@ -34,13 +36,14 @@ const Lease: ResourceType<KubeObject> = {
   hasStatus: false,
 };
 
+const OPERATOR_LEASE = "baremetal-operator";
 const OPERATOR_CACHE_MS = 10_000;
 
 /** Detects Metal3's operator by its Lease, which remains while the operator is down. */
 function operatorFinder({ clock }: ProviderEnvironment) {
   const cache = new ExpiringCache<boolean>(clock);
   const ask = (objects: Client) =>
-    objects.fetchAll(Lease, { fields: { "metadata.name": "baremetal-operator" } }).then(
+    objects.fetchAll(Lease, { fields: { "metadata.name": OPERATOR_LEASE } }).then(
       (leases) => leases.length > 0,
       (error: unknown) => (isStoreError(error, "Forbidden", "NotFound") ? false : Promise.reject(error)),
     );
@@ -48,22 +51,37 @@ function operatorFinder({ clock }: ProviderEnvironment) {
     cache.get("operator", () => ask(objects), { maxAgeMs: OPERATOR_CACHE_MS, keepErrorMs: () => Infinity });
 }
 
+/** Undefined where that depends on whether the operator is in use. */
+function isChosen(host: BareMetalHost, env: Environment): boolean | undefined {
+  if (hasAnnotation(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
+  if (annotationOf(host, HostAnnotation.paused) === DRIVER_PAUSE) return true;
+  const wasManaged =
+    host.status?.provisioning?.state || hasAnnotation(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
+  if (wasManaged || !host.spec.bmc?.address) return false;
+  const chosen = defaultDriver(env);
+  return chosen ? chosen === "builtin" : undefined;
+}
+
+const hasOperatorFinalizer = (host: BareMetalHost) => hasFinalizer(host, OPERATOR_FINALIZER);
+
 /** Whether the built-in driver has the host, or would take it. */
 export async function isOursToDrive(
   host: BareMetalHost,
   objects: Client,
   manager: ProviderEnvironment,
 ): Promise<boolean> {
-  if (hasAnnotation(host, HostAnnotation.driver) || belongsToOperator(host)) return isDriven(host);
-  if (annotationOf(host, HostAnnotation.paused) === DRIVER_PAUSE) return true;
-  const wasManaged =
-    host.status?.provisioning?.state || hasAnnotation(host, HostAnnotation.savedStatus) || host.spec.consumerRef;
-  if (wasManaged || !host.spec.bmc?.address) return false;
-  const chosen = defaultDriver(manager.env);
-  if (chosen) return chosen === "builtin";
+  const chosen = isChosen(host, manager.env);
+  if (chosen !== undefined) return chosen;
   if (await manager.once(operatorFinder)(objects)) return false;
-  const neighbours = await objects.select(BareMetalHost, everyHost, { ...host.metadata, name: ALL });
-  return !neighbours.some((other) => hasFinalizer(other, OPERATOR_FINALIZER));
+  return !(await objects.select(BareMetalHost, everyHost, { ...host.metadata, name: ALL })).some(hasOperatorFinalizer);
+}
+
+/** The hosts of a namespace for which `isOursToDrive` will hold. */
+export async function hostsToDrive(applied: AfterApply, namespace: string | undefined): Promise<BareMetalHost[]> {
+  const hosts = await applied.list(BareMetalHost, { namespace });
+  const isOperated =
+    hosts.some(hasOperatorFinalizer) || (await applied.list(Lease, { name: OPERATOR_LEASE })).length > 0;
+  return hosts.filter((host) => isChosen(host, applied.env) ?? !isOperated);
 }
 
 export const take = ({ objects }: ReconcileContext, host: BareMetalHost): Promise<BareMetalHost> =>

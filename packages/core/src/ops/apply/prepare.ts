@@ -11,6 +11,7 @@ import {
   type Source,
   type SourceObject,
 } from "../../api/manifest/documents.ts";
+import type { Environment } from "../../api/manifest/substitute.ts";
 import { keyOf, qualifiedKey } from "../../api/meta.ts";
 import type { ObjectRef } from "../../api/object.ts";
 import { assertInstalled } from "../../manager/installation.ts";
@@ -24,6 +25,7 @@ import type { Store } from "../../store/store.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Change, type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { deletionFindings, editProblems, isTerminating } from "./edits.ts";
+import { hookWarnings } from "./warnings.ts";
 
 export interface Prepared {
   changes: Change[];
@@ -37,6 +39,7 @@ export interface PrepareOptions {
   registry: KindRegistry;
   /** For objects that name none. One that names another is refused. */
   namespace?: string;
+  env?: Environment;
   /** Skips the API server's dry run, which needs the right to write. */
   readOnly?: boolean;
 }
@@ -148,6 +151,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   const live = changes.filter((change) => !isTerminating(change));
   await inParallel(live, (change) => checkReferences(change, declared, types, reading));
   stopAtErrors(reading, sources);
+  reading.warnings.push(...(await hookWarnings(live, reading, options.env ?? process.env)));
   if (store.home === "kubernetes" && !options.readOnly) await dryRun(changes, reading);
   stopAtErrors(reading, sources);
   return { changes, clusters: await clustersOf(changes, store, registry), warnings: reading.warnings };
