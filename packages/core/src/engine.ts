@@ -36,6 +36,11 @@ export { abortAtSource, abortMove, move, previewMove } from "./ops/move/move.ts"
 export type { MoveOptions, MoveProgress, MoveReport, PlannedObject, Undone } from "./ops/move/options.ts";
 export { abortRestore, restore } from "./ops/move/restore.ts";
 
+// Taking over from the Go controllers, and going back
+export type { SwitchReport, TakeoverReport } from "./ops/takeover/report.ts";
+export { previewTakeover, takeOver, type TakeoverOptions } from "./ops/takeover/takeover.ts";
+export { previewUndo, type UndoOptions, undoTakeover } from "./ops/takeover/undo.ts";
+
 // Reports
 export { type Plan, planManifests, type PoolPlan } from "./ops/plan/plan.ts";
 export { type DoctorOptions, runDoctor } from "./ops/doctor/doctor.ts";

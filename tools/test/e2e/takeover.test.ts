@@ -1,88 +1,56 @@
 // Cluster API's real manager makes a fleet, Ironherd takes it over, and hands it back. The test plays the AWS provider.
 
-import { networkInterfaces } from "node:os";
 import { RunInstancesCommand } from "@aws-sdk/client-ec2";
-import { newAuthority, newServer } from "@ironherd/core/pki";
-import { findOnPath, inSandbox, needs, startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
+import { eventually, inSandbox, needs, startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
+import { runDeployments } from "../../src/go-controllers/deployments.ts";
+import { ironherdContainer } from "../../src/go-controllers/ironherd.ts";
+import { installGoManagers, obstacleToGoManagers } from "../../src/go-controllers/managers.ts";
 import { awsCluster, BRISK, instancesIn, providerIDOf } from "../support/aws.ts";
-import { startManager } from "../support/manager.ts";
 import { newUser, toYaml } from "../support/user.ts";
 
-const program = findOnPath("capi-manager");
-/** Its webhook server listens on every address, and no flag changes that. */
-const isolated = Object.values(networkInterfaces())
-  .flat()
-  .every(({ internal }) => internal);
+const obstacle = obstacleToGoManagers(["cluster-api"]);
 
-const CRDS = [
-  ...["clusters", "machines", "machinesets", "machinedeployments", "machinehealthchecks", "machinedrainrules"].map(
-    (plural) => `cluster.x-k8s.io_${plural}`,
-  ),
-  ...["clusterresourcesets", "clusterresourcesetbindings"].map((plural) => `addons.cluster.x-k8s.io_${plural}`),
-  ...["awsclusters", "awsmachines", "awsmachinetemplates"].map((plural) => `infrastructure.cluster.x-k8s.io_${plural}`),
-];
+const AWS_PLURALS = ["awsclusters", "awsmachines", "awsmachinetemplates"];
 const MACHINES = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machines";
 const AWS_MACHINES = "/apis/infrastructure.cluster.x-k8s.io/v1beta2/namespaces/default/awsmachines";
-
-const startGoManager = (lab) =>
-  inSandbox("capi", async (sandbox) => {
-    const terms = { now: Date.now(), days: 1, algorithm: "ECDSA-P256" };
-    const { certificate, key } = await newServer(await newAuthority("test", terms), ["127.0.0.1"], terms);
-    await Promise.all([sandbox.write("tls.crt", certificate), sandbox.write("tls.key", key)]);
-    await sandbox.start({
-      program,
-      args: [
-        `--kubeconfig=${lab.kubeconfig}`,
-        `--webhook-cert-dir=${sandbox.path("")}`,
-        "--health-addr=127.0.0.1:0",
-        "--diagnostics-address=0",
-        "--leader-elect=false",
-        "--feature-gates=MachinePool=false",
-        "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
-      ],
-      ready: /Starting workers/,
-    });
-    onTestFinished(() => sandbox.close());
-    return sandbox;
-  });
 
 needs(
   "kubernetes",
   "moto",
   "shared",
 )("with the Go controllers", () => {
-  test.skipIf(!program || !isolated)(
-    "a fleet is taken over and handed back with no instance replaced (needs capi-manager on PATH, and a network namespace with only loopback)",
+  test.skipIf(obstacle)(
+    `a fleet and its CRDs are taken over and handed back with no instance replaced${obstacle ? ` (skipped. ${obstacle})` : ""}`,
+    { timeout: 600_000 },
     async () => {
-      const [lab, moto] = await Promise.all([startKubernetes(), startMoto()]);
-      const [aws, network] = await Promise.all([startStrictAws(moto), moto.createNetwork()]);
-      onTestFinished(() => Promise.all([lab.stop(), aws.stop(), moto.stop()]));
-      await lab.installUpstreamCrds(CRDS);
-      await lab.kubectl([
-        "label",
-        "crd",
-        "--overwrite",
-        ...CRDS.slice(-3).map((name) => name.split("_").reverse().join(".")),
-        "cluster.x-k8s.io/v1beta1=v1beta2",
+      const [lab, moto, sandbox] = await Promise.all([
+        startKubernetes(),
+        startMoto(),
+        inSandbox("go", async (made) => made),
       ]);
+      const [aws, network] = await Promise.all([startStrictAws(moto), moto.createNetwork()]);
+      onTestFinished(() => Promise.all([lab.stop(), aws.stop(), moto.stop(), sandbox.close()]));
+      const user = newUser({ env: { ...aws.env, ...BRISK, KUBECONFIG: lab.kubeconfig } });
+      await lab.installUpstreamCrds(AWS_PLURALS.map((plural) => `infrastructure.cluster.x-k8s.io_${plural}`));
+      const awsCrds = AWS_PLURALS.map((plural) => `${plural}.infrastructure.cluster.x-k8s.io`);
+      await lab.kubectl(["label", "crd", "--overwrite", ...awsCrds, "cluster.x-k8s.io/v1beta1=v1beta2"]);
+      const pods = runDeployments(lab.request, {
+        ...(await installGoManagers(lab, sandbox, ["cluster-api"])),
+        ironherd: ironherdContainer(lab, sandbox, user.environment),
+      });
+      onTestFinished(() => pods.stop());
       const items = async (path) => (await lab.request("GET", path)).body.items;
 
-      // With no admission webhook, the manifest spells out what that would add.
       const {
         infra: { status, ...infra },
-        deployment,
         ...rest
       } = awsCluster({ name: "demo", network, replicas: 3, kubeconfig: lab.kubeconfigFor("tenant") });
-      const labels = { "cluster.x-k8s.io/cluster-name": "demo", "cluster.x-k8s.io/deployment-name": "demo-workers" };
-      Object.assign(deployment.spec, {
-        selector: { matchLabels: labels },
-        rollout: { strategy: { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } } },
-      });
-      deployment.spec.template.metadata = { labels };
       for (const secret of [rest.bootstrap, rest.kubeconfig])
         secret.metadata.labels = { "cluster.x-k8s.io/cluster-name": "demo" };
-      await lab.kubectl(["apply", "-f", "-"], toYaml([infra, deployment, ...Object.values(rest)]));
+      await eventually("the Go webhooks to accept the cluster", () =>
+        lab.kubectl(["apply", "-f", "-"], toYaml([infra, ...Object.values(rest)])),
+      );
       await lab.kubectl([
         "patch",
         "awscluster",
@@ -93,7 +61,6 @@ needs(
         JSON.stringify({ status }),
       ]);
 
-      let go = await startGoManager(lab);
       await expect.poll(() => items(AWS_MACHINES)).toHaveLength(3);
       for (const {
         metadata: { name },
@@ -129,21 +96,25 @@ needs(
       const instances = async () => (await instancesIn(moto, network)).map(providerIDOf).sort();
       await expect.poll(async () => (await fleet()).filter((line) => line.includes("aws:///"))).toHaveLength(3);
       const [made, launched] = [await fleet(), await instances()];
-      await go.close();
+      const asV1beta1 = () => items(MACHINES.replace("v1beta2", "v1beta1"));
+      const upstream = async () =>
+        JSON.parse(await lab.kubectl(["get", "crd", "machines.cluster.x-k8s.io", "-o", "json"])).spec;
+      const before = await upstream();
 
-      const user = newUser({ env: { ...aws.env, ...BRISK, KUBECONFIG: lab.kubeconfig } });
-      expect((await user.run(["doctor"])).stdout).toContain("every kind and field in use is implemented");
-      await user.ironherd("install", "--crds-only");
-      const ours = await startManager(lab, user);
+      const converting = ["--take-over-crds", "--webhook-url", "https://127.0.0.1:9443/"];
+      await user.ironherd("takeover", "--image", "ironherd:test", ...converting);
+      expect(pods.running()).toEqual(["ironherd"]);
+      await expect.poll(asV1beta1).toHaveLength(3);
       await user.ironherd("rollout", "status", "md/demo-workers");
       expect([await fleet(), await instances()]).toEqual([made, launched]);
       await user.ironherd("scale", "md/demo-workers", "--replicas=4");
       const grown = await fleet();
       expect([grown.length, (await instances()).length]).toEqual([4, 4]);
       expect(grown).toEqual(expect.arrayContaining(made));
-      await ours.kill("SIGTERM");
 
-      go = await startGoManager(lab);
+      await user.ironherd("takeover", "--undo");
+      expect([pods.running(), await upstream()]).toEqual([["capi-controller-manager"], before]);
+      await expect.poll(asV1beta1).toHaveLength(4);
       await lab.kubectl(["scale", "md/demo-workers", "--replicas=5"]);
       await expect.poll(fleet).toHaveLength(5);
       expect(await fleet()).toEqual(expect.arrayContaining(grown));

@@ -2,9 +2,8 @@ import { runDoctor } from "@ironherd/core/engine";
 import { type Check } from "@ironherd/core/provider";
 import { CommandContext } from "../context.ts";
 import { type InputOptions, readInput } from "../input.ts";
+import { renderCheck } from "../output/check.ts";
 import { isData, print, printData } from "../output/data.ts";
-
-const RESULT_LABELS = { ok: "ok     ", warning: "warning", failed: "FAILED " };
 
 export default async function doctor(options: Partial<InputOptions>): Promise<void> {
   const { filename, namespace, output } = options;
@@ -13,7 +12,7 @@ export default async function doctor(options: Partial<InputOptions>): Promise<vo
     const checks: Check[] = [];
     await runDoctor({ ...context.engine, namespace, prepared }, (check) => {
       checks.push(check);
-      if (!isData(output)) print(`${RESULT_LABELS[check.result]}  ${check.subject}: ${check.message}`);
+      if (!isData(output)) print(renderCheck(check));
     });
     if (isData(output)) await printData(checks, output);
     const failed = checks.filter(({ result }) => result === "failed").length;

@@ -4,7 +4,7 @@ import { type GlobalOptions, loadRegistry, providersOf, CommandContext } from ".
 import { formatObjects, isData, note, print, printData } from "../output/data.ts";
 import { VERSION } from "../version.ts";
 
-interface Options extends GlobalOptions {
+export interface InstallOptions extends GlobalOptions {
   print?: boolean;
   crdsOnly?: boolean;
   takeOverCrds?: boolean;
@@ -13,7 +13,7 @@ interface Options extends GlobalOptions {
   webhookUrl?: string;
 }
 
-function installationOf(options: Options, registry: Registry): Installation {
+export function installationOf(options: InstallOptions, registry: Registry): Installation {
   const { crdsOnly, image = `ironherd:${VERSION}`, namespace, webhook, webhookUrl: url } = options;
   const { providers, withoutProviders } = providersOf(options);
   const args = [
@@ -23,7 +23,7 @@ function installationOf(options: Options, registry: Registry): Installation {
   return { registry, manager: crdsOnly ? undefined : { image, namespace, args, webhook: url ? { url } : webhook } };
 }
 
-export default async function run(options: Options): Promise<void> {
+export default async function run(options: InstallOptions): Promise<void> {
   const { output, crdsOnly, takeOverCrds } = options;
   if (options.print) {
     const registry = await loadRegistry(options, "kubernetes");

@@ -15,6 +15,25 @@ export function addManagement(program: Command): void {
     .addHelpText("after", examples("install --image my-registry/ironherd:1", "install --print > ironherd.yaml"))
     .action(running(() => import("../commands/install.ts")));
 
+  const ofTakeover = (flags: string, description: string) => new Option(flags, description).conflicts("undo");
+  program
+    .command("takeover")
+    .description("stop Cluster API's Go controllers and install Ironherd in their place; -n chooses its namespace")
+    .option("--dry-run", "list unsupported fields, replaced Machines and cloud writes, and change nothing")
+    .option("--undo", "stop Ironherd, and put the Go controllers back")
+    .option("-y, --yes", "go on although the list holds more than Ironherd's own tags")
+    .option("--force", "stop the running controllers without waiting for their launches and deletions")
+    .addOption(ofTakeover("--image <name>", "the manager's image").conflicts("crdsOnly"))
+    .addOption(ofTakeover("--crds-only", "install no manager; start one with `ironherd run`"))
+    .addOption(ofTakeover("--take-over-crds", "replace upstream's CRDs, so that Ironherd serves their v1beta1"))
+    .addOption(ofManager("--no-webhook", "serve no v1beta1 to other clients"))
+    .addOption(ofManager("--webhook-url <url>", "where the API server calls the webhook, in place of the Service"))
+    .addOption(ofTakeover("--backup <folder>", "where the backup goes; otherwise ~/.local/state/ironherd"))
+    .option("--no-backup", "make no backup")
+    .option("--timeout <duration>", "how long to wait for each step; 0 for ever", "10m")
+    .addHelpText("after", examples("takeover --dry-run", "takeover --image my-registry/ironherd:1", "takeover --undo"))
+    .action(running(() => import("../commands/takeover.ts")));
+
   program
     .command("run")
     .description("run the manager until it is stopped; -n limits it to a namespace")

@@ -63,13 +63,19 @@ export interface Engine {
   stop(graceMs: number): Promise<void>;
 }
 
-export function environmentFor(options: Omit<EngineOptions, "store" | "registry">) {
-  const { env = process.env, clock = systemClock, log = silentLogger } = options;
-  return createEnvironment({ env, clock, log, stateDirectory: options.stateDirectory ?? userStateDirectory(env) });
+/** Keeps an engine's writes from clouds and workload clusters. Its store must be a copy too. */
+export interface DryRun {
+  intercept: NonNullable<ProviderEnvironment["intercept"]>;
+  workloads(host: ProviderEnvironment): Workloads;
 }
 
-function controllersFor(registry: KindRegistry, host: ProviderEnvironment): Controller[] {
-  const workloads = new Workloads(registry, host);
+export function environmentFor(options: Omit<EngineOptions, "store" | "registry">, dryRun?: DryRun) {
+  const { env = process.env, clock = systemClock, log = silentLogger } = options;
+  const stateDirectory = options.stateDirectory ?? userStateDirectory(env);
+  return createEnvironment({ env, clock, log, stateDirectory, intercept: dryRun?.intercept });
+}
+
+function controllersFor(registry: KindRegistry, host: ProviderEnvironment, workloads: Workloads): Controller[] {
   const reach: Reach = {
     workloadOf: (ctx, cluster) => workloads.of(ctx, cluster),
     cloudOf: (ctx, cluster) => readCloudFacts(ctx, registry, cluster),
@@ -119,10 +125,10 @@ const fenced = (store: Store, checkLease: () => void): Store =>
   });
 
 /** The caller must hold the lease. Losing it aborts every call at once. */
-export function startEngine(options: EngineOptions, leadership: Leadership): Engine {
+export function startEngine(options: EngineOptions, leadership: Leadership, dryRun?: DryRun): Engine {
   const { registry, clusters, namespace, watchFilter, metrics } = options;
   const store = fenced(options.store, leadership.check);
-  const host = environmentFor(options);
+  const host = environmentFor(options, dryRun);
   const { clock, log } = host;
   const { controller: calls, unlink } = childOf(leadership.lost);
   setMaxListeners(0, calls.signal);
@@ -144,7 +150,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership): Eng
   };
   const releases = startReleaseQueue(registry, runtime);
   const controllers = [
-    ...controllersFor(registry, host),
+    ...controllersFor(registry, host, dryRun?.workloads(host) ?? new Workloads(registry, host)),
     ...userKindsOf(registry).map((type) => credentialsController(type, registry, (secret) => releases.add(secret))),
   ];
   const running = controllers.map((controller) => startController(controller, runtime));

@@ -1,6 +1,7 @@
 // What is installed in a management cluster: CRDs and managers.
 
-import { Deployment, Lease } from "../api/kinds/builtin.ts";
+import { valueAt } from "../api/json.ts";
+import { ConfigMap, Deployment, Lease } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../api/kinds/machine-set.ts";
@@ -13,6 +14,7 @@ import type { KindRegistry } from "../sdk/provider.ts";
 import { CORE_COUNTERPART } from "../sdk/upstream.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { CallOptions, Store } from "../store/store.ts";
+import { TAKEOVER_RECORD } from "./go-controllers.ts";
 
 async function unserved(store: Store, kinds: readonly ResourceType[]): Promise<ResourceType[]> {
   const served = await Promise.all(kinds.map((kind) => store.discover(kind)));
@@ -29,10 +31,8 @@ export async function assertInstalled(store: Store, kinds: readonly ResourceType
     throw new Error(`${store.location} does not serve ${missing.kind} in ${apiVersionOf(missing)}: ${remedy}`);
 }
 
-const MANAGER_LABELS: Record<string, string>[] = [
-  { "app.kubernetes.io/name": "ironherd" },
-  { [Label.provider]: "cluster-api" },
-];
+export const IRONHERD_MANAGER = { matchLabels: { "app.kubernetes.io/name": "ironherd" } };
+const GO_MANAGER = { matchLabels: { [Label.provider]: CORE_COUNTERPART.name } };
 
 /**
  * Names the installed manager, Ironherd's or Cluster API's, whether or not it is running. A forbidden list counts as
@@ -42,11 +42,15 @@ export async function findInstalledManager(store: Store, options: CallOptions = 
   if (store.home === "embedded") return undefined;
   try {
     const pages = await Promise.all([
-      ...MANAGER_LABELS.map((matchLabels) => store.list(Deployment, { ...options, selector: { matchLabels } })),
+      ...[IRONHERD_MANAGER, GO_MANAGER].map((selector) => store.list(Deployment, { ...options, selector })),
       store.list(Lease, { ...options, name: CORE_COUNTERPART.lease }),
     ]);
-    const [found] = pages.flatMap((page) => page.items);
-    return found && titleOf(found);
+    const found = pages.flatMap((page) => page.items);
+    if (found.length === 0) return undefined;
+    // A takeover, and its undoing, leave the other side's Deployment with no replicas.
+    const running = found.find((object) => Number(valueAt(object, ["spec", "replicas"])) > 0);
+    const takenOver = !running && (await store.get(ConfigMap, TAKEOVER_RECORD, options));
+    return takenOver && pages[0]!.items.length === 0 ? 'your "ironherd run"' : titleOf(running ?? found[0]!);
   } catch (error) {
     if (!isStoreError(error, "Forbidden")) throw error;
     return "one that you are not allowed to look for";

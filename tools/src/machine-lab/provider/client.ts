@@ -33,12 +33,16 @@ const ID_PREFIX = "lab:///";
 export const providerIDOf = (name: string) => ID_PREFIX + name;
 export const nameIn = (providerID: string) => providerID.slice(ID_PREFIX.length);
 
-export function clientFor({ host: { env }, signal }: Context) {
+export function clientFor({ host: { env, intercept }, signal }: Context) {
   // There is no default: outside the lab, its address could be someone else's.
   const url = env.MACHINE_LAB_URL;
   if (!url) throw new ProviderError("Unauthorized", "MACHINE_LAB_URL is not set: use tools/scripts/machine-lab run");
 
   async function call(method: string, path: string, body?: object): Promise<Inventory> {
+    if (intercept && method !== "GET") {
+      intercept({ action: method, detail: path });
+      throw new ProviderError("InvalidSpec", "A dry run changes nothing in the lab");
+    }
     const reply = await fetch(url + path, { method, body: JSON.stringify(body), signal });
     if (reply.ok) return (await reply.json()) as Inventory;
     throw new ProviderError("Transient", await reply.text());

@@ -13,7 +13,7 @@ import {
   ProviderError,
 } from "@ironherd/core/provider";
 import * as z from "zod";
-import { clientFor, type LabMachine, nameIn, providerIDOf } from "./client.ts";
+import { type Balancer, clientFor, type LabMachine, nameIn, providerIDOf } from "./client.ts";
 
 const LabCluster = defineInfraCluster({
   version: "v1alpha1",
@@ -75,9 +75,10 @@ async function connectMachine(
 }
 
 async function connectCluster(context: ClusterContext): Promise<ClusterDriver> {
-  const { identity } = context;
+  const { identity, object } = context;
   const client = clientFor(context);
-  const isOwn = ({ name }: { name: string }) => name === identity;
+  // A balancer that another manager made is adopted if it is named by the object's UID.
+  const isOwn = ({ name }: Balancer) => name === identity || name === object.metadata.uid;
   return {
     ...TIMING,
     account: `the machine lab "${(await client.inventory()).lab}"`,
@@ -88,7 +89,9 @@ async function connectCluster(context: ClusterContext): Promise<ClusterDriver> {
       const [host = "", port] = balancer.endpoint.split(":");
       return { endpoint: { host, port: Number(port) } };
     },
-    delete: async () => void (await client.unbalance(identity)),
+    async delete() {
+      for (const { name } of (await client.inventory()).balancers.filter(isOwn)) await client.unbalance(name);
+    },
   };
 }
 
@@ -96,6 +99,7 @@ export default defineProvider({
   name: "lab",
   description: "Machines that boot in namespaces of this computer.",
   kinds: [LabCluster, LabMachineKind, defineTemplate(LabMachineKind)],
+  interceptsWrites: true,
   machine: {
     kind: LabMachineKind,
     connect: connectMachine,

@@ -47,6 +47,11 @@ const nodeOf = (name: string, identity: string): Draft<Node> => ({
   status: { conditions: [{ type: "Ready", status: "True", reason: "Simulated" }] },
 });
 
+function isIntercepted({ intercept }: ProviderEnvironment, action: string, detail: string): boolean {
+  intercept?.({ action, detail });
+  return intercept !== undefined;
+}
+
 async function connectMachine(context: MachineContext<Place>) {
   const { host, identity, object, recorded, providerID, machine, cluster, infraCluster } = context;
   const place = recorded ?? placeOf(infraCluster, host);
@@ -69,6 +74,7 @@ async function connectMachine(context: MachineContext<Place>) {
       throw new ProviderError("InvalidSpec", message);
     },
     async create() {
+      if (isIntercepted(host, "CreateInstance", nodeName)) throw new ProviderError("InvalidSpec", "This is a dry run");
       // The Node is created first, because a later reconcile that finds the instance does not call `create` again.
       await nodes.create(Node, nodeOf(nodeName, identity)).catch(ignoring("AlreadyExists"));
       const address = `10.${Buffer.from(digest(identity, 6), "hex").join(".")}`;
@@ -79,9 +85,12 @@ async function connectMachine(context: MachineContext<Place>) {
       const created = await cloud.create(SimulatedInstance, draft).catch(ignoring("AlreadyExists"));
       return instanceOf(created ?? (draft as SimulatedInstance));
     },
-    delete: async (id: string) => void (await cloud.delete(SimulatedInstance, { name: id.slice(ID_PREFIX.length) })),
+    async delete(id: string) {
+      if (isIntercepted(host, "DeleteInstance", id)) return;
+      await cloud.delete(SimulatedInstance, { name: id.slice(ID_PREFIX.length) });
+    },
     async cleanUp() {
-      if (providerID === undefined) await nodes.delete(Node, { name: nodeName });
+      if (providerID === undefined && !host.intercept) await nodes.delete(Node, { name: nodeName });
     },
   };
 }
@@ -91,6 +100,7 @@ export const simulatedProvider = defineProvider({
   name: "simulated",
   description: "Simulated machines and Nodes, kept in files. Nothing real is created.",
   kinds: [SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate],
+  interceptsWrites: true,
   templates: { default: new URL("../../../templates/simulated.yaml", import.meta.url) },
 
   platform: definePlatform({
@@ -128,20 +138,24 @@ export const simulatedProvider = defineProvider({
         account: `the simulated cloud in ${directory}`,
         observe: async () => ((await cloud.get(SimulatedNetwork, { name })) ? ["the simulated network"] : []),
         async ensure(spec) {
-          await cloud.create(SimulatedNetwork, { metadata: { name } }).catch(ignoring("AlreadyExists"));
+          if (!(await cloud.get(SimulatedNetwork, { name })) && !isIntercepted(host, "CreateNetwork", name))
+            await cloud.create(SimulatedNetwork, { metadata: { name } }).catch(ignoring("AlreadyExists"));
           return {
             endpoint: { host: `${object.metadata.name}.simulated.invalid`, port: 6443 },
             failureDomains: spec.zones.map((zone) => ({ name: zone, controlPlane: true })),
             spec: { directory: spec.directory ?? directory },
           };
         },
-        delete: async () => void (await cloud.delete(SimulatedNetwork, { name })),
+        async delete() {
+          if (!isIntercepted(host, "DeleteNetwork", name)) await cloud.delete(SimulatedNetwork, { name });
+        },
       };
     },
     async openWorkload(object, host) {
       const { directory, network } = placeOf(object, host);
       const nodes = await openSimulatedNodes(directory, network);
-      await nodes.create(Namespace, { metadata: { name: "kube-system" } }).catch(ignoring("AlreadyExists"));
+      if (!host.intercept)
+        await nodes.create(Namespace, { metadata: { name: "kube-system" } }).catch(ignoring("AlreadyExists"));
       return nodes;
     },
   },
