@@ -35,6 +35,8 @@ export default defineProvider({
       lease: "kubeadm-control-plane-manager-leader-election-capi",
     },
   ],
+  // It writes only through the stores and their port-forwards, which a dry run replaces.
+  interceptsWrites: true,
   move: { references: referencesOf },
   controllers: () => [kubeconfigController()],
 });

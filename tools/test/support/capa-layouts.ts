@@ -120,7 +120,10 @@ export async function buildLayout(moto, layout, where = {}) {
   const before = await moto.holdings();
   const built = await buildAsCapa(moto, { ...options, ...where });
   await afterwards?.(moto, built);
-  return { ...built, before, apiServerPort: options.apiServerPort };
+  // CAPA's tags on the user's subnets outlast the cluster.
+  const after = await moto.holdings();
+  const tagged = (line) => line.startsWith("Subnets ") && after.find((one) => one.split(" ")[1] === line.split(" ")[1]);
+  return { ...built, before: before.map((line) => tagged(line) || line), apiServerPort: options.apiServerPort };
 }
 
 /** Writes an object that the store has, as CAPA would: `metadata` and `spec`, and then `status`. */
