@@ -139,7 +139,7 @@ test.skipIf(obstacle)(
       });
       const conditionOf = ({ status }, type) => status.conditions.find((one) => one.type === type);
       for (const pool of await Promise.all(POOLS.map(get)))
-        expect(conditionOf(pool, "RollingOut"), conditionOf(pool, "RollingOut").message).toMatchObject({
+        expect(conditionOf(pool, "RollingOut")).toMatchObject({
           status: "False",
         });
       const judged = await machines();

@@ -38,7 +38,7 @@ async function goWebhooks() {
   const authority = await newAuthority("test", terms);
   const { certificate: cert, key } = await newServer(authority, ["127.0.0.1"], terms);
   const hooks = { up: true, clientConfig: undefined };
-  const server = createServer({ cert, key }, async (incoming, outgoing) => {
+  async function answer(incoming, outgoing) {
     const { request, ...review } = await json(incoming);
     const convertedObjects = request.objects?.map(({ spec, ...object }) => ({
       ...object,
@@ -48,7 +48,8 @@ async function goWebhooks() {
     const response = { uid: request.uid, allowed: true, result: { status: "Success" }, convertedObjects };
     outgoing.writeHead(hooks.up ? 200 : 503, { "content-type": "application/json" });
     outgoing.end(hooks.up ? JSON.stringify({ ...review, response }) : "");
-  }).listen(0, "127.0.0.1");
+  }
+  const server = createServer({ cert, key }, (...exchange) => void answer(...exchange)).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => void server.close().closeAllConnections());
   hooks.clientConfig = { url: `https://127.0.0.1:${server.address().port}/`, caBundle: btoa(authority.certificate) };
@@ -87,7 +88,10 @@ needs("kubernetes", "moto")("takeover", () => {
       spec: { allowedNamespaces: {} },
     };
     await create(
-      ...[cluster, bootstrap, { ...infra, status: undefined }, { ...identity, apiVersion: infra.apiVersion }],
+      cluster,
+      bootstrap,
+      { ...infra, status: undefined },
+      { ...identity, apiVersion: infra.apiVersion },
       {
         ...deployment,
         kind: "Machine",
@@ -95,7 +99,9 @@ needs("kubernetes", "moto")("takeover", () => {
         spec: { ...deployment.spec.template.spec, infrastructureRef, providerID },
       },
       {
-        ...{ ...template, kind: "AWSMachine", metadata: { ...metadata, ...launched.metadata } },
+        ...template,
+        kind: "AWSMachine",
+        metadata: { ...metadata, ...launched.metadata },
         spec: { ...template.spec.template.spec, ...launched.spec },
       },
     );
@@ -105,15 +111,14 @@ needs("kubernetes", "moto")("takeover", () => {
     ]) {
       const conditions = status.conditions.map((one) => ({ ...one, reason: "Ready", message: "" }));
       const reply = await lab.request("PATCH", `${INFRA}/${path}/status`, { status: { ...status, conditions } });
-      expect(reply.status, reply.body.message).toBe(200);
+      expect(reply).toMatchObject({ status: 200 });
     }
   }
 
   test("a dry run of a clean layout lists only tags, and changes nothing", async () => {
     await installGo();
     const before = await versionsOfAll();
-    const { stdout, code, stderr } = await operator().run(["takeover", "--dry-run", "-o", "json"]);
-    expect(code, stdout + stderr).toBe(0);
+    const { stdout } = await operator().ironherd("takeover", "--dry-run", "-o", "json");
     const { cloudWrites, objections } = JSON.parse(stdout);
     expect([objections, cloudWrites.filter(({ ownTags }) => !ownTags)]).toEqual([[], []]);
     const { Reservations } = await callEc2(moto, "DescribeInstances");
@@ -133,7 +138,6 @@ needs("kubernetes", "moto")("takeover", () => {
 
     const before = await versionsOfAll();
     const { code, stdout, stderr } = await operator().run(["takeover", "--crds-only"]);
-    console.log(stdout, stderr);
     const others = stdout.split("Other cloud writes")[1];
     expect(others).toMatch(new RegExp(`CreateRoute .*${RouteTableId}`));
     expect(others).toMatch(new RegExp(`AuthorizeSecurityGroupIngress .*${GroupId}.*10250`));
@@ -154,11 +158,9 @@ needs("kubernetes", "moto")("takeover", () => {
     const rules = [{ apiGroups: ["cluster.x-k8s.io"], apiVersions: ["*"], operations: ["UPDATE"], resources: ["*"] }];
     await create(
       {
-        ...{
-          apiVersion: "apiextensions.k8s.io/v1",
-          kind: "CustomResourceDefinition",
-          metadata: { name, labels: OF_CORE },
-        },
+        apiVersion: "apiextensions.k8s.io/v1",
+        kind: "CustomResourceDefinition",
+        metadata: { name, labels: OF_CORE },
         spec: {
           group,
           scope: "Cluster",
@@ -168,7 +170,8 @@ needs("kubernetes", "moto")("takeover", () => {
         },
       },
       {
-        ...{ apiVersion: "admissionregistration.k8s.io/v1", kind: "ValidatingWebhookConfiguration" },
+        apiVersion: "admissionregistration.k8s.io/v1",
+        kind: "ValidatingWebhookConfiguration",
         metadata: { name: "capi", labels: OF_CORE },
         webhooks: [
           { name: "all.cluster.x-k8s.io", clientConfig, rules, sideEffects: "None", admissionReviewVersions: ["v1"] },

@@ -50,7 +50,7 @@ export async function findInstalledManager(store: Store, options: CallOptions = 
     // A takeover, and its undoing, leave the other side's Deployment with no replicas.
     const running = found.find((object) => Number(valueAt(object, ["spec", "replicas"])) > 0);
     const takenOver = !running && (await store.get(ConfigMap, TAKEOVER_RECORD, options));
-    return takenOver && pages[0]!.items.length === 0 ? 'your "ironherd run"' : titleOf(running ?? found[0]!);
+    return takenOver && pages[0].items.length === 0 ? 'your "ironherd run"' : titleOf(running ?? found[0]!);
   } catch (error) {
     if (!isStoreError(error, "Forbidden")) throw error;
     return "one that you are not allowed to look for";

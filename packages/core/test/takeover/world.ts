@@ -6,8 +6,12 @@ import { assertNoGoController } from "../../src/manager/go-controllers.ts";
 import { intercepted, newFleet, scratchFolder } from "../support/fleet.ts";
 
 const type = (group, kind, namespaced = true) => ({
-  ...{ group, version: "v1", kind, plural: `${kind.toLowerCase()}s` },
-  ...{ namespaced, hasStatus: false },
+  group,
+  version: "v1",
+  kind,
+  plural: `${kind.toLowerCase()}s`,
+  namespaced,
+  hasStatus: false,
 });
 export const Deployment = type("apps", "Deployment");
 export const Crd = type("apiextensions.k8s.io", "CustomResourceDefinition", false);
@@ -31,7 +35,9 @@ export const crdOf = ({ group, kind, plural, version }, provider, labels = {}) =
     annotations: { "cert-manager.io/inject-ca-from": "capi-system/serving-cert" },
   },
   spec: {
-    ...{ group, scope: "Namespaced", names: { kind, plural } },
+    group,
+    scope: "Namespaced",
+    names: { kind, plural },
     versions: [
       { name: "v1alpha0", served: true, storage: false },
       { name: version, served: true, storage: true },
@@ -131,7 +137,11 @@ export async function newWorld({ providers = [simulatedProvider] } = {}) {
       return result;
     };
     const connected = intercepted(store, {
-      ...{ create: write("create"), patch: write("patch"), delete: write("delete"), get: read, list: read },
+      create: write("create"),
+      patch: write("patch"),
+      delete: write("delete"),
+      get: read,
+      list: read,
       discover: async (discover, { group, kind, version = "v1" }) =>
         registry.kind({ group, kind }) ??
         (await discover({ group, kind })) ?? {
@@ -147,7 +157,10 @@ export async function newWorld({ providers = [simulatedProvider] } = {}) {
   const manager = { image: "ironherd:test" };
   return {
     ...fleet,
-    ...{ backup, overlaps, admits, connect },
+    backup,
+    overlaps,
+    admits,
+    connect,
     takeOver: (options = {}, { job } = connect()) => core.takeOver({ ...job, manager, approve, ...options }),
     undo: (options = {}, { job } = connect()) => core.undoTakeover({ ...job, approve, ...options }),
     phase: async () => (await store.get(core.ConfigMap, RECORD))?.data.phase,
@@ -157,7 +170,12 @@ export async function newWorld({ providers = [simulatedProvider] } = {}) {
       const crds = (await list(Crd)).filter(({ metadata }) => "cluster.x-k8s.io/provider" in metadata.labels);
       const objects = [...(await goDeployments()), ...crds, ...(await Promise.all(WEBHOOKS.map(list))).flat()];
       return objects.map(({ kind, metadata: { name, labels, annotations }, spec, webhooks }) => ({
-        ...{ kind, name, labels, annotations, spec, webhooks },
+        kind,
+        name,
+        labels,
+        annotations,
+        spec,
+        webhooks,
       }));
     },
   };

@@ -5,7 +5,7 @@
 
 import type { BucketLocationConstraint } from "@aws-sdk/client-s3";
 import { type Creates, digest, isTrue, messageOf, ProviderError } from "@ironherd/core/provider";
-import { codeOf, isDenied, NOT_FOUND, tolerating } from "../aws/errors.ts";
+import { isDenied, NOT_FOUND, tolerating } from "../aws/errors.ts";
 import { isOwnershipTag, Tag, tagChanges, tagList, type Tags, tagsOf, withKeys } from "../tags.ts";
 import { meaningOf, type Policy, policyFor } from "./bucket-policy.ts";
 import {

@@ -4,6 +4,7 @@ import { CustomResourceDefinition } from "../../api/kinds/builtin.ts";
 import { CLUSTER_API, labelOf, qualifiedKind } from "../../api/meta.ts";
 import type { GroupKind } from "../../api/object.ts";
 import type { Clock } from "../../runtime/clock.ts";
+import { ExpiringCache } from "../../runtime/expiring-cache.ts";
 import type { Store } from "../../store/store.ts";
 
 const MAX_AGE_MS = 15_000;
@@ -23,13 +24,7 @@ async function lookUp(store: Store, kind: GroupKind, signal: AbortSignal): Promi
 
 /** Undefined for a kind that is not installed. Answers are reused, since the API server converts at every write. */
 export function contractVersions(store: Store, clock: Clock, signal: AbortSignal) {
-  let known = new Map<string, string | undefined>();
-  let expiresAt = 0;
-  return async (kind: GroupKind) => {
-    if (clock.now() >= expiresAt) [known, expiresAt] = [new Map(), clock.now() + MAX_AGE_MS];
-    const key = qualifiedKind(kind);
-    const version = known.has(key) ? known.get(key) : await lookUp(store, kind, signal);
-    known.set(key, version);
-    return version;
-  };
+  const known = new ExpiringCache<string | undefined>(clock);
+  return (kind: GroupKind) =>
+    known.get(qualifiedKind(kind), () => lookUp(store, kind, signal), { maxAgeMs: MAX_AGE_MS });
 }
