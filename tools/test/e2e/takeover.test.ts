@@ -68,6 +68,9 @@ needs(
         const Tags = [
           { Key: "Name", Value: name },
           { Key: "sigs.k8s.io/cluster-api-provider-aws/cluster/demo", Value: "owned" },
+          { Key: "sigs.k8s.io/cluster-api-provider-aws/role", Value: "node" },
+          { Key: "kubernetes.io/cluster/demo", Value: "owned" },
+          { Key: "MachineName", Value: `default/${name}` },
         ];
         const request = {
           ImageId: network.imageId,
