@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { DEBIAN_PYTHON, unpackBmcTools, unpackRuntime, unpackValidators } from "./debian.ts";
 import { installKubernetesRelease, installMotoRelease } from "./releases.ts";
 
-export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "bmc" | "moto" | "linters";
+export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "bmc" | "moto" | "linters" | "helm";
 
 export interface Service<Name extends string = ServiceName> {
   name: Name;
@@ -51,6 +51,12 @@ export const services: Record<ServiceName, Service> = {
     programs: ["actionlint", "kustomize"],
     condaPackages: ["actionlint", "kustomize"],
     installRelease: () => Promise.reject(new Error("they come only from conda-forge")),
+  },
+  helm: {
+    name: "helm",
+    programs: ["helm"],
+    condaPackages: ["kubernetes-helm=4"],
+    installRelease: () => Promise.reject(new Error("it comes only from conda-forge")),
   },
   bmc: {
     name: "bmc",
