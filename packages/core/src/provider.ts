@@ -23,6 +23,7 @@ export { digest, type Fields, type Path, readJson } from "./api/json.ts";
 export { type Column, defineKind, type Kind, type ObjectOf, type Reference } from "./api/kind.ts";
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
+export { ClusterClass } from "./api/kinds/cluster-class.ts";
 export { Cluster } from "./api/kinds/cluster.ts";
 export { ExternalInfraCluster, HostedCluster } from "./modules/hosted/kinds/hosted-cluster.ts";
 export { NodePool } from "./modules/hosted/kinds/node-pool.ts";

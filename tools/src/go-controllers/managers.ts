@@ -103,6 +103,7 @@ export async function installGoManagers(lab: KubernetesLab, sandbox: Sandbox, pr
       `--webhook-port=${port}`,
       "--health-addr=127.0.0.1:0",
       "--diagnostics-address=0",
+      "--feature-gates=ClusterTopology=true",
       "--leader-elect",
       // The control-plane manager's default is a minute, which each switch would have to wait for.
       "--leader-elect-lease-duration=15s",

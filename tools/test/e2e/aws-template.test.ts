@@ -15,6 +15,8 @@ import {
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { playMachines } from "../support/aws-machines.ts";
 import { BRISK, isWrite, providerIDOf } from "../support/aws.ts";
+import { object } from "../support/kubeadm.ts";
+import { upstreamClass } from "../support/upstream-classes.ts";
 import { newUser, toYaml } from "../support/user.ts";
 
 const VARIABLES = {
@@ -100,6 +102,27 @@ needs(
     },
     600_000,
   );
+
+  test("as a ClusterClass comes up, and is deleted without a trace", async () => {
+    const aws = await startStrictAws(moto);
+    onTestFinished(() => aws.stop());
+    const user = newUser({ env: { ...aws.env, ...BRISK } });
+    const before = await moto.holdings();
+    const controlPlane = playMachines({ moto, aws, lab });
+    const { cluster, others } = upstreamClass("aws");
+    const way = object("v1", "Secret", "demo-kubeconfig", { stringData: { value: lab.kubeconfigFor("tenant") } });
+    await user.ironherd("up", "-f", user.save("class.yaml", [...others, cluster, way]), "--timeout=150s");
+    const instances = await moto.instances();
+    expect(instances.map(({ InstanceType, KeyName }) => `${InstanceType} ${KeyName}`).sort()).toEqual([
+      "m5.large demo",
+      "m5.large demo",
+      "t3.large demo",
+    ]);
+    expect((await user.list("machines")).map(({ status }) => status.phase)).toEqual(Array(3).fill("Running"));
+    await controlPlane.stop();
+    await user.ironherd("delete", "cluster", "demo", "--yes");
+    expect(await moto.holdings()).toEqual(before);
+  });
 });
 
 needs("moto")("the example", () => {

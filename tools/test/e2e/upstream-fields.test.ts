@@ -11,6 +11,8 @@ import { parse } from "yaml";
 function lacking(ours, theirs, path) {
   if (!ours) return [path];
   if (ours.description?.startsWith("Not implemented")) return [];
+  // Variables' schemas are checked by their own code, and machine pools are refused where a Cluster uses one.
+  if (/openAPIV3Schema$|^spec.workers.machinePools$/.test(path)) return [];
   if (theirs.items) return lacking(ours.items, theirs.items, `${path}[]`);
   return Object.entries(theirs.properties ?? {}).flatMap(([key, field]) =>
     lacking(ours.properties?.[key], field, `${path}.${key}`),
@@ -20,11 +22,12 @@ function lacking(ours, theirs, path) {
 needs("shared")("beside upstream's CRDs", () => {
   test.for(
     new Registry([aws, openstack]).kinds.filter(
-      ({ group, kind }) => group !== "ironherd.io" && kind !== "OpenStackServer",
+      ({ group, kind }) => group !== "ironherd.io" && !/^OpenStackServer$|ClusterTemplate$/.test(kind),
     ),
   )("$kind has the same names, and knows every field of the spec", (kind) => {
+    const folder = kind.kind === "ClusterClass" ? "classes" : "crds";
     const theirs = parse(
-      readFileSync(join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`), "utf8"),
+      readFileSync(join(sharedFolder(), `upstream/${folder}/${kind.group}_${kind.plural}.yaml`), "utf8"),
     ).spec;
     const ours = crdOf(kind).spec;
     const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));

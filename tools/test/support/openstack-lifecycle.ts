@@ -19,7 +19,7 @@ export function templateLike(upstream, own) {
 }
 
 /** Does the guests' part for every server that Nova has accepted: a Node, and for the control plane an etcd member. */
-function playGuests(project, workload) {
+export function playGuests(project, workload) {
   const servers = () =>
     project.calls
       .filter(({ line, reply }) => line === "POST compute/v2.1/servers" && reply?.status === 202)
@@ -28,7 +28,7 @@ function playGuests(project, workload) {
         providerID: `openstack:///${reply.body.server.id}`,
         userData: Buffer.from(server.user_data, "base64").toString(),
       }));
-  const isControlPlane = ({ name }) => name.includes("control-plane");
+  const isControlPlane = ({ userData }) => userData.includes("/etcd/ca.key");
   const registered = new Set();
   function instances() {
     for (const { name, providerID } of servers().filter((one) => !isControlPlane(one) && !registered.has(one.name))) {

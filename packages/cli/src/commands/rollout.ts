@@ -1,4 +1,4 @@
-import { steerRollout } from "@ironherd/core/engine";
+import { clustersUsing, steerRollout } from "@ironherd/core/engine";
 import { InputError } from "@ironherd/core/provider";
 import { CommandContext } from "../context.ts";
 import { note, resultPrinter } from "../output/data.ts";
@@ -25,6 +25,12 @@ export default async function rollout(
       return printResult(`${title} ${DONE[action]}${action === "pause" ? "" : '; "rollout status" sees it through'}`);
     }
 
+    if (target.hooks?.role === "class") {
+      const clusters = await clustersUsing(context.store, context.registry, target.object);
+      const held = (await waitFor(context, clusters, { stage: "ready" })).find(({ reason }) => reason);
+      if (held) throw new Error(`${title} has not rolled out to Cluster ${held.name}: ${held.reason}`);
+      return printResult(`${title} has rolled out to ${clusters.length} cluster${clusters.length === 1 ? "" : "s"}`);
+    }
     if (!target.kind.scalable || kind === "MachineSet" || !target.cluster)
       throw new InputError(`a ${kind} has no rollout`);
     if (target.hold?.reason === "Paused") throw new Error(`${title} is not rolling out. ${target.pause}`);

@@ -5,7 +5,8 @@ export function addReports(program: Command): void {
   reading(program.command("plan"))
     .description("show which machines `up` would create, replace, update or delete, and why")
     .option("--detailed-exitcode", "exit 3 if a machine would be replaced or deleted")
-    .addHelpText("after", examples("plan -f cluster/ --detailed-exitcode"))
+    .option("--objects", "also print the objects that classes and hosted clusters expand to")
+    .addHelpText("after", examples("plan -f cluster/ --detailed-exitcode", "plan -f class.yaml --objects -o yaml"))
     .action(running(() => import("../commands/plan.ts")));
 
   program

@@ -5,7 +5,10 @@ import { printable } from "./data.ts";
 const SIGNS = { replace: "±", update: "~", delete: "-" };
 const VERBS = { replace: "replace", update: "update in place", delete: "delete" };
 
-function linesOf({ kind, namespace, name, current, peak, create, changes, notes, editedBy }: PoolPlan): string[] {
+/** With `shared`, the lines name nothing that differs between the clusters of a class. */
+function linesOf(pool: PoolPlan, shared = false): string[] {
+  const { kind, namespace, name, topologyName, current, peak, create, changes, notes, editedBy } = pool;
+  const title = shared ? [kind, topologyName ?? []].flat().join(" ") : `${kind} ${namespace}/${name}`;
   const deleted = changes.reduce(
     (total, { action, machines }) => total + (action === "delete" ? machines.length : 0),
     0,
@@ -13,17 +16,40 @@ function linesOf({ kind, namespace, name, current, peak, create, changes, notes,
   const final = current + create - deleted;
   const size = final === current ? `${current}` : `${current} -> ${final}`;
   return [
-    `${kind} ${namespace}/${name}: ${size} Machine${final === 1 ? "" : "s"}${peak > Math.max(current, final) ? `, ${peak} at the peak` : ""}`,
+    `${title}: ${size} Machine${final === 1 ? "" : "s"}${peak > Math.max(current, final) ? `, ${peak} at the peak` : ""}`,
     ...(editedBy ? [`  through the edit to ${editedBy.join(", ")}`] : []),
     ...(create > 0 ? [`  + create ${create}`] : []),
     ...changes.flatMap(({ action, machines, causes }) => [
       `  ${SIGNS[action]} ${VERBS[action]} ${machines.length}`,
       ...causes.map((cause) => `      because ${describeDifference(cause)}`),
-      ...machines.map((machine) => `      ${machine}`),
+      ...(shared ? [] : machines).map((machine) => `      ${machine}`),
     ]),
     ...notes.map((note) => `  note: ${note}`),
     "",
   ];
+}
+
+/** Clusters to which an edit of something shared does the same are listed once. */
+function groupedLines(pools: readonly PoolPlan[]): string[] {
+  const clusters = new Map<string, PoolPlan[]>();
+  for (const pool of pools) {
+    const key = `${pool.namespace}/${pool.cluster}`;
+    clusters.set(key, [...(clusters.get(key) ?? []), pool]);
+  }
+  const groups = new Map<string, string[]>();
+  for (const [key, own] of clusters) {
+    const isShared = own.every(({ editedBy }) => editedBy);
+    const outcome = isShared ? own.flatMap((pool) => linesOf(pool, true)).join("\n") : key;
+    groups.set(outcome, [...(groups.get(outcome) ?? []), key]);
+  }
+  return [...groups].flatMap(([outcome, keys]) =>
+    keys.length === 1
+      ? clusters.get(keys[0]!)!.flatMap((pool) => linesOf(pool))
+      : [
+          `In each of ${keys.length} clusters (${keys.join(", ")}):`,
+          ...outcome.split("\n").map((line) => line && `  ${line}`),
+        ],
+  );
 }
 
 export const isDisruptive = ({ totals }: Plan) => totals.replace + totals.delete > 0;
@@ -32,5 +58,5 @@ export function renderPlan({ totals, pools, notes }: Plan): string {
   const summary = Object.values(totals).some(Boolean)
     ? `Machines: ${totals.create} to create, ${totals.replace} to replace, ${totals.update} to update in place, ${totals.delete} to delete.`
     : "No Machine changes.";
-  return [...pools.flatMap(linesOf), ...notes.map((note) => `note: ${note}`), summary].map(printable).join("\n");
+  return [...groupedLines(pools), ...notes.map((note) => `note: ${note}`), summary].map(printable).join("\n");
 }

@@ -1,6 +1,6 @@
 import { parseDuration } from "./duration.ts";
 import type { Problem } from "./errors.ts";
-import { applyMergePatch, type Fields, isFields, nest, nonEmpty, type Path, valueAt } from "./json.ts";
+import { applyMergePatch, type Fields, formatPath, isFields, nest, nonEmpty, type Path, valueAt } from "./json.ts";
 import { apiVersionOf, typeOf } from "./meta.ts";
 import type { Manifest } from "./object.ts";
 
@@ -112,6 +112,28 @@ export const durationsInList = (field: string, unlessSet?: number) =>
 
 const eachMapping = (list: unknown, change: (item: Fields) => Fields) =>
   Array.isArray(list) ? nonEmpty(list.map((item: unknown) => (isFields(item) ? change(item) : item))) : list;
+
+/** The same changes for a spec that is found at another dotted path. */
+export const rebased = (conversion: Conversion, spec: string): Conversion =>
+  conversion.map(({ from, to = from, convert: converter }) => ({
+    from: from.replace(/^spec\b/, spec),
+    to: to.replace(/^spec\b/, spec),
+    convert: converter,
+  }));
+
+/** For a list of mappings, each of which is converted as a spec. */
+export const eachAsSpec = (conversion: Conversion) =>
+  reversible(
+    (list, { manifest, refuse, warn }) =>
+      eachMapping(list, (spec) => {
+        const converted = convert({ ...manifest, spec }, conversion, manifest.apiVersion);
+        for (const { path, message, warning } of converted.problems)
+          (warning ? warn : refuse)(`has an entry whose ${formatPath(path.slice(1))} ${message}`);
+        return converted.manifest.spec as Fields;
+      }),
+    (list, context) =>
+      eachMapping(list, (spec) => revert({ spec } as unknown as Manifest, conversion, "", context).spec as Fields),
+  );
 
 /** Converts a mapping to a list sorted by name. `entry` builds each item's other fields, and `content` reverses it. */
 export const mappingToList = (entry: (content: unknown) => object, content: (item: Fields) => unknown) =>

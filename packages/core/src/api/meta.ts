@@ -22,6 +22,10 @@ export const Label = {
   drain: "cluster.x-k8s.io/drain",
   provider: "cluster.x-k8s.io/provider",
   watchFilter: "cluster.x-k8s.io/watch-filter",
+  /** On the objects that a ClusterClass has made. */
+  topologyOwned: "topology.cluster.x-k8s.io/owned",
+  /** The name that a MachineDeployment has in its Cluster's `spec.topology`. */
+  topologyName: "topology.cluster.x-k8s.io/deployment-name",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
   /** On a Secret with the finalizer of this name, since no list can select by finalizer. */

@@ -78,3 +78,10 @@ export type FailureDomain = z.infer<typeof failureDomain>;
 export const gates = z
   .array(z.object({ conditionType: labelKey, polarity: z.enum(["Positive", "Negative"]).optional() }))
   .max(32);
+
+export const replicaCounts = z.object({
+  replicas: int32.optional(),
+  readyReplicas: int32.optional(),
+  availableReplicas: int32.optional(),
+  upToDateReplicas: int32.optional(),
+});

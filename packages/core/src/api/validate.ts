@@ -7,6 +7,8 @@ import type { DraftMeta } from "./object.ts";
 import { annotations, labels, namespaceName, objectName, UNSUPPORTED } from "./schema.ts";
 import { didYouMean, someOf } from "./words.ts";
 
+export const NOT_IMPLEMENTED = "is not implemented by Ironherd";
+
 const repeats = (value: unknown, upstreamDefault: unknown): boolean =>
   isFields(value) && isFields(upstreamDefault)
     ? Object.entries(value).every(([key, field]) => repeats(field, upstreamDefault[key]))
@@ -19,7 +21,7 @@ const isEmptyOrDefault = (value: unknown, upstreamDefaults: unknown[]) =>
 function* strayFields(value: unknown, schema: JsonSchema, path: Path): Generator<Problem> {
   const upstreamDefaults = schema[UNSUPPORTED];
   if (Array.isArray(upstreamDefaults)) {
-    if (!isEmptyOrDefault(value, upstreamDefaults)) yield { path, message: "is not implemented by Ironherd" };
+    if (!isEmptyOrDefault(value, upstreamDefaults)) yield { path, message: NOT_IMPLEMENTED };
   } else if (Array.isArray(value) && schema.items) {
     for (const [index, item] of value.entries()) yield* strayFields(item, schema.items, [...path, index]);
   } else if (isFields(value) && schema.type === "object") {

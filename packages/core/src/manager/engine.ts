@@ -23,6 +23,8 @@ import { cloudConfigDelivery } from "../modules/hosted/cloud-config/delivery.ts"
 import { hostedClusterController } from "../modules/hosted/cluster-controller.ts";
 import { externalInfraController } from "../modules/hosted/external-infra.ts";
 import { nodePoolController } from "../modules/hosted/pool-controller.ts";
+import { classController } from "../modules/topology/class-controller.ts";
+import { topologyController } from "../modules/topology/controller.ts";
 import { Cache } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
 import { type Controller, startController } from "../runtime/controller.ts";
@@ -96,6 +98,8 @@ function controllersFor(registry: KindRegistry, host: ProviderEnvironment, workl
     machineSetController(registry),
     machineController(registry, workloads),
     healthCheckController(workloads),
+    classController(),
+    topologyController(registry, host),
     hostedClusterController(registry),
     nodePoolController(registry),
     externalInfraController(registry),

@@ -8,8 +8,10 @@ import type { GroupKind, KubeObject, Manifest } from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
 import { coreModule } from "../controllers/module.ts";
 import { hostedModule } from "../modules/hosted/module.ts";
+import { topologyModule } from "../modules/topology/module.ts";
 import { FOREIGN_KINDS } from "../sdk/foreign-kinds.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
+import { classTemplateOf } from "../sdk/kinds/infrastructure.ts";
 import { CONTRACT_VERSION, type KindRegistry, type Provider } from "../sdk/provider.ts";
 import type { Counterpart } from "../sdk/upstream.ts";
 
@@ -40,9 +42,10 @@ export class Registry implements KindRegistry {
 
   constructor(providers: readonly Provider[] = []) {
     this.providers = [...new Set(providers)];
-    const builtIn = [coreModule(this), hostedModule(this)];
+    const builtIn = [coreModule(this), hostedModule(this), topologyModule(this)];
     for (const kind of builtIn.flatMap(({ kinds }) => kinds)) this.#claims.set(qualifiedKind(kind), { kind });
     for (const provider of this.providers) this.#register(provider);
+    for (const provider of this.providers) this.#addClassTemplates(provider);
     const own = this.providers.flatMap((provider) => [...hooksOfContracts(provider), ...(provider.hooks ?? [])]);
     // A later hook replaces an earlier one of the same name and kind.
     for (const hooks of [...FOREIGN_KINDS, ...builtIn.flatMap((module) => module.hooks), ...own]) {
@@ -97,6 +100,13 @@ export class Registry implements KindRegistry {
   refusalOf(object: KubeObject | undefined): string | undefined {
     const kind = object && this.kind(typeOf(object));
     return kind && refusalOf(kind, object);
+  }
+
+  #addClassTemplates(provider: Provider): void {
+    for (const contract of [provider.cluster, provider.controlPlane]) {
+      const kind = contract && classTemplateOf(contract.kind);
+      if (kind && !this.kind(kind)) this.#claims.set(qualifiedKind(kind), { kind, provider });
+    }
   }
 
   #register(provider: Provider): void {

@@ -3,16 +3,20 @@
 import { InputError } from "../api/errors.ts";
 import type { Hold } from "../api/hold.ts";
 import { jsonSchemaOf } from "../api/json-schema.ts";
-import { applyMergePatch, formatPath } from "../api/json.ts";
+import { applyMergePatch, formatPath, readJson, valueAt } from "../api/json.ts";
 import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
 import {
+  Annotation,
+  annotationOf,
   CONTROL_PLANE_API,
   hasFinalizer,
   isDeleting,
   keyOf,
+  Label,
+  labelOf,
   ownerOf,
   sameKind,
   timestamp,
@@ -20,6 +24,7 @@ import {
 } from "../api/meta.ts";
 import type { KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { formatProblem, validateSpec } from "../api/validate.ts";
+import { someOf } from "../api/words.ts";
 import { releaseIfUnused } from "../controllers/credentials/release.ts";
 import { assertInstalled } from "../manager/installation.ts";
 import { builtInRegistry } from "../manager/registry.ts";
@@ -27,6 +32,7 @@ import { recovered } from "../reconciler/recovery.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import type { Store } from "../store/store.ts";
+import { clustersUsing } from "./apply/clusters.ts";
 import { unknownKind } from "./apply/declaration.ts";
 import { readHold, readStore } from "./read.ts";
 
@@ -86,6 +92,10 @@ export async function findObject(
 
 const hooksOf = ({ kind, hooks }: Target) => hooks ?? builtInRegistry().hooksOf(kind);
 
+const isSizedByTopology = (object: KubeObject) =>
+  labelOf(object, Label.topologyOwned) !== undefined &&
+  valueAt(readJson(annotationOf(object, Annotation.lastApplied)), ["spec", "replicas"]) !== undefined;
+
 export async function scalePool(store: Store, target: Target, replicas: number): Promise<KubeObject> {
   const { kind, object } = target;
   if (!kind.scalable) throw new InputError(`a ${kind.kind} cannot be scaled`);
@@ -95,6 +105,10 @@ export async function scalePool(store: Store, target: Target, replicas: number):
   const owner = hooksOf(target).sourceOf?.(object) ?? ownerOf(object, MachineDeployment);
   const remedy = owner && `scale ${owner.kind.toLowerCase()}/${owner.name}`;
   if (remedy) throw new InputError(`${titleOf(object)} would be set back by its owner: ${remedy}`);
+  if (isSizedByTopology(object))
+    throw new InputError(
+      `${titleOf(object)} would be set back by its class: change its replicas in spec.topology of its Cluster`,
+    );
   const scaled = applyMergePatch(object, { spec: { replicas } }) as KubeObject;
   const problemsOf = (one: KubeObject) => ("spec" in kind ? validateSpec(kind as Kind, one).problems : []);
   // Problems that the pool already had do not keep it from being scaled.
@@ -117,7 +131,8 @@ export async function steerRollout(
   const [{ kind, object }, hooks] = [target, hooksOf(target)];
   const { rollout } = hooks;
   if (rollout && action !== "restart")
-    return store.patch(kind, object.metadata, { spec: rollout.patch(action === "pause") });
+    return store.patch(kind, object.metadata, { [rollout.at ?? "spec"]: rollout.patch(action === "pause") });
+  if (hooks.role === "class") throw new InputError(`a ${kind.kind} cannot be restarted: restart its clusters' pools`);
   if (!rollout && !(action === "restart" && kind.group === CONTROL_PLANE_API && hasRolloutField(kind)))
     throw new InputError(`a ${kind.kind} has no rollout to ${action}`);
   if (rollout?.isPaused(object, now)) throw new Error(`the rollout of ${titleOf(object)} is paused: resume it first`);
@@ -139,6 +154,9 @@ export async function deleteObject(store: Store, target: Target, registry?: Kind
   if (pause) throw new Error(`${titleOf(object)} was not deleted. ${pause}`);
   if (sameKind(kind, Namespace))
     throw new InputError("delete the clusters in a namespace one by one, so that no machine is left behind");
+  const users = registry && hooksOf(target).role === "class" ? await clustersUsing(store, registry, object) : [];
+  if (users.length > 0)
+    throw new Error(`${titleOf(object)} was not deleted, since it is in use by ${someOf(users.map(keyOf))}`);
   if (registry && sameKind(kind, Secret)) await releaseIfUnused(store, registry, keyOf(object.metadata));
   // Adds missing finalizers first. Without them, an object that no manager has seen yet would leave its parts behind.
   const own = [hooksOf(target).finalizer ?? []].flat();

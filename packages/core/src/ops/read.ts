@@ -24,6 +24,7 @@ export function lenient(read: Read, registry: KindRegistry): Read {
     get: (kind, ref) => orElse(kind, read.get(kind, ref)),
     list: async (kind, cluster) => (await orElse(kind, read.list(kind, cluster))) ?? [],
     now: () => read.now(),
+    contractOf: read.contractOf,
   };
 }
 
@@ -46,6 +47,7 @@ export function readStore(store: Store, registry: KindRegistry, clock = systemCl
     list: async (kind, { namespace, name }) =>
       ((await ask(kind, `in ${namespace}`, (type) => byCluster(type, namespace)))?.(name) ?? []) as never,
     now: () => now,
+    contractOf: (kind) => types.contractOf(kind),
   };
   return lenient(read, registry);
 }

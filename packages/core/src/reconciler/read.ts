@@ -1,3 +1,4 @@
+import type { ContractVersion } from "../api/kind.ts";
 import { beside, byName } from "../api/meta.ts";
 import type { GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import type { TypedReference } from "../api/schema.ts";
@@ -13,6 +14,8 @@ export interface Read {
   /** Lists a cluster's objects, sorted by name. */
   list<T extends KubeObject>(kind: KindOf<T>, cluster: ObjectRef): Promise<T[]>;
   now(): number;
+  /** The contract that a kind's CRD names for the version that is read, where that is known. */
+  contractOf?(this: void, kind: GroupKind): Promise<ContractVersion | undefined>;
 }
 
 /** The part of a ReconcileContext that is needed to follow a reference. */
@@ -51,4 +54,5 @@ export const readFrom = (ctx: Reader): Read => ({
     return type ? (await ctx.objects.select(type, byCluster, cluster)).toSorted(byName) : [];
   },
   now: () => ctx.clock.now(),
+  contractOf: (kind) => ctx.types.contractOf(kind),
 });

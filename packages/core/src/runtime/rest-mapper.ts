@@ -1,3 +1,4 @@
+import type { ContractVersion } from "../api/kind.ts";
 import { ConfigMap, CustomResourceDefinition, Secret } from "../api/kinds/builtin.ts";
 import { CLUSTER_API, labelOf, qualifiedKind, sameKind } from "../api/meta.ts";
 import type { GroupKind, KubeObject, ResourceType } from "../api/object.ts";
@@ -6,7 +7,7 @@ import type { Store } from "../store/store.ts";
 import type { Clock } from "./clock.ts";
 import { ExpiringCache } from "./expiring-cache.ts";
 
-const CONTRACTS_NEWEST_FIRST = ["v1beta2", "v1beta1"];
+const CONTRACTS_NEWEST_FIRST = ["v1beta2", "v1beta1"] as const;
 /** A kind that is not served may be installed at any time. */
 const EXPIRY = { keepValueMs: (type: ResourceType | undefined) => (type ? Infinity : 10_000) };
 
@@ -29,22 +30,30 @@ export class RESTMapper {
     return answer as Promise<ResourceType<T> | undefined>;
   }
 
+  async contractOf(kind: GroupKind): Promise<ContractVersion | undefined> {
+    return ((await this.resolve(kind)) as { contract?: ContractVersion } | undefined)?.contract;
+  }
+
   async #discover({ group, kind }: GroupKind): Promise<ResourceType | undefined> {
     const known = this.#known.find((type) => sameKind(type, { group, kind }));
     if (known && (this.#store.home === "embedded" || (await this.#store.discover(known)))) return known;
 
     const preferred = await this.#store.discover({ group, kind });
-    const version = preferred && (await this.#contractVersion(preferred));
-    return (version && (await this.#store.discover({ group, kind, version }))) || preferred;
+    const { version, contract } = (preferred && (await this.#contractVersion(preferred))) ?? {};
+    const type = version ? await this.#store.discover({ group, kind, version }) : undefined;
+    return type ? Object.assign({ contract }, type) : preferred;
   }
 
   /** Reads the CRD's contract label, which lists the versions that implement each generation of the contract. */
-  async #contractVersion({ plural, group }: ResourceType): Promise<string | undefined> {
+  async #contractVersion({ plural, group }: ResourceType) {
     if (!group.includes(".")) return undefined;
     const crd = await this.#store
       .get(CustomResourceDefinition, { name: `${plural}.${group}` })
       .catch(ignoring("Forbidden"));
-    const labels = CONTRACTS_NEWEST_FIRST.map((contract) => crd && labelOf(crd, `${CLUSTER_API}/${contract}`));
-    return labels.find(Boolean)?.split("_").at(-1);
+    const labelled = CONTRACTS_NEWEST_FIRST.map((contract) => ({
+      contract,
+      version: crd && labelOf(crd, `${CLUSTER_API}/${contract}`)?.split("_").at(-1),
+    }));
+    return labelled.find(({ version }) => version);
   }
 }

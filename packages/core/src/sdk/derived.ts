@@ -3,9 +3,10 @@
 import type { Difference } from "../api/differences.ts";
 import { applyMergePatch, combinePatches, type Fields, mergePatchBetween, nest, valueAt } from "../api/json.ts";
 import { apiVersionOf, isDeleting, typeOf } from "../api/meta.ts";
-import type { DraftMeta, KubeObject } from "../api/object.ts";
+import type { DraftMeta, KubeObject, Manifest } from "../api/object.ts";
 import type { Reader } from "../reconciler/read.ts";
 import { WaitingError } from "../reconciler/waiting.ts";
+import { merge } from "./merge.ts";
 
 export interface Desired {
   /** Its labels and annotations are added to the stored ones, and null removes an annotation. */
@@ -19,8 +20,12 @@ export interface Desired {
   owns?: readonly string[];
   /** Fields among those that others own, such as autoscaled replicas. A stored value stays. */
   preserves?: readonly string[];
+  /** In place of `owns`: it is merged as by `kubectl apply`, so the fields that others have set stay. */
+  merges?: boolean;
   /** Why it must not be written yet, such as an unfinished control-plane upgrade. */
   heldBy?: string;
+  /** Fields that are written to a stored object in spite of `heldBy`, if they are desired. */
+  whileHeld?: readonly string[];
   /** Why its Machines are replaced, in the fields of the object that the user wrote. */
   causes?: Difference[];
 }
@@ -34,8 +39,18 @@ export const typeMeta = (type: { group: string; version: string; kind: string })
 const picked = (from: unknown, fields: readonly string[]) =>
   combinePatches(...fields.map((field) => nest(field.split("."), valueAt(from, field.split(".")))));
 
+/** Owners are set only at creation. Without a record, as after a takeover, the object counts as applied before. */
+export function merged(object: Desired["object"], present: KubeObject | undefined): Manifest {
+  const { ownerReferences, ...metadata } = object.metadata;
+  const manifest = applyMergePatch({}, { ...object, metadata }) as Manifest;
+  const result = merge(present, manifest, undefined, manifest);
+  return present ? result : (applyMergePatch(result, { metadata: { ownerReferences } }) as Manifest);
+}
+
 /** The merge patch that turns the stored object, if there is one, into the desired object. Pure. */
-export function reconcileDerived({ object, owns = ["spec"], preserves = [] }: Desired, present?: KubeObject): Fields {
+export function reconcileDerived(desired: Desired, present?: KubeObject): Fields {
+  const { object, owns = ["spec"], preserves = [] } = desired;
+  if (desired.merges) return (mergePatchBetween(present, merged(object, present)) ?? {}) as Fields;
   if (!present) return object;
   const preserved = preserves.filter((field) => valueAt(present, field.split(".")) !== undefined);
   const wanted = applyMergePatch(object, picked(present, preserved));
@@ -51,13 +66,14 @@ export async function applyDerived<T extends KubeObject>(
   desired: Desired,
   check?: (present: T) => void,
 ): Promise<T | undefined> {
-  const { object, heldBy } = desired;
+  const { object, heldBy, whileHeld = [] } = desired;
   const type = await types.resolve<T>(typeOf(object));
   if (!type) throw new WaitingError(`The kind ${object.kind} is not installed: add its provider`);
   const present = await objects.get(type, object.metadata);
   if (present) check?.(present);
   // A deleted Secret stays until its last user has gone, and expired credentials must be replaceable until then.
-  if (heldBy || (present && isDeleting(present) && object.kind !== "Secret")) return present;
+  if (present && isDeleting(present) && object.kind !== "Secret") return present;
+  if (heldBy) return present && objects.patch(type, present, picked(object, whileHeld));
   const patch = reconcileDerived(desired, present);
   return present ? objects.patch(type, present, patch) : objects.create(type, applyMergePatch({}, patch) as never);
 }

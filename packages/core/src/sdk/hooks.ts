@@ -34,6 +34,7 @@ export interface Around<T> {
 /** The objects as they will be once an input is applied. */
 export interface AfterApply {
   env: Environment;
+  read: Read;
   /** Leaves out the stored objects that the user may not list. */
   list<T extends KubeObject>(type: ResourceType<T>, scope: Partial<ObjectRef>): Promise<T[]>;
 }
@@ -68,18 +69,18 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   diff?(before: T, after: T): FieldEffect[];
   /** What will become of its Machines. Undefined where its owner's forecast covers them. */
   forecast?(this: void, object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
-  /** With `target`: why the derived object is not as declared yet, and why it is held back. */
+  /** For a Cluster, or with `target`: why what is derived is not as declared yet, and why it is held back. */
   describe?(object: T, read: Read): Promise<{ pending?: string; held?: string }>;
-  /** For `rollout pause` and `rollout resume`. `patch` applies to the spec. */
-  rollout?: { isPaused(object: T, now: number): boolean; patch(paused: boolean): Fields };
+  /** For `rollout pause` and `rollout resume`. `patch` applies to the spec unless `at` is set. */
+  rollout?: { isPaused(object: T, now: number): boolean; patch(paused: boolean): Fields; at?: "metadata" };
 
   apply?: {
     /** Annotations for a namespace that the same input has to create. */
     namespaceAnnotations?(manifest: Manifest, namespace: string): StringMap | undefined;
     /** A merge patch that removes stored fields which this manifest excludes. */
     clears?(manifest: Manifest): Fields | undefined;
-    /** For `up` and `plan`: what is doubtful only in view of other objects. */
-    warnings?(this: void, object: T, applied: AfterApply): Promise<Problem[]>;
+    /** For `up` and `plan`: what is wrong or doubtful only in view of other objects. */
+    problems?(this: void, object: T, applied: AfterApply, before: T | undefined): Promise<Problem[]>;
     /** For a kind whose status the user writes: what is wrong with a new status. */
     statusProblems?(this: void, before: T, status: unknown): Problem[];
     /** Continues a sentence that begins with the kind, where no loaded provider has it. */

@@ -10,9 +10,9 @@ import { convert, pathBefore } from "../../src/api/conversion.ts";
 import { applyMergePatch, equal, nest } from "../../src/api/json.ts";
 import { decodeText } from "../../src/api/text.ts";
 import { parseYaml } from "../../src/api/yaml.ts";
-import { merge } from "../../src/manager/merge.ts";
 import { parseIgnition } from "../../src/modules/hosted/ignition.ts";
 import { decode, encode } from "../../src/ops/move/formats.ts";
+import { merge } from "../../src/sdk/merge.ts";
 import { cluster, healthCheck, pool, sourceOf } from "../support/fleet.ts";
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 1, numRuns: 100 });

@@ -104,8 +104,8 @@ describe("a mistake is named with its file, line and cause", () => {
       "pool.yaml:13: MachineDeployment pool: spec.template.spec.infrastructureRef must stay in the namespace default",
     ],
     [
-      "apiVersion: cluster.x-k8s.io/v1beta2\nkind: Cluster\nmetadata: {name: c}\nspec:\n  topology: {version: v1}",
-      "pool.yaml:5: Cluster c: spec.topology is not implemented by Ironherd",
+      "apiVersion: cluster.x-k8s.io/v1beta2\nkind: Cluster\nmetadata: {name: c}\nspec:\n  topology: {version: v1.34.0, classRef: {name: a}, workers: {machinePools: [{}]}}",
+      "pool.yaml:5: Cluster c: spec.topology.workers.machinePools is not implemented by Ironherd",
     ],
   ])("$1", async ([text, message]) => {
     await expect(prepare(text)).rejects.toThrow(message);

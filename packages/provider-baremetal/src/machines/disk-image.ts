@@ -32,16 +32,16 @@ async function problemsAt(
   const spec = Metal3Machine.spec.safeParse(written).data;
   const message =
     spec && expectsWriting(spec) && diskImageWarning(spec, await hostsToDrive(applied, metadata.namespace));
-  return message ? [{ path: [...path, "image"], message }] : [];
+  return message ? [{ path: [...path, "image"], message, warning: true }] : [];
 }
 
 export const diskImageHooks = [
   defineHooks(Metal3Machine, {
-    apply: { warnings: (object, applied) => problemsAt(["spec"], object, object.spec, applied) },
+    apply: { problems: (object, applied) => problemsAt(["spec"], object, object.spec, applied) },
   }),
   defineHooks(Metal3MachineTemplate, {
     apply: {
-      warnings: (object, applied) =>
+      problems: (object, applied) =>
         problemsAt(["spec", "template", "spec"], object, object.spec.template.spec, applied),
     },
   }),

@@ -3,18 +3,12 @@ import { baseStatus } from "../conditions.ts";
 import { dropEmpty, FAILURE_DOMAINS_FROM_V1BETA1, toTypedReference } from "../conversion.ts";
 import { ageColumn, conditionColumn, countColumn, defineKind, type ObjectOf } from "../kind.ts";
 import { Annotation, annotationOf, CLUSTER_API, MAX_LABEL_LENGTH } from "../meta.ts";
-import type { DraftMeta } from "../object.ts";
-import { endpoint, failureDomain, gates, int32, port, reference, text, unsupported } from "../schema.ts";
+import type { DraftMeta, ObjectRef } from "../object.ts";
+import { endpoint, failureDomain, gates, int32, port, reference, replicaCounts, text } from "../schema.ts";
 import { wasAccepted } from "../transitions.ts";
+import { topology, TOPOLOGY_FROM_V1BETA1, topologyProblems } from "./topology.ts";
 
 const ranges = z.object({ cidrBlocks: z.array(text).max(100) });
-
-export const replicaCounts = z.object({
-  replicas: int32.optional(),
-  readyReplicas: int32.optional(),
-  availableReplicas: int32.optional(),
-  upToDateReplicas: int32.optional(),
-});
 
 const groupCounts = replicaCounts.extend({ desiredReplicas: int32.optional() });
 
@@ -47,7 +41,7 @@ export const Cluster = defineKind({
       .optional()
       .describe("Address ranges, for the bootstrap and infrastructure providers to read."),
     availabilityGates: gates.optional().describe("Further conditions on which Available depends."),
-    topology: unsupported(),
+    topology: topology.optional().describe("Has a ClusterClass make the infrastructure, control plane and pools."),
   }),
   status: baseStatus.extend({
     phase: z.string().optional(),
@@ -60,11 +54,14 @@ export const Cluster = defineKind({
   }),
   immutable: ["infrastructureRef.kind", "infrastructureRef.name"],
   transitions: [{ field: "controlPlaneRef", edits: ["remove"], when: [wasAccepted], message: "cannot be removed" }],
-  check: ({ metadata }) =>
-    metadata.name.length > MAX_LABEL_LENGTH
+  check: ({ metadata, spec }) => [
+    ...(metadata.name.length > MAX_LABEL_LENGTH
       ? [{ path: ["metadata", "name"], message: `must fit in a label: at most ${MAX_LABEL_LENGTH} characters` }]
-      : [],
+      : []),
+    ...(spec.topology ? topologyProblems(spec.topology) : []),
+  ],
   columns: [
+    { name: "ClusterClass", jsonPath: ".spec.topology.classRef.name", wide: true },
     conditionColumn("Available", "Available"),
     ...groupColumns("CP", "controlPlane"),
     ...groupColumns("W", "workers"),
@@ -79,6 +76,7 @@ export const Cluster = defineKind({
       { from: "spec.controlPlaneEndpoint", convert: dropEmpty },
       { from: "spec.clusterNetwork", convert: dropEmpty },
       { from: "spec.availabilityGates", convert: dropEmpty },
+      ...TOPOLOGY_FROM_V1BETA1,
       { from: "status.infrastructureReady", to: "status.initialization.infrastructureProvisioned" },
       { from: "status.controlPlaneReady", to: "status.initialization.controlPlaneInitialized" },
       FAILURE_DOMAINS_FROM_V1BETA1,
@@ -87,6 +85,16 @@ export const Cluster = defineKind({
 });
 
 export type Cluster = ObjectOf<typeof Cluster>;
+
+/** Its class has yet to give it an InfraCluster and a control plane. */
+export const awaitsTopology = ({ spec }: { spec: Cluster["spec"] }) =>
+  spec.topology !== undefined && spec.infrastructureRef === undefined;
+
+/** Undefined for a Cluster without a class. */
+export function classOf({ metadata, spec }: { metadata: DraftMeta; spec?: Cluster["spec"] }): ObjectRef | undefined {
+  const { name, namespace } = spec?.topology?.classRef ?? {};
+  return name === undefined ? undefined : { namespace: namespace || metadata.namespace, name };
+}
 
 /** Undefined if the Cluster asks for no cloud config. The name is empty if it names no ConfigMap. */
 export function cloudConfigSourceOf(cluster: { metadata: DraftMeta }) {

@@ -8,10 +8,9 @@ import type { Problem } from "../errors.ts";
 import { type Column, conditionColumn, countColumn } from "../kind.ts";
 import { Annotation, annotationOf, CLUSTER_API, Label, nameAsLabel } from "../meta.ts";
 import type { DraftMeta, StringMap } from "../object.ts";
-import { natural, objectName, templateMetadata, text } from "../schema.ts";
+import { natural, objectName, replicaCounts, templateMetadata, text } from "../schema.ts";
 import { labelSelector, type LabelSelector, matchesSelector } from "../selector.ts";
 import type { Transition } from "../transitions.ts";
-import { replicaCounts } from "./cluster.ts";
 import { clusterName, machineSpec, machineSpecFromV1beta1, machineSpecProblems } from "./machine.ts";
 
 /** Far above any real pool, and low enough to catch a typo. */

@@ -1,5 +1,7 @@
 import { endpointOf } from "../../api/contract.ts";
-import { Cluster } from "../../api/kinds/cluster.ts";
+import { combinePatches } from "../../api/json.ts";
+import { ClusterClass } from "../../api/kinds/cluster-class.ts";
+import { classOf, Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
@@ -20,6 +22,7 @@ import { isActuator } from "../../sdk/control-plane.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { awaitedMachines } from "../shared/machine-counts.ts";
 import { claimPart, deletionMessageOf, readPart, removePart } from "../shared/parts.ts";
+import { claimedAs } from "../shared/restore.ts";
 import type { Workloads } from "../shared/workloads.ts";
 import { claimLeftovers } from "./leftovers.ts";
 import { type ClusterMembers, clusterStatus, standsAlone } from "./status.ts";
@@ -95,7 +98,11 @@ export const clusterController = (registry: KindRegistry, workloads: Workloads) 
     finalizer: Finalizer.cluster,
     restMs: 100,
     throttleStatus: true,
-    claim: claimIdentity,
+    claim: (cluster) =>
+      combinePatches(
+        claimIdentity(cluster),
+        cluster.spec.topology && { metadata: { annotations: claimedAs(cluster) } },
+      ),
 
     async reconcile(cluster, ctx) {
       const claimed = async (ref: TypedReference | undefined) =>
@@ -115,7 +122,9 @@ export const clusterController = (registry: KindRegistry, workloads: Workloads) 
       const members = await membersOf(cluster, ctx);
       const workload = workloads.of(ctx, cluster.metadata);
       const refusal = registry.refusalOf(cluster) ?? registry.refusalOf(members.infra?.object);
-      const findings = { ...members, workload, refusal, deleting: deleting?.message };
+      const classRef = classOf(cluster);
+      const classGates = classRef && (await ctx.read.get(ClusterClass, classRef))?.spec.availabilityGates;
+      const findings = { ...members, workload, refusal, classGates, deleting: deleting?.message };
       return clusterStatus(cluster, findings, ctx.clock.now(), registry.hooksOf(Cluster).essentials);
     },
   });

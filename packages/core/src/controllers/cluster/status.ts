@@ -18,7 +18,7 @@ import {
   isProvisioned,
 } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
-import type { Cluster } from "../../api/kinds/cluster.ts";
+import { awaitsTopology, type Cluster } from "../../api/kinds/cluster.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
@@ -43,6 +43,7 @@ export interface ClusterMembers {
 interface ClusterFindings extends ClusterMembers {
   workload: Workload;
   refusal: string | undefined;
+  classGates?: Cluster["spec"]["availabilityGates"];
   /** What a deletion is waiting for. */
   deleting?: string;
 }
@@ -110,19 +111,22 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
   const { infra, machines, deleting } = findings;
   const { controlPlaneMachines, workers, desiredControlPlane, desiredWorkers } = groupsOf(findings);
   const probe = probeCondition(cluster, findings.workload);
-  const controlPlane = controlPlaneConditions(findings.controlPlane, controlPlaneMachines, probe);
+  const unmade = awaitsTopology(cluster) ? no("DoesNotExist", "Waiting for the objects of its class") : undefined;
+  const controlPlane = unmade
+    ? { initialized: false, available: unmade }
+    : controlPlaneConditions(findings.controlPlane, controlPlaneMachines, probe);
   const before = cluster.status?.initialization;
   const infrastructureProvisioned =
-    before?.infrastructureProvisioned || !infra || (infra.object !== undefined && isProvisioned(infra.object));
+    before?.infrastructureProvisioned || (infra ? infra.object !== undefined && isProvisioned(infra.object) : !unmade);
   const controlPlaneInitialized = before?.controlPlaneInitialized || controlPlane.initialized;
 
   const required = {
-    InfrastructureReady: infrastructureCondition(infra),
+    InfrastructureReady: unmade ?? infrastructureCondition(infra),
     RemoteConnectionProbe: probe,
     ControlPlaneAvailable: controlPlane.available,
     WorkersAvailable: workersCondition(findings.deployments.toSorted(byName)),
   };
-  const gates = gateConditions(cluster, cluster.spec.availabilityGates);
+  const gates = gateConditions(cluster, cluster.spec.availabilityGates ?? findings.classGates);
   const deletion = deleting === undefined ? undefined : no("Deleting", deleting);
   const updates = {
     Available: allOf("Available", [deletion, ...Object.values(required), ...gates]),

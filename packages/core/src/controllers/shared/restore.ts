@@ -3,6 +3,7 @@
 
 import { formatDuration } from "../../api/duration.ts";
 import { digest } from "../../api/json.ts";
+import { awaitsTopology, Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Annotation, annotationOf, controllerOf, hasAnnotation, keyOf } from "../../api/meta.ts";
@@ -21,6 +22,7 @@ const claimFor = (owner: Owner, value: string) => `${digest(keyOf(owner.metadata
 
 /** Whether an earlier release, or Cluster API's own manager, has reconciled this owner. */
 function wasReconciledBefore(owner: Owner): boolean {
+  if (owner.kind === Cluster.kind) return !awaitsTopology(owner as Cluster);
   if (owner.kind === MachineDeployment.kind) return hasAnnotation(owner, Annotation.revision);
   // A deployment creates its sets with their finalizer.
   if (owner.kind === MachineSet.kind && controllerOf(owner) && !hasAnnotation(owner, Annotation.adopted)) return false;

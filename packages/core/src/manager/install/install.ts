@@ -5,9 +5,9 @@ import { CustomResourceDefinition, Namespace } from "../../api/kinds/builtin.ts"
 import { Label, labelOf, MANAGED_BY_IRONHERD, sameKind, titleOf, typeOf } from "../../api/meta.ts";
 import type { Draft, KubeObject, Manifest, ObjectRef } from "../../api/object.ts";
 import { sleep, systemClock, withTimeout } from "../../runtime/clock.ts";
+import { merge, writeMerged } from "../../sdk/merge.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { type CallOptions, listAll, type Store } from "../../store/store.ts";
-import { merge, writeMerged } from "../merge.ts";
 import { BARE_KINDS } from "./crds.ts";
 import { type Installation, installationManifests } from "./manifests.ts";
 

@@ -2,7 +2,7 @@ import { applyMergePatch, equal, valueAt } from "../../api/json.ts";
 import { Namespace } from "../../api/kinds/builtin.ts";
 import { CLUSTER_API } from "../../api/meta.ts";
 import type { ObjectRef, StringMap } from "../../api/object.ts";
-import { merge, writeMerged } from "../../manager/merge.ts";
+import { merge, writeMerged } from "../../sdk/merge.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { CallOptions, Store } from "../../store/store.ts";
 import type { Change, Declaration } from "./declaration.ts";
@@ -44,6 +44,8 @@ async function applyOne(
 /** Orders objects before those that refer to them, so that a running manager never sees half a cluster. */
 function rank({ type, hooks }: Declaration): number {
   if (type.group === "") return type === Namespace ? 0 : 1;
+  // Before its templates, so that a new limit on its rollouts holds for their edits too.
+  if (hooks?.role === "class") return 1;
   if (hooks?.role === "cluster") return 3;
   return type.group === CLUSTER_API || hooks?.role === "pool" ? 4 : 2;
 }

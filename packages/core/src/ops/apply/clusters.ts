@@ -32,13 +32,13 @@ async function listVisible(store: Store, type: ResourceType, namespaces: Readonl
  * Follows references backwards from each edited class, template, Secret and ConfigMap, to the objects that are derived
  * from it and so have work to do. A MachineDeployment is not among them: an edit to its template changes no Machine.
  */
-async function readersOf(changes: readonly Change[], store: Store, registry: KindRegistry): Promise<KubeObject[]> {
-  const edited = changes.filter(
-    ({ before, type, hooks }) =>
-      before && (type.group === "" || type.kind.endsWith("Template") || hooks?.role === "class"),
-  );
+async function readersOf(
+  edited: readonly (Manifest | KubeObject)[],
+  store: Store,
+  registry: KindRegistry,
+): Promise<KubeObject[]> {
   if (edited.length === 0) return [];
-  const namespaces = new Set(edited.flatMap(({ after }) => after.metadata.namespace ?? []));
+  const namespaces = new Set(edited.flatMap(({ metadata }) => metadata.namespace ?? []));
   const kinds = registry.kindsWith((hooks) => hooks.expand ?? (hooks.role === "cluster" || hooks.role === "class"));
   const links = (await Promise.all(kinds.map((type) => listVisible(store, type, namespaces)))).flat().flatMap((user) =>
     registry.referencesOf(user).map(({ name, namespace = user.metadata.namespace, ...kind }) => {
@@ -48,9 +48,21 @@ async function readersOf(changes: readonly Change[], store: Store, registry: Kin
   );
   const linksTo = groupBy(links, ({ title }) => title);
   const usersOf = (object: Manifest | KubeObject) => linksTo(titleOf(object)).map(({ user }) => user);
-  const direct = edited.flatMap(({ after }) => usersOf(after));
+  const direct = edited.flatMap(usersOf);
   return [...closure(direct, usersOf)];
 }
+
+/** The clusters that are derived from this class or template, in any namespace. */
+export async function clustersUsing(
+  store: Store,
+  registry: KindRegistry,
+  ...objects: (Manifest | KubeObject)[]
+): Promise<ObjectRef[]> {
+  return (await readersOf(objects, store, registry)).flatMap((reader) => registry.clusterOf(reader)?.ref ?? []);
+}
+
+const mayHaveReaders = ({ before, type, hooks }: Change) =>
+  hooks?.role === "class" || (before && (type.group === "" || type.kind.endsWith("Template")));
 
 /** Checks that a Cluster exists if only a provider's object names it, because such a label may be stale. */
 export async function clustersOf(changes: readonly Change[], store: Store, registry: KindRegistry) {
@@ -60,7 +72,8 @@ export async function clustersOf(changes: readonly Change[], store: Store, regis
   for (const { type, after } of changes.filter((change) => change.type.namespaced))
     add(registry.clusterOf(after)?.ref, [CLUSTER_API, IRONHERD_API].includes(type.group));
   for (const ref of await recipientsOf(changes, store)) add(ref, true);
-  for (const reader of await readersOf(changes, store, registry)) add(registry.clusterOf(reader)?.ref, true);
+  const edited = changes.filter(mayHaveReaders).map(({ after }) => after);
+  for (const ref of await clustersUsing(store, registry, ...edited)) add(ref, true);
   const found = await Promise.all(
     [...named.values()].map(async ({ ref, certain }) => (certain || (await store.get(Cluster, ref)) ? [ref] : [])),
   );

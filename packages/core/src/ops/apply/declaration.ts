@@ -11,7 +11,7 @@ import type { Finding, SourceObject } from "../../api/manifest/documents.ts";
 import { Annotation, apiVersionOf, CLUSTER_API, sameKind, typeOf } from "../../api/meta.ts";
 import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
-import { formatProblem, validate, validateSpec } from "../../api/validate.ts";
+import { formatProblem, NOT_IMPLEMENTED, validate, validateSpec } from "../../api/validate.ts";
 import { didYouMean } from "../../api/words.ts";
 import type { KindHooks } from "../../sdk/hooks.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
@@ -23,6 +23,8 @@ export interface Declaration {
   manifest: Manifest;
   /** Set only where the manifest's author owns the status. */
   status?: unknown;
+  /** A template's fields that Ironherd lacks. They are errors unless a class may patch them away. */
+  unsupported?: Finding[];
   /** Turns a problem into a finding with the file and line of its field. */
   remark: (problem: Problem) => Finding;
 }
@@ -157,14 +159,21 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   const { status, ...manifest } = converted.manifest;
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
   const wellFormed = report([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
-  if (kind) report(validateSpec(kind, manifest).problems, conversion);
+  const specProblems = kind ? validateSpec(kind, manifest).problems : [];
+  const patchable = specProblems.filter(({ message }) => message === NOT_IMPLEMENTED && type.kind.endsWith("Template"));
+  report(
+    specProblems.filter((problem) => !patchable.includes(problem)),
+    conversion,
+  );
+  const remark = (problem: Problem) => remarkAt(pathBefore(problem.path, conversion), problem);
   if (kind && !isExport(written)) report(statusProblems(kind, hooks, converted.manifest));
   return {
     type,
     hooks,
     manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
     status: type.hasStatus && authorOwnsStatus(manifest, hooks) ? status : undefined,
-    remark: (problem) => remarkAt(pathBefore(problem.path, conversion), problem),
+    unsupported: patchable.map(remark),
+    remark,
   };
 }
 

@@ -12,20 +12,20 @@ import {
   type SourceObject,
 } from "../../api/manifest/documents.ts";
 import type { Environment } from "../../api/manifest/substitute.ts";
-import { keyOf, qualifiedKey } from "../../api/meta.ts";
+import { beside, keyOf, qualifiedKey } from "../../api/meta.ts";
 import type { ObjectRef } from "../../api/object.ts";
 import { assertInstalled } from "../../manager/installation.ts";
-import { merge, writeMerged } from "../../manager/merge.ts";
 import { systemClock } from "../../runtime/clock.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { RESTMapper } from "../../runtime/rest-mapper.ts";
+import { merge, writeMerged } from "../../sdk/merge.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring, isStoreError } from "../../store/errors.ts";
 import type { Store } from "../../store/store.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Change, type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { deletionFindings, editProblems, isTerminating } from "./edits.ts";
-import { hookWarnings } from "./warnings.ts";
+import { checkWithHooks } from "./hook-problems.ts";
 
 export interface Prepared {
   changes: Change[];
@@ -54,6 +54,16 @@ function indexByIdentity(declarations: readonly Declaration[], { errors }: Readi
     else index.set(id, declaration);
   }
   return index;
+}
+
+/** A class's patches may remove such a field from its template, so there only their result counts. */
+function refuseUnsupportedTemplates(declarations: readonly Declaration[], { registry, errors }: Reading): void {
+  const classes = declarations.filter(({ hooks }) => hooks?.role === "class");
+  const patched = classes.flatMap(({ manifest }) =>
+    registry.referencesOf(manifest).map((reference) => qualifiedKey(reference, beside(manifest, reference.name))),
+  );
+  for (const { type, manifest, unsupported = [] } of declarations)
+    if (!patched.includes(qualifiedKey(type, manifest.metadata))) errors.push(...unsupported);
 }
 
 async function checkReferences(
@@ -139,6 +149,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
     if (declaration) declarations.push(declaration);
   }
   const declared = indexByIdentity(declarations, reading);
+  refuseUnsupportedTemplates(declarations, reading);
   stopAtErrors(reading, sources);
   if (declarations.length === 0)
     throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);
@@ -151,7 +162,8 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   const live = changes.filter((change) => !isTerminating(change));
   await inParallel(live, (change) => checkReferences(change, declared, types, reading));
   stopAtErrors(reading, sources);
-  reading.warnings.push(...(await hookWarnings(live, reading, options.env ?? process.env)));
+  await checkWithHooks(live, reading, options.env ?? process.env);
+  stopAtErrors(reading, sources);
   if (store.home === "kubernetes" && !options.readOnly) await dryRun(changes, reading);
   stopAtErrors(reading, sources);
   return { changes, clusters: await clustersOf(changes, store, registry), warnings: reading.warnings };

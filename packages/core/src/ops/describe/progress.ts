@@ -110,6 +110,7 @@ export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   return [
     ...(source && !goal.pool ? about(source.object, source.pending) : []),
     ...activeSources.flatMap(({ object, pending }) => about(object, pending)),
+    ...(active(cluster) ? about(cluster, snapshot.derived?.pending) : []),
     ...(active(cluster) && !goal.pool ? about(cluster, clusterLacks(snapshot)) : []),
     ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
     ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),

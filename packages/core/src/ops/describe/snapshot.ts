@@ -36,6 +36,8 @@ export interface ClusterSnapshot extends ModuleSnapshots {
   providerInfra?: ContractObject;
   /** Set where the Cluster and its MachineDeployments are derived from other objects that the user wrote. */
   sources?: { cluster: Source; pools: Source[] };
+  /** Why what is derived from the Cluster, as by its class, is not as declared. */
+  derived?: Pick<Source, "pending" | "held">;
   /** The holds from the cluster's tombstone and standby record. */
   holds?: Pick<ClusterFacts, "departure" | "standby">;
 }
@@ -135,7 +137,8 @@ export class Observer implements Reader {
       this.read.list(Machine, cluster.metadata),
     ]);
     const providerInfra = this.#registry.providerView(infra);
-    return { cluster, infra, providerInfra, controlPlane, deployments, sets, machines };
+    const derived = await this.#registry.hooksOf(Cluster).describe?.(cluster, this.read);
+    return { cluster, derived, infra, providerInfra, controlPlane, deployments, sets, machines };
   }
 }
 

@@ -104,10 +104,11 @@ function plainTree(snapshot: ClusterSnapshot): TreeNode {
 
   const unreachable = isTrue(cluster, "InfrastructureReady") ? problemOf(cluster, "RemoteConnectionProbe") : undefined;
   const undelivered = problemOf(cluster, "CloudConfigDelivered");
+  const underived = snapshot.derived?.held ?? snapshot.derived?.pending;
   const explainedBelow = children.some(({ state }) => state !== "ready");
-  return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow, {
+  return nodeOf(cluster, facts, isTrue(cluster, "Available") && !explainedBelow && !underived, {
     summary: cluster.status?.phase ?? "Pending",
-    reason: unreachable ?? undelivered ?? (explainedBelow ? undefined : problemOf(cluster, "Available")),
+    reason: underived ?? unreachable ?? undelivered ?? (explainedBelow ? undefined : problemOf(cluster, "Available")),
     detail: endpoint && `${endpoint.host}:${endpoint.port}`,
     children,
   });

@@ -37,6 +37,7 @@ async function expand(
     get: async (kind, ref) => noting(await overlay.get(kind, ref)),
     list: async (kind, cluster) => (await overlay.list(kind, cluster)).filter(noting),
     now: () => overlay.now(),
+    contractOf: overlay.contractOf,
   };
   const desired = await hooks.expand!(noting(source)!, read).catch(asWaiting);
   for (const title of edits) used.add(title);

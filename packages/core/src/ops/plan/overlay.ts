@@ -18,12 +18,14 @@ export interface PlannedChange {
 /** The store as it will be once the changes are made. */
 export class Overlay implements Read {
   readonly stored: Read;
+  readonly contractOf: Read["contractOf"];
   readonly #changes = new Map<string, PlannedChange>();
   /** The IDs of the changes in each cluster. */
   readonly #inCluster = new Map<string, Set<string>>();
 
   constructor(stored: Read) {
     this.stored = stored;
+    this.contractOf = stored.contractOf;
   }
 
   get changes(): PlannedChange[] {

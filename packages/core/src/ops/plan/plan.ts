@@ -2,11 +2,23 @@
 
 import { kindOfClone } from "../../api/contract.ts";
 import { specDifferences } from "../../api/differences.ts";
-import { applyMergePatch } from "../../api/json.ts";
+import { applyMergePatch, nonEmpty } from "../../api/json.ts";
+import { Secret } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import { asStored, beside, isDeleting, ownerOf, titleOf, typeOf } from "../../api/meta.ts";
-import type { KubeObject, ObjectRef } from "../../api/object.ts";
+import {
+  Annotation,
+  asStored,
+  beside,
+  contentOf,
+  isDeleting,
+  Label,
+  labelOf,
+  ownerOf,
+  titleOf,
+  typeOf,
+} from "../../api/meta.ts";
+import type { KubeObject, Manifest, ObjectRef } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import { kindOf } from "../../reconciler/read.ts";
 import { type Forecast, groupChanges, type MachineChange } from "../../sdk/forecast.ts";
@@ -27,6 +39,8 @@ export interface PoolPlan extends Forecast, ObjectRef {
   notes: string[];
   /** Where the user edited something else, such as a class: the titles of those objects. */
   editedBy?: string[];
+  /** For a pool that a class makes: its name in the Cluster's topology. */
+  topologyName?: string;
 }
 
 export interface Plan {
@@ -35,6 +49,8 @@ export interface Plan {
   pools: PoolPlan[];
   /** Edits that will change no machine. */
   notes: string[];
+  /** On request: the objects that are derived from the input, as they will be. Secrets have no data. */
+  objects?: Manifest[];
 }
 
 /** A pool that is no longer derived is deleted, and so loses all its Machines. */
@@ -100,6 +116,7 @@ async function planFor(
     readHold(overlay, registry, one, one === object ? cluster.metadata : registry.clusterOf(one)?.ref);
   const hold = create + changes.length > 0 && ((derived && (await holdOn(derived.source))) ?? (await holdOn(object)));
   const { namespace, name } = written.metadata;
+  const topologyName = labelOf(object, Label.topologyName);
   return [
     {
       cluster: cluster.metadata.name,
@@ -110,6 +127,7 @@ async function planFor(
       changes: changes.map(withCauses),
       notes: hold ? [...notes, `${hold.message}, so this happens only once the pause ends`] : notes,
       ...(others.length > 0 && { editedBy: others }),
+      ...(topologyName && { topologyName }),
     },
   ];
 }
@@ -138,8 +156,23 @@ function idleEdits({ before, after, type }: Change, registry: KindRegistry, now:
   });
 }
 
+function asManifest(object: KubeObject): Manifest {
+  const {
+    apiVersion,
+    kind,
+    metadata: { namespace, name, labels, annotations },
+  } = object;
+  const { [Annotation.lastApplied]: _record, ...declared } = annotations ?? {};
+  const content = kind === Secret.kind ? {} : contentOf(object);
+  return { apiVersion, kind, metadata: { namespace, name, labels, annotations: nonEmpty(declared) }, ...content };
+}
+
 /** The same input and the same store give the same plan. */
-export async function planManifests(prepared: Prepared, { store, registry, clock }: ObserverOptions): Promise<Plan> {
+export async function planManifests(
+  prepared: Prepared,
+  options: ObserverOptions & { objects?: boolean },
+): Promise<Plan> {
+  const { store, registry, clock } = options;
   const { overlay, notes, used } = await expandChanges(readStore(store, registry, clock), registry, prepared);
   const planCluster = async (ref: ObjectRef) => {
     const named = await readNamedCluster(overlay, registry, ref);
@@ -158,5 +191,8 @@ export async function planManifests(prepared: Prepared, { store, registry, clock
     totals,
     pools,
     notes: [...notes, ...unused.flatMap((change) => idleEdits(change, registry, overlay.now()))],
+    ...(options.objects && {
+      objects: overlay.changes.flatMap(({ derived, after }) => (derived && after ? asManifest(after) : [])),
+    }),
   };
 }

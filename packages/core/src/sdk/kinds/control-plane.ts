@@ -50,7 +50,7 @@ function contractProblems(object: Named & { spec: ControlPlaneSpec }): Problem[]
 
 const moved = (field: string) => ({ from: `spec.machineTemplate.${field}`, to: `spec.machineTemplate.spec.${field}` });
 
-const FROM_V1BETA1: Conversion = [
+export const CONTROL_PLANE_FROM_V1BETA1: Conversion = [
   { ...moved("infrastructureRef"), convert: toTypedReference },
   ...["readinessGates", "taints"].map((field) => ({ ...moved(field), convert: dropEmpty })),
   ...timeoutsFromV1beta1("spec.machineTemplate", "spec.machineTemplate.spec"),
@@ -87,7 +87,7 @@ export function defineControlPlane<Own extends z.ZodRawShape>(definition: Defini
     ],
     convertsFrom: {
       ...convertsFrom,
-      ...(convertsFrom.v1beta1 && { v1beta1: [...FROM_V1BETA1, ...convertsFrom.v1beta1] }),
+      ...(convertsFrom.v1beta1 && { v1beta1: [...CONTROL_PLANE_FROM_V1BETA1, ...convertsFrom.v1beta1] }),
     },
     columns: [
       clusterColumn,

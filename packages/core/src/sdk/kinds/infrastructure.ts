@@ -2,7 +2,8 @@
 
 import * as z from "zod";
 import { conditions } from "../../api/conditions.ts";
-import type { Conversion } from "../../api/conversion.ts";
+import { rebased } from "../../api/conversion.ts";
+import { mapValues } from "../../api/json.ts";
 import { ageColumn, type Column, conditionColumn, defineKind, type Kind, type KindDefinition } from "../../api/kind.ts";
 import { INFRASTRUCTURE_API } from "../../api/meta.ts";
 import { address, endpoint, failureDomain, templateMetadata, text } from "../../api/schema.ts";
@@ -73,10 +74,8 @@ export const defineInfraCluster = <Spec extends z.ZodObject>(definition: InfraDe
     },
   });
 
-const inTemplate = (path: string) => path.replace(/^spec\b/, "spec.template.spec");
-
-const templateConversion = (conversion: Conversion): Conversion =>
-  conversion.map(({ from, to = from, convert }) => ({ from: inTemplate(from), to: inTemplate(to), convert }));
+const templateConversions = ({ convertsFrom = {} }: Kind) =>
+  mapValues(convertsFrom, (conversion) => rebased(conversion, "spec.template.spec"));
 
 /** `<Kind>Template`, with the kind's own rules and conversions applied to its `spec.template.spec`. */
 export const defineTemplate = (of: Kind, options: { shortNames?: string[] } = {}) =>
@@ -99,7 +98,22 @@ export const defineTemplate = (of: Kind, options: { shortNames?: string[] } = {}
       }
       return problems.map((problem) => ({ ...problem, path: ["spec", "template", ...problem.path] }));
     },
-    convertsFrom: Object.fromEntries(
-      Object.entries(of.convertsFrom ?? {}).map(([version, conversion]) => [version, templateConversion(conversion)]),
-    ),
+    convertsFrom: templateConversions(of),
+  });
+
+/** `<Kind>Template` for an InfraCluster or a control plane. Patches complete it, so only their result is checked. */
+export const classTemplateOf = (of: Kind) =>
+  defineKind({
+    group: of.group,
+    version: of.version,
+    kind: `${of.kind}Template`,
+    contract: of.contract,
+    description: `What a ClusterClass makes each Cluster's ${of.kind} from.`,
+    spec: z.object({
+      template: z.object({
+        metadata: templateMetadata.optional(),
+        spec: z.looseObject({}).optional().describe(`Any part of the spec of a ${of.kind}.`),
+      }),
+    }),
+    convertsFrom: templateConversions(of),
   });

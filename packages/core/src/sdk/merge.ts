@@ -15,9 +15,8 @@ import {
 import { Secret } from "../api/kinds/builtin.ts";
 import { Annotation, annotationOf, isDeleting, sameKind, typeOf } from "../api/meta.ts";
 import type { KubeObject, Manifest, ResourceType } from "../api/object.ts";
-import { PROVIDER_GROUPS } from "../sdk/foreign-kinds.ts";
-import type { KindHooks } from "../sdk/hooks.ts";
 import { pinnedTo, type Store, type WriteOptions } from "../store/store.ts";
+import { PROVIDER_GROUPS } from "./foreign-kinds.ts";
 
 /** The engine or the autoscaler owns these fields once they exist, and removing one could delete or leak machines. */
 const NEVER_REMOVED = new Set([
@@ -67,9 +66,11 @@ function keptFinalizers(live: KubeObject, last: unknown): string[] {
   return (live.metadata.finalizers ?? []).filter((name) => !declared.includes(name) || isControllerFinalizer(name));
 }
 
-/** The object as it will be after the manifest is applied to it. */
-export function merge(live: KubeObject | undefined, manifest: Manifest, hooks?: KindHooks): Manifest {
-  const last = live && (readJson(annotationOf(live, Annotation.lastApplied)) ?? {});
+type Clearing = { apply?: { clears?(manifest: Manifest): Fields | undefined } };
+
+/** The object as it will be after the manifest is applied to it. `assumed` stands in for a missing last-applied record. */
+export function merge(live: KubeObject | undefined, manifest: Manifest, hooks?: Clearing, assumed = {}): Manifest {
+  const last = live && (readJson(annotationOf(live, Annotation.lastApplied)) ?? assumed);
   const merged = live && withoutDropped(live, last, manifest, "");
   const kept = merged && applyMergePatch(merged, hooks?.apply?.clears?.(manifest) ?? {});
   const spec = withFilledLists(manifest.spec, valueAt(last, ["spec"]), valueAt(live, ["spec"]));

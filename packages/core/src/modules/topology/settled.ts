@@ -1,0 +1,49 @@
+// Tells when the controllers have carried out what a class has written.
+
+import { isTrue } from "../../api/conditions.ts";
+import { equal, valueAt } from "../../api/json.ts";
+import type { Cluster } from "../../api/kinds/cluster.ts";
+import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachineSet } from "../../api/kinds/machine-set.ts";
+import { Machine } from "../../api/kinds/machine.ts";
+import { desiredReplicas } from "../../api/kinds/pool.ts";
+import { isAvailable } from "../../controllers/shared/machine-counts.ts";
+import { outdatedBy, setFacts } from "../../controllers/shared/template.ts";
+import { byController } from "../../reconciler/ownership.ts";
+import type { Read } from "../../reconciler/read.ts";
+import { isUnseen, type Reporting } from "../../reconciler/status.ts";
+
+/** A foreign control plane need not report `observedGeneration`. */
+export const isBehind = (object: Reporting) => object.status?.observedGeneration !== undefined && isUnseen(object);
+
+function isControlPlaneSettled(controlPlane: Reporting): boolean {
+  const counts = ["replicas", "upToDateReplicas", "updatedReplicas", "readyReplicas"].map((field) =>
+    valueAt(controlPlane, ["status", field]),
+  );
+  const desired = valueAt(controlPlane, ["spec", "replicas"]) ?? counts[0];
+  return (
+    !isBehind(controlPlane) &&
+    !isTrue(controlPlane, "RollingOut") &&
+    counts.every((count) => equal(count ?? desired, desired))
+  );
+}
+
+/** Whether every Machine is up to date and available. A pool's own counts lag behind an edit, so its sets are read. */
+export async function isRolledOut(read: Read, cluster: Cluster, written: readonly Reporting[]): Promise<boolean> {
+  const setsOf = byController(await read.list(MachineSet, cluster.metadata));
+  const machinesOf = byController(await read.list(Machine, cluster.metadata));
+  const isPoolSettled = (pool: MachineDeployment) => {
+    const members = setsOf(pool.metadata.uid).flatMap((set) =>
+      machinesOf(set.metadata.uid).map((machine) => ({ set, machine })),
+    );
+    const isCurrent = (set: MachineSet) => outdatedBy(setFacts(set), pool.spec, read.now()).length === 0;
+    return (
+      members.length === desiredReplicas(pool) &&
+      members.every(({ set, machine }) => isCurrent(set) && isAvailable(machine))
+    );
+  };
+  return written.every((object) => {
+    if (object.kind === MachineDeployment.kind) return isPoolSettled(object as MachineDeployment);
+    return object.kind !== cluster.spec.controlPlaneRef?.kind || isControlPlaneSettled(object);
+  });
+}
