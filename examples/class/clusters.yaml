@@ -2,7 +2,7 @@
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
-  name: canary
+  name: staging
   labels:
     ironherd.io/wave: "1"
 spec:

@@ -99,16 +99,8 @@ const NOTICE = "Generated from the schemas by `npm run derive`.";
 
 /** Upstream's kinds, as of the releases that each provider follows. Those that a provider has are left out. */
 const UPSTREAM_KINDS = {
-  "Cluster API": [
-    "ClusterClass",
-    "MachinePool",
-    "KubeadmControlPlaneTemplate",
-    "ExtensionConfig",
-    "IPAddress",
-    "IPAddressClaim",
-  ],
+  "Cluster API": ["MachinePool", "ExtensionConfig", "IPAddress", "IPAddressClaim"],
   AWS: [
-    "AWSClusterTemplate",
     "AWSMachinePool",
     "AWSManagedCluster",
     "AWSManagedControlPlane",
@@ -119,8 +111,8 @@ const UPSTREAM_KINDS = {
     "ROSAControlPlane",
     "ROSAMachinePool",
   ],
-  OpenStack: ["OpenStackClusterTemplate", "OpenStackFloatingIPPool"],
-  Metal3: ["Metal3ClusterTemplate", "Metal3Data", "Metal3DataClaim", "IPPool"],
+  OpenStack: ["OpenStackFloatingIPPool"],
+  Metal3: ["Metal3Data", "Metal3DataClaim", "IPPool"],
 };
 
 function index(all: readonly Kind[], pages: [string, readonly Kind[]][]): string {

@@ -53,7 +53,10 @@ const documentsIn = async (file: string) =>
 async function manifestsOf(provider: GoProvider, clientFor: (path: string) => object): Promise<object[]> {
   const { prefix, config } = MANAGERS[provider];
   const labels = { "cluster.x-k8s.io/provider": provider, "clusterctl.cluster.x-k8s.io": "" };
-  const contract = provider !== "cluster-api" && { "cluster.x-k8s.io/v1beta2": "v1beta2" };
+  const contract = provider !== "cluster-api" && {
+    "cluster.x-k8s.io/v1beta1": "v1beta1",
+    "cluster.x-k8s.io/v1beta2": "v1beta2",
+  };
   const webhook = { conversionReviewVersions: ["v1"], clientConfig: clientFor("/convert") };
   const bases = join(source(), config, "crd/bases");
   const crds = await Promise.all((await readdir(bases)).map((file) => documentsIn(join(bases, file))));
@@ -103,7 +106,7 @@ export async function installGoManagers(lab: KubernetesLab, sandbox: Sandbox, pr
       `--webhook-port=${port}`,
       "--health-addr=127.0.0.1:0",
       "--diagnostics-address=0",
-      "--feature-gates=ClusterTopology=true",
+      "--feature-gates=ClusterTopology=true,KubeadmBootstrapFormatIgnition=true",
       "--leader-elect",
       // The control-plane manager's default is a minute, which each switch would have to wait for.
       "--leader-elect-lease-duration=15s",

@@ -10,6 +10,7 @@ import {
   Machine,
   Namespace,
   restore,
+  Secret,
 } from "@ironherd/core";
 import { replaceObjects, stripObjects } from "./careless.ts";
 import type { Cast } from "./cast.ts";
@@ -42,7 +43,10 @@ export async function restoreByTool(cast: Cast): Promise<void> {
   const straggler = random.chance(0.4) ? random.pick(members)?.metadata.name : undefined;
   const objects = lost.everything().filter(({ kind }) => kind !== "Lease" && kind !== "Event");
   // Velero saves nothing that is being deleted.
-  const saved = random.shuffled(objects.filter((object) => !isDeleting(object)));
+  const shuffled = random.shuffled(objects.filter((object) => !isDeleting(object)));
+  // Before the first launch a manager makes the keys that it misses, and that takes real time.
+  const isKey = ({ kind }: KubeObject) => kind === Secret.kind && cast.cloud.servers.length === 0;
+  const saved = [...shuffled.filter(isKey), ...shuffled.filter((object) => !isKey(object))];
   const home = (user.home = sites.replace(lost));
   invariants.restoring(objects, straggler !== undefined);
   for (const namespace of lost.all(Namespace)) await recreate(lost, home, namespace);

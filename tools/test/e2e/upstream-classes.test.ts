@@ -89,7 +89,15 @@ needs("shared")("with no cluster and no credentials", () => {
   });
 
   test("the Metal3 class's patches apply to its v1beta1 templates", async () => {
-    const { infra, worker } = await expanded([baremetal], upstreamClass("metal3"));
+    const { cluster, others } = upstreamClass("metal3");
+    // The example's own data templates take addresses from pools, which Ironherd lacks.
+    const data = ["example-cp-metadata", "example-md-metadata"].map((name) => ({
+      apiVersion: "infrastructure.cluster.x-k8s.io/v1beta1",
+      kind: "Metal3DataTemplate",
+      metadata: { name },
+      spec: { clusterName: cluster.metadata.name },
+    }));
+    const { infra, worker } = await expanded([baremetal], { cluster, others: [...others, ...data] });
     expect(infra.spec).toEqual({ controlPlaneEndpoint: { host: "192.0.2.1", port: 6443 } });
     expect(worker.spec.template.spec).toMatchObject({
       image: { diskFormat: "raw" },
@@ -194,6 +202,10 @@ needs("shared", "kubernetes")(`beside the Go topology controller${obstacle ? ` (
         ({ metadata }) => metadata.namespace === namespace && OWNED in (metadata.labels ?? {}),
       );
     const ofKinds = async () => (await made()).filter(({ kind }) => planned.some((one) => one.kind === kind));
+    const wait = ["wait", "--for=condition=TopologyReconciled", "-n", namespace, "clusters", "--all", "--timeout=60s"];
+    await lab.kubectl(wait).catch(async (cause) => {
+      throw new Error(await lab.kubectl(["get", "clusters,clusterclasses", "-n", namespace, "-o", "yaml"]), { cause });
+    });
     await expect.poll(ofKinds, { interval: 500 }).toHaveLength(planned.length);
     const theirs = await ofKinds();
     expect(comparable([...defaulted, planned.find(({ kind }) => kind === "Cluster")])).toEqual(comparable(theirs));

@@ -23,7 +23,7 @@ export function addChanges(program: Command): void {
 
   program
     .command("rollout")
-    .description("wait for, pause, resume or restart the rollout of a MachineDeployment or a control plane")
+    .description("wait for, pause, resume or restart the rollout of a pool, a control plane or a ClusterClass")
     .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "restart"]))
     .argument("<kind/name>")
     .argument("[name]", "where the first argument is only the kind")

@@ -17,7 +17,7 @@ function linesOf(pool: PoolPlan, shared = false): string[] {
   const size = final === current ? `${current}` : `${current} -> ${final}`;
   return [
     `${title}: ${size} Machine${final === 1 ? "" : "s"}${peak > Math.max(current, final) ? `, ${peak} at the peak` : ""}`,
-    ...(editedBy ? [`  through the edit to ${editedBy.join(", ")}`] : []),
+    ...(editedBy && current > 0 ? [`  through the edit to ${editedBy.join(", ")}`] : []),
     ...(create > 0 ? [`  + create ${create}`] : []),
     ...changes.flatMap(({ action, machines, causes }) => [
       `  ${SIGNS[action]} ${VERBS[action]} ${machines.length}`,

@@ -40,7 +40,7 @@ function rootSchema(kind: Kind): JsonSchema {
   return {
     type: "object",
     description: kind.description,
-    required: ["spec"],
+    required: kind.spec.safeParse(undefined).success ? undefined : ["spec"],
     [VALIDATIONS]: nonEmpty(kind.transitions?.map(celRuleOf)),
     properties: {
       apiVersion: { type: "string" },

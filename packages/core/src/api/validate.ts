@@ -8,6 +8,7 @@ import { annotations, labels, namespaceName, objectName, UNSUPPORTED } from "./s
 import { didYouMean, someOf } from "./words.ts";
 
 export const NOT_IMPLEMENTED = "is not implemented by Ironherd";
+export const UNKNOWN_FIELD = "is not a known field";
 
 const repeats = (value: unknown, upstreamDefault: unknown): boolean =>
   isFields(value) && isFields(upstreamDefault)
@@ -30,7 +31,7 @@ function* strayFields(value: unknown, schema: JsonSchema, path: Path): Generator
       const declared = Object.hasOwn(properties, key) ? properties[key] : additionalProperties;
       if (field === undefined || declared === true) continue;
       if (declared) yield* strayFields(field, declared, [...path, key]);
-      else yield { path: [...path, key], message: `is not a known field${didYouMean(key, Object.keys(properties))}` };
+      else yield { path: [...path, key], message: UNKNOWN_FIELD + didYouMean(key, Object.keys(properties)) };
     }
   }
 }

@@ -120,12 +120,13 @@ test("a cloud that cannot be asked, or that lacks an instance, never looks clean
 
 test("unsupported fields, and kinds that would lose their controller, fail their checks", async () => {
   const world = await restingWorld();
-  await world.patch(core.Cluster, "demo", { spec: { topology: { version: "v1.34.0" } } });
+  const topology = { classRef: { name: "c" }, version: "v1.34.0", workers: { machinePools: [{ name: "p" }] } };
+  await world.patch(core.Cluster, "demo", { spec: { topology } });
   const MachinePool = { ...core.Machine, kind: "MachinePool", plural: "machinepools" };
   await world.store.create(Crd, crdOf(MachinePool, "cluster-api"));
   await world.store.create(MachinePool, { metadata: { namespace: "default", name: "spot" } });
   expect(failures(await world.dryRun())).toMatchObject([
-    { subject: "Cluster", message: expect.stringContaining("spec.topology") },
+    { subject: "Cluster", message: expect.stringContaining("spec.topology.workers.machinePools") },
     { subject: "MachinePool", message: "Ironherd lacks this kind, so nothing would reconcile default/spot" },
   ]);
 });

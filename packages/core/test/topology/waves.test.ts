@@ -32,7 +32,7 @@ const steer = async ({ store, registry }, action) =>
 
 test("a class edit over 20 clusters replaces what plan said, wave by wave, with the manager killed along the way", async () => {
   // Names and waves are in different orders, and 10 comes after 9.
-  const waves = [...Array(6).fill(undefined), ...Array(7).fill(10), ...Array(5).fill(9), 1, -1];
+  const waves = [...Array(6).fill(undefined), ...Array(7).fill(10), ...Array(5).fill(9), 1, 0];
   const waveOf = Object.fromEntries(waves.map((wave, index) => [`c${index}`, wave ?? 99]));
   const own = { variables: [{ name: "cpus", value: 2 }] };
   const fleet = await fleetOf(

@@ -3,7 +3,7 @@
 
 import type { TemplateObject } from "../../api/contract.ts";
 import { type Difference, differences } from "../../api/differences.ts";
-import { digest, equal, type Fields, valueAt } from "../../api/json.ts";
+import { digest, equal, type Fields, nonEmpty } from "../../api/json.ts";
 import { beside, ownedBy, sameKind, typeOf } from "../../api/meta.ts";
 import type { StringMap } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
@@ -62,7 +62,8 @@ function copyOf(
       ...mergedMetadata(publicMetadata(metadata), own),
       ownerReferences: [ownedBy(cluster)],
     },
-    spec: { ...whole, template: { ...whole?.template, spec: spec ?? {} } },
+    // Upstream's CRDs refuse an empty mapping where they accept none.
+    spec: nonEmpty(spec) || whole?.template?.spec ? { ...whole, template: { ...whole?.template, spec } } : whole,
   };
 }
 
@@ -70,9 +71,8 @@ function copyOf(
 function changesTo(current: TemplateObject | undefined, object: Desired["object"]): Difference[] {
   if (!current || !sameKind(typeOf(current), typeOf(object)))
     return [{ field: "kind", from: current?.kind, to: object.kind }];
-  const withSpec = (spec: unknown) =>
-    valueAt(spec, ["template", "spec"]) ? spec : { template: { spec: {} }, ...(spec as object) };
-  return differences(withSpec(current.spec), merged(object, current).spec, "spec");
+  const withSpec = (spec: TemplateObject["spec"]) => ({ ...spec, template: { spec: {}, ...spec?.template } });
+  return differences(withSpec(current.spec), withSpec(merged(object, current).spec as Fields), "spec");
 }
 
 export async function copyTemplates(

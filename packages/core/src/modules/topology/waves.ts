@@ -26,7 +26,7 @@ export const progressPatch = ({ revision, rolling }: Progress) => ({
   metadata: { annotations: { [TopologyAnnotation.revision]: rolling ? `${revision}/${ROLLING}` : revision } },
 });
 
-const WHOLE = /^-?\d+$/;
+const WHOLE = /^\d+$/;
 const POSITIVE = /^[1-9]\d*$/;
 
 const waveOf = (cluster: Cluster) =>

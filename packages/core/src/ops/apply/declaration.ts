@@ -11,7 +11,7 @@ import type { Finding, SourceObject } from "../../api/manifest/documents.ts";
 import { Annotation, apiVersionOf, CLUSTER_API, sameKind, typeOf } from "../../api/meta.ts";
 import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
-import { formatProblem, NOT_IMPLEMENTED, validate, validateSpec } from "../../api/validate.ts";
+import { formatProblem, NOT_IMPLEMENTED, UNKNOWN_FIELD, validate, validateSpec } from "../../api/validate.ts";
 import { didYouMean } from "../../api/words.ts";
 import type { KindHooks } from "../../sdk/hooks.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
@@ -23,8 +23,8 @@ export interface Declaration {
   manifest: Manifest;
   /** Set only where the manifest's author owns the status. */
   status?: unknown;
-  /** A template's fields that Ironherd lacks. They are errors unless a class may patch them away. */
-  unsupported?: Finding[];
+  /** What a template lacks, or has and Ironherd lacks. These are errors unless a class may patch the template. */
+  patchable?: Finding[];
   /** Turns a problem into a finding with the file and line of its field. */
   remark: (problem: Problem) => Finding;
 }
@@ -123,6 +123,16 @@ function statusProblems(kind: Kind, hooks: KindHooks, manifest: Manifest): Probl
   return [{ path: ["status"], message: "is the engine's to write, and is left out", warning: true }];
 }
 
+/** A template's errors, apart from unknown fields and values of the wrong form. */
+function patchableOf(kind: Kind, template: Manifest): Problem[] {
+  const { value, problems } = validateSpec(kind, template);
+  const isIncomplete = (path: Path) => value !== undefined || isFields(valueAt(template, path) ?? {});
+  return problems.filter(
+    ({ path, message, warning }) =>
+      message === NOT_IMPLEMENTED || (!warning && !message.startsWith(UNKNOWN_FIELD) && isIncomplete(path)),
+  );
+}
+
 export async function readDeclaration(source: SourceObject, reading: Reading): Promise<Declaration | undefined> {
   const { file, value, lineOf } = source;
   const title = [valueAt(value, ["kind"]), valueAt(value, ["metadata", "name"])]
@@ -160,7 +170,7 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
   const wellFormed = report([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
   const specProblems = kind ? validateSpec(kind, manifest).problems : [];
-  const patchable = specProblems.filter(({ message }) => message === NOT_IMPLEMENTED && type.kind.endsWith("Template"));
+  const patchable = kind?.kind.endsWith("Template") ? patchableOf(kind, manifest) : [];
   report(
     specProblems.filter((problem) => !patchable.includes(problem)),
     conversion,
@@ -172,7 +182,7 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
     hooks,
     manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
     status: type.hasStatus && authorOwnsStatus(manifest, hooks) ? status : undefined,
-    unsupported: patchable.map(remark),
+    patchable: patchable.map(remark),
     remark,
   };
 }

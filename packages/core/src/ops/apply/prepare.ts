@@ -56,14 +56,14 @@ function indexByIdentity(declarations: readonly Declaration[], { errors }: Readi
   return index;
 }
 
-/** A class's patches may remove such a field from its template, so there only their result counts. */
-function refuseUnsupportedTemplates(declarations: readonly Declaration[], { registry, errors }: Reading): void {
+/** A class's patches complete its templates, so there only their result counts. */
+function refuseUnpatchedTemplates(declarations: readonly Declaration[], { registry, errors }: Reading): void {
   const classes = declarations.filter(({ hooks }) => hooks?.role === "class");
   const patched = classes.flatMap(({ manifest }) =>
     registry.referencesOf(manifest).map((reference) => qualifiedKey(reference, beside(manifest, reference.name))),
   );
-  for (const { type, manifest, unsupported = [] } of declarations)
-    if (!patched.includes(qualifiedKey(type, manifest.metadata))) errors.push(...unsupported);
+  for (const { type, manifest, patchable = [] } of declarations)
+    if (!patched.includes(qualifiedKey(type, manifest.metadata))) errors.push(...patchable);
 }
 
 async function checkReferences(
@@ -149,7 +149,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
     if (declaration) declarations.push(declaration);
   }
   const declared = indexByIdentity(declarations, reading);
-  refuseUnsupportedTemplates(declarations, reading);
+  refuseUnpatchedTemplates(declarations, reading);
   stopAtErrors(reading, sources);
   if (declarations.length === 0)
     throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);

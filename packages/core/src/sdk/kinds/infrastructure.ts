@@ -77,6 +77,12 @@ export const defineInfraCluster = <Spec extends z.ZodObject>(definition: InfraDe
 const templateConversions = ({ convertsFrom = {} }: Kind) =>
   mapValues(convertsFrom, (conversion) => rebased(conversion, "spec.template.spec"));
 
+/** A template may be empty if the object may. */
+function templateSpecOf({ spec }: Kind) {
+  const whole = z.object({ template: z.object({ metadata: templateMetadata.optional(), spec }) });
+  return spec.safeParse(undefined).success ? (whole.prefault({ template: {} } as never) as never) : whole;
+}
+
 /** `<Kind>Template`, with the kind's own rules and conversions applied to its `spec.template.spec`. */
 export const defineTemplate = (of: Kind, options: { shortNames?: string[] } = {}) =>
   defineKind({
@@ -86,7 +92,7 @@ export const defineTemplate = (of: Kind, options: { shortNames?: string[] } = {}
     contract: of.contract,
     shortNames: options.shortNames,
     description: `What each ${of.kind} of a pool is made from. Editing it changes no ${of.kind} that exists.`,
-    spec: z.object({ template: z.object({ metadata: templateMetadata.optional(), spec: of.spec }) }),
+    spec: templateSpecOf(of),
     status: z.object({
       capacity: z.record(z.string(), z.unknown()).optional(),
       nodeInfo: z.looseObject({}).optional(),
