@@ -99,7 +99,8 @@ export { type ControllerDefinition, defineController } from "./reconciler/define
 export type { PollOptions } from "./reconciler/poll.ts";
 export type { Read } from "./reconciler/read.ts";
 export { type Result, waiting, WaitingError, type WaitingResult } from "./reconciler/waiting.ts";
-export { applyDerived, type Desired, reconcileDerived } from "./sdk/derived.ts";
+export { applyDerived, reconcileDerived } from "./sdk/derived.ts";
+export type { Desired } from "./sdk/desired.ts";
 export { type Rehearsed, summarizeForecast } from "./sdk/forecast.ts";
 export { type AfterApply, defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
 

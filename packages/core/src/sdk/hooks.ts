@@ -13,7 +13,7 @@ import type { GroupKind, KubeObject, Manifest, ObjectRef, ResourceType, StringMa
 import type { KindOf, Read } from "../reconciler/read.ts";
 import type { Essentials } from "../reconciler/recovery.ts";
 import type { WaitingResult } from "../reconciler/waiting.ts";
-import type { Desired } from "./derived.ts";
+import type { Desired } from "./desired.ts";
 import type { Forecast } from "./forecast.ts";
 
 export interface FieldEffect extends Difference {

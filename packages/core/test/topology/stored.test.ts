@@ -20,8 +20,8 @@ test("the stored objects are what their class expands to, under the same names",
 });
 
 test.for([
-  ["", "RolloutPaused"],
-  ["/rolling", expect.not.stringMatching(/RolloutPaused/)],
+  ["", /^RolloutPaused$/],
+  ["/rolling", /^(Updating|ReconcileSucceeded)$/],
 ])("a Cluster with the revision's suffix %j keeps its place in a paused rollout", async ([suffix, reason]) => {
   const [fleet, objects] = [await classFleet(), stored()];
   const [definition, cluster] = objects;
@@ -30,5 +30,5 @@ test.for([
   cluster.metadata.annotations[REVISION] += suffix;
   await plant(fleet, objects);
   fleet.manage();
-  await expect.poll(() => fleet.verdict()).toMatchObject({ reason });
+  await expect.poll(() => fleet.verdict()).toMatchObject({ reason: expect.stringMatching(reason) });
 });

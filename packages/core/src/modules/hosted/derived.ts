@@ -7,7 +7,8 @@ import type { Read, Reader } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import { waiting, WaitingError } from "../../reconciler/waiting.ts";
 import type { Client } from "../../runtime/client.ts";
-import { applyDerived, type Desired, typeMeta } from "../../sdk/derived.ts";
+import { applyDerived, typeMeta } from "../../sdk/derived.ts";
+import type { Desired } from "../../sdk/desired.ts";
 import { targetOf } from "./kinds/hosted-cluster.ts";
 import { HostedAnnotation, HostedLabel } from "./names.ts";
 

@@ -1,6 +1,6 @@
 // Applies a class's patches to one of its templates. Pure.
 
-import { applyPatch, type Operation, Pointer } from "rfc6902";
+import { applyPatch, Pointer } from "rfc6902";
 import { convert, revert } from "../../api/conversion.ts";
 import { type Fields, isFields, valueAt, withoutNulls } from "../../api/json.ts";
 import type { ClassPatch, JsonPatch } from "../../api/kinds/cluster-class.ts";
@@ -53,7 +53,7 @@ function applyOne(document: Manifest, what: string, operation: JsonPatch, variab
   const { op, path } = operation;
   const value = op === "remove" ? undefined : structuredClone(valueOf(what, operation, variables));
   if (op === "add") addParents(document, path);
-  const [error] = applyPatch(document, [{ op, path, value } as Operation]);
+  const [error] = applyPatch(document, [{ op, path, value }]);
   if (error) throw cannotExpand(`${what} cannot ${op} ${path}, which ${document.kind} ${document.metadata.name} lacks`);
 }
 

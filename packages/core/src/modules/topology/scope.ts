@@ -11,7 +11,7 @@ import type { DraftMeta, GroupKind, KubeObject } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { kindOf, type Read } from "../../reconciler/read.ts";
 import { recovered } from "../../reconciler/recovery.ts";
-import type { Desired } from "../../sdk/derived.ts";
+import type { Desired } from "../../sdk/desired.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import type { ClassTemplate, ResolvedClass } from "./class.ts";
 import { cannotExpand } from "./errors.ts";

@@ -8,7 +8,8 @@ import { beside, ownedBy, sameKind, typeOf } from "../../api/meta.ts";
 import type { StringMap } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { kindOf } from "../../reconciler/read.ts";
-import { type Desired, merged } from "../../sdk/derived.ts";
+import { merged } from "../../sdk/derived.ts";
+import type { Desired } from "../../sdk/desired.ts";
 import type { ClassTemplate } from "./class.ts";
 import { cannotExpand } from "./errors.ts";
 import { ownLabels } from "./names.ts";
@@ -28,7 +29,7 @@ export interface Copies {
   prefix: string;
   labels?: StringMap;
   /** Patches a template. A patch may use the names of all the copies. */
-  patch(source: ClassTemplate, names: string[]): Fields | undefined;
+  patch: (source: ClassTemplate, names: string[]) => Fields | undefined;
 }
 
 export interface Copy extends Derived {
