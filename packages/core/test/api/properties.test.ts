@@ -142,7 +142,9 @@ const conversions = registry.kinds.flatMap(({ kind, convertsFrom = {} }) =>
 
 test.for(conversions)("converting a $kind loses no value in silence, and can say where each one was", ({ table }) => {
   const value = fc.constantFrom("canary", "5m", 7, true, ["canary"], { canary: "canary" }, [{ canary: "canary" }]);
-  holds(fc.constantFrom(...table), value, ({ from }, given) => {
+  // A change may apply to a field that an earlier one has moved.
+  const fields = table.map(({ from }, index) => pathBefore(from.split("."), table.slice(0, index)).join("."));
+  holds(fc.constantFrom(...fields), value, (from, given) => {
     const source = { apiVersion: "old", kind: "K", metadata: { name: "a" }, ...nest(from.split("."), given) };
     const before = JSON.stringify(source);
     const { manifest, problems } = convert(source, table, "new");

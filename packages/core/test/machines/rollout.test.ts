@@ -113,7 +113,7 @@ function forecastIn({ deployment, members }, before) {
     Machine: members.flatMap(({ set, machines }) => machines.map((machine) => owned(machine, set))),
   };
   const read = { list: async ({ kind }) => stored[kind] ?? [], now: () => 1e9 };
-  return forecastPool(deployment, read, { before, cluster: { metadata: {} } }, new Registry());
+  return forecastPool(deployment, read, { before, cluster: { metadata: {}, spec: {} } }, new Registry());
 }
 
 describe("under any schedule", () => {
