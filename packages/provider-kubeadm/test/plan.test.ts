@@ -32,6 +32,14 @@ test("a label that leaves the machine template is planned as an update, and then
   await expect.poll(async () => (await fleet.machines())[0].metadata.labels.tier).toBeUndefined();
 });
 
+test("Machines that have lost their labels still count in a plan", async () => {
+  const fleet = await running({ replicas: 1 }, ...workers({ replicas: 1 }));
+  await fleet.stop();
+  for (const name of namesOf(fleet.before)) await fleet.patch(Machine, name, { metadata: { labels: null } });
+  const { totals } = await fleet.plan(controlPlane({ kubeadmConfigSpec, replicas: 3 }));
+  expect(totals).toMatchObject({ create: 2, replace: 0, delete: 0 });
+});
+
 test.for([0, 1, 2])(
   "after all failure domains but number %i are withdrawn, a scale-down names the right Machines",
   async (kept) => {

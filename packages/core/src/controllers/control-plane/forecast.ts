@@ -2,7 +2,7 @@
 
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import { beside, isDeleting, isStored, Label, labelOf } from "../../api/meta.ts";
+import { beside, controllerOf, isDeleting, isStored, Label, labelOf } from "../../api/meta.ts";
 import type { KubeObject, Manifest } from "../../api/object.ts";
 import type { Read } from "../../reconciler/read.ts";
 import { isActuator } from "../../sdk/control-plane.ts";
@@ -14,13 +14,13 @@ import { updatesOf } from "../shared/template.ts";
 import { controlPlaneDomains, inPlaceOf } from "./machines.ts";
 
 /** The cluster's workers, with the version that their deployment will give them. */
-async function workersOf(machines: readonly Machine[], read: Read): Promise<Machine[]> {
+async function upgradedWorkers(machines: readonly Machine[], read: Read): Promise<Machine[]> {
   const upgraded = async (machine: Machine) => {
     const name = labelOf(machine, Label.deploymentName);
     const deployment = name === undefined ? undefined : await read.get(MachineDeployment, beside(machine, name));
     return { ...machine, spec: { ...machine.spec, version: (deployment?.spec.template ?? machine).spec.version } };
   };
-  return Promise.all(machines.filter((machine) => !isControlPlane(machine)).map(upgraded));
+  return Promise.all(machines.map(upgraded));
 }
 
 export async function forecastControlPlane(
@@ -30,11 +30,14 @@ export async function forecastControlPlane(
   { before, cluster }: Around<ControlPlane>,
 ): Promise<PoolForecast> {
   const all = await read.list(Machine, cluster.metadata);
-  const machines = all.filter((machine) => isControlPlane(machine) && isStored(machine));
+  // A Machine that has lost its labels is still its owner's.
+  const isMember = (machine: Machine) => isControlPlane(machine) || controllerOf(machine)?.kind === object.kind;
+  const machines = all.filter((machine) => isMember(machine) && isStored(machine));
+  const workers = all.filter((machine) => !isMember(machine));
   const { changes, ...forecast } = await contract.forecast({
     controlPlane: object as ControlPlane & Manifest,
     machines,
-    workers: await workersOf(all, read),
+    workers: await upgradedWorkers(workers, read),
     failureDomains: controlPlaneDomains(cluster),
     repairs: await forecastRepairs(read, cluster.metadata),
     replicasBefore: before?.spec.replicas,
