@@ -33,7 +33,7 @@ test("a label that leaves the machine template is planned as an update, and then
 });
 
 test("Machines that have lost their labels still count in a plan", async () => {
-  const fleet = await running({ replicas: 1 }, ...workers({ replicas: 1 }));
+  const fleet = await running({ replicas: 1 }, ...workers());
   await fleet.stop();
   for (const name of namesOf(fleet.before)) await fleet.patch(Machine, name, { metadata: { labels: null } });
   const { totals } = await fleet.plan(controlPlane({ kubeadmConfigSpec, replicas: 3 }));
@@ -57,14 +57,21 @@ test.for([0, 1, 2])(
 
 test("workers newer than the control plane are planned as stuck, and say what to do", async () => {
   const fleet = await running({}, ...workers());
-  const { totals, pools } = await fleet.plan(...workers({}, "v1.36.0"));
+  const newer = workers({}, "v1.36.0");
+  expect(await fleet.plan(...newer)).toMatchObject({
+    totals: { create: 0, replace: 0 },
+    pools: [{ notes: [expect.stringContaining("creation and repair are held")] }],
+  });
+
+  newer[1].metadata.annotations = { "machineset.cluster.x-k8s.io/skip-preflight-checks": "All" };
+  const { totals, pools } = await fleet.plan(...newer);
   const remedy =
     "v1.36.0 is newer than the control plane's v1.34.0: first raise spec.version of KubeadmControlPlane cp";
   expect([totals, pools[0].notes]).toEqual([
     { create: 1, replace: 0, update: 0, delete: 0 },
     [expect.stringContaining(remedy)],
   ]);
-  await fleet.apply(...workers({}, "v1.36.0"));
+  await fleet.apply(...newer);
   await expect.poll(async () => JSON.stringify(await fleet.machines())).toContain(remedy);
   expect(await fleet.machines()).toHaveLength(fleet.before.length + 1);
 });
