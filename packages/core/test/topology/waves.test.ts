@@ -159,3 +159,17 @@ test("a cluster's own edit does not wait for an earlier wave", async () => {
   const versions = async () => (await fleet.machines()).map(({ spec }) => `${spec.clusterName} ${spec.version}`).sort();
   await expect.poll(versions).toEqual(["a v1.34.0", "a v1.34.0", "b v1.34.1", "b v1.34.1"]);
 });
+
+test("a manager that may not list every Cluster begins no wave, says why, and still scales", async () => {
+  const fleet = await fleetOf(1, [inWave("a", 1)]);
+  await fleet.stop();
+  const list = (read, type, options) =>
+    type.kind === "Cluster" && !options?.namespace
+      ? Promise.reject(new core.StoreError("Forbidden", "no"))
+      : read(type, options);
+  await fleet.apply(setDefault(fleet, 4), inWave("a", 1, { pools: [workers("general", { replicas: 2 })] }));
+  fleet.manage({ store: intercepted(fleet.store, { list }), namespace: "default" });
+  await expect.poll(() => fleet.verdict("a")).toMatchObject({ message: expect.stringContaining("in all namespaces") });
+  const sizes = async () => (await fleet.list(SimulatedMachine)).map(({ spec }) => spec.cpus).filter(Boolean);
+  await expect.poll(sizes).toEqual([2, 2]);
+});

@@ -16,7 +16,7 @@ import { done } from "../../runtime/work-queue.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { applyDerived } from "../../sdk/derived.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
-import { isStoreError } from "../../store/errors.ts";
+import { ignoring, isStoreError } from "../../store/errors.ts";
 import { deleteSurplusPools, deleteUnused } from "./cleanup.ts";
 import type { Expansion } from "./expand.ts";
 import { loadExpansion } from "./module.ts";
@@ -71,7 +71,8 @@ export function topologyController(registry: KindRegistry, { clock }: ProviderEn
     const [limit, key] = [limitOf(object), keyOf(object.metadata)];
     if (limit === undefined) return undefined;
     const load = async () => {
-      const all = await ctx.objects.fetchAll(Cluster, {});
+      const all = await ctx.objects.fetchAll(Cluster, {}).catch(ignoring("Forbidden"));
+      if (!all) return () => "waves need the right to list Clusters in all namespaces, and this manager lacks it";
       return schedule(
         all.filter((one) => one.spec.topology && keyOf(classOf(one) ?? one.metadata) === key),
         revision,
