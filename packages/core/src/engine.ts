@@ -42,6 +42,7 @@ export { previewTakeover, takeOver, type TakeoverOptions } from "./ops/takeover/
 export { previewUndo, type UndoOptions, undoTakeover } from "./ops/takeover/undo.ts";
 
 // Reports
+export { UNSUPPORTED_KINDS } from "./sdk/foreign-kinds.ts";
 export { clustersUsing } from "./ops/apply/clusters.ts";
 export { type Plan, planManifests, type PoolPlan } from "./ops/plan/plan.ts";
 export { type DoctorOptions, runDoctor } from "./ops/doctor/doctor.ts";

@@ -351,8 +351,6 @@ needs("moto")("an AWSCluster", () => {
 
   test.for(["AWSManagedControlPlane", "ROSACluster", "AWSMachinePool"])("%s is refused by name", async (kind) => {
     const { infra } = managedCluster();
-    await expect((await open()).apply({ ...infra, kind })).rejects.toThrow(
-      `${kind} in ${infra.apiVersion} is not a kind`,
-    );
+    await expect((await open()).apply({ ...infra, kind })).rejects.toThrow(`${kind} is not implemented by Ironherd. `);
   });
 });

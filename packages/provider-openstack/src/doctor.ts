@@ -9,6 +9,7 @@ import { viewOf, wantsBalancer, wantsFloatingIP } from "./api/cluster.ts";
 import type { OpenStackMachineSpec } from "./api/machine.ts";
 import { type Cloud, openCloud } from "./client/cloud.ts";
 import type { Service } from "./client/keystone.ts";
+import { withImageID } from "./image.ts";
 import { flavorOf, imageOf } from "./lookup.ts";
 
 type Cluster = DoctorCluster<OpenStackMachineSpec>;
@@ -124,7 +125,7 @@ export async function* doctor(context: DoctorContext<OpenStackMachineSpec>): Asy
       add(await open(), infrastructureNeeds(target));
       for (const { spec, toLaunch } of demandOf(target)) {
         const cloud = await open(spec.identityRef);
-        add(cloud, await machineNeeds(cloud, spec), toLaunch);
+        add(cloud, await machineNeeds(cloud, await withImageID(spec, context.objects, namespace)), toLaunch);
       }
       return "every flavor, image and key exists";
     });

@@ -2,6 +2,7 @@ import { defineProvider, type MachineContext } from "@ironherd/core/provider";
 import { OpenStackCluster, OpenStackClusterIdentity } from "./api/cluster.ts";
 import { OpenStackMachine, OpenStackMachineTemplate, OpenStackServer } from "./api/machine.ts";
 import { referencesOf } from "./api/needs.ts";
+import { OrcImage } from "./image.ts";
 import type { Launch } from "./machine/launch.ts";
 import { platform } from "./platform.ts";
 
@@ -21,6 +22,7 @@ export default defineProvider({
     { name: "openstack", type: "InfrastructureProvider", version: "v0.15.0", lease: "controller-leader-election-capo" },
   ],
   interceptsWrites: true,
+  reads: [OrcImage],
   templates: {
     default: new URL("../templates/default.yaml", import.meta.url),
     "without-lb": new URL("../templates/without-lb.yaml", import.meta.url),

@@ -54,5 +54,5 @@ test.for([
   [[...cluster(), ...machine("a", { image: { filter: {} } })], "needs an id or a filter"],
   [[...cluster(), ...machine("a", { tags: ["ironherd=someone-else"] })], "reserved for Ironherd's ownership tags"],
   [[...cluster(), ...machine("a", { floatingIPPoolRef: { name: "pool" } })], "floatingIPPoolRef is not implemented"],
-  [[...cluster(), ...machine("a", { image: { imageRef: { name: "orc" } } })], "imageRef is not implemented"],
+  [[...cluster(), ...machine("a", { image: { id: "a", imageRef: { name: "orc" } } })], "or else an imageRef"],
 ])("up refuses a mistake by name: %#", ([objects, words]) => expect(applied(objects)).rejects.toThrow(words));

@@ -1,6 +1,7 @@
 // The reference, from the same schemas that validate manifests and make the CRDs.
 
 import { cloudConfigProvider, type Kind, loadProviders, Registry } from "@ironherd/core";
+import { UNSUPPORTED_KINDS } from "@ironherd/core/engine";
 import * as z from "zod";
 
 interface Schema {
@@ -97,29 +98,8 @@ function section(kind: Kind, all: readonly Kind[]): string {
 
 const NOTICE = "Generated from the schemas by `npm run derive`.";
 
-/** Upstream's kinds, as of the releases that each provider follows. Those that a provider has are left out. */
-const UPSTREAM_KINDS = {
-  "Cluster API": ["MachinePool", "ExtensionConfig", "IPAddress", "IPAddressClaim"],
-  AWS: [
-    "AWSMachinePool",
-    "AWSManagedCluster",
-    "AWSManagedControlPlane",
-    "AWSManagedMachinePool",
-    "AWSFargateProfile",
-    "EKSConfig",
-    "ROSACluster",
-    "ROSAControlPlane",
-    "ROSAMachinePool",
-  ],
-  OpenStack: ["OpenStackFloatingIPPool"],
-  Metal3: ["Metal3Data", "Metal3DataClaim", "IPPool"],
-};
-
 function index(all: readonly Kind[], pages: [string, readonly Kind[]][]): string {
-  const lacking = Object.entries(UPSTREAM_KINDS).map(([project, kinds]) => [
-    project,
-    kinds.filter((name) => !all.some(({ kind }) => kind === name)).join(", "),
-  ]);
+  const lacking = UNSUPPORTED_KINDS.map(({ kinds, instead }) => [kinds.join(", "), instead]);
   const fields = all.flatMap((kind) => {
     const paths = ownFields(kind, all)
       .filter(isUnsupported)
@@ -135,7 +115,7 @@ function index(all: readonly Kind[], pages: [string, readonly Kind[]][]): string
     ),
     "## Not supported",
     "`up` refuses these by name, and `ironherd doctor` lists those that a cluster's objects use. A field that only repeats\nupstream's default is accepted.",
-    table(["Project", "Kinds"], lacking),
+    table(["Kinds", "What to do"], lacking),
     table(["Kind", "Fields of the spec"], fields),
   ].join("\n\n");
 }

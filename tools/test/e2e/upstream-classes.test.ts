@@ -105,11 +105,13 @@ needs("shared")("with no cluster and no credentials", () => {
     });
   });
 
-  test("the OpenStack class expands with an image's name, and is refused by name with imageRef", async () => {
+  test("the OpenStack class expands with an image's name or reference, and is refused by name with Flatcar", async () => {
     const { infra, worker } = await expanded([openstack], withImageName(upstreamClass("openstack"), "ubuntu"));
     expect(infra.metadata.labels).toMatchObject({ "capo.e2e.test/template-metadata": "propagated" });
     expect(worker.spec.template.spec.image).toEqual({ filter: { name: "ubuntu" } });
-    await expect(expanded([openstack], upstreamClass("openstack"))).rejects.toThrow("imageRef is not implemented");
+    const plain = await expanded([openstack], upstreamClass("openstack", { INJECT_IGNITION_SYSEXT: "false" }));
+    expect(plain.worker.spec.template.spec.image).toEqual({ imageRef: { name: "node-image" } });
+    await expect(expanded([openstack], upstreamClass("openstack"))).rejects.toThrow("containerLinuxConfig is not impl");
   });
 });
 
@@ -178,7 +180,7 @@ needs("shared", "kubernetes")(`beside the Go topology controller${obstacle ? ` (
     ["dev", [kubeadm], () => upstreamClass("dev")],
     ["metal3", [kubeadm], () => upstreamClass("metal3")],
     ["openstack", [openstack, kubeadm], () => withImageName(upstreamClass("openstack"), "ubuntu")],
-    // With no plugin, nothing refuses imageRef and Flatcar's Ignition.
+    // With no plugin, nothing refuses Flatcar's Ignition.
     [
       "openstack-flatcar",
       [],

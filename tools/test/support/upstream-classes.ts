@@ -53,7 +53,7 @@ export function upstreamClass(name, variables = {}) {
   return { cluster, others: objects.filter(({ kind }) => /^ClusterClass$|(?<!Data)Template$/.test(kind)) };
 }
 
-/** The OpenStack class's own variables that choose an image by name and cloud-init, as Ironherd needs. */
+/** The OpenStack class's own variables that choose an image by name, and cloud-init. */
 export function withImageName({ cluster, others }, imageName) {
   const values = { imageName, imageRef: "", injectIgnitionSysext: false };
   const kept = cluster.spec.topology.variables.filter(({ name }) => !(name in values));

@@ -32,6 +32,33 @@ export const FOREIGN_KINDS: KindHooks[] = [
   },
 ];
 
+/** Upstream's kinds that Ironherd lacks, as of the releases that each provider follows. */
+export const UNSUPPORTED_KINDS = [
+  { kinds: ["MachinePool", "AWSMachinePool"], instead: "Use a MachineDeployment" },
+  { kinds: ["ExtensionConfig"], instead: "Use a class's inline patches" },
+  {
+    kinds: ["IPAddress", "IPAddressClaim", "InClusterIPPool", "GlobalInClusterIPPool", "IPPool", "IPClaim"],
+    instead: "Use DHCP or fixed addresses",
+  },
+  { kinds: ["OpenStackFloatingIPPool"], instead: "Reach the machines through a bastion or a balancer" },
+  { kinds: ["Metal3Data", "Metal3DataClaim"], instead: "Leave it out: a Metal3DataTemplate is enough" },
+  {
+    kinds: [
+      "AWSManagedCluster",
+      "AWSManagedControlPlane",
+      "AWSManagedMachinePool",
+      "AWSFargateProfile",
+      "EKSConfig",
+      "EKSConfigTemplate",
+    ],
+    instead: "Keep EKS clusters in a management cluster with the Go AWS provider",
+  },
+  {
+    kinds: ["ROSACluster", "ROSAControlPlane", "ROSAMachinePool"],
+    instead: "Keep ROSA clusters in a management cluster with the Go AWS provider",
+  },
+];
+
 /** The API groups of Cluster API and its providers. */
 export const PROVIDER_GROUPS = /(^|\.)(cluster\.x-k8s|metal3)\.io$/;
 

@@ -49,6 +49,8 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   replaces?: readonly Counterpart[];
   /** It honours `host.intercept`. A dry run calls none of the drivers or controllers of a provider that does not. */
   interceptsWrites?: boolean;
+  /** Kinds of other projects that it reads. An installed manager gets the right to. */
+  reads?: readonly ResourceType[];
   /** For `ironherd doctor`: whether credentials, services and quotas will do. */
   doctor?(context: DoctorContext<z.output<MachineSpec>>): AsyncIterable<Check>;
   /** For work that no contract covers. They run under the same lease and scope as the engine's own. */

@@ -48,11 +48,11 @@ describe("a mistake is named with its file, line and cause", () => {
     ],
     [
       POOL.replace("MachineDeployment", "MachinePool"),
-      /pool.yaml:2: .*MachinePool in cluster.x-k8s.io\/v1beta2 is not a kind/,
+      "pool.yaml:2: MachinePool pool: kind MachinePool is not implemented by Ironherd. Use a MachineDeployment",
     ],
     [
       POOL.replace("v1beta2", "v1alpha3"),
-      "pool.yaml:1: MachineDeployment pool: apiVersion must be cluster.x-k8s.io/v1beta2 or cluster.x-k8s.io/v1beta1",
+      "pool.yaml:1: MachineDeployment pool: apiVersion must be cluster.x-k8s.io/v1beta2 or cluster.x-k8s.io/v1beta1. v1alpha3 is retired",
     ],
     [
       POOL.replace("replicas", "replicsa"),

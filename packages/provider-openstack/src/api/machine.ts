@@ -19,6 +19,17 @@ const volume = z.object({
 });
 const sizeGiB = z.int().min(1);
 
+const byIdOrName = byIdOr({ name: text.optional(), tags: z.array(text).optional() });
+const image = z
+  .object({
+    ...byIdOrName.shape,
+    imageRef: z.object({ name: text }).optional().describe("An Image of the OpenStack Resource Controller."),
+  })
+  .refine(
+    ({ imageRef, ...others }) => (imageRef ? !others.id && !others.filter : byIdOrName.safeParse(others).success),
+    "needs an id or a filter, or else an imageRef",
+  );
+
 export const port = z.object({
   network: neutronRef.optional().describe("The cluster's unless set."),
   fixedIPs: z.array(z.object({ subnet: subnetRef.optional(), ipAddress: address.optional() })).optional(),
@@ -53,7 +64,7 @@ const distinct = (names: unknown[]) => new Set(names).size === names.length;
 export const machineSpec = z.object({
   identityRef: identityRef.optional().describe("The OpenStackCluster's unless set."),
   flavor: byIdOr({ name: text.optional() }),
-  image: byIdOr({ name: text.optional(), tags: z.array(text).optional() }).safeExtend({ imageRef: unsupported() }),
+  image,
   serverGroup: byIdOr({ name: text.optional() }).optional(),
   sshKeyName: z.string().max(255).optional(),
   ports: z

@@ -1,6 +1,7 @@
 import { digest } from "@ironherd/core/provider";
 import type { ClusterStatus, OpenStackClusterSpec } from "../api/cluster.ts";
 import { FloatingIPs, Groups, Ports, type Server, Servers, titleOf, Volumes } from "../client/resources.ts";
+import { withImageID } from "../image.ts";
 import { adoptServer } from "../machine/adoption.ts";
 import { addressesOf, stateOf, faultOf } from "../machine/instance.ts";
 import { resolveLaunch } from "../machine/launch.ts";
@@ -102,7 +103,12 @@ export async function ensureBastion(
       cluster: { spec, status },
       managedGroup: status.bastionSecurityGroup?.id,
     };
-    const launch = await resolveLaunch(cloud, machine, placement);
+    const { objects, object } = scope.context;
+    const launch = await resolveLaunch(
+      cloud,
+      await withImageID(machine, objects, object.metadata.namespace),
+      placement,
+    );
     launch.server.metadata[DECLARED] = declared;
     const { attachments, waitingFor } = await prepareServer(cloud, owner.identity, launch);
     if (attachments) await createServer(cloud, owner, launch, attachments);

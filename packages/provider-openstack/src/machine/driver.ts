@@ -13,6 +13,7 @@ import { viewOf } from "../api/cluster.ts";
 import type { OpenStackMachineSpec } from "../api/machine.ts";
 import { openCloud } from "../client/cloud.ts";
 import { type Server, Servers } from "../client/resources.ts";
+import { withImageID } from "../image.ts";
 import { flavorOf, imageOf } from "../lookup.ts";
 import { clusterTagOf, identityOn, ownerOf } from "../ownership.ts";
 import { upstreamRecordOf } from "../upstream-record.ts";
@@ -82,7 +83,7 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
         cluster,
         managedGroup: group?.id,
       };
-      const launch = await resolveLaunch(cloud, spec, placement);
+      const launch = await resolveLaunch(cloud, await withImageID(spec, objects, object.metadata.namespace), placement);
       return {
         ...launch,
         identityRef,
@@ -147,7 +148,8 @@ export async function list(context: FleetContext, of?: { anyCluster: boolean }):
 
 const ARCHITECTURES: Record<string, Capacity["architecture"]> = { x86_64: "amd64", aarch64: "arm64" };
 
-export async function capacity(spec: OpenStackMachineSpec, context: FleetContext): Promise<Capacity> {
+export async function capacity(declared: OpenStackMachineSpec, context: FleetContext): Promise<Capacity> {
+  const spec = await withImageID(declared, context.objects, context.infraCluster.metadata.namespace);
   const cloud = await fleetCloud(context, spec.identityRef);
   const [{ vcpus, ram, disk }, image] = await Promise.all([flavorOf(cloud, spec.flavor), imageOf(cloud, spec.image)]);
   const root = spec.rootVolume?.sizeGiB ?? disk;

@@ -40,6 +40,9 @@ function managerRules(registry: KindRegistry, webhook: boolean) {
     { apiGroups: PROVIDER_GROUPS, resources: ["*"], verbs: [...READ, ...WRITE] },
     { apiGroups: PROVIDER_GROUPS, resources: ["*/finalizers"], verbs: ["update"] },
     ...rulesFor(registry.kinds.filter(({ group }) => !PROVIDER_GROUPS.includes(group))),
+    ...registry.providers.flatMap(({ reads = [] }) =>
+      reads.flatMap(({ group, plural }) => rule(group, [plural], READ)),
+    ),
     ...rule("", ["secrets", "configmaps"], [...READ, ...WRITE]),
     ...rule("", ["namespaces"], [...READ, "create", "patch"]),
     ...rule("", ["events"], ["get", "create", "patch"]),

@@ -13,6 +13,7 @@ import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
 import { formatProblem, NOT_IMPLEMENTED, UNKNOWN_FIELD, validate, validateSpec } from "../../api/validate.ts";
 import { didYouMean } from "../../api/words.ts";
+import { PROVIDER_GROUPS, UNSUPPORTED_KINDS } from "../../sdk/foreign-kinds.ts";
 import type { KindHooks } from "../../sdk/hooks.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Store } from "../../store/store.ts";
@@ -100,13 +101,19 @@ async function typeFor(manifest: Manifest, { store, registry }: Reading): Promis
   if (type) {
     const versions = [type.version, ...Object.keys(registry.kind(type)?.convertsFrom ?? {})];
     const readable = versions.map((version) => apiVersionOf({ ...type, version })).join(" or ");
-    return versions.includes(wanted.version) ? type : { path: ["apiVersion"], message: `must be ${readable}` };
+    if (versions.includes(wanted.version)) return type;
+    const isRetired = /^v1(alpha|beta)\d$/.test(wanted.version) && versions.every((one) => wanted.version < one);
+    const remedy = `. ${wanted.version} is retired, and its fields may differ: see docs/reference.md for today's`;
+    return { path: ["apiVersion"], message: `must be ${readable}${isRetired ? remedy : ""}` };
   }
   // A Cluster API kind that core lacks is refused even if it is served, because no controller would act on it.
   const served = store.home === "kubernetes" && wanted.group !== CLUSTER_API ? await store.discover(wanted) : undefined;
   if (served) return served;
   const { whenMissing } = registry.hooksOf(wanted).apply ?? {};
   if (whenMissing) return { path: ["kind"], message: `${wanted.kind} ${whenMissing}` };
+  const lacked = UNSUPPORTED_KINDS.find(({ kinds }) => kinds.includes(wanted.kind));
+  if (lacked && PROVIDER_GROUPS.test(wanted.group))
+    return { path: ["kind"], message: `${wanted.kind} ${NOT_IMPLEMENTED}. ${lacked.instead}` };
   const namesake = known.find(({ kind }) => kind === wanted.kind);
   if (namesake) return { path: ["apiVersion"], message: `must be ${apiVersionOf(namesake)}` };
   const names = known.map(({ kind }) => kind);
