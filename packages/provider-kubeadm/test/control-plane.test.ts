@@ -4,7 +4,7 @@ import { KubeadmConfig, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { deafTo, handWritten, namesOf, simulatedWith } from "../../core/test/support/fleet.ts";
-import { controlPlane, filesIn, kubeadmCluster, kubeadmFleet, secret, workers } from "./support/fleet.ts";
+import { controlPlane, filesIn, kubeadmCluster, kubeadmFleet, secret, unchecked, workers } from "./support/fleet.ts";
 
 const quick = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };
 const cp = (spec) => controlPlane({ replicas: 3, kubeadmConfigSpec: quick, ...spec });
@@ -102,7 +102,7 @@ test("labels, timeouts, defaults spelt out and a takeover replace nothing", asyn
 });
 
 test("an unsafe change is held with its reason, and touches no Machine", async () => {
-  const fleet = await running({ replicas: 1 }, ...workers({}, "v1.31.0"));
+  const fleet = await running({ replicas: 1 }, ...unchecked(workers({}, "v1.31.0")));
   const external = { endpoints: ["https://etcd:2379"], caFile: "/ca", certFile: "/crt", keyFile: "/key" };
   for (const [spec, reason] of [
     [{ version: "v1.36.0" }, "v1.34 cannot go straight to v1.36.0: upgrade to v1.35 first"],
@@ -121,7 +121,7 @@ test("an unsafe change is held with its reason, and touches no Machine", async (
 
 test("a worker newer than the control plane waits for it", async () => {
   const fleet = await running({ replicas: 1 });
-  await fleet.apply(...workers({}, "v1.35.0"));
+  await fleet.apply(...unchecked(workers({}, "v1.35.0")));
   await expect
     .poll(async () => JSON.stringify(await fleet.machines()))
     .toContain("v1.35.0 is newer than the control plane's v1.34.0: first raise spec.version");

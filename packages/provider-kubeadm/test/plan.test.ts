@@ -3,7 +3,7 @@ import { SimulatedCluster } from "@ironherd/core/testing";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { INFRA, intercepted, namesOf, simulated } from "../../core/test/support/fleet.ts";
-import { controlPlane, kubeadmCluster, kubeadmFleet, workers } from "./support/fleet.ts";
+import { controlPlane, kubeadmCluster, kubeadmFleet, unchecked, workers } from "./support/fleet.ts";
 
 const kubeadmConfigSpec = { clusterConfiguration: { encryptionAlgorithm: "ECDSA-P256" } };
 const infrastructureRef = { apiGroup: INFRA, kind: "SimulatedMachineTemplate", name: "small" };
@@ -57,13 +57,12 @@ test.for([0, 1, 2])(
 
 test("workers newer than the control plane are planned as stuck, and say what to do", async () => {
   const fleet = await running({}, ...workers());
-  const newer = workers({}, "v1.36.0");
-  expect(await fleet.plan(...newer)).toMatchObject({
+  expect(await fleet.plan(...workers({}, "v1.36.0"))).toMatchObject({
     totals: { create: 0, replace: 0 },
     pools: [{ notes: [expect.stringContaining("creation and repair are held")] }],
   });
 
-  newer[1].metadata.annotations = { "machineset.cluster.x-k8s.io/skip-preflight-checks": "All" };
+  const newer = unchecked(workers({}, "v1.36.0"));
   const { totals, pools } = await fleet.plan(...newer);
   const remedy =
     "v1.36.0 is newer than the control plane's v1.34.0: first raise spec.version of KubeadmControlPlane cp";

@@ -25,6 +25,12 @@ export const kubeadmCluster = (spec = {}, clusterSpec = {}) => [
   controlPlane(spec),
 ];
 
+/** Workers without preflight checks, which would hold them before kubeadm's own rules do. */
+export function unchecked([template, deployment]) {
+  deployment.metadata.annotations = { "machineset.cluster.x-k8s.io/skip-preflight-checks": "All" };
+  return [template, deployment];
+}
+
 export const workers = (spec = {}, version = "v1.34.0") => [
   {
     apiVersion: `${BOOTSTRAP}/v1beta2`,
