@@ -26,6 +26,16 @@ function jumpingClock() {
 
 const readiness = async (fleet, name) => (await fleet.condition(KubeadmConfig, name, "Ready"))?.message;
 
+test("the holder of the lock keeps it when it loses its labels", async () => {
+  const fleet = await kubeadmFleet({ infrastructure: noServers });
+  await fleet.apply(...cluster(), ...machineWithConfig("a"));
+  fleet.manage();
+  await expect.poll(() => fleet.data()).toHaveLength(1);
+  await fleet.patch(Machine, "a", { metadata: { labels: null } });
+  await fleet.apply(...machineWithConfig("b"));
+  await expect.poll(() => readiness(fleet, "b")).toContain("Waiting for Machine a to start the control plane");
+});
+
 test("of five Machines, one is told to init: at once, after a restart, without the lock, and once it is gone", async () => {
   const fleet = await kubeadmFleet({ infrastructure: noServers });
   const names = ["a", "b", "c", "d", "e"];

@@ -226,6 +226,16 @@ test("a control plane that is deleted before the target's watch has brought its 
   expect([await target.machines(), await source.instances()]).toEqual([[], []]);
 });
 
+test("a cluster is deleted although its control plane's Machine has lost both its owner and its labels", async () => {
+  const fleet = await running({ replicas: 1 });
+  await fleet.manager.stop();
+  await fleet.patch(Machine, namesOf(fleet.before)[0], { metadata: { ownerReferences: null, labels: null } });
+  await fleet.delete(Cluster, "demo");
+  fleet.manage();
+  await expect.poll(() => fleet.list(Cluster)).toEqual([]);
+  expect(await fleet.instances()).toEqual([]);
+});
+
 test("deleting the control plane alone waits for the workers", async () => {
   const fleet = await running({ replicas: 1 }, ...workers());
   await fleet.delete(KubeadmControlPlane, "cp");

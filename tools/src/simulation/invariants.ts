@@ -4,7 +4,7 @@ import { Cluster, conditionOf, isDeleting, type KubeObject, Label, Machine, type
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
 import { ControlPlaneBounds } from "./control-plane.ts";
-import { isInfrastructure, Losses } from "./losses.ts";
+import { isInfrastructure, Losses, namesItsPool } from "./losses.ts";
 import { CLUSTER, POOL, UNREADY_SECONDS } from "./manifests.ts";
 import { Plans } from "./plans.ts";
 import { PoolBounds } from "./pool-bounds.ts";
@@ -64,9 +64,7 @@ export class Invariants {
     for (const object of objects.filter(isDeleting)) this.losses.lose(object);
     // A restore drops owners, so nothing says whose a Machine without labels is.
     const machines = objects.filter(({ kind, metadata }) => kind === Machine.kind && !metadata.name.startsWith("copy"));
-    const unlabelled = machines.filter(
-      ({ metadata }) => !metadata.labels?.[Label.setName] && !metadata.labels?.[Label.controlPlaneName],
-    );
+    const unlabelled = machines.filter((machine) => !namesItsPool(machine));
     for (const machine of unlabelled) this.losses.disown(machine);
     const ofLostSets = machines.filter(({ metadata }) => this.losses.sets.has(metadata.labels?.[Label.setName] ?? ""));
     this.#bounds.restoring(late, unlabelled.length + ofLostSets.length);

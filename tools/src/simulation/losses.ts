@@ -1,7 +1,7 @@
 // What the operator has put beyond any manager's reach. Only the operator's own writes count: whatever a manager
 // loses is a broken promise.
 
-import { Annotation, Cluster, isDeleting, type KubeObject, Machine, MachineSet } from "@ironherd/core";
+import { Annotation, Cluster, isDeleting, type KubeObject, Label, Machine, MachineSet } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { isOfControlPlane } from "./manifests.ts";
 import { type Edit, USER } from "./site.ts";
@@ -13,6 +13,11 @@ export const isInfrastructure = ({ kind }: KubeObject) =>
 const titleOf = ({ kind, metadata }: KubeObject) => `${kind} ${metadata.name}`;
 
 const ownerOf = (object?: KubeObject) => object?.metadata.ownerReferences?.find(({ controller }) => controller)?.name;
+
+export const namesItsPool = ({ metadata: { labels = {} } }: KubeObject) =>
+  Label.setName in labels || Label.controlPlaneName in labels;
+
+const isClaimable = (machine: KubeObject) => ownerOf(machine) !== undefined || namesItsPool(machine);
 
 const mentions = (part: unknown, identity: string) => JSON.stringify(part ?? {}).includes(identity);
 
@@ -97,6 +102,7 @@ export class Losses {
   /** A MachineSet that is being deleted adopts nothing, as in Kubernetes. */
   #hearOwners(by: string, before: KubeObject | undefined, after: KubeObject | undefined): void {
     if (after?.kind === Machine.kind) {
+      if (by === USER && before && isClaimable(before) && !isClaimable(after)) this.disown(after);
       const owner = ownerOf(before);
       if (ownerOf(after)) this.#withoutOwner.delete(after.metadata.name);
       else if (by === USER && owner) this.#withoutOwner.set(after.metadata.name, { machine: after, owner });

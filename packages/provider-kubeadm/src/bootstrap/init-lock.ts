@@ -16,21 +16,25 @@ const holderOf = (lock: ConfigMap | undefined) => readJson(lock?.data?.[KEY], lo
  */
 export async function acquireInitLock({ objects, cluster, machine }: BootstrapContext): Promise<string> {
   const ref = { namespace: cluster.namespace, name: `${cluster.name}-lock` };
-  // The lock before the Machines, so that a holder that is not among them is gone and not merely new.
   const lock = await objects.fetch(ConfigMap, ref);
+  // The holder is asked for by name, since it may have lost its labels.
+  const name = holderOf(lock) ?? machine.name;
+  const holder = name === machine.name ? undefined : await objects.fetch(Machine, { ...ref, name });
+  if (holder?.spec.clusterName === cluster.name) return name;
+
   const selector = {
     matchLabels: { [Label.clusterName]: cluster.name },
     matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }],
   };
   const peers = await objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
   // Existing bootstrap data overrides the lock, which a restore may have lost together with the Cluster's status.
-  const holder = peers.find(
-    ({ metadata: { name }, spec }) =>
+  const started = peers.find(
+    ({ metadata, spec }) =>
       spec.clusterName === cluster.name &&
-      name !== machine.name &&
-      (name === holderOf(lock) || spec.bootstrap.dataSecretName !== undefined),
+      metadata.name !== machine.name &&
+      spec.bootstrap.dataSecretName !== undefined,
   );
-  if (holder) return holder.metadata.name;
+  if (started) return started.metadata.name;
 
   const data = { [KEY]: JSON.stringify({ machineName: machine.name }) };
   const metadata = { ...ref, labels: { [Label.clusterName]: cluster.name }, ownerReferences: [cluster.asOwner] };

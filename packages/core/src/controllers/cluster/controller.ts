@@ -6,7 +6,7 @@ import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
-import { controllerOf, Finalizer, isDeleting } from "../../api/meta.ts";
+import { controllerOf, Finalizer, hasAnnotation, isDeleting } from "../../api/meta.ts";
 import type { KubeObject, ResourceType } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { someOf } from "../../api/words.ts";
@@ -60,11 +60,15 @@ const lacksOwnerAmong =
   (object: KubeObject) =>
     standsAlone(object) || (controllerOf(object)?.kind === kind && owners.length === 0);
 
-/** Removes the pre-terminate hooks left by a control plane that was deleted without its finalizer. */
+/** Removes the pre-terminate hooks of a control plane that was deleted without its finalizer, or has lost the Machine. */
 function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: KindRegistry, machines: readonly Machine[]) {
   const actuators = registry.providers.map(({ controlPlane }) => controlPlane).filter(isActuator);
   const annotations = Object.fromEntries(actuators.map(({ hook }) => [hook, null]));
-  return Promise.all(machines.map((machine) => objects.patch(Machine, machine, { metadata: { annotations } })));
+  const release = async (machine: Machine) =>
+    actuators.some(({ hook }) => hasAnnotation(machine, hook))
+      ? objects.patch(Machine, machine, { metadata: { annotations } })
+      : machine;
+  return Promise.all(machines.map(release));
 }
 
 /** Deletes the workers, then the control plane, then the infrastructure. Returns what it is waiting for. */
@@ -78,7 +82,8 @@ async function deleteMembers(ctx: Context, registry: KindRegistry, cluster: Clus
   await deleteDependants(ctx.objects, cluster, MachineDeployment, deployments);
   const ownerlessSets = sets.filter(lacksOwnerAmong(deployments, MachineDeployment));
   await deleteDependants(ctx.objects, cluster, MachineSet, ownerlessSets);
-  await deleteDependants(ctx.objects, cluster, Machine, workers.filter(lacksOwnerAmong(sets, MachineSet)));
+  const ownerless = await withoutControlPlaneHooks(ctx, registry, workers.filter(lacksOwnerAmong(sets, MachineSet)));
+  await deleteDependants(ctx.objects, cluster, Machine, ownerless);
   if (workers.length > 0) return awaitedMachines(workers);
   const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
   if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
