@@ -23,6 +23,7 @@ const ASK_A_SERVER = [
   "orphans",
   "move --to-state elsewhere",
   "install --crds-only",
+  "takeover --dry-run",
   "run",
 ];
 const READ_A_FILE = ["generate cluster a --from pipe", "cloud-config render -f pipe"];
