@@ -15,7 +15,7 @@ import {
   Secret,
   StoreError,
 } from "@ironherd/core";
-import { SimulatedMachineTemplate } from "@ironherd/core/testing";
+import { SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
 import { diagnose } from "../../src/controllers/health-check/diagnosis.ts";
 import { strip } from "../support/careless.ts";
@@ -34,6 +34,37 @@ test("a scale-down puts a Machine's finalizer back before it deletes the Machine
   await fleet.apply(set(0));
   await expect.poll(async () => (await fleet.get(MachineSet, "pool")).status.observedGeneration).toBe(2);
   expect((await fleet.machines()).map(isDeleting)).toEqual([true]);
+});
+
+test("a Machine's deletion puts back its InfraMachine's finalizer, also where the status has no copy", async () => {
+  const fleet = await runningFleet([set(1)]);
+  await fleet.stop();
+  const [name] = namesOf(await fleet.machines());
+  // Paused, so that its own controller does not get there first.
+  await fleet.annotate(SimulatedMachine, name, { [Annotation.paused]: "" });
+  await fleet.store.patch(
+    SimulatedMachine,
+    { namespace: "default", name },
+    { status: null },
+    { subresource: "status" },
+  );
+  await strip(fleet.store, SimulatedMachine, name, "finalizers");
+  await fleet.apply(set(0));
+  fleet.manage();
+  await expect.poll(async () => (await fleet.list(SimulatedMachine)).map(isDeleting)).toEqual([true]);
+  await fleet.annotate(SimulatedMachine, name, { [Annotation.paused]: null });
+  await expect.poll(fleet.machines).toEqual([]);
+  expect(await fleet.instances()).toEqual([]);
+});
+
+test("a Cluster takes with it a template whose loss of its owner the watch has not brought", async () => {
+  const fleet = await runningFleet([pool(1)]);
+  await fleet.stop();
+  fleet.manage({ store: deafTo(fleet.store, "SimulatedMachineTemplate") });
+  await fleet.quiet();
+  await fleet.patch(SimulatedMachineTemplate, "small", { metadata: { ownerReferences: null } });
+  await fleet.delete(Cluster, "demo");
+  await expect.poll(() => fleet.list(SimulatedMachineTemplate)).toEqual([]);
 });
 
 test("a Machine that loses its annotations before it has its parts still gets them", async () => {

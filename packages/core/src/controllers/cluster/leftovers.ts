@@ -1,5 +1,6 @@
 // Objects that are deleted with a Cluster only by garbage collection.
 
+import { isTrue } from "../../api/conditions.ts";
 import { valueAt } from "../../api/json.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
@@ -34,7 +35,9 @@ export async function claimLeftovers(ctx: ControllerContext<Cluster>, cluster: C
   );
   for (const ref of templates.values()) {
     const type = await typeOfReferenced(ctx, ref);
-    const template = type && (await objects.getConfirmed(type, beside(cluster, ref.name)));
+    // The first pass reads from the store, since a lagging watch may show an owner that has been removed.
+    const read = isTrue(cluster, "Deleting") ? "getConfirmed" : "fetch";
+    const template = type && (await objects[read](type, beside(cluster, ref.name)));
     if (template) await claim(type, template);
   }
   for (const check of await ctx.read.list(MachineHealthCheck, cluster.metadata)) await claim(MachineHealthCheck, check);

@@ -1,13 +1,15 @@
 // A part is an object that its owner references in its spec, such as an InfraMachine or a control plane.
 
 import { conditionOf, type ConditionUpdate, no, updateFrom, yes } from "../../api/conditions.ts";
-import type { ContractObject, TemplateObject } from "../../api/contract.ts";
+import { type ContractObject, isExternallyManaged, type TemplateObject } from "../../api/contract.ts";
 import type { Fields } from "../../api/json.ts";
 import {
   Annotation,
   beside,
   controlledBy,
   controllerOf,
+  hasAnnotation,
+  infrastructureFinalizer,
   isDeleting,
   Label,
   qualifiedKind,
@@ -15,8 +17,10 @@ import {
 } from "../../api/meta.ts";
 import type { Draft, DraftMeta, KubeObject, ResourceType } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
+import { identityOf } from "../../reconciler/identity.ts";
 import { typeOfReferenced } from "../../reconciler/read.ts";
 import { recover } from "../../reconciler/recovery.ts";
+import { withFinalizer } from "../../runtime/client.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
 
 export interface Part {
@@ -91,6 +95,19 @@ export async function claimPart(
   return { ...part, object: await ctx.objects.patch(type, object, { metadata: claim }) };
 }
 
+/** Without its finalizer, a part would vanish at once and leak its cloud resources. */
+async function withLostFinalizer(
+  { objects }: ReconcileContext,
+  type: ResourceType<ContractObject>,
+  part: ContractObject,
+) {
+  const object = await recover(objects, type, part);
+  // During a launch the status has no copy yet, and only the record shows that there was a finalizer.
+  const launched = hasAnnotation(object, Annotation.launch) && identityOf(object) && !isExternallyManaged(object);
+  const finalizers = launched && !isDeleting(object) && withFinalizer(object, infrastructureFinalizer(object.kind));
+  return finalizers ? objects.patch(type, object, { metadata: { finalizers } }) : object;
+}
+
 /** Deletes the part. True once the store itself has confirmed that it is gone. */
 export async function removePart(ctx: ReconcileContext, owner: KubeObject, part: Part | undefined): Promise<boolean> {
   if (!part?.type) return true;
@@ -98,8 +115,7 @@ export async function removePart(ctx: ReconcileContext, owner: KubeObject, part:
   const { object } = part.missing
     ? partOf(owner, part, await ctx.objects.getConfirmed(type, beside(owner, ref.name)))
     : part;
-  // Restores a lost finalizer first, or the part would vanish at once and leak its cloud resources.
-  if (object) await ctx.objects.delete(type, await recover(ctx.objects, type, object));
+  if (object) await ctx.objects.delete(type, await withLostFinalizer(ctx, type, object));
   return !object;
 }
 
