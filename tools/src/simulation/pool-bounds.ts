@@ -98,7 +98,9 @@ export class PoolBounds {
     if (after && isDeleting(after)) return this.#excuse();
     if (after && kind === style.pool.kind) {
       const desired = JSON.stringify(style.desiredOf(after));
-      if (desired !== this.#desired || !(before || metadata.finalizers)) this.#allow(after);
+      // The last edit may have gone to a copy that a move had left behind.
+      const differs = desired !== this.#desired || (before && desired !== JSON.stringify(style.desiredOf(before)));
+      if (differs || !(before || metadata.finalizers)) this.#allow(after);
       this.#desired = desired;
     }
     const lostItsStatus =
