@@ -127,11 +127,16 @@ export class CommandContext {
     return this.find(hosted ? HostedCluster.kind : "cluster", name);
   }
 
+  /** Also finds the kinds of other projects that the embedded store keeps, as kubectl cannot reach those. */
+  async kind(word: string): Promise<ReturnType<typeof findKind>> {
+    return findKind(this.registry, word, this.#store.home === "embedded" ? (await this.#store.catalog()).types : []);
+  }
+
   /** From `KIND NAME` or `KIND/NAME`. */
   async find(first: string, second: string | undefined): Promise<Target> {
     const { kind, name } = splitTarget(first, second);
     if (name === undefined) throw new InputError(`say which ${kind}: give its name`);
-    const type = findKind(this.registry, kind);
+    const type = await this.kind(kind);
     const target = await findObject(this.#store, type, { namespace: this.namespace, name }, this.registry);
     if (!target)
       throw new Error(

@@ -34,13 +34,13 @@ export { MachineHealthCheck } from "./api/kinds/machine-health-check.ts";
 export { MachineSet } from "./api/kinds/machine-set.ts";
 export { Machine } from "./api/kinds/machine.ts";
 export { controlledBy, createdAt, isDeleting } from "./api/meta.ts";
-export { Annotation, clusterNameOf, Label } from "./manager/public.ts";
+export { Annotation, clusterNameOf, Label, renderTemplate } from "./manager/public.ts";
 export type * from "./api/object.ts";
 export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
-export { refusalOf } from "./api/validate.ts";
+export { declaredSpec, formatProblem, refusalOf, validate, type Validated } from "./api/validate.ts";
 export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
 
 // Stores

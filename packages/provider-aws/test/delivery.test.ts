@@ -201,6 +201,20 @@ needs("moto", "validators")("bootstrap data", () => {
     await expect.poll(async () => String(await sendToMoto(bucket, "s3"))).not.toContain("<Key>");
   });
 
+  test("for Ignition is fetched by a signed URL if the bucket asks for one, and no object holds that URL", async () => {
+    const s3Bucket = { name: "signed", presignedURLDuration: "1h30m" };
+    const machine = { cpuOptions: { confidentialCompute: "Disabled" } };
+    const account = await pool({ value: IGNITION, format: "ignition", cluster: { s3Bucket }, machine });
+    await sendToMoto(`${account.moto.url}/signed`, "s3", { method: "PUT" });
+    await account.settled("provisioned");
+    const url = new URL(JSON.parse(account.userData()).ignition.config.merge[0].source);
+    expect([url.hostname, url.searchParams.get("X-Amz-Expires")]).toEqual(["127.0.0.1", "5400"]);
+    expect((await (await fetch(url)).text()) === IGNITION).toBe(true);
+    expect(await validateIgnition(account.userData())).toMatch(/^$|insecure/);
+    expect(JSON.stringify(await account.list(AWSMachine))).not.toContain("X-Amz-Signature");
+    expect(account.sent("RunInstances")[0].get("CpuOptions.AmdSevSnp")).toBe("disabled");
+  });
+
   test.for([
     [{ value: IGNITION, format: "ignition" }, "and EC2 takes 16384: deliver it through the AWSCluster's spec.s3Bucket"],
     [{ value: "{}", format: "ignition", machine: { ignition: {} } }, "Give the AWSCluster a spec.s3Bucket, or set"],

@@ -10,7 +10,7 @@ import { hostController } from "./hosts/controller.ts";
 import { repairController } from "./hosts/repair.ts";
 import { connect, list } from "./machines/actuator.ts";
 import { capacityController } from "./machines/capacity.ts";
-import { diskImageHooks } from "./machines/disk-image.ts";
+import { machineHooks } from "./machines/hooks.ts";
 import { recognizesNode } from "./machines/nodes.ts";
 import { move } from "./move.ts";
 import { platform } from "./platform.ts";
@@ -38,7 +38,7 @@ export default defineProvider({
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   cluster: { kind: Metal3Cluster, connect: connectCluster },
   machine: { kind: Metal3Machine, inPlaceFields: [], connect, list, recognizesNode },
-  hooks: diskImageHooks,
+  hooks: machineHooks,
   move,
   platform,
   doctor,

@@ -36,6 +36,28 @@ test("the holder of the lock keeps it when it loses its labels", async () => {
   await expect.poll(() => readiness(fleet, "b")).toContain("Waiting for Machine a to start the control plane");
 });
 
+test("no Machine is told to init while the instance of a holder that was deleted by force is still there", async () => {
+  let stuck = true;
+  const infrastructure = simulatedWith((driver) => ({
+    ...driver,
+    observe: async () => (await driver.observe()).map((instance) => ({ ...instance, state: "pending" })),
+    create: async (...args) => ({ ...(await driver.create(...args)), state: "pending" }),
+    delete: async (id) => (stuck ? undefined : driver.delete(id)),
+  }));
+  const fleet = await kubeadmFleet({ infrastructure });
+  await fleet.apply(...cluster(), ...machineWithConfig("a"));
+  fleet.manage();
+  await expect.poll(() => fleet.instances()).toHaveLength(1);
+  await fleet.stop();
+  await fleet.patch(Machine, "a", { metadata: { finalizers: null } });
+  await fleet.delete(Machine, "a");
+  await fleet.apply(...machineWithConfig("b"));
+  fleet.manage();
+  await expect.poll(() => readiness(fleet, "b"), { timeout: 20_000 }).toContain("instance of the deleted Machine a");
+  stuck = false;
+  await expect.poll(() => fleet.data(), { timeout: 20_000 }).toEqual([expect.stringContaining("kubeadm init")]);
+});
+
 test("of five Machines, one is told to init: at once, after a restart, without the lock, and once it is gone", async () => {
   const fleet = await kubeadmFleet({ infrastructure: noServers });
   const names = ["a", "b", "c", "d", "e"];

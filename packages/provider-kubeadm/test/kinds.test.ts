@@ -8,6 +8,8 @@ import { INFRA, sourceOf } from "../../core/test/support/fleet.ts";
 import { controlPlane, kubeadmCluster, kubeadmFleet } from "./support/fleet.ts";
 
 const config = (kubeadmConfigSpec) => ({ kubeadmConfigSpec });
+const flatcar = (additionalConfig, more = {}) =>
+  config({ format: "ignition", ignition: { containerLinuxConfig: { additionalConfig, ...more } } });
 
 test.each([
   [{ replicas: 2 }, "spec.replicas must be odd"],
@@ -20,13 +22,14 @@ test.each([
     { version: "v1.30.0", ...config({ clusterConfiguration: { apiServer: { extraEnvs: [{ name: "A" }] } } }) },
     "apiServer.extraEnvs needs Kubernetes v1.31",
   ],
-  [
-    config({ format: "ignition", ignition: { containerLinuxConfig: { additionalConfig: "x" } } }),
-    "ignition.containerLinuxConfig is not implemented",
-  ],
+  [flatcar("x"), "additionalConfig must be a mapping"],
+  [flatcar("a: [\n"), "additionalConfig is not YAML"],
+  [flatcar("storage: {files: [{path: etc/a}]}"), "at storage.files[0].path must be an absolute path"],
+  [flatcar("storage: {files: [{path: /a, contents: {local: b}}]}"), "contents.local is not implemented"],
+  [flatcar("systemd: {unit: []}", { strict: true }), "at systemd.unit is not a known field; did you mean units?"],
+  [config({ ...flatcar("systemd: {}").kubeadmConfigSpec, format: "cloud-config" }), "needs format: ignition"],
   [config({ format: "ignition", ignition: { version: "2.3" } }), "ignition.version is not a known field"],
   [config({ format: "ignition", bootCommands: ["true"] }), "bootCommands needs cloud-init"],
-  [config({ files: [{ path: "/a", contentFormat: "Template" }] }), "files[0].contentFormat is not implemented"],
   [config({ files: [{ path: "/a" }, { path: "/a" }] }), "files[1].path is that of an earlier file"],
   [config({ files: [{ path: "/a", content: "not base64!", encoding: "base64" }] }), "files[0].content must be base64"],
   [config({ preKubeadmCommand: [] }), "did you mean preKubeadmCommands?"],

@@ -3,7 +3,7 @@ import { SimulatedMachineTemplate, simulatedProvider } from "@ironherd/core/test
 import kubeadm, { KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { expect, test } from "vitest";
 import { strip, stripStatus } from "../../core/test/support/careless.ts";
-import { fastClock, healthCheck, namesOf } from "../../core/test/support/fleet.ts";
+import { fastClock, healthCheck, namesOf, simulatedWith } from "../../core/test/support/fleet.ts";
 import { emptyTarget, saveAll, splitByKind } from "../../core/test/support/restore.ts";
 import { kubeadmCluster, kubeadmFleet, workers } from "./support/fleet.ts";
 
@@ -109,4 +109,29 @@ test("a cluster can be deleted whose control-plane Machine has just lost its lab
   fleet.manage();
   await expect.poll(() => fleet.list(Cluster)).toEqual([]);
   expect(await fleet.instances()).toEqual([]);
+});
+
+test("a control plane that is restored in the middle of a rollout waits for its new Machine", async () => {
+  let soldOut = false;
+  const infrastructure = simulatedWith((driver) =>
+    soldOut ? { ...driver, resolve: () => Promise.reject(new Error("sold out")) } : driver,
+  );
+  const source = await kubeadmFleet({ infrastructure });
+  await source.apply(...kubeadmCluster({ kubeadmConfigSpec }));
+  const [old] = namesOf(await source.settled());
+  soldOut = true;
+  await source.patch(KubeadmControlPlane, "cp", { spec: { version: "v1.34.2" } });
+  await expect.poll(() => source.data()).toHaveLength(2);
+  const [surge] = namesOf(await source.machines()).filter((name) => name !== old);
+  const saved = await saveAll(source);
+  const isLate = (entry) => splitByKind([entry], "Machine")[0].length > 0 && JSON.stringify(entry).includes(surge);
+
+  const target = await emptyTarget(source, { providers: [kubeadm] });
+  target.start();
+  await target.restore(saved.filter((entry) => !isLate(entry)));
+  const said = async () => (await target.condition(KubeadmControlPlane, "cp", "RollingOut"))?.message;
+  await expect.poll(said, { timeout: 20_000 }).toContain("waits for the new Machine that its rollout may have made");
+  expect(namesOf(await target.machines())).toEqual([old]);
+  await target.restore(saved.filter(isLate));
+  expect(namesOf(await target.settled())).toEqual([surge]);
 });

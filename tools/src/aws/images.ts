@@ -19,6 +19,7 @@ export const PUBLIC_IMAGES = [
   image("a3", CLUSTER_API, "capa-ami-ubuntu-24.04-v1.34.0-3", 2026, "arm64"),
   // The machine lab boots this one.
   image("a4", CLUSTER_API, "capa-ami-ubuntu-24.04-v1.34.3-1", 2025),
+  image("f1", CLUSTER_API, "capa-ami-flatcar-stable-v1.34.0-1", 2025),
   // An impostor: newer, and of the same name.
   image("bad", "999999999999", "capa-ami-ubuntu-24.04-v1.34.0-4", 2026),
   image("b1", CANONICAL, "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20250101", 2025),

@@ -103,6 +103,30 @@ needs(
     600_000,
   );
 
+  test("for Flatcar comes up from Ignition in S3, rolls its workers, moves, and leaves nothing", async () => {
+    const aws = await startStrictAws(moto);
+    onTestFinished(() => aws.stop());
+    const user = newUser({ env: { ...aws.env, ...BRISK, ...VARIABLES, AWS_S3_BUCKET_NAME: "ignition" } });
+    const before = await moto.holdings();
+    const controlPlane = playMachines({ moto, aws, lab });
+    const from = ["--from", join(sharedFolder(), "upstream/flatcar/aws.yaml"), "--kubernetes-version=v1.34.0"];
+    const { stdout } = await user.ironherd("generate", "cluster", "demo", ...from, "--worker-machine-count=1");
+    const way = object("v1", "Secret", "demo-kubeconfig", { stringData: { value: lab.kubeconfigFor("tenant") } });
+    const up = await user.run(["up", "-f", "-", "--timeout=120s"], { input: `${toYaml([way])}---\n${stdout}` });
+    expect([up.code === 0 || up.stderr, controlPlane.failure()]).toEqual([true, undefined]);
+    await user.ironherd("rollout", "restart", "machinedeployment/demo-md-0");
+    await user.ironherd("rollout", "status", "machinedeployment/demo-md-0");
+    const launches = aws.calls.filter(({ action }) => action === "RunInstances");
+    const versions = launches.map(({ params }) => JSON.parse(atob(params.get("UserData"))).ignition.version);
+    expect(versions).toEqual(["2.3.0", "2.3.0", "2.3.0"]);
+
+    await controlPlane.stop();
+    const target = join(user.home, "target");
+    await user.ironherd("move", "--to-state", target);
+    await user.ironherd("delete", "cluster", "demo", "--yes", "--state", target);
+    expect(await moto.holdings()).toEqual(before);
+  });
+
   test("as a ClusterClass comes up, and is deleted without a trace", async () => {
     const aws = await startStrictAws(moto);
     onTestFinished(() => aws.stop());

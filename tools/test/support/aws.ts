@@ -1,5 +1,5 @@
 import { gunzipSync } from "node:zlib";
-import { askMotoInJson } from "@ironherd/tools";
+import { askMotoInJson, sendToMoto } from "@ironherd/tools";
 import { onTestFinished } from "vitest";
 
 const INFRA = "infrastructure.cluster.x-k8s.io";
@@ -116,6 +116,8 @@ export const isWrite = (action) => !/^(Describe|Get|List|Head|Assume|DryRun)/.te
 
 /** What a cloud-init boothook of ours would fetch, or the user data itself where it is none. */
 export async function bootstrapDataBehind(moto, userData) {
+  const [, object] = /"s3:\/\/(.+?)"/.exec(userData) ?? [];
+  if (object) return String(await sendToMoto(`${moto.url}/${object}`, "s3"));
   const [, encoded] = /b64decode\("(.+?)"\)/.exec(userData) ?? [];
   if (!encoded) return userData;
   const chunks = JSON.parse(atob(encoded)).names.map(async (SecretId) => {

@@ -92,9 +92,8 @@ export function playServers(user, workload) {
   }
 
   async function boot(instance) {
-    const { write_files: files, runcmd } = parse(instance.userData);
+    const { files, founding } = readUserData(instance.userData);
     const file = (ending) => files.find(({ path }) => path.endsWith(ending)).content;
-    const founding = runcmd[0].startsWith("kubeadm init");
     const authority = { certificate: file("/etcd/ca.crt"), key: file("/etcd/ca.key") };
     const api = await serveCertificate(authority, 200);
     const etcd = await startEtcdMember({
@@ -107,7 +106,11 @@ export function playServers(user, workload) {
     await register(instance, etcd.kubeletPort);
     if (founding) {
       history.inits++;
-      const data = { ClusterConfiguration: String(parseAllDocuments(file("/kubeadm.yaml"))[0]) };
+      const data = {
+        ClusterConfiguration: String(
+          parseAllDocuments(file(instance.userData.startsWith("{") ? "/kubeadm.yml" : "/kubeadm.yaml"))[0],
+        ),
+      };
       await call("POST", `${SYSTEM}/configmaps`, { metadata: { name: "kubeadm-config" }, data });
     } else {
       const { data } = await call("GET", `${SYSTEM}/configmaps/kubeadm-config`);
@@ -138,4 +141,13 @@ export function playServers(user, workload) {
     await server.etcd.kill();
   }
   return { ...loop, history, alive, memberNames, setReady, killEtcd };
+}
+
+/** From cloud-config or Ignition. */
+function readUserData(text) {
+  const { write_files: written, runcmd, storage } = parse(text);
+  const files =
+    written ?? storage.files.map(({ path, contents }) => ({ path, content: atob(contents.source.split(",")[1]) }));
+  const script = runcmd?.[0] ?? files.find(({ path }) => path === "/etc/kubeadm.sh").content;
+  return { files, founding: /^kubeadm init/m.test(script) };
 }

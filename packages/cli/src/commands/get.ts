@@ -1,4 +1,4 @@
-import { assertInstalled, cellOf, findKind } from "@ironherd/core/engine";
+import { assertInstalled, cellOf } from "@ironherd/core/engine";
 import { type Column, InputError, type KubeObject, listAll } from "@ironherd/core/provider";
 import { type GlobalOptions, CommandContext, splitTarget } from "../context.ts";
 import { asList, isData, note, print, printData, renderTable } from "../output/data.ts";
@@ -27,7 +27,7 @@ export default async function get(options: Options, first: string, second?: stri
     throw new InputError("a name needs one namespace, so it cannot go with --all-namespaces");
 
   await CommandContext.with(options, async (context) => {
-    const kind = findKind(context.registry, word);
+    const kind = await context.kind(word);
     const namespace = allNamespaces || !kind.namespaced ? undefined : context.namespace;
     const all = [...(allNamespaces && kind.namespaced ? [NAMESPACE] : []), NAME, ...(kind.columns ?? [AGE])];
     const columns = all.filter((column) => output === "wide" || !column.wide);

@@ -17,6 +17,7 @@ export interface ContractObject extends KubeObject {
     failureDomain?: string;
     controlPlaneEndpoint?: Partial<Endpoint>;
     replicas?: number;
+    version?: string;
   };
   status?: {
     observedGeneration?: number;

@@ -9,6 +9,7 @@ import { celHas, celRuleOf, fieldsReadBy } from "./transitions.ts";
 
 const PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING = "x-kubernetes-int-or-string";
+const OF_A_PROVIDER = /^((infrastructure|bootstrap|controlplane)\.cluster\.x-k8s|metal3)\.io$/;
 const VALIDATIONS = "x-kubernetes-validations";
 
 /**
@@ -27,6 +28,24 @@ function structural(schema: JsonSchema): JsonSchema {
   return open ? { ...result, [PRESERVE_UNKNOWN]: true } : result;
 }
 
+/** Lets each optional field be empty, as the CRDs of Go providers do. Validation reads such a field as unset. */
+function allowingEmpty(schema: JsonSchema, isOptional = false): JsonSchema {
+  const { properties, items, pattern, format, required = [] } = schema;
+  const empty = {
+    minLength: undefined,
+    minItems: undefined,
+    pattern: typeof pattern === "string" ? `^$|${pattern}` : undefined,
+    format: schema.type === "string" ? undefined : format,
+  };
+  const inner = (field: JsonSchema, key: string) => allowingEmpty(field, !(required as string[]).includes(key));
+  return {
+    ...schema,
+    ...(isOptional && format !== "date-time" && empty),
+    ...(properties && { properties: mapValues(properties, inner) }),
+    ...(items && { items: allowingEmpty(items) }),
+  };
+}
+
 function immutabilityRule(field: string) {
   return {
     rule: `!${celHas(`oldSelf.${field}`)} || (${celHas(`self.${field}`)} && self.${field} == oldSelf.${field})`,
@@ -35,7 +54,8 @@ function immutabilityRule(field: string) {
 }
 
 function rootSchema(kind: Kind): JsonSchema {
-  const spec = structural(jsonSchemaOf(kind.spec));
+  const strict = structural(jsonSchemaOf(kind.spec));
+  const spec = OF_A_PROVIDER.test(kind.group) ? allowingEmpty(strict) : strict;
   if (kind.immutable) spec[VALIDATIONS] = [spec[VALIDATIONS] ?? [], kind.immutable.map(immutabilityRule)].flat();
   return {
     type: "object",

@@ -64,7 +64,7 @@ export type Kind<Spec extends z.ZodType = z.ZodType, Status extends z.ZodType = 
 
 export type ObjectOf<Type> = Type extends ResourceType<infer T extends KubeObject> ? T : never;
 
-function pluralOf(kind: string): string {
+export function pluralOf(kind: string): string {
   const word = kind.toLowerCase();
   if (/[^aeiou]y$/.test(word)) return `${word.slice(0, -1)}ies`;
   return /(s|x|ch|sh)$/.test(word) ? `${word}es` : `${word}s`;

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { withoutRefusedEmpties } from "./empty-values.ts";
 import type { Problem } from "./errors.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
 import { equal, formatPath, isFields, type Path, valueAt } from "./json.ts";
@@ -92,12 +93,14 @@ interface Checkable {
 }
 
 const validated = new WeakMap<Checkable, Validated<unknown>>();
+const cleaned = new WeakMap<Checkable, unknown>();
 
 /** Validates an object's spec. The result is cached, because controllers ask in every reconcile. */
 export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: Checkable) {
   let result = validated.get(object);
   if (!result) {
     result = validate(kind.spec, object.spec, ["spec"]);
+    if (result.value === undefined) result = validate(kind.spec, declaredSpec(kind, object), ["spec"]);
     if (result.value !== undefined) {
       result.problems.push(...(kind.check?.({ metadata: object.metadata, spec: result.value }) ?? []));
     }
@@ -105,6 +108,10 @@ export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: C
   }
   return result as Validated<z.output<Spec>>;
 }
+
+/** A stored spec without defaults, also where it is invalid, and without the empty values that mean "unset". */
+export const declaredSpec = (kind: Kind, object: Checkable): unknown =>
+  (cleaned.has(object) ? cleaned : cleaned.set(object, withoutRefusedEmpties(kind.spec, object.spec))).get(object);
 
 export const formatProblem = ({ path, message }: Problem) => `${formatPath(path)} ${message}`.trim();
 
@@ -132,4 +139,8 @@ const metadata = z.looseObject({
   finalizers: z.array(z.string()).optional(),
 });
 
-export const metadataProblems = (value: unknown) => validate(metadata, value, ["metadata"]).problems;
+/** Roles and their bindings may have names such as `system:node`. */
+const rbacMetadata = metadata.extend({ name: z.string().regex(/^(?!\.\.?$)[^/%]+$/, 'must have no "/" or "%"') });
+
+export const metadataProblems = (value: unknown, group?: string) =>
+  validate(group === "rbac.authorization.k8s.io" ? rbacMetadata : metadata, value, ["metadata"]).problems;

@@ -24,3 +24,7 @@ export const moduleSnapshots = (cluster: KubeObject, pools: KubeObject[]): Modul
   sameKind(typeOf(cluster), HostedCluster)
     ? { hosted: { cluster: cluster as HostedCluster, pools: pools as NodePool[] } }
     : {};
+
+/** Renders Go's text/template, with the functions and limits of a class's patches. It loads the engine on first use. */
+export const renderTemplate = async (text: string, data: unknown): Promise<string> =>
+  (await import("../modules/topology/template/template.ts")).parseTemplate(text).render(data);

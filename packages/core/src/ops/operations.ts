@@ -33,7 +33,7 @@ import type { KindHooks } from "../sdk/hooks.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import type { Store } from "../store/store.ts";
 import { clustersUsing } from "./apply/clusters.ts";
-import { unknownKind } from "./apply/declaration.ts";
+import { unknownKind } from "./apply/resolve-type.ts";
 import { readHold, readStore } from "./read.ts";
 
 type NamedKind = ResourceType & Pick<Kind, "shortNames" | "columns" | "scalable">;
@@ -55,8 +55,8 @@ const BUILT_IN: NamedKind[] = [
 ];
 
 /** Accepts any name that kubectl does: `Machine`, `machines`, `ma`, `machines.cluster.x-k8s.io`. */
-export function findKind(registry: KindRegistry, word: string): NamedKind {
-  const kinds: NamedKind[] = [...registry.kinds, ...BUILT_IN];
+export function findKind(registry: KindRegistry, word: string, others: readonly ResourceType[] = []): NamedKind {
+  const kinds: NamedKind[] = [...registry.kinds, ...BUILT_IN, ...others];
   const namesOf = ({ kind, plural, shortNames = [], group }: NamedKind) =>
     [plural, kind.toLowerCase(), ...shortNames].flatMap((name) => [name, `${name}.${group}`]);
   const found = kinds.find((kind) => namesOf(kind).includes(word.toLowerCase()));

@@ -17,6 +17,8 @@ export interface BootstrapContext extends Context {
   workload: () => Workload;
   /** Undefined where the cluster has no cloud config. An invalid one rejects with a message for the user. */
   cloud: () => Promise<CloudFacts | undefined>;
+  /** For objects of any provider's kinds. A change to one that is read queues another reconcile. */
+  read?: Read;
 }
 
 /** `waitingFor` is a message for the user. The call is repeated when what it read changes, and every few seconds. */

@@ -5,7 +5,7 @@ import { tombstoneOf } from "../api/hold.ts";
 import { digest } from "../api/json.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Annotation, annotationOf } from "../api/meta.ts";
-import type { KubeObject, ObjectRef } from "../api/object.ts";
+import type { GroupKind, KubeObject, ObjectRef } from "../api/object.ts";
 import type { Client } from "../runtime/client.ts";
 import type { KindHooks } from "./hooks.ts";
 
@@ -43,21 +43,25 @@ export const UNSUPPORTED_KINDS = [
   { kinds: ["OpenStackFloatingIPPool"], instead: "Reach the machines through a bastion or a balancer" },
   { kinds: ["Metal3Data", "Metal3DataClaim"], instead: "Leave it out: a Metal3DataTemplate is enough" },
   {
-    kinds: [
-      "AWSManagedCluster",
-      "AWSManagedControlPlane",
-      "AWSManagedMachinePool",
-      "AWSFargateProfile",
-      "EKSConfig",
-      "EKSConfigTemplate",
-    ],
-    instead: "Keep EKS clusters in a management cluster with the Go AWS provider",
-  },
-  {
-    kinds: ["ROSACluster", "ROSAControlPlane", "ROSAMachinePool"],
+    kinds: ["ROSACluster", "ROSAControlPlane", "ROSAMachinePool", "ROSANetwork", "ROSARoleConfig"],
     instead: "Keep ROSA clusters in a management cluster with the Go AWS provider",
   },
 ];
+
+const PROVIDER_NAMES: [kinds: RegExp, name: string][] = [
+  [/^K0s/, "k0smotron"],
+  [/^RKE2/, "the RKE2 provider"],
+  [/^Talos/, "the Talos provider"],
+  [/^KThrees/, "the k3s provider"],
+  [/^(AWSManaged|AWSFargate|EKS|Nodeadm)/, "the Go AWS provider"],
+];
+
+/** Names the controller of a bootstrap, control-plane or infrastructure kind. Undefined for any other kind. */
+export function controllerFor({ group, kind }: GroupKind): string | undefined {
+  const role = /^(bootstrap|controlplane|infrastructure)\.cluster\.x-k8s\.io$/.exec(group)?.[1];
+  const name = PROVIDER_NAMES.find(([kinds]) => kinds.test(kind))?.[1] ?? "its own provider";
+  return role && `the ${role.replace("controlplane", "control-plane")} controller of ${name}`;
+}
 
 /** The API groups of Cluster API and its providers. */
 export const PROVIDER_GROUPS = /(^|\.)(cluster\.x-k8s|metal3)\.io$/;

@@ -69,6 +69,8 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   diff?(before: T, after: T): FieldEffect[];
   /** What will become of its Machines. Undefined where its owner's forecast covers them. */
   forecast?(this: void, object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
+  /** For an InfraMachine or its template, where machines run on a fixed set of hosts: those that a new one could get. */
+  freeHosts?(this: void, object: T, list: AfterApply["list"]): Promise<string[]>;
   /** For a Cluster, or with `target`: why what is derived is not as declared yet, and why it is held back. */
   describe?(object: T, read: Read): Promise<{ pending?: string; held?: string }>;
   /** For `rollout pause` and `rollout resume`. `patch` applies to the spec unless `at` is set. */

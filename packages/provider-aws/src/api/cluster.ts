@@ -2,8 +2,10 @@ import {
   celHas,
   type Condition,
   type ContractObject,
+  declaredSpec,
   defineInfraCluster,
   isExternallyManaged,
+  parseDuration,
   type Problem,
   unsupported,
 } from "@ironherd/core/provider";
@@ -51,7 +53,7 @@ const loadBalancer = z.object({
     .enum(["None", "Enabled"])
     .optional()
     .describe("With either, the cluster waits until AWS calls the balancer active."),
-  disableHostsRewrite: unsupported(false),
+  disableHostsRewrite: z.boolean().optional().describe("It has no effect, as with the Go provider."),
 });
 
 export type LoadBalancerSpec = z.infer<typeof loadBalancer>;
@@ -80,7 +82,14 @@ const clusterSpec = z.object({
       controlPlaneIAMInstanceProfile: optionalText.describe("The role that may read the control plane's data."),
       nodesIAMInstanceProfiles: z.array(name).optional().describe("The roles that may read the workers' data."),
       bestEffortDeleteObjects: z.boolean().optional().describe("Goes on where deleting an object is denied."),
-      presignedURLDuration: unsupported(),
+      presignedURLDuration: z
+        .string()
+        .refine(
+          (text) => (parseDuration(text) ?? 0) >= 1_000 && parseDuration(text)! <= 168 * 3_600_000,
+          "must be a duration from 1s to 168h",
+        )
+        .optional()
+        .describe("Machines fetch their data by a URL that is valid for this long, and need no role for it."),
     })
     .optional()
     .describe("Holds Ignition data until its machine has joined."),
@@ -216,5 +225,5 @@ export interface StoredCluster {
 export function storedCluster(object: ContractObject | undefined): StoredCluster | undefined {
   if (object?.kind !== AWSCluster.kind || !object.spec) return undefined;
   const status = (object.status ?? {}) as AWSClusterStatus;
-  return { spec: object.spec as AWSClusterSpec, status, managed: !isExternallyManaged(object) };
+  return { spec: declaredSpec(AWSCluster, object) as AWSClusterSpec, status, managed: !isExternallyManaged(object) };
 }

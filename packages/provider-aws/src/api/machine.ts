@@ -41,12 +41,14 @@ const ignition = z.object({
   tls: z.object({ certificateAuthorities: z.array(z.string()).optional() }).optional(),
 });
 
+const ami = z.object({
+  id: name.optional(),
+  eksLookupType: z.enum(["AmazonLinux", "AmazonLinuxGPU", "AmazonLinux2023", "AmazonLinux2023GPU"]).optional(),
+});
+
 const machineSpec = z.object({
   instanceType: name,
-  ami: z
-    .object({ id: name.optional(), eksLookupType: unsupported() })
-    .optional()
-    .describe("Without an id, the newest image whose name fits the Machine's Kubernetes version."),
+  ami: ami.optional().describe("Without an id, the newest image whose name fits the Machine's Kubernetes version."),
   ...imageLookup,
   iamInstanceProfile: optionalText.describe("A name or an ARN."),
   sshKeyName: keyName.describe("The AWSCluster's unless set. Empty for no key."),
@@ -93,7 +95,12 @@ const machineSpec = z.object({
   ignition: ignition.optional(),
   instanceID: z.string().optional().describe("Set by the engine."),
 
-  cpuOptions: unsupported({}),
+  cpuOptions: z
+    .object({
+      confidentialCompute: z.enum(["Disabled", "AMDEncryptedVirtualizationNestedPaging"]).optional(),
+      nestedVirtualization: toggle,
+    })
+    .optional(),
   dynamicHostAllocation: unsupported(),
   elasticIpPool: unsupported(),
 });
@@ -115,6 +122,11 @@ function* problemsOf(spec: AWSMachineSpec): Generator<Problem> {
   if (plain && secureSecretsBackend)
     yield at("cloudInit.secureSecretsBackend", "cannot go with insecureSkipSecretsManager");
   if (lacksRole(spec)) yield { ...at("iamInstanceProfile", `is not set, so ${ROLE_REMEDY}`), warning: true };
+  if (spec.ami?.eksLookupType)
+    yield {
+      ...at("ami.eksLookupType", "counts only in an EKS cluster, which the Go AWS provider runs"),
+      warning: true,
+    };
   for (const field of ["proxy", "tls"] as const) {
     if (!spec.ignition?.[field]) continue;
     if (spec.ignition.storageType === "UnencryptedUserData")
@@ -142,7 +154,7 @@ const EDITABLE = ["additionalTags", "additionalSecurityGroups", "securityGroupOv
 /** Only some of their own fields are fixed. */
 const PARTLY_FIXED = { cloudInit: "insecureSkipSecretsManager", privateDnsName: "hostnameType" };
 /** They must be removable. */
-const REFUSED = ["cpuOptions", "dynamicHostAllocation", "elasticIpPool"];
+const REFUSED = ["dynamicHostAllocation", "elasticIpPool"];
 
 const fixedAtLaunch = [
   ...Object.keys(machineSpec.shape).filter(

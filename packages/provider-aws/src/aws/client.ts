@@ -22,6 +22,8 @@ export interface Aws extends Callers, AccountRegion {
   instancesTagged(identity: string): Promise<Instance[]>;
   instancesWithID(instanceID: string): Promise<Instance[]>;
   terminate(instanceID: string): Promise<void>;
+  /** A URL by which anyone can read the object for this long. */
+  presign(bucket: string, key: string, seconds: number): Promise<string>;
   /** Caches a read-only lookup, by default for a minute, because a pool's machines all make the same ones. */
   lookUp<T>(question: unknown[], ask: (aws: Callers) => Promise<T[] | undefined>, maxAgeMs?: number): Promise<T[]>;
 }
@@ -89,6 +91,7 @@ export class AwsClient {
       instancesTagged: (identity) => this.#tagged(identity, signal),
       instancesWithID: (instanceID) => this.#withID(instanceID, signal),
       terminate: (instanceID) => this.#terminate(instanceID, signal),
+      presign: (bucket, key, seconds) => this.#transport.presign(bucket, key, seconds),
       lookUp: (question, ask, maxAgeMs = LOOKUP_MAX_AGE_MS) =>
         unlessAborted(this.#lookUp(JSON.stringify(question), ask, maxAgeMs), signal),
     };

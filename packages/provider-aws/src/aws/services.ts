@@ -61,6 +61,7 @@ export type Fields = Record<string, unknown>;
 
 export interface Client {
   send(action: string, input: object, signal: AbortSignal): Promise<Fields>;
+  presign(action: string, input: object, expiresIn: number): Promise<string>;
   close(): void;
 }
 
@@ -81,6 +82,10 @@ export async function openClient(service: Service, region: string, credentials: 
   }) as SdkClient;
   return {
     send: (action, input, abortSignal) => client.send(new sdk[`${action}Command`]!(input), { abortSignal }),
+    presign(action, input, expiresIn) {
+      const { getSignedUrl } = load("@aws-sdk/s3-request-presigner") as typeof import("@aws-sdk/s3-request-presigner");
+      return getSignedUrl(client as never, new sdk[`${action}Command`]!(input) as never, { expiresIn });
+    },
     close: () => client.destroy(),
   };
 }

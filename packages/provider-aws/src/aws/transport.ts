@@ -51,8 +51,19 @@ export class Transport {
     return Object.fromEntries(services.map((service) => [service, caller(service)])) as unknown as Callers;
   }
 
+  /** Signs locally, and sends nothing. */
+  async presign(Bucket: string, Key: string, seconds: number): Promise<string> {
+    return (await this.#client("s3")).presign("GetObject", { Bucket, Key }, seconds);
+  }
+
   async close(): Promise<void> {
     await Promise.allSettled([...this.#clients.values()].map(async (client) => (await client).close()));
+  }
+
+  #client(service: Service): Promise<Client> {
+    const { region, credentials } = this.#options;
+    if (!this.#clients.has(service)) this.#clients.set(service, openClient(service, region, credentials));
+    return this.#clients.get(service)!;
   }
 
   async #call(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
@@ -67,10 +78,9 @@ export class Transport {
   }
 
   async #send(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
-    const { region, credentials, limiters } = this.#options;
+    const { credentials, limiters } = this.#options;
     const limiter = limiters.of(`${service} ${action}`);
-    if (!this.#clients.has(service)) this.#clients.set(service, openClient(service, region, credentials));
-    const client = await this.#clients.get(service)!;
+    const client = await this.#client(service);
     // A throttled launch is not retried here. EC2 limits launches separately, and the engine's launch queue must see
     // the error.
     const launching = action === "RunInstances";

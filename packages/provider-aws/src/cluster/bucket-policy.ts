@@ -20,7 +20,7 @@ export interface Policy {
 export function policyFor({ aws: { partition, accountID }, spec: { s3Bucket } }: ClusterScope): Policy {
   const objects = (pattern: string) => `arn:${partition}:s3:::${s3Bucket!.name}/${pattern}`;
   const readers = (folder: string, roles: (string | undefined)[] = []) =>
-    roles.filter(Boolean).map((role) => ({
+    (s3Bucket!.presignedURLDuration ? [] : roles).filter(Boolean).map((role) => ({
       Effect: "Allow",
       Principal: { AWS: `arn:${partition}:iam::${accountID}:role/${role}` },
       Action: "s3:GetObject",

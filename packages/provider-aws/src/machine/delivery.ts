@@ -5,6 +5,7 @@ import { gzipSync } from "node:zlib";
 import { type BootstrapData, readJson } from "@ironherd/core/provider";
 import * as z from "zod";
 import type { AWSMachineSpec } from "../api/machine.ts";
+import type { Aws } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { type Chunks, namesOf, planChunks, type BootstrapStorage } from "./bootstrap-storage.ts";
 
@@ -17,6 +18,8 @@ export interface Delivery {
   stash?: BootstrapStorage;
   /** The user data that points Ignition to S3. */
   pointer?: object;
+  /** The pointer's URL is signed at each try, since a signed URL is a secret and expires. */
+  presigned?: { seconds: number; resolvedAt: number };
 }
 
 const MAX_USER_DATA_BYTES = 16_384;
@@ -56,20 +59,24 @@ export interface DeliveryTarget {
   identity: string;
   region: string;
   bucket: string | undefined;
+  presigned?: Delivery["presigned"];
   /** Its key in the bucket. */
   key: string;
   /** Where refused launches have stored their data. */
   earlier: BootstrapStorage[];
 }
 
-function planIgnition({ spec: { ignition }, region, bucket, key }: DeliveryTarget, config: Buffer): Delivery {
+function planIgnition(
+  { spec: { ignition }, region, bucket, key, presigned }: DeliveryTarget,
+  config: Buffer,
+): Delivery {
   // Ignition cannot read gzip.
   const plain = { region, gzip: false };
   if (ignition?.storageType === "UnencryptedUserData" || (!ignition && !bucket)) return plain;
   if (!bucket)
     throw invalid("Give the AWSCluster a spec.s3Bucket, or set spec.ignition.storageType to UnencryptedUserData");
   const pointer = pointerTo(`s3://${bucket}/${key}`, ignition, config);
-  return { ...plain, stash: { backend: "s3", bucket, key }, pointer };
+  return { ...plain, stash: { backend: "s3", bucket, key }, pointer, presigned };
 }
 
 export function planDelivery(target: DeliveryTarget, { value, format }: BootstrapData): Delivery {
@@ -83,6 +90,15 @@ export function planDelivery(target: DeliveryTarget, { value, format }: Bootstra
     throw invalid(`Only a cloud-config or a script can be fetched from ${secureSecretsBackend}: use one, ${remedy}`);
   }
   return { ...plain, stash: planChunks(secureSecretsBackend, identity, value, target.earlier) };
+}
+
+/** The same delivery, with a signed URL in its pointer if it asks for one. */
+export async function signed<T extends Delivery>(aws: Aws, delivery: T): Promise<T> {
+  const { stash, pointer, presigned } = delivery;
+  if (!presigned || stash?.backend !== "s3") return delivery;
+  const url = await aws.presign(stash.bucket, stash.key, presigned.seconds);
+  const withUrl = (_: string, value: unknown) => (value === `s3://${stash.bucket}/${stash.key}` ? url : value);
+  return { ...delivery, pointer: JSON.parse(JSON.stringify(pointer), withUrl) as object };
 }
 
 function remedyFor({ gzip }: Delivery, { format }: BootstrapData): string {

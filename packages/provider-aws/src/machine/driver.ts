@@ -8,6 +8,7 @@ import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
 import { addressesOf, dhcpDomainOf } from "./addresses.ts";
 import { deleteBootstrapData, storeBootstrapData, type BootstrapStorage } from "./bootstrap-storage.ts";
+import { signed } from "./delivery.ts";
 import { inheritedStorage, unrecordedInstance } from "./inherited.ts";
 import { instanceOf, parseProviderID, type ObservedInstance } from "./instance.ts";
 import { type Launch, requestFor } from "./launch.ts";
@@ -79,7 +80,7 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     },
 
     async create(launch, bootstrap) {
-      const request = requestFor(launch, identity, bootstrap);
+      const request = requestFor(await signed(aws, launch), identity, bootstrap);
       if (launch.stash) await storeBootstrapData(aws, launch.stash, bootstrap.value, identity, launch.tags);
       const { Instances: [instance] = [] } = await aws.ec2("RunInstances", request);
       // A refusal, so that the engine neither records a provider ID nor searches for the instance.

@@ -51,7 +51,7 @@ export function optionsOf(
   subnetID: string | undefined,
   groupIDs: string[],
 ): Partial<RunInstancesRequest> {
-  const { instanceMetadataOptions: metadata = {}, privateDnsName: dns = {} } = spec;
+  const { instanceMetadataOptions: metadata = {}, privateDnsName: dns = {}, cpuOptions: cpu = {} } = spec;
   return {
     NetworkInterfaces: interfacesOf(spec, subnetID, groupIDs),
     InstanceMarketOptions: marketOf(spec),
@@ -59,6 +59,10 @@ export function optionsOf(
       CapacityReservationPreference: PREFERENCES[spec.capacityReservationPreference ?? ""],
       CapacityReservationTarget: unlessEmpty({ CapacityReservationId: spec.capacityReservationId || undefined }),
     }),
+    CpuOptions: unlessEmpty({
+      AmdSevSnp: cpu.confidentialCompute && (cpu.confidentialCompute === "Disabled" ? "disabled" : "enabled"),
+      NestedVirtualization: cpu.nestedVirtualization,
+    } as const),
     MetadataOptions: {
       HttpEndpoint: metadata.httpEndpoint,
       HttpProtocolIpv6: metadata.httpProtocolIpv6,

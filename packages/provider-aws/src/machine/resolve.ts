@@ -1,7 +1,7 @@
 // From a spec to the inputs of a launch: everything that could differ at the next try is settled here.
 
 import type { BlockDeviceMapping, Subnet } from "@aws-sdk/client-ec2";
-import { type BootstrapData, digest } from "@ironherd/core/provider";
+import { type BootstrapData, digest, parseDuration } from "@ironherd/core/provider";
 import type { AWSClusterSpec } from "../api/cluster.ts";
 import { IMAGE_PLACEHOLDER } from "../api/fields.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
@@ -94,7 +94,8 @@ export const objectKeyOf = (context: DesiredMachine["context"]) => `${roleOf(con
  */
 async function withClientToken({ aws, context }: DesiredMachine, launch: Launch, bootstrap: BootstrapData) {
   const { identity, recorded } = context;
-  const requestDigest = digest(requestFor(launch, identity, bootstrap), 16);
+  const request = requestFor(launch, identity, bootstrap);
+  const requestDigest = digest(launch.presigned ? [request, launch.presigned] : request, 16);
   if (!recorded || recorded.requestDigest === requestDigest)
     return { ...launch, requestDigest, clientToken: recorded?.clientToken };
   // If a create has taken effect very late, only its own token leads to its instance.
@@ -107,7 +108,10 @@ export async function resolveLaunch(desired: DesiredMachine, bootstrap: Bootstra
   const { identity, recorded, machine } = context;
   const { vpc } = cluster.spec.network ?? {};
   const earlier = [recorded?.stash ?? [], recorded?.abandoned ?? []].flat();
-  const target = { spec, identity, earlier, region: aws.region, bucket: cluster.spec.s3Bucket?.name };
+  const { name: bucket, presignedURLDuration = "" } = cluster.spec.s3Bucket ?? {};
+  const seconds = Math.ceil((parseDuration(presignedURLDuration) ?? 0) / 1_000);
+  const presigned = seconds > 0 ? { seconds, resolvedAt: context.host.clock.now() } : undefined;
+  const target = { spec, identity, earlier, region: aws.region, bucket, presigned };
   const delivery = planDelivery({ ...target, key: objectKeyOf(context) }, bootstrap);
   userDataOf(delivery, bootstrap);
 

@@ -10,7 +10,8 @@ export const objectName = z
   .max(253)
   .regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, "must be the name of an object in the same namespace");
 
-export const localReference = z.object({ name: objectName, namespace: z.string().optional() });
+/** Its CRD requires no name, because an empty reference counts as none. */
+export const localReference = z.object({ name: objectName, namespace: z.string().optional() }).meta({ required: [] });
 export type LocalReference = z.infer<typeof localReference>;
 
 export const macAddress = z

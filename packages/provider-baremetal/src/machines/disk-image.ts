@@ -1,8 +1,8 @@
 // The warning for a machine that expects its image to be written, as Metal3's operator would write it.
 
-import { type AfterApply, defineHooks, type KubeObject, type Problem } from "@ironherd/core/provider";
+import { type AfterApply, type KubeObject, type Problem } from "@ironherd/core/provider";
 import type { BareMetalHost } from "../api/host.ts";
-import { Metal3Machine, type Metal3MachineSpec, Metal3MachineTemplate } from "../api/machine.ts";
+import { Metal3Machine, type Metal3MachineSpec } from "../api/machine.ts";
 import { selects } from "../api/selector.ts";
 import { hostsToDrive } from "../hosts/ownership.ts";
 
@@ -23,7 +23,7 @@ export function diskImageWarning(spec: Metal3MachineSpec, driven: readonly BareM
   );
 }
 
-async function problemsAt(
+export async function diskImageProblems(
   path: string[],
   { metadata }: KubeObject,
   written: unknown,
@@ -34,15 +34,3 @@ async function problemsAt(
     spec && expectsWriting(spec) && diskImageWarning(spec, await hostsToDrive(applied, metadata.namespace));
   return message ? [{ path: [...path, "image"], message, warning: true }] : [];
 }
-
-export const diskImageHooks = [
-  defineHooks(Metal3Machine, {
-    apply: { problems: (object, applied) => problemsAt(["spec"], object, object.spec, applied) },
-  }),
-  defineHooks(Metal3MachineTemplate, {
-    apply: {
-      problems: (object, applied) =>
-        problemsAt(["spec", "template", "spec"], object, object.spec.template.spec, applied),
-    },
-  }),
-];

@@ -1,7 +1,8 @@
 // Rules of a KubeadmConfig's spec that span fields. Paths are from the spec.
 
-import type { Problem } from "@ironherd/core/provider";
+import { formatProblem, type Problem } from "@ironherd/core/provider";
 import type { ConfigSpec } from "./config.ts";
+import { readContainerLinuxConfig } from "./container-linux.ts";
 import { jinjaFaults, notJinja } from "./jinja.ts";
 import { readsV1beta4 } from "./version.ts";
 
@@ -56,10 +57,10 @@ function cloudInitProblems({
   postKubeadmCommands,
   ...rest
 }: ConfigSpec): Problem[] {
-  const { clusterConfiguration, initConfiguration, joinConfiguration, ...last } = rest;
+  const { clusterConfiguration, initConfiguration, joinConfiguration, ignition: _unused, ...last } = rest;
   const texts = leaves({
     bootCommands,
-    files: files?.map((file) => (file.encoding ? { path: file.path } : file)),
+    files: files?.map((file) => (file.encoding || file.contentFormat === "Template" ? { path: file.path } : file)),
     clusterConfiguration,
     initConfiguration,
     joinConfiguration,
@@ -74,12 +75,32 @@ function cloudInitProblems({
   }));
 }
 
+function containerLinuxProblems({ format, ignition }: ConfigSpec): Problem[] {
+  const { additionalConfig, strict } = ignition?.containerLinuxConfig ?? {};
+  const path = ["ignition", "containerLinuxConfig", "additionalConfig"];
+  if (!additionalConfig) return [];
+  if (format !== "ignition") return [{ path, message: "needs format: ignition" }];
+  return readContainerLinuxConfig(additionalConfig, strict).problems.map((problem) => ({
+    ...problem,
+    path,
+    message: problem.path.length > 0 ? `at ${formatProblem(problem)}` : problem.message,
+  }));
+}
+
+const inactiveUsers = ({ users = [] }: ConfigSpec): Problem[] =>
+  users.flatMap(({ inactive }, index) => {
+    const message = "has no effect, as with Cluster API: leave out the user's keys and password instead";
+    return inactive ? [{ path: ["users", index, "inactive"], message, warning: true }] : [];
+  });
+
 export function configProblems(spec: ConfigSpec): Problem[] {
   const paths = spec.files?.map(({ path }) => path) ?? [];
   const repeated = paths.flatMap((path, index) => (paths.indexOf(path) < index ? [index] : []));
   return [
     ...repeated.map((index) => ({ path: ["files", index, "path"], message: "is that of an earlier file" })),
     ...(spec.format === "ignition" ? ignitionProblems(spec) : cloudInitProblems(spec)),
+    ...containerLinuxProblems(spec),
+    ...inactiveUsers(spec),
   ];
 }
 

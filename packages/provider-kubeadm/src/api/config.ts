@@ -1,6 +1,5 @@
 // What a machine is given beside kubeadm's settings, and the whole of a KubeadmConfig's spec.
 
-import { unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 import { clusterConfiguration, initConfiguration, joinConfiguration, list, text, texts } from "./kubeadm.ts";
 
@@ -17,7 +16,7 @@ const file = z
     path: text,
     content: z.string().optional(),
     contentFrom: fromSecret.describe("A key of a Secret in this namespace."),
-    contentFormat: unsupported("Raw"),
+    contentFormat: z.enum(["Raw", "Template"]).optional().describe("A Go template may use .controlPlane.version."),
     encoding: z.enum(["base64", "gzip", "gzip+base64"]).optional(),
     owner: z.string().optional().describe('"user" or "user:group".'),
     permissions: z
@@ -45,15 +44,32 @@ const user = z
     lockPassword: flag,
     sudo: oneLine.optional(),
     sshAuthorizedKeys: list(z.string().min(1)),
-    inactive: unsupported(false),
+    inactive: flag.describe("It has no effect, as with Cluster API."),
   })
   .refine(({ passwd, passwdFrom }) => !(passwd && passwdFrom), "takes passwd or passwdFrom, not both");
+
+/** Hexadecimal codes. cloud-init's schema prefers those that can be written as a number. */
+export const PARTITION_TYPES = new Map<string, string | number>([
+  ["Linux", 83],
+  ["LinuxSwap", 82],
+  ["LinuxRAID", "fd"],
+  ["LVM", "8e"],
+  ["Fat32", "0c"],
+  ["NTFS", "07"],
+  ["LinuxExtended", 85],
+]);
+const partitionType = z
+  .string()
+  .refine(
+    (type) => PARTITION_TYPES.has(type) || z.guid().safeParse(type).success,
+    `must be a GUID or one of ${[...PARTITION_TYPES.keys()].join(", ")}`,
+  );
 
 const partition = z
   .object({
     device: text,
     layout: flag.describe("True makes one partition of the whole device."),
-    diskLayout: list(z.object({ percentage: z.int32().min(1).max(100), partitionType: unsupported("Linux") })),
+    diskLayout: list(z.object({ percentage: z.int32().min(1).max(100), partitionType: partitionType.optional() })),
     overwrite: flag,
     tableType: z.enum(["mbr", "gpt"]).optional(),
   })
@@ -81,8 +97,17 @@ export const configSpec = z.object({
   ntp: z.object({ enabled: flag, servers: list(oneLine) }).optional(),
   diskSetup: z.object({ partitions: list(partition), filesystems: list(filesystem) }).optional(),
   mounts: list(z.array(oneLine).min(1).max(6)).describe("The fields of lines of /etc/fstab."),
-  format: z.enum(["cloud-config", "ignition"]).optional().describe("cloud-config unless set. Ignition is version 3."),
-  ignition: z.object({ containerLinuxConfig: unsupported({ additionalConfig: "", strict: false }) }).optional(),
+  format: z.enum(["cloud-config", "ignition"]).optional().describe("cloud-config unless set."),
+  ignition: z
+    .object({
+      containerLinuxConfig: z
+        .object({
+          additionalConfig: z.string().optional().describe("With it, the result is Ignition 2.3 in place of 3.2."),
+          strict: flag.describe("Refuses unknown fields in it."),
+        })
+        .optional(),
+    })
+    .optional(),
   verbosity: z.int32().min(0).optional().describe("kubeadm's log level."),
 });
 
@@ -91,9 +116,15 @@ export type User = z.infer<typeof user>;
 
 /** Each Secret that the spec reads, with the field that names it, and whether cloud-init renders its text. */
 export const secretsOf = ({ files = [], users = [], format }: ConfigSpec) => [
-  ...files.flatMap(({ contentFrom, encoding }, index) =>
+  ...files.flatMap(({ contentFrom, contentFormat, encoding }, index) =>
     contentFrom
-      ? [{ ...contentFrom.secret, path: ["files", index, "contentFrom"], rendered: !encoding && format !== "ignition" }]
+      ? [
+          {
+            ...contentFrom.secret,
+            path: ["files", index, "contentFrom"],
+            rendered: !encoding && contentFormat !== "Template" && format !== "ignition",
+          },
+        ]
       : [],
   ),
   ...users.flatMap(({ passwdFrom }, index) =>

@@ -1,6 +1,5 @@
 // kubeadm's own settings, as Cluster API spells them.
 
-import { unsupported } from "@ironherd/core/provider";
 import * as z from "zod";
 
 export const text = z.string().min(1).max(1_024);
@@ -107,6 +106,32 @@ export const initConfiguration = nodeSettings.extend({
   ),
 });
 
+const kubeConfig = z.object({
+  cluster: z
+    .object({
+      server: text.optional().describe("The Cluster's endpoint unless set."),
+      certificateAuthorityData: z.base64().optional().describe("The cluster's authority unless set."),
+      insecureSkipTLSVerify: flag,
+      tlsServerName: text.optional(),
+      proxyURL: text.optional(),
+    })
+    .optional(),
+  user: z
+    .object({
+      authProvider: z.object({ name: text, config: z.record(z.string(), z.string()).optional() }).optional(),
+      exec: z
+        .object({
+          command: text,
+          args: texts,
+          env: list(z.object({ name: text, value: z.string() })),
+          apiVersion: text.optional(),
+          provideClusterInfo: flag,
+        })
+        .optional(),
+    })
+    .optional(),
+});
+
 export const joinConfiguration = nodeSettings.extend({
   caCertPath: text.optional(),
   controlPlane: z.object({ localAPIEndpoint }).optional().describe("Only control-plane Machines use it."),
@@ -120,7 +145,9 @@ export const joinConfiguration = nodeSettings.extend({
           unsafeSkipCAVerification: flag,
         })
         .optional(),
-      file: z.object({ kubeConfigPath: text, kubeConfig: unsupported({}) }).optional(),
+      file: z
+        .object({ kubeConfigPath: text, kubeConfig: kubeConfig.optional().describe("Written to kubeConfigPath.") })
+        .optional(),
       tlsBootstrapToken: token.optional(),
     })
     .refine(({ bootstrapToken, file }) => !(bootstrapToken && file), "takes a bootstrapToken or a file, not both")

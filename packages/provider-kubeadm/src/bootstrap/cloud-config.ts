@@ -1,6 +1,7 @@
 // Pure.
 
 import { isUtf8 } from "node:buffer";
+import { PARTITION_TYPES } from "../api/config.ts";
 import { prune } from "../api/prune.ts";
 import { type Boot, type File, kubeadmCommand, kubeadmFile } from "./boot.ts";
 import { hasPlaceholders, toYaml } from "./yaml.ts";
@@ -28,7 +29,9 @@ const userEntry = (user: Boot["users"][number]) => ({
 
 function diskEntries({ partitions = [], filesystems = [] }: NonNullable<Boot["diskSetup"]> = {}) {
   const disks = partitions.map(({ device, layout, diskLayout, overwrite, tableType }) => {
-    const shares = diskLayout?.map(({ percentage }) => percentage);
+    const shares = diskLayout?.map(({ percentage, partitionType: type = "Linux" }) =>
+      type === "Linux" ? percentage : [percentage, PARTITION_TYPES.get(type) ?? type],
+    );
     return [device, { table_type: tableType, layout: shares ?? layout, overwrite }] as const;
   });
   return {

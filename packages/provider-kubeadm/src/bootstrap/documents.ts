@@ -124,6 +124,7 @@ export function joinDocument(spec: ConfigSpec, target: Target, { controlPlane, t
     caCertPath,
     discovery: {
       ...discovery,
+      file: discovery.file && { kubeConfigPath: discovery.file.kubeConfigPath },
       bootstrapToken: discovery.file ? undefined : bootstrapToken,
       timeout: readsV1beta4(version) ? undefined : inUnits(timeouts?.tlsBootstrapSeconds, "s"),
     },

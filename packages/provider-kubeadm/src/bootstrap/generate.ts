@@ -3,9 +3,12 @@
 import {
   type BootstrapContext,
   Cluster,
+  type ContractObject,
   type GeneratedData,
   Machine,
+  messageOf,
   type Read,
+  renderTemplate,
   Secret,
   secretBytes,
   type Waiting,
@@ -19,6 +22,7 @@ import { annotatedPort, KUBEADM_PORT } from "./bind-port.ts";
 import type { Boot, File } from "./boot.ts";
 import { cloudConfig } from "./cloud-config.ts";
 import { withCloud } from "./cloud.ts";
+import { discoveryFiles } from "./discovery-file.ts";
 import { addressOf, clusterDocument, initDocument, joinDocument, type Target } from "./documents.ts";
 import { ignition } from "./ignition.ts";
 import { acquireInitLock } from "./init-lock.ts";
@@ -32,10 +36,27 @@ async function readSecret({ objects, cluster }: BootstrapContext, { secret: { na
   return content;
 }
 
+async function rendered(path: string, template: Buffer, { read, cluster }: BootstrapContext): Promise<Buffer> {
+  const ref = cluster.spec.controlPlaneRef;
+  const controlPlane =
+    ref &&
+    (await read?.get<ContractObject>(
+      { group: ref.apiGroup, kind: ref.kind },
+      { namespace: cluster.namespace, name: ref.name },
+    ));
+  const version = controlPlane?.spec?.version;
+  const text = await renderTemplate(template.toString(), version ? { controlPlane: { version } } : {}).catch(
+    (error: unknown) => Promise.reject(new Error(`The template of the file ${path} fails: ${messageOf(error)}`)),
+  );
+  return Buffer.from(text);
+}
+
 const declaredFiles = ({ files = [] }: ConfigSpec, context: BootstrapContext) =>
   Promise.all(
-    files.map(async ({ path, owner, permissions, append, content = "", contentFrom, encoding }): Promise<File> => {
-      const given = contentFrom ? await readSecret(context, contentFrom) : Buffer.from(content);
+    files.map(async (file): Promise<File> => {
+      const { path, owner, permissions, append, content = "", contentFrom, contentFormat, encoding } = file;
+      const raw = contentFrom ? await readSecret(context, contentFrom) : Buffer.from(content);
+      const given = contentFormat === "Template" ? await rendered(path, raw, context) : raw;
       const decoded = encoding?.endsWith("base64") ? Buffer.from(given.toString(), "base64") : given;
       return {
         path,
@@ -77,9 +98,8 @@ interface Role {
 async function init(spec: ConfigSpec, target: Target, context: BootstrapContext): Promise<Role | Waiting> {
   const { objects, cluster, machine, clock } = context;
   if (!machine.controlPlane) return { waitingFor: "Waiting for the control plane to start" };
-  const initMachine = await acquireInitLock(context);
-  if (initMachine !== machine.name)
-    return { waitingFor: `Waiting for Machine ${initMachine} to start the control plane` };
+  const refused = await acquireInitLock(context);
+  if (refused) return refused;
   await ensureKeyPairs(objects, cluster, spec.clusterConfiguration ?? {}, clock.now());
   return { action: "init", documents: [clusterDocument(spec, target), initDocument(spec, target)] };
 }
@@ -151,6 +171,7 @@ export async function generate(declared: ConfigSpec, context: BootstrapContext):
     files: [
       ...(machine.controlPlane ? await certificateFiles(spec, context) : []),
       ...(await declaredFiles(spec, context)),
+      ...(role.action === "join" ? await discoveryFiles(spec, context) : []),
     ],
     users: await declaredUsers(spec, context),
     action: role.action,

@@ -1,7 +1,9 @@
 // Pure.
 
+import { readContainerLinuxConfig } from "../api/container-linux.ts";
 import { prune } from "../api/prune.ts";
 import { type Boot, type File, kubeadmCommand, kubeadmFile } from "./boot.ts";
+import { appended, transpile } from "./transpile.ts";
 
 /** Where Cluster API puts it, and so where users' commands look. */
 const CONFIG_PATH = "/etc/kubeadm.yml";
@@ -102,6 +104,24 @@ const diskEntries = ({ partitions = [], filesystems = [] }: NonNullable<Boot["di
   })),
 });
 
+/** Version 2 names the filesystem of each file, and has one list for files that are written and appended to. */
+function asVersion2({
+  files,
+  disks,
+  filesystems,
+}: ReturnType<typeof diskEntries> & { files: ReturnType<typeof fileEntry>[] }) {
+  return {
+    disks,
+    filesystems: filesystems.map((mount) => ({ name: mount.label, mount })),
+    files: files.map((file) => ({
+      ...file,
+      filesystem: "root",
+      ...("append" in file && { append: true, contents: file.append[0] }),
+    })),
+  };
+}
+
+/** Version 3.2, or 2.3 with a Container Linux Config, whose features version 3 lacks in part. */
 export function ignition(boot: Boot): string {
   const files = [
     ...boot.files,
@@ -114,12 +134,15 @@ export function ignition(boot: Boot): string {
   const clash = files.find(({ path }, index) => files.findIndex((other) => other.path === path) < index);
   if (clash) throw new Error(`spec.files cannot hold ${clash.path}, which is written for another field`);
   const timeSync = boot.ntp && [{ name: "systemd-timesyncd.service", enabled: boot.ntp.enabled ?? true }];
-  return JSON.stringify(
-    prune({
-      ignition: { version: "3.2.0" },
-      passwd: { users: boot.users.map(userEntry) },
-      storage: { ...diskEntries(boot.diskSetup), files: files.map(fileEntry) },
-      systemd: { units: [{ name: "kubeadm.service", enabled: true, contents: UNIT }, ...(timeSync ?? [])] },
-    }),
-  );
+  const storage = { ...diskEntries(boot.diskSetup), files: files.map(fileEntry) };
+  const config = {
+    ignition: { version: "3.2.0" },
+    passwd: { users: boot.users.map(userEntry) },
+    storage,
+    systemd: { units: [{ name: "kubeadm.service", enabled: true, contents: UNIT }, ...(timeSync ?? [])] },
+  };
+  const { additionalConfig } = boot.ignition?.containerLinuxConfig ?? {};
+  if (!additionalConfig) return JSON.stringify(prune(config));
+  const base = { ...config, ignition: { version: "2.3.0" }, storage: asVersion2(storage) };
+  return JSON.stringify(prune(appended(base, transpile(readContainerLinuxConfig(additionalConfig).config!))));
 }

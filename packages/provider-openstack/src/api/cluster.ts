@@ -1,5 +1,6 @@
 import {
   type ContractObject,
+  declaredSpec,
   defineInfraCluster,
   defineKind,
   FAILURE_DOMAINS_FROM_V1BETA1,
@@ -129,8 +130,8 @@ export interface ClusterView {
 }
 
 export const viewOf = (object: ContractObject | undefined): ClusterView => {
-  const { spec = {}, status = {} } = object?.kind === OpenStackCluster.kind ? object : {};
-  return { spec, status } as ClusterView;
+  const own = object?.kind === OpenStackCluster.kind ? object : undefined;
+  return { spec: (own && declaredSpec(OpenStackCluster, own)) ?? {}, status: own?.status ?? {} } as ClusterView;
 };
 
 export const wantsBalancer = ({ apiServer }: ClusterView["spec"]) =>
@@ -155,8 +156,16 @@ function problemsOf(spec: OpenStackClusterSpec): Problem[] {
   const mistakes: [unknown, string, string][] = [
     [builds && brings, "managedSubnets", "builds a network, so it cannot stand beside network or subnets"],
     [!builds && !brings, "managedSubnets", "is required, unless network or subnets name your own"],
-    [!builds && spec.managedNetwork, "managedNetwork", "needs managedSubnets: your own network is never changed"],
-    [(!builds || spec.router) && spec.managedRouter, "managedRouter", "needs managedSubnets and no router of your own"],
+    [
+      !builds && Object.keys(spec.managedNetwork ?? {}).length,
+      "managedNetwork",
+      "needs managedSubnets: your own network is never changed",
+    ],
+    [
+      (!builds || spec.router) && Object.values(spec.managedRouter ?? {}).flat().length,
+      "managedRouter",
+      "needs managedSubnets and no router of your own",
+    ],
     [
       closed && (spec.externalNetwork ?? bastion?.floatingIP),
       "enableExternalNetwork",

@@ -90,7 +90,11 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
       const refusal = published ? undefined : refusalOf(kind, config);
       if (refusal) return waiting("InvalidSpec", refusal);
 
-      const reached = { workload: () => reach.workloadOf(ctx, cluster), cloud: () => reach.cloudOf(ctx, cluster) };
+      const reached = {
+        workload: () => reach.workloadOf(ctx, cluster),
+        cloud: () => reach.cloudOf(ctx, cluster),
+        read: ctx.read,
+      };
       const context = { ...reached, host, objects, log, signal, clock, cluster, machine: owner.facts };
       const result = await provide(config, context, published).catch((error: unknown) => {
         if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;

@@ -22,7 +22,8 @@ import type { Reach } from "../../sdk/workload.ts";
 import { completeAdoptions, isPendingAdoption } from "../shared/adoption.ts";
 import { awaitedMachines } from "../shared/machine-counts.ts";
 import { claimTemplate, randomSuffix } from "../shared/pool.ts";
-import { awaitChildren, claimedAs, machineArrivals } from "../shared/restore.ts";
+import { awaitChildren, claimedAs, isRestored, machineArrivals } from "../shared/restore.ts";
+import { forecastControlPlane } from "./forecast.ts";
 import { conditionsFor, controlPlaneDomains, type Findings, newMachine, summaryOf } from "./machines.ts";
 import { claimMembers, confirmMembers, type Context, workersOf } from "./members.ts";
 
@@ -107,6 +108,17 @@ export function controlPlaneController(
     return context;
   }
 
+  /** A backup from the middle of a rollout has one Machine more than `replicas`, and a second such would be too many. */
+  async function arrivalsOf(object: ControlPlane, { read }: Context, facts: ClusterFacts, machines: Machine[]) {
+    const desired = object.spec.replicas ?? 1;
+    const arrivals = machineArrivals(machines, desired);
+    const cluster = isRestored(object) && machines.length === desired && (await read.get(Cluster, facts));
+    if (!cluster) return arrivals;
+    const { changes } = await forecastControlPlane(actuator, object, read, { before: object, cluster });
+    const isRolling = changes.some(({ action }) => action === "replace");
+    return isRolling ? { ...arrivals, missing: "waits for the new Machine that its rollout may have made" } : arrivals;
+  }
+
   async function reconcile(claimed: ControlPlane, ctx: Context): Promise<Outcome> {
     const { objects, cluster } = ctx;
     if (cluster?.deleting) return done;
@@ -124,7 +136,12 @@ export function controlPlaneController(
     const desired = object.spec.replicas ?? 1;
     await completeAdoptions(objects, await ctx.owned(Machine), desired);
     const machines = await ctx.owned(Machine);
-    const { owner, waitingFor } = await awaitChildren(ctx, type, object, machineArrivals(machines, desired));
+    const { owner, waitingFor } = await awaitChildren(
+      ctx,
+      type,
+      object,
+      await arrivalsOf(object, ctx, cluster, machines),
+    );
     const context = await actuatorContext(owner, ctx, cluster, waitingFor ?? pendingAdoption(machines, desired));
     if (!context) return done;
     const found = await actuator.reconcile(spec, context);

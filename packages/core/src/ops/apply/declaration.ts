@@ -8,19 +8,28 @@ import { isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
 import { ConfigMap, Namespace, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
 import type { Finding, SourceObject } from "../../api/manifest/documents.ts";
-import { Annotation, apiVersionOf, CLUSTER_API, sameKind, typeOf } from "../../api/meta.ts";
+import { Annotation, apiVersionOf, typeOf } from "../../api/meta.ts";
 import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
-import { formatProblem, NOT_IMPLEMENTED, UNKNOWN_FIELD, validate, validateSpec } from "../../api/validate.ts";
-import { didYouMean } from "../../api/words.ts";
-import { PROVIDER_GROUPS, UNSUPPORTED_KINDS } from "../../sdk/foreign-kinds.ts";
+import {
+  declaredSpec,
+  formatProblem,
+  metadataProblems,
+  NOT_IMPLEMENTED,
+  UNKNOWN_FIELD,
+  validate,
+  validateSpec,
+} from "../../api/validate.ts";
 import type { KindHooks } from "../../sdk/hooks.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Store } from "../../store/store.ts";
+import { resolveType } from "./resolve-type.ts";
 
 export interface Declaration {
   type: ResourceType;
   hooks?: KindHooks;
+  /** Whether its kind is another project's, so that no loaded controller acts on it. */
+  foreign?: boolean;
   manifest: Manifest;
   /** Set only where the manifest's author owns the status. */
   status?: unknown;
@@ -88,38 +97,6 @@ function asDeclared(written: z.infer<typeof envelope>): Manifest {
   return { ...written, metadata: isExport(written) ? metadata : { ...metadata, finalizers, ownerReferences } };
 }
 
-/** Continues a sentence that begins with the kind. */
-export function unknownKind(word: string, known: readonly string[]): string {
-  const hint = didYouMean(word, known) || '; "ironherd providers" lists those there are';
-  return `is not a kind that Ironherd or a loaded provider has${hint}`;
-}
-
-async function typeFor(manifest: Manifest, { store, registry }: Reading): Promise<ResourceType | Problem> {
-  const wanted = typeOf(manifest);
-  const known = [...registry.kinds, ...PLAIN_KINDS.keys()];
-  const type = known.find((candidate) => sameKind(candidate, wanted));
-  if (type) {
-    const versions = [type.version, ...Object.keys(registry.kind(type)?.convertsFrom ?? {})];
-    const readable = versions.map((version) => apiVersionOf({ ...type, version })).join(" or ");
-    if (versions.includes(wanted.version)) return type;
-    const isRetired = /^v1(alpha|beta)\d$/.test(wanted.version) && versions.every((one) => wanted.version < one);
-    const remedy = `. ${wanted.version} is retired, and its fields may differ: see docs/reference.md for today's`;
-    return { path: ["apiVersion"], message: `must be ${readable}${isRetired ? remedy : ""}` };
-  }
-  // A Cluster API kind that core lacks is refused even if it is served, because no controller would act on it.
-  const served = store.home === "kubernetes" && wanted.group !== CLUSTER_API ? await store.discover(wanted) : undefined;
-  if (served) return served;
-  const { whenMissing } = registry.hooksOf(wanted).apply ?? {};
-  if (whenMissing) return { path: ["kind"], message: `${wanted.kind} ${whenMissing}` };
-  const lacked = UNSUPPORTED_KINDS.find(({ kinds }) => kinds.includes(wanted.kind));
-  if (lacked && PROVIDER_GROUPS.test(wanted.group))
-    return { path: ["kind"], message: `${wanted.kind} ${NOT_IMPLEMENTED}. ${lacked.instead}` };
-  const namesake = known.find(({ kind }) => kind === wanted.kind);
-  if (namesake) return { path: ["apiVersion"], message: `must be ${apiVersionOf(namesake)}` };
-  const names = known.map(({ kind }) => kind);
-  return { path: ["kind"], message: `${wanted.kind} in ${manifest.apiVersion} ${unknownKind(wanted.kind, names)}` };
-}
-
 const authorOwnsStatus = (manifest: Manifest, hooks: KindHooks) =>
   isExternallyManaged(manifest) || hooks.apply?.statusProblems;
 
@@ -159,7 +136,7 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   const { value: written, problems } = validate(envelope, value);
   if (!report(problems) || !written) return undefined;
   const declared = asDeclared(written);
-  const type = await typeFor(declared, reading);
+  const type = await resolveType(declared, [...reading.registry.kinds, ...PLAIN_KINDS.keys()], reading);
   if ("message" in type) return void report([type]);
 
   const { namespace = reading.namespace ?? reading.store.defaultNamespace } = declared.metadata;
@@ -174,8 +151,12 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   const conversion = kind?.convertsFrom?.[typeOf(declared).version] ?? [];
   const converted = convert(declared, conversion, apiVersionOf(type));
   const { status, ...manifest } = converted.manifest;
+  // A template keeps its empty fields, since a class's patch may replace them.
+  if (kind && manifest.spec && !kind.kind.endsWith("Template")) manifest.spec = declaredSpec(kind, manifest);
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
-  const wellFormed = report([...converted.problems, ...(schema ? validate(schema, converted.manifest).problems : [])]);
+  const foreignProblems = reading.store.home === "embedded" ? metadataProblems(manifest.metadata, type.group) : [];
+  const bodyProblems = schema ? validate(schema, converted.manifest).problems : foreignProblems;
+  const wellFormed = report([...converted.problems, ...bodyProblems]);
   const specProblems = kind ? validateSpec(kind, manifest).problems : [];
   const patchable = kind?.kind.endsWith("Template") ? patchableOf(kind, manifest) : [];
   report(
@@ -187,6 +168,7 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   return {
     type,
     hooks,
+    foreign: !schema,
     manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
     status: type.hasStatus && authorOwnsStatus(manifest, hooks) ? status : undefined,
     patchable: patchable.map(remark),

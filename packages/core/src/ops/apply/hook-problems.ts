@@ -7,16 +7,13 @@ import type { KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import type { AfterApply } from "../../sdk/hooks.ts";
 import { ignoring } from "../../store/errors.ts";
-import { listAll } from "../../store/store.ts";
+import { listAll, type Store } from "../../store/store.ts";
 import { Overlay } from "../plan/overlay.ts";
 import { readStore } from "../read.ts";
 import type { Change, Reading } from "./declaration.ts";
 
-export async function checkWithHooks(changes: readonly Change[], reading: Reading, env: Environment): Promise<void> {
-  const { store, registry } = reading;
-  const read = new Overlay(readStore(store, registry));
-  for (const { before, after } of changes) read.set({ before, after: asStored(after, read.now()), editedBy: [] });
-
+/** Lists stored and declared objects together, and sends each request once. */
+export function listAfter(changes: readonly Change[], store: Store): AfterApply["list"] {
   async function fetch(type: ResourceType, scope: Partial<ObjectRef>): Promise<KubeObject[]> {
     const isInScope = ({ metadata }: KubeObject) =>
       (["namespace", "name"] as const).every((field) => (scope[field] ?? metadata[field]) === metadata[field]);
@@ -31,16 +28,20 @@ export async function checkWithHooks(changes: readonly Change[], reading: Readin
     const key = qualifiedKind(type) + JSON.stringify(scope);
     return lists.get(key) ?? lists.set(key, fetch(type, scope)).get(key)!;
   };
+  return list as AfterApply["list"];
+}
+
+export async function checkWithHooks(changes: readonly Change[], reading: Reading, env: Environment): Promise<void> {
+  const { store, registry } = reading;
+  const read = new Overlay(readStore(store, registry));
+  for (const { before, after } of changes) read.set({ before, after: asStored(after, read.now()), editedBy: [] });
+  const list = listAfter(changes, store);
   // Classes come first, so that a mistake in one is reported there, and not once for each of its Clusters.
   const isClass = ({ hooks }: Change) => hooks?.role === "class";
   for (const group of [changes.filter(isClass), changes.filter((change) => !isClass(change))]) {
     if (reading.errors.length > 0) return;
     await inParallel(group, async ({ hooks, before, after, remark }) => {
-      const problems = await hooks?.apply?.problems?.(
-        asStored(after, read.now()),
-        { env, read, list: list as AfterApply["list"] },
-        before,
-      );
+      const problems = await hooks?.apply?.problems?.(asStored(after, read.now()), { env, read, list }, before);
       for (const problem of problems ?? []) reading[problem.warning ? "warnings" : "errors"].push(remark(problem));
     });
   }

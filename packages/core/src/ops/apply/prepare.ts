@@ -25,6 +25,7 @@ import type { Store } from "../../store/store.ts";
 import { clustersOf } from "./clusters.ts";
 import { type Change, type Declaration, PLAIN_KINDS, readDeclaration, type Reading } from "./declaration.ts";
 import { deletionFindings, editProblems, isTerminating } from "./edits.ts";
+import { checkControllers } from "./foreign.ts";
 import { checkWithHooks } from "./hook-problems.ts";
 
 export interface Prepared {
@@ -40,7 +41,7 @@ export interface PrepareOptions {
   /** For objects that name none. One that names another is refused. */
   namespace?: string;
   env?: Environment;
-  /** Skips the API server's dry run, which needs the right to write. */
+  /** For a preview. It skips the API server's dry run, which needs the right to write, and accepts any provider's kinds. */
   readOnly?: boolean;
 }
 
@@ -150,6 +151,7 @@ export async function prepareManifests(sources: readonly Source[], options: Prep
   }
   const declared = indexByIdentity(declarations, reading);
   refuseUnpatchedTemplates(declarations, reading);
+  checkControllers(declarations, reading, options.readOnly ?? false);
   stopAtErrors(reading, sources);
   if (declarations.length === 0)
     throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);

@@ -72,9 +72,13 @@ function ownerCycles(items: readonly Item[]): string[] {
 async function missingKinds(target: Target, items: readonly Item[]): Promise<string[]> {
   const { home, location } = target.site.store;
   const remedy = home === "embedded" ? "it keeps another version" : "install its CRD there";
-  const missing = oneOfEachKind(items).map(async ({ type, object }) =>
-    (await target.typeFor(type)) ? [] : [`${location} does not serve ${type.kind} in ${object.apiVersion}: ${remedy}`],
-  );
+  const missing = oneOfEachKind(items).map(async ({ type, object }) => {
+    const served = await target.typeFor(type);
+    if (!served) return [`${location} does not serve ${type.kind} in ${object.apiVersion}: ${remedy}`];
+    const scope = served.namespaced ? "namespaced" : "cluster-scoped";
+    const mismatch = `${type.kind} is ${scope} in ${location}, unlike here: apply its objects there, and delete them here`;
+    return served.namespaced === type.namespaced ? [] : [mismatch];
+  });
   return (await Promise.all(missing)).flat();
 }
 

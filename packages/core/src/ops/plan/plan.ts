@@ -24,10 +24,14 @@ import { kindOf } from "../../reconciler/read.ts";
 import { type Forecast, groupChanges, type MachineChange } from "../../sdk/forecast.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import type { Change } from "../apply/declaration.ts";
+import { companionNotes, isCompanion } from "../apply/foreign.ts";
+import { listAfter } from "../apply/hook-problems.ts";
 import type { Prepared } from "../apply/prepare.ts";
 import type { ObserverOptions } from "../describe/snapshot.ts";
 import { readHold, readNamedCluster, readStore } from "../read.ts";
 import { expandChanges } from "./expansion.ts";
+import { forecastForeignControlPlane } from "./foreign-control-plane.ts";
+import { type Demand, hostShortages } from "./host-shortage.ts";
 import type { Overlay } from "./overlay.ts";
 
 /** For a pool, a control plane or a hand-written Machine. */
@@ -47,7 +51,7 @@ export interface Plan {
   totals: Record<"create" | MachineChange["action"], number>;
   /** Only those in which something will happen, or of which there is something to say. */
   pools: PoolPlan[];
-  /** Edits that will change no machine. */
+  /** Edits that will change no machine, and what will hold machines up. */
   notes: string[];
   /** On request: the objects that are derived from the input, as they will be. Secrets have no data. */
   objects?: Manifest[];
@@ -62,6 +66,10 @@ async function forecastOf(object: KubeObject, cluster: Cluster, overlay: Overlay
   const before = change ? change.before : object;
   if (isDeleting(object) || registry.refusalOf(object)) return undefined;
   if (hooks.forecast) return hooks.forecast(object, overlay, { before, cluster });
+  if (object.kind === cluster.spec.controlPlaneRef?.kind) {
+    const machines = await overlay.list(Machine, cluster.metadata);
+    return forecastForeignControlPlane(object, before, machines.filter(isControlPlane));
+  }
 
   const effects = (before && hooks.diff?.(before, object)) ?? [];
   const causes = effects
@@ -70,13 +78,7 @@ async function forecastOf(object: KubeObject, cluster: Cluster, overlay: Overlay
   const changes = groupChanges([
     { action: "update", name: ownerOf(object, Machine)?.name ?? object.metadata.name, causes },
   ]);
-  const isClustersControlPlane = object.kind === cluster.spec.controlPlaneRef?.kind;
-  const current = isClustersControlPlane
-    ? (await overlay.list(Machine, cluster.metadata)).filter(isControlPlane).length
-    : 1;
-  const isUnknown = isClustersControlPlane && before && specDifferences(before, object).length > 0;
-  const notes = isUnknown ? ["its provider cannot say what this change will do to its Machines"] : [];
-  return { current, create: 0, changes, peak: current, notes };
+  return { current: 1, create: 0, changes, peak: 1, notes: [] };
 }
 
 /** The control plane, the Machines and InfraMachines that change, and the pools. */
@@ -178,10 +180,14 @@ export async function planManifests(
     const named = await readNamedCluster(overlay, registry, ref);
     const cluster = named && (await overlay.get(Cluster, registry.hooksOf(typeOf(named)).target?.(named) ?? ref));
     const subjects = cluster ? await subjectsIn(cluster, overlay, registry) : [];
-    return (await Promise.all(subjects.map((object) => planFor(object, cluster!, overlay, registry)))).flat();
+    const planned = async (object: KubeObject) =>
+      (await planFor(object, cluster!, overlay, registry)).map((forecast) => ({ object, forecast }) satisfies Demand);
+    return (await Promise.all(subjects.map(planned))).flat();
   };
-  const pools = (await Promise.all(prepared.clusters.map(planCluster))).flat();
-  const unused = prepared.changes.filter(({ after }) => !used.has(titleOf(after)));
+  const demands = (await Promise.all(prepared.clusters.map(planCluster))).flat();
+  const pools = demands.map(({ forecast }) => forecast);
+  const shortages = await hostShortages(demands, overlay, registry, listAfter(prepared.changes, store));
+  const unused = prepared.changes.filter((change) => !used.has(titleOf(change.after)) && !isCompanion(change));
   const totals = { create: 0, replace: 0, update: 0, delete: 0 };
   for (const { create, changes } of pools) {
     totals.create += create;
@@ -190,7 +196,12 @@ export async function planManifests(
   return {
     totals,
     pools,
-    notes: [...notes, ...unused.flatMap((change) => idleEdits(change, registry, overlay.now()))],
+    notes: [
+      ...notes,
+      ...unused.flatMap((change) => idleEdits(change, registry, overlay.now())),
+      ...shortages,
+      ...companionNotes(prepared.changes, store.home),
+    ],
     ...(options.objects && {
       objects: overlay.changes.flatMap(({ derived, after }) => (derived && after ? asManifest(after) : [])),
     }),

@@ -11,7 +11,7 @@ import type { DeleteOptions } from "../store.ts";
 import type { Tables } from "./tables.ts";
 
 function admit(object: Unstructured): Unstructured {
-  const [problem] = metadataProblems(object.metadata);
+  const [problem] = metadataProblems(object.metadata, typeOf(object).group);
   if (problem) throw new StoreError("Invalid", `${titleOf(object)} is invalid: ${formatProblem(problem)}`);
   const { labels, annotations, finalizers, ownerReferences } = object.metadata;
   const metadata = {

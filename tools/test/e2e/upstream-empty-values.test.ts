@@ -1,0 +1,92 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { crdOf, Registry } from "@ironherd/core";
+import { declaredSpec, refusalOf } from "@ironherd/core/provider";
+import aws from "@ironherd/provider-aws";
+import baremetal from "@ironherd/provider-baremetal";
+import kubeadm from "@ironherd/provider-kubeadm";
+import openstack from "@ironherd/provider-openstack";
+import { needs, sharedFolder } from "@ironherd/tools";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { validateSpec } from "../../../packages/core/src/api/validate.ts";
+import { emptiableFields, valueWith } from "../support/from-schema.ts";
+
+const { kinds } = new Registry([aws, openstack, baremetal, kubeadm]);
+const specSchema = ({ spec: { versions } }, { version }) =>
+  versions.find(({ name }) => name === version).schema.openAPIV3Schema.properties.spec;
+
+function upstreamSchema(kind) {
+  const file = join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`);
+  return existsSync(file) ? specSchema(parse(readFileSync(file, "utf8")), kind) : undefined;
+}
+
+const objectWith = (spec) => ({ metadata: { namespace: "default", name: "a" }, spec });
+
+/** The errors of a spec, but for unsupported fields. */
+const errorsOf = (kind, spec) =>
+  validateSpec(kind, objectWith(spec))
+    .problems.filter(({ warning, message }) => !warning && !message.includes("is not implemented"))
+    .map(({ path, message }) => `${path.join(".")} ${message}`);
+
+needs("shared")("in specs made from upstream's CRDs", () => {
+  test("an empty value causes no error that leaving the field out would not", { timeout: 120_000 }, () => {
+    for (const kind of kinds) {
+      const schema = upstreamSchema(kind);
+      if (!schema) continue;
+      const fields = emptiableFields(schema);
+      const added = (paths) => {
+        const otherwise = errorsOf(kind, valueWith(schema, paths, { unset: true }));
+        return errorsOf(kind, valueWith(schema, paths)).filter((error) => !otherwise.includes(error));
+      };
+      expect
+        .soft(
+          fields.flatMap((path) => added([path])),
+          kind.kind,
+        )
+        .toEqual([]);
+      const texts = fields.filter(
+        (path) => path.reduce((value, step) => value[step], valueWith(schema, [path])) === "",
+      );
+      const property = fc.property(fc.subarray(texts, { maxLength: Math.min(8, texts.length) }), (paths) => {
+        expect(added(paths), kind.kind).toEqual([]);
+      });
+      fc.assert(property, { seed: 22, numRuns: 50 });
+    }
+  });
+
+  test("our own CRDs let the API server take each empty text and list too", () => {
+    const refused = kinds.flatMap((kind) => {
+      const schema = upstreamSchema(kind);
+      const ours = specSchema(crdOf(kind), kind);
+      const fieldAt = (path) =>
+        path.reduce((field, step) => (step === 0 ? field?.items : field?.properties?.[step]), ours);
+      const allowed = new Set(emptiableFields(ours).map(String));
+      return (schema ? emptiableFields(schema) : [])
+        .filter((path) => /string|array/.test(fieldAt(path)?.type) && !allowed.has(String(path)))
+        .filter((path) => errorsOf(kind, valueWith(schema, [path])).length === 0)
+        .map((path) => `${kind.kind} ${path.join(".")}`);
+    });
+    expect(refused).toEqual([]);
+  });
+});
+
+test("an empty value is dropped where it means nothing, and kept where it means something", () => {
+  const kind = kinds.find((one) => one.kind === "AWSMachine");
+  const object = objectWith({
+    instanceType: "t3.large",
+    ami: { id: "" },
+    subnet: { id: "" },
+    sshKeyName: "",
+    spotMarketOptions: {},
+  });
+  expect(refusalOf(kind, object)).toBeUndefined();
+  expect(declaredSpec(kind, object)).toEqual({
+    instanceType: "t3.large",
+    ami: {},
+    sshKeyName: "",
+    spotMarketOptions: {},
+  });
+  expect(refusalOf(kind, objectWith({ instanceType: "" }))).toContain("spec.instanceType is required");
+});
