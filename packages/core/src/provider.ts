@@ -91,6 +91,7 @@ export type { Client } from "./runtime/client.ts";
 export { conditionsOf, pausedCondition } from "./reconciler/status.ts";
 export type { Rate } from "./runtime/rate-limiter.ts";
 export { done, type Outcome, wait } from "./runtime/work-queue.ts";
+export { isGoControllerRunning } from "./manager/go-controllers.ts";
 export { departureOfHost } from "./sdk/foreign-kinds.ts";
 
 // Controllers and hooks

@@ -47,6 +47,7 @@ const EC2_PROBES: Record<string, Fields> = {
   ReleaseAddress: { AllocationId },
   ReplaceRoute: route,
   ReplaceRouteTableAssociation: { AssociationId, RouteTableId },
+  RevokeSecurityGroupEgress: rule,
   RevokeSecurityGroupIngress: rule,
   TerminateInstances: { InstanceIds: [none("i")] },
 };
@@ -95,12 +96,14 @@ function probeOf(
 function neededBy({ managed, spec }: StoredCluster, machines: AWSMachineSpec[]): string[] {
   const stored = machines.filter(({ ignition, cloudInit }) => !ignition && !cloudInit?.insecureSkipSecretsManager);
   const backends = stored.map(({ cloudInit }) => cloudInit?.secureSecretsBackend ?? "secrets-manager");
+  const { vpc } = spec.network ?? {};
   const applies: Record<string, boolean> = {
     Machines: true,
     SecretsManager: backends.includes("secrets-manager"),
     ParameterStore: backends.includes("ssm-parameter-store"),
     Ignition: spec.s3Bucket !== undefined,
     Network: managed,
+    VpcOptions: managed && Boolean(vpc?.secondaryCidrBlocks?.length || vpc?.emptyRoutesDefaultVPCSecurityGroup),
     LoadBalancers: managed,
   };
   const policy = readFileSync(new URL("../assets/iam-policy.json", import.meta.url), "utf8");

@@ -1,6 +1,7 @@
 import { defineProvider } from "@ironherd/core/provider";
 import { Metal3DataTemplate } from "./api/data-template.ts";
 import { BareMetalHost } from "./api/host.ts";
+import { IPAddress, IPClaim, IPPool } from "./api/ip-pool.ts";
 import { Metal3Cluster, Metal3Machine, Metal3MachineTemplate } from "./api/machine.ts";
 import { Metal3Remediation, Metal3RemediationTemplate } from "./api/remediation.ts";
 import { connectCluster } from "./cluster.ts";
@@ -8,6 +9,8 @@ import { doctor } from "./doctor.ts";
 import { claimController } from "./hosts/claim-controller.ts";
 import { hostController } from "./hosts/controller.ts";
 import { repairController } from "./hosts/repair.ts";
+import { ipClaimController, ipPoolController } from "./ipam/controllers.ts";
+import { ipamHooks } from "./ipam/hooks.ts";
 import { connect, list } from "./machines/actuator.ts";
 import { capacityController } from "./machines/capacity.ts";
 import { machineHooks } from "./machines/hooks.ts";
@@ -23,9 +26,21 @@ const kinds = [
   Metal3DataTemplate,
   Metal3Remediation,
   Metal3RemediationTemplate,
+  IPPool,
+  IPClaim,
+  IPAddress,
 ];
 
-export { BareMetalHost, Metal3Cluster, Metal3DataTemplate, Metal3Machine, Metal3MachineTemplate };
+export {
+  BareMetalHost,
+  IPAddress,
+  IPClaim,
+  IPPool,
+  Metal3Cluster,
+  Metal3DataTemplate,
+  Metal3Machine,
+  Metal3MachineTemplate,
+};
 
 export default defineProvider({
   name: "baremetal",
@@ -38,9 +53,16 @@ export default defineProvider({
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   cluster: { kind: Metal3Cluster, connect: connectCluster },
   machine: { kind: Metal3Machine, inPlaceFields: [], connect, list, recognizesNode },
-  hooks: machineHooks,
+  hooks: [...machineHooks, ...ipamHooks],
   move,
   platform,
   doctor,
-  controllers: (manager) => [hostController(manager), claimController(), capacityController(), repairController()],
+  controllers: (manager) => [
+    hostController(manager),
+    claimController(),
+    capacityController(),
+    repairController(),
+    ipPoolController(),
+    ipClaimController(),
+  ],
 });

@@ -2,7 +2,7 @@
 // left when it moved. replaced-1 is such a host after `kubectl replace`, with its claim only in its recovery copy.
 
 import { Machine } from "@ironherd/core";
-import { BareMetalHost } from "@ironherd/provider-baremetal";
+import { BareMetalHost, IPAddress, IPClaim } from "@ironherd/provider-baremetal";
 import { expect, test } from "vitest";
 import { linesOf, plant } from "../../core/test/support/stored.ts";
 import { hostsOf } from "./support/objects.ts";
@@ -82,4 +82,18 @@ test.for(["1", "2"])("a tombstone of version %s holds the host's name", async (v
     .poll(async () => (await site.condition(BareMetalHost, "node0", "Paused"))?.message)
     .toContain("This BareMetalHost was moved to the embedded store in memory");
   expect(lab.calls).toEqual([]);
+});
+
+test("the address of pooled-1 is given back to its host if its object is deleted, and is free once its Machine is gone", async () => {
+  const site = await newSite();
+  await plant(site, fixture("pooled-1"));
+  await site.settled("provisioned");
+  await site.delete(IPAddress, "lan-192-0-2-10");
+  await expect.poll(async () => (await site.list(IPAddress)).map(({ spec }) => spec.claim.name)).toEqual(["one-lan"]);
+
+  await site.delete(Machine, "one");
+  await expect.poll(async () => (await site.host("host-0")).spec.customDeploy).toBeUndefined();
+  await site.setHostStatus("host-0", { provisioning: { state: "available" } });
+  await site.gone(Machine, "one");
+  expect([await site.list(IPClaim), await site.list(IPAddress)]).toEqual([[], []]);
 });

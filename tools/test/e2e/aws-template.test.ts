@@ -7,6 +7,7 @@ import {
   askMoto,
   needs,
   repositoryFolder,
+  sendToMoto,
   sharedFolder,
   startKubernetes,
   startMoto,
@@ -107,6 +108,9 @@ needs(
     const aws = await startStrictAws(moto);
     onTestFinished(() => aws.stop());
     const user = newUser({ env: { ...aws.env, ...BRISK, ...VARIABLES, AWS_S3_BUCKET_NAME: "ignition" } });
+    // The policy of a bucket that Ironherd makes denies plain HTTP, which is all that moto speaks here.
+    const bucket = `${moto.url}/ignition`;
+    await sendToMoto(bucket, "s3", { method: "PUT" });
     const before = await moto.holdings();
     const controlPlane = playMachines({ moto, aws, lab });
     const from = ["--from", join(sharedFolder(), "upstream/flatcar/aws.yaml"), "--kubernetes-version=v1.34.0"];
@@ -125,6 +129,7 @@ needs(
     await user.ironherd("move", "--to-state", target);
     await user.ironherd("delete", "cluster", "demo", "--yes", "--state", target);
     expect(await moto.holdings()).toEqual(before);
+    expect(String(await sendToMoto(bucket, "s3"))).not.toContain("<Key>");
   });
 
   test("as a ClusterClass comes up, and is deleted without a trace", async () => {

@@ -1,14 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { crdOf, Registry } from "@ironherd/core";
+import { chooseStore, crdOf, installCrds, openStore, Registry } from "@ironherd/core";
 import { declaredSpec, refusalOf } from "@ironherd/core/provider";
 import aws from "@ironherd/provider-aws";
 import baremetal from "@ironherd/provider-baremetal";
 import kubeadm from "@ironherd/provider-kubeadm";
 import openstack from "@ironherd/provider-openstack";
-import { needs, sharedFolder } from "@ironherd/tools";
+import { needs, sharedFolder, startKubernetes } from "@ironherd/tools";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { validateSpec } from "../../../packages/core/src/api/validate.ts";
 import { emptiableFields, valueWith } from "../support/from-schema.ts";
@@ -40,17 +40,12 @@ needs("shared")("in specs made from upstream's CRDs", () => {
         const otherwise = errorsOf(kind, valueWith(schema, paths, { unset: true }));
         return errorsOf(kind, valueWith(schema, paths)).filter((error) => !otherwise.includes(error));
       };
-      expect
-        .soft(
-          fields.flatMap((path) => added([path])),
-          kind.kind,
-        )
-        .toEqual([]);
+      expect([kind.kind, fields.flatMap((path) => added([path]))]).toEqual([kind.kind, []]);
       const texts = fields.filter(
         (path) => path.reduce((value, step) => value[step], valueWith(schema, [path])) === "",
       );
       const property = fc.property(fc.subarray(texts, { maxLength: Math.min(8, texts.length) }), (paths) => {
-        expect(added(paths), kind.kind).toEqual([]);
+        expect([kind.kind, added(paths)]).toEqual([kind.kind, []]);
       });
       fc.assert(property, { seed: 22, numRuns: 50 });
     }
@@ -89,4 +84,24 @@ test("an empty value is dropped where it means nothing, and kept where it means 
     spotMarketOptions: {},
   });
   expect(refusalOf(kind, objectWith({ instanceType: "" }))).toContain("spec.instanceType is required");
+});
+
+needs("kubernetes")("an API server with our CRDs", () => {
+  test("takes an empty ID, lets the engine fill it in, and then keeps it", async () => {
+    const lab = await startKubernetes();
+    onTestFinished(() => lab.stop());
+    const store = await openStore(chooseStore({ kubeconfig: lab.kubeconfig }, {}));
+    onTestFinished(() => store.close());
+    await installCrds(store, new Registry([aws]));
+    const cases = {
+      AWSMachine: (providerID) => ({ instanceType: "t3.large", providerID }),
+      AWSCluster: (id) => ({ region: "eu-west-1", network: { vpc: { id } } }),
+    };
+    for (const [name, specWith] of Object.entries(cases)) {
+      const kind = kinds.find((one) => one.kind === name);
+      const { metadata } = await store.create(kind, objectWith(specWith("")));
+      await store.patch(kind, metadata, { spec: specWith("first") });
+      await expect(store.patch(kind, metadata, { spec: specWith("second") })).rejects.toThrow("cannot be changed");
+    }
+  });
 });

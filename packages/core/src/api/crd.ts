@@ -46,22 +46,33 @@ function allowingEmpty(schema: JsonSchema, isOptional = false): JsonSchema {
   };
 }
 
-function immutabilityRule(field: string) {
+/** Whether the field is text that cannot really be empty. The engine may then fill in one that is. */
+function isEmptyWhenUnset(strict: JsonSchema, field: string): boolean {
+  const at = field.split(".").reduce<JsonSchema | undefined>((schema, step) => schema?.properties?.[step], strict);
+  return at?.type === "string" && Boolean(at.minLength ?? at.pattern);
+}
+
+function immutabilityRule(field: string, emptyIsUnset = false) {
+  const wasUnset = `!${celHas(`oldSelf.${field}`)}${emptyIsUnset ? ` || oldSelf.${field} == ''` : ""}`;
   return {
-    rule: `!${celHas(`oldSelf.${field}`)} || (${celHas(`self.${field}`)} && self.${field} == oldSelf.${field})`,
+    rule: `${wasUnset} || (${celHas(`self.${field}`)} && self.${field} == oldSelf.${field})`,
     message: `${field} cannot be changed`,
   };
 }
 
 function rootSchema(kind: Kind): JsonSchema {
   const strict = structural(jsonSchemaOf(kind.spec));
-  const spec = OF_A_PROVIDER.test(kind.group) ? allowingEmpty(strict) : strict;
-  if (kind.immutable) spec[VALIDATIONS] = [spec[VALIDATIONS] ?? [], kind.immutable.map(immutabilityRule)].flat();
+  const isLenient = OF_A_PROVIDER.test(kind.group);
+  const spec = isLenient ? allowingEmpty(strict) : strict;
+  const emptyIsUnset = (field: string) => isLenient && isEmptyWhenUnset(strict, field);
+  const fixed = kind.immutable?.map((field) => immutabilityRule(field, emptyIsUnset(field)));
+  if (fixed) spec[VALIDATIONS] = [spec[VALIDATIONS] ?? [], fixed].flat();
+  const transitions = kind.transitions?.map((one) => (emptyIsUnset(one.field) ? { default: "", ...one } : one));
   return {
     type: "object",
     description: kind.description,
     required: kind.spec.safeParse(undefined).success ? undefined : ["spec"],
-    [VALIDATIONS]: nonEmpty(kind.transitions?.map(celRuleOf)),
+    [VALIDATIONS]: nonEmpty(transitions?.map(celRuleOf)),
     properties: {
       apiVersion: { type: "string" },
       kind: { type: "string" },
@@ -108,7 +119,7 @@ function earlierSchema(kind: Kind, conversion: Conversion): JsonSchema {
   const changed = (path: string) =>
     converted.some(({ from }) => from === path) && !read.some((field) => `${field}.`.startsWith(`${path}.`));
   const schema = loosened(rootSchema(kind), "", changed);
-  if (fixed.length > 0) schema.properties!.spec![VALIDATIONS] = fixed.map(immutabilityRule);
+  if (fixed.length > 0) schema.properties!.spec![VALIDATIONS] = fixed.map((field) => immutabilityRule(field));
   return { ...schema, [VALIDATIONS]: nonEmpty(transitions.map(celRuleOf)) };
 }
 

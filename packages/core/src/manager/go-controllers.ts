@@ -4,6 +4,7 @@
 import { ConfigMap, Lease } from "../api/kinds/builtin.ts";
 import { keyOf } from "../api/meta.ts";
 import { type Clock, systemClock } from "../runtime/clock.ts";
+import type { ReconcileContext } from "../runtime/controller.ts";
 import { follow } from "../runtime/follow.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../sdk/upstream.ts";
@@ -41,6 +42,12 @@ function refusal(registry: KindRegistry, counterpart: Counterpart, lease: Lease)
 /** Checks the renewal time too, because Go managers stay named as a Lease's holder after they stop. */
 const isFresh = ({ spec }: Lease, now: number) =>
   Boolean(spec?.holderIdentity) && Date.parse(spec?.renewTime ?? "") + (spec?.leaseDurationSeconds ?? 15) * 1_000 > now;
+
+/** For a controller that stands back while a Go controller of the same kinds holds the Lease of this name. */
+export async function isGoControllerRunning({ objects, clock }: ReconcileContext, lease: string): Promise<boolean> {
+  const leases = await objects.fetchAll(Lease, { name: lease });
+  return leases.some((one) => isFresh(one, clock.now()));
+}
 
 const counterpartsOf = (registry: KindRegistry) => [CORE_COUNTERPART, ...registry.counterparts];
 

@@ -104,7 +104,7 @@ export class Client {
   /** As `fetch`, for many. */
   async fetchAll<T extends KubeObject>(
     type: ResourceType<T>,
-    options: Pick<ListOptions, "namespace" | "selector" | "fields">,
+    options: Pick<ListOptions, "namespace" | "name" | "selector" | "fields">,
   ) {
     const { items } = await listAll(this.#cache.store, type, { ...options, signal: this.#signal });
     const indexer = this.#cache.running(type, options)?.indexer;

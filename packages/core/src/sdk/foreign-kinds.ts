@@ -37,8 +37,8 @@ export const UNSUPPORTED_KINDS = [
   { kinds: ["MachinePool", "AWSMachinePool"], instead: "Use a MachineDeployment" },
   { kinds: ["ExtensionConfig"], instead: "Use a class's inline patches" },
   {
-    kinds: ["IPAddress", "IPAddressClaim", "InClusterIPPool", "GlobalInClusterIPPool", "IPPool", "IPClaim"],
-    instead: "Use DHCP or fixed addresses",
+    kinds: ["IPAddressClaim", "InClusterIPPool", "GlobalInClusterIPPool"],
+    instead: "On bare metal, use Metal3's IPPool",
   },
   { kinds: ["OpenStackFloatingIPPool"], instead: "Reach the machines through a bastion or a balancer" },
   { kinds: ["Metal3Data", "Metal3DataClaim"], instead: "Leave it out: a Metal3DataTemplate is enough" },

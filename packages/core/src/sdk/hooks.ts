@@ -92,6 +92,8 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   move?: {
     /** All its objects move with their namespace, although nothing owns or names them. */
     withNamespace?: boolean;
+    /** It and all that refers to it must move together, as an address pool and its claims must. */
+    indivisible?: boolean;
     /** The annotation that pauses it, where a paused Cluster does not. */
     pauseAnnotation?(object: T): string;
     /** Whether an Ironherd manager acknowledges a pause with the condition Paused. */

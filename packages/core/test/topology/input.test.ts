@@ -109,8 +109,13 @@ test.for([
   ["a patch without a value", patching([{ op: "add", path: CPUS }]), /needs exactly one of value/],
   [
     "a patch of a missing field",
-    patching([{ op: "replace", path: "/spec/template/spec/disk", value: 1 }]),
-    /cannot replace \/spec\/template\/spec\/disk/,
+    patching([{ op: "remove", path: "/spec/template/spec/disk" }]),
+    /cannot remove \/spec\/template\/spec\/disk/,
+  ],
+  [
+    "a patch that replaces a field that the kind lacks",
+    patching([{ op: "replace", path: "/spec/template/spec/disk/size", value: 1 }]),
+    /disk is not a known field/,
   ],
   [
     "a patch of the metadata",

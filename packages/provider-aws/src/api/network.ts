@@ -69,9 +69,15 @@ const vpc = z.object({
   privateDnsHostnameTypeOnLaunch: z.enum(["ip-name", "resource-name"]).optional(),
   carrierGatewayId: unsupported(),
   elasticIpPool: unsupported(),
-  emptyRoutesDefaultVPCSecurityGroup: unsupported(false),
+  emptyRoutesDefaultVPCSecurityGroup: z
+    .boolean()
+    .optional()
+    .describe("Removes the rules of the default group of a VPC that is made."),
   ipamPool: unsupported(),
-  secondaryCidrBlocks: unsupported(),
+  secondaryCidrBlocks: z
+    .array(z.object({ ipv4CidrBlock: z.cidrv4("must be an IPv4 block such as 100.64.0.0/16") }))
+    .optional()
+    .describe("Added to a VPC that is made. One that is taken out of the list stays."),
 });
 
 export type VpcSpec = z.infer<typeof vpc>;
@@ -85,7 +91,11 @@ export const network = z.object({
     .optional()
     .describe("Without any, a public and a private one are made in each zone."),
   cni: z
-    .object({ cniIngressRules: z.array(z.object({ ...portRange, protocol: name })).optional() })
+    .object({
+      cniIngressRules: z
+        .array(z.object({ ...portRange, fromPort: port.optional().describe("0 unless set."), protocol: name }))
+        .optional(),
+    })
     .optional()
     .describe("What the machines admit from each other. Calico's rules unless set."),
   additionalControlPlaneIngressRules: ingressRules,

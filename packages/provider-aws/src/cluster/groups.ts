@@ -1,5 +1,6 @@
 import type { SecurityGroup, Vpc } from "@aws-sdk/client-ec2";
 import { GROUP_ROLES, type GroupRole } from "../api/fields.ts";
+import { filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { Tag } from "../tags.ts";
 import type { Balancer } from "./balancers.ts";
@@ -57,6 +58,17 @@ export async function revoke({ aws }: ClusterScope, GroupId: string, rules: Rule
     await aws.ec2("RevokeSecurityGroupIngress", { GroupId, IpPermissions: rules.map(permissionOf) });
 }
 
+/** AWS gives each VPC this group, which cannot be deleted. */
+async function closeDefaultGroup({ aws }: MutableClusterScope, VpcId: string): Promise<void> {
+  const Filters = [filter("vpc-id", VpcId), filter("group-name", "default")];
+  const { SecurityGroups = [] } = await aws.ec2("DescribeSecurityGroups", { Filters });
+  for (const { GroupId, IpPermissions = [], IpPermissionsEgress = [] } of SecurityGroups) {
+    const [ingress, egress] = [IpPermissions, IpPermissionsEgress].map((rules) => rulesOf(rules).map(permissionOf));
+    if (ingress?.length) await aws.ec2("RevokeSecurityGroupIngress", { GroupId, IpPermissions: ingress });
+    if (egress?.length) await aws.ec2("RevokeSecurityGroupEgress", { GroupId, IpPermissions: egress });
+  }
+}
+
 export async function ensureGroups(
   scope: MutableClusterScope,
   found: Inventory,
@@ -64,6 +76,8 @@ export async function ensureGroups(
   inputs: Pick<RuleInputs, "vpcBlocks" | "nat" | "ports">,
   balancer: Balancer | undefined,
 ): Promise<Groups> {
+  if (isOurs(vpc) && scope.spec.network?.vpc?.emptyRoutesDefaultVPCSecurityGroup)
+    await closeDefaultGroup(scope, vpc.id);
   const groups: Groups = {};
   for (const role of GROUP_ROLES) groups[role] = await groupFor(scope, found, vpc.id, role);
   const ids = Object.fromEntries(GROUP_ROLES.map((role) => [role, groups[role]?.id]));

@@ -97,7 +97,7 @@ export interface GroupRules {
 function onEveryMachine({ spec: { network = {}, bastion = {} }, groups }: RuleInputs): Rule[] {
   const cni = network.cni ? (network.cni.cniIngressRules ?? []) : CALICO;
   return [
-    ...cni.flatMap((rule) => admit(rule, [groups.controlplane, groups.node])),
+    ...cni.flatMap((rule) => admit({ ...rule, fromPort: rule.fromPort ?? 0 }, [groups.controlplane, groups.node])),
     ...admit(tcp("SSH", 22), bastion.enabled ? [groups.bastion] : []),
   ];
 }

@@ -47,6 +47,18 @@ async function ensureDns({ aws }: MutableClusterScope, VpcId: string): Promise<v
     await aws.ec2("ModifyVpcAttribute", { VpcId, EnableDnsHostnames: { Value: true } });
 }
 
+async function ensureSecondaryBlocks({ aws, spec }: MutableClusterScope, { id: VpcId, raw }: CloudResource<Vpc>) {
+  for (const { ipv4CidrBlock } of spec.network?.vpc?.secondaryCidrBlocks ?? []) {
+    const CidrBlock = canonical(ipv4CidrBlock);
+    const states = raw.CidrBlockAssociationSet?.filter((one) => one.CidrBlock === CidrBlock).map(
+      ({ CidrBlockState }) => CidrBlockState?.State,
+    );
+    if (states?.includes("associated")) continue;
+    if (!states?.includes("associating")) await aws.ec2("AssociateVpcCidrBlock", { VpcId, CidrBlock });
+    throw new Waiting(`${CidrBlock} to be part of the VPC`);
+  }
+}
+
 /** Finds or creates the cluster's VPC. Deletes a duplicate left by a create that outlasted the settling time. */
 export async function chooseVpc(scope: MutableClusterScope, found: Inventory): Promise<CloudResource<Vpc>> {
   const tags = scope.spec.network?.vpc?.tags;
@@ -68,4 +80,5 @@ export async function ensureVpc(scope: MutableClusterScope, vpc: CloudResource<V
     throw invalid(`spec.network.vpc.cidrBlock cannot be changed; it is ${vpc.raw.CidrBlock}`);
   if (vpc.raw.State !== "available" || (ipv6 && !ipv6BlockOf(vpc))) throw new Waiting(`${vpc.title} to be available`);
   await ensureDns(scope, vpc.id);
+  await ensureSecondaryBlocks(scope, vpc);
 }

@@ -1,4 +1,4 @@
-import { type Condition, defineKind, type ObjectOf, type Problem, unsupported } from "@ironherd/core/provider";
+import { type Condition, defineKind, type ObjectOf, type Problem } from "@ironherd/core/provider";
 import * as z from "zod";
 import { parseBmcAddress } from "../bmc/address.ts";
 import {
@@ -24,6 +24,8 @@ const image = z.object({
   checksumType: z.enum(["md5", "sha256", "sha512", "auto"]).optional(),
   ociAuthSecretName: optionalText,
 });
+
+const IDLE_TAINTS = "reach no Node, as with Metal3: put them in the Machine's spec.taints";
 
 const spec = z.object({
   bmc: z
@@ -67,7 +69,10 @@ const spec = z.object({
   networkInterfaces: z.array(z.looseObject({})).optional(),
   preprovisioningNetworkDataName: optionalText,
   disablePowerOff: z.boolean().optional(),
-  taints: unsupported(),
+  taints: z
+    .array(z.object({ key: z.string(), value: optionalText, effect: z.string(), timeAdded: optionalText }))
+    .optional()
+    .describe("They have no effect, as with Metal3."),
 });
 
 const hardware = z.object({
@@ -139,6 +144,7 @@ export const BareMetalHost = defineKind({
     return [
       ...addressProblems(declared),
       ...driverProblems(metadata.annotations),
+      ...(declared.taints?.length ? [{ path: ["spec", "taints"], message: IDLE_TAINTS, warning: true }] : []),
       ...foreignReferences(metadata.namespace, { userData, metaData, networkData }),
     ];
   },

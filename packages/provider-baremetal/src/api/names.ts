@@ -36,3 +36,15 @@ export const DRIVER_FINALIZER = "ironherd.io/host";
 
 /** As the value of Metal3's pause, it keeps Metal3's operator off a host and does not pause the built-in driver. */
 export const DRIVER_PAUSE = "ironherd.io/driver";
+
+export const IpamFinalizer = {
+  pool: "ippool.ipam.metal3.io",
+  claim: "ipclaim.ipam.metal3.io",
+  address: "ipaddress.ipam.metal3.io",
+} as const;
+
+/** On an IPClaim: the address that it asks for, or has been given. */
+export const REQUESTED_ADDRESS = "ipAddress";
+
+/** On an IPClaim: the identity of the Metal3Machine that made it. Unlike an owner, it survives every kind of backup. */
+export const CLAIMANT_LABEL = "ironherd.io/machine-identity";

@@ -4,11 +4,14 @@ import { isIP } from "node:net";
 import type { ObjectMeta } from "@ironherd/core/provider";
 import type { AnnotationSource } from "../api/data-template.ts";
 import type { BareMetalHost } from "../api/host.ts";
+import type { IPAddress } from "../api/ip-pool.ts";
 
 export interface Sources {
   machine: { metadata: ObjectMeta };
   metal3machine: { metadata: ObjectMeta };
   baremetalhost: BareMetalHost;
+  /** What the machine's IPClaims have been given, by pool. */
+  addresses?: ReadonlyMap<string, IPAddress["spec"]>;
 }
 
 /** Its message continues "with": a host for which the template cannot be filled in is passed over. */
@@ -28,9 +31,22 @@ export const macOf = ({ baremetalhost }: Sources, name: string | undefined) =>
   baremetalhost.status?.hardware?.nics?.find((nic) => nic.name === name)?.mac ??
   missing(`no interface ${name} in the inventory`);
 
-/** A host has its place in each pool in annotations of its own, so no address manager is needed. */
+const annotationFor = (part: string, pool: string) => `${part}.ironherd.io/${pool}`;
+
+export const hasOwnAddress = ({ metadata }: BareMetalHost, pool: string) =>
+  ["address", "gateway", "dns"].some((part) => metadata.annotations?.[annotationFor(part, pool)] !== undefined);
+
+const fromIPPool = ({ address, prefix, gateway, dnsServers = [], pool }: IPAddress["spec"]) => ({
+  address: () => ({ address, prefix: prefix ?? missing(`no prefix in IPPool ${pool.name}`) }),
+  gateway: () => gateway ?? missing(`no gateway in IPPool ${pool.name}`),
+  dns: () => dnsServers,
+});
+
+/** The machine's place in a pool: from its IPClaim, or else from annotations of the host. */
 export function poolOf(sources: Sources, name: string) {
-  const key = (part: string) => `${part}.ironherd.io/${name}`;
+  const claimed = sources.addresses?.get(name);
+  if (claimed) return fromIPPool(claimed);
+  const key = (part: string) => annotationFor(part, name);
   const read = (part: string) => requiredAnnotation(sources, { object: "baremetalhost", annotation: key(part) }).trim();
   const ip = (part: string, text: string) =>
     isIP(text) ? text : missing(`no IP address in the annotation ${key(part)}`);

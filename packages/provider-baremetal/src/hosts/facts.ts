@@ -19,6 +19,8 @@ const claim = z.looseObject({
   index: z.int().optional(),
   /** The names and addresses that its data gives it. */
   addresses: z.array(z.custom<Address>()).optional(),
+  /** Those that came from IPPools, which give them to no other claim while they stand here. */
+  poolAddresses: z.array(z.object({ pool: z.string(), claim: z.string(), address: z.string() })).optional(),
   joined: z.boolean().optional(),
   releasing: z.boolean().optional(),
 });

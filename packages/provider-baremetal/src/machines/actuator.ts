@@ -28,15 +28,17 @@ import {
   phaseOf,
 } from "../hosts/facts.ts";
 import { recoveredHost, recoverHost } from "../hosts/recovery.ts";
+import { claimAddresses, releaseAddresses } from "./addresses.ts";
 import type { DesiredMachine } from "./choice.ts";
 import {
   claimHost,
   type Context,
   dataSecretNames,
-  findHost,
+  assertHostIsFree,
   claimMetadata,
   providerIDFor,
   desiredMachineOf,
+  withIPPools,
 } from "./claim.ts";
 import { isVacant, unclaim, wipe } from "./release.ts";
 
@@ -110,7 +112,7 @@ async function awaitHost(context: Context, desired: DesiredMachine): Promise<voi
   const until = conditionOf(context.object, "Ready")?.reason === "Transient" ? 0 : clock.now() + REGISTRATION_MS;
   for (;;) {
     try {
-      return void (await findHost(context, desired));
+      return await assertHostIsFree(context, desired);
     } catch (error) {
       if (!isProviderError(error) || error.reason !== "Transient" || clock.now() >= until) throw error;
       await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));
@@ -146,11 +148,18 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
     },
 
     async resolve(spec) {
-      const desired = await desiredMachineOf(context, spec);
+      const declared = await desiredMachineOf(context, spec);
+      if (await begun()) return { ...declared, ipPools: context.recorded?.ipPools };
+      const desired = await withIPPools(context, declared);
       // A machine that has to wait then does so without a write.
-      if (!(await begun())) await awaitHost(context, desired);
+      await awaitHost(context, desired);
       return desired;
     },
+
+    // Only a data template can name a pool, and a driver with `prepare` costs each launch a write.
+    ...((object.spec as Partial<Metal3MachineSpec> | undefined)?.dataTemplate && {
+      prepare: ({ ipPools }) => claimAddresses(context, ipPools),
+    }),
 
     async create(desired) {
       const [providerID, earlier] = (await begun()) ?? [];
@@ -173,6 +182,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
 
     async cleanUp() {
       for (const name of Object.values(dataSecretNames(context))) await removeSecret(objects, object, name);
+      return releaseAddresses(context, context.recorded?.ipPools);
     },
   };
 }

@@ -21,6 +21,8 @@ export interface DesiredMachine extends Metal3MachineSpec {
   /** The value of the node-reuse label that stands for the machine's pool. */
   pool?: string;
   nodeReuse?: boolean;
+  /** The IPPools from which it claims an address. */
+  ipPools?: string[];
 }
 
 const REGISTERING = "not registered yet";

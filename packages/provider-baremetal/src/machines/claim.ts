@@ -20,6 +20,7 @@ import { keepSecret } from "../data/secrets.ts";
 import { MissingValueError, type Sources } from "../data/sources.ts";
 import { ALL, type Claim, claimOn, everyHost, isDriven, shortened } from "../hosts/facts.ts";
 import { finalizersFor } from "../hosts/ownership.ts";
+import { claimAddresses, ipPoolsOf } from "./addresses.ts";
 import { choose, noHostIsFree, type DesiredMachine } from "./choice.ts";
 import { diskImageWarning } from "./disk-image.ts";
 
@@ -53,6 +54,13 @@ export async function desiredMachineOf(context: Context, spec: Metal3MachineSpec
   return { ...spec, failureDomain, pool: poolNameOf(context), nodeReuse: await templateReuses(context) };
 }
 
+/** The pools of earlier tries stay recorded, so that their claims are deleted. */
+export async function withIPPools(context: Context, desired: DesiredMachine): Promise<DesiredMachine> {
+  const named = await ipPoolsOf(context, await readTemplate(context, desired));
+  const ipPools = [...new Set([...(context.recorded?.ipPools ?? []), ...named])];
+  return ipPools.length > 0 ? { ...desired, ipPools } : desired;
+}
+
 async function readTemplate({ objects, object }: Context, { dataTemplate }: DesiredMachine) {
   if (!dataTemplate) return undefined;
   const template = await objects.get(Metal3DataTemplate, { ...object.metadata, name: dataTemplate.name });
@@ -75,30 +83,48 @@ function indexFor(template: Metal3DataTemplate | undefined, hosts: readonly Bare
 interface Found {
   host: BareMetalHost;
   machine: Machine;
-  numbering?: Pick<Claim, "dataTemplate" | "index">;
+  numbering?: Pick<Claim, "dataTemplate" | "index" | "poolAddresses">;
   /** Absent where the machine names a Secret instead. */
   metaData?: ReturnType<typeof renderMetaData>;
   networkData?: ReturnType<typeof renderNetworkData>;
 }
 
+async function freeHosts({ objects, object, cluster }: Context, desired: DesiredMachine) {
+  const hosts = await objects.select(BareMetalHost, everyHost, { namespace: object.metadata.namespace, name: ALL });
+  return { hosts, ...choose(hosts, desired, cluster?.labels?.[Label.watchFilter]) };
+}
+
+/** Throws unless a host is free. Data with addresses from IPPools can be checked only once they are claimed. */
+export async function assertHostIsFree(context: Context, desired: DesiredMachine): Promise<void> {
+  if (!desired.ipPools) return void (await findHost(context, desired));
+  const { free, rejections } = await freeHosts(context, desired);
+  if (free.length === 0) throw noHostIsFree(context.object.metadata.namespace, rejections);
+}
+
 /** The best host for which the data can be made, and that data. */
-export async function findHost(context: Context, desired: DesiredMachine): Promise<Found> {
+async function findHost(context: Context, desired: DesiredMachine): Promise<Found> {
   const { objects, object } = context;
   const { namespace } = object.metadata;
   const machine = await objects.get(Machine, { namespace, name: context.machine?.name ?? "" });
   if (!machine) throw new ProviderError("InvalidSpec", "No Machine owns this");
   const template = await readTemplate(context, desired);
-  const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
-  const { free, rejections } = choose(hosts, desired, context.cluster?.labels?.[Label.watchFilter]);
+  const { addresses, waitingFor } = await claimAddresses(context, desired.ipPools);
+  if (!addresses) throw new ProviderError("NoCapacity", `Waiting for ${waitingFor}`);
+  const poolAddresses = [...addresses].map(([pool, { claim, address }]) => ({ pool, claim: claim.name, address }));
+  const { hosts, free, rejections } = await freeHosts(context, desired);
   const index = indexFor(template, hosts);
   const { metaData, networkData } = template?.spec ?? {};
   for (const host of free) {
-    const sources: Sources = { machine, metal3machine: object, baremetalhost: host };
+    const sources: Sources = { machine, metal3machine: object, baremetalhost: host, addresses };
     try {
       return {
         host,
         machine,
-        numbering: template && { dataTemplate: template.metadata.name, index },
+        numbering: template && {
+          dataTemplate: template.metadata.name,
+          index,
+          ...(desired.ipPools && { poolAddresses }),
+        },
         metaData: desired.metaData ? undefined : renderMetaData(metaData, sources, index),
         networkData: desired.networkData || !networkData ? undefined : renderNetworkData(networkData, sources),
       };

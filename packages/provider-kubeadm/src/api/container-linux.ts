@@ -144,7 +144,10 @@ export interface ReadConfig {
 export function readContainerLinuxConfig(yaml: string, strict = false): ReadConfig {
   let document: unknown;
   try {
-    document = JSON.parse(JSON.stringify(parseYamlDocument(yaml, "kubectl") ?? {}), (_, value) => value ?? undefined);
+    document = JSON.parse(
+      JSON.stringify(parseYamlDocument(yaml, "kubectl") ?? {}),
+      (_, value: unknown) => value ?? undefined,
+    );
   } catch (error) {
     return { problems: [{ path: [], message: `is not YAML: ${messageOf(error)}` }] };
   }

@@ -52,8 +52,10 @@ function addParents(document: unknown, path: string): void {
 function applyOne(document: Manifest, what: string, operation: JsonPatch, variables: Fields): void {
   const { op, path } = operation;
   const value = op === "remove" ? undefined : structuredClone(valueOf(what, operation, variables));
-  if (op === "add") addParents(document, path);
-  const [error] = applyPatch(document, [{ op, path, value }]);
+  // They also give it fields such as `enabled: false`, so a field that is to be replaced need not have been written.
+  const sets = op === "add" || (op === "replace" && !/\/(\d+|-)$/.test(path));
+  if (sets) addParents(document, path);
+  const [error] = applyPatch(document, [{ op: sets ? "add" : op, path, value }]);
   if (error) throw cannotExpand(`${what} cannot ${op} ${path}, which ${document.kind} ${document.metadata.name} lacks`);
 }
 

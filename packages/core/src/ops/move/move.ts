@@ -69,6 +69,7 @@ async function checkMovable(source: MoveSource, discovered: Discovered): Promise
 
 async function preflight(source: MoveSource, target: Target, discovered: Discovered): Promise<MoveReport> {
   const { entries } = discovered;
+  refuseFor(discovered.splits);
   await checkMovable(source, discovered);
   const leftovers = target.copiesAmong(await checkTarget(target, entries));
   const theirs = await Journal.find(target.site, source.namespace);

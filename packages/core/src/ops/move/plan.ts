@@ -47,6 +47,8 @@ export interface Plan {
   /** What is moved or copied. */
   entries: Entry[];
   left: Entry[];
+  /** Why this selection cannot be moved, although it can be backed up. */
+  splits: string[];
 }
 
 export function reachOf({ metadata: { labels, annotations } }: KubeObject): Reach | undefined {
@@ -102,7 +104,16 @@ class Planner {
       const reason = chosen.has(vertex) ? undefined : this.#whyLeft(vertex, chosen);
       return reason ? [{ ...vertex, action: "leave", reason }] : [];
     });
-    return { entries, left };
+    return { entries, left, splits: this.#splits((vertex) => chosen.has(vertex) && !shared.has(vertex)) };
+  }
+
+  #splits(moves: (vertex: Vertex) => boolean): string[] {
+    return this.#vertices.flatMap((whole) => {
+      const isApart = (user: Vertex) => user.needs.includes(whole) && moves(user) !== moves(whole);
+      const user = whole.hooks.move?.indivisible && this.#vertices.find(isApart);
+      const remedy = "move all the clusters that use it together";
+      return user ? [`${short(whole)} and ${short(user)} would end up with different managers: ${remedy}`] : [];
+    });
   }
 
   /** Starts at the roots, and follows their dependants and references. */

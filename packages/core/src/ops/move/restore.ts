@@ -36,7 +36,7 @@ const MOST_NAMED = 20;
 
 function planRestore(items: Item[], namespace: string, { clusters, registry }: Options): Plan {
   const asCopy = (vertex: Vertex): Entry => ({ reason: "in the backup", ...vertex, action: "copy" });
-  if (!clusters) return { entries: graphOf(items, registry).map(asCopy), left: [] };
+  if (!clusters) return { entries: graphOf(items, registry).map(asCopy), left: [], splits: [] };
   const inventory = { items, labelledKinds: new Map(), labelNamespaces: new Set([undefined, namespace]) };
   const plan = planMove(inventory, { namespace, clusters }, registry);
   const absent = clusters.filter((name) => !clustersOf(plan).includes(name));
