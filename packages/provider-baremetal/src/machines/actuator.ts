@@ -157,7 +157,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
     },
 
     // Only a data template can name a pool, and a driver with `prepare` costs each launch a write.
-    ...((object.spec as Partial<Metal3MachineSpec> | undefined)?.dataTemplate && {
+    ...("dataTemplate" in (object.spec ?? {}) && {
       prepare: ({ ipPools }) => claimAddresses(context, ipPools),
     }),
 
