@@ -4,6 +4,7 @@ import { needs, readConfigDrive } from "@ironherd/tools";
 import { expect, test } from "vitest";
 import { Lease } from "../../core/src/api/kinds/builtin.ts";
 import { intercepted, sourceOf } from "../../core/test/support/fleet.ts";
+import { ClusterApiAddress } from "../src/api/ip-pool.ts";
 import { cluster, hostsOf, LIVE, machine, metal3, object, pool, PXE } from "./support/objects.ts";
 import { addOperatorHosts, newSite, redfish, SERVING } from "./support/site.ts";
 
@@ -140,6 +141,14 @@ test("while Metal3's address manager holds its Lease, that one answers the claim
   const status = { address: { name: "x" } };
   await site.store.patch(IPClaim, { ...metadata, name: "one-lan" }, { status }, { subresource: "status" });
   await inUse(site).toEqual(["192.0.2.13"]);
+});
+
+test("an address that Metal3's manager has given to a claim of Cluster API is not given again", async () => {
+  const site = await siteWith(1, lan(2), ...machine("one", POOLED));
+  const spec = { address: "192.0.2.10", poolRef: { apiGroup: IPPool.group, kind: "IPPool", name: "lan" } };
+  await site.store.create(ClusterApiAddress, { metadata: { namespace: "default", name: "other" }, spec });
+  site.manage();
+  await inUse(site).toEqual(["192.0.2.11"]);
 });
 
 test("hosts that have their addresses in annotations keep them beside an IPPool of that name", async () => {

@@ -61,6 +61,7 @@ describe("companion objects", () => {
     [object("apps/v1", "MachineDeployment", "a"), "apiVersion must be cluster.x-k8s.io/v1beta2"],
     [object("cluster.x-k8s.io/v1beta2", "Fleet", "a"), "is not a kind"],
     [object(`${INFRA}/v1alpha1`, "SimulatedClustr", "a"), "did you mean SimulatedCluster?"],
+    [object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "a"), "spec is required"],
     [object("apps/v1", "Deployment", "Capital"), "metadata.name must be lower-case"],
     [object("helm.toolkit.fluxcd.io/v2beta1", "HelmRelease", "a"), "must be helm.toolkit.fluxcd.io/v2, as the store"],
   ])("a mistake is still refused: $1", async (mistaken, message) => {

@@ -1,7 +1,7 @@
 // Metal3's address pools.
 
 import { isIP } from "node:net";
-import { defineKind, type ObjectOf, type Problem } from "@ironherd/core/provider";
+import { defineKind, type KubeObject, type ObjectOf, type Problem, type ResourceType } from "@ironherd/core/provider";
 import * as z from "zod";
 import { text } from "./fields.ts";
 
@@ -59,7 +59,9 @@ export const IPPool = defineKind({
   description: "Addresses for the hosts whose Metal3DataTemplate names this pool.",
   spec: network.extend({
     clusterName: text.optional(),
-    namePrefix: text.describe("Begins the name of each IPAddress. Pools in one namespace need different ones."),
+    namePrefix: text
+      .regex(/^[a-z\d][-a-z\d.]*$/, 'must be lower-case letters, digits, "-" and "."')
+      .describe("Begins the name of each IPAddress. Pools in one namespace need different ones."),
     pools: z.array(range).optional().describe("A range's prefix, gateway and servers take precedence over the pool's."),
     preAllocations: z.record(z.string(), ip).optional().describe("Addresses that are kept for claims, by their names."),
     allocationStrategy: z.enum(["sequential", "random"]).optional(),
@@ -99,3 +101,15 @@ export const IPAddress = defineKind({
   ],
 });
 export type IPAddress = ObjectOf<typeof IPAddress>;
+
+type ClusterApiAddress = KubeObject & { spec?: { address?: string; poolRef?: { kind?: string; name?: string } } };
+
+/** Metal3's own address manager also gives a pool's addresses to Cluster API's claims, as objects of this kind. */
+export const ClusterApiAddress: ResourceType<ClusterApiAddress> = {
+  group: "ipam.cluster.x-k8s.io",
+  version: "v1beta2",
+  kind: "IPAddress",
+  plural: "ipaddresses",
+  namespaced: true,
+  hasStatus: false,
+};

@@ -17,7 +17,7 @@ import {
   wait,
 } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
-import { IPAddress, IPClaim, IPPool } from "../api/ip-pool.ts";
+import { ClusterApiAddress, IPAddress, IPClaim, IPPool } from "../api/ip-pool.ts";
 import { IpamFinalizer, REQUESTED_ADDRESS } from "../api/names.ts";
 import { claimOn } from "../hosts/facts.ts";
 import { recoveredHost } from "../hosts/recovery.ts";
@@ -34,14 +34,28 @@ const hostsByPool: Index<BareMetalHost> = (host) => poolAddressesOn(host).map(({
 const poolRefOf = ({ metadata, spec }: IPClaim) => ({ namespace: metadata.namespace, name: spec?.pool?.name ?? "" });
 const refOf = ({ metadata: { namespace, name } }: KubeObject) => ({ namespace, name });
 
+async function givenToClusterApi(
+  { objects, types }: ReconcileContext,
+  { metadata: pool }: IPPool,
+): Promise<Reservation[]> {
+  const type = (await types.resolve(ClusterApiAddress)) as typeof ClusterApiAddress | undefined;
+  const addresses = type ? await objects.fetchAll(type, { namespace: pool.namespace }) : [];
+  return addresses.flatMap(({ metadata, spec: { address, poolRef } = {} }) =>
+    address && poolRef?.kind === IPPool.kind && poolRef.name === pool.name
+      ? [{ claim: `${metadata.name} of Cluster API`, address }]
+      : [],
+  );
+}
+
 /** Hosts and claims count too, because a restore or a forced deletion can leave an address in use without its object. */
-async function reservationsIn(objects: Client, pool: IPPool): Promise<Reservation[]> {
-  const { metadata: ref } = pool;
+async function reservationsIn(ctx: ReconcileContext, pool: IPPool): Promise<Reservation[]> {
+  const [{ objects }, { metadata: ref }] = [ctx, pool];
   const addresses = await objects.select(IPAddress, byPool, ref);
   const hosts = await objects.select(BareMetalHost, hostsByPool, ref);
   const claims = await objects.select(IPClaim, byPool, ref);
   return [
     ...addresses.map(({ spec }) => ({ claim: spec.claim.name, address: spec.address })),
+    ...(await givenToClusterApi(ctx, pool)),
     ...hosts.flatMap(poolAddressesOn).filter((entry) => entry.pool === ref.name),
     ...claims.flatMap(({ metadata }) => {
       const address = metadata.annotations?.[REQUESTED_ADDRESS];
@@ -57,11 +71,11 @@ async function confirmedAddressesOf(objects: Client, claim: IPClaim): Promise<IP
 }
 
 /** Returns the new address, or why there is none. */
-async function createAddress(objects: Client, claim: IPClaim): Promise<IPAddress | string> {
+async function createAddress(ctx: ReconcileContext, claim: IPClaim): Promise<IPAddress | string> {
+  const { objects } = ctx;
   const pool = await objects.get(IPPool, poolRefOf(claim));
   if (!pool || isDeleting(pool)) return `IPPool ${poolRefOf(claim).name} does not exist`;
-  const allocation =
-    refusalOf(IPPool, pool) ?? allocate(pool, claim.metadata.name, await reservationsIn(objects, pool));
+  const allocation = refusalOf(IPPool, pool) ?? allocate(pool, claim.metadata.name, await reservationsIn(ctx, pool));
   if (typeof allocation === "string") return allocation;
   const ref = { ...refOf(pool), name: addressName(pool, allocation.address) };
   const other = await objects.get(IPAddress, ref);
@@ -84,7 +98,7 @@ async function reconcileClaim(claim: IPClaim, ctx: ReconcileContext) {
   if (known && claim.status?.address?.name === known.metadata.name) return done;
   if (await standsBack(ctx)) return wait(STAND_BACK_MS);
 
-  const address = (await confirmedAddressesOf(objects, claim))[0] ?? (await createAddress(objects, claim));
+  const address = (await confirmedAddressesOf(objects, claim))[0] ?? (await createAddress(ctx, claim));
   if (typeof address === "string") return objects.setStatus(IPClaim, claim, { errorMessage: address }).then(() => done);
   // A restore drops owners, and may bring the claim before its address.
   if (!address.metadata.ownerReferences)

@@ -6,9 +6,9 @@ import { type Conversion, convert, pathBefore } from "../../api/conversion.ts";
 import type { Problem } from "../../api/errors.ts";
 import { isFields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
-import { ConfigMap, Namespace, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
+import { ConfigMap, CustomResourceDefinition, Namespace, normalizeSecret, Secret } from "../../api/kinds/builtin.ts";
 import type { Finding, SourceObject } from "../../api/manifest/documents.ts";
-import { Annotation, apiVersionOf, typeOf } from "../../api/meta.ts";
+import { Annotation, apiVersionOf, sameKind, typeOf } from "../../api/meta.ts";
 import type { KubeObject, Manifest, ResourceType } from "../../api/object.ts";
 import { annotations, labels, namespaceName, objectName, stringMap, text, unsupported } from "../../api/schema.ts";
 import {
@@ -86,6 +86,21 @@ export const PLAIN_KINDS = new Map<ResourceType, z.ZodType>([
 
 const CUSTOM_BODY = body({ spec: anything, status: anything });
 
+/** A move reads these fields of any CRD in its source. */
+const CRD_BODY = z.looseObject({
+  spec: z.looseObject({
+    group: text,
+    names: z.looseObject({ kind: text, plural: text }),
+    versions: z.array(z.looseObject({ name: text })),
+  }),
+});
+
+/** What the embedded store checks of another project's object. An API server does its own checks. */
+const foreignProblems = (type: ResourceType, manifest: Manifest): Problem[] => [
+  ...metadataProblems(manifest.metadata, type.group),
+  ...(sameKind(type, CustomResourceDefinition) ? validate(CRD_BODY, manifest).problems : []),
+];
+
 /** Whether the manifest is the output of `kubectl get`. */
 const isExport = ({ metadata }: { metadata: object }) => "uid" in metadata;
 
@@ -154,8 +169,8 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   // A template keeps its empty fields, since a class's patch may replace them.
   if (kind && manifest.spec && !kind.kind.endsWith("Template")) manifest.spec = declaredSpec(kind, manifest);
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
-  const foreignProblems = reading.store.home === "embedded" ? metadataProblems(manifest.metadata, type.group) : [];
-  const bodyProblems = schema ? validate(schema, converted.manifest).problems : foreignProblems;
+  const unchecked = !schema && reading.store.home === "embedded" ? foreignProblems(type, manifest) : [];
+  const bodyProblems = schema ? validate(schema, converted.manifest).problems : unchecked;
   const wellFormed = report([...converted.problems, ...bodyProblems]);
   const specProblems = kind ? validateSpec(kind, manifest).problems : [];
   const patchable = kind?.kind.endsWith("Template") ? patchableOf(kind, manifest) : [];
