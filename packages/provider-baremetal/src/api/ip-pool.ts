@@ -102,7 +102,9 @@ export const IPAddress = defineKind({
 });
 export type IPAddress = ObjectOf<typeof IPAddress>;
 
-type ClusterApiAddress = KubeObject & { spec?: { address?: string; poolRef?: { kind?: string; name?: string } } };
+export type ClusterApiAddress = KubeObject & {
+  spec?: { address?: string; poolRef?: { kind?: string; name?: string } };
+};
 
 /** Metal3's own address manager also gives a pool's addresses to Cluster API's claims, as objects of this kind. */
 export const ClusterApiAddress: ResourceType<ClusterApiAddress> = {

@@ -38,7 +38,7 @@ async function givenToClusterApi(
   { objects, types }: ReconcileContext,
   { metadata: pool }: IPPool,
 ): Promise<Reservation[]> {
-  const type = (await types.resolve(ClusterApiAddress)) as typeof ClusterApiAddress | undefined;
+  const type = await types.resolve<ClusterApiAddress>(ClusterApiAddress);
   const addresses = type ? await objects.fetchAll(type, { namespace: pool.namespace }) : [];
   return addresses.flatMap(({ metadata, spec: { address, poolRef } = {} }) =>
     address && poolRef?.kind === IPPool.kind && poolRef.name === pool.name
