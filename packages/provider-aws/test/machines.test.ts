@@ -175,11 +175,11 @@ needs("moto")("an AWSMachine", () => {
   });
 
   test.for([
-    [({ spec }) => (spec.ami = { eksLookupType: "AmazonLinux" }), "ami.eksLookupType is not implemented by Ironherd"],
+    [({ spec }) => (spec.dynamicHostAllocation = {}), "dynamicHostAllocation is not implemented by Ironherd"],
     [({ spec }) => (spec.nonRootVolumes = [{ size: 8 }]), "nonRootVolumes[0].deviceName is required"],
     [({ spec }) => (spec.cloudInit.secureSecretsBackend = "secrets-manager"), "cannot go with insecureSkip"],
     [({ spec }) => (spec.imageLookupFormat = "{{.Arch}}"), "can hold no placeholder but"],
-    [({ spec }) => (spec.subnet = {}), "subnet needs either an id or filters"],
+    [({ spec }) => (spec.additionalSecurityGroups = [{}]), "additionalSecurityGroups[0] needs either an id or filters"],
   ])("is refused for what is wrong or not implemented (%#)", async ([edit, message]) => {
     await expect(account({ edit })).rejects.toThrow(message);
   });

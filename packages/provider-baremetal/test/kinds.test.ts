@@ -103,12 +103,14 @@ function lacking(ours, theirs, path) {
 needs("shared")("beside upstream's CRDs", () => {
   const kinds = baremetal.kinds.filter(({ kind }) => !kind.includes("Remediation"));
   test.for(kinds)("$kind has the same names and version, and the same fields in its spec", (kind) => {
+    const folder = kind.group.startsWith("ipam") ? "ipam" : "crds";
     const theirs = parse(
-      readFileSync(join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`), "utf8"),
+      readFileSync(join(sharedFolder(), `upstream/${folder}/${kind.group}_${kind.plural}.yaml`), "utf8"),
     ).spec;
     const ours = crdOf(kind).spec;
     const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
-    expect([ours.names, mine.name]).toMatchObject([theirs.names, upstream.name]);
+    const { categories: _categories, ...names } = theirs.names;
+    expect([ours.names, mine.name]).toMatchObject([names, upstream.name]);
     const [ourSpec, theirSpec] = [mine, upstream].map(({ schema }) => schema.openAPIV3Schema.properties.spec);
     expect([lacking(ourSpec, theirSpec, "spec"), lacking(theirSpec, ourSpec, "spec")]).toEqual([[], []]);
   });

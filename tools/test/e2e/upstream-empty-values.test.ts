@@ -83,7 +83,7 @@ test("an empty value is dropped where it means nothing, and kept where it means 
     sshKeyName: "",
     spotMarketOptions: {},
   });
-  expect(refusalOf(kind, objectWith({ instanceType: "" }))).toContain("spec.instanceType is required");
+  expect(refusalOf(kind, objectWith({ instanceType: "" }))).toContain("spec.instanceType must not be empty");
 });
 
 needs("kubernetes")("an API server with our CRDs", () => {

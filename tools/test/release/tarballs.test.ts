@@ -101,7 +101,9 @@ test("the tutorial's provider is under 200 lines, passes the kit, and runs once 
   const cloud = await startCloud();
   onTestFinished(cloud.stop);
   const up = ["up", "-f", "cluster.yaml", "--state", ".ironherd", "--wait-for", "provisioned"];
-  await expect(ironherdIn(project, up, cloud.env, folder)).rejects.toThrow("AcmeMachineTemplate in infrastructure");
+  await expect(ironherdIn(project, up, cloud.env, folder)).rejects.toThrow(
+    "Load an Ironherd plugin that has this kind with --provider",
+  );
   await ironherdIn(project, [...up, "--provider", "."], cloud.env, folder);
   expect(cloud.servers.size).toBe(3);
   mkdirSync(join(project, "config/ironherd"), { recursive: true });

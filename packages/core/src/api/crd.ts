@@ -9,7 +9,8 @@ import { celHas, celRuleOf, fieldsReadBy } from "./transitions.ts";
 
 const PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING = "x-kubernetes-int-or-string";
-const OF_A_PROVIDER = /^((infrastructure|bootstrap|controlplane)\.cluster\.x-k8s|metal3)\.io$/;
+/** Upstream's CRDs for these refuse empty values too. Any other group is a provider's. */
+const CORE_GROUPS = /^((addons\.)?cluster\.x-k8s|ironherd|config\.openshift)\.io$/;
 const VALIDATIONS = "x-kubernetes-validations";
 
 /**
@@ -62,7 +63,7 @@ function immutabilityRule(field: string, emptyIsUnset = false) {
 
 function rootSchema(kind: Kind): JsonSchema {
   const strict = structural(jsonSchemaOf(kind.spec));
-  const isLenient = OF_A_PROVIDER.test(kind.group);
+  const isLenient = !CORE_GROUPS.test(kind.group);
   const spec = isLenient ? allowingEmpty(strict) : strict;
   const emptyIsUnset = (field: string) => isLenient && isEmptyWhenUnset(strict, field);
   const fixed = kind.immutable?.map((field) => immutabilityRule(field, emptyIsUnset(field)));

@@ -95,15 +95,25 @@ interface Checkable {
 const validated = new WeakMap<Checkable, Validated<unknown>>();
 const cleaned = new WeakMap<Checkable, unknown>();
 
+function validateWithoutEmpties(kind: Kind, object: Checkable): Validated<unknown> {
+  const written = validate(kind.spec, object.spec, ["spec"]);
+  const spec = written.value === undefined ? declaredSpec(kind, object) : object.spec;
+  const { value, problems } = spec === object.spec ? written : validate(kind.spec, spec, ["spec"]);
+  const broken = value === undefined ? [] : (kind.check?.({ metadata: object.metadata, spec: value }) ?? []);
+  // Where a dropped field turns out to be required, what is wrong with it as written says more.
+  const asWritten = (problem: Problem) => {
+    const wasDropped = valueAt({ spec }, problem.path) === undefined && valueAt(object, problem.path) !== undefined;
+    const inside = written.problems.filter(({ path }) => equal(path.slice(0, problem.path.length), problem.path));
+    return wasDropped && inside.length > 0 ? inside : [problem];
+  };
+  return { value, problems: [...problems, ...broken].flatMap(asWritten) };
+}
+
 /** Validates an object's spec. The result is cached, because controllers ask in every reconcile. */
 export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: Checkable) {
   let result = validated.get(object);
   if (!result) {
-    result = validate(kind.spec, object.spec, ["spec"]);
-    if (result.value === undefined) result = validate(kind.spec, declaredSpec(kind, object), ["spec"]);
-    if (result.value !== undefined) {
-      result.problems.push(...(kind.check?.({ metadata: object.metadata, spec: result.value }) ?? []));
-    }
+    result = validateWithoutEmpties(kind, object);
     validated.set(object, result);
   }
   return result as Validated<z.output<Spec>>;

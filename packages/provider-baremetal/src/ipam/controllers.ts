@@ -4,6 +4,7 @@ import {
   type Client,
   clusterNameOf,
   controlledBy,
+  declaredSpec,
   defineController,
   done,
   holdOf,
@@ -73,8 +74,9 @@ async function confirmedAddressesOf(objects: Client, claim: IPClaim): Promise<IP
 /** Returns the new address, or why there is none. */
 async function createAddress(ctx: ReconcileContext, claim: IPClaim): Promise<IPAddress | string> {
   const { objects } = ctx;
-  const pool = await objects.get(IPPool, poolRefOf(claim));
-  if (!pool || isDeleting(pool)) return `IPPool ${poolRefOf(claim).name} does not exist`;
+  const stored = await objects.get(IPPool, poolRefOf(claim));
+  if (!stored || isDeleting(stored)) return `IPPool ${poolRefOf(claim).name} does not exist`;
+  const pool = { ...stored, spec: declaredSpec(IPPool, stored) as IPPool["spec"] };
   const allocation = refusalOf(IPPool, pool) ?? allocate(pool, claim.metadata.name, await reservationsIn(ctx, pool));
   if (typeof allocation === "string") return allocation;
   const ref = { ...refOf(pool), name: addressName(pool, allocation.address) };
@@ -143,7 +145,7 @@ export const ipPoolController = () =>
     pause: "skip",
     // Only Metal3's manager adds it. Addresses stay unique without their pool.
     finalizer: IpamFinalizer.pool,
-    addFinalizer: "manual",
+    addFinalizer: () => false,
     async reconcile(pool, ctx) {
       if (await standsBack(ctx)) return done;
       const addresses = await ctx.objects.select(IPAddress, byPool, pool.metadata);

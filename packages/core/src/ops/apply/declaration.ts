@@ -166,8 +166,6 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   const conversion = kind?.convertsFrom?.[typeOf(declared).version] ?? [];
   const converted = convert(declared, conversion, apiVersionOf(type));
   const { status, ...manifest } = converted.manifest;
-  // A template keeps its empty fields, since a class's patch may replace them.
-  if (kind && manifest.spec && !kind.kind.endsWith("Template")) manifest.spec = declaredSpec(kind, manifest);
   const schema = kind ? CUSTOM_BODY : PLAIN_KINDS.get(type);
   const unchecked = !schema && reading.store.home === "embedded" ? foreignProblems(type, manifest) : [];
   const bodyProblems = schema ? validate(schema, converted.manifest).problems : unchecked;
@@ -180,11 +178,13 @@ export async function readDeclaration(source: SourceObject, reading: Reading): P
   );
   const remark = (problem: Problem) => remarkAt(pathBefore(problem.path, conversion), problem);
   if (kind && !isExport(written)) report(statusProblems(kind, hooks, converted.manifest));
+  // A template keeps its empty fields, since a class's patch may replace them.
+  const spec = kind && manifest.spec && !kind.kind.endsWith("Template") ? { spec: declaredSpec(kind, manifest) } : {};
   return {
     type,
     hooks,
     foreign: !schema,
-    manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : manifest,
+    manifest: type === Secret && wellFormed ? normalizeSecret(manifest) : { ...manifest, ...spec },
     status: type.hasStatus && authorOwnsStatus(manifest, hooks) ? status : undefined,
     patchable: patchable.map(remark),
     remark,

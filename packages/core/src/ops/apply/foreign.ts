@@ -14,8 +14,8 @@ export function checkControllers(declarations: readonly Declaration[], reading: 
   const needy = declarations.filter((one) => one.foreign && !isCompanion(one));
   for (const { type, remark } of uniqueBy(needy, (one) => qualifiedKind(one.type))) {
     const message =
-      `needs ${controllerFor(type)}, which cannot run on the embedded store: ` +
-      "apply it to a management cluster where that runs (see docs/other-providers.md)";
+      `needs ${controllerFor(type)}. Load an Ironherd plugin that has this kind with --provider, or apply it to a ` +
+      "management cluster where the Go controller runs, since none can use the embedded store";
     reading[isPreview ? "warnings" : "errors"].push(remark({ path: [], message }));
   }
 }

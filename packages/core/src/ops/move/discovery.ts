@@ -105,8 +105,8 @@ export class Discovery {
     const expected = store.home === "embedded" ? [Secret, ConfigMap, ...registry.kinds] : [];
     for (const type of [...expected, ...types, ...(crds?.items.flatMap((crd) => typeIn(crd, registry)) ?? [])]) {
       if (!isBuiltIn(type) || !NEVER_MOVED.has(type.kind)) this.#types.set(qualifiedKind(type), type);
-      // The embedded store has no CRDs to label, and nothing there acts on other projects' objects, so these always move.
-      const foreign = store.home === "embedded" && !isData(type) && !registry.kind(type);
+      // The embedded store has no CRDs to label, and nothing acts on foreign kinds there, so these always move.
+      const foreign = store.home === "embedded" && !isBuiltIn(type) && !registry.kind(type);
       if (foreign || (registry.hooksOf(type).move?.withNamespace && registry.kind(type)))
         this.#labelledKinds.set(qualifiedKind(type), "with dependants");
     }
@@ -143,7 +143,8 @@ export class Discovery {
 
   #inventoryOf(read: readonly Item[]): Inventory {
     const labelNamespaces = new Set([undefined, this.#selection.namespace, ...this.#providerNamespaces]);
-    return { items: uniqueBy(read, uidOf), labelledKinds: this.#labelledKinds, labelNamespaces };
+    const carriesCompanions = this.#site.store.home === "embedded";
+    return { items: uniqueBy(read, uidOf), labelledKinds: this.#labelledKinds, labelNamespaces, carriesCompanions };
   }
 
   #addClusterNamespace(namespace: string): void {

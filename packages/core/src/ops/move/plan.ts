@@ -1,7 +1,7 @@
 // Decides which objects move, which of them also stay, and why. Pure.
 
 import { valueAt } from "../../api/json.ts";
-import { compareText, qualifiedKind, titleOf } from "../../api/meta.ts";
+import { Annotation, compareText, hasAnnotation, qualifiedKind, titleOf } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../../api/selector.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
@@ -28,6 +28,8 @@ export interface Inventory {
   labelledKinds: ReadonlyMap<string, Reach>;
   /** The namespaces in which a move label counts. Undefined is for cluster-scoped objects. */
   labelNamespaces: ReadonlySet<string | undefined>;
+  /** Declared objects of Kubernetes' own kinds move with their namespace, since they can take effect only elsewhere. */
+  carriesCompanions?: boolean;
 }
 
 export interface Selection {
@@ -150,6 +152,9 @@ class Planner {
     if (!inTarget && !this.#inventory.labelNamespaces.has(object.metadata.namespace)) return undefined;
     const own = reachOf(object);
     if (own) return { reason: "has a move label or annotation", reach: own };
+    const isCompanion = isBuiltIn(type) && !isData(type) && hasAnnotation(object, Annotation.lastApplied);
+    if (whole && isCompanion && this.#inventory.carriesCompanions)
+      return { reason: "in the namespace", reach: "alone" };
     if (isClusterApi(type) && NAMESPACE_WIDE.has(type.kind)) {
       if (whole) return { reason: "in the namespace", reach: "with dependants" };
       const cluster = this.#clusters.find((candidate) => appliesTo(vertex, candidate));

@@ -34,8 +34,8 @@ export function forecastForeignControlPlane(
   const unknown = (fields: string[]) =>
     fields.length > 0 ? [`its provider cannot say what the edit to ${someOf(fields)} will do to its Machines`] : [];
   if (!template) {
-    const hosted = "it names no machine template, so its provider is taken to run it without Machines";
-    return { ...unchanged, notes: before ? unknown(edited) : [hosted] };
+    const machineless = "it names no machine template, so its provider is taken to run it without Machines";
+    return { ...unchanged, notes: before ? unknown(edited) : [machineless] };
   }
   if (before && edited.length === 0) return unchanged;
 
