@@ -105,7 +105,7 @@ needs("shared")("with no cluster and no credentials", () => {
     });
   });
 
-  test("the OpenStack class expands with an image's name or reference, and is refused by name with Flatcar", async () => {
+  test("the OpenStack class expands with an image's name or reference, and with Flatcar", async () => {
     const { infra, worker } = await expanded([openstack], withImageName(upstreamClass("openstack"), "ubuntu"));
     expect(infra.metadata.labels).toMatchObject({ "capo.e2e.test/template-metadata": "propagated" });
     expect(worker.spec.template.spec.image).toEqual({ filter: { name: "ubuntu" } });
