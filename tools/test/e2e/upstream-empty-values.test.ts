@@ -38,7 +38,10 @@ needs("shared")("in specs made from upstream's CRDs", () => {
       const fields = emptiableFields(schema);
       const added = (paths) => {
         const otherwise = errorsOf(kind, valueWith(schema, paths, { unset: true }));
-        return errorsOf(kind, valueWith(schema, paths)).filter((error) => !otherwise.includes(error));
+        // A field that is refused anyway, as a filter without criteria is, may be refused in other words.
+        const faulted = otherwise.map((error) => error.split(" ")[0]).filter((field) => field !== "spec");
+        const isKnown = (error) => otherwise.includes(error) || faulted.some((field) => error.startsWith(field));
+        return errorsOf(kind, valueWith(schema, paths)).filter((error) => !isKnown(error));
       };
       expect([kind.kind, fields.flatMap((path) => added([path]))]).toEqual([kind.kind, []]);
       const texts = fields.filter(

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { groupBy } from "./collections.ts";
 import { withoutRefusedEmpties } from "./empty-values.ts";
 import type { Problem } from "./errors.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
@@ -100,11 +101,17 @@ function validateWithoutEmpties(kind: Kind, object: Checkable): Validated<unknow
   const spec = written.value === undefined ? declaredSpec(kind, object) : object.spec;
   const { value, problems } = spec === object.spec ? written : validate(kind.spec, spec, ["spec"]);
   const broken = value === undefined ? [] : (kind.check?.({ metadata: object.metadata, spec: value }) ?? []);
+  if (spec === object.spec) return { value, problems: [...problems, ...broken] };
+
   // Where a dropped field turns out to be required, what is wrong with it as written says more.
+  const placed = written.problems.flatMap((problem) =>
+    problem.path.map((_, index) => ({ problem, at: formatPath(problem.path.slice(0, index + 1)) })),
+  );
+  const under = groupBy(placed, ({ at }) => at);
   const asWritten = (problem: Problem) => {
     const wasDropped = valueAt({ spec }, problem.path) === undefined && valueAt(object, problem.path) !== undefined;
-    const inside = written.problems.filter(({ path }) => equal(path.slice(0, problem.path.length), problem.path));
-    return wasDropped && inside.length > 0 ? inside : [problem];
+    const inside = wasDropped ? under(formatPath(problem.path)).map((entry) => entry.problem) : [];
+    return inside.length > 0 ? inside : [problem];
   };
   return { value, problems: [...problems, ...broken].flatMap(asWritten) };
 }

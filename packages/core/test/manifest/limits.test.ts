@@ -83,6 +83,14 @@ describe("ten times the input takes at most twelve times the calls", () => {
     ["keys of one mapping", 300, (fleet, count) => fleet.apply(configMap("a", keys(count)))],
     ["mistakes in one mapping", 300, (fleet, count) => refused(fleet.apply(pool(1, keys(count))))],
     [
+      "empty values in one list",
+      100,
+      (fleet, count) => {
+        const readinessGates = times(count, () => ({ conditionType: "A", polarity: "" }));
+        return refused(fleet.apply(pool(1, { machine: { readinessGates } })));
+      },
+    ],
+    [
       "files with a mistake",
       100,
       (fleet, count) =>
