@@ -19,7 +19,7 @@ export { crdOf } from "./api/crd.ts";
 export { describeDifference, type Difference, differences } from "./api/differences.ts";
 export { parseDuration } from "./api/duration.ts";
 export { InputError, isInputError, messageOf, type Problem } from "./api/errors.ts";
-export { digest, type Fields, type Path, readJson } from "./api/json.ts";
+export { digest, type Fields, type Path, readJson, withoutNulls } from "./api/json.ts";
 export { type Column, defineKind, type Kind, type ObjectOf, type Reference } from "./api/kind.ts";
 export { ConfigMap, Namespace, Node, Secret, secretBytes } from "./api/kinds/builtin.ts";
 export { ClusterResourceSet, ClusterResourceSetBinding } from "./api/kinds/cluster-resource-set.ts";
@@ -40,7 +40,7 @@ export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
 export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
-export { declaredSpec, formatProblem, refusalOf, validate, type Validated } from "./api/validate.ts";
+export { declaredSpec, formatProblem, refusalOf, UNKNOWN_FIELD, validate, type Validated } from "./api/validate.ts";
 export { parseYamlDocument, type YamlDialect } from "./api/yaml.ts";
 
 // Stores

@@ -3,6 +3,7 @@
 import { isIP } from "node:net";
 import type { Link, Metal3DataTemplateSpec, Network, Services, StaticNetwork } from "../api/data-template.ts";
 import { macAddress } from "../api/fields.ts";
+import { poolNameAt, type PoolSource } from "./pool-names.ts";
 import { missing, macOf, poolOf, requiredAnnotation, type Sources } from "./sources.ts";
 
 type Template = NonNullable<Metal3DataTemplateSpec["networkData"]>;
@@ -14,13 +15,8 @@ function netmask(prefix: number, family: Family): string {
   return Array.from({ length: groups }, (_, index) => group(index).toString(radix)).join(separator);
 }
 
-function poolFor(
-  sources: Sources,
-  named: string | undefined,
-  from: Pick<StaticNetwork, "fromPoolRef" | "fromPoolAnnotation">,
-) {
-  const { fromPoolRef, fromPoolAnnotation } = from;
-  const name = fromPoolAnnotation ? requiredAnnotation(sources, fromPoolAnnotation) : (fromPoolRef?.name ?? named);
+function poolFor(sources: Sources, named: string | undefined, from: PoolSource) {
+  const name = poolNameAt(from, named, (source) => requiredAnnotation(sources, source));
   return poolOf(sources, name || missing("a network or a gateway in the template that names no pool"));
 }
 

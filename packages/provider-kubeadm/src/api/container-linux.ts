@@ -1,6 +1,14 @@
 // Flatcar's Container Linux Config: its fields, and what is wrong with one. Pure.
 
-import { messageOf, parseYamlDocument, type Problem, unsupported, validate } from "@ironherd/core/provider";
+import {
+  messageOf,
+  parseYamlDocument,
+  type Problem,
+  UNKNOWN_FIELD,
+  unsupported,
+  validate,
+  withoutNulls,
+} from "@ironherd/core/provider";
 import * as z from "zod";
 
 const text = z.string().optional();
@@ -144,14 +152,11 @@ export interface ReadConfig {
 export function readContainerLinuxConfig(yaml: string, strict = false): ReadConfig {
   let document: unknown;
   try {
-    document = JSON.parse(
-      JSON.stringify(parseYamlDocument(yaml, "kubectl") ?? {}),
-      (_, value: unknown) => value ?? undefined,
-    );
+    document = withoutNulls(parseYamlDocument(yaml, "kubectl")) ?? {};
   } catch (error) {
     return { problems: [{ path: [], message: `is not YAML: ${messageOf(error)}` }] };
   }
   const { value, problems } = validate(config, document);
-  const isUnknown = ({ message }: Problem) => message.startsWith("is not a known field");
+  const isUnknown = ({ message }: Problem) => message.startsWith(UNKNOWN_FIELD);
   return { config: value, problems: problems.map((one) => ({ ...one, warning: !strict && isUnknown(one) })) };
 }

@@ -18,12 +18,16 @@ function respelled(value: unknown): unknown {
 
 const dataUrl = (text: string) => `data:;base64,${Buffer.from(text).toString("base64")}`;
 
+const onRoot = <Node extends { filesystem?: string }>(node: Node) => ({
+  ...node,
+  filesystem: node.filesystem || "root",
+});
+
 function fileEntry({ contents: { inline = "", remote } = {}, ...file }: Item<Storage["files"]>) {
   const { url = dataUrl(inline), compression, verification } = remote ?? {};
   return {
     mode: 0o644,
-    ...file,
-    filesystem: file.filesystem || "root",
+    ...onRoot(file),
     contents: { source: url, compression, verification },
   };
 }
@@ -76,10 +80,6 @@ function updateSettings({ update = {}, locksmith = {} }: ContainerLinuxConfig) {
 
 export function transpile(config: ContainerLinuxConfig): object {
   const { ignition, systemd, networkd, passwd, storage = {} } = config;
-  const onRoot = <Node extends { filesystem?: string }>(node: Node) => ({
-    ...node,
-    filesystem: node.filesystem || "root",
-  });
   return respelled({
     ignition,
     systemd,

@@ -3,7 +3,7 @@
 import { differences, specDifferences } from "../../api/differences.ts";
 import { valueAt } from "../../api/json.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { compareText, isDeleting } from "../../api/meta.ts";
+import { isDeleting, oldestFirst } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
 import { someOf } from "../../api/words.ts";
 import { summarizeForecast } from "../../sdk/forecast.ts";
@@ -24,9 +24,7 @@ export function forecastForeignControlPlane(
   before: KubeObject | undefined,
   all: readonly Machine[],
 ): PoolForecast {
-  const machines = all
-    .filter((machine) => !isDeleting(machine))
-    .toSorted((a, b) => compareText(a.metadata.creationTimestamp ?? "", b.metadata.creationTimestamp ?? ""));
+  const machines = all.filter((machine) => !isDeleting(machine)).toSorted(oldestFirst);
   const current = machines.length;
   const template = TEMPLATE_FIELDS.find((field) => fieldOf(controlPlane, field));
   const edited = before ? specDifferences(before, controlPlane).map(({ field }) => field) : [];
