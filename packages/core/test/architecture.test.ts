@@ -33,9 +33,10 @@ test("every controller is made by defineController", () => {
   ]);
 });
 
-test("only the two controllers that record a launch add their finalizer themselves", () => {
+test("only the controllers that record a launch add their finalizer themselves", () => {
   expect(filesWith(/addFinalizer: "manual"/, /./)).toEqual([
     "core/controllers/infra-cluster/controller.ts",
     "core/controllers/infra-machine/controller.ts",
+    "core/controllers/infra-pool/controller.ts",
   ]);
 });

@@ -1,19 +1,24 @@
-import { defineProvider, type MachineContext } from "@ironherd/core/provider";
+import { definePoolActuator, defineProvider, type MachineContext, type PoolContext } from "@ironherd/core/provider";
 import { AWSCluster } from "./api/cluster.ts";
 import { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticIdentity } from "./api/identities.ts";
 import { AWSMachine, AWSMachineTemplate } from "./api/machine.ts";
+import { AWSMachinePool, limitsOf, ROLLING_FIELDS } from "./api/pool.ts";
 import { move } from "./api/references.ts";
 import type { Launch } from "./machine/launch.ts";
 import { platform } from "./platform.ts";
+import type { PoolLocation } from "./pool/scope.ts";
 
 export { AWSCluster, type AWSClusterSpec } from "./api/cluster.ts";
 export { AWSClusterControllerIdentity, AWSClusterRoleIdentity, AWSClusterStaticIdentity } from "./api/identities.ts";
 export { AWSMachine, type AWSMachineSpec, AWSMachineTemplate } from "./api/machine.ts";
 
+export { AWSMachinePool, type AWSMachinePoolSpec } from "./api/pool.ts";
+
 // Every command loads this file, and most never call AWS.
 const machines = () => import("./machine/driver.ts");
 const fleet = () => import("./machine/fleet.ts");
 const clusters = () => import("./cluster/driver.ts");
+const pools = () => import("./pool/driver.ts");
 const tagged = () => import("./tagged-resources.ts");
 const checks = () => import("./doctor.ts");
 
@@ -26,6 +31,7 @@ export default defineProvider({
     AWSCluster,
     AWSMachine,
     AWSMachineTemplate,
+    AWSMachinePool,
     AWSClusterControllerIdentity,
     AWSClusterRoleIdentity,
     AWSClusterStaticIdentity,
@@ -48,6 +54,12 @@ export default defineProvider({
     connect: async (context) => (await clusters()).connect(context),
     list: async (context) => (await tagged()).listTagged(context),
   },
+  pool: definePoolActuator({
+    kind: AWSMachinePool,
+    rollingFields: ROLLING_FIELDS,
+    limits: limitsOf,
+    connect: async (context: PoolContext<PoolLocation>) => (await pools()).connect(context),
+  }),
   move,
   platform,
   async *doctor(context) {

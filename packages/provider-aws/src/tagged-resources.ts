@@ -2,6 +2,7 @@
 
 import type { FleetContext, TaggedResource } from "@ironherd/core/provider";
 import { type Aws, filter, findInstances } from "./aws/client.ts";
+import { unlessDenied } from "./aws/errors.ts";
 import { idOf, listBalancers, readTags } from "./cluster/balancers.ts";
 import { type KindOf, KINDS } from "./cluster/inventory.ts";
 import { rootOf } from "./machine/bootstrap-storage.ts";
@@ -71,8 +72,18 @@ async function amongSecrets(aws: Aws): Promise<Finding[]> {
   ];
 }
 
+/** An account that has no pools need not grant these two reads. */
+async function ofPools(aws: Aws): Promise<Finding[]> {
+  const groups = await aws.autoscaling("DescribeAutoScalingGroups", {}).catch(unlessDenied);
+  const templates = await aws.ec2("DescribeLaunchTemplates", { MaxResults: 200 }).catch(unlessDenied);
+  return [
+    ...named(["Auto Scaling group", ({ AutoScalingGroupName }) => AutoScalingGroupName], groups?.AutoScalingGroups),
+    ...named(["launch template", ({ LaunchTemplateName }) => LaunchTemplateName], templates?.LaunchTemplates),
+  ];
+}
+
 export async function listTagged(context: FleetContext): Promise<TaggedResource[]> {
   const aws = await connectFleet(context);
-  const findings = await Promise.all([inEc2, inLoadBalancing, amongSecrets].map((search) => search(aws)));
+  const findings = await Promise.all([inEc2, inLoadBalancing, amongSecrets, ofPools].map((search) => search(aws)));
   return findings.flat().flatMap(([name, identity]) => (identity ? [{ name, identity }] : []));
 }

@@ -15,6 +15,11 @@ export const Tag = {
   /** What was last written to a bucket or a target group, where upstream's IAM role cannot read that back. */
   bucket: "ironherd.io/bucket",
   preserveClientIP: "ironherd.io/preserve-client-ip",
+  /** On an Auto Scaling group: the revision of its instances, and a digest of the settings that it was last given. */
+  revision: "ironherd.io/revision",
+  settings: "ironherd.io/settings",
+  /** On a group that needs an instance refresh: the ID of the last refresh before that one, or "none". */
+  refreshAfter: "ironherd.io/refresh-after",
   role: "sigs.k8s.io/cluster-api-provider-aws/role",
   ownedBy: (cluster: string) => `sigs.k8s.io/cluster-api-provider-aws/cluster/${cluster}`,
   /** What the cloud controller inside a cluster looks for, and puts on what it makes. */

@@ -349,7 +349,7 @@ needs("moto")("an AWSCluster", () => {
     await expect((await open()).declare(managedCluster(spec))).rejects.toThrow(message);
   });
 
-  test.for(["ROSACluster", "AWSMachinePool"])("%s is refused by name", async (kind) => {
+  test.for(["ROSACluster", "ROSAMachinePool"])("%s is refused by name", async (kind) => {
     const { infra } = managedCluster();
     await expect((await open()).apply({ ...infra, kind })).rejects.toThrow(`${kind} is not implemented by Ironherd. `);
   });

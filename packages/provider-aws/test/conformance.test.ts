@@ -17,6 +17,12 @@ needs("moto")("the conformance kit", () => {
     return {
       objects: [infra],
       machineSpec: template.spec.template.spec,
+      poolSpec: {
+        maxSize: 3,
+        subnets: [{ id: network.subnets[0].id }],
+        awsLaunchTemplate: { instanceType: "t3.large", ami: { id: network.imageId } },
+      },
+      resources: async () => (await moto.holdings()).filter((line) => /^(AutoScaling|LaunchTemplates)/.test(line)),
       instances: async () => (await instancesIn(moto, network)).map(({ InstanceId }) => InstanceId),
       close: () => (vi.unstubAllEnvs(), aws.stop()),
     };

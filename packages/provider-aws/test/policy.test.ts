@@ -28,7 +28,7 @@ test("the IAM policy allows every call that the code makes, and nothing else", (
     name.endsWith(".ts"),
   );
   const source = files.map((name) => read("src", name)).join("\n");
-  const calls = [...source.matchAll(/\.(ec2|elb|elbv2|s3|secretsmanager|ssm|sts)\(\s*([^,]+),/g)];
+  const calls = [...source.matchAll(/\.(autoscaling|ec2|elb|elbv2|s3|secretsmanager|ssm|sts)\(\s*([^,]+),/g)];
   const needed = calls
     .map(([, service, action]) => `${service.replace(/^elb.*/, "elasticloadbalancing")}:${JSON.parse(action)}`)
     .flatMap((call) => PERMISSIONS[call] ?? call);

@@ -4,6 +4,7 @@
 export const REGION = "us-east-1";
 
 const QUERY_APIS = {
+  autoscaling: ["autoscaling", "2011-01-01"],
   ec2: ["ec2", "2016-11-15"],
   elb: ["elasticloadbalancing", "2012-06-01"],
   elbv2: ["elasticloadbalancing", "2015-12-01"],

@@ -17,6 +17,13 @@ const LISTINGS = [
   ["ec2", "DescribeAddresses", "addressesSet/item", "allocationId"],
   ["ec2", "DescribeVolumes", "volumeSet/item", "volumeId"],
   ["ec2", "DescribeInstances", "reservationSet/item/instancesSet/item", "instanceId"],
+  ["ec2", "DescribeLaunchTemplates", "launchTemplates/item", "launchTemplateName"],
+  [
+    "autoscaling",
+    "DescribeAutoScalingGroups",
+    "DescribeAutoScalingGroupsResult/AutoScalingGroups/member",
+    "AutoScalingGroupName",
+  ],
   ["elb", "DescribeLoadBalancers", "DescribeLoadBalancersResult/LoadBalancerDescriptions/member", "LoadBalancerName"],
   ["elbv2", "DescribeLoadBalancers", "DescribeLoadBalancersResult/LoadBalancers/member", "LoadBalancerName"],
   ["elbv2", "DescribeTargetGroups", "DescribeTargetGroupsResult/TargetGroups/member", "TargetGroupName"],

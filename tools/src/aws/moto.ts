@@ -8,7 +8,16 @@ import { createInstanceProfile, createNetwork, type Network } from "./network.ts
 
 const credentials = { accessKeyId: "testing", secretAccessKey: "moto-secret-canary" };
 
-const SERVICES = ["EC2", "ELASTIC_LOAD_BALANCING", "ELASTIC_LOAD_BALANCING_V2", "S3", "SECRETS_MANAGER", "SSM", "STS"];
+const SERVICES = [
+  "AUTO_SCALING",
+  "EC2",
+  "ELASTIC_LOAD_BALANCING",
+  "ELASTIC_LOAD_BALANCING_V2",
+  "S3",
+  "SECRETS_MANAGER",
+  "SSM",
+  "STS",
+];
 
 /** By a tag, or by any filter that DescribeInstances has. */
 type InstanceFilter = ({ tag: string } | { name: string }) & { value: string };

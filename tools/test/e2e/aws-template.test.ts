@@ -132,6 +132,50 @@ needs(
     expect(String(await sendToMoto(bucket, "s3"))).not.toContain("<Key>");
   });
 
+  test("with a MachinePool comes up, rolls, moves to the API server, and leaves nothing", async () => {
+    const aws = await startStrictAws(moto);
+    onTestFinished(() => aws.stop());
+    const user = newUser({
+      env: { ...aws.env, ...BRISK, ...VARIABLES, AWS_AVAILABILITY_ZONE: "us-east-1b" },
+      flags: ["-n", "pools"],
+    });
+    const before = await moto.holdings();
+    const controlPlane = playMachines({ moto, aws, lab });
+    const way = object("v1", "Secret", "demo-kubeconfig", { stringData: { value: lab.kubeconfigFor("tenant") } });
+    const members = () => moto.instances({ tag: "aws:autoscaling:groupName", value: "demo-mp-0" });
+    async function up(type) {
+      const from = [
+        "--from",
+        join(sharedFolder(), "upstream/pools/aws.yaml"),
+        "--kubernetes-version=v1.34.0",
+        "--worker-machine-count=2",
+      ];
+      const { stdout } = await user.run(["generate", "cluster", "demo", ...from], {
+        env: { AWS_NODE_MACHINE_TYPE: type },
+      });
+      const result = await user.run(["up", "-f", "-", "--timeout=120s"], { input: `${toYaml([way])}---\n${stdout}` });
+      expect([result.code === 0 || result.stderr, controlPlane.failure()]).toEqual([true, undefined]);
+      expect((await members()).map(({ InstanceType }) => InstanceType)).toEqual([type, type]);
+      return result;
+    }
+    expect((await up("t3.large")).stdout).toMatch(/MachinePool\/demo-mp-0 +2\/2 ready/);
+    expect((await up("m5.large")).stderr).toContain(
+      'AWSMachinePool spec.awsLaunchTemplate.instanceType: "t3.large" -> "m5.large"',
+    );
+    expect((await user.run(["scale", "mp/demo-mp-0", "--replicas=11"])).stderr).toContain("allows from 1 to 10");
+    await user.ironherd("scale", "mp/demo-mp-0", "--replicas=3", "--wait-for=ready");
+
+    await controlPlane.stop();
+    const instances = (await members()).map(providerIDOf).sort();
+    const target = ["--kubeconfig", lab.kubeconfig];
+    await user.ironherd("install", "--crds-only", ...target);
+    await user.ironherd("move", "--to-kubeconfig", lab.kubeconfig);
+    await user.ironherd("rollout", "status", "mp/demo-mp-0", ...target);
+    expect((await user.list("mp", ...target))[0].spec.providerIDList).toEqual(instances);
+    await user.ironherd("delete", "cluster", "demo", "--yes", ...target);
+    expect(await moto.holdings()).toEqual(before);
+  });
+
   test("as a ClusterClass comes up, and is deleted without a trace", async () => {
     const aws = await startStrictAws(moto);
     onTestFinished(() => aws.stop());

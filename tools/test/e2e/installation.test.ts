@@ -329,25 +329,23 @@ needs("kubernetes")("in a cluster", () => {
   test("doctor lists every field in use that Ironherd lacks, and the kinds that nothing here manages", async () => {
     const user = operator();
     await lab.request("POST", "/api/v1/namespaces", { metadata: { name: "gaps" } });
-    const topology = { classRef: { name: "c" }, version: "v1.34.0", workers: { machinePools: [{ name: "p" }] } };
     for (const name of ["a", "b"])
       await lab.request("POST", `${CAPI("v1beta2")}/gaps/clusters`, {
         apiVersion: "cluster.x-k8s.io/v1beta2",
         kind: "Cluster",
         metadata: { name },
-        spec: { paused: true, topology, novel: 1 },
+        spec: { paused: true, novel: 1 },
       });
-    await lab.request("POST", `${CAPI("v1beta2")}/gaps/machinepools`, {
-      apiVersion: "cluster.x-k8s.io/v1beta2",
-      kind: "MachinePool",
+    await lab.request("POST", "/apis/ipam.cluster.x-k8s.io/v1beta2/namespaces/gaps/ipaddressclaims", {
+      apiVersion: "ipam.cluster.x-k8s.io/v1beta2",
+      kind: "IPAddressClaim",
       metadata: { name: "p" },
     });
     const { code, stdout } = await user.run(["doctor", "-n", "gaps"]);
     expect([code, ...stdout.split("\n").filter((line) => !/^ok|^$/.test(line))]).toEqual([
       1,
       "FAILED   Cluster: spec.novel is not a known field; in gaps/a, gaps/b",
-      "FAILED   Cluster: spec.topology.workers.machinePools is not implemented by Ironherd; in gaps/a, gaps/b",
-      expect.stringMatching(/^warning +MachinePool: no loaded provider has this kind.*gaps\/p$/),
+      expect.stringMatching(/^warning +IPAddressClaim: no loaded provider has this kind.*gaps\/p$/),
       expect.stringMatching(/^warning +Cluster gaps\/a: Cluster a is paused: /),
       expect.stringMatching(/^warning +Cluster gaps\/b: Cluster b is paused: /),
     ]);

@@ -1,25 +1,22 @@
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { chooseStore, crdOf, installCrds, openStore, Registry } from "@ironherd/core";
 import { declaredSpec, refusalOf } from "@ironherd/core/provider";
 import aws from "@ironherd/provider-aws";
 import baremetal from "@ironherd/provider-baremetal";
 import kubeadm from "@ironherd/provider-kubeadm";
 import openstack from "@ironherd/provider-openstack";
-import { needs, sharedFolder, startKubernetes } from "@ironherd/tools";
+import { needs, startKubernetes } from "@ironherd/tools";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { parse } from "yaml";
 import { validateSpec } from "../../../packages/core/src/api/validate.ts";
-import { emptiableFields, valueWith } from "../support/from-schema.ts";
+import { emptiableFields, upstreamCrd, valueWith } from "../support/from-schema.ts";
 
 const { kinds } = new Registry([aws, openstack, baremetal, kubeadm]);
 const specSchema = ({ spec: { versions } }, { version }) =>
   versions.find(({ name }) => name === version).schema.openAPIV3Schema.properties.spec;
 
 function upstreamSchema(kind) {
-  const file = join(sharedFolder(), `upstream/crds/${kind.group}_${kind.plural}.yaml`);
-  return existsSync(file) ? specSchema(parse(readFileSync(file, "utf8")), kind) : undefined;
+  const crd = upstreamCrd(kind);
+  return crd && specSchema(crd, kind);
 }
 
 const objectWith = (spec) => ({ metadata: { namespace: "default", name: "a" }, spec });

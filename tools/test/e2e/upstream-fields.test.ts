@@ -1,18 +1,16 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { crdOf, Registry } from "@ironherd/core";
 import aws from "@ironherd/provider-aws";
 import openstack from "@ironherd/provider-openstack";
-import { needs, sharedFolder } from "@ironherd/tools";
+import { needs } from "@ironherd/tools";
 import { expect, test } from "vitest";
-import { parse } from "yaml";
+import { upstreamCrd } from "../support/from-schema.ts";
 
 /** Fields that one schema has and the other neither implements nor refuses by name. */
 function lacking(ours, theirs, path) {
   if (!ours) return [path];
   if (ours.description?.startsWith("Not implemented")) return [];
-  // Variables' schemas are checked by their own code, and machine pools are refused where a Cluster uses one.
-  if (/openAPIV3Schema$|^spec.workers.machinePools$/.test(path)) return [];
+  // Variables' schemas are checked by their own code.
+  if (path.endsWith("openAPIV3Schema")) return [];
   if (theirs.items) return lacking(ours.items, theirs.items, `${path}[]`);
   return Object.entries(theirs.properties ?? {}).flatMap(([key, field]) =>
     lacking(ours.properties?.[key], field, `${path}.${key}`),
@@ -22,13 +20,10 @@ function lacking(ours, theirs, path) {
 needs("shared")("beside upstream's CRDs", () => {
   test.for(
     new Registry([aws, openstack]).kinds.filter(
-      ({ group, kind }) => group !== "ironherd.io" && !/^OpenStackServer$|ClusterTemplate$/.test(kind),
+      ({ group, kind }) => group !== "ironherd.io" && !/^OpenStackServer$|(Cluster|Pool)Template$/.test(kind),
     ),
   )("$kind has the same names, and knows every field of the spec", (kind) => {
-    const folder = kind.kind === "ClusterClass" ? "classes" : "crds";
-    const theirs = parse(
-      readFileSync(join(sharedFolder(), `upstream/${folder}/${kind.group}_${kind.plural}.yaml`), "utf8"),
-    ).spec;
+    const theirs = upstreamCrd(kind).spec;
     const ours = crdOf(kind).spec;
     const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
     expect([ours.names, ours.scope, mine.name, mine.subresources?.scale]).toEqual([

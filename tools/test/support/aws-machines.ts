@@ -30,13 +30,29 @@ export function playMachines({ moto, aws, lab }) {
     tokens.add(token);
   }
 
+  /** A group launches its instances itself, from the newest version of its launch template. */
+  async function bootPooled(instance) {
+    if (booted.has(instance.InstanceId) || !instance.Tags.some(({ Key }) => Key === "aws:autoscaling:groupName"))
+      return;
+    const template = [...sent("CreateLaunchTemplate"), ...sent("CreateLaunchTemplateVersion")].at(-1);
+    const userData = atob(template.get("LaunchTemplateData.UserData"));
+    expect(userData).toContain("kubeadm join");
+    await boot(instance.InstanceId, providerIDOf(instance), userData);
+  }
+
+  let groupCalls = 0;
   const ended = (async () => {
     for (; playing; await pause(100)) {
       const terminated = sent("TerminateInstances").flatMap((params) => [...params.values()]);
       servers = servers.filter(({ name }) => !terminated.includes(name));
       // Listing is what costs moto the most.
       const isAwaited = sent("RunInstances").some((params) => !tokens.has(params.get("ClientToken")));
-      for (const instance of isAwaited ? await moto.instances() : []) await bootLaunched(instance);
+      const { length } = aws.calls.filter(({ service }) => service === "autoscaling");
+      for (const instance of isAwaited || length > groupCalls ? await moto.instances() : []) {
+        await bootLaunched(instance);
+        await bootPooled(instance);
+      }
+      groupCalls = length;
     }
   })();
   const controlPlane = playServers({ instances: () => servers }, lab);

@@ -1,5 +1,18 @@
 // Makes specs that one of upstream's CRD schemas accepts, with a chosen field set to its empty value.
 
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { sharedFolder } from "@ironherd/tools";
+import { parse } from "yaml";
+
+export function upstreamCrd({ group, plural }) {
+  const files = ["crds", "classes", "pools", "ipam"].map((folder) =>
+    join(sharedFolder(), "upstream", folder, `${group}_${plural}.yaml`),
+  );
+  const file = files.find((one) => existsSync(one));
+  return file && parse(readFileSync(file, "utf8"));
+}
+
 /** Upstream's schemas take any text for most of these, but only such values can work. */
 const SAMPLES: [RegExp, unknown][] = [
   [/^region$/, "eu-west-1"],

@@ -10,10 +10,11 @@ export interface Endpoint {
   port: number;
 }
 
-/** An InfraCluster, InfraMachine, bootstrap config or control plane, of either contract version. */
+/** An InfraCluster, InfraMachine, InfraMachinePool, bootstrap config or control plane, of either contract version. */
 export interface ContractObject extends KubeObject {
   spec?: {
     providerID?: string;
+    providerIDList?: string[];
     failureDomain?: string;
     controlPlaneEndpoint?: Partial<Endpoint>;
     replicas?: number;
@@ -30,6 +31,8 @@ export interface ContractObject extends KubeObject {
     failureDomain?: string;
     failureDomains?: FailureDomain[] | Record<string, Omit<FailureDomain, "name">>;
     dataSecretName?: string;
+    replicas?: number;
+    infrastructureMachineKind?: string;
   };
 }
 

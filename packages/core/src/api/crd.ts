@@ -84,11 +84,11 @@ function rootSchema(kind: Kind): JsonSchema {
   };
 }
 
-const SCALE = {
+const scaleOf = ({ status }: Kind) => ({
   specReplicasPath: ".spec.replicas",
   statusReplicasPath: ".status.replicas",
-  labelSelectorPath: ".status.selector",
-};
+  labelSelectorPath: status && jsonSchemaOf(status).properties?.selector ? ".status.selector" : undefined,
+});
 
 /** How the API server reaches the conversion webhook. */
 export type WebhookAddress = { service: { namespace: string; name: string } } | { url: string };
@@ -139,7 +139,7 @@ function versionOf(kind: Kind, name: string, conversion?: Conversion) {
     served: true,
     storage: !conversion,
     schema: { openAPIV3Schema: conversion ? earlierSchema(kind, conversion) : rootSchema(kind) },
-    subresources: kind.hasStatus ? { status: {}, scale: kind.scalable ? SCALE : undefined } : undefined,
+    subresources: kind.hasStatus ? { status: {}, scale: kind.scalable ? scaleOf(kind) : undefined } : undefined,
     additionalPrinterColumns: kind.columns?.map(column),
   };
 }

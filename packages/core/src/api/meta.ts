@@ -18,6 +18,7 @@ export const Label = {
   controlPlaneName: "cluster.x-k8s.io/control-plane-name",
   deploymentName: "cluster.x-k8s.io/deployment-name",
   setName: "cluster.x-k8s.io/set-name",
+  poolName: "cluster.x-k8s.io/pool-name",
   templateHash: "machine-template-hash",
   drain: "cluster.x-k8s.io/drain",
   provider: "cluster.x-k8s.io/provider",
@@ -26,6 +27,8 @@ export const Label = {
   topologyOwned: "topology.cluster.x-k8s.io/owned",
   /** The name that a MachineDeployment has in its Cluster's `spec.topology`. */
   topologyName: "topology.cluster.x-k8s.io/deployment-name",
+  /** The same for a MachinePool. */
+  topologyPoolName: "topology.cluster.x-k8s.io/pool-name",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
   /** On a Secret with the finalizer of this name, since no list can select by finalizer. */
@@ -45,6 +48,7 @@ export const Annotation = {
   clonedFromGroupKind: "cluster.x-k8s.io/cloned-from-groupkind",
   minSize: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size",
   maxSize: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size",
+  replicasManagedBy: "cluster.x-k8s.io/replicas-managed-by",
   skipPreflight: "machineset.cluster.x-k8s.io/skip-preflight-checks",
   revision: "machinedeployment.clusters.x-k8s.io/revision",
   desiredReplicas: "machinedeployment.clusters.x-k8s.io/desired-replicas",
@@ -99,6 +103,8 @@ export const Annotation = {
   cloudConfig: "ironherd.io/cloud-config",
   /** Details of the version that the object was converted from, which its present version cannot express. */
   conversion: "ironherd.io/conversion",
+  /** On a MachinePool's bootstrap Secret: from what and when its data was generated. */
+  generated: "ironherd.io/generated",
   /** On a manager's Lease: the shard that it covers. */
   share: "ironherd.io/share",
 } as const;
@@ -119,6 +125,7 @@ export const Finalizer = {
   machine: "machine.cluster.x-k8s.io",
   machineSet: "cluster.x-k8s.io/machineset",
   machineDeployment: "cluster.x-k8s.io/machinedeployment",
+  machinePool: "machinepool.cluster.x-k8s.io",
   /** On a credentials Secret, and on each object that uses one. */
   credentials: "ironherd.io/credentials",
   resourceSet: ADDONS_API,

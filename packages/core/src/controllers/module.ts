@@ -16,6 +16,7 @@ import type { ControlPlane } from "../sdk/kinds/control-plane.ts";
 import type { KindRegistry, Provider } from "../sdk/provider.ts";
 import { forecastControlPlane } from "./control-plane/forecast.ts";
 import { forecastPool } from "./machine-deployment/forecast.ts";
+import { machinePoolHooks } from "./machine-pool/hooks.ts";
 import { asInfraKind } from "./shared/infra-status.ts";
 import { inPlaceFields, intentOf } from "./shared/template.ts";
 
@@ -73,6 +74,7 @@ export const coreModule = (registry: KindRegistry): Module => ({
       rollout: { isPaused: ({ spec }) => spec.paused === true, patch: (paused) => ({ paused: paused || null }) },
       move,
     }),
+    machinePoolHooks(registry),
     ...registry.providers.flatMap(actuatorHooks),
   ],
 });

@@ -14,7 +14,9 @@ import { healthCheckController } from "../controllers/health-check/controller.ts
 import { infraClusterController } from "../controllers/infra-cluster/controller.ts";
 import { capacityController } from "../controllers/infra-machine/capacity.ts";
 import { infraMachineController } from "../controllers/infra-machine/controller.ts";
+import { infraPoolController } from "../controllers/infra-pool/controller.ts";
 import { machineDeploymentController } from "../controllers/machine-deployment/controller.ts";
+import { machinePoolController } from "../controllers/machine-pool/controller.ts";
 import { machineSetController } from "../controllers/machine-set/controller.ts";
 import { machineController } from "../controllers/machine/controller.ts";
 import { Workloads } from "../controllers/shared/workloads.ts";
@@ -85,6 +87,7 @@ function controllersFor(registry: KindRegistry, host: ProviderEnvironment, workl
   const ofProvider = (provider: Provider) => [
     provider.cluster && infraClusterController(provider.cluster, host),
     provider.machine && infraMachineController(provider.machine, registry, host),
+    provider.pool && infraPoolController(provider.pool, registry, host),
     capacityController(provider, registry, host),
     provider.bootstrap && bootstrapController(provider.bootstrap, host, reach),
     isActuator(provider.controlPlane) && controlPlaneController(provider.controlPlane, registry, reach, host),
@@ -97,6 +100,7 @@ function controllersFor(registry: KindRegistry, host: ProviderEnvironment, workl
     machineDeploymentController(),
     machineSetController(registry),
     machineController(registry, workloads),
+    machinePoolController(registry, workloads),
     healthCheckController(workloads),
     classController(),
     topologyController(registry, host),

@@ -16,11 +16,11 @@ import { CONTRACT_VERSION, type KindRegistry, type Provider } from "../sdk/provi
 import type { Counterpart } from "../sdk/upstream.ts";
 
 /** The hooks that follow from a provider's contracts. */
-const hooksOfContracts = ({ kinds, cluster, machine, controlPlane, move }: Provider): KindHooks[] =>
+const hooksOfContracts = ({ kinds, cluster, machine, pool, controlPlane, move }: Provider): KindHooks[] =>
   kinds.map((kind) => {
-    const roles = { infraCluster: cluster, infraMachine: machine, controlPlane };
+    const roles = { infraCluster: cluster, infraMachine: machine, infraPool: pool, controlPlane };
     const role = (Object.keys(roles) as (keyof typeof roles)[]).find((name) => roles[name]?.kind === kind);
-    const callsCloud = role === "infraCluster" || role === "infraMachine";
+    const callsCloud = role !== undefined && role !== "controlPlane";
     return {
       kind,
       ...(role && { role }),
@@ -103,7 +103,7 @@ export class Registry implements KindRegistry {
   }
 
   #addClassTemplates(provider: Provider): void {
-    for (const contract of [provider.cluster, provider.controlPlane]) {
+    for (const contract of [provider.cluster, provider.pool, provider.controlPlane]) {
       const kind = contract && classTemplateOf(contract.kind);
       if (kind && !this.kind(kind)) this.#claims.set(qualifiedKind(kind), { kind, provider });
     }
@@ -132,7 +132,7 @@ export class Registry implements KindRegistry {
       throw new InputError(`both ${name} and ${clash.name} claim the platform ${platform.type}: load only one`);
     if (platform && !(provider.machine && provider.cluster))
       throw new InputError(`the provider ${name} offers a platform, which needs a machine and a cluster actuator`);
-    const unlisted = [provider.machine, provider.cluster, provider.bootstrap, provider.controlPlane]
+    const unlisted = [provider.machine, provider.cluster, provider.pool, provider.bootstrap, provider.controlPlane]
       .map((contract) => contract?.kind)
       .find((kind) => kind && !kinds.includes(kind));
     if (unlisted)

@@ -7,6 +7,7 @@ import { applyMergePatch, formatPath, readJson, valueAt } from "../api/json.ts";
 import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
+import { isSizedElsewhere, MachinePool } from "../api/kinds/machine-pool.ts";
 import { MAX_REPLICAS } from "../api/kinds/pool.ts";
 import {
   Annotation,
@@ -33,6 +34,7 @@ import type { KindHooks } from "../sdk/hooks.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import type { Store } from "../store/store.ts";
 import { clustersUsing } from "./apply/clusters.ts";
+import { listAfter } from "./apply/hook-problems.ts";
 import { unknownKind } from "./apply/resolve-type.ts";
 import { readHold, readStore } from "./read.ts";
 
@@ -109,11 +111,19 @@ export async function scalePool(store: Store, target: Target, replicas: number):
     throw new InputError(
       `${titleOf(object)} would be set back by its class: change its replicas in spec.topology of its Cluster`,
     );
+  if (sameKind(kind, MachinePool) && isSizedElsewhere(object))
+    throw new InputError(
+      `${titleOf(object)} is sized in its cloud, since it has the annotation ${Annotation.replicasManagedBy}`,
+    );
   const scaled = applyMergePatch(object, { spec: { replicas } }) as KubeObject;
   const problemsOf = (one: KubeObject) => ("spec" in kind ? validateSpec(kind as Kind, one).problems : []);
   // Problems that the pool already had do not keep it from being scaled.
   const known = new Set(problemsOf(object).map(formatProblem));
-  const problem = problemsOf(scaled).find(
+  const around = { env: {}, read: readStore(store, builtInRegistry()), list: listAfter([], store) };
+  const beyondLimits = sameKind(kind, MachinePool)
+    ? await hooksOf(target).apply?.problems?.(scaled, around, object)
+    : [];
+  const problem = [...problemsOf(scaled), ...(beyondLimits ?? [])].find(
     (found) => formatPath(found.path) === "spec.replicas" || (!found.warning && !known.has(formatProblem(found))),
   );
   if (problem) throw new InputError(`${titleOf(object)}: ${formatProblem(problem)}`);

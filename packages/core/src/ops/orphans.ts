@@ -8,6 +8,7 @@ import type { Kind } from "../api/kind.ts";
 import { Node } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { MachinePool } from "../api/kinds/machine-pool.ts";
 import { Machine } from "../api/kinds/machine.ts";
 import { beside, keyOf, titleOf, typeOf } from "../api/meta.ts";
 import type { ResourceType } from "../api/object.ts";
@@ -30,7 +31,7 @@ import { storeWith } from "./plan/overlay-store.ts";
 
 export interface Orphan {
   /** "Resource": anything else in a cloud, such as a network or a port. */
-  kind: "Instance" | "Resource" | "Machine" | "Node" | "InfraMachine" | "InfraCluster";
+  kind: "Instance" | "Resource" | "Machine" | "Node" | "InfraMachine" | "InfraMachinePool" | "InfraCluster";
   name: string;
   /** As `namespace/name`. An instance may belong to a cluster that is gone, so it has none. */
   cluster?: string;
@@ -67,7 +68,7 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
   if (named && !snapshot.infra && registry.kind({ group: named.apiGroup, kind: named.kind }))
     throw new Error(`${named.kind} ${named.name} does not exist: give its manifest with -f`);
   const infra = registry.providerView(snapshot.infra);
-  const { machine: actuator, cluster: network } = (infra && registry.providerOf(typeOf(infra))) ?? {};
+  const { machine: actuator, cluster: network, pool } = (infra && registry.providerOf(typeOf(infra))) ?? {};
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
   const read = async (kind: Kind, namespace?: string) =>
     (await listAll(store, asInfraKind(kind), { namespace, signal })).items.map(recovered);
@@ -85,7 +86,10 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
   const objects = await read(actuator.kind, anyCluster ? undefined : infra.metadata.namespace);
   const networks = network && resources.length > 0 ? await read(network.kind) : [];
 
-  const identities = new Set([...objects, ...networks].map(identityOf));
+  const pools = pool
+    ? await read(pool.kind, anyCluster ? undefined : infra.metadata.namespace).catch(ignoring("NotFound"))
+    : [];
+  const identities = new Set([...objects, ...networks, ...(pools ?? [])].map(identityOf));
   const isUnclaimed = ({ identity }: { identity?: string }) => !identities.has(identity);
   const providerIDs = new Set(alive.map(({ providerID }) => providerID));
   const launchedHere = (object: ContractObject) => launchRecordOf(object)?.inputs !== undefined;
@@ -108,12 +112,18 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
   ];
 }
 
-async function amongNodes({ observer, registry, host, signal }: Search, { cluster, machines }: ClusterSnapshot) {
+async function amongNodes(
+  { observer, registry, host, signal }: Search,
+  { cluster, machines, machinePools = [] }: ClusterSnapshot,
+) {
   const access = await accessTo(cluster, observer, registry, host);
   if ("missing" in access) throw new Error(access.missing);
   const workload = await access.open();
   const { items: nodes } = await listAll(workload, Node, { signal }).finally(() => workload.close());
-  const providerIDs = new Set(machines.map(({ spec }) => spec.providerID));
+  const providerIDs = new Set([
+    ...machines.map(({ spec }) => spec.providerID),
+    ...machinePools.flatMap(({ pool }) => pool.spec.providerIDList ?? []),
+  ]);
   const key = keyOf(cluster.metadata);
   return nodes
     .filter(({ spec }) => !spec?.providerID || !providerIDs.has(spec.providerID))
@@ -124,16 +134,17 @@ async function amongNodes({ observer, registry, host, signal }: Search, { cluste
 async function unreferenced(
   store: Store,
   kinds: (Kind | undefined)[],
-  owner: ResourceType<Cluster> | ResourceType<Machine>,
+  owner: ResourceType<Cluster> | ResourceType<Machine> | ResourceType<MachinePool>,
   namespace: string | undefined,
 ): Promise<ContractObject[]> {
   const types = kinds.filter((kind) => kind !== undefined).map(asInfraKind);
   const pages = types.map((type) => listAll(store, type, { namespace }).catch(ignoring("NotFound", "Forbidden")));
   const parts: ContractObject[] = (await Promise.all(pages)).flatMap((page) => page?.items ?? []);
   // Read after the parts, since a pool's Machine is older than its InfraMachine.
-  const { items: owners } = await listAll(store, owner as ResourceType<Cluster | Machine>, { namespace });
+  if (parts.length === 0) return [];
+  const { items: owners } = await listAll(store, owner as ResourceType<Cluster | Machine | MachinePool>, { namespace });
   const named = owners.flatMap((object) => {
-    const ref = object.spec.infrastructureRef;
+    const ref = ("template" in object.spec ? object.spec.template.spec : object.spec).infrastructureRef;
     return ref ? [titleOf({ kind: ref.kind, metadata: beside(object, ref.name) })] : [];
   });
   const titles = new Set(named);
@@ -159,7 +170,10 @@ export async function compareWithCloud(options: OrphanOptions, scope: Scope): Pr
   const clusterKinds = registry.kindsWith(({ role }) => role === "infraCluster");
   const strayMachines = await unreferenced(store, machineKinds, Machine, namespace);
   const strayClusters = await unreferenced(store, clusterKinds, Cluster, namespace);
+  const poolKinds = registry.providers.map(({ pool }) => pool?.kind);
+  const strayPools = await unreferenced(store, poolKinds, MachinePool, namespace);
   const orphans = [
+    ...strayPools.map((object) => ownerless("InfraMachinePool", object, "has no MachinePool")),
     ...strayMachines.map((object) => ownerless("InfraMachine", object, "has no Machine")),
     ...strayClusters.map((object) => ownerless("InfraCluster", object, "has no Cluster")),
   ];

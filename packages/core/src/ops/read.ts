@@ -4,6 +4,7 @@ import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
+import { MachinePool } from "../api/kinds/machine-pool.ts";
 import { byName, keyOf, qualifiedKind, sameKind, typeOf } from "../api/meta.ts";
 import type { GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { clusterFacts, pausedBy } from "../reconciler/pause.ts";
@@ -14,10 +15,11 @@ import type { KindRegistry } from "../sdk/provider.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
 
-/** Treats Forbidden as absent for module kinds, ConfigMaps and health checks, which plain clusters can do without. */
+/** Treats Forbidden as absent for module kinds, ConfigMaps, health checks and MachinePools, which plain clusters can do without. */
 export function lenient(read: Read, registry: KindRegistry): Read {
   const isOptional = (kind: GroupKind) =>
-    sameKind(kind, ConfigMap) || sameKind(kind, MachineHealthCheck) || registry.hooksOf(kind).target !== undefined;
+    [ConfigMap, MachineHealthCheck, MachinePool].some((type) => sameKind(kind, type)) ||
+    registry.hooksOf(kind).target !== undefined;
   const orElse = <T>(kind: GroupKind, found: Promise<T>) =>
     isOptional(kind) ? found.catch(ignoring("Forbidden")) : found;
   return {

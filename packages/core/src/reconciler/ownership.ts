@@ -22,6 +22,7 @@ const FINALIZERS: Partial<Record<string, string>> = {
   Machine: Finalizer.machine,
   MachineSet: Finalizer.machineSet,
   MachineDeployment: Finalizer.machineDeployment,
+  MachinePool: Finalizer.machinePool,
 };
 
 /** Restores a missing finalizer before deleting, or the object would vanish at once and orphan its dependants. */

@@ -11,6 +11,7 @@ import type { Workload } from "./workload.ts";
 
 export interface BootstrapContext extends Context {
   cluster: ClusterFacts;
+  /** For a MachinePool, it describes any of its instances and has the pool's name. */
   machine: MachineFacts;
   clock: Clock;
   /** A change in the result queues another reconcile. */
@@ -34,7 +35,10 @@ export interface GeneratedData extends BootstrapData {
 export interface BootstrapActuator<Spec extends z.ZodType = z.ZodType> {
   kind: Kind<Spec>;
 
-  /** Called once the cluster's infrastructure is provisioned, and never again after its result has been stored. */
+  /**
+   * Called once the cluster's infrastructure is provisioned. A Machine's stored result is never made again. A
+   * MachinePool's is, when the spec or the version changes, and every hour if it has a credential.
+   */
   generate(spec: z.output<Spec>, context: BootstrapContext): Promise<GeneratedData | Waiting>;
 
   /** For `plan`: why `generate` would wait for ever for a worker of this version, if there is a reason. */

@@ -34,7 +34,6 @@ export const FOREIGN_KINDS: KindHooks[] = [
 
 /** Upstream's kinds that Ironherd lacks, as of the releases that each provider follows. */
 export const UNSUPPORTED_KINDS = [
-  { kinds: ["MachinePool", "AWSMachinePool"], instead: "Use a MachineDeployment" },
   { kinds: ["ExtensionConfig"], instead: "Use a class's inline patches" },
   {
     kinds: ["IPAddressClaim", "InClusterIPPool", "GlobalInClusterIPPool"],

@@ -29,6 +29,8 @@ export interface Around<T> {
   /** The object as it is stored. */
   before: T | undefined;
   cluster: Cluster;
+  /** The other objects as they are stored. */
+  stored?: Read;
 }
 
 /** The objects as they will be once an input is applied. */
@@ -42,7 +44,7 @@ export interface AfterApply {
 export interface KindHooks<T extends KubeObject = KubeObject> {
   kind: GroupKind;
   /** A "cluster" gives its name to a cluster. A "class" belongs to none, and clusters in any namespace may name it. */
-  role?: "cluster" | "class" | "controlPlane" | "pool" | "infraCluster" | "infraMachine";
+  role?: "cluster" | "class" | "controlPlane" | "pool" | "infraCluster" | "infraMachine" | "infraPool";
   /** The kind of cluster that its objects name: Cluster unless set. */
   partOf?: ResourceType;
   /** `delete` adds it first, to an object that no manager has seen yet. */
@@ -71,7 +73,7 @@ export interface KindHooks<T extends KubeObject = KubeObject> {
   forecast?(this: void, object: T, read: Read, around: Around<T>): Promise<PoolForecast | undefined>;
   /** For an InfraMachine or its template, where machines run on a fixed set of hosts: those that a new one could get. */
   freeHosts?(this: void, object: T, list: AfterApply["list"]): Promise<string[]>;
-  /** For a Cluster, or with `target`: why what is derived is not as declared yet, and why it is held back. */
+  /** For a Cluster, a MachinePool, or with `target`: why what is derived is not as declared yet, and why it is held back. */
   describe?(object: T, read: Read): Promise<{ pending?: string; held?: string }>;
   /** For `rollout pause` and `rollout resume`. `patch` applies to the spec unless `at` is set. */
   rollout?: { isPaused(object: T, now: number): boolean; patch(paused: boolean): Fields; at?: "metadata" };

@@ -27,6 +27,7 @@ const NEVER_REMOVED = new Set([
   `metadata.annotations.${Annotation.launch}`,
   "spec.replicas",
   "spec.providerID",
+  "spec.providerIDList",
   "spec.controlPlaneEndpoint",
   "status",
 ]);

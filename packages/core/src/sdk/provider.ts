@@ -12,6 +12,7 @@ import type { ControlPlaneContract } from "./forecast.ts";
 import type { KindHooks } from "./hooks.ts";
 import type { MachineActuator } from "./machine.ts";
 import type { Platform } from "./platform.ts";
+import type { PoolActuator } from "./pool.ts";
 import type { Counterpart } from "./upstream.ts";
 
 /** Raised only by a change that would break existing providers. */
@@ -36,6 +37,8 @@ export interface ProviderDefinition<MachineSpec extends z.ZodType, Inputs, Clust
   kinds: readonly Kind[];
   machine?: MachineActuator<MachineSpec, Inputs>;
   cluster?: ClusterActuator<ClusterSpec>;
+  /** For MachinePools. Made with `definePoolActuator`. */
+  pool?: PoolActuator;
   bootstrap?: BootstrapActuator;
   controlPlane?: ControlPlaneContract | ControlPlaneActuator;
   move?: MoveContract;

@@ -47,8 +47,8 @@ describe("a mistake is named with its file, line and cause", () => {
       /pool.yaml:2: .* is not a kind .*; did you mean MachineDeployment\?/,
     ],
     [
-      POOL.replace("MachineDeployment", "MachinePool"),
-      "pool.yaml:2: MachinePool pool: kind MachinePool is not implemented by Ironherd. Use a MachineDeployment",
+      POOL.replace("MachineDeployment", "ExtensionConfig"),
+      "pool.yaml:2: ExtensionConfig pool: kind ExtensionConfig is not implemented by Ironherd. Use a class's inline patches",
     ],
     [
       POOL.replace("v1beta2", "v1alpha3"),
@@ -104,8 +104,8 @@ describe("a mistake is named with its file, line and cause", () => {
       "pool.yaml:13: MachineDeployment pool: spec.template.spec.infrastructureRef must stay in the namespace default",
     ],
     [
-      "apiVersion: cluster.x-k8s.io/v1beta2\nkind: Cluster\nmetadata: {name: c}\nspec:\n  topology: {version: v1.34.0, classRef: {name: a}, workers: {machinePools: [{}]}}",
-      "pool.yaml:5: Cluster c: spec.topology.workers.machinePools is not implemented by Ironherd",
+      "apiVersion: cluster.x-k8s.io/v1beta2\nkind: ClusterClass\nmetadata: {name: c}\nspec:\n  upgrade: {external: {generateUpgradePlanExtension: a}}",
+      "pool.yaml:5: ClusterClass c: spec.upgrade is not implemented by Ironherd",
     ],
   ])("$1", async ([text, message]) => {
     await expect(prepare(text)).rejects.toThrow(message);

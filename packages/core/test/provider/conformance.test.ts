@@ -104,6 +104,7 @@ async function openSimulated() {
   return {
     objects: [simulated("SimulatedCluster", "demo", { directory })],
     machineSpec: {},
+    poolSpec: {},
     instances: () => names(SimulatedInstance),
     resources: () => names({ ...SimulatedInstance, kind: "Network", plural: "networks" }),
     close: () => cloud.close(),

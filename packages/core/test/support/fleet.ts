@@ -74,6 +74,16 @@ export const pool = (
     metadata,
   );
 
+/** The MachinePool "pool" and its infrastructure. */
+export const machinePool = (replicas, { spec = {}, ...rest } = {}) => [
+  pool(replicas, {
+    kind: "MachinePool",
+    ...rest,
+    machine: { infrastructureRef: { apiGroup: INFRA, kind: "SimulatedMachinePool", name: "pool" }, ...rest.machine },
+  }),
+  simulated("SimulatedMachinePool", "pool", spec),
+];
+
 export const handWritten = (name, metadata = {}, spec = {}) => [
   capi("Machine", name, machineSpec("SimulatedMachine", name, spec), metadata),
   simulated("SimulatedMachine", name),

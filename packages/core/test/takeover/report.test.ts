@@ -120,14 +120,13 @@ test("a cloud that cannot be asked, or that lacks an instance, never looks clean
 
 test("unsupported fields, and kinds that would lose their controller, fail their checks", async () => {
   const world = await restingWorld();
-  const topology = { classRef: { name: "c" }, version: "v1.34.0", workers: { machinePools: [{ name: "p" }] } };
-  await world.patch(core.Cluster, "demo", { spec: { topology } });
-  const MachinePool = { ...core.Machine, kind: "MachinePool", plural: "machinepools" };
-  await world.store.create(Crd, crdOf(MachinePool, "cluster-api"));
-  await world.store.create(MachinePool, { metadata: { namespace: "default", name: "spot" } });
+  await world.patch(core.Cluster, "demo", { spec: { novel: 1 } });
+  const Novelty = { ...core.Machine, kind: "Novelty", plural: "novelties" };
+  await world.store.create(Crd, crdOf(Novelty, "cluster-api"));
+  await world.store.create(Novelty, { metadata: { namespace: "default", name: "spot" } });
   expect(failures(await world.dryRun())).toMatchObject([
-    { subject: "Cluster", message: expect.stringContaining("spec.topology.workers.machinePools") },
-    { subject: "MachinePool", message: "Ironherd lacks this kind, so nothing would reconcile default/spot" },
+    { subject: "Cluster", message: expect.stringContaining("spec.novel") },
+    { subject: "Novelty", message: "Ironherd lacks this kind, so nothing would reconcile default/spot" },
   ]);
 });
 

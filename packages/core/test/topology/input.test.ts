@@ -55,9 +55,9 @@ test.for([
     /cluster.yaml:8: .*names ClusterClass default\/nothing, which is in neither/,
   ],
   [
-    "machine pools",
+    "a MachinePool of a MachineDeployment's class",
     { workers: { machinePools: [workers()] } },
-    /spec.topology.workers.machinePools is not implemented/,
+    /machinePools\[0].class is "worker", which the class does not define/,
   ],
   [
     "an even control plane",

@@ -46,7 +46,7 @@ const ami = z.object({
   eksLookupType: z.enum(["AmazonLinux", "AmazonLinuxGPU", "AmazonLinux2023", "AmazonLinux2023GPU"]).optional(),
 });
 
-const machineSpec = z.object({
+export const machineSpec = z.object({
   instanceType: name,
   ami: ami.optional().describe("Without an id, the newest image whose name fits the Machine's Kubernetes version."),
   ...imageLookup,
@@ -116,7 +116,7 @@ export const lacksRole = (spec: AWSMachineSpec) =>
 export const ROLE_REMEDY =
   "the instance cannot fetch its cloud-init data from AWS: give it a profile, or set cloudInit.insecureSkipSecretsManager";
 
-function* problemsOf(spec: AWSMachineSpec): Generator<Problem> {
+export function* machineProblems(spec: AWSMachineSpec): Generator<Problem> {
   const at = (field: string, message: string) => ({ path: ["spec", ...field.split(".")], message });
   const { insecureSkipSecretsManager: plain, secureSecretsBackend } = spec.cloudInit ?? {};
   if (plain && secureSecretsBackend)
@@ -173,7 +173,7 @@ export const AWSMachine = defineInfraMachine({
   status: { instanceState: z.string().optional(), interruptible: z.boolean().optional() },
   transitions: fixedAtLaunch.map((field) => ({ field })),
   columns: [{ name: "State", jsonPath: ".status.instanceState" }],
-  check: ({ spec }) => [...problemsOf(spec)],
+  check: ({ spec }) => [...machineProblems(spec)],
 });
 
 export const AWSMachineTemplate = defineTemplate(AWSMachine, { shortNames: ["awsmt"] });

@@ -14,6 +14,7 @@ import {
   secretNamespaceOf,
 } from "./identities.ts";
 import { AWSMachine } from "./machine.ts";
+import { AWSMachinePool } from "./pool.ts";
 
 const fieldOf = ({ spec }: Manifest, field: string) => (spec as Record<string, unknown> | undefined)?.[field];
 const refAt = (object: Manifest, field: string) => identityRef.safeParse(fieldOf(object, field)).data;
@@ -24,10 +25,11 @@ function referenceTo(ref: IdentityRef | undefined, path: Reference["path"]): Ref
   return [{ ...ref, group: ref.kind === "Secret" ? "" : GROUP, path }];
 }
 
-/** A machine may outlive an AWSCluster that someone else manages, and still has to be terminated. */
+/** A machine or a pool may outlive an AWSCluster that someone else manages, and still has to be terminated. */
 function launchedWith({ metadata }: Manifest): IdentityRef | undefined {
-  const record = z.object({ inputs: z.object({ identityRef }) });
-  return readJson(metadata.annotations?.[Annotation.launch], record)?.inputs.identityRef;
+  const holder = z.object({ identityRef: identityRef.optional() }).optional();
+  const record = readJson(metadata.annotations?.[Annotation.launch], z.object({ inputs: holder, location: holder }));
+  return (record?.location ?? record?.inputs)?.identityRef;
 }
 
 function references(object: Manifest): Reference[] {
@@ -42,6 +44,7 @@ function references(object: Manifest): Reference[] {
       return [{ group: "", kind: "Secret", name, namespace: secretNamespaceOf(object), path: ["spec", "secretRef"] }];
     }
     case AWSMachine.kind:
+    case AWSMachinePool.kind:
       return referenceTo(launchedWith(object), ["metadata", "annotations"]).map((reference) => ({
         ...reference,
         mayComeLater: true,

@@ -36,7 +36,7 @@ function inWords(value: unknown, field = ""): string[] {
 export function describeWrite(service: Service, action: string, input: Fields): CloudWrite {
   const quoted = Object.entries(input).filter(([field]) => !STORES.includes(service) || NAMES.includes(field));
   const detail = inWords(Object.fromEntries(quoted)).join(" ");
-  if (!/^(Create|Add|Delete|Remove)Tags$/.test(action)) return { action, detail };
+  if (!/^(Create|CreateOrUpdate|Add|Delete|Remove)Tags$/.test(action)) return { action, detail };
   const tags = Object.entries(tagsOf(input as Tagged));
   const ownTags = /^(Create|Add)/.test(action) && tags.every(([key]) => isOwnershipTag(key));
   const listed = tags.map(([key, value]) => (ownTags || !value ? key : `${key}=${value}`));
@@ -88,6 +88,7 @@ const REPLIES: Record<string, (input: Fields) => Fields> = {
     ],
   }),
   CreateTargetGroup: ({ Name }) => ({ TargetGroups: [{ TargetGroupArn: `arn:${NEW}/${Name as string}` }] }),
+  CreateLaunchTemplate: () => ({ LaunchTemplate: { LaunchTemplateId: `lt-${NEW}`, LatestVersionNumber: 1 } }),
   RunInstances: () => ({ Instances: [{ InstanceId: `i-${NEW}`, State: { Name: "running" } }] }),
 };
 

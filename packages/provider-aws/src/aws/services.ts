@@ -8,6 +8,7 @@ import { requestHandler } from "./proxy.ts";
 const load = createRequire(import.meta.url);
 
 interface Sdks {
+  autoscaling: typeof import("@aws-sdk/client-auto-scaling");
   ec2: typeof import("@aws-sdk/client-ec2");
   elb: typeof import("@aws-sdk/client-elastic-load-balancing");
   elbv2: typeof import("@aws-sdk/client-elastic-load-balancing-v2");
@@ -20,6 +21,7 @@ interface Sdks {
 export type Service = keyof Sdks;
 
 export const SERVICES: Record<Service, { module: string; client: string }> = {
+  autoscaling: { module: "@aws-sdk/client-auto-scaling", client: "AutoScalingClient" },
   ec2: { module: "@aws-sdk/client-ec2", client: "EC2Client" },
   elb: { module: "@aws-sdk/client-elastic-load-balancing", client: "ElasticLoadBalancingClient" },
   elbv2: { module: "@aws-sdk/client-elastic-load-balancing-v2", client: "ElasticLoadBalancingV2Client" },
@@ -40,7 +42,7 @@ type Command<S extends Service, Action extends string> = Sdks[S][`${Action}Comma
   ? { input: Input; output: Out }
   : never;
 
-/** Calls one of a service's actions by name. A listing comes back whole, however many pages it takes. */
+/** Calls one of a service's actions by name. A listing comes back whole, however many pages it takes, unless it has `MaxRecords`. */
 export type Caller<S extends Service> = <Action extends ActionOf<keyof Sdks[S]>>(
   action: Action,
   input: Command<S, Action>["input"],

@@ -68,7 +68,7 @@ export class Transport {
 
   async #call(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
     const whole = await this.#send(service, action, input, signal);
-    for (let next = nextPage(whole); next;) {
+    for (let next = ("MaxRecords" in input) ? undefined : nextPage(whole); next;) {
       const page = await this.#send(service, action, { ...input, ...next }, signal);
       for (const [field, items] of Object.entries(page))
         if (Array.isArray(items)) whole[field] = [whole[field] ?? [], items].flat();

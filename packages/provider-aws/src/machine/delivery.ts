@@ -22,7 +22,7 @@ export interface Delivery {
   presigned?: { seconds: number; resolvedAt: number };
 }
 
-const MAX_USER_DATA_BYTES = 16_384;
+export const MAX_USER_DATA_BYTES = 16_384;
 
 /** cloud-init takes these apart before any script of ours can run. */
 const NOT_FETCHABLE = /^(content-type:|mime-version:|#include|#cloud-boothook|#part-handler|#cloud-config-archive)/i;
@@ -108,7 +108,7 @@ function remedyFor({ gzip }: Delivery, { format }: BootstrapData): string {
 }
 
 /** In base64. */
-export function userDataOf(delivery: Delivery, bootstrap: BootstrapData): string {
+export function userDataOf(delivery: Delivery, bootstrap: BootstrapData, ownRemedy?: string): string {
   const { stash, pointer, region, gzip } = delivery;
   const stub = stash && (stash.backend === "s3" ? JSON.stringify(pointer) : fetchScript(stash, region));
   const content = stub === undefined ? bootstrap.value : Buffer.from(stub);
@@ -116,6 +116,6 @@ export function userDataOf(delivery: Delivery, bootstrap: BootstrapData): string
   if (bytes.length <= MAX_USER_DATA_BYTES) return bytes.toString("base64");
   const [what, remedy] = stash
     ? ["user data that points to the bootstrap data", "have the machine fetch its larger files at boot"]
-    : ["bootstrap data", remedyFor(delivery, bootstrap)];
+    : ["bootstrap data", ownRemedy ?? remedyFor(delivery, bootstrap)];
   throw invalid(`The ${what} has ${bytes.length} bytes, and EC2 takes ${MAX_USER_DATA_BYTES}: ${remedy}`);
 }

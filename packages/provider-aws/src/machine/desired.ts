@@ -19,7 +19,7 @@ export interface DesiredMachine {
 
 export const roleOf = ({ machine }: MachineContext) => (machine?.controlPlane ? "control-plane" : "node");
 
-export const ownershipTagsOf = ({ identity, cluster }: MachineContext): Tags => ({
+export const ownershipTagsOf = ({ identity, cluster }: Pick<MachineContext, "identity" | "cluster">): Tags => ({
   [Tag.identity]: identity,
   ...(cluster?.identity && { [Tag.clusterIdentity]: cluster.identity }),
 });
@@ -54,15 +54,18 @@ export async function groupsMatching(aws: Aws, Filters: Filter[]): Promise<strin
   return groups.map(({ GroupId }) => GroupId!);
 }
 
+/** All that decides a machine's security groups. */
+type GroupInputs = Omit<DesiredMachine, "context"> & { context: Partial<Pick<MachineContext, "machine">> };
+
 /** Undefined while the AWSCluster's status is without them, as it is after `clusterctl move`. */
-function groupsByRole({ context, spec, cluster }: DesiredMachine): string[] | undefined {
+function groupsByRole({ context, spec, cluster }: GroupInputs): string[] | undefined {
   const roles: GroupRole[] = context.machine?.controlPlane ? ["controlplane", "node", "lb"] : ["node", "lb"];
   const published = cluster.managed ? cluster.status.networkStatus?.securityGroups : undefined;
   const ids = roles.flatMap((role) => spec.securityGroupOverrides?.[role] ?? published?.[role]?.id ?? []);
   return cluster.managed && ids.length < roles.length ? undefined : ids;
 }
 
-export async function wantedGroups(desired: DesiredMachine, vpcID: string | undefined): Promise<string[] | undefined> {
+export async function wantedGroups(desired: GroupInputs, vpcID: string | undefined): Promise<string[] | undefined> {
   const byRole = groupsByRole(desired);
   if (!byRole) return undefined;
   const additional = (desired.spec.additionalSecurityGroups ?? []).map(async (reference) =>

@@ -1,11 +1,11 @@
 // From a spec to the inputs of a launch: everything that could differ at the next try is settled here.
 
-import type { BlockDeviceMapping, Subnet } from "@aws-sdk/client-ec2";
+import type { BlockDeviceMapping, Filter, Subnet } from "@aws-sdk/client-ec2";
 import { type BootstrapData, digest, parseDuration } from "@ironherd/core/provider";
-import type { AWSClusterSpec } from "../api/cluster.ts";
+import type { AWSClusterSpec, StoredCluster } from "../api/cluster.ts";
 import { IMAGE_PLACEHOLDER } from "../api/fields.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
-import { isInRegularZone } from "../api/network.ts";
+import { isInRegularZone, type SubnetSpec } from "../api/network.ts";
 import { type Aws, filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { imageWithID, newestImage } from "../aws/images.ts";
@@ -14,13 +14,13 @@ import { planDelivery, userDataOf } from "./delivery.ts";
 import {
   additionalTags,
   conventionalTags,
+  type DesiredMachine,
   filtersOf,
   inWords,
-  ownershipTagsOf,
   notPublished,
+  ownershipTagsOf,
   roleOf,
   wantedGroups,
-  type DesiredMachine,
 } from "./desired.ts";
 import { type Launch, requestFor } from "./launch.ts";
 import { mappingOf, optionsOf } from "./options.ts";
@@ -39,13 +39,19 @@ export function lookUpImage(aws: Aws, spec: AWSMachineSpec, cluster: AWSClusterS
   return newestImage(aws, { owner, name, type: spec.instanceType, remedy: "set spec.ami.id, or build one" });
 }
 
+export function publishedSubnets({ spec, managed }: StoredCluster): SubnetSpec[] {
+  const { subnets = [] } = spec.network ?? {};
+  // Until then, a public subnet may look like a private one.
+  if (managed && (subnets.length === 0 || subnets.some(({ resourceID }) => !resourceID))) throw notPublished("subnets");
+  return subnets;
+}
+
+export const subnetsMatching = (aws: Aws, Filters: Filter[]) =>
+  aws.lookUp(["subnets", Filters], async (all) => (await all.ec2("DescribeSubnets", { Filters })).Subnets);
+
 /** The IDs of the cluster's subnets that fit, in the order listed, with those for Pods last. */
 function listedSubnets({ spec: { publicIP = false }, cluster }: DesiredMachine): string[] {
-  const { subnets = [] } = cluster.spec.network ?? {};
-  // Until then, a public subnet may look like a private one.
-  if (cluster.managed && (subnets.length === 0 || subnets.some(({ resourceID }) => !resourceID)))
-    throw notPublished("subnets");
-  const fitting = subnets
+  const fitting = publishedSubnets(cluster)
     .filter((entry) => (entry.isPublic ?? false) === publicIP && isInRegularZone(entry))
     .toSorted((a, b) => Number(isForPods(a.tags)) - Number(isForPods(b.tags)));
   if (fitting.length > 0) return fitting.map(({ id, resourceID = id }) => resourceID);
@@ -60,9 +66,7 @@ async function chooseSubnet(desired: DesiredMachine): Promise<Subnet | undefined
   const zone = context.machine?.failureDomain;
   const ids = spec.subnet ? [spec.subnet.id ?? []].flat() : listedSubnets(desired);
   const Filters = [...(ids.length > 0 ? [filter("subnet-id", ...ids)] : []), ...filtersOf(spec.subnet ?? {})];
-  const matching = await aws.lookUp(["subnets", Filters], async (all) => {
-    return (await all.ec2("DescribeSubnets", { Filters })).Subnets;
-  });
+  const matching = await subnetsMatching(aws, Filters);
   const lastIf = (test: (subnet: Subnet) => boolean) => (a: Subnet, b: Subnet) => Number(test(a)) - Number(test(b));
   const [chosen] = matching
     .filter(({ AvailabilityZone }) => zone === undefined || AvailabilityZone === zone)
@@ -74,7 +78,10 @@ async function chooseSubnet(desired: DesiredMachine): Promise<Subnet | undefined
   throw invalid(`No subnet with ${inWords(Filters)} is in ${where}`);
 }
 
-async function rootVolumeOf({ aws, spec: { rootVolume } }: DesiredMachine, imageID: string) {
+export async function rootVolumeOf(
+  { aws, spec: { rootVolume } }: Pick<DesiredMachine, "aws" | "spec">,
+  imageID: string,
+) {
   if (!rootVolume) return undefined;
   const image = await imageWithID(aws, imageID);
   const { size, deviceName = image.RootDeviceName } = rootVolume;

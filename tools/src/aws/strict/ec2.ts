@@ -1,8 +1,9 @@
 import { ClientTokens } from "./client-tokens.ts";
 import { checkDependencies } from "./dependencies.ts";
 import { describeInstances } from "./describe-instances.ts";
+import { describeLaunchTemplates } from "./launch-templates.ts";
 import type { Launches } from "./launches.ts";
-import { listParam, Refusal, type Ask, type Reply } from "./query.ts";
+import { type Ask, listParam, Refusal, type Reply } from "./query.ts";
 import { checkLimits } from "./validation.ts";
 import type { Visibility } from "./visibility.ts";
 
@@ -22,6 +23,14 @@ export function strictEc2(visibility: Visibility, launches: Launches): StrictEc2
       case "TerminateInstances":
         refuseHidden(params, (id) => visibility.hiddenFromWrites(id));
         return ask(params);
+      case "DescribeLaunchTemplates":
+        return describeLaunchTemplates(params, ask);
+      // moto cannot launch from a later version that has user data.
+      case "CreateLaunchTemplateVersion":
+        return ask(new URLSearchParams([...params].filter(([key]) => key !== "LaunchTemplateData.UserData")));
+      // moto lacks it, and goes on listing the versions.
+      case "DeleteLaunchTemplateVersions":
+        return { status: 200, headers: {}, body: Buffer.from("<DeleteLaunchTemplateVersionsResponse/>") };
       case "CreateNatGateway":
       case "CreateRouteTable":
       case "CreateEgressOnlyInternetGateway":

@@ -4,12 +4,13 @@ import { messageOf } from "../../message-of.ts";
 import { listenOnLoopback } from "../../process/ports.ts";
 import type { MotoLab } from "../moto.ts";
 import { strictEc2 } from "./ec2.ts";
-import { readExchange, type Exchange } from "./exchange.ts";
-import { Faults, type Failure, type Hold, type Target } from "./faults.ts";
+import { type Exchange, readExchange } from "./exchange.ts";
+import { type Failure, Faults, type Hold, type Target } from "./faults.ts";
 import { Lag } from "./lag.ts";
 import { Launches, type TerminatedReplay } from "./launches.ts";
 import { isDryRun, Permissions } from "./permissions.ts";
 import { Refusal, type Reply } from "./query.ts";
+import { Refreshes } from "./refreshes.ts";
 import { SecretVersions } from "./secret-versions.ts";
 import { checkServiceLimits } from "./service-limits.ts";
 import { Targets } from "./targets.ts";
@@ -57,6 +58,7 @@ export interface StrictAws {
   loseReplies: (action: Target) => () => void;
   /** Refuses requests before they reach moto, until the result is called or `times` runs out. */
   fail: (action: Target, failure: Failure) => () => void;
+  refreshes: Pick<Refreshes, "all" | "stalled">;
   /** Leaves moto running. */
   stop: () => Promise<void>;
 }
@@ -70,6 +72,7 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
   const permissions = new Permissions();
   const targets = new Targets();
   const secretVersions = new SecretVersions();
+  const refreshes = new Refreshes();
   const launches = new Launches(visibility, options.terminatedReplay ?? "instance");
   const ec2 = strictEc2(visibility, launches);
   const carryOut = oneAtATime(async (exchange) => {
@@ -78,7 +81,8 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     checkServiceLimits(exchange);
     secretVersions.check(exchange);
     await targets.check(exchange);
-    const reply = await (service === "ec2" && params.has("Action") ? ec2(params, region, ask) : passThrough());
+    const isEc2 = service === "ec2" && params.has("Action");
+    const reply = (await refreshes.serve(exchange)) ?? (await (isEc2 ? ec2(params, region, ask) : passThrough()));
     targets.note(exchange, reply);
     return lag.apply(action, reply);
   });
@@ -104,6 +108,7 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     url,
     env: { ...moto.env, AWS_ENDPOINT_URL: url },
     calls,
+    refreshes,
     allowOnly: (actions) => permissions.allowOnly(actions),
     denied: permissions.denied,
     exhaust: (instanceType) => launches.exhaust(instanceType),

@@ -9,10 +9,12 @@ import { gates, templateMetadata, text, unsupported } from "../schema.ts";
 import { templateRef } from "./machine-health-check.ts";
 import {
   controlPlaneSettings,
+  machinePoolSettings,
   POOL_SETTINGS_FROM_V1BETA1,
   poolSettings,
   repeats,
   SETTINGS_FROM_V1BETA1,
+  WORKER_LISTS,
 } from "./topology.ts";
 
 const goTemplate = z.string().max(10_240);
@@ -24,6 +26,8 @@ const made = z.object({ templateRef });
 const classNames = z.object({ names: z.array(text).optional() }).optional();
 
 const poolClass = poolSettings.extend({ bootstrap: made, infrastructure: made, naming });
+
+const machinePoolClass = machinePoolSettings.extend({ bootstrap: made, infrastructure: made, naming });
 
 const jsonPatch = z.object({
   op: z.enum(["add", "replace", "remove"]),
@@ -71,10 +75,7 @@ const classSpec = z.object({
   workers: z
     .object({
       machineDeployments: z.array(poolClass).max(100).optional(),
-      machinePools: z
-        .array(z.looseObject({ class: text }))
-        .optional()
-        .describe("A Cluster that uses one is refused."),
+      machinePools: z.array(machinePoolClass).max(100).optional(),
     })
     .optional(),
   variables: z.array(variable).max(1_000).optional(),
@@ -85,9 +86,16 @@ const classSpec = z.object({
 
 export type ClassSpec = z.infer<typeof classSpec>;
 export type PoolClass = z.infer<typeof poolClass>;
+export type MachinePoolClass = z.infer<typeof machinePoolClass>;
 export type ClassPatch = z.infer<typeof patch>;
 export type JsonPatch = z.infer<typeof jsonPatch>;
 export type TemplateRef = z.infer<typeof templateRef>;
+
+/** The classes of both kinds of pool, each with its place. */
+export const workerClassesOf = ({ workers }: Pick<ClassSpec, "workers">) =>
+  WORKER_LISTS.flatMap((list) =>
+    (workers?.[list] ?? []).map((pool, index) => ({ pool, list, path: ["workers", list, index] })),
+  );
 
 /** Every template that a Cluster of the class can use, with the field that names it. */
 export function templateRefsOf({
@@ -101,10 +109,8 @@ export function templateRefsOf({
     ...at(infrastructure, "infrastructure"),
     ...at(controlPlane, "controlPlane"),
     ...at(controlPlane.machineInfrastructure, "controlPlane", "machineInfrastructure"),
-    ...(workers?.machineDeployments ?? []).flatMap((pool, index) =>
-      (["bootstrap", "infrastructure"] as const).flatMap((field) =>
-        at(pool[field], "workers", "machineDeployments", index, field),
-      ),
+    ...workerClassesOf({ workers }).flatMap(({ pool, path }) =>
+      (["bootstrap", "infrastructure"] as const).flatMap((field) => at(pool[field], ...path, field)),
     ),
   ];
 }
@@ -130,7 +136,7 @@ function classProblems(spec: ClassSpec): Problem[] {
   const builtIn = templateRefsOf(spec).filter(({ ref }) => /^[^.]*$|\.k8s\.io$/.test(typeOf(ref).group));
   return [
     ...builtIn.map(({ path }) => ({ path, message: "must name a provider's template" })),
-    ...repeats(spec.workers?.machineDeployments, "class", ["spec", "workers", "machineDeployments"]),
+    ...WORKER_LISTS.flatMap((list) => repeats(spec.workers?.[list], "class", ["spec", "workers", list])),
     ...repeats(spec.variables, "name", ["spec", "variables"]),
     ...repeats(spec.patches, "name", ["spec", "patches"]),
     ...valueProblems,

@@ -8,6 +8,7 @@ import { cloudConfigSourceOf, Cluster } from "./cluster.ts";
 import { MachineDeployment } from "./machine-deployment.ts";
 import { MachineDrainRule } from "./machine-drain-rule.ts";
 import { MachineHealthCheck, templateRef } from "./machine-health-check.ts";
+import { MachinePool } from "./machine-pool.ts";
 import { MachineSet } from "./machine-set.ts";
 import { Machine } from "./machine.ts";
 
@@ -16,6 +17,7 @@ export const coreKinds: readonly Kind[] = [
   Machine,
   MachineSet,
   MachineDeployment,
+  MachinePool,
   MachineHealthCheck,
   MachineDrainRule,
   ClusterResourceSet,

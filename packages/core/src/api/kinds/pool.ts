@@ -87,28 +87,32 @@ export function namingProblems(nameFor: (random: string) => string): Problem[] {
   return objectName.safeParse(name).success ? [] : [{ path, message: `gives "${name}", which is not a valid name` }];
 }
 
-function poolProblems(pool: Pool): Problem[] {
-  const { spec } = pool;
+/** A MachinePool names its own objects, where other pools name templates. */
+export function templateProblems(spec: Pool["spec"], { namesTemplates }: { namesTemplates: boolean }): Problem[] {
   const machine = spec.template.spec;
   const inTemplate = ["spec", "template", "spec"];
   const problems = machineSpecProblems(machine, inTemplate);
-  const refuse = (path: string[], message: string) => problems.push({ path, message });
+  const refuse = (field: string, message: string) =>
+    problems.push({ path: [...inTemplate, ...field.split(".")], message });
 
-  if (machine.clusterName !== spec.clusterName) refuse([...inTemplate, "clusterName"], "must equal spec.clusterName");
-  if (machine.providerID) refuse([...inTemplate, "providerID"], "names one instance, so a template cannot have it");
-  if (!matchesSelector(spec.selector ?? {}, machineLabels(pool))) {
-    refuse(["spec", "selector"], "does not match spec.template.metadata.labels");
+  if (machine.clusterName !== spec.clusterName) refuse("clusterName", "must equal spec.clusterName");
+  if (machine.providerID) refuse("providerID", "names one instance, so a template cannot have it");
+  const refs = { infrastructureRef: machine.infrastructureRef, "bootstrap.configRef": machine.bootstrap.configRef };
+  for (const [field, ref] of Object.entries(refs)) {
+    if (!ref || (kindOfClone(ref.kind) !== ref.kind) === namesTemplates) continue;
+    const rule = namesTemplates ? `be a template, such as ${ref.kind}Template` : "not be a template in a MachinePool";
+    refuse(`${field}.kind`, `must ${rule}`);
   }
-  for (const [field, ref] of [
-    ["infrastructureRef", machine.infrastructureRef],
-    ["bootstrap.configRef", machine.bootstrap.configRef],
-  ] as const) {
-    if (ref && kindOfClone(ref.kind) === ref.kind) {
-      refuse([...inTemplate, ...field.split("."), "kind"], `must be a template, such as ${ref.kind}Template`);
-    }
-  }
-  return [...problems, ...namingProblems((random) => machineName(pool, random))];
+  return problems;
 }
+
+const poolProblems = (pool: Pool): Problem[] => [
+  ...templateProblems(pool.spec, { namesTemplates: true }),
+  ...(matchesSelector(pool.spec.selector ?? {}, machineLabels(pool))
+    ? []
+    : [{ path: ["spec", "selector"], message: "does not match spec.template.metadata.labels" }]),
+  ...namingProblems((random) => machineName(pool, random)),
+];
 
 const transitions: Transition[] = [
   { field: "template.spec.clusterName", inUse: "spec.clusterName", message: "must equal spec.clusterName" },

@@ -47,6 +47,12 @@ export const poolSettings = controlPlaneSettings.extend({
   rollout: poolRollout.pick({ strategy: true }).optional(),
 });
 
+export const machinePoolSettings = controlPlaneSettings.pick({ metadata: true, deletion: true, taints: true }).extend({
+  class: text,
+  failureDomains: z.array(text).max(100).optional(),
+  minReadySeconds,
+});
+
 const values = z.array(z.object({ name: text, value: z.unknown() })).max(1_000);
 const variables = z.object({ overrides: values.optional() }).optional();
 const enabled = z
@@ -62,6 +68,8 @@ const pool = poolSettings.extend({
   variables,
 });
 
+const machinePool = machinePoolSettings.extend({ name: pool.shape.name, replicas: pool.shape.replicas, variables });
+
 export const topology = z.object({
   classRef: z.object({ name: objectName, namespace: namespaceName.optional() }),
   version: text.describe("The Kubernetes version. The control plane gets it first, and then the pools."),
@@ -74,13 +82,17 @@ export const topology = z.object({
     })
     .optional(),
   workers: z
-    .object({ machineDeployments: z.array(pool).max(2_000).optional(), machinePools: unsupported() })
+    .object({
+      machineDeployments: z.array(pool).max(2_000).optional(),
+      machinePools: z.array(machinePool).max(2_000).optional(),
+    })
     .optional(),
   variables: values.optional(),
 });
 
 export type Topology = z.infer<typeof topology>;
 export type PoolTopology = z.infer<typeof pool>;
+export type MachinePoolTopology = z.infer<typeof machinePool>;
 export type VariableValues = z.infer<typeof values>;
 
 /** The entries of a list whose `field` is the same as an earlier one's. */
@@ -95,9 +107,14 @@ export function repeats<Field extends string>(
   );
 }
 
+/** The fields of `workers`, in a class and in a topology. */
+export const WORKER_LISTS = ["machineDeployments", "machinePools"] as const;
+
+export type WorkerList = (typeof WORKER_LISTS)[number];
+
 export const topologyProblems = ({ version, workers }: Topology): Problem[] => [
   ...versionProblems(version, ["spec", "topology"]),
-  ...repeats(workers?.machineDeployments, "name", ["spec", "topology", "workers", "machineDeployments"]),
+  ...WORKER_LISTS.flatMap((list) => repeats(workers?.[list], "name", ["spec", "topology", "workers", list])),
 ];
 
 export const SETTINGS_FROM_V1BETA1: Conversion = [
@@ -126,7 +143,10 @@ export const TOPOLOGY_FROM_V1BETA1 = rebased(
     { from: "spec.rolloutAfter", convert: removed(undefined) },
     { from: "spec.variables", convert: withoutDefinitionFrom },
     ...rebased([...SETTINGS_FROM_V1BETA1, OVERRIDES], "spec.controlPlane"),
-    { from: "spec.workers.machineDeployments", convert: eachAsSpec([...POOL_SETTINGS_FROM_V1BETA1, OVERRIDES]) },
+    ...WORKER_LISTS.map((list) => ({
+      from: `spec.workers.${list}`,
+      convert: eachAsSpec([...POOL_SETTINGS_FROM_V1BETA1, OVERRIDES]),
+    })),
   ],
   "spec.topology",
 );

@@ -4,7 +4,8 @@ import { acceptance, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
 import { messageOf } from "../../api/errors.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
-import { beside, CLUSTER_SECRET, controlledBy, controllerOf, Label, labelOf } from "../../api/meta.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
+import { beside, CLUSTER_SECRET, controlledBy, controllerOf, isDeleting, Label, labelOf } from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import type { ClusterFacts } from "../../reconciler/pause.ts";
@@ -17,33 +18,29 @@ import type { ProviderEnvironment } from "../../sdk/context.ts";
 import type { Reach } from "../../sdk/workload.ts";
 import { isStoreError } from "../../store/errors.ts";
 import { ownedByMachine, readOwner } from "../infra-machine/owners.ts";
+import { pausedByPool, readOwningPool } from "../machine-pool/owner.ts";
 import { asInfraKind } from "../shared/infra-status.ts";
+import { versionOf } from "../shared/template.ts";
+import { provideForPool } from "./pool.ts";
+import { fetchSecret, NO_INFRASTRUCTURE, notThisObjects, secretFor, waitingOnFailure } from "./secret.ts";
 
 const RETRY_MS = 5_000;
-
-function secretFor(config: ContractObject, cluster: ClusterFacts, { value, format, credential }: GeneratedData) {
-  const entries = Object.entries({ value, format, credential }).flatMap(([key, content]) =>
-    content === undefined ? [] : [[key, Buffer.from(content).toString("base64")] as const],
-  );
-  const metadata = {
-    ...beside(config, config.metadata.name),
-    labels: { [Label.clusterName]: cluster.name },
-    ownerReferences: [controlledBy(config)],
-  };
-  return { metadata, type: CLUSTER_SECRET, data: Object.fromEntries(entries) };
-}
-
-/** Reads the data Secret. Adopts one that lost its owner, as in a restore, so that it is deleted with its Machine. */
-async function fetchSecret(objects: Client, cluster: ClusterFacts, config: ContractObject) {
-  const secret = await objects.fetch(Secret, config.metadata);
-  const isData = secret?.type === CLUSTER_SECRET && secretBytes(secret, "format") !== undefined;
-  if (!isData || controllerOf(secret) || labelOf(secret, Label.clusterName) !== cluster.name) return secret;
-  return objects.patch(Secret, secret, { metadata: { ownerReferences: [controlledBy(config)] } });
-}
 
 /** Whether the Secret's name has been published. The Machine's spec shows that if a restore lost the status. */
 const isPublished = (config: ContractObject, owner: { dataSecretName?: string }) =>
   dataSecretOf(config) !== undefined || owner.dataSecretName === config.metadata.name;
+
+function asOwner(pool: MachinePool) {
+  const { spec } = pool.spec.template;
+  const facts = {
+    name: pool.metadata.name,
+    controlPlane: false,
+    version: versionOf(spec),
+    failureDomain: undefined,
+    joined: false,
+  };
+  return { deleting: isDeleting(pool), dataSecretName: spec.bootstrap.dataSecretName, facts };
+}
 
 /** The reason of a wait that leaves the config ready. */
 const NOT_RENEWED = "NotRenewed";
@@ -55,9 +52,9 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
     const { cluster, objects } = context;
     if (stored) {
       const ours = controllerOf(stored)?.uid === config.metadata.uid;
-      return ours ? stored : { waitingFor: `The Secret ${stored.metadata.name} exists, and is not this object's` };
+      return ours ? stored : notThisObjects(stored);
     }
-    if (!cluster.infrastructureProvisioned) return { waitingFor: "Waiting for the cluster's infrastructure" };
+    if (!cluster.infrastructureProvisioned) return NO_INFRASTRUCTURE;
     const data = await actuator.generate(validateSpec(kind, config).value, context);
     return "waitingFor" in data ? data : objects.create(Secret, secretFor(config, cluster, data));
   }
@@ -75,10 +72,12 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
     name: kind.kind.toLowerCase(),
     for: asInfraKind(kind),
     pause: "report",
+    pausedBy: async (config, ctx) => (await ownedByMachine.pausedBy(config, ctx)) ?? pausedByPool(config, ctx),
 
     async reconcile(config, ctx) {
       const { objects, log, signal, clock, cluster } = ctx;
-      const owner = await readOwner(ctx, config);
+      const pool = await readOwningPool(ctx, config);
+      const owner = pool ? asOwner(pool) : await readOwner(ctx, config);
       if (owner?.deleting || cluster?.deleting) return waiting("Deleting", "Its Machine is being deleted");
       if (!owner || !cluster) return waiting("WaitingForMachine", "No Machine owns this yet");
       const published = isPublished(config, owner);
@@ -96,12 +95,10 @@ export function bootstrapController(actuator: BootstrapActuator, host: ProviderE
         read: ctx.read,
       };
       const context = { ...reached, host, objects, log, signal, clock, cluster, machine: owner.facts };
-      const result = await provide(config, context, published).catch((error: unknown) => {
-        if (signal.aborted || isStoreError(error, "Conflict", "AlreadyExists")) throw error;
-        return { waitingFor: messageOf(error) };
-      });
+      const provided = pool ? provideForPool(actuator, config, context) : provide(config, context, published);
+      const result = await provided.catch(waitingOnFailure(context));
       if (!result || !("waitingFor" in result)) return result ? wait(result.againInMs) : done;
-      return published
+      return published && !pool
         ? waiting(NOT_RENEWED, `Its credential cannot be renewed. ${result.waitingFor}`, RETRY_MS)
         : waiting("NotReady", result.waitingFor, RETRY_MS);
     },

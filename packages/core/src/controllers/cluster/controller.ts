@@ -4,6 +4,7 @@ import { ClusterClass } from "../../api/kinds/cluster-class.ts";
 import { classOf, Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, Machine } from "../../api/kinds/machine.ts";
 import { controllerOf, Finalizer, hasAnnotation, isDeleting } from "../../api/meta.ts";
@@ -39,17 +40,21 @@ async function membersOf(cluster: Cluster, ctx: Context): Promise<ClusterMembers
     deployments: await members(MachineDeployment),
     sets: await members(MachineSet),
     machines: await members(Machine),
+    machinePools: await ctx.read.list(MachinePool, cluster.metadata),
   };
 }
 
 /** Confirms an empty result with the store, since the infrastructure and the Cluster are deleted next. */
 async function remainingMembersOf(cluster: Cluster, ctx: Context): Promise<ClusterMembers> {
   const members = await membersOf(cluster, ctx);
-  const { infra, deployments, sets, machines } = members;
-  if (deployments.length + sets.length + machines.length > 0 || (infra?.object && isDeleting(infra.object)))
+  const { infra, deployments, sets, machines, machinePools } = members;
+  if (
+    [deployments, sets, machines, machinePools].some(({ length }) => length > 0) ||
+    (infra?.object && isDeleting(infra.object))
+  )
     return members;
   const types: ResourceType[] = [MachineDeployment, MachineSet, Machine];
-  if (await ctx.types.resolve(MachineHealthCheck)) types.push(MachineHealthCheck);
+  for (const type of [MachinePool, MachineHealthCheck]) if (await ctx.types.resolve(type)) types.push(type);
   for (const type of types) await ctx.listConfirmed(type);
   return membersOf(cluster, ctx);
 }
@@ -73,19 +78,20 @@ function withoutControlPlaneHooks({ objects }: ReconcileContext, registry: KindR
 
 /** Deletes the workers, then the control plane, then the infrastructure. Returns what it is waiting for. */
 async function deleteMembers(ctx: Context, registry: KindRegistry, cluster: Cluster) {
-  const { infra, controlPlane, deployments, sets, machines } = await remainingMembersOf(cluster, ctx);
+  const { infra, controlPlane, deployments, sets, machines, machinePools } = await remainingMembersOf(cluster, ctx);
   await claimLeftovers(ctx, cluster, [...deployments, ...sets, ...(controlPlane?.object ? [controlPlane.object] : [])]);
   // A control-plane Machine may have lost its label, which nothing puts back during a deletion.
   const workers = machines.filter(
     (one) => !isControlPlane(one) && !(controlPlane && controllerOf(one)?.kind === controlPlane.ref.kind),
   );
   await deleteDependants(ctx.objects, cluster, MachineDeployment, deployments);
+  await deleteDependants(ctx.objects, cluster, MachinePool, machinePools);
   const ownerlessSets = sets.filter(lacksOwnerAmong(deployments, MachineDeployment));
   await deleteDependants(ctx.objects, cluster, MachineSet, ownerlessSets);
   const ownerless = await withoutControlPlaneHooks(ctx, registry, workers.filter(lacksOwnerAmong(sets, MachineSet)));
   await deleteDependants(ctx.objects, cluster, Machine, ownerless);
   if (workers.length > 0) return awaitedMachines(workers);
-  const pools = [...deployments, ...sets].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
+  const pools = [...deployments, ...sets, ...machinePools].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
   if (pools.length > 0) return `Waiting for ${someOf(pools.toSorted())} to go`;
 
   if (controlPlane && !(await removePart(ctx, cluster, controlPlane))) return deletionMessageOf(controlPlane);

@@ -17,14 +17,16 @@ import {
   isExternallyManaged,
   isProvisioned,
 } from "../../api/contract.ts";
-import { nonEmpty } from "../../api/json.ts";
+import { mapValues, nonEmpty, valueAt } from "../../api/json.ts";
 import { awaitsTopology, type Cluster } from "../../api/kinds/cluster.ts";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import { isControlPlane, type Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation, byName, controllerOf, Finalizer, isDeleting } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
+import { byController } from "../../reconciler/ownership.ts";
 import { type Essentials, withRecoveryCopy } from "../../reconciler/recovery.ts";
 import { standardConditions } from "../../reconciler/status.ts";
 import type { Workload } from "../../sdk/workload.ts";
@@ -38,6 +40,7 @@ export interface ClusterMembers {
   deployments: MachineDeployment[];
   sets: MachineSet[];
   machines: Machine[];
+  machinePools: MachinePool[];
 }
 
 interface ClusterFindings extends ClusterMembers {
@@ -79,12 +82,23 @@ function controlPlaneConditions(part: Part | undefined, machines: readonly Machi
   return { initialized: machines.some((machine) => machine.status?.nodeRef), available };
 }
 
-function workersCondition(deployments: readonly MachineDeployment[]): ConditionUpdate {
-  const updates = deployments.map((deployment) => {
-    const own = updateFrom(conditionOf(deployment, "Available")) ?? no("NotAvailable", "not reconciled yet");
-    return { ...own, message: `MachineDeployment ${deployment.metadata.name}: ${own.message}` };
+function workersCondition(pools: readonly (MachineDeployment | MachinePool)[]): ConditionUpdate {
+  const updates = pools.map((pool) => {
+    const own = updateFrom(conditionOf(pool, "Available")) ?? no("NotAvailable", "not reconciled yet");
+    return { ...own, message: `${pool.kind} ${pool.metadata.name}: ${own.message}` };
   });
-  return deployments.length === 0 ? yes("NoWorkers") : allOf("Available", updates);
+  return pools.length === 0 ? yes("NoWorkers") : allOf("Available", updates);
+}
+
+/** Adds the instances of the MachinePools that have no Machines. */
+function workerCounts(workers: readonly Machine[], desired: number, machinePools: readonly MachinePool[]) {
+  const machinesOf = byController(workers);
+  const pools = machinePools.filter(({ metadata }) => machinesOf(metadata.uid).length === 0);
+  const counts = mapValues(countsOf(workers), (own, field) =>
+    pools.reduce((total, { status }) => total + Number(valueAt(status, [field]) ?? 0), own),
+  );
+  const staying = machinePools.filter((pool) => !isDeleting(pool));
+  return { ...counts, desiredReplicas: staying.reduce((total, pool) => total + desiredReplicas(pool), desired) };
 }
 
 function groupsOf({ controlPlane, deployments, sets, machines }: ClusterMembers) {
@@ -124,7 +138,7 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     InfrastructureReady: unmade ?? infrastructureCondition(infra),
     RemoteConnectionProbe: probe,
     ControlPlaneAvailable: controlPlane.available,
-    WorkersAvailable: workersCondition(findings.deployments.toSorted(byName)),
+    WorkersAvailable: workersCondition([...findings.deployments.toSorted(byName), ...findings.machinePools]),
   };
   const gates = gateConditions(cluster, cluster.spec.availabilityGates ?? findings.classGates);
   const deletion = deleting === undefined ? undefined : no("Deleting", deleting);
@@ -138,7 +152,10 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     ControlPlaneMachinesUpToDate: allMachines(controlPlaneMachines, "UpToDate"),
     WorkerMachinesReady: allMachines(workers, "Ready"),
     WorkerMachinesUpToDate: allMachines(workers, "UpToDate"),
-    ...scaling(machines, desiredControlPlane + desiredWorkers),
+    ...scaling(
+      machines.filter((one) => controllerOf(one)?.kind !== MachinePool.kind),
+      desiredControlPlane + desiredWorkers,
+    ),
     ...(infra?.object && isExternallyManaged(infra.object) && { [MANAGED_ELSEWHERE]: yes("ManagedBy") }),
     ...standardConditions(findings.refusal, deleting),
   };
@@ -153,7 +170,7 @@ export function clusterStatus(cluster: Cluster, findings: ClusterFindings, now: 
     initialization: { infrastructureProvisioned, controlPlaneInitialized },
     failureDomains: infra?.object ? nonEmpty(failureDomainsOf(infra.object)) : cluster.status?.failureDomains,
     controlPlane: { ...countsOf(controlPlaneMachines), desiredReplicas: desiredControlPlane },
-    workers: { ...countsOf(workers), desiredReplicas: desiredWorkers },
+    workers: workerCounts(workers, desiredWorkers, findings.machinePools),
     conditions: withRecoveryCopy(conditions, cluster, essentials, stamp),
   };
 }

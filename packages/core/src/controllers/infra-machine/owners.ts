@@ -52,7 +52,10 @@ export const ownedByMachine = {
 };
 
 /** Returns the InfraCluster with any stripped fields restored, since providers launch and keep machines by them. */
-async function readInfraCluster(ctx: ReconcileContext, cluster: ClusterFacts): Promise<ContractObject | undefined> {
+export async function readInfraCluster(
+  ctx: ReconcileContext,
+  cluster: ClusterFacts,
+): Promise<ContractObject | undefined> {
   const stored = await readReferenced<ContractObject>(ctx, { metadata: cluster }, cluster.spec.infrastructureRef);
   if (!stored || !(await hasLostManagedBy(ctx.objects, cluster, stored))) return stored && recovered(stored);
   const annotations = { ...stored.metadata.annotations, [Annotation.managedBy]: "" };
@@ -85,13 +88,11 @@ export function obstacleToLaunch(
   return undefined;
 }
 
-/** Read from the store at the moment of launch, so that no bootstrap Secret is ever cached. */
-export async function readBootstrapData(
-  ctx: ReconcileContext,
-  object: KubeObject,
-  name: string,
-): Promise<BootstrapData | ConditionUpdate> {
-  const secret = await ctx.objects.fetch(Secret, beside(object, name));
+/** Read from the store at the moment of launch, so that no Machine's bootstrap Secret is ever cached. */
+export const readBootstrapData = async (ctx: ReconcileContext, object: KubeObject, name: string) =>
+  bootstrapDataIn(await ctx.objects.fetch(Secret, beside(object, name)), name);
+
+export function bootstrapDataIn(secret: Secret | undefined, name: string): BootstrapData | ConditionUpdate {
   if (!secret) return no("WaitingForBootstrapData", `The Secret ${name} does not exist`);
   const value = secretBytes(secret, "value");
   if (!value) return no("WaitingForBootstrapData", `The Secret ${name} has no key "value"`);

@@ -1,4 +1,11 @@
-import { acceptance, conditionOf, type ConditionUpdate, type Stamp, withConditions } from "../../api/conditions.ts";
+import {
+  acceptance,
+  conditionOf,
+  type ConditionUpdate,
+  type ConditionUpdates,
+  type Stamp,
+  withConditions,
+} from "../../api/conditions.ts";
 import { type ContractObject, isProvisioned } from "../../api/contract.ts";
 import type { Hold } from "../../api/hold.ts";
 import { applyMergePatch, type Fields } from "../../api/json.ts";
@@ -26,6 +33,7 @@ export interface InfraReport {
   ready?: ConditionUpdate;
   pause?: Hold;
   fields?: Fields;
+  conditions?: ConditionUpdates;
   /** Emit a Warning event when the reason of Ready changes. */
   alarming?: boolean;
 }
@@ -66,6 +74,7 @@ export async function reportInfra(ctx: ReconcileContext, kind: InfraKind, object
   const stamp = stampFor(ctx, kind, object);
   const updates = {
     ...(ready && { Ready: ready }),
+    ...report.conditions,
     Paused: pausedCondition(pause),
     SpecAccepted: acceptance(refusalOf(kind as Kind, object)),
   };

@@ -13,6 +13,8 @@ const launchRecord = z.object({
   account: z.string().optional(),
   /** What the provider resolved. Absent on a machine that was adopted. */
   inputs: z.unknown().optional(),
+  /** How a pool's provider reaches the account without the InfraCluster. */
+  location: z.unknown().optional(),
   /** When the last create that may have taken effect was sent. Absent when each one was refused. */
   sentAt: z.iso.datetime().optional(),
 });

@@ -2,6 +2,7 @@
 
 import { randomInt } from "node:crypto";
 import type { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas, selectorOf } from "../../api/kinds/pool.ts";
@@ -54,7 +55,7 @@ export const poolSummary = (pool: PoolObject, machines: readonly Machine[]) => (
   selector: formatSelector(selectorOf(pool)),
 });
 
-export const waitingForCluster = (pool: PoolObject, cluster: ClusterFacts | undefined) =>
+export const waitingForCluster = (pool: PoolObject | MachinePool, cluster: ClusterFacts | undefined) =>
   waiting("Blocked", `Cluster ${pool.spec.clusterName} ${cluster ? "is being deleted" : "does not exist"}`);
 
 /** A MachineSet's template has its labels too, and keeps them when a write strips the metadata. */

@@ -25,12 +25,6 @@ const IPAM = { group: "ipam.cluster.x-k8s.io", versions: ["v1beta2", "v1beta1", 
 /** Ironherd has no controller for these kinds, so its CRDs never replace another installation's. */
 export const BARE_KINDS: BareKind[] = [
   {
-    group: CLUSTER_API,
-    kind: "MachinePool",
-    versions: ["v1beta2"],
-    description: "Not implemented by Ironherd. clusterctl lists this kind.",
-  },
-  {
     group: CLUSTERCTL,
     kind: "Provider",
     versions: ["v1alpha3"],

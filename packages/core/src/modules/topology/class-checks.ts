@@ -2,7 +2,7 @@
 
 import type { Problem } from "../../api/errors.ts";
 import type { Path } from "../../api/json.ts";
-import { type ClassSpec, type ClusterClass, jsonPatchesOf } from "../../api/kinds/cluster-class.ts";
+import { type ClassSpec, type ClusterClass, jsonPatchesOf, workerClassesOf } from "../../api/kinds/cluster-class.ts";
 import { didYouMean } from "../../api/words.ts";
 import { selects, type Use, variablePath } from "./patches.ts";
 import { schemaProblems } from "./schema/schema.ts";
@@ -25,9 +25,7 @@ function templateProblems(spec: ClassSpec): Problem[] {
   return [
     ...naming(infrastructure, "infrastructure"),
     ...naming(controlPlane, "controlPlane"),
-    ...(workers?.machineDeployments ?? []).flatMap((pool, index) =>
-      naming(pool, "workers", "machineDeployments", index),
-    ),
+    ...workerClassesOf({ workers }).flatMap(({ pool, path }) => naming(pool, ...path)),
     ...patches.flatMap(({ enabledIf }, index) => syntaxProblems(enabledIf, "spec", "patches", index, "enabledIf")),
     ...jsonPatchesOf(spec).flatMap(({ operation, path }) =>
       syntaxProblems(operation.valueFrom?.template, ...path, "valueFrom", "template"),
@@ -51,12 +49,11 @@ function idleSelectors({ infrastructure, controlPlane, workers, patches = [] }: 
     [controlPlane, "controlPlane"],
     [controlPlane.machineInfrastructure, "controlPlane"],
   ];
-  for (const pool of workers?.machineDeployments ?? [])
-    for (const holder of [pool.bootstrap, pool.infrastructure]) uses.push([holder, { poolClass: pool.class }]);
+  for (const { pool, list } of workerClassesOf({ workers }))
+    for (const holder of [pool.bootstrap, pool.infrastructure]) uses.push([holder, { poolClass: pool.class, list }]);
   const message = "matches no template of the class: its apiVersion and kind must be those of a templateRef";
   return patches.flatMap(({ definitions = [] }, first) =>
     definitions.flatMap(({ selector }, second) =>
-      selector.matchResources.machinePoolClass ||
       uses.some(([holder, use]) => holder && selects(selector, holder.templateRef, use))
         ? []
         : [{ path: ["spec", "patches", first, "definitions", second, "selector"], message }],

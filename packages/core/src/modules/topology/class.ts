@@ -40,9 +40,12 @@ export async function readClass(cluster: Cluster, read: Read): Promise<ResolvedC
   if (refusal) throw cannotExpand(refusal);
 
   const idOf = (ref: TemplateRef) => qualifiedKey(typeOf(ref), ref);
+  // Many classes offer MachinePools of a kind that is not installed, which matters only to a Cluster that uses one.
+  const usesMachinePools = Boolean(cluster.spec.topology?.workers?.machinePools?.length);
   const templates = new Map<string, TemplateObject>();
-  for (const { ref } of templateRefsOf(object.spec)) {
+  for (const { ref, path } of templateRefsOf(object.spec)) {
     const template = await read.get<TemplateObject>(typeOf(ref), beside(object, ref.name));
+    if (!template && path.includes("machinePools") && !usesMachinePools) continue;
     if (!template) throw cannotExpand(`${titleOf(object)} names ${ref.kind} ${ref.name}, which does not exist`);
     templates.set(idOf(ref), template);
   }

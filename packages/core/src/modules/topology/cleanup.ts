@@ -5,6 +5,7 @@ import { kindOfClone } from "../../api/contract.ts";
 import type { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../../api/kinds/machine-health-check.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import {
@@ -39,7 +40,11 @@ async function templatesInUse({ read }: Context, { metadata }: Cluster): Promise
 export async function deleteSurplusPools(ctx: Context, { surplus }: Expansion): Promise<void> {
   for (const pool of surplus.filter((one) => !isDeleting(one))) {
     await ctx.assertCurrent();
-    await deleteInOrder(ctx.objects, MachineDeployment, pool);
+    await deleteInOrder<KubeObject>(
+      ctx.objects,
+      pool.kind === MachinePool.kind ? MachinePool : MachineDeployment,
+      pool,
+    );
   }
 }
 

@@ -104,4 +104,9 @@ export async function expandControlPlane(scope: Scope) {
   return { main: controlPlane, templates, checks };
 }
 
-export type Expanded = Awaited<ReturnType<typeof expandControlPlane>>;
+export interface Expanded {
+  main: Derived;
+  /** What `main` names, and so is written before it. */
+  templates: Derived[];
+  checks: Derived[];
+}

@@ -102,7 +102,7 @@ export function topologyController(registry: KindRegistry, { clock }: ProviderEn
       expansion.holds.find((one) => (one.deferred ?? false) === byUser),
     );
     const isWritten = !pending && changed.length === 0;
-    const goesOn = rolling && !(isWritten && (await isRolledOut(ctx.read, cluster, stored)));
+    const goesOn = rolling && !(isWritten && (await isRolledOut(ctx.read, cluster, stored, registry)));
     await ctx.objects.patch(Cluster, ctx.objects.lastWritten(cluster), progressPatch({ revision, rolling: goesOn }));
     if (pending) return waiting("Waiting", pending.message);
     if (!isWritten) return waiting("Updating", `Waiting for the controller of ${someOf(changed)}`);

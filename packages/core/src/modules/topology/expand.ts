@@ -4,8 +4,10 @@ import type { Problem } from "../../api/errors.ts";
 import { nonEmpty } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
-import type { Topology } from "../../api/kinds/topology.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
+import { type Topology, WORKER_LISTS } from "../../api/kinds/topology.ts";
 import { beside, isDeleting, titleOf, typeOf } from "../../api/meta.ts";
+import type { KubeObject, ResourceType } from "../../api/object.ts";
 import { refusedEdits } from "../../api/transitions.ts";
 import { formatProblem, immutableChanges, refusalOf } from "../../api/validate.ts";
 import { didYouMean } from "../../api/words.ts";
@@ -15,6 +17,7 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 import { readClass, type ResolvedClass } from "./class.ts";
 import { expandControlPlane, type Expanded } from "./control-plane.ts";
 import { cannotExpand, TOPOLOGY, TopologyError } from "./errors.ts";
+import { expandMachinePool } from "./machine-pool.ts";
 import { isMadeByClass, ownLabels, topologyNameOf } from "./names.ts";
 import { expandPool } from "./pool.ts";
 import { nameFor } from "./rendering.ts";
@@ -27,7 +30,7 @@ export interface Expansion {
   /** In the order in which they are written: each after the objects that it names. */
   objects: Derived[];
   /** The stored pools that the topology no longer lists. */
-  surplus: MachineDeployment[];
+  surplus: (MachineDeployment | MachinePool)[];
   holds: Hold[];
 }
 
@@ -47,31 +50,58 @@ async function expandInfrastructure(scope: Scope): Promise<Derived> {
   };
 }
 
-function unknownPoolClasses({ spec }: ResolvedClass, { workers }: Topology): Problem[] {
-  const known = spec.workers?.machineDeployments?.map((pool) => pool.class) ?? [];
-  return (workers?.machineDeployments ?? []).flatMap((pool, index) => {
-    const path = [...TOPOLOGY, "workers", "machineDeployments", index, "class"];
-    const message = `is "${pool.class}", which the class does not define${didYouMean(pool.class, known)}`;
-    return known.includes(pool.class) ? [] : [{ path, message }];
+const unknownPoolClasses = ({ spec }: ResolvedClass, { workers }: Topology): Problem[] =>
+  WORKER_LISTS.flatMap((list) => {
+    const known = spec.workers?.[list]?.map((pool) => pool.class) ?? [];
+    return (workers?.[list] ?? []).flatMap((pool, index) => {
+      const message = `is "${pool.class}", which the class does not define${didYouMean(pool.class, known)}`;
+      return known.includes(pool.class) ? [] : [{ path: [...TOPOLOGY, "workers", list, index, "class"], message }];
+    });
   });
-}
 
-async function expandPools(scope: Scope) {
-  const stored = (await scope.read.list(MachineDeployment, scope.cluster.metadata)).filter(isMadeByClass);
-  const declared = scope.topology.workers?.machineDeployments ?? [];
-  const pools = declared.map((pool) => {
+async function expandList<
+  T extends KubeObject,
+  Own extends { name: string; class: string },
+  Class extends { class: string },
+>(
+  scope: Scope,
+  type: ResourceType<T>,
+  { declared = [], classes = [] }: { declared?: Own[]; classes?: Class[] },
+  expand: (scope: Scope, own: Own, ofClass: Class, current: T | undefined) => Promise<Expanded>,
+) {
+  const stored = (await scope.read.list(type, scope.cluster.metadata)).filter(isMadeByClass);
+  const pools = declared.map(async (pool) => {
     const named = stored.filter((one) => topologyNameOf(one) === pool.name);
     const [current = named[0], second] = named.filter((one) => !isDeleting(one));
     if (second)
       throw cannotExpand(`both ${titleOf(current!)} and ${titleOf(second)} are the pool ${pool.name}: delete one`);
-    const ofClass = scope.class.spec.workers!.machineDeployments!.find((one) => one.class === pool.class)!;
-    return { pool, ofClass, current };
+    return expand(
+      scope,
+      pool,
+      classes.find((one) => one.class === pool.class)!,
+      current,
+    );
   });
   const isSurplus = (name: string | undefined) => name !== undefined && !declared.some((pool) => pool.name === name);
-  return {
-    pools: await Promise.all(pools.map(({ pool, ofClass, current }) => expandPool(scope, pool, ofClass, current))),
-    surplus: stored.filter((one) => isSurplus(topologyNameOf(one))),
-  };
+  return { pools: await Promise.all(pools), surplus: stored.filter((one) => isSurplus(topologyNameOf(one))) };
+}
+
+/** The MachineDeployments, and then the MachinePools. */
+async function expandPools(scope: Scope) {
+  const [own, ofClass] = [scope.topology.workers, scope.class.spec.workers];
+  const first = await expandList(
+    scope,
+    MachineDeployment,
+    { declared: own?.machineDeployments, classes: ofClass?.machineDeployments },
+    expandPool,
+  );
+  const second = await expandList(
+    scope,
+    MachinePool,
+    { declared: own?.machinePools, classes: ofClass?.machinePools },
+    expandMachinePool,
+  );
+  return { pools: [...first.pools, ...second.pools], surplus: [...first.surplus, ...second.surplus] };
 }
 
 /** Nothing is written unless everything is valid, so that a mistake in a class leaves its clusters as they are. */

@@ -51,6 +51,7 @@ const classHooks = defineHooks(ClusterClass, {
       kind: ref.kind,
       name: ref.name,
       path,
+      ...(path.includes("machinePools") && { mayComeLater: true }),
     }));
   },
   rollout: {

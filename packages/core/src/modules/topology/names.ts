@@ -1,6 +1,7 @@
 // The annotations and labels of classes, and the marks on the objects that a class has made.
 
 import { valueAt } from "../../api/json.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { Annotation, annotationOf, Label, labelOf } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
 
@@ -28,10 +29,13 @@ export const ownLabels = (cluster: KubeObject) => ({
   [Label.topologyOwned]: "",
 });
 
-/** A MachineDeployment's name in `spec.topology`. Its Machines' template has it too, in case the label is stripped. */
-export const topologyNameOf = (pool: KubeObject) =>
-  labelOf(pool, Label.topologyName) ??
-  (valueAt(pool, ["spec", "template", "metadata", "labels", Label.topologyName]) as string | undefined);
+/** A pool's name in `spec.topology`. Its template has it too, in case the label is stripped. */
+export function topologyNameOf(pool: KubeObject) {
+  const label = pool.kind === MachinePool.kind ? Label.topologyPoolName : Label.topologyName;
+  return (
+    labelOf(pool, label) ?? (valueAt(pool, ["spec", "template", "metadata", "labels", label]) as string | undefined)
+  );
+}
 
 export const isMadeByClass = (object: KubeObject) =>
   labelOf(object, Label.topologyOwned) !== undefined ||

@@ -4,6 +4,7 @@ import { applyPatch, Pointer } from "rfc6902";
 import { convert, revert } from "../../api/conversion.ts";
 import { type Fields, isFields, valueAt, withoutNulls } from "../../api/json.ts";
 import type { ClassPatch, JsonPatch } from "../../api/kinds/cluster-class.ts";
+import type { WorkerList } from "../../api/kinds/topology.ts";
 import { typeOf } from "../../api/meta.ts";
 import type { Manifest } from "../../api/object.ts";
 import { formatProblem } from "../../api/validate.ts";
@@ -13,7 +14,7 @@ import { cannotExpand } from "./errors.ts";
 import { renderValue } from "./rendering.ts";
 
 /** The part of the cluster that a template is for. */
-export type Use = "infrastructureCluster" | "controlPlane" | { poolClass: string };
+export type Use = "infrastructureCluster" | "controlPlane" | { poolClass: string; list: WorkerList };
 
 type Selector = NonNullable<ClassPatch["definitions"]>[number]["selector"];
 
@@ -25,7 +26,8 @@ const matchesName = (pattern: string, name: string) =>
 export function selects({ apiVersion, kind, matchResources }: Selector, ref: ClassTemplate["ref"], use: Use): boolean {
   if (apiVersion !== ref.apiVersion || kind !== ref.kind) return false;
   if (typeof use === "string") return matchResources[use] === true;
-  return matchResources.machineDeploymentClass?.names?.some((pattern) => matchesName(pattern, use.poolClass)) ?? false;
+  const classes = matchResources[use.list === "machinePools" ? "machinePoolClass" : "machineDeploymentClass"];
+  return classes?.names?.some((pattern) => matchesName(pattern, use.poolClass)) ?? false;
 }
 
 /** From `servers[0].name` to its steps. */

@@ -6,17 +6,28 @@ import type { PoolClass } from "../../api/kinds/cluster-class.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import type { PoolTopology } from "../../api/kinds/topology.ts";
 import { beside, Label, ownedBy } from "../../api/meta.ts";
+import type { StringMap } from "../../api/object.ts";
 import { intentOf } from "../../controllers/shared/template.ts";
 import { merged, typeMeta } from "../../sdk/derived.ts";
 import type { Expanded } from "./control-plane.ts";
 import { healthCheckFor } from "./health-check.ts";
 import { ownLabels, TopologyAnnotation } from "./names.ts";
 import { nameFor } from "./rendering.ts";
-import { mergedMetadata, referenceTo, type Scope } from "./scope.ts";
+import { mergedMetadata, type Metadata, referenceTo, type Scope } from "./scope.ts";
 import { copyTemplates } from "./templates.ts";
 
 const NAMING = "{{ .cluster.name }}-{{ .machineDeployment.topologyName }}-{{ .random }}";
 const NOT_PROPAGATED = { [TopologyAnnotation.deferUpgrade]: undefined, [TopologyAnnotation.holdUpgrades]: undefined };
+
+/** For a pool and its template. */
+export function poolMetadata(
+  ofClass: { metadata?: Metadata },
+  own: { metadata?: Metadata },
+  labels: StringMap,
+): Metadata {
+  const marks = mergedMetadata(ofClass.metadata, own.metadata, { labels });
+  return { ...marks, annotations: nonEmpty({ ...marks.annotations, ...NOT_PROPAGATED }) as StringMap | undefined };
+}
 
 const rollingFields = ({ template, rollout }: MachineDeployment["spec"]) => ({
   template: { spec: intentOf(template.spec) },
@@ -39,8 +50,7 @@ export async function expandPool(
   const present = current ?? (await scope.getOwn<MachineDeployment>(MachineDeployment, name));
   const labels = { [Label.topologyName]: own.name };
   const selected = { ...ownLabels(cluster), ...labels };
-  const marks = mergedMetadata(ofClass.metadata, own.metadata, { labels: selected });
-  marks.annotations = nonEmpty({ ...marks.annotations, ...NOT_PROPAGATED }) as typeof marks.annotations;
+  const marks = poolMetadata(ofClass, own, selected);
 
   const machine = present?.spec.template.spec;
   const templates = await copyTemplates(
@@ -63,7 +73,9 @@ export async function expandPool(
           metadata: marks,
           ...refs,
         };
-        return scope.patched(template, { poolClass: own.class }, own.variables?.overrides, { machineDeployment });
+        return scope.patched(template, { poolClass: own.class, list: "machineDeployments" }, own.variables?.overrides, {
+          machineDeployment,
+        });
       },
     },
   );

@@ -1,8 +1,9 @@
 // The order of an upgrade: the control plane first, and then the pools, as they are listed.
 
 import { valueAt } from "../../api/json.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import type { PoolTopology } from "../../api/kinds/topology.ts";
+import type { MachinePoolTopology, PoolTopology } from "../../api/kinds/topology.ts";
 import { annotationOf, Label, labelOf } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
 import { readControlPlane } from "../../controllers/machine-set/preflight.ts";
@@ -10,6 +11,7 @@ import type { Expanded } from "./control-plane.ts";
 import { TOPOLOGY, TopologyError } from "./errors.ts";
 import { TopologyAnnotation } from "./names.ts";
 import { referenceTo, type Scope } from "./scope.ts";
+import { isRolling } from "./settled.ts";
 
 const prefixed = (version: unknown) => (typeof version === "string" ? version.replace(/^v?/, "v") : undefined);
 const versionOf = (object: KubeObject | undefined) =>
@@ -28,8 +30,8 @@ export function checkVersion({ version, class: { spec } }: Scope, controlPlane: 
 }
 
 /** The annotation by which the user keeps this pool at its version, if there is one. */
-function deferralOf(all: readonly PoolTopology[], index: number): string | undefined {
-  const has = (pool: PoolTopology, annotation: string) => pool.metadata?.annotations?.[annotation] !== undefined;
+function deferralOf(all: readonly MachinePoolTopology[], index: number): string | undefined {
+  const has = (pool: MachinePoolTopology, annotation: string) => pool.metadata?.annotations?.[annotation] !== undefined;
   if (has(all[index]!, TopologyAnnotation.deferUpgrade)) return TopologyAnnotation.deferUpgrade;
   const holder = all.slice(0, index + 1).find((pool) => has(pool, TopologyAnnotation.holdUpgrades));
   return holder && `${TopologyAnnotation.holdUpgrades} of ${holder.name}`;
@@ -50,15 +52,18 @@ export async function upgradeHolds(scope: Scope, controlPlane: Expanded, pools: 
   if (!controlPlane.main.present) return holds;
   if (![controlPlane, ...pools].some((part) => isBehind(part) ?? true)) return holds;
 
-  const declared = scope.topology.workers?.machineDeployments ?? [];
+  const { machineDeployments = [], machinePools = [] } = scope.topology.workers ?? {};
+  const declared = [...machineDeployments, ...machinePools];
   const machines = await read.list(Machine, cluster.metadata);
-  const isUpgrading = ({ main }: Expanded, index: number) =>
-    machines.some(
-      (machine) =>
-        labelOf(machine, Label.topologyName) === declared[index]!.name &&
-        versionOf(machine) !== versionOf(main.present),
-    );
-  const upgrading = declared.filter((_, index) => isUpgrading(pools[index]!, index)).map(({ name }) => name);
+  const isUpgrading = async ({ main: { present } }: Expanded, index: number) =>
+    present?.kind === MachinePool.kind
+      ? isRolling(read, present as MachinePool, registry)
+      : machines.some(
+          (machine) =>
+            labelOf(machine, Label.topologyName) === declared[index]!.name && versionOf(machine) !== versionOf(present),
+        );
+  const states = await Promise.all(pools.map(isUpgrading));
+  const upgrading = declared.filter((_, index) => states[index]).map(({ name }) => name);
   const facts = await readControlPlane(read, cluster.metadata, referenceTo(controlPlane.main), registry);
   const busy = facts?.unstable && `the control plane ${facts.unstable}`;
   const behindPool = () => `the pool ${upgrading[0]} is being upgraded`;

@@ -4,7 +4,7 @@ import type { Problem } from "../../api/errors.ts";
 import { type Fields, nonEmpty, type Path, valueAt } from "../../api/json.ts";
 import type { ClassSpec } from "../../api/kinds/cluster-class.ts";
 import { classOf, type Cluster } from "../../api/kinds/cluster.ts";
-import { repeats, type Topology, type VariableValues } from "../../api/kinds/topology.ts";
+import { repeats, type Topology, type VariableValues, WORKER_LISTS } from "../../api/kinds/topology.ts";
 import { Annotation } from "../../api/meta.ts";
 import type { DraftMeta } from "../../api/object.ts";
 import { didYouMean } from "../../api/words.ts";
@@ -26,13 +26,15 @@ export const globalValuesOf = (spec: ClassSpec, { variables = [] }: Topology) =>
 
 /** The lists of values in a topology, by a key that is the same after an edit. */
 function listsIn({ variables, controlPlane, workers }: Topology) {
-  const ofPools = (workers?.machineDeployments ?? []).map(
-    (pool, index) =>
-      [
-        `pool ${pool.name}`,
-        pool.variables?.overrides,
-        ["workers", "machineDeployments", index, "variables", "overrides"],
-      ] as const,
+  const ofPools = WORKER_LISTS.flatMap((list) =>
+    (workers?.[list] ?? []).map(
+      (pool, index) =>
+        [
+          `${list} ${pool.name}`,
+          pool.variables?.overrides,
+          ["workers", list, index, "variables", "overrides"],
+        ] as const,
+    ),
   );
   const all = [
     ["cluster", variables, ["variables"]],

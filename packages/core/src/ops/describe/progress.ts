@@ -12,7 +12,7 @@ import { InstanceReason } from "../../controllers/infra-machine/conditions.ts";
 import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
 import { holdOf } from "../../reconciler/pause.ts";
 import { isUnseen, UNSEEN } from "../../reconciler/status.ts";
-import { type ClusterSnapshot, factsOf, type PoolSnapshot, poolsOf } from "./snapshot.ts";
+import { type ClusterSnapshot, factsOf, type MachinePoolSnapshot, type PoolSnapshot, poolsOf } from "./snapshot.ts";
 
 export interface Goal {
   /** "provisioned": every Machine has an instance that is not known to be gone. "ready": every Node is Ready. */
@@ -50,6 +50,17 @@ function poolLacks({ pool, sets, machines }: PoolSnapshot, goal: Goal): string |
     return "Machines are being replaced";
   const caughtUp = goal.stage === "provisioned" || pool.status.readyReplicas === expected;
   return caughtUp ? undefined : `${pool.status.readyReplicas ?? 0} of ${count(expected, "Machine")} ready`;
+}
+
+export function machinePoolLacks({ pool, pending }: MachinePoolSnapshot, { stage }: Goal): string | undefined {
+  const [desired, scalingUp] = [desiredReplicas(pool), conditionOf(pool, "ScalingUp")];
+  const { replicas = 0, readyReplicas = 0 } = pool.status ?? {};
+  if (isDeleting(pool)) return "it is being deleted";
+  if (pending ?? scalingUp?.reason === "Blocked") return pending ?? scalingUp?.message;
+  if (replicas !== desired) return `${replicas} of ${count(desired, "instance")}`;
+  return stage === "provisioned" || readyReplicas === desired
+    ? undefined
+    : conditionOf(pool, "Available")?.message || UNSEEN;
 }
 
 function clusterLacks({ cluster }: ClusterSnapshot): string | undefined {
@@ -115,5 +126,8 @@ export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
     ...(active(controlPlane) && wanted(controlPlane) ? about(controlPlane, controlPlaneLacks(snapshot, goal)) : []),
     ...machines.filter(active).flatMap((machine) => about(machine, machineLacks(machine, goal))),
     ...chosen.filter(({ pool }) => active(pool)).flatMap((entry) => about(entry.pool, poolLacks(entry, goal))),
+    ...(snapshot.machinePools ?? [])
+      .filter(({ pool }) => isGoal(pool) && active(pool))
+      .flatMap((entry) => about(entry.pool, machinePoolLacks(entry, goal))),
   ];
 }

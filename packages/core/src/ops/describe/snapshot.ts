@@ -5,6 +5,7 @@ import { applyMergePatch } from "../../api/json.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { asStored, controllerOf, keyOf, typeOf } from "../../api/meta.ts";
@@ -32,6 +33,7 @@ export interface ClusterSnapshot extends ModuleSnapshots {
   deployments: MachineDeployment[];
   sets: MachineSet[];
   machines: Machine[];
+  machinePools?: MachinePoolSnapshot[];
   /** `infra` as providers are shown it. */
   providerInfra?: ContractObject;
   /** Set where the Cluster and its MachineDeployments are derived from other objects that the user wrote. */
@@ -40,6 +42,12 @@ export interface ClusterSnapshot extends ModuleSnapshots {
   derived?: Pick<Source, "pending" | "held">;
   /** The holds from the cluster's tombstone and standby record. */
   holds?: Pick<ClusterFacts, "departure" | "standby">;
+}
+
+export interface MachinePoolSnapshot {
+  pool: MachinePool;
+  /** What its parts or its rollout still lack. */
+  pending?: string;
 }
 
 export const factsOf = ({ cluster, holds }: ClusterSnapshot): ClusterFacts => ({ ...clusterFacts(cluster), ...holds });
@@ -138,7 +146,12 @@ export class Observer implements Reader {
     ]);
     const providerInfra = this.#registry.providerView(infra);
     const derived = await this.#registry.hooksOf(Cluster).describe?.(cluster, this.read);
-    return { cluster, derived, infra, providerInfra, controlPlane, deployments, sets, machines };
+    const described = (await this.read.list(MachinePool, cluster.metadata)).map(async (pool) => ({
+      pool,
+      ...(await this.#registry.hooksOf(MachinePool).describe?.(pool, this.read)),
+    }));
+    const machinePools = await Promise.all(described);
+    return { cluster, derived, infra, providerInfra, controlPlane, deployments, sets, machines, machinePools };
   }
 }
 

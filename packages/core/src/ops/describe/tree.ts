@@ -10,9 +10,17 @@ import type { KubeObject } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { count } from "../../api/words.ts";
 import { rolloutHeldUntil } from "../../controllers/machine-deployment/rollout.ts";
+import { byController } from "../../reconciler/ownership.ts";
 import { type ClusterFacts, pauseOf } from "../../reconciler/pause.ts";
-import { controlPlaneActivity } from "./progress.ts";
-import { type ClusterSnapshot, factsOf, type PoolSnapshot, poolsOf, type Source } from "./snapshot.ts";
+import { controlPlaneActivity, machinePoolLacks } from "./progress.ts";
+import {
+  type ClusterSnapshot,
+  factsOf,
+  type MachinePoolSnapshot,
+  type PoolSnapshot,
+  poolsOf,
+  type Source,
+} from "./snapshot.ts";
 
 export interface TreeNode {
   kind: string;
@@ -73,6 +81,16 @@ function poolNode({ pool, machines }: PoolSnapshot, cluster: ClusterFacts): Tree
   });
 }
 
+function machinePoolNode(entry: MachinePoolSnapshot, machines: readonly Machine[], cluster: ClusterFacts): TreeNode {
+  const { pool } = entry;
+  const reason = machinePoolLacks(entry, { stage: "ready" });
+  return nodeOf(pool, cluster, !reason, {
+    summary: isDeleting(pool) ? "Deleting" : `${pool.status?.readyReplicas ?? 0}/${desiredReplicas(pool)} ready`,
+    reason,
+    children: machines.map((machine) => machineNode(machine, cluster)),
+  });
+}
+
 /** Reads a part's readiness from the Cluster, whose conditions have the same form for every provider. */
 function partNode(cluster: Cluster, { kind, name }: TypedReference, condition: string): TreeNode {
   const [state, summary] = isTrue(cluster, condition)
@@ -100,7 +118,11 @@ function plainTree(snapshot: ClusterSnapshot): TreeNode {
     children.push(activity ? { ...node, state: "waiting", reason: activity } : node);
   } else children.push(...controlPlaneMachines);
   children.push(...pools.map((pool) => poolNode(pool, facts)));
-  children.push(...nodesOf(loose.filter((machine) => !isControlPlane(machine))));
+  const { machinePools = [] } = snapshot;
+  const machinesOf = byController(loose);
+  children.push(...machinePools.map((entry) => machinePoolNode(entry, machinesOf(entry.pool.metadata.uid), facts)));
+  const pooled = new Set(machinePools.flatMap(({ pool }) => machinesOf(pool.metadata.uid)));
+  children.push(...nodesOf(loose.filter((machine) => !isControlPlane(machine) && !pooled.has(machine))));
 
   const unreachable = isTrue(cluster, "InfrastructureReady") ? problemOf(cluster, "RemoteConnectionProbe") : undefined;
   const undelivered = problemOf(cluster, "CloudConfigDelivered");

@@ -34,5 +34,13 @@ export function checkHolds(snapshot: ClusterSnapshot): Check[] {
   };
   const whole = check(cluster);
   if (whole.length > 0) return whole;
-  return [sources?.cluster.object, infra, controlPlane, ...deployments, ...sets, ...machines].flatMap(check);
+  return [
+    sources?.cluster.object,
+    infra,
+    controlPlane,
+    ...deployments,
+    ...sets,
+    ...(snapshot.machinePools ?? []).map(({ pool }) => pool),
+    ...machines,
+  ].flatMap(check);
 }

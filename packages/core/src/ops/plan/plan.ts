@@ -65,7 +65,7 @@ async function forecastOf(object: KubeObject, cluster: Cluster, overlay: Overlay
   const change = overlay.changeTo(typeOf(object), object.metadata);
   const before = change ? change.before : object;
   if (isDeleting(object) || registry.refusalOf(object)) return undefined;
-  if (hooks.forecast) return hooks.forecast(object, overlay, { before, cluster });
+  if (hooks.forecast) return hooks.forecast(object, overlay, { before, cluster, stored: overlay.stored });
   if (object.kind === cluster.spec.controlPlaneRef?.kind) {
     const machines = await overlay.list(Machine, cluster.metadata);
     return forecastForeignControlPlane(object, before, machines.filter(isControlPlane));
@@ -118,7 +118,7 @@ async function planFor(
     readHold(overlay, registry, one, one === object ? cluster.metadata : registry.clusterOf(one)?.ref);
   const hold = create + changes.length > 0 && ((derived && (await holdOn(derived.source))) ?? (await holdOn(object)));
   const { namespace, name } = written.metadata;
-  const topologyName = labelOf(object, Label.topologyName);
+  const topologyName = labelOf(object, Label.topologyName) ?? labelOf(object, Label.topologyPoolName);
   return [
     {
       cluster: cluster.metadata.name,

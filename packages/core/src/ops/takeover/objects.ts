@@ -33,7 +33,8 @@ function isUnrecordedLaunch({ hooks, object }: Item): boolean {
   const infra = object as ContractObject;
   if (!hasFinalizer(infra, infrastructureFinalizer(infra.kind)) || isDeleting(infra) || launchRecordOf(infra))
     return false;
-  if (hooks.role === "infraCluster") return !isExternallyManaged(infra) && !isProvisioned(infra);
+  if (hooks.role === "infraCluster" || hooks.role === "infraPool")
+    return !isExternallyManaged(infra) && !isProvisioned(infra);
   return hooks.role === "infraMachine" && !infra.spec?.providerID;
 }
 

@@ -4,9 +4,18 @@ import * as z from "zod";
 import { conditions } from "../../api/conditions.ts";
 import { rebased } from "../../api/conversion.ts";
 import { mapValues } from "../../api/json.ts";
-import { ageColumn, type Column, conditionColumn, defineKind, type Kind, type KindDefinition } from "../../api/kind.ts";
+import {
+  ageColumn,
+  type Column,
+  conditionColumn,
+  countColumn,
+  defineKind,
+  type Kind,
+  type KindDefinition,
+} from "../../api/kind.ts";
+import { providerIDList } from "../../api/kinds/machine-pool.ts";
 import { INFRASTRUCTURE_API } from "../../api/meta.ts";
-import { address, endpoint, failureDomain, templateMetadata, text } from "../../api/schema.ts";
+import { address, endpoint, failureDomain, int32, templateMetadata, text } from "../../api/schema.ts";
 import { type Guard, type Transition, wasAccepted, wasSet } from "../../api/transitions.ts";
 
 type InfraDefinition<Spec extends z.ZodType> = Omit<KindDefinition<Spec, z.ZodType>, "group" | "status"> & {
@@ -74,6 +83,18 @@ export const defineInfraCluster = <Spec extends z.ZodObject>(definition: InfraDe
     },
   });
 
+export const defineInfraPool = <Spec extends z.ZodObject>(definition: InfraDefinition<Spec>) =>
+  defineInfraKind(
+    { ...definition, columns: [countColumn("Replicas", ".status.replicas"), ...(definition.columns ?? [])] },
+    {
+      spec: {
+        providerID: text.max(512).optional().describe("Names the group. Set by the engine."),
+        providerIDList: providerIDList.describe("Its instances. Set by the engine."),
+      },
+      status: { replicas: int32.optional() },
+    },
+  );
+
 const templateConversions = ({ convertsFrom = {} }: Kind) =>
   mapValues(convertsFrom, (conversion) => rebased(conversion, "spec.template.spec"));
 
@@ -107,7 +128,7 @@ export const defineTemplate = (of: Kind, options: { shortNames?: string[] } = {}
     convertsFrom: templateConversions(of),
   });
 
-/** `<Kind>Template` for an InfraCluster or a control plane. Patches complete it, so only their result is checked. */
+/** `<Kind>Template` for an InfraCluster, an InfraMachinePool or a control plane. Patches complete it, so only their result is checked. */
 export const classTemplateOf = (of: Kind) =>
   defineKind({
     group: of.group,

@@ -7,6 +7,7 @@ import { conditionOf, type HasConditions, isTrue } from "../../api/conditions.ts
 import type { Fields } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
+import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import type { Environment } from "../../api/manifest/substitute.ts";
 import { apiVersionOf, isDeleting, sameKind, titleOf, typeOf } from "../../api/meta.ts";
@@ -17,6 +18,7 @@ import { applyManifests } from "../../ops/apply/apply.ts";
 import { prepareManifests } from "../../ops/apply/prepare.ts";
 import { type Clock, sleep, systemClock } from "../../runtime/clock.ts";
 import type { MachineContext, MachineDriver } from "../../sdk/machine.ts";
+import type { PoolContext, PoolDriver } from "../../sdk/pool.ts";
 import type { Provider } from "../../sdk/provider.ts";
 import { openEmbeddedStore } from "../../store/open.ts";
 import { listAll, type Store } from "../../store/store.ts";
@@ -26,6 +28,8 @@ export interface TestAccount {
   /** All that machines need, in the namespace `default`: an InfraCluster if there is such a kind, Secrets, hosts. */
   objects?: Manifest[];
   machineSpec: Fields;
+  /** For a provider with a pool actuator. The pool must be able to have from one to three instances. */
+  poolSpec?: Fields;
   /** Settings for the provider. Without them, the process's own. */
   env?: Environment;
   /** The live instances. Ask the cloud directly, because the provider is what is being tested. */
@@ -55,7 +59,12 @@ function fastClock(speed: number): Clock {
   };
 }
 
-function manifestsFor({ machine, cluster }: Provider, account: TestAccount, replicas: number): Manifest[] {
+function manifestsFor(
+  { machine, cluster, pool }: Provider,
+  account: TestAccount,
+  replicas: number,
+  owner: ResourceType,
+): Manifest[] {
   const { objects = [], machineSpec } = account;
   if (!machine) throw new Error("the provider has no machine actuator");
   const object = (type: Pick<ResourceType, "group" | "version" | "kind">, content: Fields): Manifest => ({
@@ -67,7 +76,10 @@ function manifestsFor({ machine, cluster }: Provider, account: TestAccount, repl
   const refTo = (named: Manifest) => ({ apiGroup: typeOf(named).group, kind: named.kind, name: named.metadata.name });
   const infra = cluster && objects.find((candidate) => sameKind(typeOf(candidate), cluster.kind));
   const templateType = { ...machine.kind, kind: `${machine.kind.kind}Template` };
-  const template = object(templateType, { spec: { template: { spec: machineSpec } } });
+  const template =
+    pool && owner === MachinePool
+      ? object(pool.kind, { spec: account.poolSpec })
+      : object(templateType, { spec: { template: { spec: machineSpec } } });
   const spec = {
     clusterName: NAME,
     version: "v1.34.0",
@@ -79,7 +91,7 @@ function manifestsFor({ machine, cluster }: Provider, account: TestAccount, repl
     template,
     object({ group: "", version: "v1", kind: "Secret" }, { stringData: { value: "#cloud-config\n" } }),
     object(Cluster, { spec: { infrastructureRef: infra && refTo(infra) } }),
-    object(MachineDeployment, { spec: { clusterName: NAME, replicas, template: { spec } } }),
+    object(owner, { spec: { clusterName: NAME, replicas, template: { spec } } }),
   ];
 }
 
@@ -89,6 +101,7 @@ export class Bench {
   readonly clock: Clock;
   /** Wraps each machine driver that is connected from now on, to inject faults. */
   wrapDriver: (driver: MachineDriver, context: MachineContext) => MachineDriver = (driver) => driver;
+  wrapPoolDriver: (driver: PoolDriver) => PoolDriver = (driver) => driver;
   store!: Store;
   readonly #subject: TestSubject;
   readonly #closers: (() => Promise<unknown> | void)[] = [];
@@ -96,9 +109,12 @@ export class Bench {
 
   private constructor(subject: TestSubject, account: TestAccount) {
     const { provider, speed = 20 } = subject;
-    const { machine } = provider;
+    const { machine, pool } = provider;
+    const connectPool = async (context: PoolContext) => this.wrapPoolDriver(await pool!.connect(context));
     const connect = async (context: MachineContext) => this.wrapDriver(await machine!.connect(context), context);
-    this.registry = new Registry([{ ...provider, machine: machine && { ...machine, connect } }]);
+    this.registry = new Registry([
+      { ...provider, machine: machine && { ...machine, connect }, pool: pool && { ...pool, connect: connectPool } },
+    ]);
     this.account = account;
     this.clock = fastClock(speed);
     this.#subject = subject;
@@ -134,8 +150,8 @@ export class Bench {
     return (await listAll(this.store, type)).items;
   }
 
-  async declare(replicas: number): Promise<void> {
-    const text = manifestsFor(this.#subject.provider, this.account, replicas)
+  async declare(replicas: number, owner: ResourceType = MachineDeployment): Promise<void> {
+    const text = manifestsFor(this.#subject.provider, this.account, replicas, owner)
       .map((object) => JSON.stringify(object))
       .join("\n---\n");
     const prepared = await prepareManifests([{ name: "the test's objects", text }], this);

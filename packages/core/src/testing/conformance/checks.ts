@@ -5,24 +5,14 @@ import { Cluster } from "../../api/kinds/cluster.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { move } from "../../ops/move/move.ts";
 import { ProviderError } from "../../sdk/errors.ts";
+import { counter, everythingOf } from "./account.ts";
 import { Bench, CLUSTER, type TestSubject } from "./bench.ts";
+import { POOL_CHECKS } from "./pool-checks.ts";
 
 export interface ConformanceCheck {
   name: string;
   /** Rejects with what the provider did wrong. */
   run: () => Promise<void>;
-}
-
-const instancesOf = async ({ account }: Bench) => (await account.instances()).toSorted();
-const everythingOf = async (bench: Bench) => [
-  ...(await instancesOf(bench)),
-  ...((await bench.account.resources?.()) ?? []).toSorted(),
-];
-
-/** Counts instances from the start of the check, because the account need not be empty. */
-async function counter(bench: Bench) {
-  const { length: before } = await instancesOf(bench);
-  return async () => (await instancesOf(bench)).length - before;
 }
 
 async function repeatedCreate(bench: Bench): Promise<void> {
@@ -175,4 +165,7 @@ const CHECKS = {
 
 /** For any test runner: `for (const { name, run } of conformance(subject)) test(name, run)`. */
 export const conformance = (subject: TestSubject): ConformanceCheck[] =>
-  Object.entries(CHECKS).map(([name, check]) => ({ name, run: () => Bench.with(subject, check) }));
+  Object.entries({ ...CHECKS, ...(subject.provider.pool && POOL_CHECKS) }).map(([name, check]) => ({
+    name,
+    run: () => Bench.with(subject, check),
+  }));

@@ -12,7 +12,7 @@ const GROUP = "simulated.ironherd.io";
 export const SimulatedNetwork = builtin(GROUP, "Network", { namespaced: false });
 
 export interface SimulatedInstance extends KubeObject {
-  spec: { cluster: string; zone: string | undefined; address: string };
+  spec: { cluster: string; zone: string | undefined; address: string; pool?: string; revision?: string };
 }
 
 /** Named by its machine's identity, which makes a second create fail. */

@@ -1,5 +1,10 @@
 import * as z from "zod";
-import { defineInfraCluster, defineInfraMachine, defineTemplate } from "../../sdk/kinds/infrastructure.ts";
+import {
+  defineInfraCluster,
+  defineInfraMachine,
+  defineInfraPool,
+  defineTemplate,
+} from "../../sdk/kinds/infrastructure.ts";
 
 export const SimulatedCluster = defineInfraCluster({
   version: "v1alpha1",
@@ -23,3 +28,10 @@ export const SimulatedMachine = defineInfraMachine({
 });
 
 export const SimulatedMachineTemplate = defineTemplate(SimulatedMachine);
+
+export const SimulatedMachinePool = defineInfraPool({
+  version: "v1alpha1",
+  kind: "SimulatedMachinePool",
+  description: "A pretend group of servers, for a MachinePool. Nothing real is created.",
+  spec: (SimulatedMachine.spec as z.ZodObject).pick({ cpus: true, memoryGiB: true }),
+});

@@ -13,44 +13,19 @@ import { defineProvider } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll } from "../../store/store.ts";
 import { openSimulatedNodes, SimulatedInstance, SimulatedNetwork, simulatedStores } from "./cloud.ts";
-import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "./kinds.ts";
-
-const TIMING = { settleMs: 0, pollMs: 100 };
-const ID_PREFIX = "simulated:///";
-
-interface Place {
-  directory: string;
-  network: string;
-}
-
-function directoryOf(cluster: ContractObject | undefined, host: ProviderEnvironment): string {
-  const declared = valueAt(cluster, ["spec", "directory"]);
-  return typeof declared === "string" ? resolve(declared) : join(host.stateDirectory, "simulated-cloud");
-}
-
-const placeOf = (cluster: ContractObject | undefined, host: ProviderEnvironment): Place => ({
-  directory: directoryOf(cluster, host),
-  network: (cluster && identityOf(cluster)) ?? "shared",
-});
-
-const instanceOf = ({ metadata, spec }: SimulatedInstance): Instance => ({
-  providerID: ID_PREFIX + metadata.name,
-  identity: metadata.name,
-  state: "running",
-  failureDomain: spec.zone,
-  addresses: [{ type: "InternalIP", address: spec.address }],
-});
-
-const nodeOf = (name: string, identity: string): Draft<Node> => ({
-  metadata: { name },
-  spec: { providerID: ID_PREFIX + identity },
-  status: { conditions: [{ type: "Ready", status: "True", reason: "Simulated" }] },
-});
-
-function isIntercepted({ intercept }: ProviderEnvironment, action: string, detail: string): boolean {
-  intercept?.({ action, detail });
-  return intercept !== undefined;
-}
+import { SimulatedCluster, SimulatedMachine, SimulatedMachinePool, SimulatedMachineTemplate } from "./kinds.ts";
+import { simulatedPool } from "./pool.ts";
+import {
+  addressFor,
+  directoryOf,
+  ID_PREFIX,
+  instanceOf,
+  isIntercepted,
+  nodeOf,
+  type Place,
+  placeOf,
+  TIMING,
+} from "./shared.ts";
 
 async function connectMachine(context: MachineContext<Place>) {
   const { host, identity, object, recorded, providerID, machine, cluster, infraCluster } = context;
@@ -77,10 +52,9 @@ async function connectMachine(context: MachineContext<Place>) {
       if (isIntercepted(host, "CreateInstance", nodeName)) throw new ProviderError("InvalidSpec", "This is a dry run");
       // The Node is created first, because a later reconcile that finds the instance does not call `create` again.
       await nodes.create(Node, nodeOf(nodeName, identity)).catch(ignoring("AlreadyExists"));
-      const address = `10.${Buffer.from(digest(identity, 6), "hex").join(".")}`;
       const draft = {
         metadata: { name: identity },
-        spec: { cluster: cluster?.identity ?? "", zone: machine?.failureDomain, address },
+        spec: { cluster: cluster?.identity ?? "", zone: machine?.failureDomain, address: addressFor(identity) },
       };
       const created = await cloud.create(SimulatedInstance, draft).catch(ignoring("AlreadyExists"));
       return instanceOf(created ?? (draft as SimulatedInstance));
@@ -99,7 +73,7 @@ async function connectMachine(context: MachineContext<Place>) {
 export const simulatedProvider = defineProvider({
   name: "simulated",
   description: "Simulated machines and Nodes, kept in files. Nothing real is created.",
-  kinds: [SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate],
+  kinds: [SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate, SimulatedMachinePool],
   interceptsWrites: true,
   templates: { default: new URL("../../../templates/simulated.yaml", import.meta.url) },
 
@@ -127,6 +101,8 @@ export const simulatedProvider = defineProvider({
       architecture: "amd64",
     }),
   },
+
+  pool: simulatedPool,
 
   cluster: {
     kind: SimulatedCluster,

@@ -17,7 +17,7 @@ export type NodeLink =
   | { state: "unreachable"; condition: ConditionUpdate }
   | { state: "connecting" };
 
-const byProviderID: Index<Node> = (node) => [node.spec?.providerID];
+export const byProviderID: Index<Node> = (node) => [node.spec?.providerID];
 
 const lastSegment = (providerID: string | undefined) => providerID?.split("/").at(-1);
 const byLastSegment: Index<Node> = (node) => [lastSegment(node.spec?.providerID)];

@@ -4,7 +4,7 @@ import { equal, type Fields, nonEmpty } from "../../../api/json.ts";
 import type { Node, Taint } from "../../../api/kinds/builtin.ts";
 import type { Machine } from "../../../api/kinds/machine.ts";
 import { Annotation, annotationOf, controllerOf, NodeAnnotation } from "../../../api/meta.ts";
-import type { StringMap } from "../../../api/object.ts";
+import type { KubeObject, StringMap } from "../../../api/object.ts";
 import { keysOf, picking, replacing, splitKeys } from "../../shared/propagation.ts";
 
 const NODE_DOMAIN = /^([^/]+\.)?node\.cluster\.x-k8s\.io\//;
@@ -18,7 +18,9 @@ const OUTDATED: Taint = { key: "node.cluster.x-k8s.io/outdated-revision", effect
 
 const idOf = ({ key, effect }: Taint) => `${key}:${effect}`;
 
-function taintsFor(machine: Machine, node: Node, outdated: boolean) {
+type Declared = Pick<Machine, keyof KubeObject | "spec">;
+
+function taintsFor(machine: Declared, node: Node, outdated: boolean) {
   const note = annotationOf(node, NodeAnnotation.taintsFromMachine);
   const declared = machine.spec.taints ?? [];
   const always = declared.filter(({ propagation }) => propagation === "Always");
@@ -36,12 +38,12 @@ function taintsFor(machine: Machine, node: Node, outdated: boolean) {
   return { taints: [...kept, ...wanted.values()], note: always.map(idOf).toSorted().join() };
 }
 
-function listedLabels(machine: Machine): StringMap {
+function listedLabels(machine: Declared): StringMap {
   const pairs = splitKeys(annotationOf(machine, Annotation.nodeLabels)).map((pair) => pair.split("="));
   return Object.fromEntries(pairs.map(([key = "", value = ""]) => [key, value]));
 }
 
-export function nodePatch(machine: Machine, node: Node, outdated: boolean): Fields {
+export function nodePatch(machine: Declared, node: Node, outdated: boolean): Fields {
   const labels = {
     ...picking(machine.metadata.labels, (key) => NODE_DOMAIN.test(key) || PRIVILEGED_DOMAIN.test(key)),
     ...listedLabels(machine),

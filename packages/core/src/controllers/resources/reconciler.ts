@@ -1,4 +1,4 @@
-// One reconcile of an InfraCluster with its driver.
+// One reconcile of an object whose cloud resources are found by its identity: an InfraCluster or an InfraMachinePool.
 
 import { type ConditionUpdate, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, endpointOf, failureDomainsOf } from "../../api/contract.ts";
@@ -7,37 +7,38 @@ import type { Kind } from "../../api/kind.ts";
 import { validateSpec } from "../../api/validate.ts";
 import { someOf } from "../../api/words.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
-import type { ClusterDriver, ClusterProgress } from "../../sdk/cluster.ts";
+import type { ClusterDriver, ClusterProgress, Creates } from "../../sdk/cluster.ts";
 import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../shared/infra-status.ts";
 import { launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";
 import { CreateRecords } from "./creates.ts";
 
-interface ClusterInputs {
+export type ResourceDriver = Omit<ClusterDriver, "ensure"> & { location?: unknown };
+
+interface ResourceInputs {
   ctx: ReconcileContext;
-  kind: Kind;
   type: InfraKind;
   object: ContractObject;
   identity: string;
-  driver: ClusterDriver;
+  driver: ResourceDriver;
   times: RecordedTimes;
 }
 
 /** The key of `#sentAt` in `times`. A driver's keys are never empty, so it cannot collide. */
 const BUILDING = "";
 
-export class InfraClusterReconciler {
-  readonly #inputs: ClusterInputs;
+export class ResourceReconciler {
+  readonly #inputs: ResourceInputs;
   /** The latest version that this reconcile has written. */
   #object: ContractObject;
   readonly #creates: CreateRecords;
   /**
-   * If the driver records its creates: when the account may first have held a resource of the cluster. Otherwise: when
+   * If the driver records its creates: when the account may first have held a resource of the object. Otherwise: when
    * provisioning finished.
    */
   #sentAt: string | undefined;
 
-  constructor(inputs: ClusterInputs) {
+  constructor(inputs: ResourceInputs) {
     const record = launchRecordOf(inputs.object);
     this.#inputs = inputs;
     this.#object = inputs.object;
@@ -50,7 +51,7 @@ export class InfraClusterReconciler {
     });
   }
 
-  /** The Ready condition to report if the credentials lead to another account than the cluster's. */
+  /** The Ready condition to report if the credentials lead to another account than the recorded one. */
   accountMismatch(): ConditionUpdate | undefined {
     const { driver } = this.#inputs;
     const { account } = launchRecordOf(this.#object) ?? {};
@@ -59,16 +60,14 @@ export class InfraClusterReconciler {
     return !account || account === driver.account || untouched ? undefined : wrongAccount(account, driver.account);
   }
 
-  async build(): Promise<InfraReport> {
-    const { kind, driver, times } = this.#inputs;
-    const progress = await this.#recording(async () => {
-      const made = await driver.ensure(validateSpec(kind, this.#object).value, this.#creates);
+  build<Progress extends { waitingFor?: string }>(ensure: (creates: Creates) => Promise<Progress>): Promise<Progress> {
+    return this.#recording(async () => {
+      const made = await ensure(this.#creates);
       if (made.waitingFor !== undefined) return made;
       this.#creates.complete();
-      this.#sentAt ??= times.stamp(BUILDING);
+      this.#sentAt ??= this.#inputs.times.stamp(BUILDING);
       return made;
     });
-    return this.#publish(progress);
   }
 
   /** Returns undefined once nothing is left. `buildingAt` is when an unfinished `build` may last have run. */
@@ -97,25 +96,14 @@ export class InfraClusterReconciler {
   async #record({ inUse }: { inUse: boolean }): Promise<void> {
     const { ctx, type, identity, driver } = this.#inputs;
     if (inUse && driver.recordsCreates) this.#sentAt ??= new Date(ctx.clock.now()).toISOString();
-    const record = { account: driver.account, sentAt: this.#sentAt, inputs: this.#creates.stored };
+    const record = {
+      account: driver.account,
+      sentAt: this.#sentAt,
+      inputs: this.#creates.stored,
+      location: driver.location,
+    };
     this.#object = await ctx.objects.patch(type, this.#object, recordPatch(this.#object, identity, record));
     this.#object = await saveRecoveryCopy(ctx, type, this.#object);
     ctx.checkLease();
-  }
-
-  async #publish({ waitingFor, endpoint, failureDomains = [], ...progress }: ClusterProgress): Promise<InfraReport> {
-    const { ctx, kind, type } = this.#inputs;
-    const spec = { ...progress.spec, controlPlaneEndpoint: endpointOf(this.#object) ?? endpoint };
-    this.#object = await ctx.objects.patch(type, this.#object, { spec });
-    // A merge patch drops only the keys that it names.
-    const byName = {
-      ...Object.fromEntries(failureDomainsOf(this.#object).map(({ name }) => [name, null])),
-      ...Object.fromEntries(failureDomains.map(({ name, ...domain }) => [name, domain])),
-    };
-    const domains = nonEmpty(failureDomains) && (kind.contract === "v1beta1" ? byName : failureDomains);
-    return {
-      ready: waitingFor ? no("Provisioning", `Waiting for ${waitingFor}`) : yes("Provisioned"),
-      fields: { ...progress.status, failureDomains: domains },
-    };
   }
 }

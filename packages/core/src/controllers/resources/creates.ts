@@ -1,4 +1,4 @@
-// Records an InfraCluster's create requests in the object, so that they survive a crash and a move.
+// Records create requests in the object that they are for, so that they survive a crash and a move.
 
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
