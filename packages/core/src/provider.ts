@@ -37,7 +37,7 @@ export { Machine } from "./api/kinds/machine.ts";
 export { controlledBy, createdAt, isDeleting } from "./api/meta.ts";
 export { Annotation, clusterNameOf, Label, renderTemplate } from "./manager/public.ts";
 export type * from "./api/object.ts";
-export { type Address, type FailureDomain, unsupported } from "./api/schema.ts";
+export { type Address, type FailureDomain, type TypedReference, unsupported } from "./api/schema.ts";
 export { celHas, type Guard, type Transition } from "./api/transitions.ts";
 export { decodeText } from "./api/text.ts";
 export { type LabelSelector, labelSelector, matchesSelector } from "./api/selector.ts";
@@ -80,7 +80,7 @@ export type * from "./sdk/machine.ts";
 export * from "./sdk/platform.ts";
 export * from "./sdk/pool.ts";
 export * from "./sdk/provider.ts";
-export type { Counterpart } from "./sdk/upstream.ts";
+export { type Counterpart, isGoControllerRunning } from "./sdk/upstream.ts";
 export type { Connected, Workload } from "./sdk/workload.ts";
 export { batch, type BatchOptions, type BatchRun } from "./runtime/batch.ts";
 export { follow, type FeedEvent } from "./runtime/follow.ts";
@@ -93,7 +93,6 @@ export type { Client } from "./runtime/client.ts";
 export { conditionsOf, pausedCondition } from "./reconciler/status.ts";
 export type { Rate } from "./runtime/rate-limiter.ts";
 export { done, type Outcome, wait } from "./runtime/work-queue.ts";
-export { isGoControllerRunning } from "./manager/go-controllers.ts";
 export { departureOfHost } from "./sdk/foreign-kinds.ts";
 
 // Controllers and hooks
@@ -106,6 +105,15 @@ export { applyDerived, reconcileDerived } from "./sdk/derived.ts";
 export type { Desired } from "./sdk/desired.ts";
 export { type Rehearsed, summarizeForecast } from "./sdk/forecast.ts";
 export { type AfterApply, defineHooks, type FieldEffect, type KindHooks, type PoolForecast } from "./sdk/hooks.ts";
+
+// Address pools
+export { addressToNumber, canonicalAddress, numberToAddress } from "./api/ip.ts";
+export { IPAddress, IPAddressClaim } from "./api/kinds/ip-address.ts";
+export { addressClaimController } from "./modules/ipam/claim-controller.ts";
+export { GlobalInClusterIPPool, InClusterIPPool } from "./modules/ipam/in-cluster-pool.ts";
+export { addressPoolController } from "./modules/ipam/pool-controller.ts";
+export * from "./sdk/addresses.ts";
+export { claimIdentity, identityOf } from "./reconciler/identity.ts";
 
 // Utilities for cloud clients
 export { TokenBucket } from "./runtime/rate-limiter.ts";

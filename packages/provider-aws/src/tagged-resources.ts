@@ -6,6 +6,7 @@ import { unlessDenied } from "./aws/errors.ts";
 import { idOf, listBalancers, readTags } from "./cluster/balancers.ts";
 import { type KindOf, KINDS } from "./cluster/inventory.ts";
 import { rootOf } from "./machine/bootstrap-storage.ts";
+import { taggedHosts } from "./machine/dedicated-host.ts";
 import { connectFleet } from "./machine/fleet.ts";
 import { identityOf, Tag, type Tagged, tagsOf } from "./tags.ts";
 
@@ -41,6 +42,7 @@ async function inEc2(aws: Aws): Promise<Finding[]> {
       bastions.filter(({ State }) => State?.Name !== "terminated"),
     ),
     ...named(["volume", ({ VolumeId }) => VolumeId], (await aws.ec2("DescribeVolumes", loose)).Volumes),
+    ...named(["Dedicated Host", ({ HostId }) => HostId], await taggedHosts(aws).catch(unlessDenied)),
     ...NetworkInterfaces.map(({ NetworkInterfaceId, TagSet }): Finding => [
       `interface ${NetworkInterfaceId}`,
       identityOf({ Tags: TagSet }),

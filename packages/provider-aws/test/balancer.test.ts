@@ -4,7 +4,7 @@ import { AWSCluster, AWSMachine } from "@ironherd/provider-aws";
 import kubeadm, { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import { needs } from "@ironherd/tools";
 import { expect, test } from "vitest";
-import { callElb } from "../../../tools/test/support/capa.ts";
+import { callElb, membersOf } from "../../../tools/test/support/capa.ts";
 import { INFRA, managedCluster, sharedAccount, zones } from "./support/account.ts";
 
 const { Statement } = JSON.parse(readFileSync(new URL("../assets/iam-policy.json", import.meta.url), "utf8"));
@@ -106,6 +106,24 @@ needs("moto")("the API server's load balancer", () => {
     expect(await byAddress()).toEqual(["6443 from 10.0.0.0/16"]);
     await account.patch(AWSCluster, "demo", { spec: { controlPlaneLoadBalancer: { preserveClientIP: true } } });
     await expect.poll(byAddress).toEqual(["6443 from 0.0.0.0/0"]);
+  });
+
+  test("has a secondary one of the other scheme, with the same members, and both are deleted", async () => {
+    const account = await fresh();
+    const before = await account.moto.holdings();
+    const secondaryControlPlaneLoadBalancer = { name: "inside", scheme: "internal" };
+    await account.declare(managedCluster({ ...zones(1), secondaryControlPlaneLoadBalancer }));
+    account.manage();
+    const { spec, status } = await account.built(2);
+    const { apiServerElb, secondaryAPIServerELB } = status.networkStatus;
+    const schemes = account.sent("CreateLoadBalancer").map((made) => [made.get("Name"), made.get("Scheme")]);
+    expect(Object.fromEntries(schemes)).toEqual({ [apiServerElb.name]: "internet-facing", inside: "internal" });
+    expect(spec.controlPlaneEndpoint.host).toBe(apiServerElb.dnsName);
+    const members = [(await account.get(AWSMachine, "head")).spec.instanceID];
+    await expect.poll(account.members).toEqual(members);
+    await expect.poll(() => membersOf(account.moto, secondaryAPIServerELB)).toEqual(members);
+    await account.destroy();
+    expect(await account.moto.holdings()).toEqual(before);
   });
 
   test("loses a member as soon as its instance stops or its Machine is being deleted", async () => {

@@ -342,7 +342,7 @@ needs("moto")("an AWSCluster", () => {
       { controlPlaneLoadBalancer: { loadBalancerType: "alb" } },
       "loadBalancerType must be one of nlb, classic, disabled",
     ],
-    [{ secondaryControlPlaneLoadBalancer: { name: "b" } }, "secondaryControlPlaneLoadBalancer is not implemented"],
+    [{ secondaryControlPlaneLoadBalancer: { name: "b" } }, "secondaryControlPlaneLoadBalancer.scheme must differ"],
     [{ network: { subnets: [{ id: "a", cidrBlock: "10.0.0.0/8" }] } }, "must be an IPv4 block between /16 and /28"],
     [{ network: { subnets: [{ id: "subnet-0a" }] } }, "so network.vpc.id is required"],
   ])("is refused with %j", async ([spec, message]) => {

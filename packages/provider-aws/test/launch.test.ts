@@ -97,6 +97,23 @@ needs("moto")("an instance", () => {
     expect(status.addresses).toContainEqual({ type: "InternalIP", address: interfaces[1].PrivateIpAddress });
   });
 
+  test("gets one Dedicated Host although the reply is lost, and releases it at the end", async () => {
+    const account = await pool(() => ({ tenancy: "host", dynamicHostAllocation: { tags: { licence: "a" } } }), {
+      speed: 20,
+    });
+    account.aws.loseNextReply("AllocateHosts");
+    await account.settled("provisioned");
+    const hosts = async () => (await account.ec2("DescribeHosts")).Hosts.filter(({ State }) => State !== "released");
+    const [host, ...others] = await hosts();
+    expect([tagsOf(host).licence, others]).toEqual(["a", []]);
+    expect(Object.fromEntries(account.sent("RunInstances")[0])).toMatchObject({
+      "Placement.HostId": host.HostId,
+      "Placement.Affinity": "host",
+    });
+    await account.destroy();
+    expect(await hosts()).toEqual([]);
+  });
+
   test("has a name in its VPC's DHCP domain", async () => {
     const account = await pool(async ({ vpcId: VpcId }, { ec2 }) => {
       const DhcpConfigurations = [{ Key: "domain-name", Values: ["corp.example"] }];

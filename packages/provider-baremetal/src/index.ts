@@ -1,7 +1,8 @@
 import { defineProvider } from "@ironherd/core/provider";
 import { Metal3DataTemplate } from "./api/data-template.ts";
+import { Metal3Data, Metal3DataClaim } from "./api/data.ts";
 import { BareMetalHost } from "./api/host.ts";
-import { ClusterApiAddress, IPAddress, IPClaim, IPPool } from "./api/ip-pool.ts";
+import { IPAddress, IPClaim, IPPool } from "./api/ip-pool.ts";
 import { Metal3Cluster, Metal3Machine, Metal3MachineTemplate } from "./api/machine.ts";
 import { Metal3Remediation, Metal3RemediationTemplate } from "./api/remediation.ts";
 import { connectCluster } from "./cluster.ts";
@@ -24,6 +25,8 @@ const kinds = [
   Metal3Machine,
   Metal3MachineTemplate,
   Metal3DataTemplate,
+  Metal3Data,
+  Metal3DataClaim,
   Metal3Remediation,
   Metal3RemediationTemplate,
   IPPool,
@@ -50,7 +53,6 @@ export default defineProvider({
     { name: "metal3", type: "InfrastructureProvider", version: "v1.14.0", lease: "controller-leader-election-capm3" },
   ],
   interceptsWrites: true,
-  reads: [ClusterApiAddress],
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
   cluster: { kind: Metal3Cluster, connect: connectCluster },
   machine: { kind: Metal3Machine, inPlaceFields: [], connect, list, recognizesNode },

@@ -4,7 +4,7 @@ import { needs, readConfigDrive } from "@ironherd/tools";
 import { expect, test } from "vitest";
 import { Lease } from "../../core/src/api/kinds/builtin.ts";
 import { intercepted, sourceOf } from "../../core/test/support/fleet.ts";
-import { ClusterApiAddress } from "../src/api/ip-pool.ts";
+import { Metal3Data, Metal3DataClaim } from "../src/api/data.ts";
 import { cluster, hostsOf, LIVE, machine, metal3, object, pool, PXE } from "./support/objects.ts";
 import { addOperatorHosts, newSite, redfish, SERVING } from "./support/site.ts";
 
@@ -146,7 +146,7 @@ test("while Metal3's address manager holds its Lease, that one answers the claim
 test("an address that Metal3's manager has given to a claim of Cluster API is not given again", async () => {
   const site = await siteWith(1, lan(2), ...machine("one", POOLED));
   const spec = { address: "192.0.2.10", poolRef: { apiGroup: IPPool.group, kind: "IPPool", name: "lan" } };
-  await site.store.create(ClusterApiAddress, { metadata: { namespace: "default", name: "other" }, spec });
+  await site.store.create(core.IPAddress, { metadata: { namespace: "default", name: "other" }, spec });
   site.manage();
   await inUse(site).toEqual(["192.0.2.11"]);
 });
@@ -178,6 +178,66 @@ test("a pool moves with all of its claims or not at all, and goes on where it le
   await target.apply(...machine("three", POOLED));
   target.manage();
   await inUse(target).toEqual(["192.0.2.10", "192.0.2.11", "192.0.2.12"]);
+});
+
+test("a machine draws from an InClusterIPPool, and gives the address back once its host is free", async () => {
+  const fromPoolRef = { apiGroup: core.IPAddress.group, kind: "InClusterIPPool", name: "lan" };
+  const networks = { ipv4: [{ id: "lan", link: "eth0", fromPoolRef }] };
+  const template = metal3("Metal3DataTemplate", "data", {
+    networkData: { links: TEMPLATE.spec.networkData.links, networks },
+  });
+  const inCluster = object(`${fromPoolRef.apiGroup}/v1alpha2`, fromPoolRef.kind, "lan", {
+    addresses: ["192.0.2.10"],
+    prefix: 24,
+  });
+  const site = await newSite();
+  await site.apply(...cluster(), template, inCluster, ...machine("one", POOLED));
+  await addOperatorHosts(site, [{ metadata: { name: "host-0" } }]);
+  site.manage();
+  await inUse(site).toEqual(["192.0.2.10"]);
+  await addOperatorHosts(site, [{ metadata: { name: "host-1" } }]);
+  await site.apply(...machine("two", POOLED));
+  await whyNot(site, "two").toContain("InClusterIPPool lan has no free address");
+
+  await site.setHostStatus("host-0", { provisioning: { state: "provisioned" } });
+  await site.delete(core.IPAddressClaim, "one-lan");
+  await site.delete(core.Machine, "one");
+  await expect.poll(async () => (await site.host("host-0")).spec.customDeploy).toBeUndefined();
+  await site.after(5_000);
+  const holders = async () => (await site.list(core.IPAddress)).map(({ spec }) => spec.claimRef.name);
+  expect(await holders()).toEqual(["one-lan"]);
+  await site.setHostStatus("host-0", { provisioning: { state: "available" } });
+  await expect.poll(holders).toEqual(["two-lan"]);
+});
+
+test("the Go provider's data and address are freed with their machine", async () => {
+  const site = await siteWith(1, lan(2), ...machine("one", POOLED));
+  const recordOf = (type, name, spec, finalizer, owner?) =>
+    site.store.create(type, {
+      metadata: {
+        namespace: "default",
+        name,
+        finalizers: [`${finalizer}.${type.group.replace(IPPool.group, Metal3Data.group)}`],
+        ownerReferences: owner && [core.controlledBy(owner)],
+      },
+      spec,
+    });
+  const template = { name: "data" };
+  const request = await recordOf(
+    Metal3DataClaim,
+    "one",
+    { template },
+    "metal3dataclaim",
+    await site.get(Metal3Machine, "one"),
+  );
+  const data = await recordOf(Metal3Data, "data-0", { template, claim: { name: "one" } }, "metal3data", request);
+  await recordOf(IPClaim, "data-0-lan", { pool: { name: "lan" } }, "metal3data", data);
+  site.manage();
+  await expect.poll(() => site.list(IPAddress)).toHaveLength(2);
+  await expect.poll(async () => (await site.host("host-0")).spec.consumerRef).toBeDefined();
+  await site.delete(core.Machine, "one");
+  await site.gone(core.Machine, "one");
+  expect(await Promise.all([Metal3DataClaim, Metal3Data, IPClaim, IPAddress].map(site.list))).toEqual([[], [], [], []]);
 });
 
 test("up warns of a pool that does not exist", async () => {

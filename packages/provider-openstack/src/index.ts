@@ -1,13 +1,17 @@
-import { defineProvider, type MachineContext } from "@ironherd/core/provider";
+import { defineHooks, defineProvider, type MachineContext } from "@ironherd/core/provider";
 import { OpenStackCluster, OpenStackClusterIdentity } from "./api/cluster.ts";
+import { OpenStackFloatingIPPool } from "./api/floating-ip-pool.ts";
 import { OpenStackMachine, OpenStackMachineTemplate, OpenStackServer } from "./api/machine.ts";
 import { referencesOf } from "./api/needs.ts";
+import { floatingIPControllers } from "./floating-ips/controllers.ts";
 import { OrcImage } from "./image.ts";
 import type { Launch } from "./machine/launch.ts";
 import { platform } from "./platform.ts";
 
 export { OpenStackCluster, OpenStackClusterIdentity, type OpenStackClusterSpec } from "./api/cluster.ts";
 export { OpenStackMachine, type OpenStackMachineSpec, OpenStackMachineTemplate } from "./api/machine.ts";
+
+export { OpenStackFloatingIPPool };
 
 // Commands that never call OpenStack should not pay for loading its client.
 const machines = () => import("./machine/driver.ts");
@@ -17,7 +21,14 @@ const clusters = () => import("./cluster/driver.ts");
 export default defineProvider({
   name: "openstack",
   description: "Nova servers, with their network, security groups and balancer.",
-  kinds: [OpenStackCluster, OpenStackClusterIdentity, OpenStackMachine, OpenStackMachineTemplate, OpenStackServer],
+  kinds: [
+    OpenStackCluster,
+    OpenStackClusterIdentity,
+    OpenStackMachine,
+    OpenStackMachineTemplate,
+    OpenStackServer,
+    OpenStackFloatingIPPool,
+  ],
   replaces: [
     { name: "openstack", type: "InfrastructureProvider", version: "v0.15.0", lease: "controller-leader-election-capo" },
   ],
@@ -40,7 +51,9 @@ export default defineProvider({
     connect: async (context) => (await clusters()).connect(context),
     list: async (context) => (await clusters()).list(context),
   },
-  move: { references: referencesOf },
+  move: { references: referencesOf, holders: [OpenStackFloatingIPPool] },
+  hooks: [defineHooks(OpenStackFloatingIPPool, { move: { withNamespace: true, indivisible: true } })],
+  controllers: floatingIPControllers,
   platform,
   async *doctor(context) {
     yield* (await checks()).doctor(context);

@@ -11,12 +11,13 @@ import {
   Namespace,
   type ResourceType,
 } from "@ironherd/core";
+import { InClusterIPPool } from "@ironherd/core/provider";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import type { Cast } from "./cast.ts";
 import { isCertificate } from "./control-plane.ts";
 import { remains, until } from "./expectations.ts";
-import { replace, STRIPPABLE, strip } from "./kubectl.ts";
+import { replace, strip, STRIPPABLE } from "./kubectl.ts";
 import type { Draft } from "./manifests.ts";
 import { type Site, USER } from "./site.ts";
 
@@ -63,7 +64,7 @@ export async function stripObjects(cast: Cast, site = cast.user.home): Promise<v
   }
 }
 
-const OWNERS = [Cluster, SimulatedCluster, KubeadmControlPlane, MachineDeployment] as ResourceType[];
+const OWNERS = [Cluster, SimulatedCluster, KubeadmControlPlane, MachineDeployment, InClusterIPPool] as ResourceType[];
 
 /** A Secret, a template or a health check, or a MachineSet, which its deployment makes again. */
 export async function recreateObject(cast: Cast): Promise<void> {

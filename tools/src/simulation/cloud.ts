@@ -23,6 +23,8 @@ export interface Server {
   overdue: boolean;
   /** Somebody else's. */
   foreign: boolean;
+  /** What it was given from a pool. */
+  address?: string;
   /** It runs `kubeadm init`. */
   founds?: boolean;
   /** It ended without any manager's asking. */
@@ -55,11 +57,12 @@ export class Cloud {
     name: string;
     identity: string;
     key: string | undefined;
+    address?: string;
     userData: Buffer;
     replyIsLost: boolean;
   }): Server {
     const { random, timeline, weather } = this.#world;
-    const { name, identity, key, userData, replyIsLost } = request;
+    const { name, identity, key, address, userData, replyIsLost } = request;
     const earlier = this.hasKeys && key !== undefined ? this.#byKey.get(key) : undefined;
     if (earlier) return earlier;
     if (weather.strikes("noCapacity")) throw new ProviderError("NoCapacity", "the zone is full");
@@ -67,7 +70,7 @@ export class Cloud {
     const overdue = !this.hasKeys && replyIsLost && weather.strikes("overdueSearch");
     const settledAt = overdue ? timeline.now + 2 * SETTLE_MS : this.#settlingTime();
     const founds = userData.includes("kubeadm init");
-    const server = this.#add({ name, identity, state: "pending", settledAt, overdue, founds, foreign: false });
+    const server = this.#add({ name, identity, state: "pending", settledAt, overdue, founds, address, foreign: false });
     if (key !== undefined) this.#byKey.set(key, server);
     this.onLaunch(server);
     timeline.after(random.between(1, 4_000), () => this.#boot(server));

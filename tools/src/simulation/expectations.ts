@@ -13,6 +13,7 @@ import {
   type ResourceType,
   Secret,
 } from "@ironherd/core";
+import { IPAddressClaim, type KubeObject, Label } from "@ironherd/core/provider";
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 import { KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane } from "@ironherd/provider-kubeadm";
 import type { Cast } from "./cast.ts";
@@ -70,6 +71,10 @@ export function remains({ cloud, user, invariants: { losses } }: Cast): string |
     ...(losses.cluster ? [] : SETTINGS.flatMap((kind) => user.home.all(kind))),
   ];
   if (object) return `${object.kind} ${object.metadata.name} still exists`;
+  const isOwedClaim = ({ metadata: { name, labels } }: KubeObject) =>
+    !losses.machines.has(name.replace(/-lan$/, "")) && !losses.identities.has(labels?.[Label.claimant]);
+  const claim = user.home.all(IPAddressClaim).find(isOwedClaim);
+  if (claim) return `IPAddressClaim ${claim.metadata.name} still exists`;
   const isOwed = ({ identity }: { identity?: string }) => !losses.identities.has(identity);
   const server = cloud.servers.find((one) => isAlive(one) && !one.foreign && !one.overdue && isOwed(one));
   if (server) return `${server.providerID} still runs`;

@@ -99,6 +99,12 @@ export class Invariants {
       const detail = `${server.name} has had ${twin.providerID}, and gets ${server.providerID}`;
       this.#world.violate("no second instance", detail);
     }
+    const sharer = this.#cloud.servers.find(
+      (other) =>
+        other.address === server.address && other.name !== server.name && other.state !== "terminated" && counts(other),
+    );
+    if (server.address && sharer)
+      this.#world.violate("no address given twice", `${sharer.name} and ${server.name} both have ${server.address}`);
     this.#controlPlane.launched(server);
     this.#checkLeaks();
   }

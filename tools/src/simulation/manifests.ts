@@ -11,6 +11,7 @@ import {
   type ObjectMeta,
   type ResourceType,
   Secret,
+  InClusterIPPool,
 } from "@ironherd/core";
 import { SimulatedCluster, SimulatedMachine, SimulatedMachineTemplate } from "@ironherd/core/testing";
 
@@ -109,6 +110,14 @@ export const plainStyle = ({
 });
 
 export const PLAIN = plainStyle({ name: "plain" });
+
+export const ADDRESS_POOL = referenceTo(InClusterIPPool, "lan");
+
+/** Each machine claims an address before its launch. */
+export const ADDRESSED = plainStyle({
+  name: "addressed",
+  more: [[InClusterIPPool, { metadata: named(ADDRESS_POOL.name), spec: { addresses: ["10.0.0.0/24"], prefix: 24 } }]],
+});
 
 const TARGET = `default-${CLUSTER}`;
 const platform = { type: "Simulated" };

@@ -1,9 +1,10 @@
 // The simulated provider's kinds, with drivers that go to the simulation's cloud and meet its faults.
 
 import { type Instance, type Provider, ProviderError, type Store } from "@ironherd/core";
+import { claimAddress, releaseAddress } from "@ironherd/core/provider";
 import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { type Cloud, type Server, SETTLE_MS } from "./cloud.ts";
-import { ENDPOINT } from "./manifests.ts";
+import { ADDRESS_POOL, ADDRESSED, ENDPOINT } from "./manifests.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
@@ -20,7 +21,7 @@ const ACCOUNT = { account: "the simulation's account", settleMs: SETTLE_MS, poll
 
 const instanceOf = ({ providerID, identity, state }: Server): Instance => ({ providerID, identity, state });
 
-export function providerFor({ world: { weather }, process, cloud, nodes, onChange }: ProviderParts): Provider {
+export function providerFor({ world: { weather, style }, process, cloud, nodes, onChange }: ProviderParts): Provider {
   function ask<T>(signal: AbortSignal, work: (replyIsLost: boolean) => T): Promise<T> {
     const effect = () => {
       if (weather.strikes("cloudThrottling")) throw new ProviderError("Throttled", "the cloud is busy");
@@ -46,18 +47,29 @@ export function providerFor({ world: { weather }, process, cloud, nodes, onChang
     machine: {
       kind: SimulatedMachine,
       list: ({ signal }) => ask(signal, () => cloud.search(({ foreign }) => !foreign).map(instanceOf)),
-      async connect({ identity, providerID, signal, object: { metadata } }) {
-        const { name } = metadata;
+      async connect(context) {
+        const { identity, providerID, signal } = context;
+        const { name } = context.object.metadata;
+        let address: string | undefined;
+        const addressing = {
+          async prepare() {
+            const claimed = await claimAddress(context, `${name}-lan`, ADDRESS_POOL);
+            address = claimed.address?.address;
+            return claimed;
+          },
+          cleanUp: () => releaseAddress(context, `${name}-lan`),
+        };
         const isOurs = (server: Server) => server.identity === identity || server.providerID === providerID;
         return {
           ...ACCOUNT,
+          ...(style === ADDRESSED && addressing),
           idempotent: cloud.hasKeys,
           launchRate: { perSecond: 2, burst: 3 },
           observe: () => ask(signal, () => cloud.search(isOurs).map(instanceOf)),
           resolve: () => ask(signal, () => ({ image: "image-1" })),
           create: (_inputs, { value: userData }) =>
             change(`launch ${name}`, signal, (replyIsLost) =>
-              instanceOf(cloud.launch({ name, identity, key: identity, userData, replyIsLost })),
+              instanceOf(cloud.launch({ name, identity, key: identity, address, userData, replyIsLost })),
             ),
           delete: (id) => change(`terminate ${id}`, signal, () => cloud.terminate(id)),
         };

@@ -6,7 +6,7 @@ import { Cloud } from "./cloud.ts";
 import { KUBEADM } from "./control-plane.ts";
 import { Invariants } from "./invariants.ts";
 import { Managers, type Stage } from "./managers.ts";
-import { HOSTED, PLAIN } from "./manifests.ts";
+import { ADDRESSED, HOSTED, PLAIN } from "./manifests.ts";
 import type { Plans } from "./plans.ts";
 import { Random } from "./random.ts";
 import { Site } from "./site.ts";
@@ -69,7 +69,7 @@ export async function simulate(seed: number, menu?: readonly Action[]): Promise<
     random,
     timeline,
     weather,
-    style: random.pick([PLAIN, PLAIN, HOSTED, KUBEADM]),
+    style: random.pick([PLAIN, ADDRESSED, HOSTED, KUBEADM]),
     violate(invariant, detail) {
       timeline.note("VIOLATION", `${invariant}: ${detail}`);
       violation ??= { invariant, detail };

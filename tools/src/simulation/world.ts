@@ -5,6 +5,7 @@ import type { Weather } from "./weather.ts";
 
 export type Invariant =
   | "no second instance"
+  | "no address given twice"
   | "nothing leaked"
   | "nothing foreign deleted"
   | "no restored instance lost"

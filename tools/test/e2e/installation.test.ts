@@ -336,16 +336,23 @@ needs("kubernetes")("in a cluster", () => {
         metadata: { name },
         spec: { paused: true, novel: 1 },
       });
-    await lab.request("POST", "/apis/ipam.cluster.x-k8s.io/v1beta2/namespaces/gaps/ipaddressclaims", {
-      apiVersion: "ipam.cluster.x-k8s.io/v1beta2",
-      kind: "IPAddressClaim",
+    const [group, plural, kind] = ["ipam.cluster.x-k8s.io", "infobloxippools", "InfobloxIPPool"];
+    const versions = [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } }];
+    await lab.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
+      metadata: { name: `${plural}.${group}` },
+      spec: { group, names: { plural, kind }, scope: "Namespaced", versions },
+    });
+    await lab.kubectl(["wait", "--for=condition=Established", `crd/${plural}.${group}`]);
+    await lab.request("POST", `/apis/${group}/v1/namespaces/gaps/${plural}`, {
+      apiVersion: `${group}/v1`,
+      kind,
       metadata: { name: "p" },
     });
     const { code, stdout } = await user.run(["doctor", "-n", "gaps"]);
     expect([code, ...stdout.split("\n").filter((line) => !/^ok|^$/.test(line))]).toEqual([
       1,
       "FAILED   Cluster: spec.novel is not a known field; in gaps/a, gaps/b",
-      expect.stringMatching(/^warning +IPAddressClaim: no loaded provider has this kind.*gaps\/p$/),
+      expect.stringMatching(/^warning +InfobloxIPPool: no loaded provider has this kind.*gaps\/p$/),
       expect.stringMatching(/^warning +Cluster gaps\/a: Cluster a is paused: /),
       expect.stringMatching(/^warning +Cluster gaps\/b: Cluster b is paused: /),
     ]);

@@ -32,7 +32,8 @@ needs("shared")("in specs made from upstream's CRDs", () => {
     for (const kind of kinds) {
       const schema = upstreamSchema(kind);
       if (!schema) continue;
-      const fields = emptiableFields(schema);
+      // An empty dynamicHostAllocation asks for a host, upstream too.
+      const fields = emptiableFields(schema).filter((path) => !path.includes("dynamicHostAllocation"));
       const added = (paths) => {
         const otherwise = errorsOf(kind, valueWith(schema, paths, { unset: true }));
         // A field that is refused anyway, as a filter without criteria is, may be refused in other words.

@@ -1,9 +1,19 @@
 import { Cluster, findOrphans, Machine, prepareManifests, runDoctor, systemClock } from "@ironherd/core";
-import { OpenStackCluster } from "@ironherd/provider-openstack";
+import { OpenStackCluster, OpenStackFloatingIPPool } from "@ironherd/provider-openstack";
 import { expect, test } from "vitest";
 import { sourceOf } from "../../../packages/core/test/support/fleet.ts";
 import { BRISK, labFolder, labProject } from "../support/openstack-lab.ts";
-import { cluster, credentials, machine, named, openStackFleet, SMALL, USER_DATA } from "../support/openstack.ts";
+import {
+  cluster,
+  credentials,
+  floatingIPPool,
+  FROM_POOL,
+  machine,
+  named,
+  openStackFleet,
+  SMALL,
+  USER_DATA,
+} from "../support/openstack.ts";
 
 const fleetOnLab = () => openStackFleet({ clock: systemClock, env: BRISK, timeout: 180_000 });
 
@@ -112,6 +122,37 @@ test.runIf(labFolder)(
     await fleet.remove(Machine, "rich");
     await expect(api("GET", `compute/v2.1/servers/${server.id}`)).rejects.toThrow("404");
     await fleet.remove(Cluster, "demo");
+    expect(await project.listing()).toEqual(before);
+  },
+);
+
+test.runIf(labFolder)(
+  "on a real OpenStack: a floating IP of a pool passes to the next server",
+  { timeout: 600_000 },
+  async () => {
+    const [project, fleet] = await Promise.all([labProject(), fleetOnLab()]);
+    const before = await project.listing();
+    const addressOf = async (name) => {
+      const { servers } = await project.api("GET", `compute/v2.1/servers?name=${name}`);
+      const { ports } = await project.api("GET", `network/v2.0/ports?device_id=${servers[0].id}`);
+      return (await project.api("GET", `network/v2.0/floatingips?port_id=${ports[0].id}`)).floatingips.map(
+        ({ id }) => id,
+      );
+    };
+    const keys = credentials(JSON.stringify({ clouds: { lab: { auth: project.auth } } }));
+    await fleet.up(
+      [keys, ...cluster(), floatingIPPool({ reclaimPolicy: "Retain", maxIPs: 1 }), ...machine("first", FROM_POOL)],
+      1,
+    );
+    const address = await addressOf("first");
+    await fleet.apply(...machine("second", FROM_POOL));
+    await fleet.poll(fleet.describe).toContain("has no free address");
+    await fleet.remove(Machine, "first");
+    await fleet.up([], 1);
+    expect([address.length, await addressOf("second")]).toEqual([1, address]);
+    await fleet.remove(Cluster, "demo");
+    await fleet.delete(OpenStackFloatingIPPool, "public");
+    await fleet.poll(() => fleet.list(OpenStackFloatingIPPool)).toEqual([]);
     expect(await project.listing()).toEqual(before);
   },
 );

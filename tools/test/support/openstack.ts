@@ -145,3 +145,12 @@ export async function fakeFleet({ cloud = undefined, provider = openstack, settl
     all: (table, where?) => fake.state.all(table, where),
   };
 }
+
+export const floatingIPPool = (spec) =>
+  infra(
+    "OpenStackFloatingIPPool",
+    "public",
+    { identityRef: { name: "credentials", cloudName: "lab" }, ...spec },
+    "v1alpha1",
+  );
+export const FROM_POOL = { floatingIPPoolRef: refTo("OpenStackFloatingIPPool", "public") };

@@ -146,11 +146,13 @@ function versionOf(kind: Kind, name: string, conversion?: Conversion) {
 
 export const crdNameOf = ({ plural, group }: Kind) => `${plural}.${group}`;
 
-export const hasEarlierVersions = ({ convertsFrom = {} }: Kind) => Object.keys(convertsFrom).length > 0;
+/** Whether it needs the conversion webhook. */
+export const hasEarlierVersions = ({ convertsFrom = {}, versionsAlike }: Kind) =>
+  !versionsAlike && Object.keys(convertsFrom).length > 0;
 
 /** Earlier versions are served only where there is a webhook to convert them. */
 export function crdWith(webhook: WebhookAddress | undefined, kind: Kind): Manifest {
-  const earlier = webhook ? Object.entries(kind.convertsFrom ?? {}) : [];
+  const earlier = webhook || kind.versionsAlike ? Object.entries(kind.convertsFrom ?? {}) : [];
   const conversion = { strategy: "Webhook", webhook: { conversionReviewVersions: ["v1"], clientConfig: webhook } };
   return {
     apiVersion: "apiextensions.k8s.io/v1",
@@ -175,7 +177,7 @@ export function crdWith(webhook: WebhookAddress | undefined, kind: Kind): Manife
         categories: ["cluster-api"],
       },
       versions: [versionOf(kind, kind.version), ...earlier.map(([name, changes]) => versionOf(kind, name, changes))],
-      conversion: earlier.length > 0 ? conversion : undefined,
+      conversion: webhook && hasEarlierVersions(kind) ? conversion : undefined,
     },
   };
 }

@@ -49,6 +49,8 @@ export interface KindDefinition<Spec extends z.ZodType, Status extends z.ZodType
   transitions?: readonly Transition[];
   /** How manifests of earlier versions become this one, by version. */
   convertsFrom?: Readonly<Record<string, Conversion>>;
+  /** The earlier versions have the same fields, so they are served without a webhook. */
+  versionsAlike?: boolean;
   /** Rules that span fields. Runs once the spec has the right types. */
   check?(object: { metadata: DraftMeta; spec: z.output<Spec> }): Problem[];
 }

@@ -7,6 +7,7 @@ export const INFRASTRUCTURE_API = "infrastructure.cluster.x-k8s.io";
 export const BOOTSTRAP_API = "bootstrap.cluster.x-k8s.io";
 export const CONTROL_PLANE_API = "controlplane.cluster.x-k8s.io";
 export const ADDONS_API = "addons.cluster.x-k8s.io";
+export const IPAM_API = "ipam.cluster.x-k8s.io";
 export const IRONHERD_API = "ironherd.io";
 
 /** The type of the Secrets that are made for a cluster. */
@@ -31,6 +32,8 @@ export const Label = {
   topologyPoolName: "topology.cluster.x-k8s.io/pool-name",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
+  /** On an IPAddressClaim: the identity of the object that made it. Unlike an owner, it survives every kind of backup. */
+  claimant: "ironherd.io/claimant",
   /** On a Secret with the finalizer of this name, since no list can select by finalizer. */
   credentials: "ironherd.io/credentials",
 } as const;
@@ -105,6 +108,10 @@ export const Annotation = {
   conversion: "ironherd.io/conversion",
   /** On a MachinePool's bootstrap Secret: from what and when its data was generated. */
   generated: "ironherd.io/generated",
+  /** On an IPAddressClaim: the address that it has been given. */
+  address: "ironherd.io/address",
+  /** On an address pool: the allocations that are under way, and how many there are in all. */
+  allocations: "ironherd.io/allocations",
   /** On a manager's Lease: the shard that it covers. */
   share: "ironherd.io/share",
 } as const;
@@ -126,6 +133,8 @@ export const Finalizer = {
   machineSet: "cluster.x-k8s.io/machineset",
   machineDeployment: "cluster.x-k8s.io/machinedeployment",
   machinePool: "machinepool.cluster.x-k8s.io",
+  /** On an IPAddressClaim, while a machine may use its address. */
+  addressInUse: "ironherd.io/address-in-use",
   /** On a credentials Secret, and on each object that uses one. */
   credentials: "ironherd.io/credentials",
   resourceSet: ADDONS_API,

@@ -57,7 +57,10 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
       return `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}${quotable ? "; put the value in quotes" : ""}`;
     }
     case "invalid_value":
-      return `must be one of ${issue.values.map(String).join(", ")}`;
+      return `must be one of ${issue.values
+        .filter((one) => one !== "")
+        .map(String)
+        .join(", ")}`;
     case "invalid_key":
       return `is not a valid key: it ${issue.issues[0]?.message}`;
     case "too_small":
@@ -110,7 +113,7 @@ function validateWithoutEmpties(kind: Kind, object: Checkable): Validated<unknow
   const under = groupBy(placed, ({ at }) => at);
   const asWritten = (problem: Problem) => {
     const wasDropped = valueAt({ spec }, problem.path) === undefined && valueAt(object, problem.path) !== undefined;
-    const inside = wasDropped ? under(formatPath(problem.path)).map((entry) => entry.problem) : [];
+    const inside = wasDropped && !problem.warning ? under(formatPath(problem.path)).map((entry) => entry.problem) : [];
     return inside.length > 0 ? inside : [problem];
   };
   return { value, problems: [...problems, ...broken].flatMap(asWritten) };

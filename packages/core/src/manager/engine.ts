@@ -25,6 +25,7 @@ import { cloudConfigDelivery } from "../modules/hosted/cloud-config/delivery.ts"
 import { hostedClusterController } from "../modules/hosted/cluster-controller.ts";
 import { externalInfraController } from "../modules/hosted/external-infra.ts";
 import { nodePoolController } from "../modules/hosted/pool-controller.ts";
+import { ipamControllers } from "../modules/ipam/module.ts";
 import { classController } from "../modules/topology/class-controller.ts";
 import { topologyController } from "../modules/topology/controller.ts";
 import { Cache } from "../runtime/cache.ts";
@@ -108,6 +109,7 @@ function controllersFor(registry: KindRegistry, host: ProviderEnvironment, workl
     nodePoolController(registry),
     externalInfraController(registry),
     cloudConfigDelivery(registry, workloads),
+    ...ipamControllers(),
     ...registry.providers.flatMap(ofProvider).filter((controller) => !!controller),
   ];
 }

@@ -7,7 +7,7 @@ import { type Clock, systemClock } from "../runtime/clock.ts";
 import type { ReconcileContext } from "../runtime/controller.ts";
 import { follow } from "../runtime/follow.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
-import { CORE_COUNTERPART, type Counterpart } from "../sdk/upstream.ts";
+import { CORE_COUNTERPART, type Counterpart, isFresh } from "../sdk/upstream.ts";
 import { ignoring } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 
@@ -37,16 +37,6 @@ function refusal(registry: KindRegistry, counterpart: Counterpart, lease: Lease)
   const holder = `the Go controller of ${counterpart.name} holds the Lease ${keyOf(lease.metadata)}`;
   const remedy = `stop it and wait for the Lease to expire${otherwise}`;
   return new Error(`${holder}, and would act on the same objects: ${remedy}`);
-}
-
-/** Checks the renewal time too, because Go managers stay named as a Lease's holder after they stop. */
-const isFresh = ({ spec }: Lease, now: number) =>
-  Boolean(spec?.holderIdentity) && Date.parse(spec?.renewTime ?? "") + (spec?.leaseDurationSeconds ?? 15) * 1_000 > now;
-
-/** For a controller that stands back while a Go controller of the same kinds holds the Lease of this name. */
-export async function isGoControllerRunning({ objects, clock }: ReconcileContext, lease: string): Promise<boolean> {
-  const leases = await objects.fetchAll(Lease, { name: lease });
-  return leases.some((one) => isFresh(one, clock.now()));
 }
 
 const counterpartsOf = (registry: KindRegistry) => [CORE_COUNTERPART, ...registry.counterparts];

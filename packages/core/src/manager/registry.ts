@@ -8,6 +8,7 @@ import type { GroupKind, KubeObject, Manifest } from "../api/object.ts";
 import { refusalOf } from "../api/validate.ts";
 import { coreModule } from "../controllers/module.ts";
 import { hostedModule } from "../modules/hosted/module.ts";
+import { ipamModule } from "../modules/ipam/module.ts";
 import { topologyModule } from "../modules/topology/module.ts";
 import { FOREIGN_KINDS } from "../sdk/foreign-kinds.ts";
 import type { KindHooks } from "../sdk/hooks.ts";
@@ -42,7 +43,7 @@ export class Registry implements KindRegistry {
 
   constructor(providers: readonly Provider[] = []) {
     this.providers = [...new Set(providers)];
-    const builtIn = [coreModule(this), hostedModule(this), topologyModule(this)];
+    const builtIn = [coreModule(this), hostedModule(this), topologyModule(this), ipamModule];
     for (const kind of builtIn.flatMap(({ kinds }) => kinds)) this.#claims.set(qualifiedKind(kind), { kind });
     for (const provider of this.providers) this.#register(provider);
     for (const provider of this.providers) this.#addClassTemplates(provider);

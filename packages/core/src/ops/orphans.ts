@@ -68,7 +68,7 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
   if (named && !snapshot.infra && registry.kind({ group: named.apiGroup, kind: named.kind }))
     throw new Error(`${named.kind} ${named.name} does not exist: give its manifest with -f`);
   const infra = registry.providerView(snapshot.infra);
-  const { machine: actuator, cluster: network, pool } = (infra && registry.providerOf(typeOf(infra))) ?? {};
+  const { machine: actuator, cluster: network, pool, move } = (infra && registry.providerOf(typeOf(infra))) ?? {};
   if (!infra || !actuator) throw new Error("no loaded provider has its infrastructure");
   const read = async (kind: Kind, namespace?: string) =>
     (await listAll(store, asInfraKind(kind), { namespace, signal })).items.map(recovered);
@@ -86,10 +86,11 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
   const objects = await read(actuator.kind, anyCluster ? undefined : infra.metadata.namespace);
   const networks = network && resources.length > 0 ? await read(network.kind) : [];
 
-  const pools = pool
-    ? await read(pool.kind, anyCluster ? undefined : infra.metadata.namespace).catch(ignoring("NotFound"))
-    : [];
-  const identities = new Set([...objects, ...networks, ...(pools ?? [])].map(identityOf));
+  const holders = [pool?.kind ?? [], resources.length > 0 ? (move?.holders ?? []) : []].flat();
+  const others = await Promise.all(
+    holders.map((kind) => read(kind, anyCluster ? undefined : infra.metadata.namespace).catch(ignoring("NotFound"))),
+  );
+  const identities = new Set([...objects, ...networks, ...others.flatMap((some) => some ?? [])].map(identityOf));
   const isUnclaimed = ({ identity }: { identity?: string }) => !identities.has(identity);
   const providerIDs = new Set(alive.map(({ providerID }) => providerID));
   const launchedHere = (object: ContractObject) => launchRecordOf(object)?.inputs !== undefined;

@@ -36,12 +36,6 @@ export const FOREIGN_KINDS: KindHooks[] = [
 export const UNSUPPORTED_KINDS = [
   { kinds: ["ExtensionConfig"], instead: "Use a class's inline patches" },
   {
-    kinds: ["IPAddressClaim", "InClusterIPPool", "GlobalInClusterIPPool"],
-    instead: "On bare metal, use Metal3's IPPool",
-  },
-  { kinds: ["OpenStackFloatingIPPool"], instead: "Reach the machines through a bastion or a balancer" },
-  { kinds: ["Metal3Data", "Metal3DataClaim"], instead: "Leave it out: a Metal3DataTemplate is enough" },
-  {
     kinds: ["ROSACluster", "ROSAControlPlane", "ROSAMachinePool", "ROSANetwork", "ROSARoleConfig"],
     instead: "Keep ROSA clusters in a management cluster with the Go AWS provider",
   },

@@ -1,3 +1,6 @@
+import { Lease } from "../api/kinds/builtin.ts";
+import type { ReconcileContext } from "../runtime/controller.ts";
+
 /** A Go provider that this one replaces. */
 export interface Counterpart {
   /** As clusterctl calls it: "aws". */
@@ -15,3 +18,13 @@ export const CORE_COUNTERPART: Counterpart = {
   version: "v1.14.0",
   lease: "controller-leader-election-capi",
 };
+
+/** Checks the renewal time too, because Go managers stay named as a Lease's holder after they stop. */
+export const isFresh = ({ spec }: Lease, now: number) =>
+  Boolean(spec?.holderIdentity) && Date.parse(spec?.renewTime ?? "") + (spec?.leaseDurationSeconds ?? 15) * 1_000 > now;
+
+/** For a controller that stands back while a Go controller of the same kinds holds the Lease of this name. */
+export async function isGoControllerRunning({ objects, clock }: ReconcileContext, lease: string): Promise<boolean> {
+  const leases = await objects.fetchAll(Lease, { name: lease });
+  return leases.some((one) => isFresh(one, clock.now()));
+}

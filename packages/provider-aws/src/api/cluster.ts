@@ -93,7 +93,9 @@ const clusterSpec = z.object({
     })
     .optional()
     .describe("Holds Ignition data until its machine has joined."),
-  secondaryControlPlaneLoadBalancer: unsupported(),
+  secondaryControlPlaneLoadBalancer: loadBalancer
+    .optional()
+    .describe("A network balancer of the other scheme. The endpoint stays that of the first."),
 });
 
 export type AWSClusterSpec = z.infer<typeof clusterSpec>;
@@ -113,6 +115,7 @@ export interface AWSClusterStatus {
   networkStatus?: {
     securityGroups?: Partial<Record<GroupRole, { id?: string; name?: string }>>;
     apiServerElb?: BalancerStatus;
+    secondaryAPIServerELB?: BalancerStatus;
     natGatewaysIPs?: string[];
   };
   bastion?: { id?: string };
@@ -149,6 +152,22 @@ function* balancerProblems({ controlPlaneLoadBalancer: balancer = {} }: AWSClust
   } else if (balancer.healthCheckProtocol === "SSL") {
     yield at("healthCheckProtocol", "can be SSL only with loadBalancerType classic");
   }
+}
+
+function* secondaryProblems({
+  controlPlaneLoadBalancer: first = {},
+  secondaryControlPlaneLoadBalancer: second,
+}: AWSClusterSpec): Generator<Problem> {
+  if (!second) return;
+  const at = (field: string, message: string) => ({
+    path: ["spec", "secondaryControlPlaneLoadBalancer", field],
+    message,
+  });
+  if (!second.name || second.name === first.name)
+    yield at("name", "is required, and must differ from controlPlaneLoadBalancer's");
+  if ((second.scheme ?? "internet-facing") === (first.scheme ?? "internet-facing"))
+    yield at("scheme", "must differ from controlPlaneLoadBalancer's");
+  if ((second.loadBalancerType ?? "nlb") !== "nlb") yield at("loadBalancerType", "must be nlb");
 }
 
 type Stored = { spec: AWSClusterSpec };
@@ -200,6 +219,11 @@ export const AWSCluster = defineInfraCluster({
     { field: "identityRef", edits: ["remove"], when: [wasNotTheManager], message: "cannot be removed" },
     { field: "controlPlaneLoadBalancer.name", when: [isNotGeneratedName] },
     { field: "controlPlaneLoadBalancer.scheme", default: "internet-facing" },
+    {
+      field: "secondaryControlPlaneLoadBalancer.name",
+      edits: ["change", "remove"],
+      message: "cannot be changed or removed",
+    },
     { field: "controlPlaneLoadBalancer.targetGroupIPType", edits: ["change"] },
     { field: "controlPlaneLoadBalancer.loadBalancerType", when: [otherBalancerType] },
   ],
@@ -211,7 +235,9 @@ export const AWSCluster = defineInfraCluster({
   ],
   // On infrastructure that someone else manages, the fields describe it and ask for nothing.
   check: (object) =>
-    isExternallyManaged(object) ? [] : [...networkProblems(object.spec), ...balancerProblems(object.spec)],
+    isExternallyManaged(object)
+      ? []
+      : [...networkProblems(object.spec), ...balancerProblems(object.spec), ...secondaryProblems(object.spec)],
 });
 
 /** An AWSCluster as it is stored, so not validated. */

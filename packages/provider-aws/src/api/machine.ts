@@ -101,7 +101,10 @@ export const machineSpec = z.object({
       nestedVirtualization: toggle,
     })
     .optional(),
-  dynamicHostAllocation: unsupported(),
+  dynamicHostAllocation: z
+    .object({ tags: tags.optional() })
+    .optional()
+    .describe("Even when empty, it allocates a Dedicated Host, which is released after the instance."),
   elasticIpPool: unsupported(),
 });
 
@@ -143,8 +146,16 @@ export function* machineProblems(spec: AWSMachineSpec): Generator<Problem> {
     yield at("placementGroupPartition", "needs placementGroupName");
   // Not for hostAffinity, which upstream 2.10.0 wrote into every machine.
   if (spec.hostID && spec.tenancy !== "host") yield at("tenancy", "must be host with hostID");
+  if (
+    spec.dynamicHostAllocation &&
+    (spec.hostID || spec.tenancy !== "host" || (spec.hostAffinity ?? "host") !== "host")
+  )
+    yield at("dynamicHostAllocation", "needs tenancy host and hostAffinity host, and no hostID");
   if (spec.networkInterfaces?.length && (spec.publicIP || spec.assignPrimaryIPv6 === "enabled"))
-    yield at("networkInterfaces", "keep the addresses that they have: leave out publicIP and assignPrimaryIPv6");
+    yield {
+      ...at("networkInterfaces", "keep the addresses that they have, so publicIP and assignPrimaryIPv6 have no effect"),
+      warning: true,
+    };
   for (const [index, { deviceName }] of (spec.nonRootVolumes ?? []).entries())
     if (!deviceName) yield { path: ["spec", "nonRootVolumes", index, "deviceName"], message: "is required" };
 }
@@ -154,7 +165,7 @@ const EDITABLE = ["additionalTags", "additionalSecurityGroups", "securityGroupOv
 /** Only some of their own fields are fixed. */
 const PARTLY_FIXED = { cloudInit: "insecureSkipSecretsManager", privateDnsName: "hostnameType" };
 /** They must be removable. */
-const REFUSED = ["dynamicHostAllocation", "elasticIpPool"];
+const REFUSED = ["elasticIpPool"];
 
 const fixedAtLaunch = [
   ...Object.keys(machineSpec.shape).filter(

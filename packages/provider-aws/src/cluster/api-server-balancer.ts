@@ -13,7 +13,7 @@ import type { DesiredBalancer } from "./desired-balancer.ts";
 import type { Groups } from "./groups.ts";
 import type { Inventory } from "./inventory.ts";
 import { networkBalancer } from "./network-balancer.ts";
-import { isOurs, type ClusterScope, tagsFor, Waiting, type MutableClusterScope } from "./scope.ts";
+import { balancerKey, type ClusterScope, isOurs, type MutableClusterScope, tagsFor, Waiting } from "./scope.ts";
 import type { Subnet } from "./subnets.ts";
 
 const LONGEST_NAME = 32;
@@ -93,7 +93,12 @@ export async function ensureApiServerBalancer(
   const scheme = (known?.raw.scheme as DesiredBalancer["scheme"] | undefined) ?? declared.scheme ?? "internet-facing";
   const desired: DesiredBalancer = {
     ...subnetsFor(scope, subnets, scheme),
-    part: { key: KEY, title: "the load balancer", name, role: "apiserver" },
+    part: {
+      key: balancerKey(scope, KEY),
+      title: `the load balancer${scope.secondary ? ` ${name}` : ""}`,
+      name,
+      role: "apiserver",
+    },
     declared,
     scheme,
     vpcID: subnets[0]!.raw.VpcId!,

@@ -94,7 +94,8 @@ export async function findBalancers(scope: ClusterScope, vpcIDs: string[]): Prom
   const near = (await listBalancers(scope.aws)).filter(({ vpcID }) => vpcIDs.includes(vpcID!));
   const tags = await readTags(scope.aws, near.map(idOf));
   // Unlike its name, a balancer's DNS name is never given to another.
-  const recorded = [scope.endpoint.host, scope.status.networkStatus?.apiServerElb?.dnsName];
+  const { apiServerElb, secondaryAPIServerELB } = scope.status.networkStatus ?? {};
+  const recorded = [scope.endpoint.host, apiServerElb?.dnsName, secondaryAPIServerELB?.dnsName];
   return near.map((raw) => {
     const own = tags.get(idOf(raw)) ?? {};
     const owner = ownerOf(scope, own, raw.dnsName !== undefined && recorded.includes(raw.dnsName));
@@ -102,9 +103,9 @@ export async function findBalancers(scope: ClusterScope, vpcIDs: string[]): Prom
   });
 }
 
-/** Upstream's controller recognises a target group by these prefixes. */
-export const targetGroupName = ({ identity, frontendPort }: ClusterScope, port: number) =>
-  `${port === frontendPort ? "apiserver-target" : "additional-listener"}-${identity.slice(-6)}-${port}`;
+/** Upstream's controller recognises a target group by these prefixes. A name has no room for more than a hyphen's difference. */
+export const targetGroupName = ({ identity, frontendPort, secondary }: ClusterScope, port: number) =>
+  `${port === frontendPort ? "apiserver-target" : "additional-listener"}${secondary ? "" : "-"}${identity.slice(-6)}-${port}`;
 
 /** Whether Ironherd named it for this cluster. The first release's names end in the same way. */
 export const hasOurName = ({ identity }: ClusterScope, { TargetGroupName = "" }: TargetGroup) =>

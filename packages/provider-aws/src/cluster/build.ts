@@ -16,7 +16,8 @@ import { ensureGroups } from "./groups.ts";
 import { takeInventory } from "./inventory.ts";
 import { ensureRoutes } from "./routes.ts";
 import { natIPsOf } from "./rules.ts";
-import { Waiting, type MutableClusterScope } from "./scope.ts";
+import { type MutableClusterScope, Waiting } from "./scope.ts";
+import { divide, ensureSecondaryBalancer } from "./secondary-balancer.ts";
 import { ensureSubnets, entryOf, type Subnet } from "./subnets.ts";
 import { chooseVpc, ensureVpc, ipv6BlockOf } from "./vpc.ts";
 
@@ -58,15 +59,17 @@ async function buildAll(scope: MutableClusterScope, results: Results): Promise<v
   networkStatus.natGatewaysIPs = natIPsOf(gateways);
 
   // NAT gateways and the balancer each take minutes, so both are begun before either is waited for.
-  const existing = existingBalancer(scope, found);
-  const backend = await chooseBackend(scope, found, existing?.raw);
+  const { first, second } = divide(scope, found);
+  const existing = existingBalancer(scope, first);
+  const backend = await chooseBackend(scope, first, existing?.raw);
   const vpcBlocks = [vpc.raw.CidrBlock!, ...(ipv6Block ? [ipv6Block] : [])];
   const ports = { frontend: scope.frontendPort, backend: backend.port };
   const groups = await ensureGroups(scope, found, vpc, { vpcBlocks, nat: gateways, ports }, existing);
   networkStatus.securityGroups = Object.fromEntries(
     GROUP_ROLES.map((role) => [role, groups[role] && { id: groups[role].id, name: groups[role].raw.GroupName }]),
   );
-  const balancer = await ensureApiServerBalancer(scope, found, subnets, groups, backend);
+  const balancer = await ensureApiServerBalancer(scope, first, subnets, groups, backend);
+  const secondary = await ensureSecondaryBalancer(scope, second, subnets, groups, backend.port);
   results.controlPlaneLoadBalancer = balancer && specOf(scope, balancer);
 
   for (const [index, subnet] of subnets.entries()) {
@@ -79,10 +82,13 @@ async function buildAll(scope: MutableClusterScope, results: Results): Promise<v
   const bastion = await ensureBastion(scope, found, subnets, groups);
   results.bastion = bastion ? bastionStatus(bastion) : null;
 
-  if (balancer?.state === "provisioning") throw new Waiting(`load balancer ${balancer.name} to be active`);
-  if (balancer) await ensureTargets(scope, balancer);
+  for (const one of [balancer, secondary].filter((facts) => facts !== undefined)) {
+    if (one.state === "provisioning") throw new Waiting(`load balancer ${one.name} to be active`);
+    await ensureTargets(scope, one);
+  }
   if (balancer) refuseOtherBindPort(backend, balancer);
   networkStatus.apiServerElb = balancer && statusOf(balancer);
+  networkStatus.secondaryAPIServerELB = secondary && statusOf(secondary);
   results.endpoint = balancer && { host: balancer.dnsName!, port: scope.frontendPort };
   results.failureDomains = failureDomainsOf(subnets, balancer);
   if (bastion?.State?.Name === "pending") throw new Waiting(`the bastion ${bastion.InstanceId} to start`);

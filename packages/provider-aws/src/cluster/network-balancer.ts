@@ -3,7 +3,7 @@ import { targetGroupOf } from "./backend.ts";
 import { type BalancerFacts, networkFacts } from "./balancers.ts";
 import { type DesiredBalancer, sameMembers } from "./desired-balancer.ts";
 import type { Inventory } from "./inventory.ts";
-import { isOurs, make, partOf, type MutableClusterScope } from "./scope.ts";
+import { balancerKey, isOurs, make, type MutableClusterScope, partOf } from "./scope.ts";
 import { type DesiredListener, ensureTargetGroup } from "./target-groups.ts";
 
 function desiredListeners({ declared, port, backend }: DesiredBalancer): DesiredListener[] {
@@ -39,7 +39,8 @@ async function ensureListeners(
   }
 
   const closed = ours.filter(
-    (group) => partOf(group) && !wantedListeners.some(({ port }) => partOf(group) === `targets/${port}`),
+    (group) =>
+      partOf(group) && !wantedListeners.some(({ port }) => partOf(group) === balancerKey(scope, `targets/${port}`)),
   );
   for (const group of closed) {
     for (const { ListenerArn } of listeners.filter((listener) => targetGroupOf(listener) === group.id))

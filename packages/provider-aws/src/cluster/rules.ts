@@ -1,7 +1,7 @@
 // Computes the ingress rules of each security group. Pure.
 
 import type { IpPermission } from "@aws-sdk/client-ec2";
-import type { AWSClusterSpec } from "../api/cluster.ts";
+import type { AWSClusterSpec, LoadBalancerSpec } from "../api/cluster.ts";
 import type { GroupRole } from "../api/fields.ts";
 import type { IngressRule } from "../api/network.ts";
 import { invalid } from "../aws/errors.ts";
@@ -62,8 +62,13 @@ const tcp = (description: string, fromPort: number, toPort = fromPort) => ({
 
 const hosts = (addresses: string[]) => addresses.map((address) => `${address}/32`);
 const everyoneIn = ({ vpcBlocks }: RuleInputs) => ["0.0.0.0/0", "::/0"].slice(0, vpcBlocks.length);
+const balancersOf = ({
+  controlPlaneLoadBalancer: first = {},
+  secondaryControlPlaneLoadBalancer: second,
+}: AWSClusterSpec) => (second ? [first, second] : [first]);
+
 const extraPortsOf = ({ spec }: RuleInputs) =>
-  spec.controlPlaneLoadBalancer?.additionalListeners?.map(({ port }) => port) ?? [];
+  balancersOf(spec).flatMap(({ additionalListeners = [] }) => additionalListeners.map(({ port }) => port));
 
 /** Whether any rule admits a block of addresses to this TCP port. */
 const admitsBlock = (port: number, rules: Rule[] = []) =>
@@ -160,11 +165,14 @@ function nodeRules(inputs: RuleInputs): GroupRules {
   };
 }
 
-function balancerRules(inputs: RuleInputs): GroupRules {
-  const { spec, vpcBlocks, nat, ports, present } = inputs;
-  const { scheme, ingressRules = [] } = spec.controlPlaneLoadBalancer ?? {};
+function rulesOfBalancer(
+  inputs: RuleInputs,
+  { scheme, ingressRules = [] }: LoadBalancerSpec,
+  isOpenByDefault: boolean,
+): GroupRules {
+  const { vpcBlocks, nat, ports, present } = inputs;
   const api = (sources: string[], port = ports.frontend) => admit(tcp("Kubernetes API", port), sources);
-  const others = ingressRules.length > 0 ? [] : everyoneIn(inputs);
+  const others = isOpenByDefault ? everyoneIn(inputs) : [];
   const internal = scheme === "internal";
   // Without NAT addresses upstream admits everyone, in spite of ingressRules, since machines may come from anywhere.
   const open = internal || nat.publicIPs.length > 0 ? [] : api(everyoneIn(inputs));
@@ -179,6 +187,14 @@ function balancerRules(inputs: RuleInputs): GroupRules {
       ...custom(inputs, ingressRules, nat.allPublicIPs),
     ],
   };
+}
+
+/** Both balancers have one group, so the ingress rules of either close it to everyone else. */
+function balancerRules(inputs: RuleInputs): GroupRules {
+  const balancers = balancersOf(inputs.spec);
+  const isOpenByDefault = balancers.every(({ ingressRules = [] }) => ingressRules.length === 0);
+  const rules = balancers.map((balancer) => rulesOfBalancer(inputs, balancer, isOpenByDefault));
+  return { wanted: rules.flatMap(({ wanted }) => wanted), kept: rules.flatMap(({ kept }) => kept) };
 }
 
 /** The rules of "lb" are the cloud controller's. */

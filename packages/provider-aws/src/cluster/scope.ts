@@ -24,6 +24,8 @@ export interface ClusterScope {
   /** Where the load balancer listens for the Kubernetes API. */
   frontendPort: number;
   controlPlaneRef: { kind: string; name: string } | undefined;
+  /** The scope describes the secondary load balancer in place of the first. */
+  secondary?: boolean;
 }
 
 /** A scope in which resources may be created and deleted. */
@@ -54,6 +56,11 @@ export function ownerOf({ identity, name }: ClusterScope, tags: Tags, corroborat
   if (tags[Tag.identity] !== undefined) return tags[Tag.identity] === identity ? "us" : "others";
   return corroborated && tags[Tag.ownedBy(name)] === "owned" ? "inherited" : "others";
 }
+
+export const SECONDARY = "secondary-";
+
+/** The key of a load balancer or of one of its target groups. */
+export const balancerKey = ({ secondary }: ClusterScope, key: string) => (secondary ? SECONDARY + key : key);
 
 /** Identifies one of a cluster's resources, and gives its name and tags. */
 export interface Part {

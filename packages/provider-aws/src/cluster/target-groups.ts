@@ -3,7 +3,7 @@ import type { LoadBalancerSpec } from "../api/cluster.ts";
 import { Tag, tagChanges, tagList } from "../tags.ts";
 import { hasOurName, retag, targetGroupName } from "./balancers.ts";
 import { type DesiredBalancer, differs, timingOf } from "./desired-balancer.ts";
-import { make, partOf, tagsFor, type CloudResource, type MutableClusterScope } from "./scope.ts";
+import { balancerKey, type CloudResource, make, type MutableClusterScope, partOf, tagsFor } from "./scope.ts";
 
 /** A listener's port and its target port. */
 export type DesiredListener = NonNullable<LoadBalancerSpec["additionalListeners"]>[number] & { targetPort: number };
@@ -50,7 +50,7 @@ export async function ensureTargetGroup(
   behind: string | undefined,
 ): Promise<string> {
   const { aws } = scope;
-  const key = `targets/${wanted.port}`;
+  const key = balancerKey(scope, `targets/${wanted.port}`);
   const known = ours.find(({ id }) => id === behind) ?? ours.find((group) => partOf(group) === key);
   const name = known?.tags.Name ?? targetGroupName(scope, wanted.port);
   const part = { key, title: `the target group of port ${wanted.port}`, name, role: "apiserver" };

@@ -1,19 +1,20 @@
 import type { Instance } from "@aws-sdk/client-ec2";
 import { isDeleting, type MachineContext, type MachineDriver } from "@ironherd/core/provider";
-import { type StoredCluster, storedCluster } from "../api/cluster.ts";
+import { type BalancerStatus, type StoredCluster, storedCluster } from "../api/cluster.ts";
 import type { AWSMachineSpec } from "../api/machine.ts";
 import { invalid } from "../aws/errors.ts";
 import { deregister, isLeaving, register } from "../aws/members.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
 import { addressesOf, dhcpDomainOf } from "./addresses.ts";
-import { deleteBootstrapData, storeBootstrapData, type BootstrapStorage } from "./bootstrap-storage.ts";
+import { type BootstrapStorage, deleteBootstrapData, storeBootstrapData } from "./bootstrap-storage.ts";
+import { ensureHost, onItsHost, releaseHosts } from "./dedicated-host.ts";
 import { signed } from "./delivery.ts";
 import { inheritedStorage, unrecordedInstance } from "./inherited.ts";
-import { instanceOf, parseProviderID, type ObservedInstance } from "./instance.ts";
+import { instanceOf, type ObservedInstance, parseProviderID } from "./instance.ts";
 import { type Launch, requestFor } from "./launch.ts";
 import { resolveLaunch } from "./resolve.ts";
-import { updateInPlace, ensureOwnershipTags } from "./update.ts";
+import { ensureOwnershipTags, updateInPlace } from "./update.ts";
 
 /**
  * Set to the machine's identity once its bootstrap data is deleted from AWS, so that a restart does not delete it
@@ -27,9 +28,11 @@ function storagesOf(context: MachineContext<Launch>, cluster: StoredCluster | un
   return recorded ? [recorded.stash ?? [], recorded.abandoned ?? []].flat() : inheritedStorage(context, cluster);
 }
 
-function balancerOf({ machine }: MachineContext, cluster: StoredCluster | undefined) {
-  const balancer = cluster?.status.networkStatus?.apiServerElb;
-  return machine?.controlPlane && cluster?.managed && balancer?.name ? balancer : undefined;
+function balancersOf({ machine }: MachineContext, cluster: StoredCluster | undefined): BalancerStatus[] {
+  const { apiServerElb = {}, secondaryAPIServerELB = {} } = cluster?.status.networkStatus ?? {};
+  return machine?.controlPlane && cluster?.managed
+    ? [apiServerElb, secondaryAPIServerELB].filter(({ name }) => name)
+    : [];
 }
 
 export async function connect(context: MachineContext<Launch>): Promise<MachineDriver<AWSMachineSpec, Launch>> {
@@ -41,11 +44,17 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     region: recorded?.region ?? known?.region ?? cluster?.spec.region,
     identityRef: (cluster?.spec ?? recorded)?.identityRef,
   });
-  const balancer = balancerOf(context, cluster);
+  const balancers = balancersOf(context, cluster);
   const storages = storagesOf(context, cluster);
 
   const leaving =
-    balancer && (await isLeaving(context.objects, { namespace: object.metadata.namespace, name: machine!.name }));
+    balancers.length > 0
+      ? await isLeaving(context.objects, { namespace: object.metadata.namespace, name: machine!.name })
+      : undefined;
+
+  const mayHaveHost = Boolean(
+    (object.spec as Partial<AWSMachineSpec> | undefined)?.dynamicHostAllocation ?? recorded?.host,
+  );
 
   async function describe(instance: Instance): Promise<ObservedInstance> {
     const domain = instance.VpcId && !isDeleting(object) ? await dhcpDomainOf(aws, instance.VpcId) : undefined;
@@ -79,8 +88,12 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       return resolveLaunch({ aws, context, spec, cluster }, bootstrap);
     },
 
+    // A driver with `prepare` costs each launch a write.
+    ...(mayHaveHost && { prepare: async (launch: Launch) => void (await ensureHost(aws, identity, launch)) }),
+
     async create(launch, bootstrap) {
-      const request = requestFor(await signed(aws, launch), identity, bootstrap);
+      const placed = await onItsHost(aws, identity, launch);
+      const request = requestFor(await signed(aws, placed), identity, bootstrap);
       if (launch.stash) await storeBootstrapData(aws, launch.stash, bootstrap.value, identity, launch.tags);
       const { Instances: [instance] = [] } = await aws.ec2("RunInstances", request);
       // A refusal, so that the engine neither records a provider ID nor searches for the instance.
@@ -91,8 +104,10 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
 
     async ensure(observed, spec) {
       const instance = observed as ObservedInstance;
-      if (balancer && instance.state === "running" && !leaving) await register(aws, balancer, [instance.id]);
-      else if (balancer) await deregister(aws, balancer, instance.id);
+      for (const balancer of balancers) {
+        if (instance.state === "running" && !leaving) await register(aws, balancer, [instance.id]);
+        else await deregister(aws, balancer, instance.id);
+      }
       const delivered = machine?.joined && storages.length > 0;
       if (delivered) await deleteStoredData();
       if (spec && cluster && machine && context.cluster) await updateInPlace({ aws, context, spec, cluster }, instance);
@@ -102,10 +117,13 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
 
     async delete(id) {
       const { instanceID } = parseProviderID(id);
-      if (balancer) await deregister(aws, balancer, instanceID);
+      for (const balancer of balancers) await deregister(aws, balancer, instanceID);
       await aws.terminate(instanceID);
     },
 
-    cleanUp: deleteStoredData,
+    async cleanUp() {
+      await deleteStoredData();
+      return mayHaveHost ? releaseHosts(aws, context) : undefined;
+    },
   };
 }

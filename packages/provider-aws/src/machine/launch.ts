@@ -25,6 +25,8 @@ export interface Launch extends Delivery {
   tags: Tags;
   /** The rest of the request, as it is sent. */
   options?: Partial<RunInstancesRequest>;
+  /** A Dedicated Host to allocate for it. This or an earlier attempt may have one. */
+  host?: { zone?: string; tags?: Tags };
   /** The identity unless set. */
   clientToken?: string;
   /** Of the request with which the token is used. */

@@ -76,7 +76,7 @@ export function optionsOf(
       PartitionNumber: spec.placementGroupPartition,
       Tenancy: spec.tenancy || undefined,
       HostId: spec.hostID || undefined,
-      Affinity: spec.tenancy === "host" ? spec.hostAffinity : undefined,
+      Affinity: spec.dynamicHostAllocation ? "host" : spec.tenancy === "host" ? spec.hostAffinity : undefined,
     }),
     PrivateDnsNameOptions: unlessEmpty({
       HostnameType: dns.hostnameType,

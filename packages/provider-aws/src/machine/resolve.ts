@@ -9,7 +9,7 @@ import { isInRegularZone, type SubnetSpec } from "../api/network.ts";
 import { type Aws, filter } from "../aws/client.ts";
 import { invalid } from "../aws/errors.ts";
 import { imageWithID, newestImage } from "../aws/images.ts";
-import { isForPods, tagsOf } from "../tags.ts";
+import { isForPods, tagsOf, withoutOwnershipTags } from "../tags.ts";
 import { planDelivery, userDataOf } from "./delivery.ts";
 import {
   additionalTags,
@@ -142,6 +142,12 @@ export async function resolveLaunch(desired: DesiredMachine, bootstrap: Bootstra
     otherVolumes: spec.nonRootVolumes?.map((volume) => mappingOf(volume)),
     tags: { ...conventionalTags(context), ...additionalTags(desired), ...ownershipTagsOf(context) },
     options: optionsOf({ ...spec, assignPrimaryIPv6 }, subnet?.SubnetId, groupIDs),
+    host: spec.dynamicHostAllocation
+      ? {
+          zone: subnet?.AvailabilityZone ?? machine?.failureDomain,
+          tags: withoutOwnershipTags(spec.dynamicHostAllocation.tags ?? {}),
+        }
+      : recorded?.host && {},
     identityRef: cluster.spec.identityRef,
     abandoned: abandoned.length > 0 ? abandoned : undefined,
   };

@@ -101,17 +101,3 @@ export const IPAddress = defineKind({
   ],
 });
 export type IPAddress = ObjectOf<typeof IPAddress>;
-
-export type ClusterApiAddress = KubeObject & {
-  spec?: { address?: string; poolRef?: { kind?: string; name?: string } };
-};
-
-/** Metal3's own address manager also gives a pool's addresses to Cluster API's claims, as objects of this kind. */
-export const ClusterApiAddress: ResourceType<ClusterApiAddress> = {
-  group: "ipam.cluster.x-k8s.io",
-  version: "v1beta2",
-  kind: "IPAddress",
-  plural: "ipaddresses",
-  namespaced: true,
-  hasStatus: false,
-};

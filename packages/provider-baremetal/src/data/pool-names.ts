@@ -1,4 +1,6 @@
+import type { TypedReference } from "@ironherd/core/provider";
 import type { AnnotationSource, Metal3DataTemplateSpec, Network, StaticNetwork } from "../api/data-template.ts";
+import { IPPool } from "../api/ip-pool.ts";
 
 export type PoolSource = Pick<StaticNetwork, "fromPoolRef" | "fromPoolAnnotation">;
 type AnnotationReader = (source: AnnotationSource) => string | undefined;
@@ -27,4 +29,28 @@ export function poolNamesIn(
     ...[networkData, ...routes].map(({ services }) => services?.dnsFromIPPool),
   ];
   return [...new Set(names.flatMap((name) => name || []))].toSorted();
+}
+
+/** The pools that a template names by a kind that answers Cluster API's claims, and not Metal3's. */
+export function addressPoolsIn({ metaData = {}, networkData = {} }: Metal3DataTemplateSpec): TypedReference[] {
+  const networks = Object.values(networkData.networks ?? {}).flat() as (Network & StaticNetwork)[];
+  const sources = networks.flatMap((network): PoolSource[] => [
+    network,
+    ...(network.routes ?? []).map(({ gateway }) => gateway),
+  ]);
+  const refs = [
+    ...[
+      metaData.ipAddressesFromPool,
+      metaData.prefixesFromPool,
+      metaData.gatewaysFromPool,
+      metaData.dnsServersFromPool,
+    ].flat(),
+    ...sources.map(({ fromPoolRef, fromPoolAnnotation }) => (fromPoolAnnotation ? undefined : fromPoolRef)),
+  ];
+  const typed = refs.flatMap((ref) =>
+    ref?.kind && ref.apiGroup && ref.apiGroup !== IPPool.group
+      ? [{ apiGroup: ref.apiGroup, kind: ref.kind, name: ref.name }]
+      : [],
+  );
+  return [...new Map(typed.map((ref) => [ref.name, ref])).values()];
 }

@@ -6,12 +6,14 @@ import type { AnnotationSource } from "../api/data-template.ts";
 import type { BareMetalHost } from "../api/host.ts";
 import type { IPAddress } from "../api/ip-pool.ts";
 
+export type Claimed = IPAddress["spec"];
+
 export interface Sources {
   machine: { metadata: ObjectMeta };
   metal3machine: { metadata: ObjectMeta };
   baremetalhost: BareMetalHost;
-  /** What the machine's IPClaims have been given, by pool. */
-  addresses?: ReadonlyMap<string, IPAddress["spec"]>;
+  /** What the machine's claims have been given, by pool. */
+  addresses?: ReadonlyMap<string, Claimed>;
 }
 
 /** Its message continues "with": a host for which the template cannot be filled in is passed over. */
@@ -36,9 +38,9 @@ const annotationFor = (part: string, pool: string) => `${part}.ironherd.io/${poo
 export const hasOwnAddress = ({ metadata }: BareMetalHost, pool: string) =>
   ["address", "gateway", "dns"].some((part) => metadata.annotations?.[annotationFor(part, pool)] !== undefined);
 
-const fromIPPool = ({ address, prefix, gateway, dnsServers = [], pool }: IPAddress["spec"]) => ({
-  address: () => ({ address, prefix: prefix ?? missing(`no prefix in IPPool ${pool.name}`) }),
-  gateway: () => gateway ?? missing(`no gateway in IPPool ${pool.name}`),
+const fromIPPool = ({ address, prefix, gateway, dnsServers = [], pool }: Claimed) => ({
+  address: () => ({ address, prefix: prefix ?? missing(`no prefix in the pool ${pool.name}`) }),
+  gateway: () => gateway ?? missing(`no gateway in the pool ${pool.name}`),
   dns: () => dnsServers,
 });
 

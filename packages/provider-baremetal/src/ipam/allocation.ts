@@ -1,6 +1,6 @@
 // Chooses a claim's address from a pool. Pure.
 
-import { digest } from "@ironherd/core/provider";
+import { addressToNumber, canonicalAddress, digest, numberToAddress } from "@ironherd/core/provider";
 import ipaddr from "ipaddr.js";
 import type { IPAddress, IPPool, Range } from "../api/ip-pool.ts";
 
@@ -11,11 +11,6 @@ export interface Reservation {
 }
 
 export type Allocation = Omit<IPAddress["spec"], "pool" | "claim">;
-
-const numberOf = (address: string) => BigInt(`0x${Buffer.from(ipaddr.parse(address).toByteArray()).toString("hex")}`);
-
-/** One address has several spellings in IPv6. */
-const canonical = (address: string) => (ipaddr.isValid(address) ? ipaddr.parse(address).toString() : address);
 
 interface Span {
   range: Range;
@@ -30,31 +25,28 @@ function spanOf(range: Range): Span {
   const [base = start!, length = 0] = subnet?.split("/") ?? [];
   const bits = base.includes(":") ? 128 : 32;
   const hostMask = (1n << BigInt(bits - Number(length))) - 1n;
-  const [lowest, highest] = [numberOf(base) & ~hostMask, numberOf(base) | hostMask];
-  const first = start ? numberOf(start) : numberOf(base) + 1n;
-  const last = end ? numberOf(end) : highest - (bits === 32 && hostMask > 1n ? 1n : 0n);
+  const [lowest, highest] = [addressToNumber(base) & ~hostMask, addressToNumber(base) | hostMask];
+  const first = start ? addressToNumber(start) : addressToNumber(base) + 1n;
+  const last = end ? addressToNumber(end) : highest - (bits === 32 && hostMask > 1n ? 1n : 0n);
   return { range, bits, first: first > lowest ? first : lowest, last: last < highest ? last : highest };
 }
 
 function* addressesIn({ bits, first, last }: Span, offset: bigint): Generator<string> {
   const size = last - first + 1n;
-  for (let step = 0n; step < size; step++) {
-    const hex = (first + ((offset + step) % size)).toString(16).padStart(bits / 4, "0");
-    yield ipaddr.fromByteArray([...Buffer.from(hex, "hex")]).toString();
-  }
+  for (let step = 0n; step < size; step++) yield numberToAddress(first + ((offset + step) % size), bits);
 }
 
 const contains = ({ bits, first, last }: Span, address: string) =>
   ipaddr.isValid(address) &&
   address.includes(":") === (bits === 128) &&
-  numberOf(address) >= first &&
-  numberOf(address) <= last;
+  addressToNumber(address) >= first &&
+  addressToNumber(address) <= last;
 
 /** Returns the address, or why there is none. The first of the claim's own reservations decides which it gets. */
 export function allocate(pool: IPPool, claim: string, held: readonly Reservation[]): Allocation | string {
   const { spec, metadata } = pool;
   const kept = Object.entries(spec.preAllocations ?? {}).map(([name, address]) => ({ claim: name, address }));
-  const reservations = [...held, ...kept].map((one) => ({ ...one, address: canonical(one.address) }));
+  const reservations = [...held, ...kept].map((one) => ({ ...one, address: canonicalAddress(one.address) }));
   const holders = new Map(reservations.filter((one) => one.claim !== claim).map((one) => [one.address, one.claim]));
   const spans = (spec.pools ?? []).map(spanOf);
   const within = ({ range }: Span, address: string) => ({
@@ -72,7 +64,7 @@ export function allocate(pool: IPPool, claim: string, held: readonly Reservation
   }
   const offset = spec.allocationStrategy === "random" ? BigInt(`0x${digest(claim, 32)}`) : 0n;
   for (const span of spans) {
-    const gateway = canonical(span.range.gateway ?? spec.gateway ?? "");
+    const gateway = canonicalAddress(span.range.gateway ?? spec.gateway ?? "");
     for (const address of addressesIn(span, offset))
       if (!holders.has(address) && address !== gateway) return within(span, address);
   }

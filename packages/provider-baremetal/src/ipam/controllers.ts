@@ -16,9 +16,10 @@ import {
   type ReconcileContext,
   refusalOf,
   wait,
+  IPAddress as ClusterApiAddress,
 } from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
-import { ClusterApiAddress, IPAddress, IPClaim, IPPool } from "../api/ip-pool.ts";
+import { IPAddress, IPClaim, IPPool } from "../api/ip-pool.ts";
 import { IpamFinalizer, REQUESTED_ADDRESS } from "../api/names.ts";
 import { claimOn } from "../hosts/facts.ts";
 import { recoveredHost } from "../hosts/recovery.ts";
@@ -35,6 +36,7 @@ const hostsByPool: Index<BareMetalHost> = (host) => poolAddressesOn(host).map(({
 const poolRefOf = ({ metadata, spec }: IPClaim) => ({ namespace: metadata.namespace, name: spec?.pool?.name ?? "" });
 const refOf = ({ metadata: { namespace, name } }: KubeObject) => ({ namespace, name });
 
+/** Metal3's own address manager also gives a pool's addresses to Cluster API's claims. */
 async function givenToClusterApi(
   { objects, types }: ReconcileContext,
   { metadata: pool }: IPPool,

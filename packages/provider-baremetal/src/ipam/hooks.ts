@@ -2,7 +2,7 @@ import { type AfterApply, defineHooks, type Problem, type Reference } from "@iro
 import { Metal3DataTemplate } from "../api/data-template.ts";
 import { BareMetalHost } from "../api/host.ts";
 import { IPAddress, IPClaim, IPPool } from "../api/ip-pool.ts";
-import { poolNamesIn } from "../data/pool-names.ts";
+import { addressPoolsIn, poolNamesIn } from "../data/pool-names.ts";
 import { hasOwnAddress } from "../data/sources.ts";
 
 function references({ spec }: IPClaim | IPAddress): Reference[] {
@@ -14,7 +14,8 @@ async function missingPools(
   { metadata: { namespace }, spec }: Metal3DataTemplate,
   applied: AfterApply,
 ): Promise<Problem[]> {
-  const names = poolNamesIn(spec);
+  const typed = addressPoolsIn(spec).map(({ name }) => name);
+  const names = poolNamesIn(spec).filter((name) => !typed.includes(name));
   if (names.length === 0) return [];
   const [pools, hosts] = await Promise.all([
     applied.list(IPPool, { namespace }),
@@ -32,5 +33,15 @@ export const ipamHooks = [
   defineHooks(IPPool, { move: { withNamespace: true, indivisible: true } }),
   defineHooks(IPClaim, { references, move: { withNamespace: true } }),
   defineHooks(IPAddress, { references }),
-  defineHooks(Metal3DataTemplate, { apply: { problems: missingPools } }),
+  defineHooks(Metal3DataTemplate, {
+    references: ({ spec }) =>
+      addressPoolsIn(spec ?? {}).map(({ apiGroup: group, kind, name }) => ({
+        group,
+        kind,
+        name,
+        path: ["spec"],
+        mayComeLater: true,
+      })),
+    apply: { problems: missingPools },
+  }),
 ];

@@ -31,15 +31,16 @@ import { recoveredHost, recoverHost } from "../hosts/recovery.ts";
 import { claimAddresses, releaseAddresses } from "./addresses.ts";
 import type { DesiredMachine } from "./choice.ts";
 import {
+  assertHostIsFree,
   claimHost,
+  claimMetadata,
   type Context,
   dataSecretNames,
-  assertHostIsFree,
-  claimMetadata,
-  providerIDFor,
   desiredMachineOf,
+  providerIDFor,
   withIPPools,
 } from "./claim.ts";
+import { releaseInheritedData } from "./inherited-data.ts";
 import { isVacant, unclaim, wipe } from "./release.ts";
 
 /** Polling is cheap, because it reads only the cache. */
@@ -149,7 +150,8 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
 
     async resolve(spec) {
       const declared = await desiredMachineOf(context, spec);
-      if (await begun()) return { ...declared, ipPools: context.recorded?.ipPools };
+      if (await begun())
+        return { ...declared, ipPools: context.recorded?.ipPools, addressPools: context.recorded?.addressPools };
       const desired = await withIPPools(context, declared);
       // A machine that has to wait then does so without a write.
       await awaitHost(context, desired);
@@ -158,7 +160,7 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
 
     // Only a data template can name a pool, and a driver with `prepare` costs each launch a write.
     ...("dataTemplate" in (object.spec ?? {}) && {
-      prepare: ({ ipPools }) => claimAddresses(context, ipPools),
+      prepare: (desired) => claimAddresses(context, desired),
     }),
 
     async create(desired) {
@@ -182,7 +184,8 @@ export async function connect(context: Context): Promise<MachineDriver<Metal3Mac
 
     async cleanUp() {
       for (const name of Object.values(dataSecretNames(context))) await removeSecret(objects, object, name);
-      return releaseAddresses(context, context.recorded?.ipPools);
+      const waitingFor = "dataTemplate" in (object.spec ?? {}) ? await releaseInheritedData(context) : undefined;
+      return waitingFor ? { waitingFor } : releaseAddresses(context, context.recorded);
     },
   };
 }

@@ -1,6 +1,7 @@
-// A machine's IPClaims: made before it claims a host, and deleted after that host is free again.
+// A machine's address claims: made before it claims a host, and deleted after that host is free again.
 
 import {
+  claimAddress,
   controlledBy,
   isDeleting,
   isStoreError,
@@ -8,14 +9,18 @@ import {
   Machine,
   type MachineContext,
   ProviderError,
+  releaseAddress,
 } from "@ironherd/core/provider";
 import type { Metal3DataTemplate } from "../api/data-template.ts";
 import { BareMetalHost } from "../api/host.ts";
 import { IPAddress, IPClaim, IPPool } from "../api/ip-pool.ts";
 import { CLAIMANT_LABEL } from "../api/names.ts";
-import { poolNamesIn } from "../data/pool-names.ts";
+import { addressPoolsIn, poolNamesIn } from "../data/pool-names.ts";
 import { hasOwnAddress } from "../data/sources.ts";
 import { ALL, everyHost, shortened } from "../hosts/facts.ts";
+import type { DesiredMachine } from "./choice.ts";
+
+type Pools = Pick<DesiredMachine, "ipPools" | "addressPools">;
 
 const claimRefOf = ({ object: { metadata } }: MachineContext, pool: string) => ({
   namespace: metadata.namespace,
@@ -34,7 +39,10 @@ export async function ipPoolsOf(context: MachineContext, template: Metal3DataTem
   const names = poolNamesIn(template.spec, (source) => known[source.object]?.metadata.annotations?.[source.annotation]);
   const hosts = await objects.select(BareMetalHost, everyHost, { namespace, name: ALL });
   const pools: string[] = [];
-  for (const name of names.filter((pool) => !hosts.some((host) => hasOwnAddress(host, pool)))) {
+  const typed = addressPoolsIn(template.spec).map(({ name }) => name);
+  for (const name of names.filter(
+    (pool) => !typed.includes(pool) && !hosts.some((host) => hasOwnAddress(host, pool)),
+  )) {
     const pool = await objects.get(IPPool, { namespace, name }).catch((error: unknown) => {
       // An earlier release installed no CRD for pools.
       if (!isStoreError(error, "NotFound")) throw error;
@@ -59,9 +67,15 @@ async function ensureClaim(context: MachineContext, pool: string): Promise<IPCla
 }
 
 /** Makes the claims. Returns their addresses by pool, or what it waits for. */
-export async function claimAddresses(context: MachineContext, pools: readonly string[] = []) {
+export async function claimAddresses(context: MachineContext, { ipPools = [], addressPools = [] }: Pools) {
   const addresses = new Map<string, IPAddress["spec"]>();
-  for (const pool of pools) {
+  for (const pool of addressPools) {
+    const { name } = claimRefOf(context, pool.name);
+    const { address, waitingFor } = await claimAddress(context, name, pool);
+    if (!address) return { waitingFor };
+    addresses.set(pool.name, { ...address, pool, claim: { name } });
+  }
+  for (const pool of ipPools) {
     const claim = await ensureClaim(context, pool);
     const { address: { name = "" } = {}, errorMessage } = claim.status ?? {};
     const address = isDeleting(claim) ? undefined : await context.objects.get(IPAddress, { ...claim.metadata, name });
@@ -72,8 +86,12 @@ export async function claimAddresses(context: MachineContext, pools: readonly st
   return { addresses };
 }
 
-export async function releaseAddresses(context: MachineContext, pools: readonly string[] = []) {
-  const claims = await Promise.all(pools.map((pool) => context.objects.fetch(IPClaim, claimRefOf(context, pool))));
+export async function releaseAddresses(context: MachineContext, { ipPools = [], addressPools = [] }: Pools = {}) {
+  for (const { name } of addressPools) {
+    const released = await releaseAddress(context, claimRefOf(context, name).name);
+    if (released.waitingFor) return released;
+  }
+  const claims = await Promise.all(ipPools.map((pool) => context.objects.fetch(IPClaim, claimRefOf(context, pool))));
   const own = claims.filter((claim) => claim !== undefined).filter((claim) => isOwn(context, claim));
   for (const claim of own) await context.objects.delete(IPClaim, claim);
   return { waitingFor: own[0] && `IPClaim ${own[0].metadata.name} to give its address back` };

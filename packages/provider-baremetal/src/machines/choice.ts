@@ -1,19 +1,27 @@
 // Ranks the hosts that a machine may claim, and gives a reason for rejecting each of the others. Pure.
 
-import { Annotation, isDeleting, isTrue, Label, ProviderError, refusalOf } from "@ironherd/core/provider";
+import {
+  Annotation,
+  isDeleting,
+  isTrue,
+  Label,
+  ProviderError,
+  refusalOf,
+  type TypedReference,
+} from "@ironherd/core/provider";
 import { BareMetalHost } from "../api/host.ts";
 import type { Metal3MachineSpec } from "../api/machine.ts";
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { selects } from "../api/selector.ts";
 import { parseBmcAddress } from "../bmc/address.ts";
 import {
-  unsupportedFields,
   claimOn,
-  hasImage,
   hasAnnotation,
+  hasImage,
   isDriven,
   isPausedItself,
   phaseOf,
+  unsupportedFields,
 } from "../hosts/facts.ts";
 
 /** Recorded in users' clusters: fields may be added, and none may change its meaning. */
@@ -23,6 +31,8 @@ export interface DesiredMachine extends Metal3MachineSpec {
   nodeReuse?: boolean;
   /** The IPPools from which it claims an address. */
   ipPools?: string[];
+  /** The same for pools of other kinds, which get IPAddressClaims. */
+  addressPools?: TypedReference[];
 }
 
 const REGISTERING = "not registered yet";

@@ -16,12 +16,13 @@ import { Metal3Machine, type Metal3MachineSpec, Metal3MachineTemplate } from "..
 import { HostAnnotation, HostLabel } from "../api/names.ts";
 import { renderMetaData } from "../data/meta-data.ts";
 import { renderNetworkData } from "../data/network-data.ts";
+import { addressPoolsIn } from "../data/pool-names.ts";
 import { keepSecret } from "../data/secrets.ts";
 import { MissingValueError, type Sources } from "../data/sources.ts";
 import { ALL, type Claim, claimOn, everyHost, isDriven, shortened } from "../hosts/facts.ts";
 import { finalizersFor } from "../hosts/ownership.ts";
 import { claimAddresses, ipPoolsOf } from "./addresses.ts";
-import { choose, noHostIsFree, type DesiredMachine } from "./choice.ts";
+import { choose, type DesiredMachine, noHostIsFree } from "./choice.ts";
 import { diskImageWarning } from "./disk-image.ts";
 
 export type Context = MachineContext<DesiredMachine>;
@@ -56,9 +57,12 @@ export async function desiredMachineOf(context: Context, spec: Metal3MachineSpec
 
 /** The pools of earlier tries stay recorded, so that their claims are deleted. */
 export async function withIPPools(context: Context, desired: DesiredMachine): Promise<DesiredMachine> {
-  const named = await ipPoolsOf(context, await readTemplate(context, desired));
-  const ipPools = [...new Set([...(context.recorded?.ipPools ?? []), ...named])];
-  return ipPools.length > 0 ? { ...desired, ipPools } : desired;
+  const template = await readTemplate(context, desired);
+  const { ipPools: earlier = [], addressPools: earlierTyped = [] } = context.recorded ?? {};
+  const ipPools = [...new Set([...earlier, ...(await ipPoolsOf(context, template))])];
+  const typed = [...addressPoolsIn(template?.spec ?? {}), ...earlierTyped];
+  const addressPools = [...new Map(typed.map((ref) => [ref.name, ref])).values()];
+  return { ...desired, ...(ipPools.length > 0 && { ipPools }), ...(addressPools.length > 0 && { addressPools }) };
 }
 
 async function readTemplate({ objects, object }: Context, { dataTemplate }: DesiredMachine) {
@@ -94,9 +98,9 @@ async function freeHosts({ objects, object, cluster }: Context, desired: Desired
   return { hosts, ...choose(hosts, desired, cluster?.labels?.[Label.watchFilter]) };
 }
 
-/** Throws unless a host is free. Data with addresses from IPPools can be checked only once they are claimed. */
+/** Throws unless a host is free. Data with addresses from pools can be checked only once they are claimed. */
 export async function assertHostIsFree(context: Context, desired: DesiredMachine): Promise<void> {
-  if (!desired.ipPools) return void (await findHost(context, desired));
+  if (!desired.ipPools && !desired.addressPools) return void (await findHost(context, desired));
   const { free, rejections } = await freeHosts(context, desired);
   if (free.length === 0) throw noHostIsFree(context.object.metadata.namespace, rejections);
 }
@@ -108,9 +112,11 @@ async function findHost(context: Context, desired: DesiredMachine): Promise<Foun
   const machine = await objects.get(Machine, { namespace, name: context.machine?.name ?? "" });
   if (!machine) throw new ProviderError("InvalidSpec", "No Machine owns this");
   const template = await readTemplate(context, desired);
-  const { addresses, waitingFor } = await claimAddresses(context, desired.ipPools);
+  const { addresses, waitingFor } = await claimAddresses(context, desired);
   if (!addresses) throw new ProviderError("NoCapacity", `Waiting for ${waitingFor}`);
-  const poolAddresses = [...addresses].map(([pool, { claim, address }]) => ({ pool, claim: claim.name, address }));
+  const poolAddresses = [...addresses]
+    .filter(([pool]) => desired.ipPools?.includes(pool))
+    .map(([pool, { claim, address }]) => ({ pool, claim: claim.name, address }));
   const { hosts, free, rejections } = await freeHosts(context, desired);
   const index = indexFor(template, hosts);
   const { metaData, networkData } = template?.spec ?? {};

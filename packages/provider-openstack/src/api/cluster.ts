@@ -95,7 +95,10 @@ const clusterSpec = z.object({
   bastion: z
     .object({
       enabled: z.boolean().default(true),
-      spec: machineSpec.extend({ providerID: unsupported() }).optional().describe("Editing it replaces the bastion."),
+      spec: machineSpec
+        .extend({ providerID: z.string().optional().describe("It has no effect, as with the Go provider.") })
+        .optional()
+        .describe("Editing it replaces the bastion."),
       availabilityZone: text.optional(),
       floatingIP: address.optional(),
     })
@@ -156,21 +159,7 @@ function problemsOf(spec: OpenStackClusterSpec): Problem[] {
   const mistakes: [unknown, string, string][] = [
     [builds && brings, "managedSubnets", "builds a network, so it cannot stand beside network or subnets"],
     [!builds && !brings, "managedSubnets", "is required, unless network or subnets name your own"],
-    [
-      !builds && Object.keys(spec.managedNetwork ?? {}).length,
-      "managedNetwork",
-      "needs managedSubnets: your own network is never changed",
-    ],
-    [
-      (!builds || spec.router) && Object.values(spec.managedRouter ?? {}).flat().length,
-      "managedRouter",
-      "needs managedSubnets and no router of your own",
-    ],
-    [
-      closed && (spec.externalNetwork ?? bastion?.floatingIP),
-      "enableExternalNetwork",
-      "cannot be false beside externalNetwork or bastion.floatingIP",
-    ],
+    [closed && bastion?.floatingIP, "enableExternalNetwork", "cannot be false beside bastion.floatingIP"],
     [
       apiServer?.floatingIP && !wantsFloatingIP(spec),
       "apiServer.floatingIP",
@@ -179,9 +168,22 @@ function problemsOf(spec: OpenStackClusterSpec): Problem[] {
     [bastion?.spec?.identityRef, "bastion.spec.identityRef", "is not implemented by Ironherd"],
     [!reachable, "apiServer", "needs a balancer, a floating IP or a fixedIP, unless controlPlaneEndpoint is set"],
   ];
-  return mistakes
-    .filter(([made]) => made)
-    .map(([, field, message]) => ({ path: ["spec", ...field.split(".")], message }));
+  const ignored: typeof mistakes = [
+    [
+      !builds && Object.keys(spec.managedNetwork ?? {}).length,
+      "managedNetwork",
+      "has no effect: your own network is never changed",
+    ],
+    [
+      (!builds || spec.router) && Object.values(spec.managedRouter ?? {}).flat().length,
+      "managedRouter",
+      "has no effect: your own router is never changed",
+    ],
+    [closed && spec.externalNetwork, "externalNetwork", "has no effect while enableExternalNetwork is false"],
+  ];
+  const problems = (rules: typeof mistakes) =>
+    rules.filter(([made]) => made).map(([, field, message]) => ({ path: ["spec", ...field.split(".")], message }));
+  return [...problems(mistakes), ...problems(ignored).map((problem) => ({ ...problem, warning: true }))];
 }
 
 function warningsOf({ apiServer }: OpenStackClusterSpec): Problem[] {

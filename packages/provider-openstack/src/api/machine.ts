@@ -95,7 +95,10 @@ export const machineSpec = z.object({
     )
     .optional(),
   schedulerHintAdditionalProperties: z.array(z.object({ name: text, value: hint })).optional(),
-  floatingIPPoolRef: unsupported(),
+  floatingIPPoolRef: z
+    .object({ apiGroup: text.optional(), kind: text, name: text })
+    .optional()
+    .describe("An OpenStackFloatingIPPool, or another pool of floating IPs, from which the server gets one."),
 });
 export type OpenStackMachineSpec = z.infer<typeof machineSpec>;
 
@@ -131,9 +134,7 @@ export const OpenStackMachine = defineInfraMachine({
   spec: machineSpec,
   status: { instanceID: z.string().optional(), instanceState: z.string().optional() },
   transitions: [
-    ...Object.keys(machineSpec.omit({ identityRef: true, ports: true, floatingIPPoolRef: true }).shape).map(
-      (field) => ({ field }),
-    ),
+    ...Object.keys(machineSpec.omit({ identityRef: true, ports: true }).shape).map((field) => ({ field })),
     portsTransition,
   ],
   columns: [{ name: "State", jsonPath: ".status.instanceState" }],

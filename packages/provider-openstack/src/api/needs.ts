@@ -2,11 +2,13 @@ import { Annotation, type Manifest, readJson, type Reference, Secret, secretByte
 import { parseCloudsYaml } from "../client/clouds-yaml.ts";
 import type { Launch } from "../machine/launch.ts";
 import { OpenStackClusterIdentity } from "./cluster.ts";
+import { OpenStackFloatingIPPool } from "./floating-ip-pool.ts";
 import type { IdentityRef } from "./references.ts";
 
 interface Referring {
   identityRef?: Partial<IdentityRef>;
   secretRef?: { namespace?: string; name?: string };
+  floatingIPPoolRef?: { apiGroup?: string; kind?: string; name?: string };
   template?: { spec?: Referring };
 }
 
@@ -28,7 +30,7 @@ function warningsAbout(secret: Secret, cloudName = ""): string[] {
 }
 
 /** The credentials that an object names, which are checked by `up`, carried by a move and held until it is gone. */
-export function referencesOf({ kind, metadata, spec }: Manifest): Reference[] {
+function credentialsOf({ kind, metadata, spec }: Manifest): Reference[] {
   const { identityRef: own, secretRef, template } = (spec ?? {}) as Referring;
   if (kind === OpenStackClusterIdentity.kind) {
     const { namespace, name } = secretRef ?? {};
@@ -39,4 +41,15 @@ export function referencesOf({ kind, metadata, spec }: Manifest): Reference[] {
   const path = template ? ["spec", "template", "spec", "identityRef"] : ["spec", "identityRef"];
   const warnings = target === Secret ? (secret: object) => warningsAbout(secret as Secret, cloudName) : undefined;
   return name ? [{ group: target.group, kind: target.kind, name, path, warnings }] : [];
+}
+
+export function referencesOf(object: Manifest): Reference[] {
+  const { floatingIPPoolRef, template } = (object.spec ?? {}) as Referring;
+  const {
+    apiGroup: group = OpenStackFloatingIPPool.group,
+    kind,
+    name,
+  } = floatingIPPoolRef ?? template?.spec?.floatingIPPoolRef ?? {};
+  const path = [...(template ? ["spec", "template"] : []), "spec", "floatingIPPoolRef"];
+  return [...credentialsOf(object), ...(kind && name ? [{ group, kind, name, path, mayComeLater: true }] : [])];
 }

@@ -1,14 +1,15 @@
-import { digest } from "@ironherd/core/provider";
+import { digest, IPAddressClaim, isStoreError, Label } from "@ironherd/core/provider";
 import type { ClusterStatus, OpenStackClusterSpec } from "../api/cluster.ts";
 import { FloatingIPs, Groups, Ports, type Server, Servers, titleOf, Volumes } from "../client/resources.ts";
+import { attachFloatingIP, claimFloatingIP, claimNameOf, releaseFloatingIP } from "../floating-ips/claims.ts";
 import { withImageID } from "../image.ts";
 import { adoptServer } from "../machine/adoption.ts";
-import { addressesOf, stateOf, faultOf } from "../machine/instance.ts";
+import { addressesOf, faultOf, stateOf } from "../machine/instance.ts";
 import { resolveLaunch } from "../machine/launch.ts";
 import { repairPorts } from "../machine/ports.ts";
 import { createServer, deleteServer, findServers, prepareServer, removeAttachments } from "../machine/servers.ts";
 import { volumesOf } from "../machine/volumes.ts";
-import { identityOn, OWNERSHIP_KEY, listOwned } from "../ownership.ts";
+import { identityOn, listOwned, OWNERSHIP_KEY } from "../ownership.ts";
 import { upstreamRecordOf } from "../upstream-record.ts";
 import { ensureFloatingIP } from "./network.ts";
 import type { ClusterScope } from "./scope.ts";
@@ -38,6 +39,16 @@ function usesVolumes({ view, cloud }: ClusterScope): boolean {
   return Boolean(rootVolume ?? additionalBlockDevices) && cloud.has("volume");
 }
 
+/** An installation of an earlier release may lack the kind, or the right to read it. */
+async function hasClaim({ context: { objects, object, identity }, names }: ClusterScope): Promise<boolean> {
+  const claim = await objects
+    .fetch(IPAddressClaim, { ...object.metadata, name: claimNameOf(names.bastion) })
+    .catch((error: unknown) => {
+      if (!isStoreError(error, "Forbidden")) throw error;
+    });
+  return claim !== undefined && (claim.metadata.labels?.[Label.claimant] ?? identity) === identity;
+}
+
 export async function remainingBastionResources(scope: ClusterScope): Promise<string[]> {
   const { cloud } = scope;
   const identity = scope.identityOf("bastion");
@@ -45,6 +56,7 @@ export async function remainingBastionResources(scope: ClusterScope): Promise<st
     ...(await serversOf(scope)).map((server) => titleOf(Servers, server)),
     ...(await listOwned(cloud, Ports, identity)).map((port) => titleOf(Ports, port)),
     ...(await scope.floatingIPs("bastion")).map((one) => titleOf(FloatingIPs, one)),
+    ...((await hasClaim(scope)) ? [`IPAddressClaim ${claimNameOf(scope.names.bastion)}`] : []),
     ...(usesVolumes(scope) ? await volumesOf(cloud, identity) : []).map((volume) => titleOf(Volumes, volume)),
   ];
 }
@@ -61,8 +73,10 @@ export async function removeBastion(scope: ClusterScope): Promise<string | undef
     portIDs: inherited.portIDs,
     volumes: usesVolumes(scope),
   });
-  if (!waitingFor) await inherited.discard();
-  return waitingFor;
+  if (waitingFor) return waitingFor;
+  if (await hasClaim(scope)) return (await releaseFloatingIP(scope.context, scope.names.bastion)).waitingFor;
+  await inherited.discard();
+  return undefined;
 }
 
 async function disableBastion(scope: ClusterScope) {
@@ -120,6 +134,10 @@ export async function ensureBastion(
 
   if (identityOn(server)) await repairPorts(cloud, owner.identity, server.id);
   else await adoptServer(cloud, server, owner, (await upstreamRecord(scope)).portIDs);
+  const pooled =
+    machine.floatingIPPoolRef && (await claimFloatingIP(scope.context, names.bastion, machine.floatingIPPoolRef));
+  if (pooled?.address) await attachFloatingIP(cloud, server.id, pooled.address.address);
+  if (pooled) return { bastion: { ...bastion, floatingIP: pooled.address?.address }, waitingFor: pooled.waitingFor };
   if (!status.externalNetwork) return { bastion };
   const ports = await cloud.list(Ports, { device_id: server.id });
   const portID = (ports.find((port) => port.network_id === status.network?.id) ?? ports[0])?.id;

@@ -1,18 +1,20 @@
 import {
   type Capacity,
+  type Client,
   type ContractObject,
+  declaredSpec,
   type FleetContext,
   type Instance,
   isExternallyManaged,
   type MachineContext,
   type MachineDriver,
-  type Client,
   ProviderError,
 } from "@ironherd/core/provider";
 import { viewOf } from "../api/cluster.ts";
-import type { OpenStackMachineSpec } from "../api/machine.ts";
+import { OpenStackMachine, type OpenStackMachineSpec } from "../api/machine.ts";
 import { openCloud } from "../client/cloud.ts";
 import { type Server, Servers } from "../client/resources.ts";
+import { attachFloatingIP, claimFloatingIP, releaseFloatingIP } from "../floating-ips/claims.ts";
 import { withImageID } from "../image.ts";
 import { flavorOf, imageOf } from "../lookup.ts";
 import { clusterTagOf, identityOn, ownerOf } from "../ownership.ts";
@@ -62,6 +64,9 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       await adoptServer(cloud, server, owner, (await upstreamRecordOf(objects, object)).portIDs);
   }
 
+  const pool = (declaredSpec(OpenStackMachine, object) as Stored)?.floatingIPPoolRef;
+  const claim = async () => pool && claimFloatingIP(context, object.metadata.name, pool);
+
   let attachments: Attachments | undefined;
   return {
     ...cloud.timing,
@@ -88,11 +93,14 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
         ...launch,
         identityRef,
         holdsCredentials: managedElsewhere,
+        claimsAddress: pool ? true : recorded?.claimsAddress,
         usesVolumes: launch.usesVolumes || (recorded?.usesVolumes ?? false),
       };
     },
 
     async prepare(launch) {
+      const { waitingFor } = (await claim()) ?? {};
+      if (waitingFor) return { waitingFor };
       const prepared = await prepareServer(cloud, identity, launch);
       attachments = prepared.attachments;
       return { waitingFor: prepared.waitingFor };
@@ -109,6 +117,9 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       if (!instance.identity) await adopt(id);
       const isNew = !object.status?.initialization?.provisioned;
       if (recorded && (isNew || !instance.addresses?.length)) await repairPorts(cloud, identity, id);
+      const { address, waitingFor } = (await claim()) ?? {};
+      if (waitingFor) return { waitingFor };
+      if (address) await attachFloatingIP(cloud, id, address.address);
       return { waitingFor: machine?.controlPlane ? await joinIngress(cloud, context, cluster, id) : undefined };
     },
 
@@ -127,8 +138,10 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
         portIDs: upstreamRecord.portIDs,
         volumes: recorded?.usesVolumes ?? false,
       });
-      if (!waitingFor) await upstreamRecord.discard();
-      return { waitingFor };
+      if (waitingFor) return { waitingFor };
+      const released = pool || recorded?.claimsAddress ? await releaseFloatingIP(context, object.metadata.name) : {};
+      if (!released.waitingFor) await upstreamRecord.discard();
+      return released;
     },
   };
 }

@@ -43,6 +43,8 @@ export interface Launch {
   disks: DiskPlan[];
   /** This or an earlier attempt may have made volumes. Otherwise deletion does not depend on Cinder. */
   usesVolumes: boolean;
+  /** This or an earlier attempt may have claimed a floating IP. */
+  claimsAddress?: boolean;
 }
 
 export interface Placement {

@@ -8,7 +8,7 @@ import { sleep, systemClock, withTimeout } from "../../runtime/clock.ts";
 import { merge, writeMerged } from "../../sdk/merge.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { type CallOptions, listAll, type Store } from "../../store/store.ts";
-import { BARE_KINDS } from "./crds.ts";
+import { SHARED_GROUPS } from "./crds.ts";
 import { type Installation, installationManifests } from "./manifests.ts";
 
 export interface InstalledCrd {
@@ -64,8 +64,7 @@ async function installCrd(store: Store, wanted: Manifest, options: InstallOption
   const ref = { name: wanted.metadata.name };
   const { group, names, versions } = (wanted as unknown as CustomResourceDefinition).spec;
   const present = await store.get(CustomResourceDefinition, ref, { signal });
-  const isBare = BARE_KINDS.some((bare) => sameKind(bare, { group, kind: names.kind }));
-  if (present && !isOurs(present) && (isBare || !takeOverCrds)) return "foreign";
+  if (present && !isOurs(present) && (SHARED_GROUPS.includes(group) || !takeOverCrds)) return "foreign";
   const written = present
     ? await store.patch(CustomResourceDefinition, ref, crdPatch(wanted, present), { signal })
     : await store.create(CustomResourceDefinition, wanted as unknown as Draft<CustomResourceDefinition>, { signal });

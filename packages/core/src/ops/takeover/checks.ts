@@ -21,10 +21,9 @@ export function checkUnused(kinds: readonly GroupKind[], items: readonly Item[],
 }
 
 export function checkAbandonedKinds(found: Survey, items: readonly Item[], registry: KindRegistry): Check[] {
-  // Core only defines the IPAM kinds. Other providers reconcile them.
   const lacking = stoppedCrds(found)
     .map(storedTypeOf)
-    .filter((type) => !registry.kind(type) && type.group !== `ipam.${CLUSTER_API}`);
+    .filter((type) => !registry.kind(type));
   // What a Go provider derives from a kind that Ironherd has is that provider's bookkeeping.
   const declared = items.filter(
     ({ object }) => !object.metadata.ownerReferences?.some((owner) => registry.providerOf(typeOf(owner))),
