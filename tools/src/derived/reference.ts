@@ -98,6 +98,23 @@ function section(kind: Kind, all: readonly Kind[]): string {
 
 const NOTICE = "Generated from the schemas by `npm run derive`.";
 
+const REFUSED_VALUES = [
+  [
+    "A value that Ironherd lacks",
+    "An AWS `loadBalancerType` of `alb` or `elb`, or a `healthCheckProtocol` of `UDP` or `TLS`",
+  ],
+  [
+    "A setting is missing",
+    "An AWS `region`, a new subnet's zone or block, a partition's `placementGroupName`; an OpenStack network or API address; an IPPool's range; a mount point",
+  ],
+  ["A reference names nothing", "A filter without criteria, or a reference without an ID or a name"],
+  ["A reference has the wrong kind", "A template as a MachinePool's infrastructure or bootstrap config"],
+  [
+    "Two settings contradict each other",
+    "`minSize` above `maxSize`; `managedSubnets` beside `network`; a `floatingIP` while they are turned off; local and external etcd; discovery by token and by file; a `providerID` in a pool's template",
+  ],
+];
+
 function index(all: readonly Kind[], pages: [string, readonly Kind[]][]): string {
   const lacking = UNSUPPORTED_KINDS.map(({ kinds, instead }) => [kinds.join(", "), instead]);
   const fields = all.flatMap((kind) => {
@@ -117,6 +134,10 @@ function index(all: readonly Kind[], pages: [string, readonly Kind[]][]): string
     "`up` refuses these by name, and `ironherd doctor` lists those that a cluster's objects use. A field that only repeats\nupstream's default is accepted.",
     table(["Kinds", "What to do"], lacking),
     table(["Kind", "Fields of the spec"], fields),
+    "AWS's IPAM pools, own public IPv4 pools and carrier gateways are refused because moto, against which the provider is\ntested, has none of them.",
+    "### Values that upstream admits",
+    "Upstream stores these, and then fails on them or ignores one of two settings. Ironherd refuses them at once, by the\nfield's name.",
+    table(["Mistake", "Where"], REFUSED_VALUES),
   ].join("\n\n");
 }
 

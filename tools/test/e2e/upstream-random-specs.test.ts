@@ -24,7 +24,6 @@ const UPSTREAM_RULES = [
   /(spotMarketOptions|mixedInstancesPolicy|secureSecretsBackend) cannot go with/,
   /ignition.(proxy|tls) (is for fetching from S3|needs ignition.version 3.1)/,
   /maxHealthyPercentage needs a minHealthyPercentage|lifecycleHooks needs both roleARN/,
-  /providerID names one instance/,
   /bastion needs a spec|cannot be false beside bastion.floatingIP/,
   /takes only one of remoteGroupID|needs the field that its type names|needs either a name or "from: Machine"/,
   /image is required, unless customDeploy is set/,
@@ -44,7 +43,7 @@ const UNSUPPORTED_VALUES = [
   // Two settings contradict each other.
   /maxSize must be at least minSize|managedSubnets builds a network|floatingIP is set while floating IPs are turned off/,
   /etcd must be local or external|discovery takes a bootstrapToken or a file/,
-  /Ref.kind must not be a template in a MachinePool/,
+  /Ref.kind must not be a template in a MachinePool|providerID names one instance/,
 ];
 
 needs("shared")("random specs from upstream's CRDs", () => {

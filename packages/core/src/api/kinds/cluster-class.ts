@@ -71,7 +71,13 @@ const variable = z.object({
 const classSpec = z.object({
   availabilityGates: gates.optional().describe("For the Clusters that list none."),
   infrastructure: made.extend({ naming }),
-  controlPlane: controlPlaneSettings.extend({ templateRef, machineInfrastructure: made.optional(), naming }),
+  controlPlane: controlPlaneSettings.extend({
+    templateRef,
+    machineInfrastructure: made.optional(),
+    naming,
+    // Metal3's class has this under v1beta2, where upstream's CRD drops it.
+    machineHealthCheck: z.looseObject({}).optional().describe("It has no effect: v1beta2 calls it healthCheck."),
+  }),
   workers: z
     .object({
       machineDeployments: z.array(poolClass).max(100).optional(),
@@ -140,6 +146,15 @@ function classProblems(spec: ClassSpec): Problem[] {
     ...repeats(spec.variables, "name", ["spec", "variables"]),
     ...repeats(spec.patches, "name", ["spec", "patches"]),
     ...valueProblems,
+    ...(spec.controlPlane.machineHealthCheck
+      ? [
+          {
+            path: ["spec", "controlPlane", "machineHealthCheck"],
+            message: "has no effect: v1beta2 calls it healthCheck",
+            warning: true,
+          },
+        ]
+      : []),
   ];
 }
 
