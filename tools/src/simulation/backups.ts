@@ -12,6 +12,7 @@ import {
   restore,
   Secret,
 } from "@ironherd/core";
+import { IPAddressClaim, Label } from "@ironherd/core/provider";
 import { replaceObjects, stripObjects } from "./careless.ts";
 import type { Cast } from "./cast.ts";
 import { runCommand } from "./command.ts";
@@ -106,7 +107,13 @@ export async function abandonRestore(cast: Cast): Promise<void> {
   const { world, sites, managersAt } = cast;
   const { random, timeline, style } = world;
   const directory = `/backups/${timeline.steps}`;
-  while (!(await backupTo(cast, directory))) await timeline.sleep(random.between(4_000, 20_000));
+  // The claim of an InfraMachine that was removed by force stays in deletion, and a backup waits for that.
+  const isLost = ({ metadata }: KubeObject) =>
+    cast.invariants.losses.identities.has(metadata.labels?.[Label.claimant] ?? "");
+  while (!(await backupTo(cast, directory))) {
+    if (cast.user.home.all(IPAddressClaim).some(isLost)) return clearUp(cast);
+    await timeline.sleep(random.between(4_000, 20_000));
+  }
 
   const standby = sites.openStandby();
   managersAt(standby).scale(1);

@@ -1,6 +1,7 @@
 // What must hold at every step. Each check runs at the write or call that could break it.
 
 import { Cluster, conditionOf, isDeleting, type KubeObject, Label, Machine, type Manager } from "@ironherd/core";
+import { Annotation, MachineDeployment } from "@ironherd/core/provider";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { type Cloud, isAlive, type Server } from "./cloud.ts";
 import { ControlPlaneBounds } from "./control-plane.ts";
@@ -67,7 +68,15 @@ export class Invariants {
     const unlabelled = machines.filter((machine) => !namesItsPool(machine));
     for (const machine of unlabelled) this.losses.disown(machine);
     const ofLostSets = machines.filter(({ metadata }) => this.losses.sets.has(metadata.labels?.[Label.setName] ?? ""));
-    this.#bounds.restoring(late, unlabelled.length + ofLostSets.length);
+    // A pool that has just lost its annotations cannot tell that it was restored, and so does not wait for its Machines.
+    const isUnmarked = objects.some(
+      ({ kind, metadata }) => kind === MachineDeployment.kind && !metadata.annotations?.[Annotation.revision],
+    );
+    // The pool may seem to be at rest before its surplus has arrived.
+    const pool = objects.find(({ kind }) => kind === MachineDeployment.kind) as MachineDeployment | undefined;
+    const hasSurplus =
+      machines.filter(({ metadata }) => metadata.name.startsWith(POOL)).length > (pool?.spec.replicas ?? 0);
+    this.#bounds.restoring(late || hasSurplus, isUnmarked ? machines.length : unlabelled.length + ofLostSets.length);
   }
 
   restored(): void {

@@ -103,7 +103,8 @@ export class Losses {
   #hearOwners(by: string, before: KubeObject | undefined, after: KubeObject | undefined): void {
     if (after?.kind === Machine.kind) {
       if (by === USER && before && isClaimable(before) && !isClaimable(after)) this.disown(after);
-      const owner = ownerOf(before);
+      // A restore brings a Machine without its owner.
+      const owner = before ? ownerOf(before) : after.metadata.labels?.[Label.setName];
       if (ownerOf(after)) this.#withoutOwner.delete(after.metadata.name);
       else if (by === USER && owner) this.#withoutOwner.set(after.metadata.name, { machine: after, owner });
     }

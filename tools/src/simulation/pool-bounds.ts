@@ -34,6 +34,7 @@ export function isAtRest(site: Site, style: Style, name: string): boolean {
     spec.template.spec.version === version &&
     status?.observedGeneration === metadata.generation &&
     others.length === 0 &&
+    set?.metadata.labels !== undefined &&
     set?.spec.template.spec.version === spec.template.spec.version &&
     set?.metadata.annotations?.[Annotation.rolloutAfter] === spec.rollout?.after &&
     set?.status?.observedGeneration === set?.metadata.generation &&
@@ -95,6 +96,9 @@ export class PoolBounds {
   #hearUser({ site, before, after }: Edit, isMember: boolean): void {
     const { kind, metadata } = (after ?? before)!;
     const { style } = this.#world;
+    // A set that is being deleted adopts nothing, so the pool does not count the Machines that have lost their owner.
+    if (site.all(MachineSet).some(isDeleting) && (isMember || kind === MachineSet.kind))
+      this.#most += machinesOf(site, this.#name).filter((one) => !one.metadata.ownerReferences).length;
     if (after && isDeleting(after)) return this.#excuse();
     if (after && kind === style.pool.kind) {
       const desired = JSON.stringify(style.desiredOf(after));

@@ -39,7 +39,7 @@ export async function claimAddress(
   if (stored && !isOwn(claimant, stored))
     throw new ProviderError(
       "InvalidSpec",
-      `The IPAddressClaim ${name} is someone else's, and ${object.kind} ${object.metadata.name} needs its name`,
+      `The IPAddressClaim ${name} is someone else's, and ${object.kind} ${object.metadata.name} needs its name. If an earlier object of that name has left it, delete the Machine to replace it`,
     );
   const claim = stored
     ? await objects.patch(IPAddressClaim, stored, {

@@ -105,3 +105,32 @@ test("an instance that a stale request failed to delete, and a stale search then
   expect(await fleet.machines()).toHaveLength(1);
   await expect.poll(fleet.instances).toEqual([]);
 });
+
+test("a Machine that was removed by force gets no new InfraMachine while the watch still shows it", async () => {
+  const refusing = simulatedWith((driver) => ({
+    ...driver,
+    create: () => Promise.reject(new core.ProviderError("NoCapacity", "full")),
+  }));
+  const fleet = await newFleet({ providers: [refusing] });
+  await fleet.apply(...cluster(), pool(1));
+  fleet.manage();
+  await expect.poll(async () => JSON.stringify(await fleet.machines())).toContain("NoCapacity");
+  await fleet.stop();
+  const [
+    {
+      metadata: { name },
+    },
+  ] = await fleet.machines();
+  const created = [];
+  const create = (original, type, draft, ...rest) => (
+    created.push(draft.metadata.name),
+    original(type, draft, ...rest)
+  );
+  fleet.manage({ store: intercepted(deafTo(fleet.store, "Machine"), { create }) });
+  await fleet.quiet();
+  await fleet.patch(core.Machine, name, { metadata: { finalizers: null } });
+  await fleet.patch(SimulatedMachine, name, { metadata: { finalizers: null } });
+  await fleet.delete(core.Machine, name);
+  await fleet.quiet();
+  expect(created).not.toContain(name);
+});

@@ -1,7 +1,7 @@
 // A Machine's InfraMachine and bootstrap config.
 
 import type { TemplateObject } from "../../api/contract.ts";
-import type { Machine } from "../../api/kinds/machine.ts";
+import { Machine } from "../../api/kinds/machine.ts";
 import { Annotation, annotationOf, controlledBy, isDeleting } from "../../api/meta.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { readReferenced } from "../../reconciler/read.ts";
@@ -26,6 +26,12 @@ async function clone(ctx: ReconcileContext, machine: Machine, part: Part, templa
   return { ref, type, object };
 }
 
+/** A Machine with a status may have had the part, which goes when the Machine is removed by force. */
+async function isOutdated({ objects }: ReconcileContext, machine: Machine): Promise<boolean> {
+  const stored = machine.status ? await objects.fetch(Machine, machine.metadata) : machine;
+  return stored?.metadata.uid !== machine.metadata.uid || isDeleting(stored) || stored.spec.providerID !== undefined;
+}
+
 /** `annotation` is the Machine's annotation that names the part's template. */
 async function ensurePart(ctx: ReconcileContext, machine: Machine, ref: TypedReference, annotation: string) {
   const templateName = annotationOf(machine, annotation);
@@ -33,6 +39,7 @@ async function ensurePart(ctx: ReconcileContext, machine: Machine, ref: TypedRef
   if (isDeleting(machine)) return part;
   // A Machine with a provider ID never gets a new part, which would launch a second instance.
   if (part.missing && templateName && !machine.spec.providerID) {
+    if (await isOutdated(ctx, machine)) return part;
     if (!awaitsRestoredParts(ctx, machine)) return clone(ctx, machine, part, templateName);
     return { ...part, absence: `${part.absence}. This Machine was restored, and waits five minutes for it` };
   }
