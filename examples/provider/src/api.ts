@@ -1,6 +1,6 @@
 // The calls to Acme's HTTP API. Nothing here retries: the engine does, and knows when that is safe.
 
-import { ProviderError, type ProviderFailure } from "@ironherd/core/provider";
+import { type Context, ProviderError, type ProviderFailure } from "@ironherd/core/provider";
 
 export interface Server {
   id: string;
@@ -8,6 +8,8 @@ export interface Server {
   address: string;
   labels: Record<string, string | undefined>;
 }
+
+export type Balancer = { id: string; host: string; members: string[] };
 
 /** Each of these promises that nothing was made. Any other failure leaves a create in doubt. */
 const REFUSALS: Record<number, ProviderFailure> = {
@@ -17,7 +19,7 @@ const REFUSALS: Record<number, ProviderFailure> = {
   429: "Throttled",
 };
 
-export function cloudApi(url: string, token: string, signal: AbortSignal) {
+function cloudApi(url: string, token: string, signal: AbortSignal) {
   /** Undefined for what is not found. */
   async function call<T>(method: string, path: string, body?: object): Promise<T | undefined> {
     const headers = { authorization: `Bearer ${token}` };
@@ -37,5 +39,17 @@ export function cloudApi(url: string, token: string, signal: AbortSignal) {
     server: (id: string) => call<Server>("GET", `/servers/${encodeURIComponent(id)}`),
     launch: (request: object) => sure(call<Server>("POST", "/servers", request)),
     destroy: (id: string) => call("DELETE", `/servers/${encodeURIComponent(id)}`),
+    balancers: (identity: string) => sure(call<Balancer[]>("GET", `/balancers?label=identity&value=${identity}`)),
+    createBalancer: (request: object) => sure(call<Balancer>("POST", "/balancers", request)),
+    destroyBalancer: (id: string) => call("DELETE", `/balancers/${id}`),
+    join: (id: string, server: string) => sure(call("PUT", `/balancers/${id}/${server}`)),
+    leave: (id: string, server: string) => call("DELETE", `/balancers/${id}/${encodeURIComponent(server)}`),
   };
+}
+
+export async function connectTo({ host: { env }, signal }: Context) {
+  if (!env.ACME_URL || !env.ACME_TOKEN) throw new ProviderError("Unauthorized", "Set ACME_URL and ACME_TOKEN");
+  const api = cloudApi(env.ACME_URL, env.ACME_TOKEN, signal);
+  // An empty search in another account must never pass for "gone".
+  return { api, account: `Acme account ${(await api.account()).id}`, settleMs: 5_000, pollMs: 1_000 };
 }

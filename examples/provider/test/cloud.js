@@ -6,27 +6,33 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
 export async function startCloud() {
-  const servers = new Map();
+  const [servers, balancers] = [new Map(), new Map()];
   const token = randomUUID();
 
   async function answer(request) {
     const { pathname, searchParams } = new URL(request.url, "http://cloud");
-    const [, collection, id] = pathname.split("/");
+    const [, collection, id, member] = pathname.split("/");
     if (collection === "account") return { id: "tutorial" };
     if (collection === "images") return { id: "image-1" };
+    const all = collection === "servers" ? servers : balancers;
     if (request.method === "POST") {
-      const server = {
-        ...(await json(request)),
-        id: randomUUID(),
-        state: "running",
-        address: `10.0.0.${servers.size + 2}`,
-      };
-      return servers.set(server.id, server).get(server.id);
+      const own =
+        all === servers
+          ? { state: "running", address: `10.0.0.${all.size + 2}` }
+          : { host: "api.acme.invalid", members: [] };
+      const made = { ...(await json(request)), id: randomUUID(), ...own };
+      return all.set(made.id, made).get(made.id);
     }
-    if (request.method === "DELETE") return servers.delete(id) ? {} : undefined;
-    if (id) return servers.get(id);
+    if (member) {
+      const members = all.get(id)?.members.filter((one) => one !== member);
+      return (
+        members && Object.assign(all.get(id), { members: request.method === "PUT" ? [...members, member] : members })
+      );
+    }
+    if (request.method === "DELETE") return all.delete(id) ? {} : undefined;
+    if (id) return all.get(id);
     const [label, value] = [searchParams.get("label"), searchParams.get("value")];
-    return [...servers.values()].filter(({ labels }) => label in labels && (!value || labels[label] === value));
+    return [...all.values()].filter(({ labels }) => label in labels && (!value || labels[label] === value));
   }
 
   const server = createServer((request, response) => {
@@ -38,7 +44,7 @@ export async function startCloud() {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const env = { ACME_URL: `http://127.0.0.1:${server.address().port}`, ACME_TOKEN: token };
-  return { servers, env, stop: () => server.close().closeAllConnections() };
+  return { servers, balancers, env, stop: () => server.close().closeAllConnections() };
 }
 
 if (process.argv[1] === import.meta.filename) {

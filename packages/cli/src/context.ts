@@ -22,7 +22,7 @@ export interface GlobalOptions {
   kubeconfig?: string;
   context?: string;
   namespace?: string;
-  output?: Format | "wide" | "mermaid";
+  output?: Format | "wide" | "mermaid" | "markdown" | "name" | `jsonpath=${string}`;
   provider?: string[];
   withoutProvider?: string[];
   config?: string;

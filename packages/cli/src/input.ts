@@ -1,5 +1,13 @@
-import { formatFinding, type Prepared, prepareManifests, readSources, substitute } from "@ironherd/core/engine";
-import type { GlobalOptions, CommandContext } from "./context.ts";
+import {
+  formatFinding,
+  type Prepared,
+  prepareManifests,
+  type PrepareOptions,
+  readSources,
+  type Source,
+  substitute,
+} from "@ironherd/core/engine";
+import type { CommandContext, GlobalOptions } from "./context.ts";
 import { note } from "./output/data.ts";
 
 export interface InputOptions extends GlobalOptions {
@@ -7,15 +15,24 @@ export interface InputOptions extends GlobalOptions {
   substitute?: boolean;
 }
 
-/** Reads and checks the manifests that a command was given, and prints the warnings. */
-export async function readInput(
+export async function readFiles({
+  filename,
+  ...options
+}: Pick<InputOptions, "filename" | "substitute">): Promise<Source[]> {
+  const sources = await readSources(filename);
+  return options.substitute ? substitute(sources, process.env) : sources;
+}
+
+/** Checks manifests, and prints the warnings. */
+export async function checkInput(
   context: CommandContext,
-  options: InputOptions,
-  { readOnly = false } = {},
+  sources: readonly Source[],
+  options: Pick<PrepareOptions, "namespace" | "readOnly">,
 ): Promise<Prepared> {
-  const read = await readSources(options.filename);
-  const sources = options.substitute ? substitute(read, process.env) : read;
-  const prepared = await prepareManifests(sources, { ...context.engine, namespace: options.namespace, readOnly });
+  const prepared = await prepareManifests(sources, { ...context.engine, ...options });
   for (const warning of prepared.warnings) note(`warning: ${formatFinding(warning)}`);
   return prepared;
 }
+
+export const readInput = async (context: CommandContext, options: InputOptions, { readOnly = false } = {}) =>
+  checkInput(context, await readFiles(options), { namespace: options.namespace, readOnly });

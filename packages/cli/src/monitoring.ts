@@ -4,10 +4,13 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Manager, Metrics } from "@ironherd/core/engine";
+import type { KindRegistry } from "@ironherd/core/provider";
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import { addFleetMetrics } from "./fleet-metrics.ts";
 
 export interface Subject {
   manager?: Manager;
+  kinds: KindRegistry;
   /** Why it should get no traffic yet, if there is a reason. */
   unready(): string | undefined;
 }
@@ -27,6 +30,13 @@ function instruments(registry: Registry, subject: Subject): Metrics {
     buckets: [0.01, 0.1, 1, 10, 60],
   });
   const events = new Counter(named("events_total", "Events that were recorded.", "controller", "type", "reason"));
+  const calls = new Counter(
+    named("cloud_calls_total", "Requests to clouds, and sessions with BMCs.", "provider", "result"),
+  );
+  // A rate needs a sample from before the first failure.
+  for (const { name: provider } of subject.kinds.providers.filter(({ machine }) => machine))
+    for (const result of ["ok", "error", "throttled"]) calls.inc({ provider, result }, 0);
+  addFleetMetrics(registry, subject.kinds, () => subject.manager?.inventory?.());
   const leader: Gauge = new Gauge({
     ...named("leader", "1 while this process holds the lease."),
     collect: () => leader.set(Number(subject.manager?.role === "leading")),
@@ -44,6 +54,7 @@ function instruments(registry: Registry, subject: Subject): Metrics {
       seconds.observe({ controller }, ms / 1_000);
     },
     event: (controller, type, reason) => events.inc({ controller, type, reason }),
+    call: (provider, result) => calls.inc({ provider, result }),
   };
 }
 

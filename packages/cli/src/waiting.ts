@@ -54,7 +54,12 @@ export function waiter({ wait, timeout, output }: WaitOptions) {
       : "Nothing is lost: run the same command again to go on.";
     const headline = result === "aborted" ? "interrupted" : `timed out after ${timeout}`;
     throw new Error(
-      [`${headline}, still waiting for:`, ...reasons.map((reason) => `  ${reason}`), ` ${followUp}`].join("\n"),
+      [
+        `${headline}, still waiting for:`,
+        ...reasons.map((reason) => `  ${reason}`),
+        ` ${followUp}`,
+        " For the remedy to each reason, see docs/troubleshooting.md.",
+      ].join("\n"),
     );
   };
 }

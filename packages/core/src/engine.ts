@@ -4,7 +4,7 @@
 export { chooseStore, type StoreAddress, type StoreChoice, storeExists } from "./store/open.ts";
 export { converge, type Convergence, type ConvergeOptions, type Progress } from "./ops/converge.ts";
 export type { EngineOptions } from "./manager/engine.ts";
-export { assertInstalled } from "./manager/installation.ts";
+export { assertInstalled, installedImages } from "./manager/installation.ts";
 export { type Manager, type ManagerOptions, startManager } from "./manager/manager.ts";
 export { deleteObject, findKind, findObject, scalePool, steerRollout, type Target } from "./ops/operations.ts";
 export { loadProviders, type PluginSearch } from "./manager/plugins.ts";
@@ -13,7 +13,8 @@ export { Registry } from "./manager/registry.ts";
 // In a cluster
 export * from "./manager/install/install.ts";
 export { type Installation, installationManifests, SYSTEM_NAMESPACE } from "./manager/install/manifests.ts";
-export type { Headcount, Metrics } from "./runtime/metrics.ts";
+export { helmChartOf } from "./manager/install/chart.ts";
+export type { Headcount, Inventory, Metrics } from "./runtime/metrics.ts";
 export { startWebhook, type Webhook, type WebhookOptions } from "./manager/webhook/server.ts";
 export { convertObject } from "./manager/webhook/versions.ts";
 
@@ -51,3 +52,23 @@ export type { Goal } from "./ops/describe/progress.ts";
 export { type ClusterSnapshot, readSnapshot } from "./ops/describe/snapshot.ts";
 export { cellOf } from "./ops/describe/table.ts";
 export { clusterTree, type TreeNode } from "./ops/describe/tree.ts";
+export { type FullPlan, type FullPlanOptions, planInFull } from "./ops/plan/full-plan.ts";
+export type { ObjectEdit } from "./ops/plan/edits.ts";
+export type { InfrastructurePlan } from "./ops/plan/infrastructure.ts";
+export { assertAsSaved, formatSavedPlan, parseSavedPlan, type SavedPlan } from "./ops/plan/saved-plan.ts";
+export { caveatsOf, isManagerRunning, pausableIn } from "./ops/describe/caveats.ts";
+export { type DescribeOptions, describeObject, type ObjectReport } from "./ops/describe/object.ts";
+export { compileJsonPathTemplate } from "./api/json-path.ts";
+export { parseSelector } from "./api/selector.ts";
+
+// Changing and deleting single objects
+export { fromJsonPatch, pausePatch, prepareChange } from "./ops/change.ts";
+export { type DeletionPreview, findDeclared, previewDeletion } from "./ops/deletion.ts";
+export { rolloutHistory, type RolloutRevision, undoPatch } from "./ops/history.ts";
+
+// Reading and printing objects
+export type { HasConditions } from "./api/conditions.ts";
+export { formatDuration } from "./api/duration.ts";
+export { isFields, mergePatchBetween, valueAt } from "./api/json.ts";
+export { controllerOf, keyOf, qualifiedKind, timestamp, typeOf } from "./api/meta.ts";
+export { count } from "./api/words.ts";

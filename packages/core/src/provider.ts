@@ -119,3 +119,10 @@ export { claimIdentity, identityOf } from "./reconciler/identity.ts";
 export { TokenBucket } from "./runtime/rate-limiter.ts";
 export { ExpiringCache, type Expiry } from "./runtime/expiring-cache.ts";
 export { redact } from "./sdk/redact.ts";
+export {
+  changesBetween,
+  type InfrastructureChange,
+  type InfrastructureEdit,
+  type InfrastructureResource,
+} from "./sdk/infrastructure.ts";
+export type { CallResult } from "./runtime/metrics.ts";

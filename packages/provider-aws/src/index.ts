@@ -43,6 +43,7 @@ export default defineProvider({
   templates: { default: template("default"), "own-network": template("own-network") },
   machine: {
     kind: AWSMachine,
+    hasConsoleLog: true,
     inPlaceFields: ["additionalSecurityGroups", "additionalTags", "securityGroupOverrides"],
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
     list: async (context, of) => (await fleet()).list(context, of),
@@ -52,6 +53,7 @@ export default defineProvider({
     kind: AWSCluster,
     recordedFields: ["network.vpc.id", "network.subnets"],
     connect: async (context) => (await clusters()).connect(context),
+    plan: async (edit) => (await import("./cluster/plan.ts")).plan(edit),
     list: async (context) => (await tagged()).listTagged(context),
   },
   pool: definePoolActuator({

@@ -175,7 +175,7 @@ needs("moto")("an AWSMachine", () => {
   });
 
   test.for([
-    [({ spec }) => (spec.dynamicHostAllocation = {}), "dynamicHostAllocation is not implemented by Ironherd"],
+    [({ spec }) => (spec.elasticIpPool = { publicIpv4Pool: "a" }), "elasticIpPool is not implemented by Ironherd"],
     [({ spec }) => (spec.nonRootVolumes = [{ size: 8 }]), "nonRootVolumes[0].deviceName is required"],
     [({ spec }) => (spec.cloudInit.secureSecretsBackend = "secrets-manager"), "cannot go with insecureSkip"],
     [({ spec }) => (spec.imageLookupFormat = "{{.Arch}}"), "can hold no placeholder but"],

@@ -112,8 +112,9 @@ needs("moto")("an AWSMachinePool", () => {
     const hold = account.aws.holdNext(action, when);
     const edit = { template: { instanceType: "m5.large" } };
     await account.apply(...account.manifest());
+    const applied = () => expect.poll(() => account.condition("RevisionApplied")).toBeDefined();
     if (!/^Create(LaunchTemplate|AutoScalingGroup)$/.test(action)) {
-      await expect.poll(() => account.condition("RevisionApplied")).toBeDefined();
+      await applied();
       await account.apply(...account.manifest(edit));
     }
     await hold.reached;

@@ -54,7 +54,7 @@ export default defineProvider({
   ],
   interceptsWrites: true,
   templates: { default: new URL("../templates/default.yaml", import.meta.url) },
-  cluster: { kind: Metal3Cluster, connect: connectCluster },
+  cluster: { kind: Metal3Cluster, connect: connectCluster, plan: () => [] },
   machine: { kind: Metal3Machine, inPlaceFields: [], connect, list, recognizesNode },
   hooks: [...machineHooks, ...ipamHooks],
   move,

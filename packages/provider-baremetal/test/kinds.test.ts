@@ -1,11 +1,9 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { crdOf, generateCluster, prepareManifests, readTemplate, Registry, templateVariables } from "@ironherd/core";
 import baremetal, { Metal3Cluster, Metal3MachineTemplate } from "@ironherd/provider-baremetal";
 import kubeadm from "@ironherd/provider-kubeadm";
-import { needs, sharedFolder } from "@ironherd/tools";
+import { needs } from "@ironherd/tools";
 import { expect, test } from "vitest";
-import { parse } from "yaml";
+import { upstreamCrd } from "../../../tools/test/support/from-schema.ts";
 import { parseBmcAddress } from "../src/bmc/address.ts";
 import { dataAddress } from "../src/settings.ts";
 import { host, hostAt, INFRA, ISO, LIVE, metal3, object } from "./support/objects.ts";
@@ -103,10 +101,7 @@ function lacking(ours, theirs, path) {
 needs("shared")("beside upstream's CRDs", () => {
   const kinds = baremetal.kinds.filter(({ kind }) => !kind.includes("Remediation"));
   test.for(kinds)("$kind has the same names and version, and the same fields in its spec", (kind) => {
-    const folder = kind.group.startsWith("ipam") ? "ipam" : "crds";
-    const theirs = parse(
-      readFileSync(join(sharedFolder(), `upstream/${folder}/${kind.group}_${kind.plural}.yaml`), "utf8"),
-    ).spec;
+    const theirs = upstreamCrd(kind).spec;
     const ours = crdOf(kind).spec;
     const [mine, upstream] = [ours, theirs].map(({ versions }) => versions.find(({ storage }) => storage));
     const { categories: _categories, ...names } = theirs.names;

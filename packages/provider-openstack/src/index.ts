@@ -40,6 +40,7 @@ export default defineProvider({
   },
   machine: {
     kind: OpenStackMachine,
+    hasConsoleLog: true,
     inPlaceFields: [],
     connect: async (context: MachineContext<Launch>) => (await machines()).connect(context),
     list: async (context, of) => (await machines()).list(context, of),
@@ -49,6 +50,7 @@ export default defineProvider({
   cluster: {
     kind: OpenStackCluster,
     connect: async (context) => (await clusters()).connect(context),
+    plan: async (edit) => (await import("./cluster/plan.ts")).plan(edit),
     list: async (context) => (await clusters()).list(context),
   },
   move: { references: referencesOf, holders: [OpenStackFloatingIPPool] },

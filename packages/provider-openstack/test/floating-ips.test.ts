@@ -44,7 +44,7 @@ test.for(["Retain", "Delete"])(
     const [{ id }] = fleet.all("floatingips", { floating_ip_address: a });
     await fleet.remove(Machine, "a");
     await fleet.up([], 2);
-    expect(attached(fleet)).toEqual({ b, c: reclaimPolicy === "Retain" ? a : expect.any(String) });
+    expect(attached(fleet)).toEqual({ b, c: expect.stringContaining(reclaimPolicy === "Retain" ? a : ".") });
     expect(fleet.all("floatingips", { id })).toHaveLength(reclaimPolicy === "Retain" ? 1 : 0);
 
     await fleet.remove(Cluster, "demo");

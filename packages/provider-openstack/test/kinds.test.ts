@@ -53,6 +53,6 @@ test.for([
   [cluster({ identityRef: { ...identityRef, name: "typo" } }), "names Secret default/typo"],
   [[...cluster(), ...machine("a", { image: { filter: {} } })], "needs an id or a filter"],
   [[...cluster(), ...machine("a", { tags: ["ironherd=someone-else"] })], "reserved for Ironherd's ownership tags"],
-  [[...cluster(), ...machine("a", { floatingIPPoolRef: { name: "pool" } })], "floatingIPPoolRef is not implemented"],
+  [[...cluster(), ...machine("a", { floatingIPPoolRef: { name: "pool" } })], "floatingIPPoolRef.kind is required"],
   [[...cluster(), ...machine("a", { image: { id: "a", imageRef: { name: "orc" } } })], "or else an imageRef"],
 ])("up refuses a mistake by name: %#", ([objects, words]) => expect(applied(objects)).rejects.toThrow(words));

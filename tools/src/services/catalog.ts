@@ -1,9 +1,18 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { DEBIAN_PYTHON, unpackBmcTools, unpackRuntime, unpackValidators } from "./debian.ts";
+import { DEBIAN_PYTHON, unpackBmcTools, unpackPromtool, unpackRuntime, unpackValidators } from "./debian.ts";
 import { installKubernetesRelease, installMotoRelease } from "./releases.ts";
 
-export type ServiceName = "kubernetes" | "kubeadm" | "validators" | "host" | "bmc" | "moto" | "linters" | "helm";
+export type ServiceName =
+  | "kubernetes"
+  | "kubeadm"
+  | "validators"
+  | "host"
+  | "bmc"
+  | "moto"
+  | "linters"
+  | "helm"
+  | "prometheus";
 
 export interface Service<Name extends string = ServiceName> {
   name: Name;
@@ -57,6 +66,12 @@ export const services: Record<ServiceName, Service> = {
     programs: ["helm"],
     condaPackages: ["kubernetes-helm=4"],
     installRelease: () => Promise.reject(new Error("it comes only from conda-forge")),
+  },
+  prometheus: {
+    name: "prometheus",
+    programs: ["promtool"],
+    condaPackages: [],
+    installRelease: unpackPromtool,
   },
   bmc: {
     name: "bmc",

@@ -37,6 +37,9 @@ export const unpackRuntime = (prefix: string) =>
     busybox: 'PATH="$ROOT/bin:$ROOT/usr/bin" exec busybox',
   });
 
+export const unpackPromtool = (prefix: string) =>
+  unpack(prefix, ["prometheus"], { promtool: 'exec "$ROOT/usr/bin/promtool"' });
+
 const IPMI_LIBRARIES =
   "libfreeipmi17 libgcrypt20 libgpg-error0 libncurses6 libopenipmi0 libpopt0 libreadline8 libssl3 libtinfo6";
 const REDFISH_LIBRARIES =

@@ -16,6 +16,13 @@ const ASK_A_SERVER = [
   `scale ${WORKERS} --replicas 1`,
   `rollout status ${WORKERS}`,
   "delete cluster quickstart --yes",
+  "annotate cluster quickstart a=b",
+  "label cluster quickstart a=b",
+  "patch cluster quickstart -p {}",
+  "edit cluster quickstart",
+  "pause cluster quickstart",
+  "resume cluster quickstart",
+  "version",
   "get machines",
   "describe cluster quickstart",
   "kubeconfig quickstart",
@@ -27,7 +34,7 @@ const ASK_A_SERVER = [
   "run",
 ];
 const READ_A_FILE = ["generate cluster a --from pipe", "cloud-config render -f pipe"];
-const WAIT_FOR_NOTHING = ["providers", "completion", "help"];
+const WAIT_FOR_NOTHING = ["providers", "explain", "completion", "help"];
 
 /** By the signal itself, or with a message: never with a stack trace, and never as a success. */
 async function expectInterrupted(command) {

@@ -100,17 +100,24 @@ test("the tutorial's provider is under 200 lines, passes the kit, and runs once 
   // It now has a copy of core of its own, beside the CLI's.
   const cloud = await startCloud();
   onTestFinished(cloud.stop);
-  const up = ["up", "-f", "cluster.yaml", "--state", ".ironherd", "--wait-for", "provisioned"];
+  await ironherdIn(
+    project,
+    ["generate", "cluster", "demo", "-i", "acme", "--provider", ".", "--write-to", "demo.yaml"],
+    {},
+    folder,
+  );
+  const up = ["up", "-f", "demo.yaml", "--state", ".ironherd", "--wait-for", "provisioned"];
   await expect(ironherdIn(project, up, cloud.env, folder)).rejects.toThrow(
     "Load an Ironherd plugin that has this kind with --provider",
   );
   await ironherdIn(project, [...up, "--provider", "."], cloud.env, folder);
-  expect(cloud.servers.size).toBe(3);
+  expect([...cloud.balancers.values()].map(({ members }) => members)).toEqual([[...cloud.servers.keys()]]);
+  expect(atob([...cloud.servers.values()][0].userData)).toContain("api.acme.invalid:6443");
   mkdirSync(join(project, "config/ironherd"), { recursive: true });
   writeFileSync(join(project, "config/ironherd/config.yaml"), "providers: [../../../tutorial]");
   onTestFinished(() => rmSync(join(project, "config"), { recursive: true }));
   await ironherdIn(project, ["delete", "cluster", "demo", "--yes", "--state", ".ironherd"], cloud.env, folder);
-  expect(cloud.servers.size).toBe(0);
+  expect([cloud.servers.size, cloud.balancers.size]).toEqual([0, 0]);
 });
 
 test("the tutorial's provider, as it was first released, builds against this core and passes the kit", async () => {
@@ -121,11 +128,11 @@ test("the tutorial's provider, as it was first released, builds against this cor
 });
 
 test("generate provider writes a package that builds and passes at once", async () => {
-  await ironherdIn(project, ["generate", "provider", "big-sky"], {}, scratch);
+  const printed = await ironherdIn(project, ["generate", "provider", "big-sky"], {}, scratch);
   const folder = join(scratch, "ironherd-provider-big-sky");
-  await buildAndTest(folder);
+  expect(await shell(scratch, ["sh", "-ec", printed.match(/^ {2}.*/gm).join("\n")])).toMatch(/pass 6\n.*fail 0/);
   expect(await ironherdIn(project, ["providers", "--provider", folder, "--state=state"])).toMatch(
-    /big-sky +BigSkyMachine, BigSkyMachineTemplate/,
+    /big-sky +BigSkyCluster, BigSkyMachine, BigSkyMachineTemplate/,
   );
   await expect(ironherdIn(project, ["generate", "provider", "big-sky"], {}, scratch)).rejects.toThrow("is not empty");
 });

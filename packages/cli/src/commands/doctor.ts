@@ -16,6 +16,7 @@ export default async function doctor(options: Partial<InputOptions>): Promise<vo
     });
     if (isData(output)) await printData(checks, output);
     const failed = checks.filter(({ result }) => result === "failed").length;
-    if (failed > 0) throw new Error(`${failed} of ${checks.length} checks failed`);
+    if (failed > 0)
+      throw new Error(`${failed} of ${checks.length} checks failed; docs/troubleshooting.md has remedies`);
   });
 }

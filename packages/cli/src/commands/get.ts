@@ -1,13 +1,17 @@
-import { assertInstalled, cellOf } from "@ironherd/core/engine";
-import { type Column, InputError, type KubeObject, listAll } from "@ironherd/core/provider";
-import { type GlobalOptions, CommandContext, splitTarget } from "../context.ts";
+import { cellOf, compileJsonPathTemplate, parseSelector } from "@ironherd/core/engine";
+import { type Column, InputError, type KubeObject } from "@ironherd/core/provider";
+import { resourceName } from "../changing.ts";
+import { CommandContext, type GlobalOptions } from "../context.ts";
+import { noteCaveats } from "../output/caveats.ts";
 import { asList, isData, note, print, printData, renderTable } from "../output/data.ts";
-import { changesTo, printChanges } from "../output/watch.ts";
+import { changesTo, matching, printChanges } from "../output/watch.ts";
+import { type Selection, selectObjects } from "../selection.ts";
 import { interruptibly } from "../signals.ts";
 
 interface Options extends GlobalOptions {
   allNamespaces?: boolean;
   watch?: boolean;
+  selector?: string;
 }
 
 const NAMESPACE: Column = { name: "Namespace", jsonPath: ".metadata.namespace" };
@@ -20,30 +24,59 @@ const rowOf = (item: KubeObject, columns: readonly Column[]) =>
 const tableOf = (items: readonly KubeObject[], columns: readonly Column[]) =>
   renderTable([columns.map(({ name }) => name.toUpperCase()), ...items.map((item) => rowOf(item, columns))]);
 
-export default async function get(options: Options, first: string, second?: string): Promise<void> {
+function columnsOf({ kind }: Selection, { output, allNamespaces }: Options): Column[] {
+  const all = [...(allNamespaces && kind.namespaced ? [NAMESPACE] : []), NAME, ...(kind.columns ?? [AGE])];
+  return all.filter((column) => output === "wide" || !column.wide);
+}
+
+function watch(context: CommandContext, options: Options, [selection, ...others]: Selection[]): Promise<void> {
+  const { output = "", selector, allNamespaces } = options;
+  const { kind, items, isWholeKind } = selection!;
+  if (others.length > 0 || (!isWholeKind && items.length > 1))
+    throw new InputError("--watch takes one kind, or one object");
+  if (/^(name|jsonpath)/.test(output)) throw new InputError("--watch prints a table, JSON or YAML");
+  if (!context.exists) throw new InputError(`${context.location} does not exist yet, so there is nothing to watch`);
+  const scope = {
+    namespace: allNamespaces || !kind.namespaced ? undefined : context.namespace,
+    name: isWholeKind ? undefined : items[0]!.metadata.name,
+  };
+  const labels = selector ? parseSelector(selector) : {};
+  return interruptibly((signal) =>
+    printChanges(
+      matching(changesTo(context.store, kind, scope, signal), labels),
+      columnsOf(selection!, options),
+      output,
+    ),
+  );
+}
+
+/** With several kinds, each name says its kind, as in kubectl's tables. */
+function printTables(selections: readonly Selection[], options: Options): void {
+  const named = (item: KubeObject) =>
+    selections.length > 1 ? { ...item, metadata: { ...item.metadata, name: resourceName(item) } } : item;
+  const tables = selections
+    .filter(({ items }) => items.length > 0)
+    .map((one) => tableOf(one.items.map(named), columnsOf(one, options)));
+  print(tables.join("\n\n"));
+}
+
+export default async function get(options: Options, first: string, names: string[]): Promise<void> {
   const { output, allNamespaces } = options;
-  const { kind: word, name } = splitTarget(first, second);
-  if (name !== undefined && allNamespaces)
-    throw new InputError("a name needs one namespace, so it cannot go with --all-namespaces");
-
+  const template = output?.startsWith("jsonpath=") && compileJsonPathTemplate(output.slice("jsonpath=".length));
   await CommandContext.with(options, async (context) => {
-    const kind = await context.kind(word);
-    const namespace = allNamespaces || !kind.namespaced ? undefined : context.namespace;
-    const all = [...(allNamespaces && kind.namespaced ? [NAMESPACE] : []), NAME, ...(kind.columns ?? [AGE])];
-    const columns = all.filter((column) => output === "wide" || !column.wide);
-    if (name === undefined) await assertInstalled(context.store, [kind]);
-    const one = name === undefined ? undefined : (await context.find(word, name)).object;
-    if (options.watch) {
-      if (!context.exists) throw new InputError(`${context.location} does not exist yet, so there is nothing to watch`);
-      return interruptibly((signal) =>
-        printChanges(changesTo(context.store, kind, { namespace, name }, signal), columns, output),
-      );
-    }
+    const selections = await selectObjects(context, first, names, options);
+    if (options.watch) return watch(context, options, selections);
+    const items = selections.flatMap((selection) => selection.items);
+    const { kind, isWholeKind } = selections[0]!;
+    const data = items.length === 1 && !isWholeKind ? items[0] : asList(items);
+    if (isData(output)) return printData(data, output);
+    if (template) return void process.stdout.write(template(data));
+    if (output === "name") return void process.stdout.write(items.map((item) => `${resourceName(item)}\n`).join(""));
 
-    const items = one ? [one] : (await listAll(context.store, kind, { namespace })).items;
-    if (isData(output)) return printData(one ?? asList(items), output);
+    const place = allNamespaces || !kind.namespaced ? "" : `the namespace ${context.namespace} of `;
     if (items.length === 0)
-      return note(`No ${kind.plural}${namespace ? ` in the namespace ${namespace} of` : " in"} ${context.location}.`);
-    print(tableOf(items, columns));
+      return note(`No ${selections.length > 1 ? "objects" : kind.plural} in ${place}${context.location}.`);
+    printTables(selections, options);
+    await noteCaveats(context, items);
   });
 }

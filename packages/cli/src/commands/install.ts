@@ -1,11 +1,15 @@
-import { install, type Installation, installationManifests, type Registry } from "@ironherd/core/engine";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { helmChartOf, install, type Installation, installationManifests, type Registry } from "@ironherd/core/engine";
 import { InputError } from "@ironherd/core/provider";
-import { type GlobalOptions, loadRegistry, providersOf, CommandContext } from "../context.ts";
+import { CommandContext, type GlobalOptions, loadRegistry, providersOf } from "../context.ts";
 import { formatObjects, isData, note, print, printData } from "../output/data.ts";
 import { VERSION } from "../version.ts";
 
 export interface InstallOptions extends GlobalOptions {
   print?: boolean;
+  chart?: string;
   crdsOnly?: boolean;
   takeOverCrds?: boolean;
   image?: string;
@@ -23,7 +27,19 @@ export function installationOf(options: InstallOptions, registry: Registry): Ins
   return { registry, manager: crdsOnly ? undefined : { image, namespace, args, webhook: url ? { url } : webhook } };
 }
 
+async function writeChart(options: InstallOptions, folder: string): Promise<void> {
+  if (existsSync(folder) && (await readdir(folder)).length > 0)
+    throw new InputError(`${folder} is not empty: give --chart a new folder`);
+  const { registry, manager } = installationOf(options, await loadRegistry(options, "kubernetes"));
+  for (const [path, text] of helmChartOf({ registry, manager: manager! }, VERSION)) {
+    await mkdir(dirname(join(folder, path)), { recursive: true });
+    await writeFile(join(folder, path), text);
+  }
+  note(`Wrote the chart ${folder}. Its values are namespace, image, replicas and resources.`);
+}
+
 export default async function run(options: InstallOptions): Promise<void> {
+  if (options.chart !== undefined) return writeChart(options, options.chart);
   const { output, crdsOnly, takeOverCrds } = options;
   if (options.print) {
     const registry = await loadRegistry(options, "kubernetes");

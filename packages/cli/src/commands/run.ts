@@ -19,6 +19,7 @@ async function serve(context: CommandContext, options: Options, log: Logger, sig
   const { leaseSeconds, namespace, watchFilter, listen, webhookListen, systemNamespace = SYSTEM_NAMESPACE } = options;
   const webhook = webhookListen && (await startWebhook({ ...context.engine, ...webhookListen, systemNamespace, log }));
   const subject: Subject = {
+    kinds: context.registry,
     unready() {
       const role = subject.manager?.role ?? "starting";
       if (role === "starting" || role === "stopped") return role;

@@ -1,9 +1,18 @@
-import { Argument, type Command } from "commander";
-import { wholeNumber, running, waiting, reading, waitFor, examples } from "./parts.ts";
+import { Argument, type Command, Option } from "commander";
+import { examples, mayRead, running, waitFor, waiting, wholeNumber } from "./parts.ts";
 
 export function addChanges(program: Command): void {
-  waiting(reading(program.command("up")))
+  waiting(mayRead(program.command("up")))
     .description("check manifests, apply them and wait for the machines")
+    .addOption(
+      new Option("--plan <file>", "apply what `plan --out` saved, unless its effect would now differ").conflicts([
+        "filename",
+        "substitute",
+        "prune",
+      ]),
+    )
+    .option("--no-replace", "fail rather than replace or delete a Machine")
+    .option("--prune", "delete what an earlier `up` applied to these clusters and the input no longer holds")
     .option("-y, --yes", "do not ask before machines are replaced or deleted")
     .addOption(waitFor("ready"))
     .addHelpText(
@@ -23,19 +32,25 @@ export function addChanges(program: Command): void {
 
   program
     .command("rollout")
-    .description("wait for, pause, resume or restart the rollout of a pool, a control plane or a ClusterClass")
-    .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "restart"]))
+    .description("wait for, pause, resume, restart or undo the rollout of a pool, a control plane or a ClusterClass")
+    .addArgument(new Argument("<action>").choices(["status", "pause", "resume", "restart", "history", "undo"]))
     .argument("<kind/name>")
     .argument("[name]", "where the first argument is only the kind")
     .option("--timeout <duration>", "how long status waits; 0 for ever", "10m")
-    .addHelpText("after", examples("rollout restart md/workers", "rollout status md/workers"))
+    .option("--to-revision <number>", "for undo; otherwise the previous revision", wholeNumber)
+    .option("-y, --yes", "do not ask before undo replaces machines")
+    .addHelpText(
+      "after",
+      examples("rollout restart md/workers", "rollout status md/workers", "rollout undo md/workers"),
+    )
     .action(running(() => import("../commands/rollout.ts")));
 
-  waiting(program.command("delete"))
+  waiting(mayRead(program.command("delete")))
     .description("delete an object, with its machines, and wait until it is gone")
-    .argument("<kind>")
+    .argument("[kind]")
     .argument("[name]", "or give kind/name")
     .option("-y, --yes", "do not ask")
-    .addHelpText("after", examples("delete cluster demo --yes"))
+    .option("--dry-run", "list what would be deleted, and change nothing")
+    .addHelpText("after", examples("delete cluster demo --yes", "delete -f cluster.yaml --dry-run"))
     .action(running(() => import("../commands/delete.ts")));
 }

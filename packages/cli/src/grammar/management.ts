@@ -7,6 +7,13 @@ export function addManagement(program: Command): void {
     .command("install")
     .description("install or upgrade the CRDs and the manager in a cluster; -n chooses the manager's namespace")
     .option("--print", "print the manifests, and change nothing")
+    .addOption(
+      new Option("--chart <folder>", "write them as a Helm chart, and change nothing").conflicts([
+        "print",
+        "crdsOnly",
+        "takeOverCrds",
+      ]),
+    )
     .option("--crds-only", "install no manager; start one with `ironherd run`")
     .addOption(ofManager("--image <name>", "the manager's image"))
     .addOption(ofManager("--no-webhook", "serve no v1beta1 to other clients"))

@@ -38,6 +38,11 @@ export const reading = (command: Command) =>
     .requiredOption("-f, --filename <path...>", "files, folders, or - for standard input")
     .option("--substitute", "replace ${VAR} with values from the environment");
 
+export const mayRead = (command: Command) =>
+  command
+    .option("-f, --filename <path...>", "files, folders, or - for standard input")
+    .option("--substitute", "replace ${VAR} with values from the environment");
+
 export const waitFor = (unlessSet: string) =>
   new Option("--wait-for <stage>", "provisioned: every Machine has its provider ID; ready: every Node is Ready")
     .choices(["provisioned", "ready"])

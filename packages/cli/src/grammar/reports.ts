@@ -1,12 +1,22 @@
-import { Argument, type Command } from "commander";
-import { running, reading, examples } from "./parts.ts";
+import type { Command } from "commander";
+import { examples, reading, running, wholeNumber } from "./parts.ts";
 
 export function addReports(program: Command): void {
   reading(program.command("plan"))
-    .description("show which machines `up` would create, replace, update or delete, and why")
+    .description("show what `up` would do to objects, infrastructure and machines, and why")
     .option("--detailed-exitcode", "exit 3 if a machine would be replaced or deleted")
     .option("--objects", "also print the objects that classes and hosted clusters expand to")
-    .addHelpText("after", examples("plan -f cluster/ --detailed-exitcode", "plan -f class.yaml --objects -o yaml"))
+    .option("--refresh", "also ask the cloud which requests the infrastructure needs; it takes credentials")
+    .option("--prune", "plan `up --prune`")
+    .option("--out <file>", "save the plan and its input for `up --plan`")
+    .addHelpText(
+      "after",
+      examples(
+        "plan -f cluster/ --detailed-exitcode",
+        "plan -f cluster/ -o markdown --out cluster.plan",
+        "plan -f class.yaml --objects -o yaml",
+      ),
+    )
     .action(running(() => import("../commands/plan.ts")));
 
   program
@@ -27,21 +37,28 @@ export function addReports(program: Command): void {
 
   program
     .command("get")
-    .description("list objects, or show one")
-    .argument("<kind>")
-    .argument("[name]", "or give kind/name")
+    .description("list objects, or show some by name")
+    .argument("<kind>", 'one, several with commas, "all", or kind/name')
+    .argument("[name...]")
+    .option("-l, --selector <labels>", "only objects with these labels, as in tier=web,zone!=a")
     .option("-A, --all-namespaces", "list those of every namespace")
     .option("-w, --watch", "go on printing each change")
-    .addHelpText("after", examples("get machines -o wide --watch", "get md workers -o yaml"))
+    .addHelpText(
+      "after",
+      examples("get machines -o wide --watch", "get md workers -o yaml", "get md,machines -l team=web -o name"),
+    )
     .action(running(() => import("../commands/get.ts")));
 
   program
     .command("describe")
-    .description("show a cluster as a tree, with the reason for every wait")
-    .addArgument(new Argument("<kind>").choices(["cluster", "clusters", "Cluster", "cl", "hostedcluster", "hc"]))
-    .argument("<name>")
-    .usage("cluster <name> [options]")
-    .addHelpText("after", examples("describe cluster demo", "describe cluster demo -o mermaid"))
+    .description("show a cluster as a tree with the reason for every wait, or any other object in depth")
+    .argument("<kind>")
+    .argument("[name]", "or give kind/name")
+    .option("--console-lines <count>", "how much of a Machine's console log to ask its cloud for", wholeNumber, 20)
+    .addHelpText(
+      "after",
+      examples("describe cluster demo", "describe cluster demo -o mermaid", "describe machine demo-a"),
+    )
     .action(running(() => import("../commands/describe.ts")));
 
   program
@@ -50,6 +67,21 @@ export function addReports(program: Command): void {
     .argument("<name>")
     .addHelpText("after", examples("kubeconfig demo > demo.kubeconfig"))
     .action(running(() => import("../commands/kubeconfig.ts")));
+
+  program
+    .command("explain")
+    .description("describe a kind or one of its fields")
+    .argument("<kind.field>")
+    .option("--recursive", "list every field below it, without descriptions")
+    .addHelpText("after", examples("explain awsmachine.spec.rootVolume"))
+    .action(running(() => import("../commands/explain.ts")));
+
+  program
+    .command("version")
+    .description("print the versions of this program and of the installed manager")
+    .option("--client", "do not ask the cluster")
+    .addHelpText("after", examples("version --client"))
+    .action(running(() => import("../commands/version.ts")));
 
   program
     .command("providers")

@@ -2,7 +2,7 @@ import type { TreeNode } from "@ironherd/core/engine";
 import type { ObjectRef } from "@ironherd/core/provider";
 import type { GlobalOptions } from "../context.ts";
 
-const quoted = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+export const quoted = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 
 /** Commands that work as they are printed, in the place where this one ran. */
 export function nextSteps(

@@ -30,7 +30,7 @@ function linesOf(pool: PoolPlan, shared = false): string[] {
 }
 
 /** Clusters to which an edit of something shared does the same are listed once. */
-function groupedLines(pools: readonly PoolPlan[]): string[] {
+export function machineLines(pools: readonly PoolPlan[]): string[] {
   const clusters = new Map<string, PoolPlan[]>();
   for (const pool of pools) {
     const key = `${pool.namespace}/${pool.cluster}`;
@@ -54,9 +54,12 @@ function groupedLines(pools: readonly PoolPlan[]): string[] {
 
 export const isDisruptive = ({ totals }: Plan) => totals.replace + totals.delete > 0;
 
-export function renderPlan({ totals, pools, notes }: Plan): string {
-  const summary = Object.values(totals).some(Boolean)
+export const machineSummary = ({ totals }: Plan) =>
+  Object.values(totals).some(Boolean)
     ? `Machines: ${totals.create} to create, ${totals.replace} to replace, ${totals.update} to update in place, ${totals.delete} to delete.`
     : "No Machine changes.";
-  return [...groupedLines(pools), ...notes.map((note) => `note: ${note}`), summary].map(printable).join("\n");
-}
+
+export const renderPlan = (plan: Plan) =>
+  [...machineLines(plan.pools), ...plan.notes.map((note) => `note: ${note}`), machineSummary(plan)]
+    .map(printable)
+    .join("\n");

@@ -35,23 +35,43 @@ const flatten = (node: TreeNode, above = ""): [string, TreeNode][] => {
   return [[key, node], ...node.children.flatMap((child) => flatten(child, key))];
 };
 
+/** Most waits are shorter than this, and of no interest. */
+const LASTING_MS = 5_000;
+
+/** Prints a line when an object becomes ready or is gone, and when it has waited long for one thing. */
 function plainScreen(): Screen {
-  let shown: Map<string, { title: string; line: string }> | undefined;
+  const entries = new Map<string, { title: string; line: string; printed?: string; timer?: NodeJS.Timeout }>();
+  let isFirst = true;
+
+  function update(key: string, { kind, name, summary, reason, state }: TreeNode): void {
+    const title = `${kind}/${name}`;
+    const line = `${title}: ${summary}${reason ? ` (${printable(reason)})` : ""}`;
+    const entry = entries.get(key) ?? { title, line: "", printed: isFirst && state === "ready" ? line : undefined };
+    entries.set(key, entry);
+    if (entry.line === line) return;
+    entry.line = line;
+    clearTimeout(entry.timer);
+    const print = () => (entry.printed === line ? undefined : note((entry.printed = line)));
+    if (state === "ready" || state === "paused") print();
+    else entry.timer = setTimeout(print, LASTING_MS);
+  }
+
   return {
     show(trees) {
-      const nodes = trees.flatMap((tree, index) => flatten(tree, String(index)));
-      const current = new Map<string, { title: string; line: string }>();
-      for (const [key, { kind, name, summary, reason, state }] of nodes) {
-        const title = `${kind}/${name}`;
-        const line = `${title}: ${summary}${reason ? ` (${printable(reason)})` : ""}`;
-        if (shown ? shown.get(key)?.line !== line : state !== "ready") note(line);
-        current.set(key, { title, line });
+      const nodes = new Map(trees.flatMap((tree, index) => flatten(tree, String(index))));
+      for (const [key, node] of [...nodes].toReversed()) update(key, node);
+      for (const [key, { title, timer }] of entries) {
+        if (nodes.has(key)) continue;
+        clearTimeout(timer);
+        entries.delete(key);
+        note(`${title}: gone`);
       }
-      for (const [key, { title }] of shown ?? []) if (!current.has(key)) note(`${title}: gone`);
-      shown = current;
+      isFirst = false;
     },
     say: note,
-    end: () => {},
+    end() {
+      for (const { timer } of entries.values()) clearTimeout(timer);
+    },
   };
 }
 

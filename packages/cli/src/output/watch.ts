@@ -3,6 +3,8 @@ import {
   type Column,
   follow,
   type KubeObject,
+  type LabelSelector,
+  matchesSelector,
   messageOf,
   type ObjectRef,
   type ResourceType,
@@ -70,4 +72,16 @@ export async function printChanges(
       rows.reduce((most, row) => most.padEnd(row[index]?.length ?? 0), cell),
     );
   }
+}
+
+/** An object that loses its labels counts as deleted, as with kubectl. */
+export async function* matching(changes: AsyncIterable<Change[]>, selector: LabelSelector): AsyncGenerator<Change[]> {
+  const shown = new Set<string>();
+  for await (const batch of changes)
+    yield batch.flatMap(({ object, deleted }): Change[] => {
+      const { uid, labels } = object.metadata;
+      if (deleted || !matchesSelector(selector, labels)) return shown.delete(uid) ? [{ object, deleted: true }] : [];
+      shown.add(uid);
+      return [{ object, deleted }];
+    });
 }

@@ -22,6 +22,9 @@ function structural(schema: JsonSchema): JsonSchema {
   const { [UNSUPPORTED]: upstreamDefaults, ...result } = rest as JsonSchema;
   if (upstreamDefaults) result.description = "Not implemented by Ironherd.";
   if (result.format === "date-time") delete result.pattern;
+  // A server-side apply refuses a keyword that the API server lacks, and it warns of such a format.
+  delete result.contentEncoding;
+  if (result.format === "base64" || result.format === "cidrv4") delete result.format;
   if (items) result.items = structural(items);
   if (properties) result.properties = mapValues(properties, structural);
   else if (typeof additionalProperties === "object") result.additionalProperties = structural(additionalProperties);

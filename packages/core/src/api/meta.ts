@@ -32,6 +32,7 @@ export const Label = {
   topologyPoolName: "topology.cluster.x-k8s.io/pool-name",
   clusterctl: "clusterctl.cluster.x-k8s.io",
   managedBy: "app.kubernetes.io/managed-by",
+  partOf: "app.kubernetes.io/part-of",
   /** On an IPAddressClaim: the identity of the object that made it. Unlike an owner, it survives every kind of backup. */
   claimant: "ironherd.io/claimant",
   /** On a Secret with the finalizer of this name, since no list can select by finalizer. */
@@ -82,6 +83,10 @@ export const Annotation = {
   adopted: "ironherd.io/adopted",
   /** On a control plane: the identity of the Cluster that it initialized. Unlike the status, it survives a restore. */
   initialized: "ironherd.io/initialized",
+  /** On a MachineDeployment: its latest revisions, for `rollout undo`. */
+  revisions: "ironherd.io/revisions",
+  /** Who paused the object with a command, and when. */
+  pausedBy: "ironherd.io/paused-by",
   /** On a MachineSet: the `rollout.after` for which it was made. */
   rolloutAfter: "ironherd.io/rollout-after",
   /** Set to "true" on a pool without a failure domain, to spread it over those of its cluster. */
@@ -250,3 +255,7 @@ export function contentOf<T extends KubeObject | Manifest>(object: T) {
   const { metadata: _metadata, status: _status, ...content } = object as T & { status?: unknown };
   return content;
 }
+
+/** Whether it is part of an installation of Ironherd. Helm puts its own name into `managed-by`. */
+export const isIronherds = (object: { metadata: DraftMeta }) =>
+  [Label.managedBy, Label.partOf].some((label) => labelOf(object, label) === MANAGED_BY_IRONHERD);

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { InputError } from "./errors.ts";
 import type { StringMap } from "./object.ts";
 import { labelKey, labels, labelValue } from "./schema.ts";
 
@@ -37,4 +38,19 @@ export function formatSelector({ matchLabels = {}, matchExpressions = [] }: Labe
   });
   const pairs = Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`);
   return [...pairs, ...expressions].toSorted().join(",");
+}
+
+/** Reads the form of `kubectl -l`: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b)`, `a` and `!a`, joined by commas. */
+export function parseSelector(text: string): LabelSelector {
+  const matchExpressions = text.split(/,(?![^(]*\))/).map((term) => {
+    const [, not, key, sign, value, word, list] =
+      /^\s*(!?)\s*([^\s=!(),]+)\s*(?:(==?|!=)\s*(\S*)|\s(in|notin)\s*\(([^)]*)\))?\s*$/.exec(term) ?? [];
+    const values = sign ? [value] : list?.split(",").map((one) => one.trim());
+    const operator = values ? (sign === "!=" || word === "notin" ? "NotIn" : "In") : not ? "DoesNotExist" : "Exists";
+    const parsed = requirement.safeParse({ key, operator, values }).data;
+    if (!parsed || (not && values))
+      throw new InputError(`"${term}" is not a label selector such as tier=web, tier!=web or tier in (a,b)`);
+    return parsed;
+  });
+  return { matchExpressions };
 }

@@ -33,7 +33,7 @@ import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
 import { type Controller, startController } from "../runtime/controller.ts";
 import type { Leadership } from "../runtime/leader-election.ts";
 import { type Logger, silentLogger } from "../runtime/logger.ts";
-import type { Headcount, Metrics } from "../runtime/metrics.ts";
+import type { Headcount, Inventory, Metrics } from "../runtime/metrics.ts";
 import { RESTMapper } from "../runtime/rest-mapper.ts";
 import { createEnvironment, type ProviderEnvironment } from "../sdk/context.ts";
 import { isActuator } from "../sdk/control-plane.ts";
@@ -64,6 +64,7 @@ export interface Engine {
   /** No reconcile is running or due. */
   readonly idle: boolean;
   headcount(): Headcount[];
+  inventory(): Inventory;
   /** Waits for running reconciles to end, and aborts their calls after `graceMs`. */
   stop(graceMs: number): Promise<void>;
 }
@@ -74,10 +75,17 @@ export interface DryRun {
   workloads(host: ProviderEnvironment): Workloads;
 }
 
-export function environmentFor(options: Omit<EngineOptions, "store" | "registry">, dryRun?: DryRun) {
+export function environmentFor(options: Omit<EngineOptions, "store" | "registry">, dryRun?: Pick<DryRun, "intercept">) {
   const { env = process.env, clock = systemClock, log = silentLogger } = options;
   const stateDirectory = options.stateDirectory ?? userStateDirectory(env);
-  return createEnvironment({ env, clock, log, stateDirectory, intercept: dryRun?.intercept });
+  return createEnvironment({
+    env,
+    clock,
+    log,
+    stateDirectory,
+    intercept: dryRun?.intercept,
+    countCall: options.metrics?.call,
+  });
 }
 
 function controllersFor(registry: KindRegistry, host: ProviderEnvironment, workloads: Workloads): Controller[] {
@@ -171,6 +179,12 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
     },
     headcount: () =>
       headcountOf(running[controllers.findIndex(({ type }) => type === Machine)]!.objects() as Machine[]),
+    inventory() {
+      const queueDepths: Inventory["queueDepths"] = {};
+      for (const [index, { name }] of controllers.entries())
+        queueDepths[name] = (queueDepths[name] ?? 0) + running[index]!.queueDepth;
+      return { objects: [...new Set(running.flatMap((controller) => controller.objects()))], queueDepths };
+    },
     async stop(graceMs) {
       const abort = () => {
         calls.abort(new Error("the manager is stopping"));

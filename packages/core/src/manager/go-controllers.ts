@@ -4,7 +4,6 @@
 import { ConfigMap, Lease } from "../api/kinds/builtin.ts";
 import { keyOf } from "../api/meta.ts";
 import { type Clock, systemClock } from "../runtime/clock.ts";
-import type { ReconcileContext } from "../runtime/controller.ts";
 import { follow } from "../runtime/follow.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import { CORE_COUNTERPART, type Counterpart, isFresh } from "../sdk/upstream.ts";

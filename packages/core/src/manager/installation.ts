@@ -75,3 +75,10 @@ export async function checkInstallation(store: Store, registry: KindRegistry): P
       : { subject: "manager", result: "warning", message: `none is installed, so work stops when a command ends` },
   ];
 }
+
+/** The images of the installed managers. Undefined for the embedded store, which has no installation. */
+export async function installedImages(store: Store): Promise<string[] | undefined> {
+  if (store.home === "embedded") return undefined;
+  const { items } = await store.list(Deployment, { selector: IRONHERD_MANAGER });
+  return items.map((deployment) => String(valueAt(deployment, ["spec", "template", "spec", "containers", 0, "image"])));
+}

@@ -3,7 +3,7 @@ import { messageOf } from "../api/errors.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { acquireLeadership } from "../runtime/leader-election.ts";
 import { silentLogger } from "../runtime/logger.ts";
-import type { Headcount } from "../runtime/metrics.ts";
+import type { Headcount, Inventory } from "../runtime/metrics.ts";
 import { type Engine, type EngineOptions, startEngine } from "./engine.ts";
 import { assertNoGoController, watchForGoControllers } from "./go-controllers.ts";
 
@@ -21,6 +21,8 @@ export interface Manager {
   readonly idle: boolean;
   /** Counts the Machines of the clusters that it manages. Empty unless it is leading. */
   headcount(): Headcount[];
+  /** Undefined unless it is leading. */
+  inventory?(): Inventory | undefined;
   /** Resolves once it has stopped. Rejects if it cannot take part in the election, or a Go controller is running. */
   readonly stopped: Promise<void>;
   /** Finishes the calls in flight, then frees the lease. */
@@ -86,6 +88,7 @@ export function startManager(options: ManagerOptions): Manager {
       return role === "leading" && (engine?.idle ?? false);
     },
     headcount: () => (role === "leading" && engine?.headcount()) || [],
+    inventory: () => (role === "leading" ? engine?.inventory() : undefined),
     stopped,
     stop() {
       stopping.abort();

@@ -3,7 +3,7 @@
 import { InputError } from "../api/errors.ts";
 import type { Hold } from "../api/hold.ts";
 import { jsonSchemaOf } from "../api/json-schema.ts";
-import { applyMergePatch, formatPath, readJson, valueAt } from "../api/json.ts";
+import { applyMergePatch, combinePatches, formatPath, readJson, valueAt } from "../api/json.ts";
 import { ageColumn, type Kind } from "../api/kind.ts";
 import { ConfigMap, Event, Namespace, Secret } from "../api/kinds/builtin.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
@@ -51,6 +51,8 @@ const BUILT_IN: NamedKind[] = [
       { name: "Last seen", jsonPath: ".lastTimestamp", type: "date" },
       { name: "Type", jsonPath: ".type" },
       { name: "Reason", jsonPath: ".reason" },
+      { name: "Kind", jsonPath: ".involvedObject.kind" },
+      { name: "Object", jsonPath: ".involvedObject.name" },
       { name: "Message", jsonPath: ".message" },
     ],
   },
@@ -83,7 +85,7 @@ export async function findObject(
   store: Store,
   kind: NamedKind,
   ref: ObjectRef,
-  registry = builtInRegistry(),
+  registry: KindRegistry = builtInRegistry(),
 ): Promise<Target | undefined> {
   const object = await store.get(kind, ref);
   if (!object) return void (await assertInstalled(store, [kind]));
@@ -137,11 +139,19 @@ export async function steerRollout(
   target: Target,
   action: "pause" | "resume" | "restart",
   now = Date.now(),
+  /** Who pauses it. */
+  by?: string,
 ): Promise<KubeObject> {
   const [{ kind, object }, hooks] = [target, hooksOf(target)];
   const { rollout } = hooks;
-  if (rollout && action !== "restart")
-    return store.patch(kind, object.metadata, { [rollout.at ?? "spec"]: rollout.patch(action === "pause") });
+  if (rollout && action !== "restart") {
+    const signed = { metadata: { annotations: { [Annotation.pausedBy]: action === "pause" ? by : null } } };
+    const patch = combinePatches(
+      { [rollout.at ?? "spec"]: rollout.patch(action === "pause") },
+      by === undefined ? undefined : signed,
+    );
+    return store.patch(kind, object.metadata, patch);
+  }
   if (hooks.role === "class") throw new InputError(`a ${kind.kind} cannot be restarted: restart its clusters' pools`);
   if (!rollout && !(action === "restart" && kind.group === CONTROL_PLANE_API && hasRolloutField(kind)))
     throw new InputError(`a ${kind.kind} has no rollout to ${action}`);

@@ -3,9 +3,12 @@ import { readHolds } from "../api/hold.ts";
 import { ConfigMap } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
+import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
 import { MachinePool } from "../api/kinds/machine-pool.ts";
-import { byName, keyOf, qualifiedKind, sameKind, typeOf } from "../api/meta.ts";
+import { MachineSet } from "../api/kinds/machine-set.ts";
+import { Machine } from "../api/kinds/machine.ts";
+import { byName, controllerOf, keyOf, qualifiedKind, sameKind, typeOf } from "../api/meta.ts";
 import type { GroupKind, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { clusterFacts, pausedBy } from "../reconciler/pause.ts";
 import type { Read } from "../reconciler/read.ts";
@@ -69,4 +72,30 @@ export async function readHold(read: Read, registry: KindRegistry, object: KubeO
   const holds = ref && (await readHolds((map) => read.get(ConfigMap, map), ref));
   const facts = ref && { name: ref.name, spec: {}, ...(cluster && clusterFacts(cluster)), ...holds };
   return pausedBy(object, facts, await registry.hooksOf(typeOf(object)).pausedBy?.(object, read));
+}
+
+/** The Cluster of this name, or the one that is derived from another kind of cluster of this name. */
+export async function readTargetCluster(read: Read, registry: KindRegistry, ref: ObjectRef) {
+  const named = await readNamedCluster(read, registry, ref);
+  return named && read.get(Cluster, registry.hooksOf(typeOf(named)).target?.(named) ?? ref);
+}
+
+/** The names of the Machines, or of a MachinePool's instances, that go when the object is deleted. */
+export async function machinesOf(read: Read, registry: KindRegistry, written: KubeObject): Promise<string[]> {
+  const { role, target } = registry.hooksOf(typeOf(written));
+  const object = target
+    ? await read.get<KubeObject>(role === "cluster" ? Cluster : MachineDeployment, target(written))
+    : written;
+  const cluster = object && registry.clusterOf(object)?.ref;
+  if (!cluster) return [];
+  const isGoing = (one: KubeObject) =>
+    role === "cluster" || [one.metadata.uid, controllerOf(one)?.uid].includes(object.metadata.uid);
+  const sets = new Set((await read.list(MachineSet, cluster)).filter(isGoing).map(({ metadata }) => metadata.uid));
+  const machines = (await read.list(Machine, cluster)).filter(
+    (one) => isGoing(one) || sets.has(controllerOf(one)?.uid ?? "") || one.metadata.uid === controllerOf(object)?.uid,
+  );
+  const instances = (await read.list(MachinePool, cluster))
+    .filter(isGoing)
+    .flatMap(({ spec }) => spec.providerIDList ?? []);
+  return [...machines.map(({ metadata }) => metadata.name), ...instances];
 }

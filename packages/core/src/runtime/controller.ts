@@ -25,7 +25,7 @@ export interface ReconcileContext {
    * Aborts `signal` if the lease has expired. Call it between an `await` and a change outside the store, because a
    * process that was suspended resumes its work before its timers fire.
    */
-  checkLease(): void;
+  checkLease(this: void): void;
   /** Queues another reconcile of this object. */
   subscriber: Subscriber;
   event(input: EventInput): Promise<void>;
@@ -64,6 +64,7 @@ export interface Runtime extends Shard {
 
 export interface RunningController {
   readonly idle: boolean;
+  readonly queueDepth: number;
   /** The cached objects that are in this controller's scope. */
   objects(): KubeObject[];
   /** Resolves when the running reconciles have ended. */
@@ -152,6 +153,9 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
   return {
     get idle() {
       return queue.idle && ![...informers].some(({ listing }) => listing);
+    },
+    get queueDepth() {
+      return queue.depth;
     },
     objects: () => [...admitted].flatMap((key) => cached(key) ?? []),
     async stop() {

@@ -61,6 +61,11 @@ export class WorkQueue {
     return true;
   }
 
+  /** How many keys are running or due. */
+  get depth(): number {
+    return [...this.#lanes.values()].reduce((total, { ready, working }) => total + ready.size + working, 0);
+  }
+
   add(key: string): void {
     if (this.#stopped) return;
     const entry = this.#entries.get(key) ?? { state: "idle", again: false, failures: 0 };

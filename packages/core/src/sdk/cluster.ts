@@ -5,6 +5,7 @@ import type { Kind } from "../api/kind.ts";
 import type { FailureDomain } from "../api/schema.ts";
 import type { Store } from "../store/store.ts";
 import type { Context, ProviderEnvironment, Timing } from "./context.ts";
+import type { InfrastructureChange, InfrastructureEdit } from "./infrastructure.ts";
 import type { FleetContext } from "./machine.ts";
 
 export interface ClusterContext extends Context {
@@ -67,6 +68,11 @@ export interface ClusterActuator<Spec extends z.ZodType = z.ZodType> {
   /** Called on every reconcile, so keep clients in `host.once`. */
   connect(context: ClusterContext): Promise<ClusterDriver<z.output<Spec>>>;
 
+  /**
+   * For `plan`: what `ensure` will create, change and delete. It has no credentials and calls nothing, so it describes
+   * both specs and returns `changesBetween` them. Without it, `plan` says that the effect is unknown.
+   */
+  plan?(edit: InfrastructureEdit<z.output<Spec>>): Promise<InfrastructureChange[]> | InfrastructureChange[];
   /** Read-only, for `orphans`. The account's resources with any cluster's or machine's identity, except instances. */
   list?(context: FleetContext): Promise<TaggedResource[]>;
 

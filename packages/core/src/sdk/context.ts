@@ -3,6 +3,7 @@ import type { ClusterFacts } from "../reconciler/pause.ts";
 import type { Client } from "../runtime/client.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Logger } from "../runtime/logger.ts";
+import type { CallResult } from "../runtime/metrics.ts";
 
 /** A request that would change something in a cloud or on a BMC. */
 export interface CloudWrite {
@@ -26,6 +27,8 @@ export interface ProviderEnvironment {
    * the reconcile needs its reply.
    */
   intercept?(this: void, write: CloudWrite): void;
+  /** Set where the manager serves metrics. Call it after each request to the cloud, with the provider's name. */
+  countCall?(this: void, provider: string, result: CallResult): void;
   /** Calls each factory once per manager: keep clients and batches here. A value's `close` is called at shutdown. */
   once<T>(factory: (host: ProviderEnvironment) => T): T;
 }

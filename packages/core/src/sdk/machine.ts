@@ -101,6 +101,8 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
    * Repeated until it waits for nothing.
    */
   cleanUp?(): Promise<{ waitingFor?: string } | void>;
+  /** Read-only, for `describe`. What the instance has written to its console. */
+  consoleLog?(providerID: string): Promise<string | undefined>;
 }
 
 export interface FleetContext extends Context {
@@ -123,6 +125,8 @@ export interface MachineActuator<Spec extends z.ZodType = z.ZodType, Inputs = un
    */
   inPlaceFields?: readonly string[];
 
+  /** Its drivers have `consoleLog`. Without this, `describe` does not connect to the cloud. */
+  hasConsoleLog?: boolean;
   /** Called on every reconcile, so keep clients in `host.once`. It must not need the inputs of creation. */
   connect(context: MachineContext<Inputs>): Promise<MachineDriver<z.output<Spec>, Inputs>>;
 

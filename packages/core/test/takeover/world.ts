@@ -66,7 +66,9 @@ export async function newWorld({ providers = [simulatedProvider] } = {}) {
     });
   const clusters = crdOf(core.Cluster, "cluster-api");
   await store.create(Crd, { ...clusters, status: { ...clusters.status, storedVersions: ["v1alpha0", "v1beta2"] } });
-  for (const kind of simulatedProvider.kinds) await store.create(Crd, crdOf(kind, "infrastructure-simulated"));
+  // The kinds that the stored record has.
+  for (const kind of simulatedProvider.kinds.filter((one) => one !== simulatedProvider.pool.kind))
+    await store.create(Crd, crdOf(kind, "infrastructure-simulated"));
 
   const goDeployments = async () => (await list(Deployment)).filter(({ metadata }) => metadata.name !== "ironherd");
   const asCluster = new Proxy(intercepted(store, {}), {

@@ -7,7 +7,6 @@ import {
   isExternallyManaged,
   parseDuration,
   type Problem,
-  unsupported,
 } from "@ironherd/core/provider";
 import * as z from "zod";
 import { type GroupRole, imageLookup, keyName, name, optionalText, region, tags } from "./fields.ts";

@@ -19,6 +19,7 @@ export interface TransportOptions {
   credentials: Credentials;
   limiters: Limiters;
   intercept: ProviderEnvironment["intercept"];
+  countCall?: ProviderEnvironment["countCall"];
   onFailure(failure: ProviderError): void;
 }
 
@@ -78,7 +79,7 @@ export class Transport {
   }
 
   async #send(service: Service, action: string, input: object, signal: AbortSignal): Promise<Fields> {
-    const { credentials, limiters } = this.#options;
+    const { credentials, limiters, countCall } = this.#options;
     const limiter = limiters.of(`${service} ${action}`);
     const client = await this.#client(service);
     // A throttled launch is not retried here. EC2 limits launches separately, and the engine's launch queue must see
@@ -90,9 +91,11 @@ export class Transport {
       try {
         const reply = await client.send(action, input, signal);
         limiter.succeeded();
+        countCall?.("aws", "ok");
         return reply;
       } catch (error) {
         const failure = translate(action, error, [credentials.secretAccessKey, credentials.sessionToken]);
+        countCall?.("aws", failure.reason === "Throttled" ? "throttled" : "error");
         const again = failure.reason === "Throttled" && !launching;
         if (again) limiter.throttled();
         if (again && tries < TRIES_WHEN_THROTTLED) continue;

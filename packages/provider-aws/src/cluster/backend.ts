@@ -17,7 +17,7 @@ type ControlPlane = Resource<
   unknown
 >;
 
-const KubeadmControlPlane: ResourceType<ControlPlane> = {
+export const KubeadmControlPlane: ResourceType<ControlPlane> = {
   group: "controlplane.cluster.x-k8s.io",
   version: "v1beta2",
   kind: "KubeadmControlPlane",
@@ -26,7 +26,7 @@ const KubeadmControlPlane: ResourceType<ControlPlane> = {
   hasStatus: true,
 };
 
-function bindingOf({ spec }: ControlPlane): { port?: number } {
+export function bindingOf({ spec }: ControlPlane): { port?: number } {
   const { initConfiguration: init, joinConfiguration: join } = spec.kubeadmConfigSpec ?? {};
   return { port: join?.controlPlane?.localAPIEndpoint?.bindPort ?? init?.localAPIEndpoint?.bindPort };
 }

@@ -6,7 +6,11 @@ import type { Inventory } from "./inventory.ts";
 import { balancerKey, isOurs, make, type MutableClusterScope, partOf } from "./scope.ts";
 import { type DesiredListener, ensureTargetGroup } from "./target-groups.ts";
 
-function desiredListeners({ declared, port, backend }: DesiredBalancer): DesiredListener[] {
+export function desiredListeners({
+  declared,
+  port,
+  backend,
+}: Pick<DesiredBalancer, "declared" | "port"> & { backend: { port: number } }): DesiredListener[] {
   const protocol = declared.healthCheckProtocol === "SSL" ? "TCP" : declared.healthCheckProtocol;
   const healthCheck = { ...declared.healthCheck, protocol, path: "/readyz" };
   const api = { port, targetPort: backend.port, healthCheck, targetGroupIPType: declared.targetGroupIPType };

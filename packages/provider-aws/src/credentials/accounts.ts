@@ -113,9 +113,16 @@ class Accounts {
 
   async #open(credentials: Credentials, region: string): Promise<AwsClient> {
     const onFailure = (failure: ProviderError) => this.#evictCredentials(credentials, failure);
-    const { intercept } = this.#host;
+    const { intercept, countCall } = this.#host;
     const transportTo = (account: string) =>
-      new Transport({ region, credentials, intercept, onFailure, limiters: this.#limitersOf(`${account} ${region}`) });
+      new Transport({
+        region,
+        credentials,
+        intercept,
+        countCall,
+        onFailure,
+        limiters: this.#limitersOf(`${account} ${region}`),
+      });
     const unidentified = transportTo("unknown");
     const { Account: accountID, Arn = "" } = await unidentified
       .callers(this.#closing.signal)

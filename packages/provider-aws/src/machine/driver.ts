@@ -121,6 +121,11 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       await aws.terminate(instanceID);
     },
 
+    async consoleLog(id) {
+      const { Output } = await aws.ec2("GetConsoleOutput", { InstanceId: parseProviderID(id).instanceID });
+      return Output && Buffer.from(Output, "base64").toString();
+    },
+
     async cleanUp() {
       await deleteStoredData();
       return mayHaveHost ? releaseHosts(aws, context) : undefined;

@@ -1,7 +1,7 @@
 // Metal3's address pools.
 
 import { isIP } from "node:net";
-import { defineKind, type KubeObject, type ObjectOf, type Problem, type ResourceType } from "@ironherd/core/provider";
+import { defineKind, type ObjectOf, type Problem } from "@ironherd/core/provider";
 import * as z from "zod";
 import { text } from "./fields.ts";
 

@@ -1,4 +1,11 @@
-import { type ProviderEnvironment, type Client, ProviderError, Secret, secretBytes } from "@ironherd/core/provider";
+import {
+  type CallResult,
+  type Client,
+  type ProviderEnvironment,
+  ProviderError,
+  Secret,
+  secretBytes,
+} from "@ironherd/core/provider";
 import type { BareMetalHost } from "../api/host.ts";
 import { HostAnnotation } from "../api/names.ts";
 import { parseBmcAddress } from "./address.ts";
@@ -57,10 +64,14 @@ export async function withBmc<T>(
   options: ConnectOptions,
   work: (bmc: Bmc) => Promise<T>,
 ): Promise<T> {
-  const bmc = await connect(host, options);
+  let bmc: Bmc | undefined;
+  let result: CallResult = "error";
   try {
-    return await work(bmc);
+    const value = await work((bmc = await connect(host, options)));
+    result = "ok";
+    return value;
   } finally {
-    await bmc.close();
+    options.manager.countCall?.("baremetal", result);
+    await bmc?.close();
   }
 }

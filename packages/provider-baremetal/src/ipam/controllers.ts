@@ -43,9 +43,9 @@ async function givenToClusterApi(
 ): Promise<Reservation[]> {
   const type = await types.resolve<ClusterApiAddress>(ClusterApiAddress);
   const addresses = type ? await objects.fetchAll(type, { namespace: pool.namespace }) : [];
-  return addresses.flatMap(({ metadata, spec: { address, poolRef } = {} }) =>
-    address && poolRef?.kind === IPPool.kind && poolRef.name === pool.name
-      ? [{ claim: `${metadata.name} of Cluster API`, address }]
+  return addresses.flatMap(({ metadata, spec }) =>
+    spec?.address && spec.poolRef?.kind === IPPool.kind && spec.poolRef.name === pool.name
+      ? [{ claim: `${metadata.name} of Cluster API`, address: spec.address }]
       : [],
   );
 }

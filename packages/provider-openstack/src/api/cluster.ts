@@ -8,7 +8,6 @@ import {
   labelSelector,
   type Problem,
   reversible,
-  unsupported,
 } from "@ironherd/core/provider";
 import * as z from "zod";
 import { invert, inverted, machineConversion, machineSpec } from "./machine.ts";

@@ -1,11 +1,4 @@
-import {
-  type Conversion,
-  defineInfraMachine,
-  defineKind,
-  defineTemplate,
-  reversible,
-  unsupported,
-} from "@ironherd/core/provider";
+import { type Conversion, defineInfraMachine, defineKind, defineTemplate, reversible } from "@ironherd/core/provider";
 import * as z from "zod";
 import { address, byIdOr, flag, identityRef, neutronRef, subnetRef, tags, text } from "./references.ts";
 import { portsTransition } from "./transitions.ts";

@@ -1,5 +1,6 @@
 import { addAbortListener, setMaxListeners } from "node:events";
 import {
+  type CallResult,
   digest,
   ExpiringCache,
   isProviderError,
@@ -18,6 +19,10 @@ const MICROVERSION = { least: 52, most: 60 };
 const REFUSAL_KEPT_MS = 15_000;
 const READ_RETRIES_MS = [250, 1_000];
 const UNUSED_MS = 3_600_000;
+
+/** A search for something that is absent, or its deletion, has succeeded. */
+const resultOf = ({ status }: Reply): CallResult =>
+  status === 429 ? "throttled" : status < 400 || status === 404 ? "ok" : "error";
 
 export interface Call extends Request {
   /** Completes "Cannot ...". */
@@ -98,8 +103,10 @@ export class OpenStackClient {
       const reply = await this.#transport
         .send({ ...request, url: root + request.url, headers }, signal)
         .catch((error: unknown) => {
+          this.host.countCall?.("openstack", "error");
           if (delays.length === 0 || signal.aborted) throw error;
         });
+      if (reply) this.host.countCall?.("openstack", resultOf(reply));
       if (reply?.status === 401 && !renewed) {
         renewed = true;
         this.cache.evict((cached) => cached === token);

@@ -93,6 +93,22 @@ function keyOf(rule: Rule): string {
   return [rule.direction, rule.ethertype, PROTOCOLS[protocol] ?? protocol, ports, range, rule.remote_group_id].join();
 }
 
+export const rolesOf = ({ bastion }: OpenStackClusterSpec): Role[] =>
+  bastion?.enabled ? [...NODES, "bastion"] : NODES;
+
+/** A group's rules, each once. */
+export const wantedRules = (
+  role: Role,
+  spec: OpenStackClusterSpec,
+  ranges: string[],
+  groups: Map<Role, { id: string }>,
+) =>
+  new Map(
+    desiredRules(role, spec, ranges)
+      .flatMap((desired) => rulesOf(desired, groups))
+      .map((rule) => [keyOf(rule), rule]),
+  );
+
 export async function ensureGroups(
   scope: ClusterScope,
   spec: OpenStackClusterSpec,
@@ -111,17 +127,13 @@ export async function ensureGroups(
   ];
   const found = await scope.owned(Groups);
   const groups = new Map<Role, Shape<typeof Groups>>();
-  for (const role of spec.bastion?.enabled ? [...NODES, "bastion" as const] : NODES) {
+  for (const role of rolesOf(spec)) {
     const name = names.group(role);
     const sameName = found.filter((group) => group.name === name);
     groups.set(role, await scope.ensureOne(Groups, sameName, { name }, ({ id }) => recorded.includes(id)));
   }
   for (const [role, { id, name, security_group_rules: actual }] of groups) {
-    const wanted = new Map(
-      desiredRules(role, spec, ranges)
-        .flatMap((desired) => rulesOf(desired, groups))
-        .map((rule) => [keyOf(rule), rule]),
-    );
+    const wanted = wantedRules(role, spec, ranges, groups);
     const surplus = actual.filter((rule) => !wanted.delete(keyOf(rule)));
     const body = { security_group_rules: [...wanted.values()].map((rule) => ({ ...rule, security_group_id: id })) };
     if (wanted.size > 0) await cloud.call("network", { method: "POST", url: Rules.path, body }, `add rules to ${name}`);

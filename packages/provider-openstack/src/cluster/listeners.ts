@@ -17,7 +17,7 @@ function allowedRanges({ vip_address }: Balancer, { allowedCIDRs = [] }: Desired
   return allowedCIDRs.length > 0 ? [...new Set(ranges.map(canonicalRange))].toSorted() : [];
 }
 
-const checksOf = ({ monitor: { delay, timeout, maxRetries, maxRetriesDown } = {} }: DesiredBalancer) => ({
+export const checksOf = ({ monitor: { delay, timeout, maxRetries, maxRetriesDown } = {} }: DesiredBalancer) => ({
   delay: delay || 10,
   timeout: timeout || 5,
   max_retries: maxRetries || 5,

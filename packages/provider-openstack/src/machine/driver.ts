@@ -12,7 +12,7 @@ import {
 } from "@ironherd/core/provider";
 import { viewOf } from "../api/cluster.ts";
 import { OpenStackMachine, type OpenStackMachineSpec } from "../api/machine.ts";
-import { openCloud } from "../client/cloud.ts";
+import { openCloud, pathOf } from "../client/cloud.ts";
 import { type Server, Servers } from "../client/resources.ts";
 import { attachFloatingIP, claimFloatingIP, releaseFloatingIP } from "../floating-ips/claims.ts";
 import { withImageID } from "../image.ts";
@@ -32,6 +32,8 @@ import {
   prepareServer,
   removeAttachments,
 } from "./servers.ts";
+
+const CONSOLE_LINES = 1_000;
 
 type Stored = Partial<OpenStackMachineSpec> | undefined;
 
@@ -129,6 +131,15 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
       if (id === knownID && !recorded) await adopt(id);
       if (id === knownID) await leave();
       await deleteServer(cloud, id);
+    },
+
+    async consoleLog(id) {
+      const request = {
+        method: "POST",
+        url: `${pathOf(Servers, serverIDOf(id))}/action`,
+        body: { "os-getConsoleOutput": { length: CONSOLE_LINES } },
+      } as const;
+      return (await cloud.call("compute", request, "read the console log")).body?.output as string | undefined;
     },
 
     async cleanUp() {

@@ -1,4 +1,4 @@
-import { type Ask, ec2Query, filtersOf, type Reply, withFilters } from "./query.ts";
+import { type Ask, ec2Query, type Reply, withFilters } from "./query.ts";
 import { parseXml, remove, select, serializeXml, textAt } from "./xml.ts";
 
 /** moto lists a launch template with the tags that it was created with, so the present ones are put in their place. */

@@ -88,6 +88,7 @@ function servers(state: FakeState, request: Request): Answer {
   }
   const server = state.get("servers", id, project);
   if (method === "GET") return ok({ server: shown(state, server) });
+  if (body && "os-getConsoleOutput" in body) return ok({ output: "FAKE CONSOLE OUTPUT\nANOTHER\nLAST LINE" });
   if (action === "tags") server.tags = body?.tags as string[];
   else if (action === "os-interface")
     state.get("ports", (body?.interfaceAttachment as Json | undefined)?.port_id, project).device_id = id;

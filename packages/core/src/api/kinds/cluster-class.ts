@@ -75,7 +75,7 @@ const classSpec = z.object({
     templateRef,
     machineInfrastructure: made.optional(),
     naming,
-    // Metal3's class has this under v1beta2, where upstream's CRD drops it.
+    // Published classes have this under v1beta2, where upstream's CRD drops it.
     machineHealthCheck: z.looseObject({}).optional().describe("It has no effect: v1beta2 calls it healthCheck."),
   }),
   workers: z

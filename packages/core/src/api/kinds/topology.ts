@@ -13,7 +13,6 @@ import {
   templateMetadata,
   text,
   time,
-  unsupported,
 } from "../schema.ts";
 import { MachineDeployment } from "./machine-deployment.ts";
 import { MachineHealthCheck } from "./machine-health-check.ts";

@@ -2,21 +2,17 @@
 
 import { acceptance, no, yes } from "../../api/conditions.ts";
 import { type ContractObject, dataSecretOf } from "../../api/contract.ts";
-import { messageOf } from "../../api/errors.ts";
 import { Secret, secretBytes } from "../../api/kinds/builtin.ts";
 import { MachinePool } from "../../api/kinds/machine-pool.ts";
-import { beside, CLUSTER_SECRET, controlledBy, controllerOf, isDeleting, Label, labelOf } from "../../api/meta.ts";
+import { controllerOf, isDeleting } from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
-import type { ClusterFacts } from "../../reconciler/pause.ts";
 import { conditionsOf, NOT_PAUSED } from "../../reconciler/status.ts";
 import { waiting } from "../../reconciler/waiting.ts";
-import { Client } from "../../runtime/client.ts";
 import { done, wait } from "../../runtime/work-queue.ts";
-import type { BootstrapActuator, BootstrapContext, GeneratedData, Waiting } from "../../sdk/bootstrap.ts";
+import type { BootstrapActuator, BootstrapContext, Waiting } from "../../sdk/bootstrap.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
 import type { Reach } from "../../sdk/workload.ts";
-import { isStoreError } from "../../store/errors.ts";
 import { ownedByMachine, readOwner } from "../infra-machine/owners.ts";
 import { pausedByPool, readOwningPool } from "../machine-pool/owner.ts";
 import { asInfraKind } from "../shared/infra-status.ts";

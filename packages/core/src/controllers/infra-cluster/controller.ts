@@ -1,33 +1,22 @@
 // Reconciles InfraClusters with a provider's cluster actuator.
 
-import { conditionOf, no, unknown, yes } from "../../api/conditions.ts";
-import {
-  type ContractObject,
-  endpointOf,
-  failureDomainsOf,
-  isExternallyManaged,
-  isProvisioned,
-} from "../../api/contract.ts";
+import { conditionOf, no, yes } from "../../api/conditions.ts";
+import { type ContractObject, endpointOf, failureDomainsOf, isExternallyManaged } from "../../api/contract.ts";
 import { nonEmpty } from "../../api/json.ts";
 import type { Kind } from "../../api/kind.ts";
 import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import { infrastructureFinalizer, isDeleting } from "../../api/meta.ts";
+import { infrastructureFinalizer } from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
-import type { ControllerContext } from "../../reconciler/context.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
-import { identityOf, newIdentity } from "../../reconciler/identity.ts";
 import { waiting } from "../../reconciler/waiting.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
-import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import type { ClusterActuator, ClusterDriver, ClusterProgress } from "../../sdk/cluster.ts";
+import { done, type Outcome } from "../../runtime/work-queue.ts";
+import type { ClusterActuator, ClusterProgress } from "../../sdk/cluster.ts";
 import type { ProviderEnvironment } from "../../sdk/context.ts";
-import { asProviderError } from "../../sdk/errors.ts";
 import { pollResources, type ResourceContext, type ResourceState, resourceState } from "../resources/polling.ts";
 import { asInfraKind, type InfraReport, reportInfra } from "../shared/infra-status.ts";
-import { RESTING_POLL_MS, retryPeriod } from "../shared/polling.ts";
-import { RecordedTimes } from "../shared/recorded-times.ts";
 import { hasLostManagedBy, MANAGED_BY_REMOVED } from "./managed-by.ts";
 
 const DRIFT_CHECK_MS = 600_000;

@@ -16,6 +16,7 @@ import { done, waitUntil } from "../../runtime/work-queue.ts";
 import { isAvailable, ownerConditions, scaling } from "../shared/machine-counts.ts";
 import { adoptOrphans, poolDefinition, poolSummary, waitingForCluster } from "../shared/pool.ts";
 import { type Arrivals, awaitChildren, awaitsRestoredParts, isRestored, type RestoreWait } from "../shared/restore.ts";
+import { revisionsOf } from "./revisions.ts";
 import { boundsOf, type Member } from "./rollout.ts";
 import { deferGrowth, planSets, revisionOf, type SetChange, sizeAfter } from "./sets.ts";
 
@@ -74,8 +75,11 @@ async function rollOut(deployment: MachineDeployment, ctx: Context): Promise<voi
   // Waits while a set is still being restored, since its Machine count is too low.
   if (members.some(({ set }) => !isDeleting(set) && isRestored(set))) return;
   for (const change of deferGrowth(planSets(deployment, members, clock.now()), members)) await carryOut(ctx, change);
-  const revision = Math.max(...(await ctx.owned(MachineSet)).map(revisionOf), 1);
-  const annotations = { [Annotation.revision]: String(revision) };
+  const present = await ctx.owned(MachineSet);
+  const annotations = {
+    [Annotation.revision]: String(Math.max(...present.map(revisionOf), 1)),
+    [Annotation.revisions]: JSON.stringify(revisionsOf(deployment, present)),
+  };
   await objects.patch(MachineDeployment, deployment, { metadata: { annotations } });
 }
 

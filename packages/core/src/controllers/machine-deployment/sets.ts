@@ -68,6 +68,8 @@ function newSet(deployment: MachineDeployment, members: readonly Member[], now: 
 const NOT_PROPAGATED: string[] = [
   Annotation.lastApplied,
   Annotation.revision,
+  Annotation.revisions,
+  Annotation.pausedBy,
   Annotation.propagated,
   Annotation.createdAt,
   Annotation.claimedAs,

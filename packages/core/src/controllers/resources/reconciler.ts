@@ -1,13 +1,10 @@
 // One reconcile of an object whose cloud resources are found by its identity: an InfraCluster or an InfraMachinePool.
 
-import { type ConditionUpdate, no, yes } from "../../api/conditions.ts";
-import { type ContractObject, endpointOf, failureDomainsOf } from "../../api/contract.ts";
-import { nonEmpty } from "../../api/json.ts";
-import type { Kind } from "../../api/kind.ts";
-import { validateSpec } from "../../api/validate.ts";
+import { type ConditionUpdate, no } from "../../api/conditions.ts";
+import type { ContractObject } from "../../api/contract.ts";
 import { someOf } from "../../api/words.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
-import type { ClusterDriver, ClusterProgress, Creates } from "../../sdk/cluster.ts";
+import type { ClusterDriver, Creates } from "../../sdk/cluster.ts";
 import { type InfraKind, type InfraReport, saveRecoveryCopy } from "../shared/infra-status.ts";
 import { launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";

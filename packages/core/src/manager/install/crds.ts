@@ -1,7 +1,7 @@
 // The CRDs of an installation: Ironherd's own, and the one that clusterctl requires.
 
 import { crdWith, type WebhookAddress } from "../../api/crd.ts";
-import { CLUSTER_API, IPAM_API, Label, MANAGED_BY_IRONHERD } from "../../api/meta.ts";
+import { IPAM_API, Label, MANAGED_BY_IRONHERD } from "../../api/meta.ts";
 import type { Manifest } from "../../api/object.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { CORE_COUNTERPART, type Counterpart } from "../../sdk/upstream.ts";

@@ -17,12 +17,18 @@ export interface Installation {
   manager?: {
     image: string;
     namespace?: string;
+    replicas?: number;
+    /** Those of the manager's container. */
+    resources?: object;
     /** For `ironherd run`, besides those that say where it listens. */
     args?: readonly string[];
     /** False serves no earlier version. A URL is where the API server calls, in place of the Service. */
     webhook?: boolean | { url: string };
   };
 }
+
+export const DEFAULT_REPLICAS = 2;
+export const DEFAULT_RESOURCES = { requests: { cpu: "100m", memory: "256Mi" } };
 
 const NAME = "ironherd";
 const [PROBE_PORT, WEBHOOK_PORT] = [8080, 9443];
@@ -42,7 +48,7 @@ const probe = (path: string) => ({
 });
 
 function deploymentFor(manager: NonNullable<Installation["manager"]>, namespace: string): Manifest {
-  const { image, args = [], webhook = true } = manager;
+  const { image, args = [], webhook = true, replicas = DEFAULT_REPLICAS, resources = DEFAULT_RESOURCES } = manager;
   const listening = [`--listen=:${PROBE_PORT}`, ...(webhook ? [`--webhook-listen=:${WEBHOOK_PORT}`] : [])];
   const container = {
     name: "manager",
@@ -57,7 +63,7 @@ function deploymentFor(manager: NonNullable<Installation["manager"]>, namespace:
     ],
     livenessProbe: probe("/healthz"),
     readinessProbe: probe("/readyz"),
-    resources: { requests: { cpu: "100m", memory: "256Mi" } },
+    resources,
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
     volumeMounts: [{ name: "tmp", mountPath: "/tmp" }],
   };
@@ -85,7 +91,7 @@ function deploymentFor(manager: NonNullable<Installation["manager"]>, namespace:
     apiVersion: "apps/v1",
     kind: "Deployment",
     metadata: { namespace, name: NAME, labels: selector },
-    spec: { replicas: 2, selector: { matchLabels: selector }, template: { metadata: { labels: selector }, spec: pod } },
+    spec: { replicas, selector: { matchLabels: selector }, template: { metadata: { labels: selector }, spec: pod } },
   };
 }
 
@@ -103,7 +109,11 @@ export function installationManifests({ registry, manager }: Installation): Mani
     ...(webhook ? [{ name: "webhook", port: 443, targetPort: "webhook" }] : []),
   ];
   const address = webhook === true ? { service: account } : webhook || undefined;
-  const managedBy = { metadata: { labels: { [Label.managedBy]: MANAGED_BY_IRONHERD } } };
+  const labelled = {
+    metadata: { labels: { [Label.managedBy]: MANAGED_BY_IRONHERD, [Label.partOf]: MANAGED_BY_IRONHERD } },
+  };
+  // Deleting a CRD deletes its objects, so `helm uninstall` must leave the CRDs, and the Secrets in the namespace.
+  const kept = { metadata: { annotations: { "helm.sh/resource-policy": "keep" } } };
   return [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } },
     ...crdsFor(registry, address),
@@ -111,5 +121,12 @@ export function installationManifests({ registry, manager }: Installation): Mani
     { apiVersion: "v1", kind: "Service", metadata: { ...account, labels: selector }, spec: { selector, ports } },
     deploymentFor(manager, namespace),
     ...providerRecordsFor(registry, namespace),
-  ].map((object) => combinePatches(object, managedBy) as Manifest);
+  ].map(
+    (object) =>
+      combinePatches(
+        object,
+        labelled,
+        /^(Namespace|CustomResourceDefinition)$/.test(object.kind) ? kept : undefined,
+      ) as Manifest,
+  );
 }

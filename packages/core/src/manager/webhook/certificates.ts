@@ -4,7 +4,7 @@ import { X509Certificate } from "node:crypto";
 import { crdNameOf, hasEarlierVersions } from "../../api/crd.ts";
 import { readJson, valueAt } from "../../api/json.ts";
 import { CustomResourceDefinition, Secret, secretBytes } from "../../api/kinds/builtin.ts";
-import { Label, labelOf, MANAGED_BY_IRONHERD } from "../../api/meta.ts";
+import { isIronherds } from "../../api/meta.ts";
 import type { KeyPair } from "../../pki.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
@@ -62,7 +62,7 @@ async function publishBundle({ store, registry, signal }: CertificateOptions, au
     const ref = { name: crdNameOf(kind) };
     const crd = await store.get(CustomResourceDefinition, ref, { signal }).catch(ignoring("NotFound"));
     const client = valueAt(crd, ["spec", "conversion", "webhook", "clientConfig"]) as ClientConfig | undefined;
-    if (!crd || !client || labelOf(crd, Label.managedBy) !== MANAGED_BY_IRONHERD) return [];
+    if (!crd || !client || !isIronherds(crd)) return [];
     if (client.caBundle !== caBundle) await store.patch(CustomResourceDefinition, ref, patch, { signal });
     const { service, url = "" } = client;
     return [service ? `${service.name}.${service.namespace}.svc` : new URL(url).hostname.replaceAll(/[[\]]/g, "")];

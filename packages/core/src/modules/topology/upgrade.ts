@@ -3,7 +3,7 @@
 import { valueAt } from "../../api/json.ts";
 import { MachinePool } from "../../api/kinds/machine-pool.ts";
 import { Machine } from "../../api/kinds/machine.ts";
-import type { MachinePoolTopology, PoolTopology } from "../../api/kinds/topology.ts";
+import type { MachinePoolTopology } from "../../api/kinds/topology.ts";
 import { annotationOf, Label, labelOf } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
 import { readControlPlane } from "../../controllers/machine-set/preflight.ts";

@@ -8,6 +8,7 @@ import type { KubeObject, Manifest, ObjectRef, ResourceType } from "../../api/ob
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
 import { listAll, type Store } from "../../store/store.ts";
+import { referencedTitles } from "../references.ts";
 import type { Change } from "./declaration.ts";
 
 /** The clusters that the input's ClusterResourceSets choose. */
@@ -40,12 +41,9 @@ async function readersOf(
   if (edited.length === 0) return [];
   const namespaces = new Set(edited.flatMap(({ metadata }) => metadata.namespace ?? []));
   const kinds = registry.kindsWith((hooks) => hooks.expand ?? (hooks.role === "cluster" || hooks.role === "class"));
-  const links = (await Promise.all(kinds.map((type) => listVisible(store, type, namespaces)))).flat().flatMap((user) =>
-    registry.referencesOf(user).map(({ name, namespace = user.metadata.namespace, ...kind }) => {
-      const metadata = registry.kind(kind)?.namespaced === false ? { name } : { namespace, name };
-      return { user, title: titleOf({ ...kind, metadata }) };
-    }),
-  );
+  const links = (await Promise.all(kinds.map((type) => listVisible(store, type, namespaces))))
+    .flat()
+    .flatMap((user) => referencedTitles(registry, user).map((title) => ({ user, title })));
   const linksTo = groupBy(links, ({ title }) => title);
   const usersOf = (object: Manifest | KubeObject) => linksTo(titleOf(object)).map(({ user }) => user);
   const direct = edited.flatMap(usersOf);

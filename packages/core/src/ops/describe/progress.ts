@@ -19,6 +19,8 @@ export interface Goal {
   stage: "provisioned" | "ready";
   /** One pool, and not the whole cluster. */
   pool?: { kind: string; name: string };
+  /** Pools and Machines that are not waited for. */
+  except?: readonly { kind: string; name: string }[];
 }
 
 const about = (object: KubeObject, reason: string | undefined) =>
@@ -107,15 +109,19 @@ export function pendingWork(snapshot: ClusterSnapshot, goal: Goal): string[] {
   const active = (object: KubeObject) => holdOf(object, facts)?.reason !== "Paused";
   const { pools, loose } = poolsOf(snapshot);
   const { cluster: source, pools: poolSources = [] } = snapshot.sources ?? {};
-  const isGoal = ({ kind, metadata }: KubeObject) =>
-    !goal.pool || (goal.pool.kind === kind && goal.pool.name === metadata.name);
+  const isExcepted = ({ kind, metadata }: KubeObject) =>
+    goal.except?.some((one) => one.kind === kind && one.name === metadata.name);
+  const isGoal = (object: KubeObject) =>
+    !isExcepted(object) && (!goal.pool || (goal.pool.kind === object.kind && goal.pool.name === object.metadata.name));
   const wanted = (object: KubeObject) =>
     isGoal(object) ||
     (object.kind === "MachineDeployment" &&
       poolSources.some((one) => isGoal(one.object) && one.target === object.metadata.name));
   if (source && !active(source.object)) return [];
   const chosen = pools.filter(({ pool }) => wanted(pool));
-  const unpooled = loose.filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
+  const unpooled = loose
+    .filter((machine) => !isExcepted(machine))
+    .filter((machine) => !goal.pool || (wanted(controlPlane) && isControlPlane(machine)));
   const machines = [...unpooled, ...chosen.flatMap((entry) => entry.machines)];
   const activeSources = poolSources.filter(({ object }) => isGoal(object) && active(object));
   return [

@@ -21,6 +21,7 @@ import { type ClusterSnapshot, type Observer, observing, poolsOf } from "../desc
 import { storeWith } from "../plan/overlay-store.ts";
 import { checkFields } from "./gaps.ts";
 import { checkHolds, checkJournals } from "./holds.ts";
+import { checkTemplates } from "./templates.ts";
 
 export interface DoctorOptions extends Omit<EngineOptions, "clusters"> {
   /** Check the store as it would be with these manifests, and only the clusters that they name. */
@@ -75,6 +76,7 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
 
   const store = await storeWith(options, prepared);
   for (const check of await checkFields(store, registry, namespace)) onCheck(check);
+  for (const check of await checkTemplates(store, registry, namespace)) onCheck(check);
   const host = environmentFor(options);
   await observing({ ...options, store }, async (observer) => {
     const refs = prepared?.clusters ?? (await listAll(store, Cluster, { namespace })).items.map((one) => one.metadata);

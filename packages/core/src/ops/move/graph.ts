@@ -7,6 +7,7 @@ import { clusterNameOf } from "../../api/kinds/core.ts";
 import { CLUSTER_API, sameKind } from "../../api/meta.ts";
 import { recovered } from "../../reconciler/recovery.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
+import { SECRET_OF_CLUSTER } from "../references.ts";
 import { isAnyCluster, isCluster, isClusterSource, type Item, sourceOf, uidOf } from "./item.ts";
 import { type Link, linkAt, linksOf, mayLeaveNamespace } from "./references.ts";
 
@@ -21,15 +22,13 @@ export interface Vertex extends Item {
   dangling: Link[];
 }
 
-const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-client|cloud-conf|cloud-config)$/;
-
 function softOwners(item: Item): Link[] {
   const [{ type, hooks }, object] = [item, recovered(item.object)];
   const source = sourceOf(item);
   if (isAnyCluster(item)) return source ? [{ ...source, declared: true }] : [];
   if (hooks.partOf) return [{ group: hooks.partOf.group, kind: hooks.partOf.kind, name: clusterNameOf(object) ?? "" }];
   const { name, ownerReferences } = object.metadata;
-  const byName = sameKind(type, Secret) && !ownerReferences ? CLUSTER_SECRET.exec(name)?.[1] : undefined;
+  const byName = sameKind(type, Secret) && !ownerReferences ? SECRET_OF_CLUSTER.exec(name)?.[1] : undefined;
   const cluster = clusterNameOf(object) ?? byName;
   const consumer = linkAt("consumerRef", valueAt(object, ["spec", "consumerRef"]));
   const links = cluster ? [{ group: CLUSTER_API, kind: "Cluster", name: cluster }] : [];

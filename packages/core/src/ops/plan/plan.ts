@@ -28,8 +28,8 @@ import { companionNotes, isCompanion } from "../apply/foreign.ts";
 import { listAfter } from "../apply/hook-problems.ts";
 import type { Prepared } from "../apply/prepare.ts";
 import type { ObserverOptions } from "../describe/snapshot.ts";
-import { readHold, readNamedCluster, readStore } from "../read.ts";
-import { expandChanges } from "./expansion.ts";
+import { readHold, readStore, readTargetCluster } from "../read.ts";
+import { expandChanges, type Expansion } from "./expansion.ts";
 import { forecastForeignControlPlane } from "./foreign-control-plane.ts";
 import { type Demand, hostShortages } from "./host-shortage.ts";
 import type { Overlay } from "./overlay.ts";
@@ -175,10 +175,26 @@ export async function planManifests(
   options: ObserverOptions & { objects?: boolean },
 ): Promise<Plan> {
   const { store, registry, clock } = options;
-  const { overlay, notes, used } = await expandChanges(readStore(store, registry, clock), registry, prepared);
+  return planMachines(prepared, await expandChanges(readStore(store, registry, clock), registry, prepared), options);
+}
+
+export const totalsOf = (pools: readonly PoolPlan[]): Plan["totals"] => {
+  const totals = { create: 0, replace: 0, update: 0, delete: 0 };
+  for (const { create, changes } of pools) {
+    totals.create += create;
+    for (const { action, machines } of changes) totals[action] += machines.length;
+  }
+  return totals;
+};
+
+export async function planMachines(
+  prepared: Prepared,
+  { overlay, notes, used }: Expansion,
+  options: ObserverOptions & { objects?: boolean },
+): Promise<Plan> {
+  const { store, registry } = options;
   const planCluster = async (ref: ObjectRef) => {
-    const named = await readNamedCluster(overlay, registry, ref);
-    const cluster = named && (await overlay.get(Cluster, registry.hooksOf(typeOf(named)).target?.(named) ?? ref));
+    const cluster = await readTargetCluster(overlay, registry, ref);
     const subjects = cluster ? await subjectsIn(cluster, overlay, registry) : [];
     const planned = async (object: KubeObject) =>
       (await planFor(object, cluster!, overlay, registry)).map((forecast) => ({ object, forecast }) satisfies Demand);
@@ -188,13 +204,8 @@ export async function planManifests(
   const pools = demands.map(({ forecast }) => forecast);
   const shortages = await hostShortages(demands, overlay, registry, listAfter(prepared.changes, store));
   const unused = prepared.changes.filter((change) => !used.has(titleOf(change.after)) && !isCompanion(change));
-  const totals = { create: 0, replace: 0, update: 0, delete: 0 };
-  for (const { create, changes } of pools) {
-    totals.create += create;
-    for (const { action, machines } of changes) totals[action] += machines.length;
-  }
   return {
-    totals,
+    totals: totalsOf(pools),
     pools,
     notes: [
       ...notes,

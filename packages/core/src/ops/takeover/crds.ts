@@ -2,7 +2,7 @@
 
 import { type Fields, mergePatchBetween, valueAt } from "../../api/json.ts";
 import { CustomResourceDefinition } from "../../api/kinds/builtin.ts";
-import { Label, labelOf, MANAGED_BY_IRONHERD } from "../../api/meta.ts";
+import { isIronherds } from "../../api/meta.ts";
 import type { Manifest, ResourceType } from "../../api/object.ts";
 import { inParallel } from "../../runtime/parallel.ts";
 import { ignoring } from "../../store/errors.ts";
@@ -20,8 +20,6 @@ export function storedTypeOf(crd: Definition): ResourceType {
   const traits = { namespaced: scope === "Namespaced", hasStatus: subresources?.status !== undefined };
   return { group, version, kind: names.kind, plural: names.plural, ...traits };
 }
-
-export const isIronherds = (crd: Definition) => labelOf(crd, Label.managedBy) === MANAGED_BY_IRONHERD;
 
 export const hasWebhook = (crd: Definition) => valueAt(crd, ["spec", "conversion", "strategy"]) === "Webhook";
 

@@ -1,7 +1,7 @@
 // Finds the Go providers that a takeover stops, by the label that clusterctl puts on all their parts. It writes nothing.
 
 import { builtin, CustomResourceDefinition, Deployment } from "../../api/kinds/builtin.ts";
-import { contentOf, Label, labelOf, titleOf } from "../../api/meta.ts";
+import { contentOf, isIronherds, Label, labelOf, titleOf } from "../../api/meta.ts";
 import type { DraftMeta, KubeObject, ResourceType } from "../../api/object.ts";
 import { heldGoLeases } from "../../manager/go-controllers.ts";
 import { providerRecordsFor } from "../../manager/install/crds.ts";
@@ -9,7 +9,7 @@ import type { KindRegistry } from "../../sdk/provider.ts";
 import { CORE_COUNTERPART } from "../../sdk/upstream.ts";
 import { listAll } from "../../store/store.ts";
 import { missingRights, refuseFor } from "../move/preflight.ts";
-import { hasWebhook, isIronherds, storedTypeOf } from "./crds.ts";
+import { hasWebhook, storedTypeOf } from "./crds.ts";
 import { replicasOf } from "./deployments.ts";
 import type { Job } from "./job.ts";
 import { siteOf } from "./objects.ts";

@@ -1,13 +1,7 @@
-import { join, resolve } from "node:path";
 import * as z from "zod";
-import type { ContractObject } from "../../api/contract.ts";
-import { digest, valueAt } from "../../api/json.ts";
 import { Namespace, Node } from "../../api/kinds/builtin.ts";
-import type { Draft } from "../../api/object.ts";
-import { identityOf } from "../../reconciler/identity.ts";
-import type { ProviderEnvironment } from "../../sdk/context.ts";
 import { ProviderError } from "../../sdk/errors.ts";
-import type { Instance, MachineContext } from "../../sdk/machine.ts";
+import type { MachineContext } from "../../sdk/machine.ts";
 import { definePlatform } from "../../sdk/platform.ts";
 import { defineProvider } from "../../sdk/provider.ts";
 import { ignoring } from "../../store/errors.ts";
@@ -127,6 +121,8 @@ export const simulatedProvider = defineProvider({
         },
       };
     },
+    plan: ({ before, object }) =>
+      before ? [] : [{ action: "create", type: "simulated network", name: object.metadata.name }],
     async openWorkload(object, host) {
       const { directory, network } = placeOf(object, host);
       const nodes = await openSimulatedNodes(directory, network);
