@@ -1,7 +1,7 @@
 // Flags that kubectl has too must print what kubectl prints.
 
 import { needs } from "@ironherd/tools";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { quickstartsOn } from "../support/both-stores.ts";
 import { WORKERS } from "../support/quickstart.ts";
 
@@ -44,8 +44,10 @@ needs("kubernetes")("beside kubectl", () => {
       expect.soft(fieldsIn(await user.say(line))).toEqual(fieldsIn(await user.kubectl(line)));
   });
 
-  test("label, annotate and patch print the same, and leave the same", async () => {
+  test("label, annotate, patch and edit print the same, and leave the same", async () => {
     const [ours, theirs] = [await open({ workers: 0 }), await open({ workers: 0 })];
+    vi.stubEnv("KUBE_EDITOR", (ours.environment.KUBE_EDITOR = "sed -i s/Oldest$/Newest/"));
+    onTestFinished(() => void vi.unstubAllEnvs());
     const lines = [
       [`label ${WORKERS} a=1 b=2`],
       [`label ${WORKERS} a=1`],
@@ -56,6 +58,7 @@ needs("kubernetes")("beside kubectl", () => {
       [`patch ${WORKERS} --type merge -p`, '{"spec": {"paused": true}}'],
       [`patch ${WORKERS} --type merge -p`, '{"spec": {"paused": true}}'],
       [`patch ${WORKERS} --type json -p`, '[{"op": "add", "path": "/spec/deletion", "value": {"order": "Oldest"}}]'],
+      [`edit ${WORKERS}`],
       [
         `get ${WORKERS} -o`,
         "jsonpath={.metadata.labels} {.metadata.annotations.note}{.metadata.annotations.other} {.spec}",

@@ -120,6 +120,8 @@ onBothStores("an operator's commands", (open) => {
       code: 1,
       stdout: expect.stringContaining("names SimulatedMachineTemplate quickstart-workers, which does not exist"),
     });
+    const misspelt = user.save("misspelt.yaml", user.text.replace("kind: Cluster", "kind: CLUSTER"));
+    expect(await user.attempt("delete --yes -f", misspelt)).toMatchObject(refused(2, "did you mean Cluster?"));
     expect(await user.attempt("delete -f quickstart.yaml")).toMatchObject(refused(2, "pass --yes"));
     expect(await user.instances()).toHaveLength(3);
     await user.say("delete -f quickstart.yaml --yes");
@@ -138,4 +140,23 @@ test("pausing a hosted cluster also pauses the Cluster that has its Machines", a
   expect(await paused()).toEqual([true]);
   await user.ironherd("resume", "cluster", "team");
   expect(await paused()).toEqual([undefined]);
+});
+
+test("describe shows a control plane with its Machines, and a host", async () => {
+  const user = newUser({ flags: ["--state", "state"] });
+  const { stdout: input } = await user.ironherd("generate", "cluster", "demo", "-i", "simulated");
+  await user.run(["up", "-f", "-"], { input });
+  expect((await user.ironherd("describe", "kcp/demo-control-plane")).stdout).toMatch(
+    /Machines\n.*\n +demo-control-plane-\w+ +Running[^]*MachineCreated/,
+  );
+  const host = {
+    apiVersion: "metal3.io/v1alpha1",
+    kind: "BareMetalHost",
+    metadata: { name: "a" },
+    spec: { online: true },
+  };
+  await user.ironherd("up", "--no-wait", "-f", user.save("host.yaml", [host]));
+  expect((await user.ironherd("describe", "bmh", "a")).stdout).toMatch(
+    /^BareMetalHost default\/a\n[^]*Online: +true[^]*Conditions/,
+  );
 });

@@ -12,7 +12,9 @@ interface Options extends ChangeOptions {
 async function readPatch({ patch, patchFile }: Options): Promise<unknown> {
   const text = patchFile === undefined ? patch : (await readSources([patchFile]))[0]?.text;
   if (text === undefined) throw new InputError("give the patch with -p, or with --patch-file");
-  return parseEdit(text, "the patch");
+  const parsed = parseEdit(text, "the patch");
+  if (parsed === undefined || parsed === null) throw new InputError("the patch is empty");
+  return parsed;
 }
 
 export default async function run(options: Options, first: string, second?: string): Promise<void> {

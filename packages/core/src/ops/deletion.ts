@@ -1,15 +1,15 @@
 // Finds what `delete` would remove, before it removes anything.
 
 import * as z from "zod";
-import { type Finding, ManifestError, parseSource } from "../api/manifest/documents.ts";
-import type { Source } from "../api/manifest/documents.ts";
-import { titleOf, typeOf } from "../api/meta.ts";
+import { InputError } from "../api/errors.ts";
+import { type Finding, ManifestError, parseSource, type Source } from "../api/manifest/documents.ts";
+import { titleOf } from "../api/meta.ts";
 import { text } from "../api/schema.ts";
-import { systemClock } from "../runtime/clock.ts";
-import { RESTMapper } from "../runtime/rest-mapper.ts";
+import { formatProblem } from "../api/validate.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import type { Store } from "../store/store.ts";
 import { PLAIN_KINDS } from "./apply/declaration.ts";
+import { resolveType } from "./apply/resolve-type.ts";
 import { findObject, type Target } from "./operations.ts";
 import { machinesOf, readStore } from "./read.ts";
 import { deletionRank, usersOfTemplate } from "./references.ts";
@@ -42,7 +42,7 @@ export async function findDeclared(
 ): Promise<{ targets: Target[]; absent: string[] }> {
   const errors: Finding[] = [];
   const [targets, absent]: [Target[], string[]] = [[], []];
-  const types = new RESTMapper(store, systemClock, [...registry.kinds, ...PLAIN_KINDS.keys()]);
+  const known = [...registry.kinds, ...PLAIN_KINDS.keys()];
   for (const { file, value, lineOf } of sources.flatMap((source) => parseSource(source, errors))) {
     const manifest = named.safeParse(value).data;
     const own = manifest?.metadata.namespace;
@@ -54,16 +54,26 @@ export async function findDeclared(
       errors.push({ file, line: lineOf([]), message });
       continue;
     }
-    const type = await types.resolve(typeOf(manifest));
+    const type = await resolveType(manifest, known, { store, registry });
+    if ("message" in type) {
+      errors.push({
+        file,
+        line: lineOf(type.path),
+        message: `${manifest.kind} ${manifest.metadata.name}: ${formatProblem(type)}`,
+      });
+      continue;
+    }
     const ref = {
-      namespace: type?.namespaced ? (own ?? namespace ?? store.defaultNamespace) : undefined,
+      namespace: type.namespaced ? (own ?? namespace ?? store.defaultNamespace) : undefined,
       name: manifest.metadata.name,
     };
-    const target = type && (await findObject(store, registry.kind(type) ?? type, ref, registry));
+    const target = await findObject(store, type, ref, registry);
     if (target) targets.push(target);
     else absent.push(`${manifest.kind}/${ref.name}`);
   }
   if (errors.length > 0) throw new ManifestError(errors);
+  if (targets.length + absent.length === 0)
+    throw new InputError(`${sources.map(({ name }) => name).join(", ")} declares no object`);
   return {
     targets: targets.toSorted((a, b) => deletionRank(registry, a.object) - deletionRank(registry, b.object)),
     absent,

@@ -137,6 +137,8 @@ export const BareMetalHost = defineKind({
     { name: "On", jsonPath: ".status.poweredOn", type: "boolean" },
     { name: "Error", jsonPath: ".status.errorType" },
     { name: "BMC", jsonPath: ".spec.bmc.address", wide: true },
+    { name: "Online", jsonPath: ".spec.online", type: "boolean", wide: true },
+    { name: "Message", jsonPath: ".status.errorMessage", wide: true },
     { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" },
   ],
   check: ({ metadata, spec: declared }) => {
