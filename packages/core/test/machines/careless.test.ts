@@ -67,6 +67,16 @@ test("a Cluster takes with it a template whose loss of its owner the watch has n
   await expect.poll(() => fleet.list(SimulatedMachineTemplate)).toEqual([]);
 });
 
+test("a Cluster takes with it a health check whose loss of its owner the watch has not brought", async () => {
+  const fleet = await runningFleet([pool(1), healthCheck()]);
+  await fleet.stop();
+  fleet.manage({ store: deafTo(fleet.store, "MachineHealthCheck") });
+  await fleet.quiet();
+  await fleet.patch(MachineHealthCheck, "check", { metadata: { ownerReferences: null } });
+  await fleet.delete(Cluster, "demo");
+  await expect.poll(() => fleet.list(MachineHealthCheck)).toEqual([]);
+});
+
 test("a Machine that loses its annotations before it has its parts still gets them", async () => {
   const fleet = await newFleet();
   await fleet.apply(...cluster(), set(1, { marks: { annotations: { [Annotation.paused]: "" } } }));

@@ -33,12 +33,15 @@ export async function claimLeftovers(ctx: ControllerContext<Cluster>, cluster: C
   const templates = new Map(
     refs.filter(({ kind }) => kind.endsWith("Template")).map((ref) => [`${ref.kind} ${ref.name}`, ref]),
   );
+  // The first pass reads from the store, since a lagging watch may show an owner that has been removed.
+  const read = isTrue(cluster, "Deleting") ? "getConfirmed" : "fetch";
   for (const ref of templates.values()) {
     const type = await typeOfReferenced(ctx, ref);
-    // The first pass reads from the store, since a lagging watch may show an owner that has been removed.
-    const read = isTrue(cluster, "Deleting") ? "getConfirmed" : "fetch";
     const template = type && (await objects[read](type, beside(cluster, ref.name)));
     if (template) await claim(type, template);
   }
-  for (const check of await ctx.read.list(MachineHealthCheck, cluster.metadata)) await claim(MachineHealthCheck, check);
+  for (const { metadata } of await ctx.read.list(MachineHealthCheck, cluster.metadata)) {
+    const check = await objects[read](MachineHealthCheck, metadata);
+    if (check) await claim(MachineHealthCheck, check);
+  }
 }
