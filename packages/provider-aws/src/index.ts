@@ -20,6 +20,7 @@ const fleet = () => import("./machine/fleet.ts");
 const clusters = () => import("./cluster/driver.ts");
 const pools = () => import("./pool/driver.ts");
 const tagged = () => import("./tagged-resources.ts");
+const plans = () => import("./cluster/plan.ts");
 const checks = () => import("./doctor.ts");
 
 const template = (name: string) => new URL(`../templates/${name}.yaml`, import.meta.url);
@@ -53,7 +54,7 @@ export default defineProvider({
     kind: AWSCluster,
     recordedFields: ["network.vpc.id", "network.subnets"],
     connect: async (context) => (await clusters()).connect(context),
-    plan: async (edit) => (await import("./cluster/plan.ts")).plan(edit),
+    plan: async (edit) => (await plans()).plan(edit),
     list: async (context) => (await tagged()).listTagged(context),
   },
   pool: definePoolActuator({

@@ -15,6 +15,7 @@ export { OpenStackFloatingIPPool };
 
 // Commands that never call OpenStack should not pay for loading its client.
 const machines = () => import("./machine/driver.ts");
+const plans = () => import("./cluster/plan.ts");
 const checks = () => import("./doctor.ts");
 const clusters = () => import("./cluster/driver.ts");
 
@@ -50,7 +51,7 @@ export default defineProvider({
   cluster: {
     kind: OpenStackCluster,
     connect: async (context) => (await clusters()).connect(context),
-    plan: async (edit) => (await import("./cluster/plan.ts")).plan(edit),
+    plan: async (edit) => (await plans()).plan(edit),
     list: async (context) => (await clusters()).list(context),
   },
   move: { references: referencesOf, holders: [OpenStackFloatingIPPool] },

@@ -37,9 +37,7 @@ test.for(["Retain", "Delete"])(
     expect(new Set([a, b, undefined]).size).toBe(3);
 
     await fleet.apply(...machine("c", FROM_POOL));
-    await fleet
-      .poll(async () => (await fleet.readyOf("c"))?.message)
-      .toContain("has no free address: raise its maxIPs");
+    await fleet.poll(fleet.describe).toContain("has no free address: raise its maxIPs");
     expect(fleet.all("servers")).toHaveLength(2);
     const [{ id }] = fleet.all("floatingips", { floating_ip_address: a });
     await fleet.remove(Machine, "a");

@@ -37,6 +37,14 @@ test("the quickstart runs, and loads no cloud's client", async () => {
   );
 });
 
+// The compiler leaves the extension of some nested `import()` calls as it is, and only running the call would show that.
+test("no built file imports a source file", () => {
+  const installed = join(project, "node_modules/@ironherd");
+  const built = readdirSync(installed, { recursive: true }).filter((path) => /^[^/]+\/dist\/.*\.js$/.test(path));
+  expect(built.length).toBeGreaterThan(100);
+  expect(built.filter((path) => /import\("[^"]*\.ts"\)/.test(readFileSync(join(installed, path), "utf8")))).toEqual([]);
+});
+
 test.for(readdirSync(join(repositoryFolder, "packages")))(
   "%s has a README and a licence, and passes publint and attw",
   async (name) => {

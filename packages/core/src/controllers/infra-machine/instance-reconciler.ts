@@ -156,8 +156,7 @@ export class InstanceReconciler {
       ? record.inputs
       : await driver.resolve(validateSpec(kind, this.#object).value, bootstrap);
     const waitingFor = await this.#prepare(inputs, record?.sentAt);
-    if (waitingFor)
-      return this.#wait({ ready: no(InstanceReason.pending, `Waiting for ${waitingFor}`) }, driver.pollMs);
+    if (waitingFor) return this.#wait({ ready: no("PreparingLaunch", `Waiting for ${waitingFor}`) }, driver.pollMs);
     const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
     state.observation = { instances: [instance], at: this.#now, until: this.#pollAt(driver.pollMs), fromCreate: true };
     return this.#publish(instance);
