@@ -45,6 +45,7 @@ try {
   await moto.createInstanceProfile("control-plane.cluster-api-provider-aws.sigs.k8s.io");
   const before = await moto.holdings();
   const manifest = await ironherd("generate cluster demo -i aws --kubernetes-version v1.34.0 --worker-machine-count 0");
+  console.log(await ironherd("doctor -f -", manifest));
   console.log(await ironherd("up -f - --wait-for provisioned", `${JSON.stringify(secret)}\n---\n${manifest}`));
   console.log(await ironherd("get awsclusters -o wide"));
 

@@ -204,5 +204,6 @@ needs("moto")("the example", () => {
       join(repositoryFolder, "examples/aws-on-moto.mjs"),
     ]);
     expect(stdout).toMatch(/NatGateways +3\n[^]*The account holds exactly what it held before/);
+    expect(stdout.match(/^ok +t3.large machines/gm)).toHaveLength(1);
   });
 });

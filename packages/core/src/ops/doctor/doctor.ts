@@ -87,7 +87,12 @@ export async function runDoctor(options: DoctorOptions, onCheck: (check: Check) 
       await withTimeout(host.clock, TIMEOUT_MS, undefined, async (signal) => {
         const clusters = await clustersOf(observer, registry, provider, snapshots);
         const context = { host, log: host.log, signal, objects: observer.objects, namespace, clusters };
-        for await (const check of provider.doctor?.(context) ?? []) onCheck(check);
+        // Templates that are alike give the same finding.
+        const said = new Set<string>();
+        for await (const check of provider.doctor?.(context) ?? []) {
+          if (!said.has(JSON.stringify(check))) onCheck(check);
+          said.add(JSON.stringify(check));
+        }
       }).catch((error: unknown) =>
         onCheck({ subject: `provider ${provider.name}`, result: "failed", message: messageOf(error) }),
       );
