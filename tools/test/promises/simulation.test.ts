@@ -27,7 +27,7 @@ test(
     expect(failures).toEqual([]);
     expect(Object.keys(faults).sort()).toEqual(FAULTS.toSorted());
     expect(Object.keys(actions).sort()).toEqual(Object.keys(ACTIONS).sort());
-    expect(Object.keys(styles).sort()).toEqual(["hosted", "kubeadm", "plain"]);
+    expect(Object.keys(styles).sort()).toEqual(["addressed", "hosted", "kubeadm", "plain"]);
     expect(Math.min(plans.settled, plans.waiting, plans.racing)).toBeGreaterThan(0);
     expect(Math.min(seedsWithKeys, seeds - seedsWithKeys)).toBeGreaterThan(SEEDS / 3);
   },
@@ -50,7 +50,7 @@ test("a seed gives the same trace, down to names and UIDs, alone and after other
 test.for([
   ["no-idempotency-key", "scale", 42, /no second instance/],
   ["no-read-your-writes", "scale", 1, /rollout bounds/],
-  ["no-pause-in-move", "move,scale,roll", 41, /one active manager|rollout bounds|nothing leaked|convergence/],
+  ["no-pause-in-move", "move,scale,roll", 48, /one active manager|rollout bounds|nothing leaked|convergence/],
   ["no-recovery", "restoreByTool,replaceObjects", 1, /no second instance|nothing leaked|convergence/],
   ["no-wait-for-restore", "restoreByTool", 3, /rollout bounds|no second instance|nothing leaked|one control plane/],
   ["no-surplus-order", "restoreByTool", 11, /no restored instance lost/],
