@@ -47,11 +47,15 @@ test("plan, rollout and orphans see a cluster through a change", async () => {
   const plan = await user.run(["plan", "-f", upgrade, "--substitute", "--detailed-exitcode"], { env });
   expect([plan.code, ...plan.stdout.split("\n").map((line) => line.trim())]).toEqual([
     3,
+    "~ MachineDeployment default/quickstart-workers",
+    'spec.template.spec.version: "v1.34.0" -> "v1.35.0"',
+    "",
     "MachineDeployment default/quickstart-workers: 3 Machines, 4 at the peak",
     "± replace 3",
     'because spec.template.spec.version: "v1.34.0" -> "v1.35.0"',
     ...before,
     "",
+    "Objects: 1 to update.",
     "Machines: 0 to create, 3 to replace, 0 to update in place, 0 to delete.",
     "",
   ]);
@@ -120,7 +124,7 @@ test.for([
   [["up", "-f", "missing.yaml"], 2, "missing.yaml does not exist"],
   [["up", "-f", QUICKSTART, "--timeout", "soon"], 2, "--timeout must be a duration"],
   [["up", "-f", QUICKSTART, "--kubeconfig", "gone"], 2, '--kubeconfig names "gone", which does not exist'],
-  [["up"], 2, "required option '-f"],
+  [["up"], 2, "say what to apply: -f PATH"],
   [["get", "machnes"], 2, "did you mean machines?"],
   [["scale", "md/x", "--replicas", "many"], 2, "must be a whole number"],
   [["install", "--crds-only"], 2, "needs no installation"],
@@ -148,7 +152,7 @@ test("a cluster that was applied and never built is deleted whole", async () => 
 test("delete needs consent, and refuses what is paused", async () => {
   const user = newUser();
   await user.ironherd("up", "-f", user.save("paused.yaml", quickstart.replace("spec:\n", "spec:\n  paused: true\n")));
-  expect(await user.run(["delete", "cluster", "quickstart"])).toMatchObject({
+  expect(await user.run(["delete", "secret", "quickstart-bootstrap"])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("pass --yes"),
   });

@@ -59,7 +59,10 @@ needs("prometheus")("the real promtool", () => {
     execFileSync(programPath("prometheus", "promtool"), args, { encoding: "utf8", stdio: "pipe" });
 
   test("accepts the rules, and the dashboard's queries", () => {
-    const recorded = queries.map((expr) => ({ record: "a", expr: expr.replaceAll("$__rate_interval", "5m") }));
+    const recorded = queries.map((expr, at) => ({
+      record: `panel${at}`,
+      expr: expr.replaceAll("$__rate_interval", "5m"),
+    }));
     const file = newUser().save("queries.yaml", [{ groups: [{ name: "a", rules: recorded }] }]);
     expect(promtool("check", "rules", RULES, file).match(/SUCCESS/g)).toHaveLength(2);
   });
