@@ -16,7 +16,9 @@ test("plan groups the clusters that a class edit reaches, and rollout follows it
     parseAllDocuments(text).map((document) => document.toJS()),
   );
   const { stdout } = await user.ironherd("plan", "-f", edit);
-  expect(stdout).toMatch(/^In each of 2 clusters \(default\/east, default\/west\):\n {2}MachineDeployment general: 2 /);
+  expect(stdout).toMatch(
+    /^In each of 2 clusters \(default\/east, default\/west\):\n {2}MachineDeployment general: 2 /m,
+  );
   expect(stdout).toMatch(/spec.cpus: 2 -> 8\n[^]*Machines: 0 to create, 4 to replace, /);
 
   await user.ironherd("rollout", "pause", "clusterclass/standard");

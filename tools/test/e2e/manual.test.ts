@@ -53,7 +53,7 @@ async function parseOnly(line) {
     for (const inner of command.commands) disarm(inner);
   };
   disarm(program);
-  await program.parseAsync(line.split(/\s+/), { from: "user" });
+  await program.parseAsync(line.match(/'[^']*'|\S+/g), { from: "user" });
 }
 
 test("every command in the manual and in the help has a grammar that the CLI accepts", async () => {
@@ -79,7 +79,8 @@ test("every command in the manual and in the help has a grammar that the CLI acc
 });
 
 test("every npm script and every link in the manual exists", () => {
-  const { scripts } = JSON.parse(textOf("package.json"));
+  const scriptsOf = (page) =>
+    JSON.parse(textOf(page === "docs/tutorial.md" ? "examples/provider/package.json" : "package.json")).scripts;
   const anchorsOf = (path) =>
     [...textOf(path).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
       title
@@ -89,7 +90,7 @@ test("every npm script and every link in the manual exists", () => {
     );
   const broken = PAGES.flatMap((page) =>
     [
-      ...[...textOf(page).matchAll(/npm run ([\w:]+)/g)].filter(([, name]) => !(name in scripts)),
+      ...[...textOf(page).matchAll(/npm run ([\w:]+)/g)].filter(([, name]) => !(name in scriptsOf(page))),
       ...[...textOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].filter(([, file, anchor]) => {
         const path = file ? join(dirname(page), file) : page;
         return !existsSync(join(repositoryFolder, path)) || (anchor && !anchorsOf(path).includes(anchor));

@@ -17,10 +17,18 @@ function lacking(ours, theirs, path) {
   );
 }
 
+const ADDED = [
+  // The contract lets every template have metadata, though not every provider's does.
+  "spec.template.metadata",
+  // Metal3's example class has this field of v1beta1 under v1beta2.
+  "spec.controlPlane.machineHealthCheck",
+];
+
 needs("shared")("beside upstream's CRDs", () => {
   test.for(
     new Registry([aws, openstack]).kinds.filter(
-      ({ group, kind }) => group !== "ironherd.io" && !/^OpenStackServer$|(Cluster|Pool)Template$/.test(kind),
+      ({ group, kind }) =>
+        group !== "ironherd.io" && !/^OpenStack(Server|FloatingIPPool)$|(Cluster|Pool)Template$/.test(kind),
     ),
   )("$kind has the same names, and knows every field of the spec", (kind) => {
     const theirs = upstreamCrd(kind).spec;
@@ -33,8 +41,7 @@ needs("shared")("beside upstream's CRDs", () => {
       upstream.subresources?.scale,
     ]);
     const [ourSpec, theirSpec] = [mine, upstream].map(({ schema }) => schema.openAPIV3Schema.properties.spec);
-    // The contract lets every template have metadata, though not every provider's does.
-    const added = lacking(theirSpec, ourSpec, "spec").filter((path) => path !== "spec.template.metadata");
+    const added = lacking(theirSpec, ourSpec, "spec").filter((path) => !ADDED.includes(path));
     expect([lacking(ourSpec, theirSpec, "spec"), added]).toEqual([[], []]);
   });
 });
