@@ -132,6 +132,12 @@ export class CommandContext {
     return findKind(this.registry, word, this.#store.home === "embedded" ? (await this.#store.catalog()).types : []);
   }
 
+  /** The name in `KIND NAME` or `KIND/NAME`, if the kind is one of the kinds of cluster. */
+  async clusterNameIn(first: string, second: string | undefined): Promise<string | undefined> {
+    const { kind, name } = splitTarget(first, second);
+    return name && this.registry.hooksOf(await this.kind(kind)).role === "cluster" ? name : undefined;
+  }
+
   /** From `KIND NAME` or `KIND/NAME`. */
   async find(first: string, second: string | undefined): Promise<Target> {
     const { kind, name } = splitTarget(first, second);

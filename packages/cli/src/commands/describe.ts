@@ -1,6 +1,6 @@
 import { clusterTree, describeObject, pausableIn, readSnapshot } from "@ironherd/core/engine";
 import { InputError } from "@ironherd/core/provider";
-import { CommandContext, type GlobalOptions, splitTarget } from "../context.ts";
+import { CommandContext, type GlobalOptions } from "../context.ts";
 import { noteCaveats } from "../output/caveats.ts";
 import { isData, print, printData } from "../output/data.ts";
 import { renderMermaid } from "../output/mermaid.ts";
@@ -26,9 +26,8 @@ async function describeCluster(context: CommandContext, name: string): Promise<v
 export default async function describe(options: Options, first: string, second?: string): Promise<void> {
   const { output, consoleLines } = options;
   await CommandContext.with(options, async (context) => {
-    const { kind, name } = splitTarget(first, second);
-    if (name && context.registry.hooksOf(await context.kind(kind)).role === "cluster")
-      return describeCluster(context, name);
+    const name = await context.clusterNameIn(first, second);
+    if (name) return describeCluster(context, name);
     if (output === "mermaid") throw new InputError("only a cluster can be drawn with -o mermaid");
     const target = await context.find(first, second);
     const report = await describeObject({ ...context.engine, consoleLines }, target);

@@ -40,9 +40,12 @@ function appliedManifest(object: KubeObject, registry: KindRegistry): Manifest |
 }
 
 /** What the user declared counts, since a controller also labels what a cluster only borrows, such as a host. */
-function belongsTo(cluster: KubeObject, object: KubeObject, registry: KindRegistry): boolean {
-  const manifest = appliedManifest(object, registry);
-  if (!manifest || isDeleting(object) || registry.hooksOf(typeOf(object)).role === "cluster") return false;
+function belongsTo(
+  cluster: KubeObject,
+  { object, manifest }: { object: KubeObject; manifest: Manifest },
+  registry: KindRegistry,
+): boolean {
+  if (isDeleting(object) || registry.hooksOf(typeOf(object)).role === "cluster") return false;
   const isUsedByName = object.kind === Secret.kind && SECRET_OF_CLUSTER.test(object.metadata.name);
   if (isUsedByName || (controllerOf(object)?.uid ?? cluster.metadata.uid) !== cluster.metadata.uid) return false;
   const declared = registry.clusterOf(manifest);
@@ -68,22 +71,29 @@ export async function findLeftovers(
   const declared = new Map(prepared.changes.map(({ after }) => [titleOf(after), after]));
   const kinds = [...registry.kinds.filter(({ namespaced }) => namespaced), ConfigMap, Secret] as ResourceType[];
   const leftovers: KubeObject[] = [];
-  for (const cluster of declaredClusters(prepared)) {
-    const { namespace } = cluster.metadata;
+  const clusters = declaredClusters(prepared);
+  for (const namespace of new Set(clusters.map(({ metadata }) => metadata.namespace))) {
     const all = (await Promise.all(kinds.map((kind) => list(kind, { namespace })))).flat();
-    const dropped = new Set(all.filter((one) => !declared.has(titleOf(one)) && belongsTo(cluster, one, registry)));
+    const undeclared = all.flatMap((object) => {
+      const manifest = declared.has(titleOf(object)) ? undefined : appliedManifest(object, registry);
+      return manifest ? [{ object, manifest }] : [];
+    });
     // The sets and Machines of a pool use its old templates only until they are replaced.
     const users = all.filter(
-      (one) =>
-        !dropped.has(one) && (declared.has(titleOf(one)) || !controllerOf(one) || ownerOf(one, Cluster)?.controller),
+      (one) => declared.has(titleOf(one)) || !controllerOf(one) || ownerOf(one, Cluster)?.controller,
     );
     const byTitle = new Map(all.map((one) => [titleOf(one), one]));
     const used = (user: KubeObject) =>
       referencedTitles(registry, (declared.get(titleOf(user)) as KubeObject | undefined) ?? user).flatMap(
         (title) => byTitle.get(title) ?? [],
       );
-    const needed = closure(users, used);
-    leftovers.push(...[...dropped].filter((one) => !needed.has(one)));
+    for (const cluster of clusters.filter(({ metadata }) => metadata.namespace === namespace)) {
+      const dropped = new Set(undeclared.filter((one) => belongsTo(cluster, one, registry)).map((one) => one.object));
+      if (dropped.size === 0) continue;
+      const staying = users.filter((one) => !dropped.has(one));
+      const needed = closure(staying, used);
+      leftovers.push(...[...dropped].filter((one) => !needed.has(one)));
+    }
   }
   return leftovers.toSorted((a, b) => deletionRank(registry, a) - deletionRank(registry, b));
 }
