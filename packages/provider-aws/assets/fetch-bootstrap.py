@@ -25,10 +25,22 @@ def metadata(path, method, headers):
     return direct.open(request, timeout=10).read().decode()
 
 
-def credentials():
+def fact(path):
     token = metadata("api/token", "PUT", {"X-aws-ec2-metadata-token-ttl-seconds": "60"})
-    path, headers = "meta-data/iam/security-credentials/", {"X-aws-ec2-metadata-token": token}
-    return json.loads(metadata(path + metadata(path, "GET", headers).strip(), "GET", headers))
+    return metadata("meta-data/" + path, "GET", {"X-aws-ec2-metadata-token": token}).strip()
+
+
+def credentials():
+    path = "iam/security-credentials/"
+    return json.loads(fact(path + fact(path)))
+
+
+def own_names():
+    # The instances of a batch share this script, and differ only in their launch index.
+    if "members" not in SETTINGS:
+        return SETTINGS["names"]
+    identity = SETTINGS["members"][int(fact("ami-launch-index"))]
+    return [name.format(identity) for name in SETTINGS["names"]]
 
 
 def call(keys, target, payload):
@@ -64,7 +76,7 @@ def fetch():
     while True:
         try:
             keys = credentials()
-            return gzip.decompress(b"".join(base64.b64decode(chunk(keys, name)) for name in SETTINGS["names"]))
+            return gzip.decompress(b"".join(base64.b64decode(chunk(keys, name)) for name in own_names()))
         except Exception as error:
             print("ironherd: cannot fetch the bootstrap data from %s: %s" % (SERVICE, error), file=sys.stderr)
             if time.monotonic() > deadline:

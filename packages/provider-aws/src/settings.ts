@@ -2,6 +2,8 @@ import { type Environment, ProviderError, type Rate, type Timing } from "@ironhe
 
 export interface Settings extends Timing {
   launchRate: Rate;
+  instanceRate: Rate;
+  batchSize: number;
   callRate: Rate;
 }
 
@@ -11,12 +13,12 @@ export function settingsFrom(env: Environment): Settings {
     if (value > 0 && Number.isFinite(value)) return value;
     throw new ProviderError("InvalidSpec", `The manager's ${name} must be a positive number`);
   };
+  const perSecond = positive("IRONHERD_AWS_LAUNCHES_PER_SECOND", 2);
   return {
-    // EC2's own bucket for RunInstances, unless AWS has raised the account's.
-    launchRate: {
-      perSecond: positive("IRONHERD_AWS_LAUNCHES_PER_SECOND", 2),
-      burst: Math.max(1, positive("IRONHERD_AWS_LAUNCH_BURST", 5)),
-    },
+    // EC2's own two buckets for RunInstances, unless AWS has raised the account's.
+    launchRate: { perSecond, burst: Math.max(1, positive("IRONHERD_AWS_LAUNCH_BURST", 5)) },
+    instanceRate: { perSecond, burst: Math.max(1, positive("IRONHERD_AWS_INSTANCE_BURST", 1_000)) },
+    batchSize: Math.floor(positive("IRONHERD_AWS_BATCH_SIZE", 100)),
     // EC2's bucket for describes.
     callRate: {
       perSecond: positive("IRONHERD_AWS_CALLS_PER_SECOND", 20),

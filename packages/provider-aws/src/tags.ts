@@ -7,6 +7,8 @@ export const Tag = {
   /** Only these two prove ownership. Upstream's carry no namespace, so two clusters of one name would share them. */
   identity: "ironherd.io/identity",
   clusterIdentity: "ironherd.io/cluster-identity",
+  /** The client token of the batch that launched an instance. */
+  batch: "ironherd.io/batch",
   /** Which of a cluster's resources this is: "vpc", "nat/eu-west-1a". */
   part: "ironherd.io/part",
   /** Which tags and security groups were ours to set, so that they can be taken back and others' are left. */

@@ -65,7 +65,7 @@ needs("moto", "validators")("bootstrap data", () => {
     writeFileSync(hook, boothooksFirst ? script.replace(/.$/s, "#$&") : script, { mode: 0o700 });
     mkdirSync(instance, { recursive: true });
     if (!boothooksFirst) relink();
-    const env = { PATH: process.env.PATH, INSTANCE_ID: "i-0a1b", ...services.env };
+    const env = { PATH: process.env.PATH, INSTANCE_ID: "i-0a1b", ...services.envOf() };
     await promisify(execFile)(hook, [root], { env, timeout: 60_000 });
     if (boothooksFirst) relink();
     return root;

@@ -38,11 +38,12 @@ async function isSigned(request: IncomingMessage, body: Buffer): Promise<boolean
   return (await signer.sign(unsigned, { signingDate })).headers.authorization === authorization;
 }
 
-/** `env` leads a script here, and away from AWS's own addresses. */
+/** `envOf` leads a script here, and away from AWS's own addresses. */
 export async function startInstanceServices(moto: MotoLab, host = "127.0.0.1") {
   let asked = 0;
   async function answer(request: IncomingMessage): Promise<string | undefined> {
-    const { method, url } = request;
+    const { method } = request;
+    const [, launchIndex = "0", url] = /^(?:\/(\d+)(?=\/))?(.*)/.exec(request.url ?? "") ?? [];
     const body = await buffer(request);
     if (method === "POST" && url === "/" && (await isSigned(request, body))) {
       const headers = pick(request, ["authorization", "content-type", "x-amz-target"]);
@@ -51,7 +52,8 @@ export async function startInstanceServices(moto: MotoLab, host = "127.0.0.1") {
     if (method === "PUT" && url === "/latest/api/token") return "session";
     if (request.headers["x-aws-ec2-metadata-token"] !== "session" || ++asked === 1) return undefined;
     const keys = { AccessKeyId: ROLE.accessKeyId, SecretAccessKey: ROLE.secretAccessKey, Token: ROLE.sessionToken };
-    return { [ROLES_PATH]: "nodes", [`${ROLES_PATH}nodes`]: JSON.stringify(keys) }[url ?? ""];
+    const roles: Record<string, string> = { [ROLES_PATH]: "nodes", [`${ROLES_PATH}nodes`]: JSON.stringify(keys) };
+    return url === "/latest/meta-data/ami-launch-index" ? launchIndex : roles[url ?? ""];
   }
   const server = createServer((request, response) => {
     answer(request).then(
@@ -62,7 +64,7 @@ export async function startInstanceServices(moto: MotoLab, host = "127.0.0.1") {
   await once(server.listen(0, host), "listening");
   const url = `http://${host}:${(server.address() as AddressInfo).port}`;
   return {
-    env: { AWS_ENDPOINT_URL: url, AWS_EC2_METADATA_SERVICE_ENDPOINT: url },
+    envOf: (launchIndex = 0) => ({ AWS_ENDPOINT_URL: url, AWS_EC2_METADATA_SERVICE_ENDPOINT: `${url}/${launchIndex}` }),
     stop: () => server.close().closeAllConnections(),
   };
 }

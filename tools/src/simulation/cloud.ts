@@ -1,6 +1,7 @@
 // A cloud whose searches lag, with or without an idempotency key.
 
 import { type Instance, ProviderError } from "@ironherd/core";
+import type { Batch, BatchSlot } from "@ironherd/core/provider";
 import { Kubelets } from "./kubelets.ts";
 import { Networks } from "./networks.ts";
 import { SLOWEST_CALL_MS } from "./process.ts";
@@ -21,6 +22,9 @@ export interface Server {
   settledAt: number;
   /** No request knows of it until after the settling time: the cloud breaks its provider's promise. */
   overdue: boolean;
+  slot?: BatchSlot;
+  /** A batch has launched it, and no search shows its identity yet. */
+  untagged?: boolean;
   /** Somebody else's. */
   foreign: boolean;
   /** What it was given from a pool. */
@@ -43,7 +47,10 @@ export class Cloud {
   onLaunch: (server: Server) => void = () => {};
   onTermination: (server: Server) => void = () => {};
   readonly #world: World;
+  /** The name of the object whose bootstrap data is stored under each identity. */
+  readonly staged = new Map<string, string>();
   readonly #byKey = new Map<string, Server>();
+  readonly #batches = new Map<string, { members: string; servers: Server[] }>();
 
   constructor(world: World, nodes: Site) {
     const times = { now: () => world.timeline.now, settlingTime: () => this.#settlingTime() };
@@ -61,20 +68,40 @@ export class Cloud {
     userData: Buffer;
     replyIsLost: boolean;
   }): Server {
-    const { random, timeline, weather } = this.#world;
+    const { weather } = this.#world;
     const { name, identity, key, address, userData, replyIsLost } = request;
     const earlier = this.hasKeys && key !== undefined ? this.#byKey.get(key) : undefined;
     if (earlier) return earlier;
     if (weather.strikes("noCapacity")) throw new ProviderError("NoCapacity", "the zone is full");
 
-    const overdue = !this.hasKeys && replyIsLost && weather.strikes("overdueSearch");
-    const settledAt = overdue ? timeline.now + 2 * SETTLE_MS : this.#settlingTime();
-    const founds = userData.includes("kubeadm init");
-    const server = this.#add({ name, identity, state: "pending", settledAt, overdue, founds, address, foreign: false });
+    const server = this.#start({ name, identity, address, founds: userData.includes("kubeadm init") }, replyIsLost);
     if (key !== undefined) this.#byKey.set(key, server);
-    this.onLaunch(server);
-    timeline.after(random.between(1, 4_000), () => this.#boot(server));
     return server;
+  }
+
+  /** As EC2 does, it may launch fewer than it is asked for. Each server boots from the data that is staged for its slot. */
+  launchBatch({ token, identities }: Batch, key: string | undefined, replyIsLost: boolean): Server[] {
+    const { random, weather } = this.#world;
+    const members = identities.join();
+    const earlier = this.hasKeys && key !== undefined ? this.#batches.get(key) : undefined;
+    if (earlier && earlier.members !== members) this.#world.violate("own data", `${token} is repeated with other members`);
+    if (earlier) return earlier.servers;
+    if (weather.strikes("noCapacity")) throw new ProviderError("NoCapacity", "the zone is full");
+    const count = weather.strikes("partialBatch") ? random.between(1, identities.length - 1) : identities.length;
+    const servers = identities.slice(0, count).map((identity, index) => {
+      const name = this.staged.get(identity);
+      if (!name) this.#world.violate("own data", `slot ${index} of ${token} is launched without its data`);
+      return this.#start({ name: name ?? "", identity, slot: { token, index }, untagged: true }, replyIsLost);
+    });
+    if (key !== undefined) this.#batches.set(key, { members, servers });
+    return servers;
+  }
+
+  tag(providerID: string, identity: string): void {
+    const [server] = this.search((one) => one.providerID === providerID);
+    if (!server) throw new ProviderError("InvalidSpec", `${providerID} does not exist`);
+    if (server.identity !== identity) this.#world.violate("own data", `${providerID} is tagged for another machine`);
+    server.untagged = false;
   }
 
   plantForeign(name: string, identity: string | undefined): Server {
@@ -103,6 +130,16 @@ export class Cloud {
     server.lost = true;
     this.#become(server, "terminated");
     this.kubelets.fail(server.providerID, Infinity);
+  }
+
+  #start(fields: Pick<Server, "name" | "identity"> & Partial<Server>, replyIsLost: boolean): Server {
+    const { random, timeline, weather } = this.#world;
+    const overdue = !this.hasKeys && replyIsLost && weather.strikes("overdueSearch");
+    const settledAt = overdue ? timeline.now + 2 * SETTLE_MS : this.#settlingTime();
+    const server = this.#add({ ...fields, state: "pending", settledAt, overdue, foreign: false });
+    this.onLaunch(server);
+    timeline.after(random.between(1, 4_000), () => this.#boot(server));
+    return server;
   }
 
   #settlingTime(): number {

@@ -143,6 +143,9 @@ export class Invariants {
         "no second instance",
         `${by} changed the ID of ${kind} ${metadata.name} from ${was} to ${is}`,
       );
+    const server = is && is !== was ? this.#cloud.servers.find(({ providerID }) => providerID === is) : undefined;
+    if (by.includes("manager") && kind === SimulatedMachine.kind && server && server.name !== metadata.name)
+      this.#world.violate("own data", `${metadata.name} gets ${is}, which booted with the data of ${server.name}`);
     if (by !== USER && isToBeRepaired(after) && !this.#deservesRepair(after as Machine))
       this.#world.violate("no needless repair", `${by} marked Machine ${metadata.name} to be replaced`);
     if (kind === Cluster.kind && this.#sites.every(isActive))

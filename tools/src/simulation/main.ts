@@ -50,7 +50,7 @@ const menu = only
   .map((name) => (isAction(name) ? name : refuse(`"${name}" is none of ${Object.keys(ACTIONS).join(", ")}.`)));
 const replayFlags = `${only ? ` --actions ${only}` : ""}${mutate ? ` --mutate ${mutate}` : ""}`;
 
-const totals = { seeds: 0, seedsWithKeys: 0, steps: 0, instances: 0 };
+const totals = { seeds: 0, seedsWithKeys: 0, steps: 0, instances: 0, batched: 0 };
 const styles: Record<string, number> = {};
 const actions: Record<string, number> = {};
 const faults: Record<string, number> = {};
@@ -64,6 +64,7 @@ function tally(run: Run): void {
   styles[run.style] = (styles[run.style] ?? 0) + 1;
   totals.steps += run.steps;
   totals.instances += run.instances;
+  totals.batched += run.batched;
   for (const action of run.actions) actions[action] = (actions[action] ?? 0) + 1;
   for (const [fault, times] of Object.entries(run.faults)) faults[fault] = (faults[fault] ?? 0) + times;
   for (const [what, count] of Object.entries(run.plans)) plans[what] = (plans[what] ?? 0) + count;
@@ -88,6 +89,6 @@ console.log(
   json
     ? JSON.stringify({ ...totals, styles, actions, faults, plans, failures, cpuSeconds, traces: traces.digest("hex") })
     : `${totals.seeds} seeds, ${failures.length} failed: ${totals.steps} steps, ${sum(actions)} actions, ` +
-        `${plans.made} plans, ${sum(faults)} faults and ${totals.instances} instances in ${cpuSeconds} s of CPU`,
+        `${plans.made} plans, ${sum(faults)} faults and ${totals.instances} instances (${totals.batched} batched) in ${cpuSeconds} s of CPU`,
 );
 process.exitCode = failures.length > 0 ? 1 : 0;

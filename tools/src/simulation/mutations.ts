@@ -11,6 +11,9 @@ interface Rewrite {
 
 export const MUTATIONS: Record<string, Rewrite> = {
   "no-idempotency-key": { file: "simulation/provider.js", from: "key: identity", to: "key: undefined" },
+  "no-batch-token": { file: "simulation/provider.js", from: "batch, batch.token,", to: "batch, undefined," },
+  "no-wait-for-batch": { file: "infra-machine/batch-launch.js", from: "if (inDoubt)", to: "if (false)" },
+  "no-slot-index": { file: "infra-machine/slots.js", from: " && slot.index === index", to: "" },
   "no-read-your-writes": { file: "runtime/indexer.js", from: "learn(object) {", to: "learn(object) { return;" },
   "no-pause-in-move": { file: "move/quiescer.js", from: "#pause(items) {", to: "#pause(items) { return false;" },
   "no-recovery": { file: "reconciler/recovery.js", from: "function recoveryCopyOf(object) {", to: "$& return;" },

@@ -1,7 +1,7 @@
 // The simulated provider's kinds, with drivers that go to the simulation's cloud and meet its faults.
 
 import { type Instance, type Provider, ProviderError, type Store } from "@ironherd/core";
-import { claimAddress, releaseAddress } from "@ironherd/core/provider";
+import { type BatchLauncher, claimAddress, releaseAddress } from "@ironherd/core/provider";
 import { SimulatedCluster, SimulatedMachine, simulatedProvider } from "@ironherd/core/testing";
 import { type Cloud, type Server, SETTLE_MS } from "./cloud.ts";
 import { ADDRESS_POOL, ADDRESSED, ENDPOINT } from "./manifests.ts";
@@ -19,7 +19,7 @@ export interface ProviderParts {
 
 const ACCOUNT = { account: "the simulation's account", settleMs: SETTLE_MS, pollMs: 2_000 };
 
-const instanceOf = ({ providerID, identity, state }: Server): Instance => ({ providerID, identity, state });
+const instanceOf = ({ providerID, identity, state, slot, untagged }: Server): Instance => ({ providerID, identity: untagged ? undefined : identity, state, slot });
 
 export function providerFor({ world: { weather, style }, process, cloud, nodes, onChange }: ProviderParts): Provider {
   function ask<T>(signal: AbortSignal, work: (replyIsLost: boolean) => T): Promise<T> {
@@ -48,7 +48,7 @@ export function providerFor({ world: { weather, style }, process, cloud, nodes, 
       kind: SimulatedMachine,
       list: ({ signal }) => ask(signal, () => cloud.search(({ foreign }) => !foreign).map(instanceOf)),
       async connect(context) {
-        const { identity, providerID, signal } = context;
+        const { identity, providerID, slots = [], machine, signal } = context;
         const { name } = context.object.metadata;
         let address: string | undefined;
         const addressing = {
@@ -59,12 +59,31 @@ export function providerFor({ world: { weather, style }, process, cloud, nodes, 
           },
           cleanUp: () => releaseAddress(context, `${name}-lan`),
         };
-        const isOurs = (server: Server) => server.identity === identity || server.providerID === providerID;
+        const isOurs = (server: Server) =>
+          (server.identity === identity && !server.untagged) ||
+          server.providerID === providerID ||
+          slots.some(({ token, index }) => server.slot?.token === token && server.slot.index === index);
+        const batches: BatchLauncher = {
+          maxSize: 4,
+          instanceRate: { perSecond: 2, burst: 8 },
+          keyOf: () => (machine?.controlPlane ? undefined : "workers"),
+          stage: () => change(`store the data of ${name}`, signal, () => void cloud.staged.set(identity, name)),
+          create: (_inputs, _bootstrap, batch) =>
+            change(`launch the batch ${batch.token}`, signal, (replyIsLost) =>
+              cloud.launchBatch(batch, batch.token, replyIsLost).map(instanceOf),
+            ),
+        };
+        async function ensure({ providerID: id }: Instance): Promise<void> {
+          const isUntagged = cloud.servers.some((server) => server.providerID === id && server.untagged);
+          if (isUntagged) await change(`tag ${id}`, signal, () => cloud.tag(id, identity));
+        }
         return {
           ...ACCOUNT,
           ...(style === ADDRESSED && addressing),
           idempotent: cloud.hasKeys,
           launchRate: { perSecond: 2, burst: 3 },
+          batches,
+          ensure,
           observe: () => ask(signal, () => cloud.search(isOurs).map(instanceOf)),
           resolve: () => ask(signal, () => ({ image: "image-1" })),
           create: (_inputs, { value: userData }) =>

@@ -24,6 +24,8 @@ export interface Run {
   cloudHasKeys: boolean;
   style: string;
   instances: number;
+  /** How many of them were launched in a batch. */
+  batched: number;
   actions: readonly Action[];
   faults: Weather["struck"];
   plans: Plans["counts"];
@@ -99,6 +101,7 @@ export async function simulate(seed: number, menu?: readonly Action[]): Promise<
     cloudHasKeys: cloud.hasKeys,
     style: world.style.name,
     instances: cloud.servers.length,
+    batched: cloud.servers.filter(({ slot }) => slot).length,
     actions: story.actions,
     faults: weather.struck,
     plans: plans.counts,

@@ -19,6 +19,7 @@ const RATES = {
   cloudLostReply: 0.25,
   cloudThrottling: 0.1,
   noCapacity: 0.1,
+  partialBatch: 0.3,
   staleSearch: 0.9,
   overdueSearch: 0.3,
   clockSkew: 0.9,

@@ -13,6 +13,7 @@ import { Machine } from "../api/kinds/machine.ts";
 import { beside, keyOf, titleOf, typeOf } from "../api/meta.ts";
 import type { ResourceType } from "../api/object.ts";
 import { InstanceReason } from "../controllers/infra-machine/conditions.ts";
+import { isInSlot, slotsOf } from "../controllers/infra-machine/slots.ts";
 import { asInfraKind } from "../controllers/shared/infra-status.ts";
 import { launchRecordOf } from "../controllers/shared/launch-record.ts";
 import { accessTo } from "../controllers/shared/workload-access.ts";
@@ -22,6 +23,7 @@ import { clusterFacts } from "../reconciler/pause.ts";
 import { recovered } from "../reconciler/recovery.ts";
 import { withTimeout } from "../runtime/clock.ts";
 import type { ProviderEnvironment } from "../sdk/context.ts";
+import type { Instance } from "../sdk/machine.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import { ignoring } from "../store/errors.ts";
 import { listAll, type Store } from "../store/store.ts";
@@ -92,6 +94,8 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
   );
   const identities = new Set([...objects, ...networks, ...others.flatMap((some) => some ?? [])].map(identityOf));
   const isUnclaimed = ({ identity }: { identity?: string }) => !identities.has(identity);
+  const slots = objects.flatMap((object) => slotsOf(launchRecordOf(object)));
+  const isAwaited = (instance: Instance) => slots.some((slot) => isInSlot(instance, slot));
   const providerIDs = new Set(alive.map(({ providerID }) => providerID));
   const launchedHere = (object: ContractObject) => launchRecordOf(object)?.inputs !== undefined;
   const launched = new Set(objects.filter(launchedHere).map(({ spec }) => spec?.providerID));
@@ -101,7 +105,7 @@ async function inCloud({ observer, registry, host, signal, scope }: Search, snap
     (launched.has(providerID) || conditionOf(machine, "InfrastructureReady")?.reason === InstanceReason.lost);
   return [
     ...alive
-      .filter(isUnclaimed)
+      .filter((instance) => (instance.slot && !instance.identity ? !isAwaited(instance) : isUnclaimed(instance)))
       .map(({ providerID }): Orphan => ({ kind: "Instance", name: providerID, problem: UNCLAIMED })),
     ...resources.filter(isUnclaimed).map(({ name }): Orphan => ({ kind: "Resource", name, problem: UNCLAIMED })),
     ...machines.filter(isLost).map(({ metadata, spec }): Orphan => ({

@@ -7,12 +7,20 @@ import type { Address } from "../api/schema.ts";
 import type { Rate } from "../runtime/rate-limiter.ts";
 import type { Context, Timing } from "./context.ts";
 
+/** One machine's place in a batch. */
+export interface BatchSlot {
+  token: string;
+  index: number;
+}
+
 export interface Instance {
   providerID: string;
   /** A "failed" instance still exists and must be deleted. A "terminated" one is gone, but is still listed. */
   state: "pending" | "running" | "stopped" | "failed" | "terminating" | "terminated";
   /** The machine identity in its ownership tag, if any. */
   identity?: string;
+  /** If a batch launched it. Until `ensure` has tagged it, nothing else shows whose it is. */
+  slot?: BatchSlot;
   /** Why it is in this state, where the cloud says. */
   message?: string;
   addresses?: Address[];
@@ -39,6 +47,8 @@ export interface MachineContext<Inputs = unknown> extends Context {
   providerID: string | undefined;
   /** What `resolve` returned for the last create. Prefer it to the objects below, which may be gone. */
   recorded: Inputs | undefined;
+  /** The slots in which a batch may have launched an instance for this machine. */
+  slots?: readonly BatchSlot[];
   machine: MachineFacts | undefined;
   infraCluster: ContractObject | undefined;
 }
@@ -47,6 +57,30 @@ export interface BootstrapData {
   /** A secret. */
   value: Buffer;
   format: "cloud-config" | "ignition";
+}
+
+export interface Batch {
+  /** The request's idempotency key. */
+  token: string;
+  /** Of its members, in the order of their slots. */
+  identities: readonly string[];
+}
+
+/** Launches several machines of one cluster with one request. */
+export interface BatchLauncher<Inputs = unknown> {
+  /** The most machines in one batch. The engine puts no more than 100 in one. */
+  maxSize: number;
+  /** Limits the account's instances, while `launchRate` limits its requests. */
+  instanceRate?: Rate;
+  /** Machines with the same key may share a request. Undefined launches this one alone. */
+  keyOf(inputs: Inputs, bootstrap: BootstrapData): string | undefined;
+  /** Stores what differs between members, such as bootstrap data. It succeeds for every member before `create`. */
+  stage?(inputs: Inputs, bootstrap: BootstrapData): Promise<void>;
+  /**
+   * Called on any one member's driver, so all members must build the same request. Returns the instances, each with
+   * its `slot`. There may be fewer than members, and the engine launches the rest under another token.
+   */
+  create(inputs: Inputs, bootstrap: BootstrapData, batch: Batch): Promise<Instance[]>;
 }
 
 /** Acts on one machine's infrastructure during one reconcile. */
@@ -63,7 +97,9 @@ export interface MachineDriver<Spec = unknown, Inputs = unknown> extends Timing 
   /** Shared by all machines of the account. */
   launchRate?: Rate;
 
-  /** Read-only. Every instance that is tagged with the identity, and the one with the provider ID. */
+  /** Optional, and unused beside `prepare`. `ensure` must tag an instance of a batch with its machine's identity. */
+  batches?: BatchLauncher<Inputs>;
+  /** Read-only. Every instance that is tagged with the identity or is in one of `slots`, and the one with the provider ID. */
   observe(): Promise<Instance[]>;
 
   /**

@@ -18,9 +18,10 @@ export interface AccountRegion {
 export interface Aws extends Callers, AccountRegion {
   /** Recorded in users' objects, so its wording must not change. */
   account: string;
-  /** These three calls are batched across reconciles. */
+  /** These four calls are batched across reconciles. */
   instancesTagged(identity: string): Promise<Instance[]>;
   instancesWithID(instanceID: string): Promise<Instance[]>;
+  instancesOfBatch(token: string): Promise<Instance[]>;
   terminate(instanceID: string): Promise<void>;
   /** A URL by which anyone can read the object for this long. */
   presign(bucket: string, key: string, seconds: number): Promise<string>;
@@ -66,6 +67,7 @@ export class AwsClient {
   readonly #lookups: ExpiringCache<unknown[]>;
   readonly #tagged;
   readonly #withID;
+  readonly #ofBatch;
   readonly #terminate;
 
   constructor(transport: Transport, location: AccountRegion, clock: Clock) {
@@ -75,6 +77,7 @@ export class AwsClient {
     this.#lookups = new ExpiringCache(clock);
     setMaxListeners(0, this.#closing.signal);
     this.#tagged = this.#search(`tag:${Tag.identity}`, identityOf);
+    this.#ofBatch = this.#search(`tag:${Tag.batch}`, (instance) => instance.ClientToken);
     // By filter, since one unknown ID in `InstanceIds` would fail the whole batch.
     this.#withID = this.#search("instance-id", (instance) => instance.InstanceId);
     this.#terminate = batch((ids: string[], signal) => terminateAll(transport.callers(signal), ids), {
@@ -90,6 +93,7 @@ export class AwsClient {
       account: `AWS account ${this.#location.accountID} in ${this.#location.region}`,
       instancesTagged: (identity) => this.#tagged(identity, signal),
       instancesWithID: (instanceID) => this.#withID(instanceID, signal),
+      instancesOfBatch: (token) => this.#ofBatch(token, signal),
       terminate: (instanceID) => this.#terminate(instanceID, signal),
       presign: (bucket, key, seconds) => this.#transport.presign(bucket, key, seconds),
       lookUp: (question, ask, maxAgeMs = LOOKUP_MAX_AGE_MS) =>
@@ -106,7 +110,8 @@ export class AwsClient {
     return batch<string, Instance[]>(
       async (values, signal) => {
         const found = await findInstances(this.#transport.callers(signal), filter(name, ...new Set(values)));
-        return (value) => found.filter((instance) => valueOf(instance) === value);
+        const keys = found.map(valueOf);
+        return (value) => found.filter((_, index) => keys[index] === value);
       },
       { ...BATCH, clock: this.#clock },
     );

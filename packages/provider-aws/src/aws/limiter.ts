@@ -61,15 +61,19 @@ export class Limiter {
 export class Limiters {
   readonly all: Limiter;
   readonly #byAction = new Map<string, Limiter>();
-  readonly #create: () => Limiter;
+  readonly #clock: Clock;
+  readonly #rate: Rate;
 
   constructor(clock: Clock, rate: Rate) {
-    this.#create = () => new Limiter(clock, rate);
-    this.all = this.#create();
+    this.#clock = clock;
+    this.#rate = rate;
+    this.all = new Limiter(clock, rate);
   }
 
   of(action: string): Limiter {
-    if (!this.#byAction.has(action)) this.#byAction.set(action, this.#create());
+    // EC2 refills its bucket for tags at half the rate of that for describes.
+    const perSecond = this.#rate.perSecond / (action === "ec2 CreateTags" ? 2 : 1);
+    if (!this.#byAction.has(action)) this.#byAction.set(action, new Limiter(this.#clock, { ...this.#rate, perSecond }));
     return this.#byAction.get(action)!;
   }
 }

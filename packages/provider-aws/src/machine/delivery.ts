@@ -20,6 +20,8 @@ export interface Delivery {
   pointer?: object;
   /** The pointer's URL is signed at each try, since a signed URL is a secret and expires. */
   presigned?: { seconds: number; resolvedAt: number };
+  /** For a batch: its members' identities. Each instance puts its own in place of the `{}` in the names of `stash`. */
+  members?: readonly string[];
 }
 
 export const MAX_USER_DATA_BYTES = 16_384;
@@ -27,10 +29,10 @@ export const MAX_USER_DATA_BYTES = 16_384;
 /** cloud-init takes these apart before any script of ours can run. */
 const NOT_FETCHABLE = /^(content-type:|mime-version:|#include|#cloud-boothook|#part-handler|#cloud-config-archive)/i;
 
-function fetchScript(stash: Chunks, region: string): string {
+function fetchScript(stash: Chunks, { region, members }: Delivery): string {
   const service = stash.backend === "secrets-manager" ? "secretsmanager" : "ssm";
   const endpoint = `https://${service}.${region}.amazonaws.com${region.startsWith("cn-") ? ".cn" : ""}`;
-  const settings = Buffer.from(JSON.stringify({ service, region, endpoint, names: namesOf(stash) }));
+  const settings = Buffer.from(JSON.stringify({ service, region, endpoint, names: namesOf(stash), members }));
   const script = readFileSync(new URL("../../assets/fetch-bootstrap.py", import.meta.url), "utf8");
   return script.replace("@SETTINGS@", settings.toString("base64"));
 }
@@ -109,8 +111,8 @@ function remedyFor({ gzip }: Delivery, { format }: BootstrapData): string {
 
 /** In base64. */
 export function userDataOf(delivery: Delivery, bootstrap: BootstrapData, ownRemedy?: string): string {
-  const { stash, pointer, region, gzip } = delivery;
-  const stub = stash && (stash.backend === "s3" ? JSON.stringify(pointer) : fetchScript(stash, region));
+  const { stash, pointer, gzip } = delivery;
+  const stub = stash && (stash.backend === "s3" ? JSON.stringify(pointer) : fetchScript(stash, delivery));
   const content = stub === undefined ? bootstrap.value : Buffer.from(stub);
   const bytes = gzip ? gzipSync(content) : content;
   if (bytes.length <= MAX_USER_DATA_BYTES) return bytes.toString("base64");

@@ -7,6 +7,7 @@ import { deregister, isLeaving, register } from "../aws/members.ts";
 import { connectTo } from "../credentials/accounts.ts";
 import { settingsFrom } from "../settings.ts";
 import { addressesOf, dhcpDomainOf } from "./addresses.ts";
+import { batchLauncher, instancesInSlots, withOwnTags } from "./batch.ts";
 import { type BootstrapStorage, deleteBootstrapData, storeBootstrapData } from "./bootstrap-storage.ts";
 import { ensureHost, onItsHost, releaseHosts } from "./dedicated-host.ts";
 import { signed } from "./delivery.ts";
@@ -68,16 +69,19 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     for (const stash of storages) await deleteBootstrapData(aws, stash, identity, { bestEffort });
   }
 
+  const settings = settingsFrom(host.env);
   return {
-    ...settingsFrom(host.env),
+    ...settings,
     account: aws.account,
     idempotent: true,
+    batches: batchLauncher(aws, context, settings),
 
     async observe() {
-      const tagged = await aws.instancesTagged(identity);
+      const searches = await Promise.all([aws.instancesTagged(identity), instancesInSlots(aws, context.slots)]);
+      const tagged = [...new Map(searches.flat().map((instance) => [instance.InstanceId, instance])).values()];
       const unrecorded = tagged.length === 0 && (await unrecordedInstance(aws, context, cluster));
       if (unrecorded) return [{ ...(await describe(unrecorded)), identity }];
-      // An adopted instance has no ownership tag yet, and anyone may have removed one.
+      // An adopted or batched instance has no ownership tag at first, and anyone may have removed one.
       const isUntagged = known && !tagged.some(({ InstanceId }) => InstanceId === known.instanceID);
       const untagged = isUntagged ? await aws.instancesWithID(known.instanceID) : [];
       return Promise.all([...tagged, ...untagged].map(describe));
@@ -103,7 +107,7 @@ export async function connect(context: MachineContext<Launch>): Promise<MachineD
     },
 
     async ensure(observed, spec) {
-      const instance = observed as ObservedInstance;
+      const instance = await withOwnTags(aws, context, observed as ObservedInstance);
       for (const balancer of balancers) {
         if (instance.state === "running" && !leaving) await register(aws, balancer, [instance.id]);
         else await deregister(aws, balancer, instance.id);

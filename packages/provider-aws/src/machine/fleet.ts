@@ -17,7 +17,7 @@ export function connectFleet(context: Omit<FleetContext, "cluster">) {
 export async function list(context: FleetContext, of?: { anyCluster: boolean }): Promise<Instance[]> {
   const identity = context.cluster?.identity;
   const ofCluster = identity === undefined ? undefined : filter(`tag:${Tag.clusterIdentity}`, identity);
-  const wanted = of?.anyCluster ? filter("tag-key", Tag.identity) : ofCluster;
+  const wanted = of?.anyCluster ? filter("tag-key", Tag.identity, Tag.batch) : ofCluster;
   if (!wanted) return [];
   const instances = (await findInstances(await connectFleet(context), wanted)).map(instanceOf);
   // A bastion is a part of its cluster, and no Machine's.

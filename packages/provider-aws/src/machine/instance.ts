@@ -1,9 +1,9 @@
 // An EC2 instance in the engine's terms.
 
 import type { Instance as Ec2Instance, InstanceStateName } from "@aws-sdk/client-ec2";
-import type { Instance } from "@ironherd/core/provider";
+import type { BatchSlot, Instance } from "@ironherd/core/provider";
 import { invalid } from "../aws/errors.ts";
-import { identityOf, type Tags, tagsOf } from "../tags.ts";
+import { identityOf, Tag, type Tags, tagsOf } from "../tags.ts";
 import { addressesOf, interfacesOf } from "./addresses.ts";
 
 export interface NetworkInterface {
@@ -42,6 +42,12 @@ export function parseProviderID(providerID: string) {
   throw invalid(`${providerID} is not of the form aws:///<zone>/<instance ID>`);
 }
 
+/** The tag alone proves nothing, because the console copies tags to a look-alike instance. */
+export const slotOf = (instance: Ec2Instance): BatchSlot | undefined =>
+  instance.ClientToken && tagsOf(instance)[Tag.batch] === instance.ClientToken
+    ? { token: instance.ClientToken, index: instance.AmiLaunchIndex! }
+    : undefined;
+
 export function instanceOf(instance: Ec2Instance): ObservedInstance {
   const { InstanceId: instanceID, State: { Name: instanceState = "pending" } = {} } = instance;
   const zone = instance.Placement?.AvailabilityZone;
@@ -49,6 +55,7 @@ export function instanceOf(instance: Ec2Instance): ObservedInstance {
   return {
     providerID: `aws:///${zone}/${instanceID}`,
     identity: identityOf(instance),
+    slot: slotOf(instance),
     state: STATES[instanceState],
     message: instanceState === "pending" ? undefined : instance.StateReason?.Message,
     failureDomain: zone,

@@ -31,6 +31,8 @@ export interface Launch extends Delivery {
   clientToken?: string;
   /** Of the request with which the token is used. */
   requestDigest?: string;
+  /** An earlier try has failed, so a batch takes as many instances as EC2 has. */
+  partial?: boolean;
   /** For deleting it once its AWSCluster is gone. */
   identityRef?: IdentityRef;
   /** Bootstrap data that was stored for rejected launches, and is still to be deleted. */

@@ -148,6 +148,7 @@ export async function resolveLaunch(desired: DesiredMachine, bootstrap: Bootstra
           tags: withoutOwnershipTags(spec.dynamicHostAllocation.tags ?? {}),
         }
       : recorded?.host && {},
+    partial: recorded && true,
     identityRef: cluster.spec.identityRef,
     abandoned: abandoned.length > 0 ? abandoned : undefined,
   };

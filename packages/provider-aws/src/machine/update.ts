@@ -19,7 +19,7 @@ function appliedUpstream({ object }: MachineContext, what: "tags" | "security-gr
   return Object.keys(readJson<object>(recorded) ?? {});
 }
 
-function partsOf({ id, volumeIDs, interfaces: [primary] }: ObservedInstance): string[] {
+export function partsOf({ id, volumeIDs, interfaces: [primary] }: ObservedInstance): string[] {
   return [id, ...volumeIDs, ...(primary?.ours ? [primary.id] : [])];
 }
 

@@ -8,7 +8,8 @@ export type TerminatedReplay = "instance" | "error";
 /** RunInstances with client tokens. Calls must not overlap. */
 export class Launches {
   readonly #byToken = new Map<string, { parameters: string; reply?: Reply }>();
-  readonly #exhausted = new Set<string | null>();
+  /** By instance type: how many more can be launched. */
+  readonly #capacity = new Map<string | null, number>();
   readonly #visibility: Visibility;
   readonly #terminatedReplay: TerminatedReplay;
 
@@ -17,9 +18,9 @@ export class Launches {
     this.#terminatedReplay = terminatedReplay;
   }
 
-  exhaust(instanceType: string): () => void {
-    this.#exhausted.add(instanceType);
-    return () => void this.#exhausted.delete(instanceType);
+  exhaust(instanceType: string, left: number): () => void {
+    this.#capacity.set(instanceType, left);
+    return () => void this.#capacity.delete(instanceType);
   }
 
   async run(params: URLSearchParams, region: string, ask: Ask): Promise<Reply> {
@@ -34,18 +35,27 @@ export class Launches {
       throw new Refusal("IdempotentParameterMismatch", "This client token was used with other parameters");
     if (earlier?.reply) return this.#replay(earlier.reply, ask);
     // A launch that finds no capacity binds its token to its parameters all the same.
-    if (this.#exhausted.has(params.get("InstanceType"))) this.#byToken.set(key, { parameters });
+    if (this.#granted(params) === 0) this.#byToken.set(key, { parameters });
     const reply = await this.#launch(params, ask);
     if (reply.status === 200) this.#byToken.set(key, { parameters, reply });
     return reply;
   }
 
+  /** EC2 launches as many as it can up to `MaxCount`, or none if that is less than `MinCount`. */
+  #granted(params: URLSearchParams): number {
+    const possible = Math.min(Number(params.get("MaxCount")), this.#capacity.get(params.get("InstanceType")) ?? Infinity);
+    return possible < Number(params.get("MinCount")) ? 0 : possible;
+  }
+
   async #launch(params: URLSearchParams, ask: Ask): Promise<Reply> {
-    if (this.#exhausted.has(params.get("InstanceType")))
+    const [type, count] = [params.get("InstanceType"), this.#granted(params)];
+    if (count === 0)
       throw new Refusal("InsufficientInstanceCapacity", "The zone has no capacity for this type", 500);
     await checkLaunchReferences(params, ask);
-    const reply = await ask(params);
+    // moto launches `MinCount`.
+    const reply = await ask(new URLSearchParams({ ...Object.fromEntries(params), MinCount: String(count) }));
     if (reply.status !== 200) return reply;
+    if (this.#capacity.has(type)) this.#capacity.set(type, this.#capacity.get(type)! - count);
     for (const instance of select(parseXml(reply.body), "instancesSet/item")) {
       this.#visibility.noteLaunch(textAt(instance, "instanceId"));
     }

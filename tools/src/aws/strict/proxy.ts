@@ -10,6 +10,7 @@ import { Lag } from "./lag.ts";
 import { Launches, type TerminatedReplay } from "./launches.ts";
 import { isDryRun, Permissions } from "./permissions.ts";
 import { Refusal, type Reply } from "./query.ts";
+import { RateLimits } from "./rate-limits.ts";
 import { Refreshes } from "./refreshes.ts";
 import { SecretVersions } from "./secret-versions.ts";
 import { checkServiceLimits } from "./service-limits.ts";
@@ -22,6 +23,8 @@ export interface StrictAwsOptions {
    * current state (the default here), and the error IdempotentInstanceTerminated.
    */
   terminatedReplay?: TerminatedReplay;
+  /** Throttles launches and tags as EC2 does for an account whose limits have not been raised. */
+  rateLimits?: boolean;
 }
 
 export interface AwsCall {
@@ -40,8 +43,10 @@ export interface StrictAws {
   allowOnly: (actions?: readonly string[]) => void;
   /** The IAM actions that have been denied. */
   denied: ReadonlySet<string>;
-  /** Launches of this type fail with InsufficientInstanceCapacity, until the result is called. */
-  exhaust: (instanceType: string) => () => void;
+  /** The actions that `rateLimits` has refused. */
+  throttled: readonly string[];
+  /** Only `left` more instances of this type can be launched, until the result is called. */
+  exhaust: (instanceType: string, left?: number) => () => void;
   /** Instances launched from now on cannot be described or terminated, until the result is called. */
   hideNewInstances: () => () => void;
   /** No instance can be described, until the result is called. */
@@ -69,6 +74,7 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
   const faults = new Faults();
   const visibility = new Visibility();
   const lag = new Lag();
+  const rateLimits = new RateLimits();
   const permissions = new Permissions();
   const targets = new Targets();
   const secretVersions = new SecretVersions();
@@ -93,7 +99,10 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     const action = isDryRun(exchange) ? "DryRun" : exchange.action;
     calls.push({ service, accessKeyId, action, params });
     const reply = await faults
-      .around(action, () => carryOut(exchange))
+      .around(action, () => {
+        if (options.rateLimits) rateLimits.check(exchange);
+        return carryOut(exchange);
+      })
       .catch((error: unknown) => errorReply(error, exchange));
     if (reply === "lost") response.destroy();
     else response.writeHead(reply.status, reply.headers).end(reply.body);
@@ -111,7 +120,8 @@ export async function startStrictAws(moto: MotoLab, options: StrictAwsOptions = 
     refreshes,
     allowOnly: (actions) => permissions.allowOnly(actions),
     denied: permissions.denied,
-    exhaust: (instanceType) => launches.exhaust(instanceType),
+    throttled: rateLimits.throttled,
+    exhaust: (instanceType, left = 0) => launches.exhaust(instanceType, left),
     hideNewInstances: () => visibility.hideNew(),
     hideAllInstances: () => visibility.hideAll(),
     holdNext: (action, when) => faults.holdNext(action, when),

@@ -64,10 +64,10 @@ async function listeners({ url }: MotoLab): Promise<Records["balancers"]> {
 
 export async function bridgeAws(moto: MotoLab, { boothooksFirst }: AwsBridgeOptions = {}): Promise<Bridge> {
   const services = await startInstanceServices(moto, BRIDGE_ADDRESS);
-  const files = { ...environmentFile(services.env), ...(boothooksFirst && boothooksFirstFiles()) };
+  const files = boothooksFirst ? boothooksFirstFiles() : {};
   const machineOf = (instance: Instance) => async () => {
     const { version, seed } = await describe(moto, instance);
-    return { version, files: { ...files, ...seed } };
+    return { version, files: { ...environmentFile(services.envOf(instance.AmiLaunchIndex)), ...files, ...seed } };
   };
   const bridge = mirror(async () => ({
     machines: new Map((await moto.instances()).map((instance) => [instance.InstanceId!, machineOf(instance)])),

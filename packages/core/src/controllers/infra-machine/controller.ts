@@ -3,6 +3,7 @@
 import { isTrue, no, unknown } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { beside, hasFinalizer, infrastructureFinalizer, isDeleting, keyOf } from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { identityOf, isCopy, newIdentity } from "../../reconciler/identity.ts";
@@ -17,10 +18,14 @@ import { asInfraKind, type InfraReport, reportInfra } from "../shared/infra-stat
 import { launchRecordOf, recordPatch } from "../shared/launch-record.ts";
 import { nextPollAt, retryPeriod } from "../shared/polling.ts";
 import { RecordedTimes } from "../shared/recorded-times.ts";
+import type { BatchMember, InstanceInputs } from "./attempt.ts";
+import { Batcher } from "./batcher.ts";
 import { notOurs } from "./conditions.ts";
-import { type InstanceInputs, InstanceReconciler } from "./instance-reconciler.ts";
+import { InstanceReconciler } from "./instance-reconciler.ts";
+import { LaunchLimits } from "./launch-limits.ts";
 import { obstacleToLaunch, ownedByMachine, type Owners, readOwners } from "./owners.ts";
-import { type InstanceState, LaunchLimits } from "./state.ts";
+import { recordFromBatch, slotsOf } from "./slots.ts";
+import type { InstanceState } from "./state.ts";
 
 const TIMEOUT_MS = 120_000;
 /** This many failed polls go unreported, so that a brief outage does not make every running Machine Unknown. */
@@ -30,20 +35,24 @@ const byProviderID: Index<ContractObject> = (object) => [object.spec?.providerID
 
 type Context = ControllerContext<ContractObject, InstanceState>;
 
-type Intent = Pick<InstanceInputs, "providerID" | "launch" | "searchFirst">;
+type Intent = Pick<InstanceInputs, "providerID" | "launch" | "searchFirst" | "unrecordedUntil">;
 
 export function infraMachineController(actuator: MachineActuator, registry: KindRegistry, host: ProviderEnvironment) {
   const { kind } = actuator;
   const type = asInfraKind(kind);
   const finalizer = infrastructureFinalizer(kind.kind);
   const limits = new LaunchLimits(host.clock);
+  const batcher = new Batcher<BatchMember>(host.clock);
   /** This process has seen every launch of the objects that were created after this time. */
   let watchingSince = host.clock.now();
 
-  /** Restores a stripped launch record from memory, since there is no recovery copy until the launch is over. */
+  const predatesWatch = ({ metadata }: KubeObject, byMs = 0) => Date.parse(metadata.creationTimestamp) + byMs <= watchingSince;
+
+  /** Restores a stripped launch record from memory or from its batch, since it has no recovery copy during the launch. */
   async function withRecord(object: ContractObject, { objects, state }: Context): Promise<ContractObject> {
     state.identity = identityOf(object) ?? state.identity;
-    const record = launchRecordOf(object) ?? state.record;
+    const inBatch = () => (predatesWatch(object) ? recordFromBatch(objects, type, object, state.identity) : undefined);
+    const record = launchRecordOf(object) ?? state.record ?? (await inBatch());
     const intact = launchRecordOf(object) && hasFinalizer(object, finalizer);
     return record && !intact ? objects.patch(type, object, recordPatch(object, state.identity, record)) : object;
   }
@@ -76,13 +85,17 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
   function pollCloud(object: ContractObject, ctx: Context, { owner, cluster, infraCluster }: Owners, intent: Intent) {
     const { objects, log, state } = ctx;
     const work = async (signal: AbortSignal, failures: number) => {
-      const own = { identity: state.identity, providerID: intent.providerID, recorded: launchRecordOf(object)?.inputs };
+      const record = launchRecordOf(object);
+      const { providerID } = intent;
+      // The provider ID finds the instance in a filled slot.
+      const slots = providerID !== undefined && record?.batch?.filled ? record.abandoned : slotsOf(record);
+      const own = { identity: state.identity, providerID, recorded: record?.inputs, slots };
       const around = { machine: owner?.facts, cluster, infraCluster };
       const driver = await actuator.connect({ ...own, ...around, host, object, objects, log, signal });
       state.account = driver.account;
       const context = [owner?.facts, infraCluster?.metadata.generation, infraCluster?.status];
-      const inputs = { ...intent, ctx, kind, type, object, driver, state, limits, context, retrying: failures > 0 };
-      return new InstanceReconciler(inputs).run();
+      const inputs = { ...intent, ctx, kind, type, object, driver, state, limits, batcher, context };
+      return new InstanceReconciler({ ...inputs, retrying: failures > 0 }).run();
     };
     return ctx.poll(({ metadata }) => [metadata.generation, infraCluster?.metadata.generation], work, {
       timeoutMs: TIMEOUT_MS,
@@ -109,8 +122,10 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
     if (obstacle && !touchedCloud)
       return idle(object, ctx, obstacle === "reportedByOwner" ? undefined : { ready: obstacle });
     const launch = obstacle ? { obstacle } : { dataSecretName: owners.owner?.dataSecretName ?? "" };
-    const searchFirst = claimed || Date.parse(object.metadata.creationTimestamp) <= watchingSince;
-    return pollCloud(object, ctx, owners, { providerID, launch, searchFirst });
+    const searchFirst = claimed || predatesWatch(object);
+    // Creation times are rounded down to the second.
+    const unrecordedUntil = claimed ? Infinity : predatesWatch(object, 1_000) ? watchingSince : -Infinity;
+    return pollCloud(object, ctx, owners, { providerID, launch, searchFirst, unrecordedUntil });
   }
 
   return defineController<ContractObject, InstanceState>({

@@ -15,46 +15,28 @@ import type { BootstrapData, Instance, MachineDriver } from "../../sdk/machine.t
 import { type InfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../shared/infra-status.ts";
 import { type LaunchRecord, launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
 import { nextPollAt, RESTING_POLL_MS } from "../shared/polling.ts";
+import { type InstanceInputs, latestOf, stampOf, writeRecord } from "./attempt.ts";
 import { InstanceReason, lost, notOurs, readinessOfInstance, WAITS } from "./conditions.ts";
+import { attemptLaunch, type Search } from "./launch.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import { readBootstrapData } from "./owners.ts";
-import type { InstanceState, LaunchLimits, Observation } from "./state.ts";
+import { isInSlot, slotsOf, withoutBatch } from "./slots.ts";
+import type { InstanceState, Observation } from "./state.ts";
 
-export interface InstanceInputs {
-  ctx: ReconcileContext;
-  kind: Kind;
-  type: InfraKind;
-  object: ContractObject;
-  driver: MachineDriver;
-  state: InstanceState;
-  limits: LaunchLimits;
-  providerID: string | undefined;
-  /** `ensure` runs again when this, the instance or the spec changes. */
-  context: unknown;
-  /** The bootstrap Secret to launch with, or why no launch is allowed. */
-  launch: { dataSecretName: string } | { obstacle: ConditionUpdate | "reportedByOwner" };
-  /** Search the cloud before launching, since a missing record does not prove that nothing was launched. */
-  searchFirst: boolean;
-  /** The last attempt failed, and its error is in the status. */
-  retrying: boolean;
-}
-
-const BOOTSTRAP_RECHECK_MS = 5_000;
 const THROTTLED = no(InstanceReason.waitingToLaunch, "Waiting for the account's launch rate limit");
 
 export class InstanceReconciler {
   readonly #inputs: InstanceInputs;
-  /** The latest version that this reconcile has written. */
-  #object: ContractObject;
 
   constructor(inputs: InstanceInputs) {
     this.#inputs = inputs;
-    this.#object = inputs.object;
   }
 
   async run(): Promise<Outcome> {
     const { driver, state, providerID, searchFirst } = this.#inputs;
     const record = launchRecordOf(this.#object);
+    if (record?.batch && record.batch.token === state.emptyBatch)
+      return writeRecord(this.#inputs, withoutBatch(record)).then(() => wait(0));
     state.preparedInDoubtAt ??= record && driver.prepare && providerID === undefined ? this.#now : -Infinity;
     const leftTraces = record?.sentAt !== undefined || driver.prepare !== undefined;
     if (leftTraces && record?.account !== undefined && record.account !== driver.account) {
@@ -63,7 +45,7 @@ export class InstanceReconciler {
     const sentBy = state.times.latest("create", record?.sentAt);
     // Without an idempotency key, a create may have been refused because an earlier one took effect very late.
     const maybeSent = record ? !driver.idempotent || record.sentAt !== undefined : searchFirst;
-    const mayExist = providerID !== undefined || maybeSent;
+    const mayExist = providerID !== undefined || maybeSent || record?.abandoned !== undefined;
     const observation = mayExist ? await this.#observe() : { instances: [], at: this.#now, until: 0 };
     const own = observation.instances.find((instance) => instance.providerID === providerID);
     if (providerID !== undefined && (!record || (own && record.account === undefined))) return this.#adopt(own);
@@ -81,7 +63,7 @@ export class InstanceReconciler {
       deleteSent: state.deleteSent,
       longMissing: observation.at >= (state.missingSince ?? Infinity) + driver.settleMs,
     });
-    return step.do === "create" ? this.#launch(record, inDoubt) : this.#carryOut(step, observation);
+    return step.do === "create" ? this.#launch({ at: observation.at, inDoubt }) : this.#carryOut(step, observation);
   }
 
   async #carryOut(step: Exclude<Step, { do: "create" }>, observation: Observation): Promise<Outcome> {
@@ -121,7 +103,13 @@ export class InstanceReconciler {
     // A deletion does not wait for the long poll period of a stable instance.
     const tooOld = isDeleting(this.#object) && at > (state.observation?.at ?? 0) + driver.pollMs;
     if (!state.observation || at >= state.observation.until || tooOld) {
-      state.observation = { instances: await driver.observe(), at, until: this.#pollAt(driver.pollMs) };
+      const slots = slotsOf(launchRecordOf(this.#object));
+      const instances = (await driver.observe()).map((instance) =>
+        slots.some((slot) => isInSlot(instance, slot))
+          ? { ...instance, identity: instance.identity ?? state.identity }
+          : instance,
+      );
+      state.observation = { instances, at, until: this.#pollAt(driver.pollMs) };
     }
     return state.observation;
   }
@@ -130,71 +118,48 @@ export class InstanceReconciler {
   async #adopt(instance: Instance | undefined): Promise<Outcome> {
     const { ctx, type, driver, state } = this.#inputs;
     if (instance?.identity !== undefined && belongsTo(instance.identity, this.#object)) {
-      this.#object = await dropRecoveryCopy(ctx.objects, type, this.#object);
+      await dropRecoveryCopy(ctx.objects, type, this.#object);
       state.identity = instance.identity;
     }
-    await this.#record({ account: instance && driver.account, sentAt: this.#stamp() });
+    await writeRecord(this.#inputs, { account: instance && driver.account, sentAt: stampOf(this.#inputs) });
     return wait(0);
   }
 
-  async #launch(record: LaunchRecord | undefined, inDoubt: boolean): Promise<Outcome> {
-    const { ctx, kind, type, driver, state, limits, launch, retrying } = this.#inputs;
-    if ("obstacle" in launch) {
-      const report = launch.obstacle === "reportedByOwner" ? undefined : { ready: launch.obstacle };
-      return this.#wait(report, RESTING_POLL_MS);
-    }
-    if (limits.of(driver)?.tryAcquire(keyOf(this.#object.metadata), ctx.subscriber.wake) === false) {
-      const showsOldWait = !retrying && conditionOf(this.#object, "Ready");
-      if (showsOldWait) this.#object = await reportInfra(ctx, type, this.#object, { ready: THROTTLED });
-      return done;
-    }
-    const bootstrap = await readBootstrapData(ctx, this.#object, launch.dataSecretName);
-    if ("status" in bootstrap) return this.#wait({ ready: bootstrap }, BOOTSTRAP_RECHECK_MS);
-
-    // Reuses the inputs of a create that may have taken effect, since new ones could defeat its idempotency key.
-    const inputs = record?.sentAt
-      ? record.inputs
-      : await driver.resolve(validateSpec(kind, this.#object).value, bootstrap);
-    const waitingFor = await this.#prepare(inputs, record?.sentAt);
-    if (waitingFor) return this.#wait({ ready: no("PreparingLaunch", `Waiting for ${waitingFor}`) }, driver.pollMs);
-    const instance = await this.#create(inputs, bootstrap, inDoubt ? record?.sentAt : undefined);
-    state.observation = { instances: [instance], at: this.#now, until: this.#pollAt(driver.pollMs), fromCreate: true };
-    return this.#publish(instance);
-  }
-
-  async #prepare(inputs: unknown, sentAt: string | undefined): Promise<string | undefined> {
-    const { driver, state } = this.#inputs;
-    if (!driver.prepare) return undefined;
-    await this.#record({ account: driver.account, inputs, sentAt });
-    try {
-      return (await driver.prepare(inputs))?.waitingFor;
-    } catch (error) {
-      if (asProviderError(error).reason === "Transient") state.preparedInDoubtAt = this.#now;
-      throw error;
+  async #launch(search: Search): Promise<Outcome> {
+    const { ctx, type, driver, state, retrying } = this.#inputs;
+    const attempt = await attemptLaunch(this.#inputs, search);
+    switch (attempt.ended) {
+      case "retry":
+        return wait(0);
+      case "waiting":
+        return this.#wait(attempt.ready && { ready: attempt.ready }, attempt.periodMs);
+      case "queued": {
+        const showsOldWait = !retrying && conditionOf(this.#object, "Ready");
+        if (showsOldWait) await reportInfra(ctx, type, this.#object, { ready: THROTTLED });
+        return done;
+      }
+      case "launched": {
+        const instance = { ...attempt.instance, identity: state.identity };
+        const until = this.#pollAt(driver.pollMs);
+        state.observation = { instances: [instance], at: this.#now, until, fromCreate: true };
+        return this.#publish(instance);
+      }
     }
   }
 
-  async #create(inputs: unknown, bootstrap: BootstrapData, earlierInDoubt: string | undefined): Promise<Instance> {
-    const { driver, state, limits } = this.#inputs;
-    const { account } = driver;
-    await this.#record({ account, inputs, sentAt: this.#stamp() });
-    state.observation = undefined;
-    try {
-      return { ...(await driver.create(inputs, bootstrap)), identity: state.identity };
-    } catch (error) {
-      const { reason } = asProviderError(error);
-      if (reason === "Throttled") limits.of(driver)?.drain();
-      await this.#record({ account, inputs, sentAt: reason === "Transient" ? this.#stamp() : earlierInDoubt });
-      throw error;
-    }
-  }
-
-  async #publish({ providerID, spec }: Instance): Promise<Outcome> {
+  async #publish(instance: Instance): Promise<Outcome> {
     const { ctx, type, driver, state } = this.#inputs;
-    // Restarts the settling time, so that a slow create does not shorten it.
-    const record = { ...launchRecordOf(this.#object), account: driver.account, sentAt: this.#stamp() };
+    const { providerID, spec } = instance;
+    const { batch, ...earlier } = launchRecordOf(this.#object) ?? {};
+    const record = {
+      ...earlier,
+      account: driver.account,
+      // Restarts the settling time, so that a slow create does not shorten it.
+      sentAt: stampOf(this.#inputs),
+      batch: batch && isInSlot(instance, batch) ? { ...batch, filled: true } : batch,
+    };
     const patch = { ...recordPatch(this.#object, state.identity, record), spec: { ...spec, providerID } };
-    this.#object = await ctx.objects.patch(type, this.#object, patch);
+    await ctx.objects.patch(type, this.#object, patch);
     state.record = record;
     return wait(0);
   }
@@ -202,7 +167,7 @@ export class InstanceReconciler {
   async #report(instance: Instance, observation: Observation): Promise<Outcome> {
     const { ctx, type, driver } = this.#inputs;
     const { providerID, state, addresses, failureDomain } = instance;
-    this.#object = await ctx.objects.patch(type, this.#object, { spec: { providerID } });
+    await ctx.objects.patch(type, this.#object, { spec: { providerID } });
     // Saves a write: a new instance is reported as pending only if the next poll still finds it so.
     if (state === "pending" && observation.fromCreate) return wait(observation.until - this.#now);
 
@@ -223,7 +188,7 @@ export class InstanceReconciler {
     if (state.ensured === inputs) return undefined;
     const spec = refusalOf(kind, this.#object) ? undefined : validateSpec(kind, this.#object).value;
     const { waitingFor, annotations } = (await driver.ensure(instance, spec)) ?? {};
-    this.#object = await ctx.objects.patch(type, this.#object, { metadata: { annotations } });
+    await ctx.objects.patch(type, this.#object, { metadata: { annotations } });
     if (waitingFor === undefined) state.ensured = inputs;
     return waitingFor;
   }
@@ -248,17 +213,13 @@ export class InstanceReconciler {
     const { ctx, type, state } = this.#inputs;
     const { observation } = state;
     if (observation) observation.until = this.#pollAt(periodMs, observation.at);
-    if (report) this.#object = await reportInfra(ctx, type, this.#object, report);
+    if (report) await reportInfra(ctx, type, this.#object, report);
     return wait(Math.max(observation?.until ?? this.#pollAt(periodMs), this.#now + 1) - this.#now);
   }
 
-  async #record(record: LaunchRecord): Promise<void> {
-    const { ctx, type, state } = this.#inputs;
-    this.#object = await ctx.objects.patch(type, this.#object, recordPatch(this.#object, state.identity, record));
-    state.record = record;
-    // Updates an existing recovery copy, since a stale one could say that no create was sent.
-    if (recoveryCopyOf(this.#object)) this.#object = await saveRecoveryCopy(ctx, type, this.#object);
-    ctx.checkLease();
+  /** The latest version that this reconcile has written. */
+  get #object(): ContractObject {
+    return latestOf(this.#inputs);
   }
 
   #pollAt(periodMs: number, after = this.#now): number {
@@ -267,9 +228,5 @@ export class InstanceReconciler {
 
   get #now(): number {
     return this.#inputs.ctx.clock.now();
-  }
-
-  #stamp(): string {
-    return this.#inputs.state.times.stamp("create");
   }
 }

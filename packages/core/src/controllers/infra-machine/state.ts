@@ -30,28 +30,9 @@ export interface InstanceState {
   ensured?: string;
   /** When `prepare` last failed with an unknown outcome. After a restart, it is assumed to have just done so. */
   preparedInDoubtAt?: number;
+  /** The instance rate limiter has admitted the next launch. */
+  admitted?: boolean;
+  /** The token of a batch that launched nothing for this machine, in case the record could not be updated. */
+  emptyBatch?: string;
 }
 
-/** One launch rate limiter for each cloud account. */
-export class LaunchLimits {
-  readonly #clock: Clock;
-  readonly #limiters = new Map<string, RateLimiter>();
-
-  constructor(clock: Clock) {
-    this.#clock = clock;
-  }
-
-  of({ account, launchRate }: { account: string; launchRate?: Rate }): RateLimiter | undefined {
-    if (launchRate && !this.#limiters.has(account))
-      this.#limiters.set(account, new RateLimiter(this.#clock, launchRate));
-    return this.#limiters.get(account);
-  }
-
-  leave(key: string): void {
-    for (const limiter of this.#limiters.values()) limiter.leave(key);
-  }
-
-  close(): void {
-    for (const limiter of this.#limiters.values()) limiter.close();
-  }
-}

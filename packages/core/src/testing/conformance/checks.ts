@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { type HasConditions, isTrue } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
+import { equal } from "../../api/json.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { move } from "../../ops/move/move.ts";
 import { ProviderError } from "../../sdk/errors.ts";
+import type { Instance } from "../../sdk/machine.ts";
 import { counter, everythingOf } from "./account.ts";
 import { Bench, CLUSTER, type TestSubject } from "./bench.ts";
 import { POOL_CHECKS } from "./pool-checks.ts";
@@ -39,6 +41,7 @@ async function lostReply(bench: Bench): Promise<void> {
   const lost = new Set<string>();
   bench.wrapDriver = (driver, { identity }) => ({
     ...driver,
+    batches: undefined,
     async create(inputs, bootstrap) {
       const instance = await driver.create(inputs, bootstrap);
       if (lost.has(identity)) return instance;
@@ -49,6 +52,40 @@ async function lostReply(bench: Bench): Promise<void> {
   await bench.declare(2);
   await bench.running(2);
   assert.equal(await made(), 2, "an instance was not found after a lost reply: create must tag it with its identity");
+}
+
+/** Passes at once for a driver that launches every machine alone. */
+async function lostReplyToBatch(bench: Bench): Promise<void> {
+  const made = await counter(bench);
+  const problems = new Set<string>();
+  const tagged = new Map<string, boolean>();
+  const placesOf = (instances: Instance[]) =>
+    instances.map(({ providerID, slot }) => `${providerID} ${slot?.token} ${slot?.index}`).toSorted();
+  bench.wrapDriver = ({ batches, ...driver }, { identity }) => ({
+    ...driver,
+    batches: batches && {
+      ...batches,
+      async create(inputs, bootstrap, batch) {
+        const instances = await batches.create(inputs, bootstrap, batch);
+        const indexes = instances.flatMap(({ slot }) => (slot?.token === batch.token ? [slot.index] : []));
+        if (new Set(indexes).size < instances.length) problems.add("each instance of a batch needs a slot of its own");
+        const again = driver.idempotent ? await batches.create(inputs, bootstrap, batch) : instances;
+        if (!equal(placesOf(again), placesOf(instances))) problems.add("a repeated batch returned other instances");
+        for (const member of batch.identities) tagged.set(member, false);
+        throw new ProviderError("Transient", "the reply was lost");
+      },
+    },
+    async observe() {
+      const instances = await driver.observe();
+      if (instances.some((instance) => instance.identity === identity)) tagged.set(identity, true);
+      return instances;
+    },
+  });
+  await bench.declare(3);
+  await bench.running(3);
+  assert.deepEqual([...problems], []);
+  assert.equal(await made(), 3, "an instance was not found after a lost reply: observe must search the slots");
+  await bench.until("ensure to tag each instance of a batch", async () => [...tagged.values()].every(Boolean));
 }
 
 async function deleteTwice(bench: Bench): Promise<void> {
@@ -157,6 +194,7 @@ async function nothingLeaked(bench: Bench): Promise<void> {
 const CHECKS = {
   "repeated create": repeatedCreate,
   "lost reply": lostReply,
+  "lost reply to a batch": lostReplyToBatch,
   "delete twice": deleteTwice,
   pause,
   move: moving,
