@@ -7,16 +7,14 @@ import type { MotoLab } from "../aws/moto.ts";
 import { startStrictAws, type StrictAws } from "../aws/strict/proxy.ts";
 import { eventually } from "../eventually.ts";
 import { isWrite } from "../kubernetes/audit.ts";
-import { atMost, type Figure, GO } from "./figures.ts";
+import { atMost, type Figure, GO, type PoolCost } from "./figures.ts";
 import { ec2, poolIn } from "./fleets.ts";
 import { secondsSince } from "./program.ts";
 import { inLanes, type Site } from "./site.ts";
 
 export const POOL = 100;
-export const UNLIMITED = { IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000", IRONHERD_AWS_LAUNCH_BURST: "1000" };
+export const UNLIMITED = { IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000", IRONHERD_AWS_LAUNCH_BURST: "1000", IRONHERD_AWS_BATCH_SIZE: "1" };
 
-/** The default limit is 2 a second, after a burst of 5. */
-const LIMITED_FLOOR_SECONDS = (POOL - 5) / 2;
 /** Counts are written at most this often, so after it a pool has nothing more to say. */
 const SETTLE_MS = 6_000;
 
@@ -62,8 +60,10 @@ async function atRest(site: Site, moto: MotoLab, aws: StrictAws, [victim]: Machi
   ];
 }
 
-export async function limitedPool(site: Site, workload: Site, moto: MotoLab): Promise<Figure[]> {
-  const [aws, network] = await Promise.all([startStrictAws(moto), moto.createNetwork()]);
+/** `measured` is Go's cost in this run. */
+export async function limitedPool(site: Site, workload: Site, moto: MotoLab, measured?: PoolCost): Promise<Figure[]> {
+  const go = measured ?? GO.pool;
+  const [aws, network] = await Promise.all([startStrictAws(moto, { rateLimits: true }), moto.createNetwork()]);
   await site.declare(poolIn("limited", ec2(network), 0, workload.lab.kubeconfigFor("tenant")));
   const since = await site.auditFromNow();
   const manager = await site.startManager(["-n", "limited"], aws.env);
@@ -71,24 +71,14 @@ export async function limitedPool(site: Site, workload: Site, moto: MotoLab): Pr
     const { machines, seconds } = await site.provision("limited", POOL);
     const [{ cpuSeconds, peakMiB }, { length: calls }] = [manager.cost(), aws.calls];
     await pause(SETTLE_MS);
+    const writes = (await since()).filter(isWrite).length / POOL;
+    const work = `0 to 100 Machines under EC2's limits${measured ? ", Go in this run" : ""}`;
     return [
-      atMost(
-        "0 to 100 Machines: API writes for each, events included",
-        (await since()).filter(isWrite).length / POOL,
-        10,
-        "",
-        { go: GO.writes },
-      ),
-      atMost("AWS calls for each", calls / POOL, 1.5, "", { go: GO.calls }),
-      atMost("Manager CPU, from its start", cpuSeconds, GO.cpuSeconds / 5, " s", {
-        go: GO.cpuSeconds,
-        target: "a fifth of Go's",
-      }),
-      atMost("Peak memory, with all providers installed", peakMiB, GO.peakMiB, " MiB", { go: GO.peakMiB }),
-      atMost("Time at 2 launches a second", seconds, LIMITED_FLOOR_SECONDS * 1.05, " s", {
-        go: GO.limitedSeconds,
-        target: "the floor and 5%",
-      }),
+      atMost(work, seconds, go.seconds / 5, " s", { go: go.seconds, target: "a fifth of Go's" }),
+      atMost("API writes for each, events included", writes, 8.5, "", { go: go.writes }),
+      atMost("AWS calls for each", calls / POOL, 1.5, "", { go: go.calls }),
+      atMost("Manager CPU, from its start", cpuSeconds, go.cpuSeconds / 6, " s", { go: go.cpuSeconds, target: "a sixth of Go's" }),
+      atMost("Peak memory, with all providers installed", peakMiB, go.peakMiB * 0.75, " MiB", { go: go.peakMiB, target: "three quarters of Go's" }),
       await joining(site, workload, machines),
       ...(await atRest(site, moto, aws, machines)),
     ];
@@ -109,8 +99,25 @@ export async function unlimitedPool(site: Site, moto: MotoLab): Promise<Figure[]
   const launch = { ImageId: network.imageId, SubnetId: network.subnets[0]?.id, MinCount: 1, MaxCount: 1 };
   await inLanes(Array.from({ length: POOL }), () => moto.ec2.send(new RunInstancesCommand(launch)));
   return [
-    atMost("Time with the limit lifted", seconds, 2 * (writing + secondsSince(startedAt)), " s", {
+    atMost("0 to 100 one by one, with the limits lifted", seconds, 2 * (writing + secondsSince(startedAt)), " s", {
       target: "twice as many raw writes and launches",
+    }),
+  ];
+}
+
+/** Each machine's data goes through Secrets Manager, as it does by default. */
+export async function thousand(site: Site, moto: MotoLab): Promise<Figure[]> {
+  const replicas = 1_000;
+  // EC2 allows 2 requests a second, after a burst of 5.
+  const oneByOneSeconds = (replicas - 5) / 2;
+  const [aws, network] = await Promise.all([startStrictAws(moto, { rateLimits: true }), moto.createNetwork()]);
+  const on = ec2(network);
+  await site.declare(poolIn("thousand", { ...on, machine: { ...on.machine, cloudInit: undefined } }, 0));
+  const manager = await site.startManager([], aws.env);
+  const { seconds } = await site.provision("thousand", replicas).finally(() => manager.stop().then(aws.stop));
+  return [
+    atMost("0 to 1,000 under EC2's limits, through Secrets Manager", seconds, oneByOneSeconds / 4, " s", {
+      target: "a quarter of the least time one by one",
     }),
   ];
 }

@@ -1,3 +1,5 @@
+import type { Cost } from "./program.ts";
+
 /** One line of the report. */
 export interface Figure {
   work: string;
@@ -12,13 +14,12 @@ export interface Figure {
 export const rounded = (value: number) =>
   value >= 100 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(value >= 10 ? 3 : 2)));
 
+/** Of a scale-up. Writes and calls are for each Machine. */
+export type PoolCost = Cost & { writes: number; calls: number };
+
 /** Cluster API 1.13.4 with its AWS provider 2.13.0, from a separate run on the same services and two cores. */
 export const GO = {
-  writes: 39,
-  calls: 16.7,
-  cpuSeconds: 27,
-  peakMiB: 210,
-  limitedSeconds: 60,
+  pool: { seconds: 60, cpuSeconds: 27, peakMiB: 210, writes: 39, calls: 16.7 } satisfies PoolCost,
   joinWrites: 1_147,
   moveSeconds: 30,
   moveRequests: 5_520,

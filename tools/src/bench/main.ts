@@ -7,31 +7,34 @@ import { repositoryFolder } from "../folders.ts";
 import { inSandbox, type Sandbox } from "../process/sandbox.ts";
 import { services } from "../services/catalog.ts";
 import { ensureServices } from "../services/ensure.ts";
-import { limitedPool, unlimitedPool } from "./aws.ts";
-import type { Figure } from "./figures.ts";
+import { limitedPool, POOL, thousand, unlimitedPool } from "./aws.ts";
+import { classes } from "./classes.ts";
+import type { Figure, PoolCost } from "./figures.ts";
+import { goPool, obstacleToGoPool } from "./go-pool.ts";
 import { isolation } from "./isolation.ts";
 import { moving } from "./moving.ts";
 import { tableOf, writeReport } from "./report.ts";
+import { rolling } from "./rolling.ts";
 import { clusterScale, embeddedScale, startUp } from "./scale.ts";
 import { Site } from "./site.ts";
 
 /** Each benchmark gets new servers, so that none pays for what another has left. */
 class Stage {
   readonly home: string;
-  readonly #sandbox: Sandbox;
+  readonly sandbox: Sandbox;
   readonly #started: Promise<{ stop(): Promise<void> }>[] = [];
 
   constructor(sandbox: Sandbox) {
     this.home = sandbox.path("");
-    this.#sandbox = sandbox;
+    this.sandbox = sandbox;
   }
 
-  site = (): Promise<Site> => this.#kept(Site.start(this.#sandbox, `kubeconfig-${this.#started.length}`));
+  site = (bare = false): Promise<Site> => this.#kept(Site.start(this.sandbox, `kubeconfig-${this.#started.length}`, bare));
   moto = (): Promise<MotoLab> => this.#kept(startMoto());
 
   async close(): Promise<void> {
     await Promise.allSettled(this.#started.map(async (server) => (await server).stop()));
-    await this.#sandbox.close();
+    await this.sandbox.close();
   }
 
   #kept<T extends { stop(): Promise<void> }>(server: Promise<T>): Promise<T> {
@@ -40,15 +43,34 @@ class Stage {
   }
 }
 
+async function onNewStage<T>(run: (stage: Stage) => Promise<T>): Promise<T> {
+  const stage = await inSandbox("bench", async (sandbox) => new Stage(sandbox));
+  return run(stage).finally(() => stage.close());
+}
+
+async function poolUnderGo(): Promise<PoolCost | undefined> {
+  const obstacle = obstacleToGoPool();
+  if (obstacle) return void console.log(`Go's figures are from a separate run. ${obstacle}`);
+  return onNewStage(async ({ site, moto, sandbox }) => goPool(await site(true), await moto(), sandbox, POOL));
+}
+
 const BENCHMARKS: Record<string, (stage: Stage) => Promise<Figure[]>> = {
-  pool: async ({ site, moto }) => limitedPool(...(await Promise.all([site(), site(), moto()]))),
+  async pool({ site, moto }) {
+    const go = await poolUnderGo();
+    return limitedPool(...(await Promise.all([site(), site(), moto()])), go);
+  },
+  thousand: async ({ site, moto }) => thousand(...(await Promise.all([site(), moto()]))),
   unlimited: async ({ site, moto }) => unlimitedPool(...(await Promise.all([site(), moto()]))),
   isolation: async ({ site, moto }) => isolation(...(await Promise.all([site(), moto()]))),
+  rolling: async ({ site }) => rolling(await site()),
   move: async ({ site }) => moving(...(await Promise.all([site(), site()]))),
-  embedded: ({ home }) => embeddedScale(home),
   large: async ({ site }) => clusterScale(...(await Promise.all([site(), site()]))),
+  classes: async ({ site }) => classes(await site(), 1_000),
+  embedded: ({ home }) => embeddedScale(home, 1_000, 4_096),
   help: ({ home }) => startUp(home),
 };
+/** These run only when they are named. */
+const LONGEST = ["thousand", "classes", "embedded"];
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
 
@@ -62,9 +84,8 @@ const folder = join(repositoryFolder, ".lab/bench");
 const fileOf = (name: string) => join(folder, `${name}.json`);
 mkdirSync(folder, { recursive: true });
 for (const [name, run] of Object.entries(BENCHMARKS)) {
-  if (asked.length > 0 && !asked.includes(name)) continue;
-  const stage = await inSandbox("bench", async (sandbox) => new Stage(sandbox));
-  const results = await run(stage).finally(() => stage.close());
+  if (asked.length > 0 ? !asked.includes(name) : LONGEST.includes(name)) continue;
+  const results = await onNewStage(run);
   console.log(`${name}\n${tableOf(results)}\n`);
   writeFileSync(fileOf(name), JSON.stringify(results));
 }

@@ -1,6 +1,7 @@
 // A cluster as the Go controllers leave it, 408 objects with their status, from one API server to another.
 
 import type { KubeObject } from "@ironherd/core";
+import { isWrite } from "../kubernetes/audit.ts";
 import { findOnPath } from "../services/locate.ts";
 import { atMost, type Figure, GO } from "./figures.ts";
 import { CAPI, ENDPOINT, INFRA } from "./fleets.ts";
@@ -113,7 +114,8 @@ export async function moveWith(
   const cost: Cost = await mover(args, source.home, { CLUSTERCTL_DISABLE_VERSIONCHECK: "true" }).finish();
   const { items } = await target.must<{ items: unknown[] }>("GET", `/apis/${CAPI}/namespaces/${namespace}/machines`);
   if (items.length !== machines) throw new Error(`${items.length} of ${machines} Machines arrived`);
-  return { ...cost, requests: (await Promise.all(audits.map((since) => since()))).flat().length };
+  const requests = (await Promise.all(audits.map((since) => since()))).flat();
+  return { ...cost, requests: requests.length, writes: requests.filter(isWrite).length };
 }
 
 export async function moving(source: Site, target: Site): Promise<Figure[]> {

@@ -3,9 +3,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { repositoryFolder } from "../folders.ts";
 import { whenThisProcessDies } from "../process/watchdog.ts";
+import { setTimeout as pause } from "node:timers/promises";
 
 export const CLI = join(repositoryFolder, "packages/cli/bin/ironherd.js");
 
@@ -48,6 +49,11 @@ export function launch([program = "", ...args]: string[], home: string, env: Rec
   const ended = once(child, "close").then(() => (clearInterval(sampler), cost()));
   return {
     cost,
+    /** Resolves once it has used under a tenth of a core for three seconds. */
+    async rest(): Promise<Cost> {
+      for (let before = -Infinity; cost().cpuSeconds - before > 0.3; await pause(3_000)) before = cost().cpuSeconds;
+      return cost();
+    },
     log: () => log,
     stop: () => (child.kill("SIGTERM"), ended),
     async finish(): Promise<Cost> {
@@ -58,5 +64,8 @@ export function launch([program = "", ...args]: string[], home: string, env: Rec
   };
 }
 
+const { BENCH_PROFILES } = process.env;
+const PROFILING = BENCH_PROFILES ? ["--cpu-prof", `--cpu-prof-dir=${resolve(BENCH_PROFILES)}`] : [];
+
 export const ironherd = (args: string[], home: string, env?: Record<string, string>) =>
-  launch([process.execPath, CLI, ...args], home, env);
+  launch([process.execPath, ...PROFILING, CLI, ...args], home, env);

@@ -17,7 +17,8 @@ const forEach = (work: string, small: Run, large: Run): Figure[] =>
     return atMost(`${work}: ${cost === "seconds" ? "time" : "CPU"} for each`, after, before * 1.5, " ms", { target });
   });
 
-export async function embeddedScale(home: string): Promise<Figure[]> {
+/** Compares this many clusters, of 100 Machines each, with a tenth as many. */
+export async function embeddedScale(home: string, most: number, mostMiB: number): Promise<Figure[]> {
   async function bringUp(clusters: number) {
     const folder = join(home, `embedded-${clusters}`);
     await mkdir(folder);
@@ -25,12 +26,12 @@ export async function embeddedScale(home: string): Promise<Figure[]> {
     await writeFile(join(folder, "fleet.yaml"), asText(objects.flat()));
     return {
       machines: clusters * 100,
-      ...(await ironherd(["up", "-f", "fleet.yaml", "--state", "state", "--timeout=30m"], folder).finish()),
+      ...(await ironherd(["up", "-f", "fleet.yaml", "--state", "state", "--timeout=1h"], folder).finish()),
     };
   }
-  const [small, large] = [await bringUp(10), await bringUp(100)];
-  const work = "10,000 Machines in 100 clusters, embedded store";
-  return [atMost(`${work}: peak memory`, large.peakMiB, 1_024, " MiB"), ...forEach(work, small, large)];
+  const [small, large] = [await bringUp(most / 10), await bringUp(most)];
+  const work = `${rounded(large.machines)} Machines in ${rounded(most)} clusters, embedded store`;
+  return [atMost(`${work}: peak memory`, large.peakMiB, mostMiB, " MiB"), ...forEach(work, small, large)];
 }
 
 export async function clusterScale(source: Site, target: Site): Promise<Figure[]> {
@@ -45,9 +46,14 @@ export async function clusterScale(source: Site, target: Site): Promise<Figure[]
     return { up: { machines, seconds, cpuSeconds: cpuSeconds - idle }, moved: { machines, ...moved } };
   }
   const [small, large] = [await life(200), await life(2_000)];
+  const floor = await target.rawWrites("fleet-2000", large.moved.writes);
+  const forOne = (seconds: number) => (1_000 * seconds) / large.moved.machines;
   return [
     ...forEach("2,000 Machines on an API server", small.up, large.up),
-    ...forEach("Their move", small.moved, large.moved),
+    atMost("Their move: time for each", forOne(large.moved.seconds), forOne(floor) * 1.5, " ms", {
+      target: "1.5 times as many raw writes",
+    }),
+    forEach("Their move", small.moved, large.moved)[1]!,
   ];
 }
 

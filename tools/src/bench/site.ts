@@ -7,8 +7,11 @@ import { type KubernetesLab, startKubernetes } from "../kubernetes/lab.ts";
 import type { Sandbox } from "../process/sandbox.ts";
 import { asText, CAPI, type Written } from "./fleets.ts";
 import { ironherd, secondsSince } from "./program.ts";
+import { listAll } from "@ironherd/core";
 
 export const SIMULATED = ["--provider", "simulated"];
+
+const RAW_SAMPLE = 5_000;
 
 export async function inLanes<T>(items: readonly T[], work: (item: T) => Promise<unknown>, lanes = 16): Promise<void> {
   const queue = items.values();
@@ -35,7 +38,8 @@ export class Site {
     this.#store = store;
   }
 
-  static async start(sandbox: Sandbox, name: string): Promise<Site> {
+  /** A `bare` one has no CRDs. */
+  static async start(sandbox: Sandbox, name: string, bare = false): Promise<Site> {
     const lab = await startKubernetes();
     const kubeconfig = await sandbox.write(name, lab.kubeconfigFor("manager"));
     const site = new Site(
@@ -44,7 +48,7 @@ export class Site {
       kubeconfig,
       await openStore({ home: "kubernetes", kubeconfigs: [lab.kubeconfig] }),
     );
-    await ironherd(["install", "--crds-only", ...SIMULATED, "--kubeconfig", lab.kubeconfig], site.home).finish();
+    if (!bare) await ironherd(["install", "--crds-only", ...SIMULATED, "--kubeconfig", lab.kubeconfig], site.home).finish();
     return site;
   }
 
@@ -82,7 +86,7 @@ export class Site {
     count: number,
     test: (object: T) => unknown,
   ): Promise<T[]> {
-    const { items, resourceVersion } = await this.#store.list(type, { namespace });
+    const { items, resourceVersion } = await listAll(this.#store, type, { namespace });
     const passing = new Map(items.filter(test).map((object) => [object.metadata.name, object]));
     if (passing.size < count) {
       for await (const event of this.#store.watch(type, {
@@ -110,19 +114,26 @@ export class Site {
     return { machines: await provisioned, seconds: secondsSince(startedAt) };
   }
 
-  /** How long the server takes for this many writes to Machines from 16 connections, with no controller at work. */
+  /** How long it takes to list every object of these kinds, one kind after another. */
+  async rawLists(namespace: string, types: readonly ResourceType[]): Promise<number> {
+    const startedAt = performance.now();
+    for (const type of types) await listAll(this.#store, type, { namespace });
+    return secondsSince(startedAt);
+  }
+
+  /** How long the server takes for this many writes to Machines from 16 connections, with no controller at work. Beyond `RAW_SAMPLE`, it extrapolates. */
   async rawWrites(namespace: string, count: number): Promise<number> {
     const path = `/apis/${CAPI}/namespaces/${namespace}/machines`;
     const { items } = await this.must<{ items: KubeObject[] }>("GET", path);
     const names = Array.from(
-      { length: count },
+      { length: Math.min(count, RAW_SAMPLE) },
       (_, index) => [items[index % items.length]?.metadata.name, index] as const,
     );
     const startedAt = performance.now();
     await inLanes(names, ([name, index]) =>
       this.must("PATCH", `${path}/${name}`, { metadata: { annotations: { floor: String(index) } } }),
     );
-    return secondsSince(startedAt);
+    return (secondsSince(startedAt) * count) / names.length;
   }
 
   async stop(): Promise<void> {

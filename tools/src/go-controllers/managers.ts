@@ -1,5 +1,5 @@
 // Cluster API's own managers, with their webhooks, installed as clusterctl would install them. The programs come from
-// PATH, and their CRDs and webhook configurations from the checkout that CLUSTER_API_SOURCE names.
+// PATH, and their CRDs and webhook configurations from the checkouts that two variables name.
 
 import { existsSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
@@ -13,15 +13,28 @@ import type { Sandbox } from "../process/sandbox.ts";
 import { findOnPath } from "../services/locate.ts";
 import { type Container, deploymentOf, startProcess } from "./deployments.ts";
 
+const KUBEADM = { "cluster.x-k8s.io/v1beta1": "v1beta1", "cluster.x-k8s.io/v1beta2": "v1beta2" };
+const CORE = {
+  source: "CLUSTER_API_SOURCE",
+  flags: ["--feature-gates=ClusterTopology=true,KubeadmBootstrapFormatIgnition=true"],
+};
+
 /** By the value of their label `cluster.x-k8s.io/provider`. */
 const MANAGERS = {
-  "cluster-api": { prefix: "capi", config: "config" },
-  "bootstrap-kubeadm": { prefix: "capi-kubeadm-bootstrap", config: "bootstrap/kubeadm/config" },
-  "control-plane-kubeadm": { prefix: "capi-kubeadm-control-plane", config: "controlplane/kubeadm/config" },
+  "cluster-api": { ...CORE, prefix: "capi", config: "config", contract: {} },
+  "bootstrap-kubeadm": { ...CORE, prefix: "capi-kubeadm-bootstrap", config: "bootstrap/kubeadm/config", contract: KUBEADM },
+  "control-plane-kubeadm": { ...CORE, prefix: "capi-kubeadm-control-plane", config: "controlplane/kubeadm/config", contract: KUBEADM },
+  "infrastructure-aws": {
+    source: "CLUSTER_API_AWS_SOURCE",
+    flags: [],
+    prefix: "capa",
+    config: "config",
+    contract: { "cluster.x-k8s.io/v1beta1": "v1beta1_v1beta2" },
+  },
 };
-type GoProvider = keyof typeof MANAGERS;
+export type GoProvider = keyof typeof MANAGERS;
 
-const ALL = Object.keys(MANAGERS) as GoProvider[];
+const ALL: GoProvider[] = ["cluster-api", "bootstrap-kubeadm", "control-plane-kubeadm"];
 
 interface Upstream {
   metadata: { name: string };
@@ -29,7 +42,7 @@ interface Upstream {
   webhooks?: { clientConfig: { service: { path: string } } }[];
 }
 
-const source = () => process.env.CLUSTER_API_SOURCE ?? "";
+const sourceOf = (provider: GoProvider) => process.env[MANAGERS[provider].source] ?? "";
 
 /** Their webhook servers listen on every address, and no flag changes that. */
 const isIsolated = () =>
@@ -40,8 +53,8 @@ const isIsolated = () =>
 export function obstacleToGoManagers(providers = ALL): string | undefined {
   const missing = providers.map((name) => `${MANAGERS[name].prefix}-manager`).filter((name) => !findOnPath(name));
   if (missing.length > 0) return `Not on PATH: ${missing.join(", ")}.`;
-  if (!source() || !existsSync(join(source(), "config/crd/bases")))
-    return "CLUSTER_API_SOURCE does not name the checkout of Cluster API that the managers were built from.";
+  const unknown = providers.find((name) => !sourceOf(name) || !existsSync(join(sourceOf(name), "config/crd/bases")));
+  if (unknown) return `${MANAGERS[unknown].source} does not name the checkout that the manager was built from.`;
   if (process.getuid?.() !== 0) return "It needs root.";
   return isIsolated() ? undefined : "It needs the machine lab's network, or a network namespace with only loopback.";
 }
@@ -51,16 +64,12 @@ const documentsIn = async (file: string) =>
 
 /** What upstream's kustomizations make of its bases, with a URL in place of the Service. */
 async function manifestsOf(provider: GoProvider, clientFor: (path: string) => object): Promise<object[]> {
-  const { prefix, config } = MANAGERS[provider];
+  const { prefix, config, contract } = MANAGERS[provider];
   const labels = { "cluster.x-k8s.io/provider": provider, "clusterctl.cluster.x-k8s.io": "" };
-  const contract = provider !== "cluster-api" && {
-    "cluster.x-k8s.io/v1beta1": "v1beta1",
-    "cluster.x-k8s.io/v1beta2": "v1beta2",
-  };
   const webhook = { conversionReviewVersions: ["v1"], clientConfig: clientFor("/convert") };
-  const bases = join(source(), config, "crd/bases");
+  const bases = join(sourceOf(provider), config, "crd/bases");
   const crds = await Promise.all((await readdir(bases)).map((file) => documentsIn(join(bases, file))));
-  const configurations = await documentsIn(join(source(), config, "webhook/manifests.yaml"));
+  const configurations = await documentsIn(join(sourceOf(provider), config, "webhook/manifests.yaml"));
   return [
     ...crds.flat().map((crd) => ({
       ...crd,
@@ -80,16 +89,18 @@ async function manifestsOf(provider: GoProvider, clientFor: (path: string) => ob
 const AS_IN_A_POD = `folder=/var/run/secrets/kubernetes.io/serviceaccount
 mount -t tmpfs tmpfs /var/run && mkdir -p $folder && printf %s "$0" >$folder/namespace && exec "$@"`;
 
-/** Creates their objects, and resolves with their containers for `runDeployments`. */
-export async function installGoManagers(lab: KubernetesLab, sandbox: Sandbox, providers = ALL) {
+export const GO_MANAGER_READY = /Serving webhook server/;
+
+/** Creates their objects, and resolves with the command of each, by the name of its Deployment. */
+export async function prepareGoManagers(lab: KubernetesLab, sandbox: Sandbox, providers = ALL, kubeconfig = lab.kubeconfig) {
   const terms = { now: Date.now(), days: 1, algorithm: "ECDSA-P256" } as const;
   const authority = await newAuthority("go-webhooks", terms);
   const { certificate, key } = await newServer(authority, ["127.0.0.1"], terms);
   await Promise.all([sandbox.write("tls.crt", certificate), sandbox.write("tls.key", key ?? "")]);
 
-  const containers: Record<string, () => Container> = {};
+  const commands: Record<string, string[]> = {};
   for (const provider of providers) {
-    const [{ prefix }, port] = [MANAGERS[provider], await freePort()];
+    const [{ prefix, flags }, port] = [MANAGERS[provider], await freePort()];
     const clientFor = (path: string) => ({
       url: `https://127.0.0.1:${port}${path}`,
       caBundle: btoa(authority.certificate),
@@ -101,20 +112,25 @@ export async function installGoManagers(lab: KubernetesLab, sandbox: Sandbox, pr
     );
     const command = [
       `${prefix}-manager`,
-      `--kubeconfig=${lab.kubeconfig}`,
+      `--kubeconfig=${kubeconfig}`,
       `--webhook-cert-dir=${sandbox.path("")}`,
       `--webhook-port=${port}`,
       "--health-addr=127.0.0.1:0",
       "--diagnostics-address=0",
-      "--feature-gates=ClusterTopology=true,KubeadmBootstrapFormatIgnition=true",
+      ...flags,
       "--leader-elect",
       // The control-plane manager's default is a minute, which each switch would have to wait for.
       "--leader-elect-lease-duration=15s",
       "--leader-elect-renew-deadline=10s",
       "--leader-elect-retry-period=2s",
     ];
-    const args = ["--mount", "sh", "-c", AS_IN_A_POD, `${prefix}-system`, ...command];
-    containers[`${prefix}-controller-manager`] = () => startProcess("unshare", args, /Serving webhook server/);
+    commands[`${prefix}-controller-manager`] = ["unshare", "--mount", "sh", "-c", AS_IN_A_POD, `${prefix}-system`, ...command];
   }
-  return containers;
+  return commands;
+}
+
+/** Creates their objects, and resolves with their containers for `runDeployments`. */
+export async function installGoManagers(lab: KubernetesLab, sandbox: Sandbox, providers = ALL): Promise<Record<string, () => Container>> {
+  const commands = Object.entries(await prepareGoManagers(lab, sandbox, providers));
+  return Object.fromEntries(commands.map(([name, [program = "", ...args]]) => [name, () => startProcess(program, args, GO_MANAGER_READY)]));
 }

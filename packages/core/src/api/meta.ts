@@ -37,6 +37,8 @@ export const Label = {
   claimant: "ironherd.io/claimant",
   /** On a Secret with the finalizer of this name, since no list can select by finalizer. */
   credentials: "ironherd.io/credentials",
+  /** On a cluster's Lease: the name of the Lease of the shard that holds it, or held it last. */
+  shard: "ironherd.io/shard",
 } as const;
 
 export const MANAGED_BY_IRONHERD = "ironherd";
@@ -119,6 +121,8 @@ export const Annotation = {
   allocations: "ironherd.io/allocations",
   /** On a manager's Lease: the shard that it covers. */
   share: "ironherd.io/share",
+  /** On a cluster's Lease: the kind, namespace and name of the cluster. */
+  leased: "ironherd.io/cluster",
 } as const;
 
 export const NodeAnnotation = {

@@ -41,6 +41,7 @@ import type { KindRegistry, Provider } from "../sdk/provider.ts";
 import type { Reach } from "../sdk/workload.ts";
 import { userStateDirectory } from "../store/open.ts";
 import type { Store } from "../store/store.ts";
+import { shardedCache } from "./sharded-cache.ts";
 
 export interface EngineOptions {
   store: Store;
@@ -152,7 +153,12 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
   setMaxListeners(0, calls.signal);
 
   // Each term of leadership starts a new cache, so that its first lists include all that the previous leader wrote.
-  const cache = new Cache({ store, clock, log, byNamespace: (clusters ?? namespace) !== undefined });
+  const byNamespace = (clusters ?? namespace) !== undefined;
+  const { holder } = leadership;
+  const { cache, labelShard } =
+    watchFilter === undefined || holder === undefined
+      ? { cache: new Cache({ store, clock, log, byNamespace }), labelShard: undefined }
+      : shardedCache(registry, { store, clock, log, signal: calls.signal, holder, shard: { namespace, watchFilter } });
   const runtime = {
     cache,
     types: new RESTMapper(store, clock, registry.kinds),
@@ -162,6 +168,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
     clusters,
     namespace,
     watchFilter,
+    labelShard,
     metrics,
     signal: calls.signal,
     checkLease: leadership.check,
@@ -175,7 +182,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
 
   return {
     get idle() {
-      return releases.idle && running.every(({ idle }) => idle);
+      return releases.idle && labelShard?.idle !== false && running.every(({ idle }) => idle);
     },
     headcount: () =>
       headcountOf(running[controllers.findIndex(({ type }) => type === Machine)]!.objects() as Machine[]),
@@ -191,7 +198,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
         cache.stop();
       };
       const cancel = clock.after(graceMs, abort);
-      await Promise.all([...running, releases].map((controller) => controller.stop()));
+      await Promise.all([...running, releases, labelShard].map(async (controller) => controller?.stop()));
       cancel();
       abort();
       unlink();

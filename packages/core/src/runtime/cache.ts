@@ -3,7 +3,7 @@ import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { qualifiedKind, sameKind } from "../api/meta.ts";
 import type { KubeObject, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
-import type { Scope, Store } from "../store/store.ts";
+import type { Exclusions, Scope, Store } from "../store/store.ts";
 import type { Cancel, Clock } from "./clock.ts";
 import { Informer } from "./informer.ts";
 import type { Logger } from "./logger.ts";
@@ -14,6 +14,8 @@ export interface CacheOptions {
   log: Logger;
   /** Watch namespace by namespace, as each is asked for, and not all at once. */
   byNamespace?: boolean;
+  /** For a kind of which only some objects are needed: which others to leave out. */
+  exclusionsOf?(type: ResourceType): (() => Promise<Exclusions>) | undefined;
 }
 
 /** Secrets and ConfigMaps are watched by name, because a cluster holds many that Ironherd never reads. */
@@ -28,6 +30,7 @@ export class Cache {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** For each watch of a single object: whether it has had no reader since the last sweep. */
   readonly #unread = new Map<string, boolean>();
+  readonly #filtered = new Set<string>();
   #cancelSweep: Cancel | undefined;
   #stopped = false;
 
@@ -44,7 +47,9 @@ export class Cache {
     if (running) return running;
 
     const { store, clock, log } = this.#options;
-    const informer = new Informer({ store, clock, type, scope }, (error) => {
+    const exclusions = this.#options.exclusionsOf?.(type);
+    if (exclusions) this.#filtered.add(id);
+    const informer = new Informer({ store, clock, type, scope, exclusions }, (error) => {
       // A provider's CRDs need not be installed.
       const level = isStoreError(error, "NotFound") ? "debug" : "warn";
       log[level]({ kind: type.kind, ...scope }, `cannot watch: ${messageOf(error)}`);
@@ -55,6 +60,16 @@ export class Cache {
 
   running<T extends KubeObject>(type: ResourceType<T>, of: Scope): Informer<T> | undefined {
     return this.#informers.get(this.#locate(type, of).id) as Informer<T> | undefined;
+  }
+
+  /** Lists every kind again, and blocks readers until then. */
+  relist(): void {
+    for (const [id, informer] of this.#informers) if (!this.#unread.has(id)) informer.relist();
+  }
+
+  /** Lists the kinds that have exclusions again. */
+  applyExclusions(options: { blocking: boolean }): void {
+    for (const id of this.#filtered) this.#informers.get(id)?.relist(options);
   }
 
   stop(): void {

@@ -1,4 +1,5 @@
 import { messageOf } from "../api/errors.ts";
+import { valueAt } from "../api/json.ts";
 import { beside, keyOf, Label, labelOf, refOf } from "../api/meta.ts";
 import type { KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
@@ -6,6 +7,7 @@ import type { Cache } from "./cache.ts";
 import { Client } from "./client.ts";
 import type { Clock } from "./clock.ts";
 import { type EventInput, recordEvent } from "./events.ts";
+import { LabelShard, watchFilterOf } from "./label-shard.ts";
 import { type Logger, withFields } from "./logger.ts";
 import type { Metrics } from "./metrics.ts";
 import type { RESTMapper } from "./rest-mapper.ts";
@@ -59,6 +61,8 @@ export interface Runtime extends Shard {
   clusterOf(object: KubeObject): { type: ResourceType; ref: ObjectRef } | undefined;
   /** Act on these clusters and no others. */
   clusters?: readonly ObjectRef[];
+  /** With `watchFilter`, on a store that several managers can share. */
+  labelShard?: LabelShard;
   metrics?: Metrics;
 }
 
@@ -74,13 +78,33 @@ export interface RunningController {
 /** An object whose reconcile lists more objects than this rests longer, in proportion. */
 const ORDINARY_BREADTH = 100;
 
-const filterOf = (object: KubeObject) => labelOf(object, Label.watchFilter) ?? "";
+/** Another shard's manager leaves out an object that has the label of one of our clusters, so the label is corrected. */
+async function correctLabel(objects: Client, type: ResourceType, object: KubeObject, cluster: string): Promise<void> {
+  const label = labelOf(object, Label.clusterName);
+  if (label === undefined || label === cluster || typeof valueAt(object, ["spec", "clusterName"]) !== "string") return;
+  await objects.patch(type, object, { metadata: { labels: { [Label.clusterName]: cluster } } });
+}
 
-/** A cluster's label counts for all its objects, so that no cluster is ever split between two managers. */
-async function watchFilterOf(objects: Client, runtime: Runtime, object: KubeObject): Promise<string> {
+/**
+ * Returns the function that ends the reconcile, or undefined if the object is not this manager's at present. A cluster's
+ * label counts for all its objects, so that no cluster is ever split between two managers.
+ */
+async function beginInShard(
+  runtime: Runtime,
+  { objects, subscriber }: Pick<ReconcileContext, "objects" | "subscriber">,
+  type: ResourceType,
+  object: KubeObject,
+): Promise<(() => void) | undefined> {
+  const { watchFilter, labelShard, types } = runtime;
+  const nothing = () => {};
+  if (watchFilter === undefined) return nothing;
   const cluster = runtime.clusterOf(object);
-  const served = cluster && (await runtime.types.resolve(cluster.type));
-  return (served && (await objects.view(cluster.type, cluster.ref, filterOf))) ?? filterOf(object);
+  const served = cluster && (await types.resolve(cluster.type));
+  const filter = served && (await objects.view(cluster.type, cluster.ref, watchFilterOf));
+  if (!cluster || filter === undefined) return watchFilterOf(object) === watchFilter ? nothing : undefined;
+  if (filter === watchFilter) return labelShard ? labelShard.begin(cluster.type, cluster.ref, subscriber) : nothing;
+  if (labelShard) await correctLabel(objects, type, object, cluster.ref.name);
+  return undefined;
 }
 
 /** Conflicts are normal with optimistic concurrency, so they are logged as errors only if they keep happening. */
@@ -88,7 +112,7 @@ const isRoutine = (error: unknown, failures: number) =>
   failures < 5 && isStoreError(error, "Conflict", "AlreadyExists", "NotFound");
 
 export function startController<T extends KubeObject>(controller: Controller<T>, runtime: Runtime): RunningController {
-  const { cache, types, clock, signal, checkLease, watchFilter, metrics } = runtime;
+  const { cache, types, clock, signal, checkLease, metrics } = runtime;
   const { name, type } = controller;
   const log = withFields(runtime.log, { controller: name });
   const recorder = { store: cache.store, clock, log, component: `ironherd-${name}`, signal };
@@ -109,7 +133,8 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     const objects = new Client(cache, signal, subscriber);
     const inScope = object !== undefined && isInScope(object);
     if (!inScope) subscribers.delete(key);
-    if (!inScope || (watchFilter !== undefined && (await watchFilterOf(objects, runtime, object)) !== watchFilter)) {
+    const end = inScope && (await beginInShard(runtime, { objects, subscriber }, type, object));
+    if (!end) {
       admitted.delete(key);
       controller.forget?.(key);
       return done;
@@ -126,6 +151,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     try {
       return (outcome = await controller.reconcile(object, ctx));
     } finally {
+      end();
       metrics?.pass(name, outcome?.kind ?? "error", clock.now() - startedAt);
     }
   }

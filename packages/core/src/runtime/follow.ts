@@ -1,6 +1,6 @@
 import type { KubeObject, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
-import { listAll, type Scope, type Store, type WatchEvent } from "../store/store.ts";
+import { type Exclusions, listAll, type Scope, type Store, type WatchEvent, type WatchOptions } from "../store/store.ts";
 import { backoff, childOf, type Clock, sleep } from "./clock.ts";
 
 export type FeedEvent<T> =
@@ -13,6 +13,8 @@ export interface Feed<T extends KubeObject> {
   clock: Clock;
   type: ResourceType<T>;
   scope: Scope;
+  /** Asked before each list. The watch that follows it has the same exclusions. */
+  exclusions?: () => Promise<Exclusions>;
 }
 
 const WATCH_SECONDS = 60;
@@ -22,7 +24,7 @@ export const SILENCE_MS = (WATCH_SECONDS + 5) * 1_000;
 const HEALTHY_MS = 1_000;
 
 /** One watch, until the server ends it or it falls silent. */
-async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: string, signal: AbortSignal) {
+async function* watchOnce<T extends KubeObject>(feed: Feed<T>, from: Pick<WatchOptions, "resourceVersion" | "exclude">, signal: AbortSignal) {
   const { store, clock, type, scope } = feed;
   const { controller, unlink } = childOf(signal);
   let lastEventAt = clock.now();
@@ -33,7 +35,7 @@ async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: 
   };
   let cancel = clock.after(SILENCE_MS, checkSilence);
   try {
-    const options = { ...scope, resourceVersion, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
+    const options = { ...scope, ...from, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
     for await (const event of store.watch(type, options)) {
       lastEventAt = clock.now();
       yield event;
@@ -51,16 +53,18 @@ async function* watchOnce<T extends KubeObject>(feed: Feed<T>, resourceVersion: 
 export async function* follow<T extends KubeObject>(feed: Feed<T>, signal: AbortSignal): AsyncGenerator<FeedEvent<T>> {
   const { store, clock, type, scope } = feed;
   let resourceVersion: string | undefined;
+  let exclude: Exclusions | undefined;
   for (let failures = 0; !signal.aborted;) {
     let watchedFrom = Infinity;
     try {
       if (resourceVersion === undefined) {
-        const page = await listAll(store, type, { ...scope, signal });
+        if (feed.exclusions) exclude = await feed.exclusions();
+        const page = await listAll(store, type, { ...scope, exclude, signal });
         resourceVersion = page.resourceVersion;
         yield { type: "replaced", items: page.items, resourceVersion };
       }
       watchedFrom = clock.now();
-      for await (const event of watchOnce(feed, resourceVersion, signal)) {
+      for await (const event of watchOnce(feed, { resourceVersion, exclude }, signal)) {
         resourceVersion = event.type === "bookmark" ? event.resourceVersion : event.object.metadata.resourceVersion;
         yield event;
       }

@@ -47,6 +47,10 @@ export class Indexer<T extends KubeObject> {
     return found;
   }
 
+  values(): T[] {
+    return [...this.#objects.values()];
+  }
+
   /** Calls the listener for every cached object, and then for every change. */
   listen(listener: (key: string) => void): void {
     this.#listeners.add(listener);

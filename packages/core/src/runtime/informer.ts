@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { isDeleting, Label } from "../api/meta.ts";
 import type { KubeObject } from "../api/object.ts";
 import { type Feed, type FeedEvent, follow } from "./follow.ts";
 import { Indexer } from "./indexer.ts";
@@ -35,12 +36,12 @@ export class Informer<T extends KubeObject> {
     return this.indexer;
   }
 
-  /** Lists again and blocks readers meanwhile. Call it after a write whose result is unknown. */
-  relist(): void {
+  /** Lists again, and by default blocks readers meanwhile. Call it after a write whose result is unknown. */
+  relist({ blocking = true } = {}): void {
     if (this.#running.signal.aborted) return;
     this.#running.abort();
     this.#running = new AbortController();
-    this.#state = "listing";
+    if (blocking) this.#state = "listing";
     void this.#run(this.#running.signal);
   }
 
@@ -53,8 +54,23 @@ export class Informer<T extends KubeObject> {
     setMaxListeners(0, signal);
     for await (const event of follow(this.#feed, signal)) {
       if (signal.aborted) return;
-      this.#handle(event);
+      const relabelled = event.type === "deleted" && this.#feed.exclusions && (await this.#relabelled(event.object, signal));
+      if (signal.aborted) return;
+      this.#handle(relabelled ? { type: "applied", object: relabelled } : event);
     }
+  }
+
+  /**
+   * An object that gets another cluster's label leaves the watch as if it were deleted, but with its finalizers. It stays
+   * in the cache, so that its owner restores the label and does not replace it.
+   */
+  async #relabelled(last: T, signal: AbortSignal): Promise<T | undefined> {
+    const { store, type } = this.#feed;
+    const { finalizers, labels, resourceVersion, uid } = last.metadata;
+    if (!finalizers || isDeleting(last) || !labels?.[Label.clusterName]) return undefined;
+    const stored = await store.get(type, last.metadata, { signal }).catch(() => undefined);
+    // A later version would advance the watermark past changes that the watch has yet to deliver.
+    return stored?.metadata.uid === uid ? { ...stored, metadata: { ...stored.metadata, resourceVersion } } : undefined;
   }
 
   #handle(event: FeedEvent<T>): void {

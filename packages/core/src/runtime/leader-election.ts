@@ -8,13 +8,15 @@ import { ignoring, isStoreError } from "../store/errors.ts";
 import { type Lock, pinnedTo, type Store } from "../store/store.ts";
 import { backoff, type Clock, sleep, withTimeout } from "./clock.ts";
 import type { Logger } from "./logger.ts";
-import { heldLeases, leaseOf, MANAGER_LEASE, type Shard } from "./shards.ts";
+import { heldLeases, LeaseObserver, leaseOf, MANAGER_LEASE, microTime, type Shard, VACANT } from "./shards.ts";
 
 export interface Leadership {
   /** Aborted before any other process can have become the leader. */
   lost: AbortSignal;
   /** Aborts `lost` now if it is due, without waiting for a timer. */
   check: () => void;
+  /** Names this term in the Lease. Absent where the store has a lock instead. */
+  holder?: string;
   release(): Promise<void>;
 }
 
@@ -66,25 +68,20 @@ function holdLock(lock: Lock, clock: Clock): Leadership {
   };
 }
 
-const VACANT = { spec: { holderIdentity: null } };
-
-const microTime = (ms: number) => new Date(ms).toISOString().replace("Z", "000Z");
-
-/** Each side measures time on its own clock only, so the clocks need not agree. */
 class LeaseCandidate {
   readonly #options: ElectionOptions;
   readonly #identity = `${hostname()}_${randomUUID()}`;
   readonly #seconds: number;
   readonly #retryMs: number;
   readonly #lease: DraftMeta;
-  /** Each lease's version, and when we first saw it. */
-  readonly #seen = new Map<string, { resourceVersion: string; at: number }>();
+  readonly #observer: LeaseObserver;
 
   constructor(options: ElectionOptions) {
     this.#options = options;
     this.#seconds = options.leaseSeconds ?? 15;
     this.#retryMs = this.#seconds * 200;
     this.#lease = leaseOf(options.shard ?? {});
+    this.#observer = new LeaseObserver(options.clock);
   }
 
   async acquire(): Promise<Leadership | undefined> {
@@ -114,22 +111,16 @@ class LeaseCandidate {
     return false;
   }
 
-  #hasExpired({ metadata: { name, resourceVersion }, spec }: Lease): boolean {
-    const now = this.#options.clock.now();
-    if (this.#seen.get(name)?.resourceVersion !== resourceVersion) this.#seen.set(name, { resourceVersion, at: now });
-    return now - this.#seen.get(name)!.at >= (spec?.leaseDurationSeconds ?? this.#seconds) * 1_000;
-  }
-
   /** Whether no overlapping shard is held. Clears the holder of an expired Lease, so that it cannot be renewed. */
   async #isAlone(signal: AbortSignal): Promise<boolean> {
     const { store, shard = {}, log } = this.#options;
-    const onUnreadable = ({ metadata }: Lease) => {
-      if (this.#seen.has(metadata.name)) return;
-      log.warn({}, `the Lease ${keyOf(metadata)} counts for the whole fleet: its ${Annotation.share} cannot be read`);
+    const onUnreadable = (lease: Lease) => {
+      if (this.#observer.hasSeen(lease)) return;
+      log.warn({}, `the Lease ${keyOf(lease.metadata)} counts for the whole fleet: its ${Annotation.share} cannot be read`);
     };
     const held = await heldLeases(store, shard, { signal, onUnreadable });
     const others = held.filter(({ metadata }) => metadata.name !== this.#lease.name);
-    const expired = held.filter((lease) => this.#hasExpired(lease) && others.includes(lease));
+    const expired = held.filter((lease) => this.#observer.hasExpired(lease, this.#seconds) && others.includes(lease));
     const emptied = expired.map((lease) =>
       store.patch(Lease, lease.metadata, pinnedTo(lease, VACANT), { signal }).catch(ignoring("Conflict")),
     );
@@ -150,7 +141,7 @@ class LeaseCandidate {
     }
 
     const { holderIdentity, leaseTransitions = 0 } = lease.spec ?? {};
-    if (holderIdentity && !ours && !this.#hasExpired(lease)) return false;
+    if (holderIdentity && !ours && !this.#observer.hasExpired(lease, this.#seconds)) return false;
 
     const takeover = !ours && { acquireTime: spec.renewTime, leaseTransitions: leaseTransitions + 1 };
     const patch = pinnedTo(lease, { spec: { ...spec, ...takeover } });
@@ -182,6 +173,7 @@ class LeaseCandidate {
     };
     const loops = Promise.all([watchDeadline(), renew()]);
     return {
+      holder: this.#identity,
       lost: ended.signal,
       check,
       release: async () => {

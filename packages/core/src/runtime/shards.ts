@@ -3,9 +3,11 @@
 import * as z from "zod";
 import { digest, readJson } from "../api/json.ts";
 import { Lease } from "../api/kinds/builtin.ts";
-import { Annotation, annotationOf } from "../api/meta.ts";
+import { Annotation, annotationOf, Label } from "../api/meta.ts";
 import type { DraftMeta } from "../api/object.ts";
+import type { LabelSelector } from "../api/selector.ts";
 import type { CallOptions, Store } from "../store/store.ts";
+import type { Clock } from "./clock.ts";
 
 /** The part of the store that one manager acts on. With neither field, it is the whole store. */
 export interface Shard {
@@ -25,6 +27,8 @@ export function leaseOf({ namespace, watchFilter }: Shard): DraftMeta {
 
 const overlaps = (a: string | undefined, b: string | undefined) => a === undefined || b === undefined || a === b;
 
+const NOT_OF_A_CLUSTER: LabelSelector = { matchExpressions: [{ key: Label.shard, operator: "DoesNotExist" }] };
+
 const storedShard = z.object({ namespace: z.string().optional(), watchFilter: z.string().optional() });
 
 /**
@@ -36,7 +40,7 @@ export async function heldLeases(
   shard: Shard,
   { onUnreadable, ...call }: CallOptions & { onUnreadable?: (lease: Lease) => void },
 ): Promise<Lease[]> {
-  const { items } = await store.list(Lease, { ...call, namespace: MANAGER_LEASE.namespace });
+  const { items } = await store.list(Lease, { ...call, namespace: MANAGER_LEASE.namespace, selector: NOT_OF_A_CLUSTER });
   return items.filter((lease) => {
     const text = lease.metadata.name === MANAGER_LEASE.name ? "{}" : annotationOf(lease, Annotation.share);
     if (text === undefined || !lease.spec?.holderIdentity) return false;
@@ -45,3 +49,28 @@ export async function heldLeases(
     return overlaps(shard.namespace, other?.namespace) && overlaps(shard.watchFilter, other?.watchFilter);
   });
 }
+
+/** Tells when others' Leases have expired. It measures on its own clock only, so the clocks need not agree. */
+export class LeaseObserver {
+  readonly #clock: Clock;
+  /** Each lease's version, and when we first saw it. */
+  readonly #seen = new Map<string, { resourceVersion: string; at: number }>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  hasSeen({ metadata }: Lease): boolean {
+    return this.#seen.has(metadata.name);
+  }
+
+  hasExpired({ metadata: { name, resourceVersion }, spec }: Lease, defaultSeconds = 15): boolean {
+    const now = this.#clock.now();
+    if (this.#seen.get(name)?.resourceVersion !== resourceVersion) this.#seen.set(name, { resourceVersion, at: now });
+    return now - this.#seen.get(name)!.at >= (spec?.leaseDurationSeconds ?? defaultSeconds) * 1_000;
+  }
+}
+
+export const VACANT = { spec: { holderIdentity: null } };
+
+export const microTime = (ms: number) => new Date(ms).toISOString().replace("Z", "000Z");

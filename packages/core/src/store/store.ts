@@ -17,7 +17,14 @@ export interface Scope {
 export const within = <S extends Scope>(type: ResourceType, scope: S): S =>
   type.namespaced ? scope : { ...scope, namespace: undefined };
 
+/** Objects that a store may leave out: those in these namespaces, and those labelled with these clusters' names. */
+export interface Exclusions {
+  namespaces: readonly string[];
+  clusters: readonly string[];
+}
+
 export interface ListOptions extends Scope, CallOptions {
+  exclude?: Exclusions;
   selector?: LabelSelector;
   /** Exact values by dotted path, for the fields that the API server can select on. */
   fields?: Record<string, string>;
@@ -34,6 +41,8 @@ export interface Page<T> {
 }
 
 export interface WatchOptions extends Scope, CallOptions {
+  /** An object that comes to be excluded is reported as deleted. */
+  exclude?: Exclusions;
   resourceVersion: string;
   /** Asks the server to end the stream after this long, so that a stream that outlasts it is known to be dead. */
   timeoutSeconds?: number;

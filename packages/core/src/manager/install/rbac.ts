@@ -95,6 +95,6 @@ export function rbacFor(registry: KindRegistry, account: Required<ObjectRef>, we
     ...identityPolicy(account),
     ...granted("ClusterRole", { name: "ironherd" }, { rules: managerRules(registry, webhook) }),
     ...granted("ClusterRole", { name: "ironherd-other-providers" }, { aggregationRule: { clusterRoleSelectors } }),
-    ...granted("Role", MANAGER_LEASE, { rules: rule("coordination.k8s.io", ["leases"], ["get", "create", "patch"]) }),
+    ...granted("Role", MANAGER_LEASE, { rules: rule("coordination.k8s.io", ["leases"], ["get", ...WRITE]) }),
   ];
 }

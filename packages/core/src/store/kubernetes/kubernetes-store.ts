@@ -2,24 +2,11 @@ import type { Duplex } from "node:stream";
 import type { Fields } from "../../api/json.ts";
 import { Lease } from "../../api/kinds/builtin.ts";
 import { Pod } from "../../api/kinds/workload.ts";
-import { apiVersionOf, isDeleting, sameKind } from "../../api/meta.ts";
+import { apiVersionOf, isDeleting, Label, sameKind } from "../../api/meta.ts";
 import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
 import { ignoring } from "../errors.ts";
-import type {
-  CallOptions,
-  Catalog,
-  DeleteOptions,
-  EvictOptions,
-  ListOptions,
-  Page,
-  PatchOptions,
-  Scope,
-  Store,
-  WatchEvent,
-  WatchOptions,
-  WriteOptions,
-} from "../store.ts";
+import type { CallOptions, Catalog, DeleteOptions, EvictOptions, ListOptions, Page, PatchOptions, Scope, Store, WatchEvent, WatchOptions, WriteOptions } from "../store.ts";
 import type { ApiServer } from "./api-server.ts";
 import { CHANNEL_PROTOCOL, forwardedStream } from "./port-forward.ts";
 import { failureOf, OversizedReply, Transport } from "./transport.ts";
@@ -39,10 +26,17 @@ function pathOf(type: ResourceType, { namespace, name }: Scope, subresource?: st
   return [groupPath(type.group), ...steps.map(encodeURIComponent)].join("/");
 }
 
-const fieldSelector = ({ name, fields }: ListOptions) =>
-  Object.entries({ ...fields, ...(name && { "metadata.name": name }) })
-    .map(([path, value]) => `${path}=${value.replaceAll(/[\\,=]/g, "\\$&")}`)
-    .join(",");
+function selectorsOf({ name, fields, selector, exclude }: ListOptions) {
+  const { namespaces = [], clusters = [] } = exclude ?? {};
+  const equal = Object.entries({ ...fields, ...(name && { "metadata.name": name }) }).map(
+    ([path, value]) => `${path}=${value.replaceAll(/[\\,=]/g, "\\$&")}`,
+  );
+  const others = clusters.length > 0 && `${Label.clusterName} notin (${clusters.join(",")})`;
+  return {
+    labelSelector: [selector && formatSelector(selector), others].filter(Boolean).join(","),
+    fieldSelector: [...equal, ...namespaces.map((namespace) => `metadata.namespace!=${namespace}`)].join(","),
+  };
+}
 
 const writeRequest = ({ dryRun, strict, signal }: WriteOptions) => ({
   query: {
@@ -134,8 +128,7 @@ export class KubernetesStore implements Store {
       method: "GET",
       path: pathOf(type, { namespace: options.namespace }),
       query: {
-        labelSelector: options.selector && formatSelector(options.selector),
-        fieldSelector: fieldSelector(options),
+        ...selectorsOf(options),
         limit: options.limit,
         continue: options.continue,
       },
@@ -155,7 +148,7 @@ export class KubernetesStore implements Store {
     const query = {
       watch: "true",
       allowWatchBookmarks: "true",
-      fieldSelector: fieldSelector(options),
+      ...selectorsOf(options),
       resourceVersion,
       timeoutSeconds,
     };
