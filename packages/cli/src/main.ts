@@ -10,7 +10,7 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 // The HTTP parser is WebAssembly. Optimising it takes 30 MiB, and gains nothing that can be measured.
 setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
 // Left alone, the heap grows to four times what is live before it is collected.
-setFlagsFromString("--heap-growing-percent=100");
+setFlagsFromString("--heap-growing-percent=40");
 
 try {
   await createProgram().parseAsync();

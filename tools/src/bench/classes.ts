@@ -55,7 +55,8 @@ async function creation(site: Site, clusters: number): Promise<Figure> {
 
 /** The edit replaces every worker. */
 async function planning(site: Site): Promise<Figure> {
-  const edited = asText(exampleClass()).replace(/("kind":"KubeadmConfigTemplate","metadata".*?"spec":\{"template":\{"spec":\{)/, '$1"preKubeadmCommands":["true"],');
+  const spec = { template: { spec: { preKubeadmCommands: ["true"] } } };
+  const edited = asText(exampleClass().map((one) => (one.kind === "KubeadmConfigTemplate" ? { ...one, spec } : one)));
   const file = join(site.home, "class.yaml");
   await writeFile(file, edited);
   const flags = [...SIMULATED, "--kubeconfig", site.kubeconfig, "-n", NAMESPACE];

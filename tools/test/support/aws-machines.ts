@@ -21,12 +21,12 @@ export function playMachines({ moto, aws, lab }) {
 
   const tokens = new Set();
   async function bootLaunched(instance) {
-    const token = instance.Tags.find(({ Key }) => Key === "ironherd.io/identity")?.Value;
+    const token = instance.ClientToken;
     const launch = sent("RunInstances").find((params) => params.get("ClientToken") === token);
     if (!launch || booted.has(instance.InstanceId)) return;
     const stub = atob(launch.get("UserData"));
     expect(stub).not.toMatch(/PRIVATE KEY|kubeadm/);
-    await boot(instance.InstanceId, providerIDOf(instance), await bootstrapDataBehind(moto, stub));
+    await boot(instance.InstanceId, providerIDOf(instance), await bootstrapDataBehind(moto, stub, instance.AmiLaunchIndex));
     tokens.add(token);
   }
 

@@ -101,7 +101,8 @@ export function playKubelets({ moto, aws, network, workload }) {
       const launches = aws.calls.filter(
         ({ action, params }) => action === "RunInstances" && subnets.includes(params.get("SubnetId")),
       );
-      const awaited = new Set(launches.map(({ params }) => params.get("ClientToken"))).size > registered.size;
+      const counts = new Map(launches.map(({ params }) => [params.get("ClientToken"), Number(params.get("MaxCount"))]));
+      const awaited = [...counts.values()].reduce((total, count) => total + count, 0) > registered.size;
       for (const instance of awaited ? await instancesIn(moto, network) : []) {
         if (!registered.has(instance.InstanceId)) await register(instance);
         registered.add(instance.InstanceId);
@@ -115,12 +116,14 @@ export function playKubelets({ moto, aws, network, workload }) {
 export const isWrite = (action) => !/^(Describe|Get|List|Head|Assume|DryRun)/.test(action);
 
 /** What a cloud-init boothook of ours would fetch, or the user data itself where it is none. */
-export async function bootstrapDataBehind(moto, userData) {
+export async function bootstrapDataBehind(moto, userData, launchIndex = 0) {
   const [, object] = /"s3:\/\/(.+?)"/.exec(userData) ?? [];
   if (object) return String(await sendToMoto(`${moto.url}/${object}`, "s3"));
   const [, encoded] = /b64decode\("(.+?)"\)/.exec(userData) ?? [];
   if (!encoded) return userData;
-  const chunks = JSON.parse(atob(encoded)).names.map(async (SecretId) => {
+  const { names, members } = JSON.parse(atob(encoded));
+  const chunks = names.map(async (name) => {
+    const SecretId = name.replace("{}", members?.[launchIndex]);
     const { SecretBinary } = await askMotoInJson(moto.url, "secretsmanager", "GetSecretValue", { SecretId });
     return Buffer.from(SecretBinary, "base64");
   });

@@ -95,10 +95,10 @@ function stamped(type: string, condition: ConditionUpdate, previous: Condition |
   const { status, reason } = condition;
   const message = condition.message.slice(0, MAX_MESSAGE_LENGTH);
   const since = previous?.status === status ? previous.lastTransitionTime : undefined;
-  const common = { type, status, reason, lastTransitionTime: since ?? timestamp(stamp.now) };
+  const lastTransitionTime = since ?? timestamp(stamp.now);
   return stamp.legacy
-    ? { ...common, message: message || undefined, severity: status === "False" ? "Info" : undefined }
-    : { ...common, message, observedGeneration: stamp.generation };
+    ? { type, status, reason, lastTransitionTime, message: message || undefined, severity: status === "False" ? "Info" : undefined }
+    : { type, status, reason, lastTransitionTime, message, observedGeneration: stamp.generation };
 }
 
 /** Applies the updates. Conditions of other types keep their values and order, as other controllers own them. */

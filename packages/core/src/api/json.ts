@@ -9,6 +9,12 @@ export const isFields = (value: unknown): value is Fields =>
 
 const own = (fields: Fields, key: string) => (Object.hasOwn(fields, key) ? fields[key] : undefined);
 
+/** A plain assignment to `__proto__` would set the prototype. */
+function assign(fields: Fields, key: string, value: unknown): void {
+  if (key !== "__proto__") fields[key] = value;
+  else Object.defineProperty(fields, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
 export const mapValues = <From, To>(record: Record<string, From>, map: (value: From, key: string) => To) =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value, key)]));
 
@@ -43,21 +49,31 @@ export const formatPath = (path: Path) =>
 /** Applies a JSON merge patch (RFC 7386), sharing whatever it leaves unchanged. */
 export function applyMergePatch(target: unknown, patch: unknown): unknown {
   if (!isFields(patch)) return patch;
-  const result = new Map(isFields(target) ? Object.entries(target) : []);
-  for (const [key, value] of Object.entries(patch)) {
-    if (value === null) result.delete(key);
-    else if (value !== undefined) result.set(key, applyMergePatch(result.get(key), value));
+  const result: Fields = {};
+  const base = isFields(target) ? target : result;
+  for (const key of Object.keys(base)) {
+    const change = own(patch, key);
+    if (change !== null) assign(result, key, change === undefined ? base[key] : applyMergePatch(base[key], change));
   }
-  return Object.fromEntries(result);
+  for (const key of Object.keys(patch)) {
+    const change = patch[key] ?? undefined;
+    if (change !== undefined && !Object.hasOwn(result, key)) assign(result, key, applyMergePatch(undefined, change));
+  }
+  return result;
 }
 
 /** The merge patch that turns `from` into `to`; undefined where they are equal. */
 export function mergePatchBetween(from: unknown, to: unknown): unknown {
+  if (from === to) return undefined;
   if (!isFields(from) || !isFields(to)) return equal(from, to) ? undefined : (to ?? null);
-  const changes = [...new Set([...Object.keys(from), ...Object.keys(to)])]
-    .map((key) => [key, mergePatchBetween(own(from, key), own(to, key))] as const)
-    .filter(([, change]) => change !== undefined);
-  return changes.length > 0 ? Object.fromEntries(changes) : undefined;
+  let patch: Fields | undefined;
+  const compare = (key: string) => {
+    const change = mergePatchBetween(own(from, key), own(to, key));
+    if (change !== undefined) assign((patch ??= {}), key, change);
+  };
+  for (const key of Object.keys(from)) compare(key);
+  for (const key of Object.keys(to)) if (!Object.hasOwn(from, key)) compare(key);
+  return patch;
 }
 
 function overlay(below: unknown, above: unknown): unknown {

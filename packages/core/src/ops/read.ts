@@ -1,6 +1,6 @@
 import { groupBy } from "../api/collections.ts";
 import { readHolds } from "../api/hold.ts";
-import { ConfigMap } from "../api/kinds/builtin.ts";
+import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { Cluster } from "../api/kinds/cluster.ts";
 import { clusterNameOf } from "../api/kinds/core.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
@@ -16,7 +16,7 @@ import { systemClock } from "../runtime/clock.ts";
 import { RESTMapper } from "../runtime/rest-mapper.ts";
 import type { KindRegistry } from "../sdk/provider.ts";
 import { ignoring } from "../store/errors.ts";
-import { listAll, type Store } from "../store/store.ts";
+import { listAll, type Store, within } from "../store/store.ts";
 
 /** Treats Forbidden as absent for module kinds, ConfigMaps, health checks and MachinePools, which plain clusters can do without. */
 export function lenient(read: Read, registry: KindRegistry): Read {
@@ -33,6 +33,8 @@ export function lenient(read: Read, registry: KindRegistry): Read {
   };
 }
 
+const MOST_GETS = 20;
+
 /** For a command that reads once. It sends each request at most once, and starts no watch. */
 export function readStore(store: Store, registry: KindRegistry, clock = systemClock): Read {
   const [types, now] = [new RESTMapper(store, clock, registry.kinds), clock.now()];
@@ -43,14 +45,29 @@ export function readStore(store: Store, registry: KindRegistry, clock = systemCl
     answers.set(key, answer);
     return answer as Promise<T | undefined>;
   }
-  async function byCluster(type: ResourceType, namespace: string | undefined) {
+  async function indexed(type: ResourceType, namespace: string | undefined) {
     const { items } = await listAll(store, type, { namespace });
-    return groupBy(items.toSorted(byName), (object) => clusterNameOf(object) ?? "");
+    return {
+      inCluster: groupBy(items.toSorted(byName), (object) => clusterNameOf(object) ?? ""),
+      named: new Map(items.map((object) => [object.metadata.name, object])),
+    };
+  }
+  const all = (kind: GroupKind, namespace?: string) => ask(kind, `in ${namespace}`, (type) => indexed(type, namespace));
+
+  const gets = new Map<string, number>();
+  /** After many reads of one kind it lists the rest, unless they are Secrets or it may not. */
+  async function get(type: ResourceType, ref: ObjectRef) {
+    const { namespace } = within(type, ref);
+    const place = `${qualifiedKind(type)} ${namespace}`;
+    gets.set(place, (gets.get(place) ?? 0) + 1);
+    const lists = gets.get(place)! > MOST_GETS && !sameKind(type, Secret);
+    const listed = lists ? await all(type, namespace).catch(ignoring("Forbidden")) : undefined;
+    return listed ? listed.named.get(ref.name) : store.get(type, ref);
   }
   const read: Read = {
-    get: (kind, ref) => ask(kind, keyOf(ref), (type) => store.get(type, ref)) as never,
+    get: (kind, ref) => ask(kind, keyOf(ref), (type) => get(type, ref)) as never,
     list: async (kind, { namespace, name }) =>
-      ((await ask(kind, `in ${namespace}`, (type) => byCluster(type, namespace)))?.(name) ?? []) as never,
+      ((await all(kind, namespace))?.inCluster(name) ?? []) as never,
     now: () => now,
     contractOf: (kind) => types.contractOf(kind),
   };

@@ -30,12 +30,14 @@ export interface ControllerContext<T extends KubeObject = KubeObject, State = un
   deleteOwned<U extends KubeObject>(type: ResourceType<U>): Promise<U[]>;
   /**
    * Calls `decide` with the cached objects that this object controls. If it returns steps, lists the cluster's objects
-   * of this kind from the store, narrowed by `labels`, and calls it again.
+   * of this kind from the store, narrowed by `labels`, and calls it again. It skips that if the cache provably has every
+   * change from before `freshAt`.
    */
   confirm<U extends KubeObject, Step>(
     type: ResourceType<U>,
     decide: (owned: U[]) => Step[] | Promise<Step[]>,
     labels?: StringMap,
+    freshAt?: number,
   ): Promise<Step[]>;
   getConfirmed: Client["getConfirmed"];
   /** Lists the cluster's objects of this kind. An empty cached list is confirmed with the store. */
@@ -66,7 +68,7 @@ export function contextFor<T extends KubeObject, State>(
   cluster: ClusterFacts | undefined,
   kept: Kept<State>,
 ): ControllerContext<T, State> {
-  const { objects, clock } = ctx;
+  const { objects, types, clock, log, signal, checkLease, subscriber } = ctx;
   const owned = <U extends KubeObject>(kind: ResourceType<U>) => controlled(objects, kind, object);
   const members = (given?: string, labels?: StringMap, ...more: LabelSelector[]) => {
     const name = given ?? cluster?.name ?? clusterNameOf(recovered(object)) ?? "";
@@ -74,7 +76,9 @@ export function contextFor<T extends KubeObject, State>(
     return { index: byCluster, bucket: beside(object, name), selectors };
   };
   return {
-    ...ctx,
+    // Named one by one, since spreading `ctx` costs more than all the rest of this function.
+    objects, types, clock, log, signal, checkLease, subscriber,
+    event: (input) => ctx.event(input),
     cluster,
     state: kept.state,
     read: readFrom(ctx),
@@ -84,8 +88,8 @@ export function contextFor<T extends KubeObject, State>(
       await deleteDependants(objects, object, kind, dependants);
       return dependants;
     },
-    confirm: (kind, decide, labels) =>
-      objects.confirm(kind, members(undefined, labels), async () => decide(await owned(kind))),
+    confirm: (kind, decide, labels, freshAt) =>
+      objects.confirm(kind, { ...members(undefined, labels), freshAt }, async () => decide(await owned(kind))),
     getConfirmed: (kind, ref) => objects.getConfirmed(kind, ref),
     async listConfirmed(kind, clusterName) {
       // An object lacks the cluster-name label until its controller has reconciled it.

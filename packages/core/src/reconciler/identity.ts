@@ -1,6 +1,7 @@
 // An identity is `<digest of namespace and name>-<digest of the first UID>`. Unlike a UID it survives a move, and
 // unlike a plain token it does not survive being copied to an object of another name.
 
+import { memoized } from "../api/collections.ts";
 import { digest } from "../api/json.ts";
 import { Annotation, annotationOf, hasAnnotation, keyOf } from "../api/meta.ts";
 import type { KubeObject } from "../api/object.ts";
@@ -16,9 +17,13 @@ export const newIdentity = (object: KubeObject) => prefixFor(object) + digest(ob
 
 export const belongsTo = (identity: string, object: KubeObject) => identity.startsWith(prefixFor(object));
 
-export function identityOf(object: KubeObject): string | undefined {
+const ownIdentity = memoized((object: KubeObject) => {
   const identity = annotationOf(recovered(object), Annotation.identity);
   return identity !== undefined && belongsTo(identity, object) ? identity : undefined;
+});
+
+export function identityOf(object: KubeObject): string | undefined {
+  return ownIdentity(object);
 }
 
 /** The merge patch that gives an object an identity, unless it has its own. */

@@ -41,7 +41,7 @@ export async function readCluster(
 ): Promise<ClusterFacts | undefined> {
   if (name === undefined) return undefined;
   const facts = await objects.view(Cluster, beside(member, name), clusterFacts);
-  return facts && { ...facts, ...(await readHolds((ref) => objects.get(ConfigMap, ref), facts)) };
+  return facts && Object.assign(facts, await readHolds((ref) => objects.get(ConfigMap, ref), facts));
 }
 
 type HoldFacts = Pick<ClusterFacts, "name" | "spec" | "departure" | "marked" | "standby">;

@@ -7,6 +7,7 @@ import type { Exclusions, Scope, Store } from "../store/store.ts";
 import type { Cancel, Clock } from "./clock.ts";
 import { Informer } from "./informer.ts";
 import type { Logger } from "./logger.ts";
+import { SharedWatch } from "./shared-watch.ts";
 
 export interface CacheOptions {
   store: Store;
@@ -21,6 +22,8 @@ export interface CacheOptions {
 /** Secrets and ConfigMaps are watched by name, because a cluster holds many that Ironherd never reads. */
 const watchedSingly = (type: ResourceType) => sameKind(type, Secret) || sameKind(type, ConfigMap);
 
+/** Each watch keeps a connection, and a cluster needs about seven. */
+const MOST_SINGLE_WATCHES = 32;
 const SWEEP_MS = 60_000;
 
 /** The informers of one store. Each starts when it is first needed. */
@@ -31,6 +34,8 @@ export class Cache {
   /** For each watch of a single object: whether it has had no reader since the last sweep. */
   readonly #unread = new Map<string, boolean>();
   readonly #filtered = new Set<string>();
+  /** By kind and namespace: how many objects have been watched by name, and the watch that the later ones share. */
+  readonly #named = new Map<string, { count: number; watch?: SharedWatch<KubeObject> }>();
   #cancelSweep: Cancel | undefined;
   #stopped = false;
 
@@ -49,11 +54,15 @@ export class Cache {
     const { store, clock, log } = this.#options;
     const exclusions = this.#options.exclusionsOf?.(type);
     if (exclusions) this.#filtered.add(id);
-    const informer = new Informer({ store, clock, type, scope, exclusions }, (error) => {
+    const onFailure = (error: unknown) => {
       // A provider's CRDs need not be installed.
       const level = isStoreError(error, "NotFound") ? "debug" : "warn";
       log[level]({ kind: type.kind, ...scope }, `cannot watch: ${messageOf(error)}`);
-    });
+    };
+    const { namespace, name } = scope;
+    const shared = name !== undefined && this.#sharedWatch(type, namespace);
+    const events = shared ? (signal: AbortSignal) => shared.follow({ namespace, name }, signal) : undefined;
+    const informer = new Informer({ store, clock, type, scope, exclusions }, onFailure, events);
     this.#informers.set(id, informer as unknown as Informer<KubeObject>);
     return informer;
   }
@@ -76,6 +85,23 @@ export class Cache {
     this.#stopped = true;
     this.#cancelSweep?.();
     for (const informer of this.#informers.values()) informer.stop();
+    for (const { watch } of this.#named.values()) watch?.stop();
+  }
+
+  #sharedWatch<T extends KubeObject>(type: ResourceType<T>, of: string | undefined): SharedWatch<T> | undefined {
+    const { store, clock, byNamespace } = this.#options;
+    const scope = byNamespace ? { namespace: of } : {};
+    const id = `${type.kind}/${scope.namespace}`;
+    const named = this.#named.get(id) ?? { count: 0 };
+    this.#named.set(id, named);
+    if (++named.count > MOST_SINGLE_WATCHES) named.watch ??= new SharedWatch<KubeObject>({ store, clock, type, scope });
+    return named.watch as SharedWatch<T> | undefined;
+  }
+
+  /** Notes that a write was sent, and returns the function to call with the version that it made. */
+  timeWrite(type: ResourceType, ref: Scope): (resourceVersion: string) => void {
+    const sentAt = this.#options.clock.now();
+    return (resourceVersion) => this.running(type, ref)?.indexer.expect(resourceVersion, sentAt);
   }
 
   #locate(type: ResourceType, { namespace, name }: Scope) {

@@ -16,6 +16,8 @@ export interface Query<T> {
   bucket: ObjectRef;
   /** One list request is sent for each. Without any, the whole namespace is listed. */
   selectors?: LabelSelector[];
+  /** `confirm` lists nothing if the cache provably has every change from before this time. @internal */
+  freshAt?: number;
 }
 
 /**
@@ -67,7 +69,9 @@ export class Client {
     query: Query<NoInfer<T>>,
     decide: () => Promise<Step[]>,
   ): Promise<Step[]> {
-    if ((await decide()).length === 0) return [];
+    const isFresh = (await this.#indexer(type, query.bucket)).freshAt >= (query.freshAt ?? Infinity);
+    const steps = await decide();
+    if (steps.length === 0 || isFresh) return steps;
     await this.refresh(type, query);
     return decide();
   }
@@ -145,10 +149,13 @@ export class Client {
     if (!remaining) this.#cache.running(type, metadata)?.indexer.evict(object);
   }
 
-  #patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields, subresource?: "status") {
+  async #patch<T extends KubeObject>(type: ResourceType<T>, object: T, patch: Fields, subresource?: "status") {
     const { metadata } = object;
     const options = { subresource, signal: this.#signal };
-    return this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, pinnedTo(object, patch), options));
+    const onWritten = this.#cache.timeWrite(type, metadata);
+    const written = await this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, pinnedTo(object, patch), options));
+    if (written.metadata.resourceVersion !== metadata.resourceVersion) onWritten(written.metadata.resourceVersion);
+    return written;
   }
 
   async #write<T extends KubeObject, Result extends T | undefined>(

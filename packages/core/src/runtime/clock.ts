@@ -1,3 +1,5 @@
+import { memoized } from "../api/collections.ts";
+
 export type Cancel = () => void;
 
 /** All time comes from here, so that tests and simulations can supply their own. */
@@ -49,13 +51,19 @@ export async function withTimeout<T>(
   }
 }
 
+/** One listener for all children, since adding a listener to a signal takes longer the more it has. */
+const childrenOf = memoized((parent: AbortSignal) => {
+  const children = new Set<AbortController>();
+  parent.addEventListener("abort", () => children.forEach((child) => child.abort(parent.reason)));
+  return children;
+});
+
 /** `AbortSignal.any` would do, but before Node 22 it keeps each child alive as long as its parent. */
 export function childOf(parent: AbortSignal | undefined) {
   const controller = new AbortController();
-  const abort = () => controller.abort(parent?.reason);
-  if (parent?.aborted) abort();
-  parent?.addEventListener("abort", abort);
-  return { controller, unlink: () => parent?.removeEventListener("abort", abort) };
+  if (parent?.aborted) controller.abort(parent.reason);
+  const siblings = parent && childrenOf(parent).add(controller);
+  return { controller, unlink: () => void siblings?.delete(controller) };
 }
 
 /** The wait after the nth failure in a row. Jitter keeps those that failed together from retrying together. */

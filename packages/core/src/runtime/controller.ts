@@ -76,7 +76,7 @@ export interface RunningController {
 }
 
 /** An object whose reconcile lists more objects than this rests longer, in proportion. */
-const ORDINARY_BREADTH = 100;
+const ORDINARY_BREADTH = 1_000;
 
 /** Another shard's manager leaves out an object that has the label of one of our clusters, so the label is corrected. */
 async function correctLabel(objects: Client, type: ResourceType, object: KubeObject, cluster: string): Promise<void> {

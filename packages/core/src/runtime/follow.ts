@@ -13,10 +13,14 @@ export interface Feed<T extends KubeObject> {
   clock: Clock;
   type: ResourceType<T>;
   scope: Scope;
+  /** Tells only which objects change: lists are empty, and events may have only metadata. */
+  changesOnly?: boolean;
   /** Asked before each list. The watch that follows it has the same exclusions. */
   exclusions?: () => Promise<Exclusions>;
 }
 
+/** No object can have this name. */
+const NO_OBJECT = { name: "-" };
 const WATCH_SECONDS = 60;
 /** The server ends each watch on time, so one that stays silent for longer is a dead connection. */
 export const SILENCE_MS = (WATCH_SECONDS + 5) * 1_000;
@@ -35,7 +39,7 @@ async function* watchOnce<T extends KubeObject>(feed: Feed<T>, from: Pick<WatchO
   };
   let cancel = clock.after(SILENCE_MS, checkSilence);
   try {
-    const options = { ...scope, ...from, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
+    const options = { ...scope, ...from, metadataOnly: feed.changesOnly, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
     for await (const event of store.watch(type, options)) {
       lastEventAt = clock.now();
       yield event;
@@ -59,7 +63,7 @@ export async function* follow<T extends KubeObject>(feed: Feed<T>, signal: Abort
     try {
       if (resourceVersion === undefined) {
         if (feed.exclusions) exclude = await feed.exclusions();
-        const page = await listAll(store, type, { ...scope, exclude, signal });
+        const page = await listAll(store, type, { ...scope, ...(feed.changesOnly && NO_OBJECT), exclude, signal });
         resourceVersion = page.resourceVersion;
         yield { type: "replaced", items: page.items, resourceVersion };
       }

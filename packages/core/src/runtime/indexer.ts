@@ -6,7 +6,8 @@ import { type Subscriber, Topics, type View } from "./topics.ts";
 export type Index<T> = (object: T) => readonly (string | undefined)[];
 
 interface Indexed<T> {
-  buckets: Map<string, Set<T>>;
+  /** By value, and then by key. An object keeps its place when it changes, so a bucket stays almost sorted. */
+  buckets: Map<string, Map<string, T>>;
   topics: Topics<T>;
 }
 
@@ -29,6 +30,20 @@ export class Indexer<T extends KubeObject> {
   /** The watch has delivered every change up to this version. */
   #watermark = "";
 
+  /** One of our own writes that the watch has yet to deliver. */
+  #expected: { resourceVersion: string; sentAt: number } | undefined;
+  #freshAt = -Infinity;
+
+  /** Every change from before this time is cached, since the watch has delivered a write that was sent then. */
+  get freshAt(): number {
+    return this.#freshAt;
+  }
+
+  expect(resourceVersion: string, sentAt: number): void {
+    if (isNewer(resourceVersion, this.#watermark)) this.#expected ??= { resourceVersion, sentAt };
+    else this.#freshAt = Math.max(this.#freshAt, sentAt);
+  }
+
   get inUse(): boolean {
     return this.#topics.inUse || this.#listeners.size > 0;
   }
@@ -42,7 +57,7 @@ export class Indexer<T extends KubeObject> {
   select(index: Index<T>, bucket: ObjectRef, subscriber?: Subscriber, view?: View<T>): T[] {
     const { buckets, topics } = this.#indexed(index);
     topics.subscribe(keyOf(bucket), subscriber, view);
-    const found = [...(buckets.get(keyOf(bucket)) ?? [])];
+    const found = [...(buckets.get(keyOf(bucket))?.values() ?? [])];
     if (subscriber) subscriber.breadth = Math.max(subscriber.breadth, found.length);
     return found;
   }
@@ -82,6 +97,9 @@ export class Indexer<T extends KubeObject> {
 
   advance(resourceVersion: string): void {
     this.#watermark = resourceVersion;
+    const expected = this.#expected;
+    this.#expected = undefined;
+    if (expected) this.expect(expected.resourceVersion, expected.sentAt);
   }
 
   /** Replaces the contents with a list. Objects that we wrote while the list was in flight are newer, and stay. */
@@ -110,19 +128,19 @@ export class Indexer<T extends KubeObject> {
     if (after) this.#objects.set(key, after);
     else this.#objects.delete(key);
 
-    for (const [index, indexed] of this.#indexes) this.#reindex(index, indexed, before, after);
+    for (const [index, indexed] of this.#indexes) this.#reindex(index, indexed, key, before, after);
     this.#topics.publish(key, before, after);
     for (const listener of this.#listeners) listener(key);
   }
 
-  #reindex(index: Index<T>, { buckets, topics }: Indexed<T>, before: T | undefined, after: T | undefined): void {
+  #reindex(index: Index<T>, { buckets, topics }: Indexed<T>, key: string, before: T | undefined, after: T | undefined): void {
     const [left, joined] = [bucketsOf(index, before), bucketsOf(index, after)];
     for (const name of new Set([...left, ...joined])) {
-      const bucket = buckets.get(name) ?? new Set();
+      const bucket = buckets.get(name) ?? new Map<string, T>();
       const was = left.includes(name) ? before : undefined;
       const is = joined.includes(name) ? after : undefined;
-      if (was) bucket.delete(was);
-      if (is) bucket.add(is);
+      if (is) bucket.set(key, is);
+      else bucket.delete(key);
       if (bucket.size > 0) buckets.set(name, bucket);
       else buckets.delete(name);
       topics.publish(name, was, is);
@@ -133,7 +151,7 @@ export class Indexer<T extends KubeObject> {
     let indexed = this.#indexes.get(index);
     if (!indexed) {
       indexed = { buckets: new Map(), topics: new Topics() };
-      for (const object of this.#objects.values()) this.#reindex(index, indexed, undefined, object);
+      for (const [key, object] of this.#objects) this.#reindex(index, indexed, key, undefined, object);
       this.#indexes.set(index, indexed);
     }
     return indexed;

@@ -14,11 +14,13 @@ export class Informer<T extends KubeObject> {
   readonly indexer = new Indexer<T>();
   readonly #feed: Feed<T>;
   readonly #onFailure: (error: unknown) => void;
+  readonly #events: (signal: AbortSignal) => AsyncIterable<FeedEvent<T>>;
   #running = new AbortController();
   #state: "listing" | "synced" | { failure: unknown } = "listing";
   #waiters: Waiter[] = [];
 
-  constructor(feed: Feed<T>, onFailure: (error: unknown) => void) {
+  constructor(feed: Feed<T>, onFailure: (error: unknown) => void, events = (signal: AbortSignal): AsyncIterable<FeedEvent<T>> => follow(feed, signal)) {
+    this.#events = events;
     this.#feed = feed;
     this.#onFailure = onFailure;
     void this.#run(this.#running.signal);
@@ -52,7 +54,7 @@ export class Informer<T extends KubeObject> {
 
   async #run(signal: AbortSignal): Promise<void> {
     setMaxListeners(0, signal);
-    for await (const event of follow(this.#feed, signal)) {
+    for await (const event of this.#events(signal)) {
       if (signal.aborted) return;
       const relabelled = event.type === "deleted" && this.#feed.exclusions && (await this.#relabelled(event.object, signal));
       if (signal.aborted) return;

@@ -1,11 +1,15 @@
 import { equal } from "../api/json.ts";
 
+/** By topic. Most topics have one subscriber, and a set for each would double a large fleet's memory. */
+type Subscribers = Map<string, Subscriber | Set<Subscriber>>;
+
 /** A reader of the cache, which is woken when anything that it has read changes. */
 export class Subscriber {
   readonly wake: () => void;
   /** The most objects that one of its reads has returned. @internal */
   breadth = 0;
-  #cancels: (() => void)[] = [];
+  #cancels: (() => void)[] | undefined;
+  #subscriptions: [Subscribers, topic: string][] = [];
 
   constructor(wake: () => void) {
     this.wake = wake;
@@ -13,13 +17,27 @@ export class Subscriber {
 
   /** @internal */
   onClear(cancel: () => void): void {
-    this.#cancels.push(cancel);
+    (this.#cancels ??= []).push(cancel);
+  }
+
+  /** @internal */
+  join(subscribers: Subscribers, topic: string): void {
+    const present = subscribers.get(topic);
+    if (present === this || (present instanceof Set && present.has(this))) return;
+    subscribers.set(topic, present instanceof Set ? present.add(this) : present ? new Set([present, this]) : this);
+    this.#subscriptions.push([subscribers, topic]);
   }
 
   /** @internal */
   clear(): void {
-    for (const cancel of this.#cancels) cancel();
-    this.#cancels = [];
+    for (const cancel of this.#cancels ?? []) cancel();
+    for (const [subscribers, topic] of this.#subscriptions) {
+      const present = subscribers.get(topic);
+      if (present instanceof Set && present.size > 1) present.delete(this);
+      else subscribers.delete(topic);
+    }
+    this.#cancels = undefined;
+    this.#subscriptions = [];
     this.breadth = 0;
   }
 }
@@ -28,29 +46,24 @@ export class Subscriber {
 export type View<T, Part = unknown> = (value: T) => Part;
 
 export class Topics<T> {
-  readonly #topics = new Map<string, Map<View<T> | undefined, Set<Subscriber>>>();
+  readonly #byView = new Map<View<T> | undefined, Subscribers>();
 
   get inUse(): boolean {
-    return this.#topics.size > 0;
+    return [...this.#byView.values()].some(({ size }) => size > 0);
   }
 
   subscribe(topic: string, subscriber: Subscriber | undefined, view?: View<T>): void {
     if (!subscriber) return;
-    const views = this.#topics.get(topic) ?? new Map<View<T> | undefined, Set<Subscriber>>();
-    const subscribers = views.get(view) ?? new Set();
-    if (subscribers.has(subscriber)) return;
-    this.#topics.set(topic, views.set(view, subscribers.add(subscriber)));
-    subscriber.onClear(() => {
-      subscribers.delete(subscriber);
-      if (subscribers.size === 0) views.delete(view);
-      if (views.size === 0) this.#topics.delete(topic);
-    });
+    if (!this.#byView.has(view)) this.#byView.set(view, new Map());
+    subscriber.join(this.#byView.get(view)!, topic);
   }
 
   publish(topic: string, before: T | undefined, after: T | undefined): void {
-    for (const [view, subscribers] of this.#topics.get(topic) ?? []) {
-      if (view && before && after && isUnchanged(view, before, after)) continue;
-      for (const subscriber of subscribers) subscriber.wake();
+    for (const [view, subscribers] of this.#byView) {
+      if (subscribers.size === 0) this.#byView.delete(view);
+      const present = subscribers.get(topic);
+      if (!present || (view && before && after && isUnchanged(view, before, after))) continue;
+      for (const subscriber of present instanceof Set ? present : [present]) subscriber.wake();
     }
   }
 }

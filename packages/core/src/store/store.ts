@@ -44,6 +44,8 @@ export interface WatchOptions extends Scope, CallOptions {
   /** An object that comes to be excluded is reported as deleted. */
   exclude?: Exclusions;
   resourceVersion: string;
+  /** The store may leave out all of each object but its metadata. */
+  metadataOnly?: boolean;
   /** Asks the server to end the stream after this long, so that a stream that outlasts it is known to be dead. */
   timeoutSeconds?: number;
 }

@@ -25,10 +25,12 @@ function referenceTo(ref: IdentityRef | undefined, path: Reference["path"]): Ref
   return [{ ...ref, group: ref.kind === "Secret" ? "" : GROUP, path }];
 }
 
+const holder = z.object({ identityRef: identityRef.optional() }).optional();
+const launchRecord = z.object({ inputs: holder, location: holder });
+
 /** A machine or a pool may outlive an AWSCluster that someone else manages, and still has to be terminated. */
 function launchedWith({ metadata }: Manifest): IdentityRef | undefined {
-  const holder = z.object({ identityRef: identityRef.optional() }).optional();
-  const record = readJson(metadata.annotations?.[Annotation.launch], z.object({ inputs: holder, location: holder }));
+  const record = readJson(metadata.annotations?.[Annotation.launch], launchRecord);
   return (record?.location ?? record?.inputs)?.identityRef;
 }
 

@@ -57,8 +57,8 @@ export function sharedAccount() {
   beforeAll(async () => void (moto = await startMoto()));
   afterAll(() => moto?.stop());
 
-  return async ({ speed = 4, env = {}, store = undefined, providers = [] } = {}) => {
-    const aws = await startStrictAws(moto);
+  return async ({ speed = 4, env = {}, store = undefined, providers = [], rateLimits = false } = {}) => {
+    const aws = await startStrictAws(moto, { rateLimits });
     onTestFinished(() => (vi.unstubAllEnvs(), aws.stop()));
     const settings = { ...aws.env, ...BRISK, IRONHERD_AWS_CALLS_PER_SECOND: "1000", ...env };
     for (const [name, value] of Object.entries(settings)) vi.stubEnv(name, value);
@@ -159,10 +159,14 @@ export function sharedAccount() {
       },
 
       /** A manager whose `kill` is as sudden as `kill -9`: nothing that it does afterwards reaches the store. */
-      mortalManager() {
+      mortalManager(afterWrite = async (_object, _subresource) => {}) {
         let dead = false;
-        const guard = (write, type, ...rest) =>
-          dead && type.kind !== "Lease" ? Promise.reject(new Error("killed")) : write(type, ...rest);
+        async function guard(write, type, ...rest) {
+          if (dead && type.kind !== "Lease") throw new Error("killed");
+          const object = await write(type, ...rest);
+          await afterWrite(object, rest[2]?.subresource);
+          return object;
+        }
         const manager = fleet.manage({
           store: intercepted(fleet.store, { create: guard, patch: guard, delete: guard }),
         });

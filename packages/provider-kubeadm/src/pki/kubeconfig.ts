@@ -66,10 +66,11 @@ async function reconcile(object: Cluster, ctx: ControllerContext<Cluster>): Prom
   if (existing && now < renewalTime(existing, authority)) return wait(DAY_MS);
 
   const { newClient } = await import("@ironherd/core/pki");
+  const algorithm = new X509Certificate(authority.certificate).publicKey.asymmetricKeyType === "ec" ? "ECDSA-P256" : undefined;
   const admin = await newClient(
     authority,
     { user: "kubernetes-admin", group: "system:masters" },
-    { now, days: VALID_DAYS },
+    { now, days: VALID_DAYS, algorithm },
   );
   const data = { value: encode(kubeconfigFor(cluster.name, address, authority, admin)) };
   if (existing) {

@@ -32,7 +32,15 @@ export const clusterSecret = (
   data,
 });
 
+/** Checking a pair takes milliseconds, and every change to a Cluster asks for its CA's. */
+const checkedPairs = new WeakMap<Secret, KeyPair>();
+
 export function keyPairIn(secret: Secret): KeyPair {
+  if (!checkedPairs.has(secret)) checkedPairs.set(secret, checkedPairIn(secret));
+  return checkedPairs.get(secret)!;
+}
+
+function checkedPairIn(secret: Secret): KeyPair {
   const [certificate = "", key = ""] = ["tls.crt", "tls.key"].map((name) => secretBytes(secret, name)?.toString());
   try {
     const publicKey = createPublicKey(certificate);

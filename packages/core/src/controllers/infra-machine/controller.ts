@@ -89,13 +89,12 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
       const { providerID } = intent;
       // The provider ID finds the instance in a filled slot.
       const slots = providerID !== undefined && record?.batch?.filled ? record.abandoned : slotsOf(record);
-      const own = { identity: state.identity, providerID, recorded: record?.inputs, slots };
-      const around = { machine: owner?.facts, cluster, infraCluster };
-      const driver = await actuator.connect({ ...own, ...around, host, object, objects, log, signal });
+      const [{ identity }, recorded, machine] = [state, record?.inputs, owner?.facts];
+      const driver = await actuator.connect({ identity, providerID, recorded, slots, machine, cluster, infraCluster, host, object, objects, log, signal });
       state.account = driver.account;
       const context = [owner?.facts, infraCluster?.metadata.generation, infraCluster?.status];
-      const inputs = { ...intent, ctx, kind, type, object, driver, state, limits, batcher, context };
-      return new InstanceReconciler({ ...inputs, retrying: failures > 0 }).run();
+      const inputs = { ctx, kind, type, object, driver, state, limits, batcher, context, retrying: failures > 0 };
+      return new InstanceReconciler(Object.assign(inputs, intent)).run();
     };
     return ctx.poll(({ metadata }) => [metadata.generation, infraCluster?.metadata.generation], work, {
       timeoutMs: TIMEOUT_MS,

@@ -5,7 +5,7 @@ import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
-import { beside, Finalizer, isDeleting, Label, nameAsLabel, ownerOf } from "../../api/meta.ts";
+import { Annotation, annotationOf, beside, Finalizer, isDeleting, Label, nameAsLabel, ownerOf } from "../../api/meta.ts";
 import { resolveCount, type TypedReference } from "../../api/schema.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
@@ -21,15 +21,7 @@ import { done } from "../../runtime/work-queue.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { completeAdoptions, isPendingAdoption } from "../shared/adoption.ts";
 import { awaitedMachines, ownerConditions, scaling } from "../shared/machine-counts.ts";
-import {
-  adoptOrphans,
-  claimTemplate,
-  orphansOf,
-  poolDefinition,
-  poolSummary,
-  randomSuffix,
-  waitingForCluster,
-} from "../shared/pool.ts";
+import { adoptOrphans, claimTemplate, orphansOf, poolDefinition, poolSummary, randomSuffix, waitingForCluster } from "../shared/pool.ts";
 import { awaitChildren, awaitsRestoredParts, machineArrivals, type RestoreWait } from "../shared/restore.ts";
 import { inPlacePatch } from "../shared/template.ts";
 import { bootstrapTemplateOf, preflightFailure, readControlPlane } from "./preflight.ts";
@@ -37,6 +29,9 @@ import { inPlaceOf, newMachine, placements, repairs, scaleSet, spreads, template
 
 /** After this many writes the set is read again, since its spec may have changed. */
 const MOST_PER_RECONCILE = 100;
+
+/** A list of a large pool is as old as this by the time that it has been read. */
+const FRESH_MS = 1_000;
 
 const domainNames = (cluster: Cluster) => cluster.status?.failureDomains?.map(({ name }) => name) ?? [];
 
@@ -50,6 +45,8 @@ interface State extends RestoreWait {
    * The set's generation that each Machine version was last checked against, so that unchanged Machines are skipped.
    */
   checked: WeakMap<Machine, number | undefined>;
+  /** The replicas of the set's deployment, and when this process first saw that number. */
+  declared?: { replicas: number; since: number };
 }
 
 type Context = ControllerContext<MachineSet, State>;
@@ -66,12 +63,24 @@ async function preflight(set: MachineSet, ctx: Context, registry: KindRegistry, 
   return preflightFailure(controlPlane, set, await bootstrapTemplateOf(read, set));
 }
 
+/**
+ * How fresh the cache must be for a step of a rollout to need no list of all Machines. Undefined for any other change of
+ * size, which may follow a user's write to a Machine at once.
+ */
+function freshnessFor(set: MachineSet, { state, clock }: Context): number | undefined {
+  const replicas = Number(annotationOf(set, Annotation.desiredReplicas));
+  if (state.declared?.replicas !== replicas) state.declared = { replicas, since: clock.now() };
+  const isRolling = ownerOf(set, MachineDeployment) && replicas > desiredReplicas(set);
+  return isRolling ? Math.max(state.declared.since + 1, clock.now() - FRESH_MS) : undefined;
+}
+
 async function scaleDown(set: MachineSet, ctx: Context): Promise<void> {
   // Deleting a restored Machine before its InfraMachine is restored would leak its instance.
   const mayGo = (machine: Machine) => !isPendingAdoption(machine) || !awaitsRestoredParts(ctx, machine);
   const surplus = (machines: Machine[]) => scaleSet(set, machines).remove.filter(mayGo).slice(0, MOST_PER_RECONCILE);
   // The autoscaler annotates a Machine and then lowers the count, and the watch on Machines may be the slower.
-  const leaving = await ctx.confirm(Machine, surplus, { [Label.setName]: nameAsLabel(set.metadata.name) });
+  const ownLabel = { [Label.setName]: nameAsLabel(set.metadata.name) };
+  const leaving = await ctx.confirm(Machine, surplus, ownLabel, freshnessFor(set, ctx));
   await inParallel(leaving, (machine) => deleteInOrder(ctx.objects, Machine, machine));
   const message = `Deleting ${someOf(leaving.map(({ metadata }) => metadata.name))}`;
   if (leaving.length > 0) await ctx.event({ type: "Normal", reason: "ScaledDown", message });
@@ -103,12 +112,13 @@ async function scaleUp(set: MachineSet, ctx: Context, cluster: ClusterFacts): Pr
   if (spreads(set) && !cluster.infrastructureProvisioned)
     return waiting("Blocked", "the cluster's failure domains are not known yet");
   const domains = (spreads(set) && (await objects.view(Cluster, cluster, domainNames))) || [];
-  const places = await ctx.confirm(Machine, async (machines) => {
+  const vacancies = async (machines: Machine[]) => {
     const missing = Math.min(scaleSet(set, machines).create, MOST_PER_RECONCILE);
     // The next reconcile adopts an orphan that the store has shown.
     if (missing === 0 || (await orphansOf(objects, Machine, set)).length > 0) return [];
     return placements(domains, machines, missing);
-  });
+  };
+  const places = await ctx.confirm(Machine, vacancies, undefined, freshnessFor(set, ctx));
   await inParallel(places, (domain) => objects.create(Machine, newMachine(set, randomSuffix(), domain)));
   const message = `Created ${count(places.length, "Machine")}`;
   if (places.length > 0) await ctx.event({ type: "Normal", reason: "ScaledUp", message });

@@ -1,22 +1,12 @@
 // Which Machines a set creates and deletes. Pure.
 
+import { memoized } from "../../api/collections.ts";
 import { isFalse, isTrue } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
 import { desiredReplicas, machineLabels, machineName } from "../../api/kinds/pool.ts";
-import {
-  Annotation,
-  annotationOf,
-  beside,
-  byName,
-  controlledBy,
-  createdAt,
-  Finalizer,
-  hasAnnotation,
-  isDeleting,
-  oldestFirst,
-} from "../../api/meta.ts";
+import { Annotation, annotationOf, beside, byName, controlledBy, createdAt, Finalizer, hasAnnotation, isDeleting, oldestFirst } from "../../api/meta.ts";
 import type { Draft, StringMap } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";
@@ -31,7 +21,7 @@ const isUnhealthy = (machine: Machine) =>
 const isUpdating = (machine: Machine) => isTrue(machine, "Updating");
 
 const URGENCY = [isDeleting, hasDeleteAnnotation, isUpdating, isUnhealthy, () => true];
-const urgency = (machine: Machine) => URGENCY.findIndex((applies) => applies(machine));
+const urgency = memoized((machine: Machine) => URGENCY.findIndex((applies) => applies(machine)));
 
 const ORDERS = {
   Random: byName,
@@ -59,9 +49,8 @@ function crowding(firstToGo: readonly Machine[]): Map<Machine, number> {
  */
 export function deletionOrder(set: MachineSet, machines: readonly Machine[]): Machine[] {
   const order = ORDERS[set.spec.deletion?.order ?? "Random"];
-  const urgencies = new Map(machines.map((machine) => [machine, urgency(machine)]));
-  const byUrgency = (a: Machine, b: Machine) => urgencies.get(a)! - urgencies.get(b)!;
-  const sorted = machines.toSorted((a, b) => byUrgency(a, b) || order(a, b));
+  const byUrgency = (a: Machine, b: Machine) => urgency(a) - urgency(b);
+  const sorted = URGENCY.flatMap((_, level) => machines.filter((machine) => urgency(machine) === level).sort(order));
   if (!spreads(set)) return sorted;
   const crowd = crowding(sorted);
   return sorted.toSorted((a, b) => byUrgency(a, b) || crowd.get(b)! - crowd.get(a)!);

@@ -66,7 +66,7 @@ export class EmbeddedStore implements Store {
     this.#isInPlace = () => fileIdOf(file) === id;
     const onDisk = this.directory !== undefined;
     const head = this.#transact("read", {}, () => this.#tables.head());
-    this.#notifier = new WatchNotifier(head, (revision) => this.#writesAfter(revision), onDisk);
+    this.#notifier = new WatchNotifier(head, (revision) => this.#writesAfter(revision), id);
     this.#commits = onDisk ? new GroupCommit(this.#tables, (work) => this.#transact("write", {}, work)) : undefined;
   }
 
@@ -80,7 +80,7 @@ export class EmbeddedStore implements Store {
   }
 
   async get<T extends KubeObject>(type: ResourceType<T>, ref: ObjectRef, options: CallOptions = {}) {
-    return this.#transact("read", options, () => this.#tables.get(type, within(type, ref)) as T | undefined);
+    return this.#use(options, () => this.#tables.get(type, within(type, ref)) as T | undefined);
   }
 
   async list<T extends KubeObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<Page<T>> {
@@ -178,18 +178,23 @@ export class EmbeddedStore implements Store {
   }
 
   #writesAfter(revision: number): RecentWrites {
+    if (this.#use({}, () => this.#tables.peek()) === revision) return { head: revision, scopes: [] };
     return this.#transact("read", {}, () => {
       const head = this.#tables.head();
-      if (head === revision) return { head, scopes: [] };
       const expired = revision < this.#tables.horizon();
       return { head, scopes: expired ? undefined : this.#tables.scopesChangedAfter(revision) };
     });
   }
 
-  #transact<T>(mode: "read" | "write" | "dryRun", { signal }: CallOptions, work: () => T): T {
+  #transact<T>(mode: "read" | "write" | "dryRun", options: CallOptions, work: () => T): T {
+    return this.#use(options, () => this.#tables.transaction(mode, work));
+  }
+
+  /** For a single statement, which needs no transaction. */
+  #use<T>({ signal }: CallOptions, work: () => T): T {
     signal?.throwIfAborted();
     if (this.#closed) throw new StoreError("Unavailable", `${this.location} is closed`);
-    return this.#wrapErrors(() => this.#tables.transaction(mode, work));
+    return this.#wrapErrors(work);
   }
 
   #wrapErrors<T>(work: () => T): T {

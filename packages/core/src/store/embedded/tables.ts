@@ -100,9 +100,14 @@ export class Tables {
     }
   }
 
+  /** As `head`, outside a transaction. */
+  peek(): number {
+    return this.#number("SELECT coalesce(max(revision), 0) AS n FROM changes");
+  }
+
   /** The revision of the latest write. */
   head(): number {
-    return (this.#head ??= this.#number("SELECT coalesce(max(revision), 0) AS n FROM changes"));
+    return (this.#head ??= this.peek());
   }
 
   /** The earliest revision from which a watch would miss nothing. */
@@ -174,18 +179,19 @@ export class Tables {
   }
 
   /** Saves or removes an object under the next revision, and returns it as a reader would see it. */
-  record(object: KubeObject, action: "save" | "remove"): KubeObject {
+  record(object: KubeObject, action: "save" | "remove", before?: KubeObject): KubeObject {
     const revision = (this.#head = this.head() + 1);
     this.#recorded++;
     const { uid, ownerReferences = [] } = object.metadata;
     const body = JSON.stringify({ ...object, metadata: { ...object.metadata, resourceVersion: String(revision) } });
     const row = { ...located(typeOf(object), object.metadata), body };
 
-    this.#run("DELETE FROM owners WHERE dependant = :uid", { uid });
     if (action === "remove") this.#run("DELETE FROM objects WHERE uid = :uid", { uid });
-    else {
-      this.#run("REPLACE INTO objects VALUES (:kind, :namespace, :name, :uid, :body)", { ...row, uid });
-      for (const owner of ownerReferences)
+    else if (before) this.#run("UPDATE objects SET body = :body WHERE uid = :uid", { uid, body });
+    else this.#run("REPLACE INTO objects VALUES (:kind, :namespace, :name, :uid, :body)", { ...row, uid });
+    if (!before || before.metadata.ownerReferences !== object.metadata.ownerReferences) {
+      this.#run("DELETE FROM owners WHERE dependant = :uid", { uid });
+      for (const owner of action === "save" ? ownerReferences : [])
         this.#run("REPLACE INTO owners VALUES (:owner, :uid)", { owner: owner.uid, uid });
     }
     const change = { ...row, revision, deleted: Number(action === "remove") };

@@ -1,7 +1,11 @@
 import { qualifiedKind } from "../../api/meta.ts";
 import type { GroupKind } from "../../api/object.ts";
 
-const POLL_MS = 50;
+/** A store that has been quiet is polled less often, since a process may have a thousand of them open. */
+const POLL_MS = { least: 50, most: 1_000, shareOfQuiet: 1 / 20 };
+
+/** The notifiers of this process, by the ID of their file. */
+const notifiers = new Map<string, Set<WatchNotifier>>();
 
 /** The kinds and namespaces that have been written to after a revision. */
 export interface RecentWrites {
@@ -17,7 +21,7 @@ export const topicOf = (kind: GroupKind, namespace = "") => `${qualifiedKind(kin
 /** Wakes the watches that a write concerns: at once for our own writes, and by polling for those of other processes. */
 export class WatchNotifier {
   readonly #writesAfter: (revision: number) => RecentWrites;
-  readonly #shared: boolean;
+  readonly #file: string | undefined;
   readonly #waiting = new Map<string, Set<Waiter>>();
   /** By topic: a revision at or after its latest known write. */
   readonly #notifiedAt = new Map<string, number>();
@@ -25,15 +29,21 @@ export class WatchNotifier {
   #revision: number;
   #poll: NodeJS.Timeout | undefined;
   #scheduled = false;
+  #changedAt = performance.now();
 
-  /** `shared`: other processes can write. */
-  constructor(revision: number, writesAfter: (revision: number) => RecentWrites, shared: boolean) {
+  /** With `file`, other connections can write. */
+  constructor(revision: number, writesAfter: (revision: number) => RecentWrites, file: string | undefined) {
     this.#revision = this.#allNotifiedAt = revision;
     this.#writesAfter = writesAfter;
-    this.#shared = shared;
+    this.#file = file;
+    if (file) notifiers.set(file, (notifiers.get(file) ?? new Set<WatchNotifier>()).add(this));
   }
 
   notify(): void {
+    for (const notifier of notifiers.get(this.#file ?? "") ?? [this]) notifier.#checkSoon();
+  }
+
+  #checkSoon(): void {
     // The check is deferred so that a burst of writes costs one query.
     if (this.#scheduled) return;
     this.#scheduled = true;
@@ -60,21 +70,34 @@ export class WatchNotifier {
       };
       this.#waiting.set(topic, waiters.add(wake));
       signal?.addEventListener("abort", abort);
-      if (this.#shared) this.#poll ??= setInterval(() => this.#check(), POLL_MS);
+      this.#pollLater();
     });
   }
 
   close(): void {
     this.#allNotifiedAt = Infinity;
-    this.#stopPolling();
-    this.notify();
+    const siblings = notifiers.get(this.#file ?? "");
+    if (siblings?.delete(this) && siblings.size === 0) notifiers.delete(this.#file!);
+    clearTimeout(this.#poll);
+    this.#checkSoon();
+  }
+
+  #pollLater(): void {
+    if (this.#file === undefined || this.#waiting.size === 0 || this.#poll) return;
+    const { least, most, shareOfQuiet } = POLL_MS;
+    const poll = () => {
+      this.#poll = undefined;
+      this.#check();
+      this.#pollLater();
+    };
+    this.#poll = setTimeout(poll, Math.min(Math.max((performance.now() - this.#changedAt) * shareOfQuiet, least), most));
   }
 
   #check(): void {
-    if (this.#waiting.size === 0) this.#stopPolling();
     const quietUntil = this.#revision;
     const { head, scopes } = this.#read();
     const topics = scopes?.flatMap(({ kind, namespace }) => [`${kind}/${namespace}`, `${kind}/`]);
+    if (head !== this.#revision) this.#changedAt = performance.now();
     this.#revision = head;
     if (!topics) this.#allNotifiedAt = Math.max(this.#allNotifiedAt, head);
     for (const topic of topics ?? [...this.#waiting.keys()]) {
@@ -90,10 +113,5 @@ export class WatchNotifier {
       // The watches are woken, hit the same error and report it.
       return { head: this.#revision, scopes: undefined };
     }
-  }
-
-  #stopPolling(): void {
-    clearInterval(this.#poll);
-    this.#poll = undefined;
   }
 }

@@ -90,7 +90,7 @@ export function patch(
       ? (applyMergePatch(before, { status: change.status }) as Unstructured)
       : patched(type, before, change);
   if (isDeleting(after) && !after.metadata.finalizers) return erase(tables, after, now);
-  return equal(before, after) ? before : tables.record(after, "save");
+  return equal(before, after) ? before : tables.record(after, "save", before);
 }
 
 export function remove(

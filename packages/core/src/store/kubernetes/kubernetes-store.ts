@@ -152,7 +152,8 @@ export class KubernetesStore implements Store {
       resourceVersion,
       timeoutSeconds,
     };
-    const events = this.#transport.stream({ method: "GET", path: pathOf(type, { namespace }), query, signal });
+    const accept = options.metadataOnly ? "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1" : undefined;
+    const events = this.#transport.stream({ method: "GET", path: pathOf(type, { namespace }), query, accept, signal });
     for await (const event of events as AsyncIterable<{ type: string; object: T & { code?: number } }>) {
       if (event.type === "ERROR") throw failureOf(event.object.code ?? 500, event.object);
       if (event.type === "BOOKMARK") yield { type: "bookmark", resourceVersion: event.object.metadata.resourceVersion };

@@ -7,6 +7,7 @@ import { Limit, MIB, readAtMost } from "../../api/limits.ts";
 import { StoreError, type StoreFailure } from "../errors.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
 import { openPool } from "./proxy.ts";
+import { createSecureContext } from "node:tls";
 
 const CONNECTIONS = 16;
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -29,6 +30,7 @@ export interface Request {
   noRetry?: boolean;
   /** Do not queue behind other calls. */
   urgent?: boolean;
+  accept?: string;
 }
 
 const FAILURES: Record<number, StoreFailure> = {
@@ -159,7 +161,7 @@ export class Transport {
     }
   }
 
-  async #sendOnce({ method, path, query = {}, body, signal, urgent }: Request, pool: "calls" | "streams") {
+  async #sendOnce({ method, path, query = {}, body, signal, urgent, accept }: Request, pool: "calls" | "streams") {
     const credentials = await this.#currentCredentials();
     const parameters = new URLSearchParams();
     for (const [key, value] of Object.entries(query)) if (value) parameters.set(key, String(value));
@@ -174,9 +176,11 @@ export class Transport {
       headers: {
         ...credentials.headers,
         "user-agent": "ironherd",
-        accept: "application/json",
+        accept: accept ?? "application/json",
         "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
       },
+      // Otherwise undici closes the connection after each DELETE, because it has a body.
+      reset: false,
       headersTimeout: REPLY_TIMEOUT_MS,
       bodyTimeout: pool === "streams" ? 0 : REPLY_TIMEOUT_MS,
     });
@@ -209,7 +213,9 @@ export class Transport {
 
     for (const old of [this.#pools?.calls, this.#pools?.streams]) old?.close().catch(() => {});
     // A cluster's authority may be an intermediate, and Node otherwise trusts only a self-signed root.
-    const tls = { ...credentials.tls, allowPartialTrustChain: true, timeout: CONNECT_TIMEOUT_MS };
+    const settings = { ...credentials.tls, allowPartialTrustChain: true };
+    // One context for all connections, since making one parses the certificates again.
+    const tls = { ...settings, secureContext: createSecureContext(settings), timeout: CONNECT_TIMEOUT_MS };
     const open = (connections?: number) => openPool(this.#server, tls, connections);
     this.#pools = { fingerprint, expiresAt: now + CONNECTIONS_MAX_AGE_MS, calls: open(CONNECTIONS), streams: open() };
     return this.#pools;
