@@ -13,7 +13,11 @@ import { secondsSince } from "./program.ts";
 import { inLanes, type Site } from "./site.ts";
 
 export const POOL = 100;
-export const UNLIMITED = { IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000", IRONHERD_AWS_LAUNCH_BURST: "1000", IRONHERD_AWS_BATCH_SIZE: "1" };
+export const UNLIMITED = {
+  IRONHERD_AWS_LAUNCHES_PER_SECOND: "1000",
+  IRONHERD_AWS_LAUNCH_BURST: "1000",
+  IRONHERD_AWS_BATCH_SIZE: "1",
+};
 
 /** Counts are written at most this often, so after it a pool has nothing more to say. */
 const SETTLE_MS = 6_000;
@@ -77,8 +81,14 @@ export async function limitedPool(site: Site, workload: Site, moto: MotoLab, mea
       atMost(work, seconds, go.seconds / 5, " s", { go: go.seconds, target: "a fifth of Go's" }),
       atMost("API writes for each, events included", writes, 8.5, "", { go: go.writes }),
       atMost("AWS calls for each", calls / POOL, 1.5, "", { go: go.calls }),
-      atMost("Manager CPU, from its start", cpuSeconds, go.cpuSeconds / 6, " s", { go: go.cpuSeconds, target: "a sixth of Go's" }),
-      atMost("Peak memory, with all providers installed", peakMiB, go.peakMiB * 0.75, " MiB", { go: go.peakMiB, target: "three quarters of Go's" }),
+      atMost("Manager CPU, from its start", cpuSeconds, go.cpuSeconds / 6, " s", {
+        go: go.cpuSeconds,
+        target: "a sixth of Go's",
+      }),
+      atMost("Peak memory, with all providers installed", peakMiB, go.peakMiB * 0.75, " MiB", {
+        go: go.peakMiB,
+        target: "three quarters of Go's",
+      }),
       await joining(site, workload, machines),
       ...(await atRest(site, moto, aws, machines)),
     ];

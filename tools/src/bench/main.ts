@@ -29,7 +29,8 @@ class Stage {
     this.sandbox = sandbox;
   }
 
-  site = (bare = false): Promise<Site> => this.#kept(Site.start(this.sandbox, `kubeconfig-${this.#started.length}`, bare));
+  site = (bare = false): Promise<Site> =>
+    this.#kept(Site.start(this.sandbox, `kubeconfig-${this.#started.length}`, bare));
   moto = (): Promise<MotoLab> => this.#kept(startMoto());
 
   async close(): Promise<void> {

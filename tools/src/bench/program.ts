@@ -4,9 +4,9 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
 import { repositoryFolder } from "../folders.ts";
 import { whenThisProcessDies } from "../process/watchdog.ts";
-import { setTimeout as pause } from "node:timers/promises";
 
 export const CLI = join(repositoryFolder, "packages/cli/bin/ironherd.js");
 

@@ -16,7 +16,12 @@ async function oneReplacement(site: Site, replicas: number): Promise<Pick<Cost, 
   await manager.rest();
   const template = { spec: { version: "v1.34.0" } };
   await site.must("PATCH", `/apis/${CAPI}/namespaces/${namespace}/machinedeployments/demo`, { spec: { template } });
-  await site.until(Machine, namespace, replicas * 0.9, (machine) => conditionOf(machine, "UpToDate")?.status === "False");
+  await site.until(
+    Machine,
+    namespace,
+    replicas * 0.9,
+    (machine) => conditionOf(machine, "UpToDate")?.status === "False",
+  );
 
   const replaced = new Set<string>();
   const marks: Cost[] = [];

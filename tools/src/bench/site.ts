@@ -1,13 +1,13 @@
 // One real API server with Ironherd's CRDs, as the benchmarks use it.
 
 import { type KubeObject, Machine, openStore, type ResourceType, type Store } from "@ironherd/core";
+import { listAll } from "@ironherd/core";
 import { eventually } from "../eventually.ts";
 import type { AuditedRequest } from "../kubernetes/audit.ts";
 import { type KubernetesLab, startKubernetes } from "../kubernetes/lab.ts";
 import type { Sandbox } from "../process/sandbox.ts";
 import { asText, CAPI, type Written } from "./fleets.ts";
 import { ironherd, secondsSince } from "./program.ts";
-import { listAll } from "@ironherd/core";
 
 export const SIMULATED = ["--provider", "simulated"];
 
@@ -48,7 +48,8 @@ export class Site {
       kubeconfig,
       await openStore({ home: "kubernetes", kubeconfigs: [lab.kubeconfig] }),
     );
-    if (!bare) await ironherd(["install", "--crds-only", ...SIMULATED, "--kubeconfig", lab.kubeconfig], site.home).finish();
+    if (!bare)
+      await ironherd(["install", "--crds-only", ...SIMULATED, "--kubeconfig", lab.kubeconfig], site.home).finish();
     return site;
   }
 

@@ -22,8 +22,18 @@ const CORE = {
 /** By the value of their label `cluster.x-k8s.io/provider`. */
 const MANAGERS = {
   "cluster-api": { ...CORE, prefix: "capi", config: "config", contract: {} },
-  "bootstrap-kubeadm": { ...CORE, prefix: "capi-kubeadm-bootstrap", config: "bootstrap/kubeadm/config", contract: KUBEADM },
-  "control-plane-kubeadm": { ...CORE, prefix: "capi-kubeadm-control-plane", config: "controlplane/kubeadm/config", contract: KUBEADM },
+  "bootstrap-kubeadm": {
+    ...CORE,
+    prefix: "capi-kubeadm-bootstrap",
+    config: "bootstrap/kubeadm/config",
+    contract: KUBEADM,
+  },
+  "control-plane-kubeadm": {
+    ...CORE,
+    prefix: "capi-kubeadm-control-plane",
+    config: "controlplane/kubeadm/config",
+    contract: KUBEADM,
+  },
   "infrastructure-aws": {
     source: "CLUSTER_API_AWS_SOURCE",
     flags: [],
@@ -92,7 +102,12 @@ mount -t tmpfs tmpfs /var/run && mkdir -p $folder && printf %s "$0" >$folder/nam
 export const GO_MANAGER_READY = /Serving webhook server/;
 
 /** Creates their objects, and resolves with the command of each, by the name of its Deployment. */
-export async function prepareGoManagers(lab: KubernetesLab, sandbox: Sandbox, providers = ALL, kubeconfig = lab.kubeconfig) {
+export async function prepareGoManagers(
+  lab: KubernetesLab,
+  sandbox: Sandbox,
+  providers = ALL,
+  kubeconfig = lab.kubeconfig,
+) {
   const terms = { now: Date.now(), days: 1, algorithm: "ECDSA-P256" } as const;
   const authority = await newAuthority("go-webhooks", terms);
   const { certificate, key } = await newServer(authority, ["127.0.0.1"], terms);
@@ -124,13 +139,27 @@ export async function prepareGoManagers(lab: KubernetesLab, sandbox: Sandbox, pr
       "--leader-elect-renew-deadline=10s",
       "--leader-elect-retry-period=2s",
     ];
-    commands[`${prefix}-controller-manager`] = ["unshare", "--mount", "sh", "-c", AS_IN_A_POD, `${prefix}-system`, ...command];
+    commands[`${prefix}-controller-manager`] = [
+      "unshare",
+      "--mount",
+      "sh",
+      "-c",
+      AS_IN_A_POD,
+      `${prefix}-system`,
+      ...command,
+    ];
   }
   return commands;
 }
 
 /** Creates their objects, and resolves with their containers for `runDeployments`. */
-export async function installGoManagers(lab: KubernetesLab, sandbox: Sandbox, providers = ALL): Promise<Record<string, () => Container>> {
+export async function installGoManagers(
+  lab: KubernetesLab,
+  sandbox: Sandbox,
+  providers = ALL,
+): Promise<Record<string, () => Container>> {
   const commands = Object.entries(await prepareGoManagers(lab, sandbox, providers));
-  return Object.fromEntries(commands.map(([name, [program = "", ...args]]) => [name, () => startProcess(program, args, GO_MANAGER_READY)]));
+  return Object.fromEntries(
+    commands.map(([name, [program = "", ...args]]) => [name, () => startProcess(program, args, GO_MANAGER_READY)]),
+  );
 }

@@ -84,7 +84,8 @@ export class Cloud {
     const { random, weather } = this.#world;
     const members = identities.join();
     const earlier = this.hasKeys && key !== undefined ? this.#batches.get(key) : undefined;
-    if (earlier && earlier.members !== members) this.#world.violate("own data", `${token} is repeated with other members`);
+    if (earlier && earlier.members !== members)
+      this.#world.violate("own data", `${token} is repeated with other members`);
     if (earlier) return earlier.servers;
     if (weather.strikes("noCapacity")) throw new ProviderError("NoCapacity", "the zone is full");
     const count = weather.strikes("partialBatch") ? random.between(1, identities.length - 1) : identities.length;

@@ -19,7 +19,12 @@ export interface ProviderParts {
 
 const ACCOUNT = { account: "the simulation's account", settleMs: SETTLE_MS, pollMs: 2_000 };
 
-const instanceOf = ({ providerID, identity, state, slot, untagged }: Server): Instance => ({ providerID, identity: untagged ? undefined : identity, state, slot });
+const instanceOf = ({ providerID, identity, state, slot, untagged }: Server): Instance => ({
+  providerID,
+  identity: untagged ? undefined : identity,
+  state,
+  slot,
+});
 
 export function providerFor({ world: { weather, style }, process, cloud, nodes, onChange }: ProviderParts): Provider {
   function ask<T>(signal: AbortSignal, work: (replyIsLost: boolean) => T): Promise<T> {

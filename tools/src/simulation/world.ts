@@ -4,7 +4,8 @@ import type { Timeline } from "./timeline.ts";
 import type { Weather } from "./weather.ts";
 
 export type Invariant =
-  | "no second instance" | "own data"
+  | "no second instance"
+  | "own data"
   | "no address given twice"
   | "nothing leaked"
   | "nothing foreign deleted"

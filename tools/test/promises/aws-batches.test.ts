@@ -8,9 +8,9 @@ import { Cluster, conditionOf, findOrphans, Machine, move } from "@ironherd/core
 import { AWSMachine } from "@ironherd/provider-aws";
 import { needs, startInstanceServices } from "@ironherd/tools";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { awsCluster, bootstrapDataBehind, instancesIn, providerIDOf } from "../support/aws.ts";
 import { newFleet, scratchFolder } from "../../../packages/core/test/support/fleet.ts";
 import { added, sharedAccount, tagsOf } from "../../../packages/provider-aws/test/support/account.ts";
+import { awsCluster, bootstrapDataBehind, instancesIn, providerIDOf } from "../support/aws.ts";
 
 const dataOf = (name) => `#cloud-config\nruncmd: [join as ${name}]\n`;
 const recordOf = (object) => JSON.parse(object?.metadata.annotations?.["ironherd.io/launch"] ?? "{}");
@@ -80,12 +80,20 @@ needs("moto")("a batch", () => {
     const services = await startInstanceServices(pool.moto);
     onTestFinished(services.stop);
     const hook = join(scratchFolder(), "hook");
-    writeFileSync(hook, atob(pool.sent("RunInstances")[0].get("UserData")).replace(/^#cloud-boothook\s*/, ""), { mode: 0o700 });
+    writeFileSync(hook, atob(pool.sent("RunInstances")[0].get("UserData")).replace(/^#cloud-boothook\s*/, ""), {
+      mode: 0o700,
+    });
     for (const instance of (await pool.instances()).slice(-2)) {
-      const env = { PATH: process.env.PATH, INSTANCE_ID: instance.InstanceId, ...services.envOf(instance.AmiLaunchIndex) };
+      const env = {
+        PATH: process.env.PATH,
+        INSTANCE_ID: instance.InstanceId,
+        ...services.envOf(instance.AmiLaunchIndex),
+      };
       const root = scratchFolder();
       await promisify(execFile)(hook, [root], { env });
-      expect(readFileSync(join(root, "etc/cloud/cloud.cfg.d/99_ironherd.cfg"), "utf8")).toBe(dataOf(tagsOf(instance).Name));
+      expect(readFileSync(join(root, "etc/cloud/cloud.cfg.d/99_ironherd.cfg"), "utf8")).toBe(
+        dataOf(tagsOf(instance).Name),
+      );
     }
     await pool.verifyDeletion();
   });
@@ -178,7 +186,10 @@ needs("moto")("a batch", () => {
     await pool.annotate(AWSMachine, "worker-1", { "cluster.x-k8s.io/paused": null });
     await pool.verify();
     pool.arrive();
-    const terminated = () => pool.sent("TerminateInstances").flatMap((params) => [...params.keys()].filter((key) => key.startsWith("InstanceId")));
+    const terminated = () =>
+      pool
+        .sent("TerminateInstances")
+        .flatMap((params) => [...params.keys()].filter((key) => key.startsWith("InstanceId")));
     await expect.poll(terminated).toHaveLength(3);
     await pool.verify();
   });

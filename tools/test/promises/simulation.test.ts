@@ -23,7 +23,8 @@ test(
   `${SEEDS} seeds break no invariant, and between them meet every fault, action and cloud`,
   { timeout: 600_000 },
   () => {
-    const { failures, seeds, seedsWithKeys, styles, faults, actions, plans } = summaryOf("--seeds", SEEDS);
+    const { failures, seeds, seedsWithKeys, styles, faults, actions, plans, batched } = summaryOf("--seeds", SEEDS);
+    expect(batched).toBeGreaterThan(SEEDS / 4);
     expect(failures).toEqual([]);
     expect(Object.keys(faults).sort()).toEqual(FAULTS.toSorted());
     expect(Object.keys(actions).sort()).toEqual(Object.keys(ACTIONS).sort());
@@ -49,6 +50,9 @@ test("a seed gives the same trace, down to names and UIDs, alone and after other
 // change to the engine that seed may pass, and the search goes on from there.
 test.for([
   ["no-idempotency-key", "scale", 42, /no second instance/],
+  ["no-batch-token", "scale", 1, /no second instance/],
+  ["no-wait-for-batch", "scale,deleteMachine", 1, /no second instance/],
+  ["no-slot-index", "scale", 1, /own data/],
   ["no-read-your-writes", "scale", 1, /rollout bounds/],
   ["no-pause-in-move", "move,scale,roll", 48, /one active manager|rollout bounds|nothing leaked|convergence/],
   ["no-recovery", "restoreByTool,replaceObjects", 1, /no second instance|nothing leaked|convergence/],

@@ -26,7 +26,11 @@ export function playMachines({ moto, aws, lab }) {
     if (!launch || booted.has(instance.InstanceId)) return;
     const stub = atob(launch.get("UserData"));
     expect(stub).not.toMatch(/PRIVATE KEY|kubeadm/);
-    await boot(instance.InstanceId, providerIDOf(instance), await bootstrapDataBehind(moto, stub, instance.AmiLaunchIndex));
+    await boot(
+      instance.InstanceId,
+      providerIDOf(instance),
+      await bootstrapDataBehind(moto, stub, instance.AmiLaunchIndex),
+    );
     tokens.add(token);
   }
 

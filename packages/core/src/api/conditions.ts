@@ -97,7 +97,14 @@ function stamped(type: string, condition: ConditionUpdate, previous: Condition |
   const since = previous?.status === status ? previous.lastTransitionTime : undefined;
   const lastTransitionTime = since ?? timestamp(stamp.now);
   return stamp.legacy
-    ? { type, status, reason, lastTransitionTime, message: message || undefined, severity: status === "False" ? "Info" : undefined }
+    ? {
+        type,
+        status,
+        reason,
+        lastTransitionTime,
+        message: message || undefined,
+        severity: status === "False" ? "Info" : undefined,
+      }
     : { type, status, reason, lastTransitionTime, message, observedGeneration: stamp.generation };
 }
 

@@ -66,8 +66,7 @@ export function readStore(store: Store, registry: KindRegistry, clock = systemCl
   }
   const read: Read = {
     get: (kind, ref) => ask(kind, keyOf(ref), (type) => get(type, ref)) as never,
-    list: async (kind, { namespace, name }) =>
-      ((await all(kind, namespace))?.inCluster(name) ?? []) as never,
+    list: async (kind, { namespace, name }) => ((await all(kind, namespace))?.inCluster(name) ?? []) as never,
     now: () => now,
     contractOf: (kind) => types.contractOf(kind),
   };

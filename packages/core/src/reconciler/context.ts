@@ -77,7 +77,13 @@ export function contextFor<T extends KubeObject, State>(
   };
   return {
     // Named one by one, since spreading `ctx` costs more than all the rest of this function.
-    objects, types, clock, log, signal, checkLease, subscriber,
+    objects,
+    types,
+    clock,
+    log,
+    signal,
+    checkLease,
+    subscriber,
     event: (input) => ctx.event(input),
     cluster,
     state: kept.state,

@@ -18,7 +18,7 @@ type Awaitable<T> = T | Promise<T>;
 
 export interface ControllerDefinition<T extends KubeObject, State> extends Pick<
   Controller,
-  "name" | "concurrency" | "restMs" | "takesSpares" | "close"
+  "name" | "concurrency" | "restMs" | "ordinaryBreadth" | "takesSpares" | "close"
 > {
   for: ResourceType<T>;
   /** The name of the object's Cluster, where its spec, label or owner does not give it. */
@@ -69,7 +69,17 @@ const readyStatus = (object: Reporting, ctx: ReconcileContext, waiting?: Waiting
 export function defineController<T extends KubeObject, State = undefined>(
   definition: ControllerDefinition<T, State>,
 ): Controller<T> {
-  const { for: type, name, concurrency, restMs, takesSpares, pause, finalizer, addFinalizer } = definition;
+  const {
+    for: type,
+    name,
+    concurrency,
+    restMs,
+    ordinaryBreadth,
+    takesSpares,
+    pause,
+    finalizer,
+    addFinalizer,
+  } = definition;
   const records = new Map<string, { lastSeen: T; kept?: Kept<State> }>();
 
   function forget(key: string): void {
@@ -154,5 +164,15 @@ export function defineController<T extends KubeObject, State = undefined>(
     return result.kind !== "waiting" ? result : result.afterMs === undefined ? done : wait(result.afterMs);
   }
 
-  return { name, type, concurrency, restMs, takesSpares, reconcile, forget, close: () => definition.close?.() };
+  return {
+    name,
+    type,
+    concurrency,
+    restMs,
+    ordinaryBreadth,
+    takesSpares,
+    reconcile,
+    forget,
+    close: () => definition.close?.(),
+  };
 }

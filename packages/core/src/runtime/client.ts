@@ -153,7 +153,9 @@ export class Client {
     const { metadata } = object;
     const options = { subresource, signal: this.#signal };
     const onWritten = this.#cache.timeWrite(type, metadata);
-    const written = await this.#write(type, metadata, () => this.#cache.store.patch(type, metadata, pinnedTo(object, patch), options));
+    const written = await this.#write(type, metadata, () =>
+      this.#cache.store.patch(type, metadata, pinnedTo(object, patch), options),
+    );
     if (written.metadata.resourceVersion !== metadata.resourceVersion) onWritten(written.metadata.resourceVersion);
     return written;
   }

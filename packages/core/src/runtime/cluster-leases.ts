@@ -9,7 +9,10 @@ import { listAll, pinnedTo, type Store } from "../store/store.ts";
 import type { Clock } from "./clock.ts";
 import { LeaseObserver, leaseOf, MANAGER_LEASE, microTime, type Shard, VACANT } from "./shards.ts";
 
-const refFor = (cluster: string) => ({ ...MANAGER_LEASE, name: `${MANAGER_LEASE.name}-cluster-${digest(cluster, 20)}` });
+const refFor = (cluster: string) => ({
+  ...MANAGER_LEASE,
+  name: `${MANAGER_LEASE.name}-cluster-${digest(cluster, 20)}`,
+});
 
 export interface ClusterLeaseOptions {
   store: Store;
@@ -36,7 +39,9 @@ export class ClusterLeases {
   async clusters(): Promise<string[]> {
     const { store, signal } = this.#options;
     const options = { namespace: MANAGER_LEASE.namespace, selector: { matchLabels: this.#labels }, signal };
-    return (await listAll(store, Lease, options)).items.flatMap((lease) => annotationOf(lease, Annotation.leased) ?? []);
+    return (await listAll(store, Lease, options)).items.flatMap(
+      (lease) => annotationOf(lease, Annotation.leased) ?? [],
+    );
   }
 
   /** "handedOver" means that another shard may have written to the cluster until a moment ago. */

@@ -40,6 +40,8 @@ export interface Controller<T extends KubeObject = KubeObject> {
   concurrency?: number;
   /** The least time between two reconciles of one object, for controllers that read many others. */
   restMs?: number;
+  /** An object whose reconcile lists more objects than this rests longer, in proportion: 100 unless set. */
+  ordinaryBreadth?: number;
   /** If the manager is limited to some clusters, also reconcile the objects of their namespaces that are in none. */
   takesSpares?: boolean;
   /** Works from current state, never from what changed. A throw is retried with backoff. */
@@ -75,8 +77,7 @@ export interface RunningController {
   stop(): Promise<void>;
 }
 
-/** An object whose reconcile lists more objects than this rests longer, in proportion. */
-const ORDINARY_BREADTH = 1_000;
+const ORDINARY_BREADTH = 100;
 
 /** Another shard's manager leaves out an object that has the label of one of our clusters, so the label is corrected. */
 async function correctLabel(objects: Client, type: ResourceType, object: KubeObject, cluster: string): Promise<void> {
@@ -162,7 +163,8 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     concurrency: controller.concurrency ?? 16,
     restMs: controller.restMs,
     // A reconcile of ten times the Machines costs ten times as much, and a big pool changes for ten times as long.
-    weightOf: (key) => Math.max(1, (subscribers.get(key)?.breadth ?? 0) / ORDINARY_BREADTH),
+    weightOf: (key) =>
+      Math.max(1, (subscribers.get(key)?.breadth ?? 0) / (controller.ordinaryBreadth ?? ORDINARY_BREADTH)),
     laneOf(key) {
       const object = cached(key);
       return object ? clusterKeyOf(object) : "";

@@ -1,6 +1,13 @@
 import type { KubeObject, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
-import { type Exclusions, listAll, type Scope, type Store, type WatchEvent, type WatchOptions } from "../store/store.ts";
+import {
+  type Exclusions,
+  listAll,
+  type Scope,
+  type Store,
+  type WatchEvent,
+  type WatchOptions,
+} from "../store/store.ts";
 import { backoff, childOf, type Clock, sleep } from "./clock.ts";
 
 export type FeedEvent<T> =
@@ -28,7 +35,11 @@ export const SILENCE_MS = (WATCH_SECONDS + 5) * 1_000;
 const HEALTHY_MS = 1_000;
 
 /** One watch, until the server ends it or it falls silent. */
-async function* watchOnce<T extends KubeObject>(feed: Feed<T>, from: Pick<WatchOptions, "resourceVersion" | "exclude">, signal: AbortSignal) {
+async function* watchOnce<T extends KubeObject>(
+  feed: Feed<T>,
+  from: Pick<WatchOptions, "resourceVersion" | "exclude">,
+  signal: AbortSignal,
+) {
   const { store, clock, type, scope } = feed;
   const { controller, unlink } = childOf(signal);
   let lastEventAt = clock.now();
@@ -39,7 +50,13 @@ async function* watchOnce<T extends KubeObject>(feed: Feed<T>, from: Pick<WatchO
   };
   let cancel = clock.after(SILENCE_MS, checkSilence);
   try {
-    const options = { ...scope, ...from, metadataOnly: feed.changesOnly, timeoutSeconds: WATCH_SECONDS, signal: controller.signal };
+    const options = {
+      ...scope,
+      ...from,
+      metadataOnly: feed.changesOnly,
+      timeoutSeconds: WATCH_SECONDS,
+      signal: controller.signal,
+    };
     for await (const event of store.watch(type, options)) {
       lastEventAt = clock.now();
       yield event;

@@ -133,7 +133,13 @@ export class Indexer<T extends KubeObject> {
     for (const listener of this.#listeners) listener(key);
   }
 
-  #reindex(index: Index<T>, { buckets, topics }: Indexed<T>, key: string, before: T | undefined, after: T | undefined): void {
+  #reindex(
+    index: Index<T>,
+    { buckets, topics }: Indexed<T>,
+    key: string,
+    before: T | undefined,
+    after: T | undefined,
+  ): void {
     const [left, joined] = [bucketsOf(index, before), bucketsOf(index, after)];
     for (const name of new Set([...left, ...joined])) {
       const bucket = buckets.get(name) ?? new Map<string, T>();

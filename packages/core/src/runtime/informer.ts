@@ -19,7 +19,11 @@ export class Informer<T extends KubeObject> {
   #state: "listing" | "synced" | { failure: unknown } = "listing";
   #waiters: Waiter[] = [];
 
-  constructor(feed: Feed<T>, onFailure: (error: unknown) => void, events = (signal: AbortSignal): AsyncIterable<FeedEvent<T>> => follow(feed, signal)) {
+  constructor(
+    feed: Feed<T>,
+    onFailure: (error: unknown) => void,
+    events = (signal: AbortSignal): AsyncIterable<FeedEvent<T>> => follow(feed, signal),
+  ) {
     this.#events = events;
     this.#feed = feed;
     this.#onFailure = onFailure;
@@ -56,7 +60,8 @@ export class Informer<T extends KubeObject> {
     setMaxListeners(0, signal);
     for await (const event of this.#events(signal)) {
       if (signal.aborted) return;
-      const relabelled = event.type === "deleted" && this.#feed.exclusions && (await this.#relabelled(event.object, signal));
+      const relabelled =
+        event.type === "deleted" && this.#feed.exclusions && (await this.#relabelled(event.object, signal));
       if (signal.aborted) return;
       this.#handle(relabelled ? { type: "applied", object: relabelled } : event);
     }

@@ -149,7 +149,8 @@ export class LabelShard {
     const listed = kinds.map((kind) => cache.informer(kind, { namespace }).synced().catch(ignoring("NotFound")));
     const all = (await Promise.all(listed)).flatMap((indexer) => indexer?.values() ?? []);
     const roleOf = (object: KubeObject) => {
-      const isOwn = watchFilterOf(object) === watchFilter || this.#held.has(qualifiedKey(typeOf(object), object.metadata));
+      const isOwn =
+        watchFilterOf(object) === watchFilter || this.#held.has(qualifiedKey(typeOf(object), object.metadata));
       return `${isOwn ? "own" : "other"} ${sameKind(typeOf(object), Cluster) ? "cluster" : "maker"}`;
     };
     const group = groupBy(all, roleOf);

@@ -116,7 +116,10 @@ class LeaseCandidate {
     const { store, shard = {}, log } = this.#options;
     const onUnreadable = (lease: Lease) => {
       if (this.#observer.hasSeen(lease)) return;
-      log.warn({}, `the Lease ${keyOf(lease.metadata)} counts for the whole fleet: its ${Annotation.share} cannot be read`);
+      log.warn(
+        {},
+        `the Lease ${keyOf(lease.metadata)} counts for the whole fleet: its ${Annotation.share} cannot be read`,
+      );
     };
     const held = await heldLeases(store, shard, { signal, onUnreadable });
     const others = held.filter(({ metadata }) => metadata.name !== this.#lease.name);

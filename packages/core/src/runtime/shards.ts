@@ -40,7 +40,11 @@ export async function heldLeases(
   shard: Shard,
   { onUnreadable, ...call }: CallOptions & { onUnreadable?: (lease: Lease) => void },
 ): Promise<Lease[]> {
-  const { items } = await store.list(Lease, { ...call, namespace: MANAGER_LEASE.namespace, selector: NOT_OF_A_CLUSTER });
+  const { items } = await store.list(Lease, {
+    ...call,
+    namespace: MANAGER_LEASE.namespace,
+    selector: NOT_OF_A_CLUSTER,
+  });
   return items.filter((lease) => {
     const text = lease.metadata.name === MANAGER_LEASE.name ? "{}" : annotationOf(lease, Annotation.share);
     if (text === undefined || !lease.spec?.holderIdentity) return false;

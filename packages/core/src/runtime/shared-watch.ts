@@ -34,7 +34,7 @@ export class SharedWatch<T extends KubeObject> {
     this.#followers.set(keyOf(ref), followers.add(follower));
     signal.addEventListener("abort", () => follower.wake?.());
     try {
-      for (let failures = 0; !signal.aborted; ) {
+      for (let failures = 0; !signal.aborted;) {
         if (!follower.changed) await new Promise<void>((resolve) => (follower.wake = resolve));
         follower.changed = false;
         try {

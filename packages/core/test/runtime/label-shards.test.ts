@@ -36,18 +36,26 @@ needs("kubernetes")("label shards", () => {
     const fleet = await newFleet({ store, clock: fastClock(4) });
     const list = async (type, namespace) => (await store.list(type, { namespace: `${prefix}-${namespace}` })).items;
     const ref = (key) => ({ namespace: `${prefix}-${key.split("/")[0]}`, name: key.split("/")[1] });
-    const of = async (key) => (await list(core.Machine, key.split("/")[0])).filter(({ spec }) => spec.clusterName === ref(key).name);
+    const of = async (key) =>
+      (await list(core.Machine, key.split("/")[0])).filter(({ spec }) => spec.clusterName === ref(key).name);
     return {
       ...fleet,
       ref,
       of,
       running: (key, count) =>
-        expect.poll(async () => (await of(key)).map(({ status }) => status?.phase)).toEqual(Array(count).fill("Running")),
-      relabel: (key, shard) => store.patch(core.Cluster, ref(key), { metadata: { labels: { [FILTER]: prefix + shard } } }),
-      scale: (key, replicas) => store.patch(core.MachineDeployment, { ...ref(key), name: `${ref(key).name}-pool` }, { spec: { replicas } }),
+        expect
+          .poll(async () => (await of(key)).map(({ status }) => status?.phase))
+          .toEqual(Array(count).fill("Running")),
+      relabel: (key, shard) =>
+        store.patch(core.Cluster, ref(key), { metadata: { labels: { [FILTER]: prefix + shard } } }),
+      scale: (key, replicas) =>
+        store.patch(core.MachineDeployment, { ...ref(key), name: `${ref(key).name}-pool` }, { spec: { replicas } }),
       async declare(key, shard) {
         const { namespace, name } = ref(key);
-        const text = JSON.stringify([...cluster(), pool(1, { name: `${name}-pool` })]).replaceAll('"demo"', `"${name}"`);
+        const text = JSON.stringify([...cluster(), pool(1, { name: `${name}-pool` })]).replaceAll(
+          '"demo"',
+          `"${name}"`,
+        );
         const objects = JSON.parse(text).map((one) => ({ ...one, metadata: { ...one.metadata, namespace } }));
         objects[0].metadata.labels = { [FILTER]: prefix + shard };
         await fleet.apply(...objects);
@@ -56,15 +64,24 @@ needs("kubernetes")("label shards", () => {
       manager(shard, { create = (send) => send(), reach = store } = {}) {
         const received = new Set();
         const note = ({ kind, metadata }) =>
-          kind.endsWith("Machine") && received.add(`${metadata.namespace.slice(prefix.length + 1)}/${metadata.labels?.[NAME]}`);
+          kind.endsWith("Machine") &&
+          received.add(`${metadata.namespace.slice(prefix.length + 1)}/${metadata.labels?.[NAME]}`);
         const watched = intercepted(reach, {
           list: (send, ...args) => send(...args).then((page) => (page.items.forEach(note), page)),
           async *watch(send, ...args) {
             for await (const event of send(...args)) yield (event.object && note(event.object), event);
           },
         });
-        const provider = simulatedWith((driver) => ({ ...driver, create: (...args) => create(() => driver.create(...args)) }));
-        const options = { store: watched, registry: new core.Registry([provider]), watchFilter: prefix + shard, leaseSeconds: 40 };
+        const provider = simulatedWith((driver) => ({
+          ...driver,
+          create: (...args) => create(() => driver.create(...args)),
+        }));
+        const options = {
+          store: watched,
+          registry: new core.Registry([provider]),
+          watchFilter: prefix + shard,
+          leaseSeconds: 40,
+        };
         return Object.assign(fleet.manage(options), { received });
       },
     };
@@ -93,7 +110,10 @@ needs("kubernetes")("label shards", () => {
     const east = fleet.manager("east", { create: async (send) => (calls.push("east"), await held, send()) });
     let asked = 0;
     const counting = intercepted(store, {
-      get: (get, type, ref, options) => ((asked += Number(ref.name.startsWith("ironherd-cluster-"))), get(type, ref, options)),
+      get: (get, type, ref, options) => (
+        (asked += Number(ref.name.startsWith("ironherd-cluster-"))),
+        get(type, ref, options)
+      ),
     });
     const west = fleet.manager("west", { create: (send) => (calls.push("west"), send()), reach: counting });
     await expect.poll(() => calls).toEqual(["east"]);
@@ -143,7 +163,8 @@ needs("kubernetes")("label shards", () => {
     const fleet = await shards();
     await fleet.declare("a/red", "east");
     await fleet.declare("a/blue", "west");
-    const mislabel = ({ metadata }) => store.patch(core.Machine, metadata, { metadata: { labels: { [NAME]: "blue" } } });
+    const mislabel = ({ metadata }) =>
+      store.patch(core.Machine, metadata, { metadata: { labels: { [NAME]: "blue" } } });
     const labels = async () => (await fleet.of("a/red")).map(({ metadata }) => metadata.labels[NAME]);
     const east = fleet.manager("east");
     await fleet.running("a/red", 1);

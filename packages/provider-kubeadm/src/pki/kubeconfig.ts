@@ -66,7 +66,8 @@ async function reconcile(object: Cluster, ctx: ControllerContext<Cluster>): Prom
   if (existing && now < renewalTime(existing, authority)) return wait(DAY_MS);
 
   const { newClient } = await import("@ironherd/core/pki");
-  const algorithm = new X509Certificate(authority.certificate).publicKey.asymmetricKeyType === "ec" ? "ECDSA-P256" : undefined;
+  const algorithm =
+    new X509Certificate(authority.certificate).publicKey.asymmetricKeyType === "ec" ? "ECDSA-P256" : undefined;
   const admin = await newClient(
     authority,
     { user: "kubernetes-admin", group: "system:masters" },

@@ -43,14 +43,16 @@ export class Launches {
 
   /** EC2 launches as many as it can up to `MaxCount`, or none if that is less than `MinCount`. */
   #granted(params: URLSearchParams): number {
-    const possible = Math.min(Number(params.get("MaxCount")), this.#capacity.get(params.get("InstanceType")) ?? Infinity);
+    const possible = Math.min(
+      Number(params.get("MaxCount")),
+      this.#capacity.get(params.get("InstanceType")) ?? Infinity,
+    );
     return possible < Number(params.get("MinCount")) ? 0 : possible;
   }
 
   async #launch(params: URLSearchParams, ask: Ask): Promise<Reply> {
     const [type, count] = [params.get("InstanceType"), this.#granted(params)];
-    if (count === 0)
-      throw new Refusal("InsufficientInstanceCapacity", "The zone has no capacity for this type", 500);
+    if (count === 0) throw new Refusal("InsufficientInstanceCapacity", "The zone has no capacity for this type", 500);
     await checkLaunchReferences(params, ask);
     // moto launches `MinCount`.
     const reply = await ask(new URLSearchParams({ ...Object.fromEntries(params), MinCount: String(count) }));

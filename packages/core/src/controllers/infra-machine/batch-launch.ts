@@ -8,7 +8,15 @@ import { ProviderError } from "../../sdk/errors.ts";
 import type { Batch, BootstrapData, Instance } from "../../sdk/machine.ts";
 import { isStoreError } from "../../store/errors.ts";
 import type { LaunchRecord } from "../shared/launch-record.ts";
-import { admitRequest, type Attempt, type BatchMember, failureOfCreate, type InstanceInputs, stampOf, writeRecord } from "./attempt.ts";
+import {
+  admitRequest,
+  type Attempt,
+  type BatchMember,
+  failureOfCreate,
+  type InstanceInputs,
+  stampOf,
+  writeRecord,
+} from "./attempt.ts";
 import { Group } from "./batcher.ts";
 import { WAITS } from "./conditions.ts";
 import { completedBatch, isInSlot, slotsOf, withoutBatch } from "./slots.ts";
@@ -65,7 +73,10 @@ async function takeInstance(machine: InstanceInputs, record: Batched, instances:
   const instance = instances.find((one) => isInSlot(one, record.batch));
   if (instance) return { ended: "launched", instance };
   await leave(machine, record);
-  throw new ProviderError("NoCapacity", `The cloud launched only ${instances.length} of ${record.batch.size} instances`);
+  throw new ProviderError(
+    "NoCapacity",
+    `The cloud launched only ${instances.length} of ${record.batch.size} instances`,
+  );
 }
 
 export async function launchBatch(

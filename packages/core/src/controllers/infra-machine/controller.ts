@@ -46,7 +46,8 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
   /** This process has seen every launch of the objects that were created after this time. */
   let watchingSince = host.clock.now();
 
-  const predatesWatch = ({ metadata }: KubeObject, byMs = 0) => Date.parse(metadata.creationTimestamp) + byMs <= watchingSince;
+  const predatesWatch = ({ metadata }: KubeObject, byMs = 0) =>
+    Date.parse(metadata.creationTimestamp) + byMs <= watchingSince;
 
   /** Restores a stripped launch record from memory or from its batch, since it has no recovery copy during the launch. */
   async function withRecord(object: ContractObject, { objects, state }: Context): Promise<ContractObject> {
@@ -90,7 +91,20 @@ export function infraMachineController(actuator: MachineActuator, registry: Kind
       // The provider ID finds the instance in a filled slot.
       const slots = providerID !== undefined && record?.batch?.filled ? record.abandoned : slotsOf(record);
       const [{ identity }, recorded, machine] = [state, record?.inputs, owner?.facts];
-      const driver = await actuator.connect({ identity, providerID, recorded, slots, machine, cluster, infraCluster, host, object, objects, log, signal });
+      const driver = await actuator.connect({
+        identity,
+        providerID,
+        recorded,
+        slots,
+        machine,
+        cluster,
+        infraCluster,
+        host,
+        object,
+        objects,
+        log,
+        signal,
+      });
       state.account = driver.account;
       const context = [owner?.facts, infraCluster?.metadata.generation, infraCluster?.status];
       const inputs = { ctx, kind, type, object, driver, state, limits, batcher, context, retrying: failures > 0 };

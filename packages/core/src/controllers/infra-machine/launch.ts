@@ -4,7 +4,15 @@ import { validateSpec } from "../../api/validate.ts";
 import { asProviderError } from "../../sdk/errors.ts";
 import { type LaunchRecord, launchRecordOf } from "../shared/launch-record.ts";
 import { RESTING_POLL_MS } from "../shared/polling.ts";
-import { admitRequest, type Attempt, failureOfCreate, type InstanceInputs, latestOf, stampOf, writeRecord } from "./attempt.ts";
+import {
+  admitRequest,
+  type Attempt,
+  failureOfCreate,
+  type InstanceInputs,
+  latestOf,
+  stampOf,
+  writeRecord,
+} from "./attempt.ts";
 import { joinBatch, launchBatch, repeatBatch, type Request } from "./batch-launch.ts";
 import { readBootstrapData } from "./owners.ts";
 // Launches one machine, alone or in a batch.

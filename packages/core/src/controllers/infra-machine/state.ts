@@ -35,4 +35,3 @@ export interface InstanceState {
   /** The token of a batch that launched nothing for this machine, in case the record could not be updated. */
   emptyBatch?: string;
 }
-

@@ -5,6 +5,7 @@ import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
 import { Annotation, annotationOf, Finalizer, isDeleting, Label, nameAsLabel } from "../../api/meta.ts";
+import type { KubeObject } from "../../api/object.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { count } from "../../api/words.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
@@ -60,21 +61,33 @@ async function onlyShrink(ctx: Context, deployment: MachineDeployment): Promise<
   }
 }
 
+/** Plans again only if a set or a Machine has changed, since a plan sorts every Machine. */
+function plannerFor(deployment: MachineDeployment, now: number) {
+  let last: { objects: KubeObject[]; changes: SetChange[] } | undefined;
+  return (members: readonly Member[]) => {
+    const objects = members.flatMap(({ set, machines }) => [set, ...machines]);
+    if (last?.objects.length !== objects.length || last.objects.some((one, index) => one !== objects[index]))
+      last = { objects, changes: planSets(deployment, members, now) };
+    return last.changes;
+  };
+}
+
 async function rollOut(deployment: MachineDeployment, ctx: Context): Promise<void> {
   const { objects, clock } = ctx;
+  const plan = plannerFor(deployment, clock.now());
   const isLowered = (set: MachineSet) =>
     Number(annotationOf(set, Annotation.desiredReplicas)) > desiredReplicas(deployment);
   const sets = await ctx.owned(MachineSet);
   // Which set shrinks depends on the autoscaler's annotations on Machines, which the watch may not have brought yet.
   const ownLabel = { [Label.deploymentName]: nameAsLabel(deployment.metadata.name) };
   await ctx.confirm(Machine, () => (sets.length > 1 ? sets.filter(isLowered) : []), ownLabel);
-  await ctx.confirm(MachineSet, async () => planSets(deployment, await membersOf(ctx), clock.now()).filter(adds));
+  await ctx.confirm(MachineSet, async () => plan(await membersOf(ctx)).filter(adds));
   await adoptOrphans(ctx, MachineSet, deployment);
 
   const members = await membersOf(ctx);
   // Waits while a set is still being restored, since its Machine count is too low.
   if (members.some(({ set }) => !isDeleting(set) && isRestored(set))) return;
-  for (const change of deferGrowth(planSets(deployment, members, clock.now()), members)) await carryOut(ctx, change);
+  for (const change of deferGrowth(plan(members), members)) await carryOut(ctx, change);
   const present = await ctx.owned(MachineSet);
   const annotations = {
     [Annotation.revision]: String(Math.max(...present.map(revisionOf), 1)),

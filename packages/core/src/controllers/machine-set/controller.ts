@@ -5,7 +5,16 @@ import { MachineDeployment } from "../../api/kinds/machine-deployment.ts";
 import { MachineSet } from "../../api/kinds/machine-set.ts";
 import { Machine } from "../../api/kinds/machine.ts";
 import { desiredReplicas } from "../../api/kinds/pool.ts";
-import { Annotation, annotationOf, beside, Finalizer, isDeleting, Label, nameAsLabel, ownerOf } from "../../api/meta.ts";
+import {
+  Annotation,
+  annotationOf,
+  beside,
+  Finalizer,
+  isDeleting,
+  Label,
+  nameAsLabel,
+  ownerOf,
+} from "../../api/meta.ts";
 import { resolveCount, type TypedReference } from "../../api/schema.ts";
 import { refusalOf } from "../../api/validate.ts";
 import { count, someOf } from "../../api/words.ts";
@@ -21,7 +30,15 @@ import { done } from "../../runtime/work-queue.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { completeAdoptions, isPendingAdoption } from "../shared/adoption.ts";
 import { awaitedMachines, ownerConditions, scaling } from "../shared/machine-counts.ts";
-import { adoptOrphans, claimTemplate, orphansOf, poolDefinition, poolSummary, randomSuffix, waitingForCluster } from "../shared/pool.ts";
+import {
+  adoptOrphans,
+  claimTemplate,
+  orphansOf,
+  poolDefinition,
+  poolSummary,
+  randomSuffix,
+  waitingForCluster,
+} from "../shared/pool.ts";
 import { awaitChildren, awaitsRestoredParts, machineArrivals, type RestoreWait } from "../shared/restore.ts";
 import { inPlacePatch } from "../shared/template.ts";
 import { bootstrapTemplateOf, preflightFailure, readControlPlane } from "./preflight.ts";

@@ -1,12 +1,23 @@
 // Which Machines a set creates and deletes. Pure.
 
-import { memoized } from "../../api/collections.ts";
+import { groupBy, memoized } from "../../api/collections.ts";
 import { isFalse, isTrue } from "../../api/conditions.ts";
 import { kindOfClone } from "../../api/contract.ts";
 import type { MachineSet } from "../../api/kinds/machine-set.ts";
 import type { Machine, MachineSpec } from "../../api/kinds/machine.ts";
 import { desiredReplicas, machineLabels, machineName } from "../../api/kinds/pool.ts";
-import { Annotation, annotationOf, beside, byName, controlledBy, createdAt, Finalizer, hasAnnotation, isDeleting, oldestFirst } from "../../api/meta.ts";
+import {
+  Annotation,
+  annotationOf,
+  beside,
+  byName,
+  controlledBy,
+  createdAt,
+  Finalizer,
+  hasAnnotation,
+  isDeleting,
+  oldestFirst,
+} from "../../api/meta.ts";
 import type { Draft, StringMap } from "../../api/object.ts";
 import type { TypedReference } from "../../api/schema.ts";
 import { isPendingAdoption } from "../shared/adoption.ts";
@@ -50,7 +61,8 @@ function crowding(firstToGo: readonly Machine[]): Map<Machine, number> {
 export function deletionOrder(set: MachineSet, machines: readonly Machine[]): Machine[] {
   const order = ORDERS[set.spec.deletion?.order ?? "Random"];
   const byUrgency = (a: Machine, b: Machine) => urgency(a) - urgency(b);
-  const sorted = URGENCY.flatMap((_, level) => machines.filter((machine) => urgency(machine) === level).sort(order));
+  const ofUrgency = groupBy(machines, (machine) => String(urgency(machine)));
+  const sorted = URGENCY.flatMap((_, level) => ofUrgency(String(level)).sort(order));
   if (!spreads(set)) return sorted;
   const crowd = crowding(sorted);
   return sorted.toSorted((a, b) => byUrgency(a, b) || crowd.get(b)! - crowd.get(a)!);

@@ -39,6 +39,8 @@ export const joining = (object: KubeObject, cluster: ClusterFacts | undefined) =
 export const poolDefinition = {
   pause: "report",
   restMs: 100,
+  // Each step of a rollout waits for these rests.
+  ordinaryBreadth: 1_000,
   throttleStatus: true,
   addFinalizer: (_: PoolObject, { cluster }: Context) => cluster !== undefined,
   claim: (pool: PoolObject, { cluster }: Context) => ({

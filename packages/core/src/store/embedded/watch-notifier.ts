@@ -90,7 +90,10 @@ export class WatchNotifier {
       this.#check();
       this.#pollLater();
     };
-    this.#poll = setTimeout(poll, Math.min(Math.max((performance.now() - this.#changedAt) * shareOfQuiet, least), most));
+    this.#poll = setTimeout(
+      poll,
+      Math.min(Math.max((performance.now() - this.#changedAt) * shareOfQuiet, least), most),
+    );
   }
 
   #check(): void {

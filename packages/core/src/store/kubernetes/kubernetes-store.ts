@@ -6,7 +6,20 @@ import { apiVersionOf, isDeleting, Label, sameKind } from "../../api/meta.ts";
 import type { Draft, GroupKind, KubeObject, ObjectRef, ResourceType } from "../../api/object.ts";
 import { formatSelector } from "../../api/selector.ts";
 import { ignoring } from "../errors.ts";
-import type { CallOptions, Catalog, DeleteOptions, EvictOptions, ListOptions, Page, PatchOptions, Scope, Store, WatchEvent, WatchOptions, WriteOptions } from "../store.ts";
+import type {
+  CallOptions,
+  Catalog,
+  DeleteOptions,
+  EvictOptions,
+  ListOptions,
+  Page,
+  PatchOptions,
+  Scope,
+  Store,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from "../store.ts";
 import type { ApiServer } from "./api-server.ts";
 import { CHANNEL_PROTOCOL, forwardedStream } from "./port-forward.ts";
 import { failureOf, OversizedReply, Transport } from "./transport.ts";

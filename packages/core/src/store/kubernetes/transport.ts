@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
+import { createSecureContext } from "node:tls";
 import { type Dispatcher, WebSocket } from "undici";
 import { messageOf } from "../../api/errors.ts";
 import { digest, isFields, valueAt } from "../../api/json.ts";
@@ -7,7 +8,6 @@ import { Limit, MIB, readAtMost } from "../../api/limits.ts";
 import { StoreError, type StoreFailure } from "../errors.ts";
 import type { ApiServer, Credentials } from "./api-server.ts";
 import { openPool } from "./proxy.ts";
-import { createSecureContext } from "node:tls";
 
 const CONNECTIONS = 16;
 const CONNECT_TIMEOUT_MS = 10_000;
