@@ -93,7 +93,7 @@ export class Site {
       for await (const event of this.#store.watch(type, {
         namespace,
         resourceVersion,
-        signal: AbortSignal.timeout(900_000),
+        signal: AbortSignal.timeout(3_600_000),
       })) {
         if (event.type === "applied" && test(event.object)) passing.set(event.object.metadata.name, event.object);
         if (passing.size >= count) break;

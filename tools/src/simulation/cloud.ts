@@ -98,11 +98,12 @@ export class Cloud {
     return servers;
   }
 
-  tag(providerID: string, identity: string): void {
+  /** An object that has lost its record adopts its server under a new identity. */
+  tag(providerID: string, name: string, identity: string): void {
     const [server] = this.search((one) => one.providerID === providerID);
     if (!server) throw new ProviderError("InvalidSpec", `${providerID} does not exist`);
-    if (server.identity !== identity) this.#world.violate("own data", `${providerID} is tagged for another machine`);
-    server.untagged = false;
+    if (server.name !== name) this.#world.violate("own data", `${providerID} is tagged for another machine`);
+    Object.assign(server, { identity, untagged: false });
   }
 
   plantForeign(name: string, identity: string | undefined): Server {

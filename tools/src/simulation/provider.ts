@@ -80,7 +80,7 @@ export function providerFor({ world: { weather, style }, process, cloud, nodes, 
         };
         async function ensure({ providerID: id }: Instance): Promise<void> {
           const isUntagged = cloud.servers.some((server) => server.providerID === id && server.untagged);
-          if (isUntagged) await change(`tag ${id}`, signal, () => cloud.tag(id, identity));
+          if (isUntagged) await change(`tag ${id}`, signal, () => cloud.tag(id, name, identity));
         }
         return {
           ...ACCOUNT,

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { EC2 } from "@aws-sdk/client-ec2";
 import { STS } from "@aws-sdk/client-sts";
 import { eventually, needs, startMoto, startStrictAws } from "@ironherd/tools";
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 
 needs("moto")("the strict AWS proxy", () => {
   let moto, network, aws, ec2, owner;
@@ -225,5 +225,33 @@ needs("moto")("the strict AWS proxy", () => {
     await listed();
     expect(aws.calls.map(({ action }) => action)).toEqual(["RunInstances", "DescribeInstances"]);
     expect(aws.calls[0].params.get("ClientToken")).toBe(owner);
+  });
+
+  test("launches as many as it has capacity for, unless that is less than MinCount", async () => {
+    aws.exhaust("t3.small", 2);
+    const batch = (MinCount) => ec2.runInstances(request({ MinCount, MaxCount: 3, ClientToken: randomUUID() }));
+    await expect(batch(3)).rejects.toMatchObject(refusal("InsufficientInstanceCapacity", 500));
+    expect((await batch(1)).Instances.map(({ AmiLaunchIndex }) => AmiLaunchIndex)).toEqual([0, 1]);
+    await expect(batch(1)).rejects.toMatchObject(refusal("InsufficientInstanceCapacity", 500));
+  });
+
+  test("throttles requests, instances and tags from buckets of their own, on request", async () => {
+    const limited = await startStrictAws(moto, { rateLimits: true });
+    const client = new EC2(configFor(limited));
+    // The buckets refill by this clock.
+    const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now());
+    onTestFinished(() => (clock.mockRestore(), client.destroy(), limited.stop()));
+    limited.exhaust("t3.small");
+    const outcome = (call) => call.then(() => "ok", ({ name }) => (name === "RequestLimitExceeded" ? "throttled" : "ok"));
+    const run = (MaxCount) => outcome(client.runInstances(request({ MaxCount, ClientToken: randomUUID() })));
+    const outcomes = [];
+    for (const count of [900, 101, 97, 1, 1, 1, 1]) outcomes.push(await run(count));
+    expect(outcomes).toEqual(["ok", "throttled", "ok", "ok", "ok", "ok", "throttled"]);
+    clock.mockReturnValue(performance.now() + 501);
+    expect([await run(1), await run(1)]).toEqual(["ok", "throttled"]);
+
+    const tag = () => outcome(client.createTags({ Resources: [network.vpcId], Tags: [{ Key: "a", Value: "b" }] }));
+    const tagged = await Promise.all(Array.from({ length: 102 }, tag));
+    expect(tagged.filter((one) => one === "throttled")).toHaveLength(2);
   });
 });

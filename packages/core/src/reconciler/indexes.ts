@@ -8,6 +8,3 @@ export const byCluster: Index<KubeObject> = (object) => [clusterNameOf(object)];
 /** By the UID of each owner. */
 export const byOwner: Index<KubeObject> = ({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
 
-/** Everything in a namespace, under the value `EVERYTHING`. */
-export const EVERYTHING = "*";
-export const inNamespace: Index<KubeObject> = () => [EVERYTHING];

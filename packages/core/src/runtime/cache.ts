@@ -7,6 +7,7 @@ import type { Exclusions, Scope, Store } from "../store/store.ts";
 import type { Cancel, Clock } from "./clock.ts";
 import { Informer } from "./informer.ts";
 import type { Logger } from "./logger.ts";
+import { RefreshQueue } from "./refresh-queue.ts";
 import { SharedWatch } from "./shared-watch.ts";
 
 export interface CacheOptions {
@@ -36,6 +37,7 @@ export class Cache {
   readonly #filtered = new Set<string>();
   /** By kind and namespace: how many objects have been watched by name, and the watch that the later ones share. */
   readonly #named = new Map<string, { count: number; watch?: SharedWatch<KubeObject> }>();
+  readonly #refreshes = new Map<string, RefreshQueue>();
   #cancelSweep: Cancel | undefined;
   #stopped = false;
 
@@ -96,6 +98,26 @@ export class Cache {
     this.#named.set(id, named);
     if (++named.count > MOST_SINGLE_WATCHES) named.watch ??= new SharedWatch<KubeObject>({ store, clock, type, scope });
     return named.watch as SharedWatch<T> | undefined;
+  }
+
+  /** Whether the cache provably has every change from before this time. */
+  isFresh(type: ResourceType, of: Scope, at: number): boolean {
+    const freshAt = this.running(type, of)?.indexer.freshAt ?? -Infinity;
+    // A time in the future is from before the clock was set back.
+    return freshAt >= at && freshAt <= this.#options.clock.now();
+  }
+
+  /** `list` is given the exclusions for a list of the whole namespace, or nothing for a list of its own objects. */
+  refresh(type: ResourceType, of: Scope, list: (all?: { exclude?: Exclusions }) => Promise<void>): Promise<void> {
+    const id = `${qualifiedKind(type)}/${of.namespace}`;
+    if (!this.#refreshes.has(id))
+      this.#refreshes.set(id, new RefreshQueue(() => this.running(type, of)?.indexer.size ?? 0));
+    const askedAt = this.#options.clock.now();
+    return this.#refreshes.get(id)!.run({
+      isNeedless: () => this.isFresh(type, of, askedAt + 1),
+      alone: () => list(),
+      forAll: async () => list({ exclude: await this.#options.exclusionsOf?.(type)?.() }),
+    });
   }
 
   /** Notes that a write was sent, and returns the function to call with the version that it made. */

@@ -3,9 +3,9 @@ import { hasFinalizer, isDeleting } from "../api/meta.ts";
 import type { Draft, KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { type LabelSelector, matchesSelector } from "../api/selector.ts";
 import { isStoreError } from "../store/errors.ts";
-import { listAll, type ListOptions, pinnedTo, within } from "../store/store.ts";
+import { type Exclusions, listAll, type ListOptions, pinnedTo, within } from "../store/store.ts";
 import type { Cache } from "./cache.ts";
-import type { Index } from "./indexer.ts";
+import { EVERYTHING, type Index, inNamespace } from "./indexer.ts";
 import { inParallel } from "./parallel.ts";
 import type { Subscriber, View } from "./topics.ts";
 
@@ -69,7 +69,7 @@ export class Client {
     query: Query<NoInfer<T>>,
     decide: () => Promise<Step[]>,
   ): Promise<Step[]> {
-    const isFresh = (await this.#indexer(type, query.bucket)).freshAt >= (query.freshAt ?? Infinity);
+    const isFresh = this.#cache.isFresh(type, query.bucket, query.freshAt ?? Infinity);
     const steps = await decide();
     if (steps.length === 0 || isFresh) return steps;
     await this.refresh(type, query);
@@ -77,10 +77,15 @@ export class Client {
   }
 
   /** Brings the cache up to date on the queried objects, including those that have gone. @internal */
-  async refresh<T extends KubeObject>(type: ResourceType<T>, { index, bucket, selectors = [{}] }: Query<NoInfer<T>>) {
+  refresh<T extends KubeObject>(type: ResourceType<T>, query: Query<NoInfer<T>>): Promise<void> {
+    const whole = { index: inNamespace, bucket: { namespace: query.bucket.namespace, name: EVERYTHING } };
+    return this.#cache.refresh(type, query.bucket, (all) => this.#relist(type, all ? whole : query, all?.exclude));
+  }
+
+  async #relist<T extends KubeObject>(type: ResourceType<T>, { index, bucket, selectors = [{}] }: Query<T>, exclude?: Exclusions) {
     const indexer = await this.#indexer(type, bucket);
     for (const selector of selectors) {
-      const items = await this.fetchAll(type, { namespace: bucket.namespace, selector: nonEmpty(selector) });
+      const items = await this.fetchAll(type, { namespace: bucket.namespace, selector: nonEmpty(selector), exclude });
       const listed = new Set(items.map(({ metadata }) => metadata.uid));
       const unlisted = indexer
         .select(index, within(type, bucket))
@@ -108,7 +113,7 @@ export class Client {
   /** As `fetch`, for many. */
   async fetchAll<T extends KubeObject>(
     type: ResourceType<T>,
-    options: Pick<ListOptions, "namespace" | "name" | "selector" | "fields">,
+    options: Pick<ListOptions, "namespace" | "name" | "selector" | "fields" | "exclude">,
   ) {
     const { items } = await listAll(this.#cache.store, type, { ...options, signal: this.#signal });
     const indexer = this.#cache.running(type, options)?.indexer;

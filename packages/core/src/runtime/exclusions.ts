@@ -16,7 +16,7 @@ export interface Division {
   /** The shard's Clusters. */
   own: readonly ObjectRef[];
   others: readonly ObjectRef[];
-  /** The shard's objects that each make a Cluster of their name in another namespace, as a HostedCluster does. */
+  /** The shard's objects that each make a Cluster of their name in another namespace. */
   makers: readonly ObjectRef[];
 }
 

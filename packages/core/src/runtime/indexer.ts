@@ -5,6 +5,10 @@ import { type Subscriber, Topics, type View } from "./topics.ts";
 /** The values under which an object can be found. Define it once: each function gets an index of its own. */
 export type Index<T> = (object: T) => readonly (string | undefined)[];
 
+/** Everything in a namespace, under the value `EVERYTHING`. */
+export const EVERYTHING = "*";
+export const inNamespace: Index<KubeObject> = () => [EVERYTHING];
+
 interface Indexed<T> {
   /** By value, and then by key. An object keeps its place when it changes, so a bucket stays almost sorted. */
   buckets: Map<string, Map<string, T>>;
@@ -42,6 +46,10 @@ export class Indexer<T extends KubeObject> {
   expect(resourceVersion: string, sentAt: number): void {
     if (isNewer(resourceVersion, this.#watermark)) this.#expected ??= { resourceVersion, sentAt };
     else this.#freshAt = Math.max(this.#freshAt, sentAt);
+  }
+
+  get size(): number {
+    return this.#objects.size;
   }
 
   get inUse(): boolean {

@@ -26,7 +26,7 @@ export interface LabelShardOptions {
   leases: ClusterLeases;
   namespace: string | undefined;
   watchFilter: string;
-  /** The kinds that are clusters, such as Cluster and HostedCluster. */
+  /** The kinds with the role "cluster". */
   kinds: readonly ResourceType[];
 }
 

@@ -63,7 +63,7 @@ class World {
 
   scale(member, writes = Infinity) {
     const { create, remove } = scaleSet(member.set, member.machines);
-    for (const { metadata } of remove.slice(0, writes)) metadata.deletionTimestamp = "now";
+    for (const machine of remove.slice(0, writes)) this.patch(machine, { metadata: { deletionTimestamp: "now" } });
     for (let made = 0; made < Math.min(create, writes); made++) {
       const machine = newMachine(member.set, String(++this.#serial));
       member.machines.push({
@@ -78,11 +78,17 @@ class World {
     this.peak = Math.max(this.peak, this.machines.length);
   }
 
+  /** As in a store, no object changes in place. */
+  patch(machine, patch) {
+    for (const member of this.members)
+      member.machines = member.machines.map((one) => (one === machine ? applyMergePatch(one, patch) : one));
+  }
+
   /** A booting Machine joins, or a leaving one is gone. */
   progress(machine) {
     if (machine.metadata.deletionTimestamp)
       for (const member of this.members) member.machines = member.machines.filter((other) => other !== machine);
-    else machine.status = { nodeRef: {}, conditions: [{ type: "Available", status: "True" }] };
+    else this.patch(machine, { status: { nodeRef: {}, conditions: [{ type: "Available", status: "True" }] } });
   }
 
   settle() {
@@ -146,7 +152,7 @@ describe("under any schedule", () => {
         for (const step of schedule) {
           const failing = world.machines[step.pick % world.machines.length];
           if (step.act === "edit") world.edit({ template: { spec: { version: step.version } } });
-          if (step.act === "fail" && failing) failing.status = undefined;
+          if (step.act === "fail" && failing) world.patch(failing, { status: null });
           const before = world.available;
           const failed = schedule.slice(0, schedule.indexOf(step)).some(({ act }) => act === "fail");
           world.step(step);
@@ -173,7 +179,7 @@ describe("under any schedule", () => {
           if (step.act === "edit") world.edit({ template: { spec: { version: step.version } } });
           if (step.act === "resize") world.edit({ replicas: step.replicas });
           if (step.act === "fail")
-            world.machines.slice(0, step.pick % 3).forEach((machine) => (machine.status = undefined));
+            world.machines.slice(0, step.pick % 3).forEach((machine) => world.patch(machine, { status: null }));
           most = Math.max(most, boundsOf(world.deployment).most);
           world.step(step);
           expect(world.machines.length).toBeLessThanOrEqual(most);

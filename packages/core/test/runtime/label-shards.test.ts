@@ -1,5 +1,6 @@
 // Two managers that split a fleet by label, on a real API server.
 
+import { once } from "node:events";
 import * as core from "@ironherd/core";
 import { simulatedProvider } from "@ironherd/core/testing";
 import { needs, startKubernetes } from "@ironherd/tools";
@@ -145,7 +146,10 @@ needs("kubernetes")("label shards", () => {
     const first = fleet.manager("east");
     await fleet.running("a/red", 1);
     await first.stop();
-    const east = fleet.manager("east", { reach: deafTo(store, "Cluster") });
+    // The reply to a write would show it the label too.
+    const patch = (send, type, ref, change, options) =>
+      type.kind === "Cluster" ? once(options.signal, "abort").then(() => Promise.reject(new Error("stopped"))) : send(type, ref, change, options);
+    const east = fleet.manager("east", { reach: intercepted(deafTo(store, "Cluster"), { patch }) });
     await expect.poll(() => east.headcount()).toHaveLength(1);
     const west = fleet.manager("west");
     await fleet.relabel("a/red", "west");

@@ -3,9 +3,12 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import * as core from "@ironherd/core";
-import { SimulatedCluster } from "@ironherd/core/testing";
+import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { expect, test } from "vitest";
-import { cluster, newFleet, scratchFolder } from "../support/fleet.ts";
+import { Lease } from "../../src/api/kinds/builtin.ts";
+import { newIdentity } from "../../src/reconciler/identity.ts";
+import { ClusterLeases } from "../../src/runtime/cluster-leases.ts";
+import { cluster, handWritten, newFleet, scratchFolder, simulatedWith } from "../support/fleet.ts";
 import { plant } from "../support/stored.ts";
 
 const inDefault = (object, more = {}) => ({
@@ -52,4 +55,35 @@ test("an embedded store that names another file as its own is a copy", async () 
   const { hold } = await core.findObject(opened, core.Cluster, { namespace: "default", name: "demo" });
   await opened.close();
   expect(hold.reason).toBe("Standby");
+});
+
+test("a batch that is in doubt names the slot of its machine's instance", async () => {
+  const inSlot = (index) => ({ providerID: `simulated:///${index}`, state: "running", slot: { token: "t", index } });
+  const provider = simulatedWith((driver) => ({ ...driver, observe: async () => [0, 1, 2].map(inSlot) }));
+  const fleet = await newFleet({ providers: [provider] });
+  await fleet.apply(...cluster(), ...handWritten("one"));
+  const record = {
+    sentAt: "2027-01-01T00:00:00.000Z",
+    batchable: true,
+    batch: { token: "t", index: 1, size: 3 },
+    abandoned: [{ token: "s", index: 0 }],
+  };
+  const identity = newIdentity(await fleet.get(SimulatedMachine, "one"));
+  await fleet.annotate(SimulatedMachine, "one", { "ironherd.io/identity": identity, "ironherd.io/launch": JSON.stringify(record) });
+  const [machine] = await fleet.settled("provisioned");
+  expect([machine.spec.providerID, await fleet.instances()]).toEqual(["simulated:///1", []]);
+});
+
+test("a cluster's Lease is held for as long as its holder has the Lease of its shard", async () => {
+  const { store, clock } = await newFleet();
+  const key = "Cluster.cluster.x-k8s.io default/demo";
+  const [namespace, spec] = ["kube-system", { holderIdentity: "east_1", leaseDurationSeconds: 3_600 }];
+  await store.create(core.Namespace, { metadata: { name: namespace } });
+  await store.create(Lease, { metadata: { namespace, name: "ironherd-east" }, spec });
+  const marks = { labels: { "ironherd.io/shard": "ironherd-east" }, annotations: { "ironherd.io/cluster": key } };
+  await store.create(Lease, { metadata: { namespace, name: "ironherd-cluster-286eb570e7a189158ad4", ...marks }, spec });
+  const west = new ClusterLeases({ store, clock, shard: { watchFilter: "west" }, holder: "west_1" });
+  expect(await west.acquire(key)).toBe("heldByAnother");
+  await store.patch(Lease, { namespace, name: "ironherd-east" }, { spec: { holderIdentity: "east_2" } });
+  expect(await west.acquire(key)).toBe("handedOver");
 });

@@ -3,30 +3,15 @@
 
 import { acceptance, no, yes } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
-import {
-  choosesCluster,
-  ClusterResourceSet,
-  ClusterResourceSetBinding,
-  type ResourceRecord,
-} from "../../api/kinds/cluster-resource-set.ts";
+import { choosesCluster, ClusterResourceSet, ClusterResourceSetBinding, type ResourceRecord } from "../../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import {
-  beside,
-  byName,
-  compareText,
-  Finalizer,
-  isDeleting,
-  keyOf,
-  ownedBy,
-  ownerOf,
-  timestamp,
-} from "../../api/meta.ts";
+import { beside, byName, compareText, Finalizer, isDeleting, keyOf, ownedBy, ownerOf, timestamp } from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
-import { EVERYTHING, inNamespace } from "../../reconciler/indexes.ts";
 import { holdOf } from "../../reconciler/pause.ts";
 import { conditionsOf } from "../../reconciler/status.ts";
 import type { ReconcileContext } from "../../runtime/controller.ts";
+import { EVERYTHING, inNamespace } from "../../runtime/indexer.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
 import type { Workload } from "../../sdk/workload.ts";
 import type { Workloads } from "../shared/workloads.ts";
