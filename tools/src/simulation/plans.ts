@@ -1,6 +1,7 @@
 // Plans each edit of a pool or a control plane, and holds the engine to that plan.
 
 import { isDeleting, type KubeObject, Machine, type Plan, planManifests, type ResourceType } from "@ironherd/core";
+import { namesItsPool } from "./losses.ts";
 import { CLUSTER, named } from "./manifests.ts";
 import { type Edit, REGISTRY, type Site, USER } from "./site.ts";
 import type { World } from "./world.ts";
@@ -53,7 +54,8 @@ export class Plans {
 
   /** Call it when the cluster is at rest. */
   compare(site: Site): void {
-    if (!this.#prediction) return;
+    // Labels that the user has stripped are still to be put back, although the pool looks as declared.
+    if (!this.#prediction || !site.all(Machine).every(namesItsPool)) return;
     const { moment, plan, machines } = this.#prediction;
     this.discard();
     this.counts[moment]++;

@@ -242,7 +242,11 @@ needs("moto")("the strict AWS proxy", () => {
     const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now());
     onTestFinished(() => (clock.mockRestore(), client.destroy(), limited.stop()));
     limited.exhaust("t3.small");
-    const outcome = (call) => call.then(() => "ok", ({ name }) => (name === "RequestLimitExceeded" ? "throttled" : "ok"));
+    const outcome = (call) =>
+      call.then(
+        () => "ok",
+        ({ name }) => (name === "RequestLimitExceeded" ? "throttled" : "ok"),
+      );
     const run = (MaxCount) => outcome(client.runInstances(request({ MaxCount, ClientToken: randomUUID() })));
     const outcomes = [];
     for (const count of [900, 101, 97, 1, 1, 1, 1]) outcomes.push(await run(count));

@@ -7,4 +7,3 @@ export const byCluster: Index<KubeObject> = (object) => [clusterNameOf(object)];
 
 /** By the UID of each owner. */
 export const byOwner: Index<KubeObject> = ({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
-

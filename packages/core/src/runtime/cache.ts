@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { messageOf } from "../api/errors.ts";
 import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { qualifiedKind, sameKind } from "../api/meta.ts";
@@ -39,15 +40,16 @@ export class Cache {
   readonly #named = new Map<string, { count: number; watch?: SharedWatch<KubeObject> }>();
   readonly #refreshes = new Map<string, RefreshQueue>();
   #cancelSweep: Cancel | undefined;
-  #stopped = false;
+  readonly #stopping = new AbortController();
 
   constructor(options: CacheOptions) {
     this.store = options.store;
     this.#options = options;
+    setMaxListeners(0, this.#stopping.signal);
   }
 
   informer<T extends KubeObject>(type: ResourceType<T>, of: Scope): Informer<T> {
-    if (this.#stopped) throw new Error(`no longer watching ${this.store.location}`);
+    if (this.#stopping.signal.aborted) throw new Error(`no longer watching ${this.store.location}`);
     const { id, scope } = this.#locate(type, of);
     if (scope.name !== undefined) this.#sweepLater(id);
     const running = this.running(type, of);
@@ -84,7 +86,7 @@ export class Cache {
   }
 
   stop(): void {
-    this.#stopped = true;
+    this.#stopping.abort();
     this.#cancelSweep?.();
     for (const informer of this.#informers.values()) informer.stop();
     for (const { watch } of this.#named.values()) watch?.stop();
@@ -111,7 +113,10 @@ export class Cache {
   refresh(type: ResourceType, of: Scope, list: (all?: { exclude?: Exclusions }) => Promise<void>): Promise<void> {
     const id = `${qualifiedKind(type)}/${of.namespace}`;
     if (!this.#refreshes.has(id))
-      this.#refreshes.set(id, new RefreshQueue(() => this.running(type, of)?.indexer.size ?? 0));
+      this.#refreshes.set(
+        id,
+        new RefreshQueue(this.#options.clock, () => this.running(type, of)?.indexer.size ?? 0, this.#stopping.signal),
+      );
     const askedAt = this.#options.clock.now();
     return this.#refreshes.get(id)!.run({
       isNeedless: () => this.isFresh(type, of, askedAt + 1),

@@ -82,7 +82,11 @@ export class Client {
     return this.#cache.refresh(type, query.bucket, (all) => this.#relist(type, all ? whole : query, all?.exclude));
   }
 
-  async #relist<T extends KubeObject>(type: ResourceType<T>, { index, bucket, selectors = [{}] }: Query<T>, exclude?: Exclusions) {
+  async #relist<T extends KubeObject>(
+    type: ResourceType<T>,
+    { index, bucket, selectors = [{}] }: Query<T>,
+    exclude?: Exclusions,
+  ) {
     const indexer = await this.#indexer(type, bucket);
     for (const selector of selectors) {
       const items = await this.fetchAll(type, { namespace: bucket.namespace, selector: nonEmpty(selector), exclude });

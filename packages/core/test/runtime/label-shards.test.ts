@@ -148,7 +148,9 @@ needs("kubernetes")("label shards", () => {
     await first.stop();
     // The reply to a write would show it the label too.
     const patch = (send, type, ref, change, options) =>
-      type.kind === "Cluster" ? once(options.signal, "abort").then(() => Promise.reject(new Error("stopped"))) : send(type, ref, change, options);
+      type.kind === "Cluster"
+        ? once(options.signal, "abort").then(() => Promise.reject(new Error("stopped")))
+        : send(type, ref, change, options);
     const east = fleet.manager("east", { reach: intercepted(deafTo(store, "Cluster"), { patch }) });
     await expect.poll(() => east.headcount()).toHaveLength(1);
     const west = fleet.manager("west");

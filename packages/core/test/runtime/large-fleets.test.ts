@@ -58,7 +58,9 @@ needs("kubernetes")("on a real API server", () => {
 
 test("deletions keep their connection", async () => {
   const closing = [];
-  const server = createServer((request, response) => request.resume().on("end", () => response.writeHead(404).end("{}")));
+  const server = createServer((request, response) =>
+    request.resume().on("end", () => response.writeHead(404).end("{}")),
+  );
   server.on("connection", (socket) => socket.on("close", () => closing.push(socket)));
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${server.address().port}`;
@@ -71,7 +73,9 @@ test("deletions keep their connection", async () => {
 test("a command that reads many objects of a kind lists them, but never Secrets", async () => {
   const fleet = await newFleet();
   const requests = [];
-  const counted = (verb) => (send, type, ...rest) => (requests.push(`${verb} ${type.kind}`), send(type, ...rest));
+  const counted =
+    (verb) =>
+    (send, type, ...rest) => (requests.push(`${verb} ${type.kind}`), send(type, ...rest));
   const read = readStore(intercepted(fleet.store, { get: counted("get"), list: counted("list") }), fleet.registry);
   for (const type of [core.ConfigMap, core.Secret]) {
     await fleet.store.create(type, { metadata: at(names[50]) });
@@ -118,12 +122,15 @@ test("refreshes that have to wait share one list, which shows each what has come
   onTestFinished(() => cache.stop());
   const client = new Client(cache);
   await client.get(core.Machine, at("any"));
-  for (const name of clusters) await Promise.all([fleet.delete(core.Machine, `old-${name}`), create(`new-${name}`, name)]);
+  for (const name of clusters)
+    await Promise.all([fleet.delete(core.Machine, `old-${name}`), create(`new-${name}`, name)]);
 
   lists = 0;
   const confirmed = clusters.map((name) => {
     const query = { index: byCluster, bucket: at(name), selectors: [{ matchLabels: { of: name } }] };
-    return client.confirm(core.Machine, query, async () => namesOf(await client.select(core.Machine, byCluster, at(name))));
+    return client.confirm(core.Machine, query, async () =>
+      namesOf(await client.select(core.Machine, byCluster, at(name))),
+    );
   });
-  expect([await Promise.all(confirmed), lists]).toEqual([clusters.map((name) => [`new-${name}`]), 3]);
+  expect([await Promise.all(confirmed), lists]).toEqual([clusters.map((name) => [`new-${name}`]), 2]);
 });

@@ -69,7 +69,10 @@ test("a batch that is in doubt names the slot of its machine's instance", async 
     abandoned: [{ token: "s", index: 0 }],
   };
   const identity = newIdentity(await fleet.get(SimulatedMachine, "one"));
-  await fleet.annotate(SimulatedMachine, "one", { "ironherd.io/identity": identity, "ironherd.io/launch": JSON.stringify(record) });
+  await fleet.annotate(SimulatedMachine, "one", {
+    "ironherd.io/identity": identity,
+    "ironherd.io/launch": JSON.stringify(record),
+  });
   const [machine] = await fleet.settled("provisioned");
   expect([machine.spec.providerID, await fleet.instances()]).toEqual(["simulated:///1", []]);
 });

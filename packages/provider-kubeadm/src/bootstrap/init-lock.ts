@@ -4,6 +4,7 @@
 import {
   type BootstrapContext,
   ConfigMap,
+  type Index,
   isDeleting,
   Label,
   Machine,
@@ -17,6 +18,9 @@ const KEY = "lock-information";
 const lockRecord = z.object({ machineName: z.string() });
 
 const holderOf = (lock: ConfigMap | undefined) => readJson(lock?.data?.[KEY], lockRecord)?.machineName;
+
+const controlPlanesByCluster: Index<Machine> = ({ metadata, spec }) =>
+  metadata.labels?.[Label.controlPlane] === undefined ? [] : [spec.clusterName];
 
 const startedBy = (name: string) => ({ waitingFor: `Waiting for Machine ${name} to start the control plane` });
 
@@ -43,14 +47,14 @@ export async function acquireInitLock(context: BootstrapContext): Promise<Waitin
     matchLabels: { [Label.clusterName]: cluster.name },
     matchExpressions: [{ key: Label.controlPlane, operator: "Exists" as const }],
   };
-  const peers = await objects.fetchAll(Machine, { namespace: cluster.namespace, selector });
   // Existing bootstrap data overrides the lock, which a restore may have lost together with the Cluster's status.
-  const started = peers.find(
-    ({ metadata, spec }) =>
-      spec.clusterName === cluster.name &&
-      metadata.name !== machine.name &&
-      spec.bootstrap.dataSecretName !== undefined,
-  );
+  const findStarted = async () =>
+    (await objects.select(Machine, controlPlanesByCluster, cluster)).find(
+      ({ metadata, spec }) => metadata.name !== machine.name && spec.bootstrap.dataSecretName !== undefined,
+    );
+  const query = { index: controlPlanesByCluster, bucket: cluster, selectors: [selector] };
+  let started: Machine | undefined;
+  await objects.confirm(Machine, query, async () => ((started = await findStarted()) ? [] : ["init"]));
   if (started) return startedBy(started.metadata.name);
 
   const data = { [KEY]: JSON.stringify({ machineName: machine.name }) };

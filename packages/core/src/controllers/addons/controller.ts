@@ -3,9 +3,24 @@
 
 import { acceptance, no, yes } from "../../api/conditions.ts";
 import { messageOf } from "../../api/errors.ts";
-import { choosesCluster, ClusterResourceSet, ClusterResourceSetBinding, type ResourceRecord } from "../../api/kinds/cluster-resource-set.ts";
+import {
+  choosesCluster,
+  ClusterResourceSet,
+  ClusterResourceSetBinding,
+  type ResourceRecord,
+} from "../../api/kinds/cluster-resource-set.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { beside, byName, compareText, Finalizer, isDeleting, keyOf, ownedBy, ownerOf, timestamp } from "../../api/meta.ts";
+import {
+  beside,
+  byName,
+  compareText,
+  Finalizer,
+  isDeleting,
+  keyOf,
+  ownedBy,
+  ownerOf,
+  timestamp,
+} from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { defineController } from "../../reconciler/define-controller.ts";
 import { holdOf } from "../../reconciler/pause.ts";
