@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { needs, sharedFolder, startKubernetes, startMoto, startStrictAws, validateIgnition } from "@ironherd/tools";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { PULL_SECRET, SSH_KEY } from "../../../packages/core/test/support/hosted.ts";
-import { BRISK, instancesIn, isWrite, nodesOf, playKubelets, providerIDOf } from "../support/aws.ts";
+import { BRISK, instancesIn, isWrite, launchesOf, nodesOf, playKubelets, providerIDOf } from "../support/aws.ts";
 import { startManager } from "../support/manager.ts";
 import { newUser } from "../support/user.ts";
 
@@ -66,7 +66,7 @@ needs(
       return instances;
     }
     const idsOf = (instances) => instances.map(providerIDOf).sort();
-    const launches = () => aws.calls.filter(({ action }) => action === "RunInstances");
+    const launches = () => launchesOf(aws);
     const scale = (lab, to) => lab.kubectl(["scale", "-n", "teams", "nodepool/red-workers", `--replicas=${to}`]);
 
     await settled(management, 0);
@@ -108,6 +108,8 @@ needs(
     expect([await instancesIn(moto, network), await nodesOf(hosted)]).toEqual([[], []]);
     expect((await read(hosted, "/api/v1/namespaces/teams-red/secrets")).items).toEqual([]);
     const written = new Set(aws.calls.map(({ action }) => action).filter(isWrite));
+    // Only the instances of a batch are tagged afterwards.
+    written.delete("CreateTags");
     expect(written).toEqual(new Set(["RunInstances", "TerminateInstances"]));
     expect(first.output.stderr + second.output.stderr).not.toContain('"level":"error"');
     await Promise.all([first.kill("SIGTERM"), second.kill("SIGTERM")]);

@@ -50,13 +50,13 @@ needs("kubernetes", "moto")("on real services", () => {
   });
 
   test.for([{ embedded: false }, { embedded: true }])(
-    "kill -9 at random moments of a scale-up leaves one instance for each Machine (%j)",
+    "kill -9 at random moments of a scale-up by single launches leaves one instance for each Machine (%j)",
     async ({ embedded }) => {
       const replicas = 24;
       const demo = await newCluster({
         replicas,
         embedded,
-        env: { IRONHERD_AWS_LAUNCHES_PER_SECOND: "25", IRONHERD_AWS_POLL_SECONDS: "0.5" },
+        env: { IRONHERD_AWS_LAUNCHES_PER_SECOND: "25", IRONHERD_AWS_POLL_SECONDS: "0.5", IRONHERD_AWS_BATCH_SIZE: "1" },
       });
       // Until the last run no search finds anything, so only the record and the client token prevent a twin.
       const reveal = demo.aws.hideNewInstances();

@@ -1,6 +1,6 @@
 import { startKubernetes, startMoto, startStrictAws } from "@ironherd/tools";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
-import { awsCluster, BRISK, instancesIn, playKubelets, providerIDOf } from "./aws.ts";
+import { awsCluster, BRISK, instancesIn, launchesOf, playKubelets, providerIDOf } from "./aws.ts";
 import { startManager } from "./manager.ts";
 import { newUser } from "./user.ts";
 
@@ -56,7 +56,7 @@ export function sharedSite() {
       machines: async () =>
         embedded ? user.list("machines") : (await management.request("GET", path("machines"))).body.items,
       instances: async () => (await instancesIn(moto, network)).map(providerIDOf).sort(),
-      launches: () => aws.calls.filter(({ action }) => action === "RunInstances").length,
+      launches: () => launchesOf(aws).length,
       playKubelets: () => playKubelets({ moto, aws, network, workload }),
       startManager: (...flags) => startManager(management, user, flags),
     };
