@@ -7,6 +7,7 @@ import {
   MachineDeployment,
   MachineSet,
 } from "@ironherd/core";
+import { namesItsPool } from "./losses.ts";
 import type { Style } from "./manifests.ts";
 import { type Edit, type Site, USER } from "./site.ts";
 import type { World } from "./world.ts";
@@ -44,6 +45,11 @@ export function isAtRest(site: Site, style: Style, name: string): boolean {
     machines.every((machine) => isAvailable(machine) && machine.spec.version === spec.template.spec.version)
   );
 }
+
+/** No set adopts a Machine that has lost its owner, if it has lost its labels too or is being deleted. */
+const isUncounted = (machine: KubeObject) =>
+  !machine.metadata.ownerReferences?.some(({ controller }) => controller) &&
+  (isDeleting(machine) || !namesItsPool(machine));
 
 /**
  * Holds one pool to its surge and its availability. A controller may act on any size that was declared since
@@ -99,6 +105,7 @@ export class PoolBounds {
     // A set that is being deleted adopts nothing, so the pool does not count the Machines that have lost their owner.
     if (site.all(MachineSet).some(isDeleting) && (isMember || kind === MachineSet.kind))
       this.#most += machinesOf(site, this.#name).filter((one) => !one.metadata.ownerReferences).length;
+    if (isMember && before && after && !isUncounted(before) && isUncounted(after)) this.#most++;
     if (after && isDeleting(after)) return this.#excuse();
     if (after && kind === style.pool.kind) {
       const desired = JSON.stringify(style.desiredOf(after));

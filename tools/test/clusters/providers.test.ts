@@ -26,18 +26,18 @@ import { newUser } from "../support/user.ts";
 
 const VERSION = VERSIONS[1];
 
-/** Brings up a control-plane machine and a worker, and runs a Pod on the worker. */
-async function bringUp(template: string[], env, edit = (objects) => objects) {
+/** Brings up a control-plane machine and workers, and runs a Pod on one of them. */
+async function bringUp(template: string[], env, edit = (objects) => objects, workers = 1) {
   const user = newUser({ env: { ...env, POD_CIDR: "10.244.0.0/16" } });
   explainFailure();
-  const sizes = ["--kubernetes-version", VERSION, "--worker-machine-count", "1"];
+  const sizes = ["--kubernetes-version", VERSION, "--worker-machine-count", String(workers)];
   const { stdout } = await user.ironherd("generate", "cluster", "demo", "-i", ...template, ...sizes);
   const manifest = edit(parseAllDocuments(stdout).map((document) => document.toJS()));
   await user.ironherd("up", "-f", user.save("demo.yaml", manifest), "--timeout", "6m");
 
   const kubectl = kubectlFor(user.save("kubeconfig", (await user.ironherd("kubeconfig", "demo")).stdout));
   const [machines, nodes] = [await user.list("machines"), await kubectl.list("nodes")];
-  expect(machines.map(({ status }) => status.phase)).toEqual(["Running", "Running"]);
+  expect(machines.map(({ status }) => status.phase)).toEqual(Array(1 + workers).fill("Running"));
   expect(nodes.map((node) => [node.metadata.name, node.spec.providerID, isReady(node)]).sort()).toEqual(
     machines.map(({ spec, status }) => [status.nodeRef.name, spec.providerID, true]).sort(),
   );
@@ -59,9 +59,9 @@ describe("a control-plane machine and a worker boot, join and run a Pod", { time
 
   test.for([
     ["plain user data", { cloudInit: { insecureSkipSecretsManager: true } }],
-    ["Secrets Manager", {}],
+    ["a batch of two, through Secrets Manager", { workers: 2 }],
     ["Secrets Manager, on images that run boothooks first", { boothooksFirst: true }],
-  ])("on AWS, from %s", async ([, { cloudInit, boothooksFirst }]) => {
+  ])("on AWS, from %s", async ([, { cloudInit, boothooksFirst, workers = 1 }]) => {
     const moto = await startMoto();
     const [proxy, bridge] = [await startStrictAws(moto), await bridgeAws(moto, { boothooksFirst })];
     onTestFinished(() => bridge.stop().finally(() => Promise.all([proxy.stop(), moto.stop()])));
@@ -69,15 +69,18 @@ describe("a control-plane machine and a worker boot, join and run a Pod", { time
       await moto.createInstanceProfile(`${role}.cluster-api-provider-aws.sigs.k8s.io`);
     const before = await moto.holdings();
 
-    const { kubectl, nodes, remove } = await bringUp(["aws"], { ...proxy.env, ...aws.BRISK }, (objects) => {
+    const edit = (objects) => {
       for (const { kind, spec } of objects) if (kind === "AWSMachineTemplate") spec.template.spec.cloudInit = cloudInit;
       return objects;
-    });
+    };
+    const { kubectl, nodes, remove } = await bringUp(["aws"], { ...proxy.env, ...aws.BRISK }, edit, workers);
+    const launches = proxy.calls.filter(({ action }) => action === "RunInstances");
+    expect(launches.map(({ params }) => Number(params.get("MaxCount")))).toEqual([1, workers]);
     const instances = await moto.instances();
     expect(nodes.map(({ metadata, spec }) => [metadata.name, spec.providerID]).sort()).toEqual(
       instances.map((instance) => [instance.PrivateDnsName, aws.providerIDOf(instance)]).sort(),
     );
-    expect(proxy.calls.filter(({ action }) => action === "CreateSecret")).toHaveLength(cloudInit ? 0 : 2);
+    expect(proxy.calls.filter(({ action }) => action === "CreateSecret")).toHaveLength(cloudInit ? 0 : 1 + workers);
     expect((await moto.holdings()).filter((line) => line.startsWith("Secrets"))).toEqual([]);
     for (const { InstanceId } of instances) {
       expect(await cloudInitOn(InstanceId)).toContain(

@@ -132,4 +132,6 @@ export async function bootstrapDataBehind(moto, userData, launchIndex = 0) {
 
 /** One call for each instance that has been asked for, so a batch's call is repeated. */
 export const launchesOf = (aws) =>
-  aws.calls.flatMap((call) => (call.action === "RunInstances" ? Array(Number(call.params.get("MaxCount"))).fill(call) : []));
+  aws.calls.flatMap((call) =>
+    call.action === "RunInstances" ? Array(Number(call.params.get("MaxCount"))).fill(call) : [],
+  );
