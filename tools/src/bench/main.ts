@@ -67,11 +67,12 @@ const BENCHMARKS: Record<string, (stage: Stage) => Promise<Figure[]>> = {
   move: async ({ site }) => moving(...(await Promise.all([site(), site()]))),
   large: async ({ site }) => clusterScale(...(await Promise.all([site(), site()]))),
   classes: async ({ site }) => classes(await site(), 1_000),
-  embedded: ({ home }) => embeddedScale(home, 1_000, 4_096),
+  embedded: ({ home }) => embeddedScale(home, 100, 1_024),
+  largest: ({ home }) => embeddedScale(home, 1_000, 4_096),
   help: ({ home }) => startUp(home),
 };
 /** These run only when they are named. */
-const LONGEST = ["thousand", "classes", "embedded"];
+const LONGEST = ["thousand", "classes", "largest"];
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
 
@@ -90,6 +91,9 @@ for (const [name, run] of Object.entries(BENCHMARKS)) {
   console.log(`${name}\n${tableOf(results)}\n`);
   writeFileSync(fileOf(name), JSON.stringify(results));
 }
-const files = Object.keys(BENCHMARKS).map(fileOf);
+// `largest` gives no result where it does not finish.
+const files = Object.keys(BENCHMARKS)
+  .filter((name) => name !== "largest" || existsSync(fileOf(name)))
+  .map(fileOf);
 if (files.every((file) => existsSync(file)))
   await writeReport(files.flatMap((file) => JSON.parse(readFileSync(file, "utf8")) as Figure[]));

@@ -22,6 +22,8 @@ export interface Server {
   settledAt: number;
   /** No request knows of it until after the settling time: the cloud breaks its provider's promise. */
   overdue: boolean;
+  /** Until then no request knows of it. */
+  hiddenUntil?: number;
   slot?: BatchSlot;
   /** A batch has launched it, and no search shows its identity yet. */
   untagged?: boolean;
@@ -95,7 +97,9 @@ export class Cloud {
       return this.#start({ name: name ?? "", identity, slot: { token, index }, untagged: true }, replyIsLost);
     });
     if (key !== undefined) this.#batches.set(key, { members, servers });
-    return servers;
+    if (!weather.strikes("hiddenBatch")) return servers;
+    for (const server of servers) server.hiddenUntil = this.#world.timeline.now + LONGEST_LAG_MS;
+    throw new Error("the cloud's reply was lost");
   }
 
   /** An object that has lost its record adopts its server under a new identity. */
@@ -149,8 +153,9 @@ export class Cloud {
     return timeline.now + (weather.strikes("staleSearch") ? random.between(1, LONGEST_LAG_MS) : 0);
   }
 
-  #knows({ settledAt, overdue }: Server): boolean {
+  #knows({ settledAt, overdue, hiddenUntil = 0 }: Server): boolean {
     const { random, timeline } = this.#world;
+    if (timeline.now < hiddenUntil) return false;
     return timeline.now >= settledAt || (!overdue && random.chance(0.4));
   }
 

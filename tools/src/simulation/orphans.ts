@@ -44,7 +44,10 @@ export async function checkOrphans(cast: Cast): Promise<void> {
   const servers = cloud.servers.filter((server) => isAlive(server) && !server.foreign);
   const left = [...servers.map(({ providerID }) => providerID), ...[...cloud.networks.all].map(({ name }) => name)];
   if (left.length === 0) return;
-  const settledAt = Math.max(...[...servers, ...cloud.networks.all].map((resource) => resource.settledAt));
+  const settledAt = Math.max(
+    ...[...servers, ...cloud.networks.all].map((resource) => resource.settledAt),
+    ...servers.map(({ hiddenUntil = 0 }) => hiddenUntil),
+  );
   managersAt(user.home).crash();
   await world.timeline.sleep(Math.max(settledAt - world.timeline.now, 5_000));
   await user.declareWhatIsMissing(PLAIN.foundation);

@@ -20,6 +20,8 @@ const RATES = {
   cloudThrottling: 0.1,
   noCapacity: 0.1,
   partialBatch: 0.3,
+  /** Its reply is lost, and no search shows its servers for as long as the cloud may lag. */
+  hiddenBatch: 0.6,
   staleSearch: 0.9,
   overdueSearch: 0.3,
   clockSkew: 0.9,

@@ -69,11 +69,13 @@ describe("a control-plane machine and a worker boot, join and run a Pod", { time
       await moto.createInstanceProfile(`${role}.cluster-api-provider-aws.sigs.k8s.io`);
     const before = await moto.holdings();
 
+    // The workers wait for the same request.
+    const limit = workers > 1 && { IRONHERD_AWS_LAUNCHES_PER_SECOND: "0.012", IRONHERD_AWS_LAUNCH_BURST: "1" };
     const edit = (objects) => {
       for (const { kind, spec } of objects) if (kind === "AWSMachineTemplate") spec.template.spec.cloudInit = cloudInit;
       return objects;
     };
-    const { kubectl, nodes, remove } = await bringUp(["aws"], { ...proxy.env, ...aws.BRISK }, edit, workers);
+    const { kubectl, nodes, remove } = await bringUp(["aws"], { ...proxy.env, ...aws.BRISK, ...limit }, edit, workers);
     const launches = proxy.calls.filter(({ action }) => action === "RunInstances");
     expect(launches.map(({ params }) => Number(params.get("MaxCount")))).toEqual([1, workers]);
     const instances = await moto.instances();

@@ -18,8 +18,23 @@ const recordOf = (object) => JSON.parse(object?.metadata.annotations?.["ironherd
 needs("moto")("a batch", () => {
   const open = sharedAccount();
 
-  /** Machines that exist before the manager starts, as in a first `up`, and that are admitted together by `begin`. */
-  async function machines(count, { machine = {}, labels = {}, ...options } = {}) {
+  /** Holds the reads of the machines' bootstrap data until all have asked, so that they meet in one batch. */
+  function gather(store, count, rounds) {
+    const get = store.get.bind(store);
+    const waiting = [];
+    store.get = async (type, ref, options) => {
+      const object = await get(type, ref, options);
+      if (rounds === 0 || object?.kind !== "Secret" || !ref.name.startsWith("worker-")) return object;
+      await new Promise((resolve) => {
+        if (waiting.push(resolve) < count) return;
+        rounds--;
+        for (const release of waiting.splice(0)) release();
+      });
+      return object;
+    };
+  }
+
+  async function machines(count, { machine = {}, labels = {}, rounds = 1, ...options } = {}) {
     const account = await open({ speed: 10, ...options, env: { IRONHERD_AWS_SETTLE_SECONDS: "20", ...options.env } });
     const network = await account.moto.createNetwork();
     const { cluster, infra, template, deployment } = awsCluster({
@@ -48,8 +63,12 @@ needs("moto")("a batch", () => {
     return {
       ...account,
       instances,
-      /** The cluster comes last, so that its machines become ready to launch at the same moment. */
-      begin: () => account.apply(...objects, infra, cluster),
+      /** Declares the machines once the manager leads, since older ones are launched alone at first. */
+      async begin(manager = account.manage()) {
+        await expect.poll(() => manager.role).toBe("leading");
+        gather(account.store, count, rounds);
+        await account.apply(...objects, infra, cluster);
+      },
       counts: () => account.sent("RunInstances").map((params) => Number(params.get("MaxCount"))),
       /** Each Machine has one instance, which has its tags and boots with its data, and there is no other. */
       async verify(expected = names, fleet = account) {
@@ -72,7 +91,6 @@ needs("moto")("a batch", () => {
 
   test("launches alike machines with one request, and each boots with its own data", async () => {
     const pool = await machines(4);
-    pool.manage();
     await pool.begin();
     await pool.verify();
     expect([pool.counts(), pool.sent("CreateTags").length]).toEqual([[4], 4]);
@@ -105,7 +123,6 @@ needs("moto")("a batch", () => {
     ["a batch size of 1", { env: { IRONHERD_AWS_BATCH_SIZE: "1" } }],
   ])("is not made for %s", async ([, options]) => {
     const pool = await machines(2, options);
-    pool.manage();
     await pool.begin();
     await pool.verify();
     expect(pool.counts()).toEqual([1, 1]);
@@ -114,7 +131,6 @@ needs("moto")("a batch", () => {
   test("keeps within EC2's limits, which ten single launches would exceed", async () => {
     const env = { IRONHERD_AWS_LAUNCHES_PER_SECOND: "", IRONHERD_AWS_LAUNCH_BURST: "" };
     const pool = await machines(10, { env, speed: 1, rateLimits: true });
-    pool.manage();
     await pool.begin();
     await pool.verify();
     expect([pool.counts().length <= 5, pool.aws.throttled]).toEqual([true, []]);
@@ -123,7 +139,6 @@ needs("moto")("a batch", () => {
   test("takes what capacity there is, and launches the rest under another token", async () => {
     const pool = await machines(4);
     const replenish = pool.aws.exhaust("t3.large", 2);
-    pool.manage();
     await pool.begin();
     const reasons = async () => (await pool.list(AWSMachine)).map((one) => conditionOf(one, "Ready")?.reason).sort();
     await expect.poll(reasons).toEqual(["InstanceRunning", "InstanceRunning", "NoCapacity", "NoCapacity"]);
@@ -133,10 +148,9 @@ needs("moto")("a batch", () => {
   });
 
   test("whose reply is lost is repeated with its token, also while its instances stay hidden beyond the settling time", async () => {
-    const pool = await machines(3, { env: { IRONHERD_AWS_SETTLE_SECONDS: "0.1" } });
+    const pool = await machines(3, { rounds: 2, env: { IRONHERD_AWS_SETTLE_SECONDS: "0.1" } });
     const reveal = pool.aws.hideNewInstances();
     pool.aws.loseNextReply("RunInstances");
-    pool.manage();
     await pool.begin();
     await expect.poll(async () => (await pool.list(AWSMachine)).filter(({ spec }) => spec.providerID)).toHaveLength(3);
     reveal();
@@ -148,7 +162,6 @@ needs("moto")("a batch", () => {
   test("that an account's policy refuses is followed by single launches", async () => {
     const pool = await machines(2);
     pool.aws.fail("RunInstances", { code: "UnauthorizedOperation", status: 403, times: 1 });
-    pool.manage();
     await pool.begin();
     await pool.verify();
     expect(pool.counts()).toEqual([2, 1, 1]);
@@ -159,7 +172,7 @@ needs("moto")("a batch", () => {
     const pool = await machines(3, options);
     const held = pool.aws.holdNext("RunInstances", when);
     const manager = pool.mortalManager();
-    await pool.begin();
+    await pool.begin(manager);
     await held.reached;
     await manager.kill();
     if (when === "after") held.release();
@@ -241,12 +254,12 @@ needs("moto")("a batch", () => {
     const pool = await machines(3, { env: { IRONHERD_AWS_SETTLE_SECONDS: "5" } });
     const isFatal = vi.fn(() => isFatal.mock.calls.length === nth);
     const held = pool.aws.holdNext((action) => action === write && isFatal(), "after");
-    let killed;
+    let killed: Promise<void> | undefined;
     const manager = pool.mortalManager(async (object, part) => {
       if (isIt?.(object, part) && isFatal()) killed = manager.kill();
     });
     void held.reached.then(() => (killed = manager.kill()));
-    await pool.begin();
+    await pool.begin(manager);
     await expect.poll(() => killed !== undefined).toBe(true);
     await killed;
     held.release();

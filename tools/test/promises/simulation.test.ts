@@ -49,16 +49,16 @@ test("a seed gives the same trace, down to names and UIDs, alone and after other
 // To save time, each search keeps to the actions that show its bug, and starts at a seed that has shown it. After a
 // change to the engine that seed may pass, and the search goes on from there.
 test.for([
-  ["no-idempotency-key", "scale", 42, /no second instance/],
-  ["no-batch-token", "scale", 1, /no second instance/],
-  ["no-wait-for-batch", "scale,deleteMachine", 1, /no second instance/],
-  ["no-slot-index", "scale", 1, /own data/],
-  ["no-read-your-writes", "scale", 1, /rollout bounds/],
-  ["no-pause-in-move", "move,scale,roll", 48, /one active manager|rollout bounds|nothing leaked|convergence/],
-  ["no-recovery", "restoreByTool,replaceObjects", 1, /no second instance|nothing leaked|convergence/],
-  ["no-wait-for-restore", "restoreByTool", 3, /rollout bounds|no second instance|nothing leaked|one control plane/],
-  ["no-surplus-order", "restoreByTool", 11, /no restored instance lost/],
-  ["wrong-order-in-plan", "scale", 1, /the engine does what plan said/],
+  ["no-idempotency-key", "scale", 55, /no second instance/],
+  ["no-batch-token", "scale", 33, /no second instance/],
+  ["no-wait-for-batch", "scale,deleteMachine", 58, /no second instance/],
+  ["no-slot-index", "scale", 2, /own data/],
+  ["no-read-your-writes", "scale", 3, /rollout bounds/],
+  ["no-pause-in-move", "move,scale,roll", 79, /one active manager|rollout bounds|nothing leaked|convergence/],
+  ["no-recovery", "restoreByTool,replaceObjects", 2, /no second instance|nothing leaked|convergence/],
+  ["no-wait-for-restore", "restoreByTool", 9, /rollout bounds|no second instance|nothing leaked|one control plane/],
+  ["no-surplus-order", "restoreByTool", 37, /no restored instance lost/],
+  ["wrong-order-in-plan", "scale", 37, /the engine does what plan said/],
   ["no-standby-hold", "abandonRestore", 1, /one active manager/],
 ])("the bug %s is caught, and the command that is printed replays it", ([mutation, actions, from, invariant]) => {
   const { status, stderr } = simulate("--actions", actions, "--mutate", mutation, "--bail", "--from", from);

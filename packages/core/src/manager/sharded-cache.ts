@@ -1,3 +1,4 @@
+import { Cluster } from "../api/kinds/cluster.ts";
 import { MachineDeployment } from "../api/kinds/machine-deployment.ts";
 import { MachineHealthCheck } from "../api/kinds/machine-health-check.ts";
 import { MachinePool } from "../api/kinds/machine-pool.ts";
@@ -34,6 +35,15 @@ export function shardedCache(
   const cache = new Cache({ store, clock, log, byNamespace: namespace !== undefined, exclusionsOf });
   const kinds = registry.kindsWith(({ role }) => role === "cluster");
   const leases = new ClusterLeases(options);
-  const labelShard: LabelShard = new LabelShard({ cache, clock, log, leases, namespace, watchFilter, kinds });
+  const labelShard: LabelShard = new LabelShard({
+    cache,
+    clock,
+    log,
+    leases,
+    namespace,
+    watchFilter,
+    kinds,
+    clusterKind: Cluster,
+  });
   return { cache, labelShard };
 }

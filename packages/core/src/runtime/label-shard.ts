@@ -3,7 +3,6 @@
 
 import { groupBy } from "../api/collections.ts";
 import { messageOf } from "../api/errors.ts";
-import { Cluster } from "../api/kinds/cluster.ts";
 import { Label, labelOf, qualifiedKey, qualifiedKind, refOf, sameKind, typeOf } from "../api/meta.ts";
 import type { KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { ignoring } from "../store/errors.ts";
@@ -28,6 +27,8 @@ export interface LabelShardOptions {
   watchFilter: string;
   /** The kinds with the role "cluster". */
   kinds: readonly ResourceType[];
+  /** The one among them whose name is in the label of its parts. */
+  clusterKind: ResourceType;
 }
 
 interface Held {
@@ -145,13 +146,13 @@ export class LabelShard {
   }
 
   async #division(): Promise<Division> {
-    const { cache, kinds, namespace, watchFilter } = this.#options;
+    const { cache, kinds, clusterKind, namespace, watchFilter } = this.#options;
     const listed = kinds.map((kind) => cache.informer(kind, { namespace }).synced().catch(ignoring("NotFound")));
     const all = (await Promise.all(listed)).flatMap((indexer) => indexer?.values() ?? []);
     const roleOf = (object: KubeObject) => {
       const isOwn =
         watchFilterOf(object) === watchFilter || this.#held.has(qualifiedKey(typeOf(object), object.metadata));
-      return `${isOwn ? "own" : "other"} ${sameKind(typeOf(object), Cluster) ? "cluster" : "maker"}`;
+      return `${isOwn ? "own" : "other"} ${sameKind(typeOf(object), clusterKind) ? "cluster" : "maker"}`;
     };
     const group = groupBy(all, roleOf);
     const refs = (role: string) => group(role).map(({ metadata }) => metadata);

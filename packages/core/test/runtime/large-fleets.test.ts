@@ -97,7 +97,9 @@ test("a confirmation lists nothing only once the watch has delivered a write tha
     onTestFinished(() => cache.stop());
     const client = new Client(cache);
     await client.patch(core.Machine, await client.get(core.Machine, machine.metadata), { spec: { version: written } });
-    if (store === fleet.store) await expect.poll(() => cache.running(core.Machine, {}).indexer.freshAt).toBe(1_000);
+    await expect
+      .poll(() => cache.running(core.Machine, {}).indexer.freshAt)
+      .toBe(store === fleet.store ? 1_000 : -Infinity);
     const counts = [];
     for (const freshAt of [1_000, 1_001, undefined]) {
       lists = 0;

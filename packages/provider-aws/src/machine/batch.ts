@@ -49,7 +49,9 @@ export function batchLauncher(aws: Aws, context: MachineContext<Launch>, setting
     async create(launch, bootstrap, { token, identities }) {
       const shared = sharedPartOf(launch, context)!;
       // Sorted, because a repeated request must be the same whichever member sends it.
-      const tags = Object.fromEntries(Object.entries({ ...shared.tags, [Tag.batch]: token }).toSorted());
+      const tags = Object.fromEntries(
+        Object.entries({ ...shared.tags, [Tag.batch]: token }).toSorted(([a], [b]) => (a < b ? -1 : 1)),
+      );
       const { Instances = [] } = await aws.ec2("RunInstances", {
         ...requestFor({ ...shared, tags, members: identities }, token, bootstrap),
         // The first try asks for all or none, because moto and LocalStack launch only `MinCount`.

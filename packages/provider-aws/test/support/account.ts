@@ -170,7 +170,7 @@ export function sharedAccount() {
         const manager = fleet.manage({
           store: intercepted(fleet.store, { create: guard, patch: guard, delete: guard }),
         });
-        return { kill: () => ((dead = true), manager.stop()) };
+        return Object.assign(manager, { kill: () => ((dead = true), manager.stop()) });
       },
     };
   };

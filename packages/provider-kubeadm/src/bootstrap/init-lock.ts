@@ -54,7 +54,10 @@ export async function acquireInitLock(context: BootstrapContext): Promise<Waitin
     );
   const query = { index: controlPlanesByCluster, bucket: cluster, selectors: [selector] };
   let started: Machine | undefined;
-  await objects.confirm(Machine, query, async () => ((started = await findStarted()) ? [] : ["init"]));
+  await objects.confirm(Machine, query, async () => {
+    started = await findStarted();
+    return started ? [] : ["init"];
+  });
   if (started) return startedBy(started.metadata.name);
 
   const data = { [KEY]: JSON.stringify({ machineName: machine.name }) };

@@ -6,7 +6,6 @@ import type { Kind } from "../../api/kind.ts";
 import { keyOf } from "../../api/meta.ts";
 import type { ControllerContext } from "../../reconciler/context.ts";
 import { recoveryCopyOf } from "../../reconciler/recovery.ts";
-import type { ReconcileContext } from "../../runtime/controller.ts";
 import { asProviderError, type ProviderFailure } from "../../sdk/errors.ts";
 import type { Batch, Instance, MachineDriver } from "../../sdk/machine.ts";
 import { type InfraKind, saveRecoveryCopy } from "../shared/infra-status.ts";

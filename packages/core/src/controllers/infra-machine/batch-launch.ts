@@ -2,7 +2,6 @@
 // clear answer is repeated with its token, but only if that cannot launch an instance for which no machine waits.
 
 import { digest } from "../../api/json.ts";
-import { clusterNameOf } from "../../api/kinds/core.ts";
 import { keyOf } from "../../api/meta.ts";
 import { ProviderError } from "../../sdk/errors.ts";
 import type { Batch, BootstrapData, Instance } from "../../sdk/machine.ts";

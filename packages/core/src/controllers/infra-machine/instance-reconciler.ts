@@ -1,27 +1,23 @@
 // Carries out `nextStep` for one machine with its driver.
 
-import { conditionOf, type ConditionUpdate, isTrue, no } from "../../api/conditions.ts";
+import { conditionOf, isTrue, no } from "../../api/conditions.ts";
 import type { ContractObject } from "../../api/contract.ts";
 import { digest, nonEmpty } from "../../api/json.ts";
-import type { Kind } from "../../api/kind.ts";
-import { isDeleting, keyOf } from "../../api/meta.ts";
+import { isDeleting } from "../../api/meta.ts";
 import { refusalOf, validateSpec } from "../../api/validate.ts";
 import { belongsTo } from "../../reconciler/identity.ts";
-import { dropRecoveryCopy, recoveryCopyOf } from "../../reconciler/recovery.ts";
-import type { ReconcileContext } from "../../runtime/controller.ts";
+import { dropRecoveryCopy } from "../../reconciler/recovery.ts";
 import { done, type Outcome, wait } from "../../runtime/work-queue.ts";
-import { asProviderError } from "../../sdk/errors.ts";
-import type { BootstrapData, Instance, MachineDriver } from "../../sdk/machine.ts";
-import { type InfraKind, type InfraReport, reportInfra, saveRecoveryCopy } from "../shared/infra-status.ts";
-import { type LaunchRecord, launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
+import type { Instance } from "../../sdk/machine.ts";
+import { type InfraReport, reportInfra } from "../shared/infra-status.ts";
+import { launchRecordOf, recordPatch, wrongAccount } from "../shared/launch-record.ts";
 import { nextPollAt, RESTING_POLL_MS } from "../shared/polling.ts";
 import { type InstanceInputs, latestOf, stampOf, writeRecord } from "./attempt.ts";
 import { InstanceReason, lost, notOurs, readinessOfInstance, WAITS } from "./conditions.ts";
 import { attemptLaunch, type Search } from "./launch.ts";
 import { nextStep, type Step } from "./next-step.ts";
-import { readBootstrapData } from "./owners.ts";
 import { isInSlot, slotsOf, withoutBatch } from "./slots.ts";
-import type { InstanceState, Observation } from "./state.ts";
+import type { Observation } from "./state.ts";
 
 const THROTTLED = no(InstanceReason.waitingToLaunch, "Waiting for the account's launch rate limit");
 

@@ -1,5 +1,3 @@
-import type { Clock } from "../../runtime/clock.ts";
-import { type Rate, RateLimiter } from "../../runtime/rate-limiter.ts";
 import type { Instance } from "../../sdk/machine.ts";
 import type { LaunchRecord } from "../shared/launch-record.ts";
 import type { RecordedTimes } from "../shared/recorded-times.ts";

@@ -1,9 +1,9 @@
 // Summarizes a group of Machines, for MachineSets, MachineDeployments and Clusters.
 
 import { memoized } from "../../api/collections.ts";
-import { conditionOf, type ConditionUpdate, flag, isFalse, isTrue, no, unknown, yes } from "../../api/conditions.ts";
+import { conditionOf, type ConditionUpdate, flag, no, unknown, yes } from "../../api/conditions.ts";
 import type { Machine } from "../../api/kinds/machine.ts";
-import { byName, isDeleting } from "../../api/meta.ts";
+import { isDeleting } from "../../api/meta.ts";
 import type { KubeObject } from "../../api/object.ts";
 import { count, someOf } from "../../api/words.ts";
 import { standardConditions } from "../../reconciler/status.ts";
