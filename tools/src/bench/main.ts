@@ -1,4 +1,4 @@
-// `npm run bench [-- NAME...]`. Once each benchmark has a result in `.lab/bench`, the manual's figures are rewritten.
+// `npm run bench [-- NAME...]`. Once each but the longest has a result in `.lab/bench`, the manual's figures are rewritten.
 
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -91,9 +91,8 @@ for (const [name, run] of Object.entries(BENCHMARKS)) {
   console.log(`${name}\n${tableOf(results)}\n`);
   writeFileSync(fileOf(name), JSON.stringify(results));
 }
-// `largest` gives no result where it does not finish.
 const files = Object.keys(BENCHMARKS)
-  .filter((name) => name !== "largest" || existsSync(fileOf(name)))
+  .filter((name) => !LONGEST.includes(name) || existsSync(fileOf(name)))
   .map(fileOf);
 if (files.every((file) => existsSync(file)))
   await writeReport(files.flatMap((file) => JSON.parse(readFileSync(file, "utf8")) as Figure[]));
