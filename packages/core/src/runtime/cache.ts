@@ -35,7 +35,6 @@ export class Cache {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** For each watch of a single object: whether it has had no reader since the last sweep. */
   readonly #unread = new Map<string, boolean>();
-  readonly #filtered = new Set<string>();
   /** By kind and namespace: how many objects have been watched by name, and the watch that the later ones share. */
   readonly #named = new Map<string, { count: number; watch?: SharedWatch<KubeObject> }>();
   readonly #refreshes = new Map<string, RefreshQueue>();
@@ -57,7 +56,6 @@ export class Cache {
 
     const { store, clock, log } = this.#options;
     const exclusions = this.#options.exclusionsOf?.(type);
-    if (exclusions) this.#filtered.add(id);
     const onFailure = (error: unknown) => {
       // A provider's CRDs need not be installed.
       const level = isStoreError(error, "NotFound") ? "debug" : "warn";
@@ -82,7 +80,7 @@ export class Cache {
 
   /** Lists the kinds that have exclusions again. */
   applyExclusions(options: { blocking: boolean }): void {
-    for (const id of this.#filtered) this.#informers.get(id)?.relist(options);
+    for (const informer of this.#informers.values()) if (informer.hasExclusions) informer.relist(options);
   }
 
   stop(): void {

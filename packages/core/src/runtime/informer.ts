@@ -30,6 +30,10 @@ export class Informer<T extends KubeObject> {
     void this.#run(this.#running.signal);
   }
 
+  get hasExclusions(): boolean {
+    return this.#feed.exclusions !== undefined;
+  }
+
   get listing(): boolean {
     return this.#state === "listing";
   }
@@ -61,7 +65,7 @@ export class Informer<T extends KubeObject> {
     for await (const event of this.#events(signal)) {
       if (signal.aborted) return;
       const relabelled =
-        event.type === "deleted" && this.#feed.exclusions && (await this.#relabelled(event.object, signal));
+        event.type === "deleted" && this.hasExclusions && (await this.#relabelled(event.object, signal));
       if (signal.aborted) return;
       this.#handle(relabelled ? { type: "applied", object: relabelled } : event);
     }

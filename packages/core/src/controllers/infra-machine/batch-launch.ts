@@ -134,9 +134,9 @@ export async function repeatBatch(
   const reply = send(machine, request, group, known ?? { token, identities }, known ? undefined : record);
   const instances = await reply.catch(async (error: unknown) => {
     if (isStoreError(error) && !group.sent) throw error;
-    const reason = group.sent ? failureOfCreate(machine, error) : "Throttled";
+    const reason = group.sent ? failureOfCreate(machine, error) : undefined;
     if (reason === "Transient" && !known) await writeRecord(machine, { ...record, sentAt: stampOf(machine) });
-    else if (reason === "Throttled" || inDoubt) await writeRecord(machine, record);
+    else if (!group.sent || reason === "Throttled" || inDoubt) await writeRecord(machine, record);
     else await abandon(machine, record, false);
     throw error;
   });
