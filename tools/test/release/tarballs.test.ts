@@ -93,7 +93,7 @@ test("core and the OpenStack provider alone are a typed library, with no AWS SDK
 async function buildAndTest(folder) {
   await shell(folder, ["npm", "install", "--save-dev", tarballs.core]);
   const output = await shell(folder, ["npm", "test"]);
-  expect(output).toMatch(/pass 6\n.*fail 0/);
+  expect(output).toMatch(/pass 7\n.*fail 0/);
 }
 
 test("the tutorial's provider is under 200 lines, passes the kit, and runs once a config file names it", async () => {
