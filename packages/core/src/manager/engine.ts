@@ -28,7 +28,7 @@ import { nodePoolController } from "../modules/hosted/pool-controller.ts";
 import { ipamControllers } from "../modules/ipam/module.ts";
 import { classController } from "../modules/topology/class-controller.ts";
 import { topologyController } from "../modules/topology/controller.ts";
-import { Cache } from "../runtime/cache.ts";
+import { Cache, isWatchedByNamespace } from "../runtime/cache.ts";
 import { childOf, type Clock, systemClock } from "../runtime/clock.ts";
 import { type Controller, startController } from "../runtime/controller.ts";
 import type { Leadership } from "../runtime/leader-election.ts";
@@ -153,7 +153,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
   setMaxListeners(0, calls.signal);
 
   // Each term of leadership starts a new cache, so that its first lists include all that the previous leader wrote.
-  const byNamespace = (clusters ?? namespace) !== undefined;
+  const byNamespace = clusters ? isWatchedByNamespace(store, clusters) : namespace !== undefined;
   const { holder } = leadership;
   const { cache, labelShard } =
     watchFilter === undefined || holder === undefined

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { messageOf } from "../api/errors.ts";
 import { ConfigMap, Secret } from "../api/kinds/builtin.ts";
 import { qualifiedKind, sameKind } from "../api/meta.ts";
-import type { KubeObject, ResourceType } from "../api/object.ts";
+import type { KubeObject, ObjectRef, ResourceType } from "../api/object.ts";
 import { isStoreError } from "../store/errors.ts";
 import type { Exclusions, Scope, Store } from "../store/store.ts";
 import type { Cancel, Clock } from "./clock.ts";
@@ -27,6 +27,15 @@ const watchedSingly = (type: ResourceType) => sameKind(type, Secret) || sameKind
 /** Each watch keeps a connection, and a cluster needs about seven. */
 const MOST_SINGLE_WATCHES = 32;
 const SWEEP_MS = 60_000;
+
+const MOST_NAMESPACES = 20;
+
+/**
+ * Whether to watch these clusters namespace by namespace. On Kubernetes the user may have no right to other namespaces.
+ * In the embedded store each watch reads the history of its whole kind, so many namespaces share one.
+ */
+export const isWatchedByNamespace = (store: Store, clusters: readonly ObjectRef[]) =>
+  store.home !== "embedded" || new Set(clusters.map(({ namespace }) => namespace)).size <= MOST_NAMESPACES;
 
 /** The informers of one store. Each starts when it is first needed. */
 export class Cache {

@@ -119,14 +119,20 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
   const recorder = { store: cache.store, clock, log, component: `ironherd-${name}`, signal };
   const clusters = runtime.clusters && new Set(runtime.clusters.map(keyOf));
   const clusterKeyOf = (object: KubeObject) => keyOf(runtime.clusterOf(object)?.ref ?? beside(object, ""));
+  const namespaces = new Set(runtime.clusters?.map(({ namespace }) => namespace) ?? [runtime.namespace]);
+  const isSpare = (object: KubeObject) =>
+    !runtime.clusterOf(object) && (!type.namespaced || namespaces.has(object.metadata.namespace));
   const isInScope = (object: KubeObject) =>
-    !clusters || clusters.has(clusterKeyOf(object)) || (controller.takesSpares && !runtime.clusterOf(object));
+    !clusters || clusters.has(clusterKeyOf(object)) || (controller.takesSpares && isSpare(object));
   const subscribers = new Map<string, Subscriber>();
   const admitted = new Set<string>();
   const cached = (key: string) => cache.running(type, refOf(key))?.indexer.get(refOf(key));
 
+  // Outside `work`, where the callback would keep the first reconcile's object and context in memory.
+  const newSubscriber = (key: string) => new Subscriber(() => queue.add(key));
+
   async function work(key: string): Promise<Outcome> {
-    const subscriber = subscribers.get(key) ?? new Subscriber(() => queue.add(key));
+    const subscriber = subscribers.get(key) ?? newSubscriber(key);
     subscribers.set(key, subscriber);
     subscriber.clear();
 
@@ -174,8 +180,7 @@ export function startController<T extends KubeObject>(controller: Controller<T>,
     },
   });
 
-  const namespaces = runtime.clusters?.map(({ namespace }) => namespace) ?? [runtime.namespace];
-  const informers = new Set(namespaces.map((namespace) => cache.informer(type, { namespace })));
+  const informers = new Set([...namespaces].map((namespace) => cache.informer(type, { namespace })));
   for (const informer of informers) informer.indexer.listen((key) => queue.add(key));
 
   return {

@@ -1,4 +1,5 @@
 import { backoff, type Cancel, type Clock } from "./clock.ts";
+import { Turns } from "./turns.ts";
 
 export type Outcome = { kind: "done" } | { kind: "wait"; afterMs: number };
 
@@ -49,6 +50,7 @@ export class WorkQueue {
   readonly #entries = new Map<string, Entry>();
   readonly #lanes = new Map<string, Lane>();
   readonly #running = new Set<Promise<void>>();
+  readonly #turns = new Turns();
   #stopped = false;
 
   constructor(options: WorkQueueOptions) {
@@ -105,8 +107,7 @@ export class WorkQueue {
   }
 
   async #run(key: string, entry: Entry): Promise<void> {
-    // Work on the embedded store never waits for I/O, so without this it would starve timers and signals.
-    await new Promise(setImmediate);
+    await this.#turns.next();
     if (this.#stopped) return;
     entry.state = "busy";
     entry.again = false;

@@ -1,7 +1,9 @@
-// What keeps requests and connections from growing with a fleet.
+// What keeps requests, connections and memory from growing with a fleet.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import * as core from "@ironherd/core";
 import { needs, startKubernetes } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
@@ -11,7 +13,7 @@ import { Cache } from "../../src/runtime/cache.ts";
 import { Client } from "../../src/runtime/client.ts";
 import { silentLogger } from "../../src/runtime/logger.ts";
 import { KubernetesStore } from "../../src/store/kubernetes/kubernetes-store.ts";
-import { deafTo, intercepted, namesOf, newFleet } from "../support/fleet.ts";
+import { cluster, deafTo, intercepted, namesOf, newFleet, pool, simulatedWith } from "../support/fleet.ts";
 
 const at = (name) => ({ namespace: "default", name });
 const names = Array.from({ length: 60 }, (_, index) => `object-${index}`);
@@ -135,4 +137,53 @@ test("refreshes that have to wait share one list, which shows each what has come
     );
   });
   expect([await Promise.all(confirmed), lists]).toEqual([clusters.map((name) => [`new-${name}`]), 2]);
+});
+
+test.for([20, 21])(
+  "clusters in %i namespaces share watches only beyond 20, and no other namespace is touched",
+  async (count) => {
+    const spares = new Set();
+    const reconcile = async ({ metadata }) => (spares.add(metadata.namespace), core.done);
+    const controllers = () => [{ name: "spares", type: core.ClusterClass, takesSpares: true, reconcile }];
+    const fleet = await newFleet({ providers: [simulatedWith((driver) => driver, { controllers })] });
+    const namespaces = names.slice(0, count);
+    for (const namespace of [...namespaces, "other"]) {
+      await fleet.store.create(core.Namespace, { metadata: { name: namespace } });
+      await fleet.apply(
+        ...[...cluster(), pool(1)].map((one) => ({ ...one, metadata: { ...one.metadata, namespace } })),
+      );
+      await fleet.store.create(core.ClusterClass, { metadata: { namespace, name: "spare" }, spec: {} });
+    }
+    const watched = new Set();
+    const store = intercepted(fleet.store, {
+      watch: (watch, type, options) => (type === core.Machine && watched.add(options.namespace), watch(type, options)),
+    });
+
+    const clusters = namespaces.map((namespace) => ({ namespace, name: "demo" }));
+    const { registry, stateDirectory } = fleet;
+    await core.converge({ store, registry, stateDirectory, clusters, until: { stage: "ready" } });
+    expect(watched).toEqual(new Set(count > 20 ? [undefined] : namespaces));
+    expect((await fleet.machines()).map(({ metadata }) => metadata.namespace).toSorted()).toEqual(
+      namespaces.toSorted(),
+    );
+    expect(spares).toEqual(new Set(namespaces));
+  },
+);
+
+test("a controller keeps no outdated version of an object in memory", async () => {
+  setFlagsFromString("--expose-gc");
+  const collectGarbage = runInNewContext("gc");
+  const seen = [];
+  const reconcile = async (object) => (seen.push(new WeakRef(object)), core.done);
+  const controllers = () => [{ name: "watcher", type: core.ClusterClass, reconcile }];
+  const fleet = await newFleet({ providers: [simulatedWith((driver) => driver, { controllers })] });
+  await fleet.store.create(core.ClusterClass, { metadata: at("a"), spec: {} });
+  fleet.manage();
+  for (const step of ["1", "2", "3"]) {
+    await fleet.quiet();
+    await fleet.annotate(core.ClusterClass, "a", { step });
+  }
+  await fleet.quiet();
+  collectGarbage();
+  expect([seen[0].deref(), seen.at(-1).deref()?.metadata.annotations]).toEqual([undefined, { step: "3" }]);
 });

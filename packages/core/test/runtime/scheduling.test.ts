@@ -41,6 +41,15 @@ describe("the work queue", () => {
     expect(started.at(-1)).toBe("a3");
   });
 
+  test("starts a large fleet's keys in order over several turns of the event loop, though none has ended", async () => {
+    const { queue, started } = gatedQueue({ laneOf: (key) => key });
+    const keys = Array.from({ length: 450 }, (_, index) => String(index));
+    for (const key of keys) queue.add(key);
+    const counts = [];
+    while (counts.length < 3) counts.push(await new Promise(setImmediate).then(() => started.length));
+    expect([counts, started]).toEqual([[200, 400, 450], keys]);
+  });
+
   test("comes back after a wait, and rests between turns", async () => {
     const { queue, started, turn, finish } = gatedQueue({ restMs: 100 });
     queue.add("a");

@@ -14,7 +14,7 @@ import { moduleSnapshots, type ModuleSnapshots } from "../../manager/public.ts";
 import { byController } from "../../reconciler/ownership.ts";
 import { clusterFacts, type ClusterFacts } from "../../reconciler/pause.ts";
 import { type Read, type Reader, readFrom, readReferenced } from "../../reconciler/read.ts";
-import { Cache } from "../../runtime/cache.ts";
+import { Cache, isWatchedByNamespace } from "../../runtime/cache.ts";
 import { Client } from "../../runtime/client.ts";
 import { type Clock, systemClock } from "../../runtime/clock.ts";
 import { type Logger, silentLogger } from "../../runtime/logger.ts";
@@ -79,8 +79,11 @@ export class Observer implements Reader {
   readonly #registry: KindRegistry;
   #changed = false;
 
-  constructor({ store, registry, clock = systemClock, log = silentLogger }: ObserverOptions) {
-    this.cache = new Cache({ store, clock, log, byNamespace: true });
+  constructor(
+    { store, registry, clock = systemClock, log = silentLogger }: ObserverOptions,
+    clusters: readonly ObjectRef[] = [],
+  ) {
+    this.cache = new Cache({ store, clock, log, byNamespace: isWatchedByNamespace(store, clusters) });
     this.types = new RESTMapper(store, clock, registry.kinds);
     this.clock = clock;
     this.objects = new Client(this.cache, undefined, this.subscriber);
@@ -155,8 +158,11 @@ export class Observer implements Reader {
   }
 }
 
-export async function observing<T>(options: ObserverOptions, work: (observer: Observer) => Promise<T>): Promise<T> {
-  const observer = new Observer(options);
+export async function observing<T>(
+  options: ObserverOptions & { clusters?: readonly ObjectRef[] },
+  work: (observer: Observer) => Promise<T>,
+): Promise<T> {
+  const observer = new Observer(options, options.clusters);
   try {
     return await work(observer);
   } finally {
