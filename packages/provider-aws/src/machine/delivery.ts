@@ -29,12 +29,13 @@ export const MAX_USER_DATA_BYTES = 16_384;
 /** cloud-init takes these apart before any script of ours can run. */
 const NOT_FETCHABLE = /^(content-type:|mime-version:|#include|#cloud-boothook|#part-handler|#cloud-config-archive)/i;
 
+const FETCH_SCRIPT = readFileSync(new URL("../../assets/fetch-bootstrap.py", import.meta.url), "utf8");
+
 function fetchScript(stash: Chunks, { region, members }: Delivery): string {
   const service = stash.backend === "secrets-manager" ? "secretsmanager" : "ssm";
   const endpoint = `https://${service}.${region}.amazonaws.com${region.startsWith("cn-") ? ".cn" : ""}`;
   const settings = Buffer.from(JSON.stringify({ service, region, endpoint, names: namesOf(stash), members }));
-  const script = readFileSync(new URL("../../assets/fetch-bootstrap.py", import.meta.url), "utf8");
-  return script.replace("@SETTINGS@", settings.toString("base64"));
+  return FETCH_SCRIPT.replace("@SETTINGS@", settings.toString("base64"));
 }
 
 function versionOf(config: Buffer): string {

@@ -1,5 +1,6 @@
 // Adds to the user's changes those that controllers will derive from them, with the controllers' own hooks.
 
+import { memoized } from "../../api/collections.ts";
 import type { Difference } from "../../api/differences.ts";
 import { applyMergePatch, equal, nonEmpty } from "../../api/json.ts";
 import { asStored, contentOf, isDeleting, sameKind, titleOf, typeOf } from "../../api/meta.ts";
@@ -21,11 +22,19 @@ export interface Expansion {
 
 const MOST_ROUNDS = 10;
 
+/** Returns what is derived from a stored object before the changes. Every round asks, so it is computed once. */
+const storedExpansions = (stored: Read, registry: KindRegistry) =>
+  memoized(async (source: KubeObject) => {
+    const desired = await registry.hooksOf(typeOf(source)).expand!(source, stored).catch(asWaiting);
+    return Array.isArray(desired) ? desired.map(({ object }) => object) : [];
+  });
+
 /** Returns whether it has changed the overlay. */
 async function expand(
   source: KubeObject,
   registry: KindRegistry,
   { overlay, notes, used }: Expansion,
+  derivedBefore: ReturnType<typeof storedExpansions>,
 ): Promise<boolean> {
   const hooks = registry.hooksOf(typeOf(source));
   const edits = new Set<string>();
@@ -62,9 +71,8 @@ async function expand(
     if (one.heldBy) notes.push(`${titleOf(source)}: ${one.heldBy}`);
   }
   const before = await overlay.stored.get(typeOf(source), source.metadata);
-  const earlier = before && (await hooks.expand!(before, overlay.stored).catch(asWaiting));
   const kept = new Set(desired.map(({ object }) => titleOf(object)));
-  for (const { object } of Array.isArray(earlier) ? earlier : [])
+  for (const object of before ? await derivedBefore(before) : [])
     if (!kept.has(titleOf(object))) await record(typeOf(object), object.metadata, undefined);
   return changed;
 }
@@ -94,11 +102,12 @@ export async function expandChanges(
     const isEdit = !before || !equal(contentOf(before), contentOf(after));
     overlay.set({ before, after: asStored(after, stored.now()), editedBy: isEdit ? [titleOf(after)] : [] });
   }
+  const derivedBefore = storedExpansions(stored, registry);
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const expansion: Expansion = { overlay, notes: [], used: new Set() };
     let changed = false;
     for (const source of await sourcesIn(overlay, registry, clusters))
-      changed = (await expand(source, registry, expansion)) || changed;
+      changed = (await expand(source, registry, expansion, derivedBefore)) || changed;
     if (!changed) return { ...expansion, notes: [...new Set(expansion.notes)] };
   }
   throw new Error(`the derived objects still change after ${MOST_ROUNDS} rounds: two expand hooks disagree`);
