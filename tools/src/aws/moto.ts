@@ -1,4 +1,6 @@
+import { join } from "node:path";
 import { EC2Client, paginateDescribeInstances, type Instance } from "@aws-sdk/client-ec2";
+import { repositoryFolder } from "../folders.ts";
 import { inSandbox } from "../process/sandbox.ts";
 import { programPath } from "../services/locate.ts";
 import { REGION } from "./direct.ts";
@@ -36,14 +38,20 @@ export interface MotoLab {
   stop: () => Promise<void>;
 }
 
-/** Starts a private moto on loopback. It has no images but `PUBLIC_IMAGES` and those that `createNetwork` registers. */
-export function startMoto(): Promise<MotoLab> {
+/**
+ * Starts a private moto on loopback. It has no images but `PUBLIC_IMAGES` and those that `createNetwork` registers.
+ * With `indexedTags`, it can hold more than a few hundred instances.
+ */
+export function startMoto({ indexedTags = false } = {}): Promise<MotoLab> {
   return inSandbox("moto", async (sandbox) => {
     const emptyFile = await sandbox.write("empty", "");
     const { announcement: url } = await sandbox.start({
       program: programPath("moto", "moto_server"),
       args: ["--host=127.0.0.1", "--port=0"],
-      env: { MOTO_AMIS_PATH: await sandbox.write("images.json", JSON.stringify(PUBLIC_IMAGES)) },
+      env: {
+        MOTO_AMIS_PATH: await sandbox.write("images.json", JSON.stringify(PUBLIC_IMAGES)),
+        ...(indexedTags && { PYTHONPATH: join(repositoryFolder, "tools/moto"), PYTHONDONTWRITEBYTECODE: "1" }),
+      },
       ready: /(?<=Running on )http:\/\/127\.0\.0\.1:\d+(?=\D)/,
     });
     const ec2 = new EC2Client({

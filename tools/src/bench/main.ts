@@ -31,7 +31,7 @@ class Stage {
 
   site = (bare = false): Promise<Site> =>
     this.#kept(Site.start(this.sandbox, `kubeconfig-${this.#started.length}`, bare));
-  moto = (): Promise<MotoLab> => this.#kept(startMoto());
+  moto = (options?: { indexedTags: boolean }): Promise<MotoLab> => this.#kept(startMoto(options));
 
   async close(): Promise<void> {
     await Promise.allSettled(this.#started.map(async (server) => (await server).stop()));
@@ -60,7 +60,7 @@ const BENCHMARKS: Record<string, (stage: Stage) => Promise<Figure[]>> = {
     const go = await poolUnderGo();
     return limitedPool(...(await Promise.all([site(), site(), moto()])), go);
   },
-  thousand: async ({ site, moto }) => thousand(...(await Promise.all([site(), moto()]))),
+  thousand: async ({ site, moto }) => thousand(...(await Promise.all([site(), moto({ indexedTags: true })]))),
   unlimited: async ({ site, moto }) => unlimitedPool(...(await Promise.all([site(), moto()]))),
   isolation: async ({ site, moto }) => isolation(...(await Promise.all([site(), moto()]))),
   rolling: async ({ site }) => rolling(await site()),
