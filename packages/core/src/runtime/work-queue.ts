@@ -1,5 +1,5 @@
 import { backoff, type Cancel, type Clock } from "./clock.ts";
-import { Turns } from "./turns.ts";
+import { TurnLimiter } from "./turn-limiter.ts";
 
 export type Outcome = { kind: "done" } | { kind: "wait"; afterMs: number };
 
@@ -43,6 +43,10 @@ interface Entry {
 
 const FIRST_RETRY_MS = 20;
 const LAST_RETRY_MS = 60_000;
+/** Without a limit, a large fleet's reconciles would all be in memory at once, and watches would fall behind them. */
+const STARTS_PER_TURN = 200;
+/** Keys come back from a long wait more slowly, so that polls do not crowd out changes in a busy process. */
+const LONG_WAIT = { ms: 5_000, endsPerTurn: 20 };
 
 /** Runs each key once however often it was added, never twice at once, and backs off each key by itself. */
 export class WorkQueue {
@@ -50,7 +54,8 @@ export class WorkQueue {
   readonly #entries = new Map<string, Entry>();
   readonly #lanes = new Map<string, Lane>();
   readonly #running = new Set<Promise<void>>();
-  readonly #turns = new Turns();
+  readonly #starts = new TurnLimiter(STARTS_PER_TURN);
+  readonly #longWaits = new TurnLimiter(LONG_WAIT.endsPerTurn);
   #stopped = false;
 
   constructor(options: WorkQueueOptions) {
@@ -107,7 +112,8 @@ export class WorkQueue {
   }
 
   async #run(key: string, entry: Entry): Promise<void> {
-    await this.#turns.next();
+    // Work on the embedded store never waits for I/O, so without this it would starve timers and signals.
+    await new Promise<void>((start) => this.#starts.add(() => setImmediate(start)));
     if (this.#stopped) return;
     entry.state = "busy";
     entry.again = false;
@@ -120,10 +126,17 @@ export class WorkQueue {
       entry.state = "idle";
       if (entry.again) this.add(key);
       else if (outcome.kind === "done") this.#entries.delete(key);
-      else entry.cancelTimer = clock.after(outcome.afterMs - restMs, () => this.add(key));
+      else this.#addAfter(key, entry, outcome.afterMs - restMs);
     };
     if (restMs > 0) entry.cancelTimer = clock.after(restMs, finish);
     else finish();
+  }
+
+  #addAfter(key: string, entry: Entry, ms: number): void {
+    entry.cancelTimer = this.#options.clock.after(ms, () => {
+      if (ms < LONG_WAIT.ms) this.add(key);
+      else entry.cancelTimer = this.#longWaits.add(() => this.add(key));
+    });
   }
 
   async #attempt(key: string, entry: Entry): Promise<Outcome> {

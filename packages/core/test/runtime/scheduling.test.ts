@@ -50,6 +50,20 @@ describe("the work queue", () => {
     expect([counts, started]).toEqual([[200, 400, 450], keys]);
   });
 
+  test("a changed key goes ahead of many that come back from a long wait, and runs once", async () => {
+    const [clock, started] = [new ManualClock(0), []];
+    const work = async (key) => (started.push(key), clock.now() === 0 ? wait(60_000) : done);
+    const queue = new WorkQueue({ clock, work, concurrency: 100, onError() {} });
+    const keys = Array.from({ length: 100 }, (_, index) => String(index));
+    for (const key of keys) queue.add(key);
+    await expect.poll(() => queue.idle).toBe(true);
+    started.length = 0;
+    await clock.advance(60_000);
+    queue.add("99");
+    await expect.poll(() => started.includes("98") && queue.idle).toBe(true);
+    expect(started).toEqual([...keys.slice(0, 40), "99", ...keys.slice(40, 99)]);
+  });
+
   test("comes back after a wait, and rests between turns", async () => {
     const { queue, started, turn, finish } = gatedQueue({ restMs: 100 });
     queue.add("a");
