@@ -20,8 +20,31 @@ export function closure<T>(starts: Iterable<T>, next: (from: T) => Iterable<T>):
   return reached;
 }
 
-/** Computes once for each object. Objects from a store never change in place, so the result stays true. */
+/** Makes the given object the `this` of a subclass, which then adds its private fields to that object. */
+// oxlint-disable-next-line no-extraneous-class
+class Existing {
+  constructor(object: object) {
+    return object;
+  }
+}
+
+/**
+ * Computes once for each object. Objects from a store never change in place, so the result stays true. It is kept in a
+ * private field, since a WeakMap with a large fleet's objects stops the process for seconds when it is rehashed.
+ */
 export function memoized<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
-  const values = new WeakMap<Key, Value>();
-  return (key) => (values.has(key) ? values : values.set(key, compute(key))).get(key) as Value;
+  class Memo extends Existing {
+    readonly #value: Value;
+
+    constructor(key: Key, value: Value) {
+      super(key);
+      this.#value = value;
+    }
+
+    static of = (key: Key): Value => {
+      if (#value in key) return key.#value;
+      return Object.isExtensible(key) ? new Memo(key, compute(key)).#value : compute(key);
+    };
+  }
+  return Memo.of;
 }

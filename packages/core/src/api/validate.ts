@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { groupBy } from "./collections.ts";
+import { groupBy, memoized } from "./collections.ts";
 import { withoutRefusedEmpties } from "./empty-values.ts";
 import type { Problem } from "./errors.ts";
 import { type JsonSchema, jsonSchemaOf } from "./json-schema.ts";
@@ -96,8 +96,9 @@ interface Checkable {
   spec?: unknown;
 }
 
-const validated = new WeakMap<Checkable, Validated<unknown>>();
-const cleaned = new WeakMap<Checkable, unknown>();
+/** Controllers ask in every reconcile, so each result is computed once for an object. */
+const forEachObject = <Value>(compute: (kind: Kind, object: Checkable) => Value) =>
+  memoized((kind: Kind) => memoized((object: Checkable) => compute(kind, object)));
 
 function validateWithoutEmpties(kind: Kind, object: Checkable): Validated<unknown> {
   const written = validate(kind.spec, object.spec, ["spec"]);
@@ -119,27 +120,27 @@ function validateWithoutEmpties(kind: Kind, object: Checkable): Validated<unknow
   return { value, problems: [...problems, ...broken].flatMap(asWritten) };
 }
 
-/** Validates an object's spec. The result is cached, because controllers ask in every reconcile. */
+export const formatProblem = ({ path, message }: Problem) => `${formatPath(path)} ${message}`.trim();
+
+const validated = forEachObject(validateWithoutEmpties);
+const cleaned = forEachObject((kind, { spec }) => withoutRefusedEmpties(kind.spec, spec));
+// Not from `validated`, which would keep a second copy of every spec.
+const refusals = forEachObject((kind, object) => {
+  const errors = validateWithoutEmpties(kind, object).problems.filter((problem) => !problem.warning);
+  return errors.length > 0 ? `${kind.kind} ${object.metadata.name}: ${someOf(errors.map(formatProblem))}` : undefined;
+});
+
+/** Validates an object's spec. The result is cached. */
 export function validateSpec<Spec extends z.ZodType>(kind: Kind<Spec>, object: Checkable) {
-  let result = validated.get(object);
-  if (!result) {
-    result = validateWithoutEmpties(kind, object);
-    validated.set(object, result);
-  }
-  return result as Validated<z.output<Spec>>;
+  return validated(kind)(object) as Validated<z.output<Spec>>;
 }
 
 /** A stored spec without defaults, also where it is invalid, and without the empty values that mean "unset". */
-export const declaredSpec = (kind: Kind, object: Checkable): unknown =>
-  (cleaned.has(object) ? cleaned : cleaned.set(object, withoutRefusedEmpties(kind.spec, object.spec))).get(object);
-
-export const formatProblem = ({ path, message }: Problem) => `${formatPath(path)} ${message}`.trim();
+export const declaredSpec = (kind: Kind, object: Checkable): unknown => cleaned(kind)(object);
 
 /** Summarizes the spec's errors, if it has any. Nothing may be created from such an object. */
 export function refusalOf(kind: Kind, object: Checkable): string | undefined {
-  const errors = validateSpec(kind, object).problems.filter((problem) => !problem.warning);
-  if (errors.length === 0) return undefined;
-  return `${kind.kind} ${object.metadata.name}: ${someOf(errors.map(formatProblem))}`;
+  return refusals(kind)(object);
 }
 
 export function immutableChanges(kind: Kind, before: unknown, after: unknown): Problem[] {

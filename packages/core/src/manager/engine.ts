@@ -64,6 +64,8 @@ export interface EngineOptions {
 export interface Engine {
   /** No reconcile is running or due. */
   readonly idle: boolean;
+  /** @internal */
+  readonly cache: Cache;
   headcount(): Headcount[];
   inventory(): Inventory;
   /** Waits for running reconciles to end, and aborts their calls after `graceMs`. */
@@ -181,6 +183,7 @@ export function startEngine(options: EngineOptions, leadership: Leadership, dryR
   const running = controllers.map((controller) => startController(controller, runtime));
 
   return {
+    cache,
     get idle() {
       return releases.idle && labelShard?.idle !== false && running.every(({ idle }) => idle);
     },

@@ -1,5 +1,6 @@
 import { once, setMaxListeners } from "node:events";
 import { messageOf } from "../api/errors.ts";
+import type { Cache } from "../runtime/cache.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { acquireLeadership } from "../runtime/leader-election.ts";
 import { silentLogger } from "../runtime/logger.ts";
@@ -23,6 +24,8 @@ export interface Manager {
   headcount(): Headcount[];
   /** Undefined unless it is leading. */
   inventory?(): Inventory | undefined;
+  /** Undefined unless it is leading. @internal */
+  readonly cache?: Cache;
   /** Resolves once it has stopped. Rejects if it cannot take part in the election, or a Go controller is running. */
   readonly stopped: Promise<void>;
   /** Finishes the calls in flight, then frees the lease. */
@@ -86,6 +89,9 @@ export function startManager(options: ManagerOptions): Manager {
     },
     get idle() {
       return role === "leading" && (engine?.idle ?? false);
+    },
+    get cache() {
+      return role === "leading" ? engine?.cache : undefined;
     },
     headcount: () => (role === "leading" && engine?.headcount()) || [],
     inventory: () => (role === "leading" ? engine?.inventory() : undefined),

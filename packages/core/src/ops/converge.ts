@@ -72,6 +72,7 @@ async function watch(observer: Observer, options: ConvergeOptions, worker: strin
   const { clock = systemClock, signal, timeoutMs = Infinity } = options;
   const deadline = clock.now() + timeoutMs;
   let manager: Manager | undefined;
+  observer.cache.peer = () => manager?.cache;
   const deleting = new Set<string>();
   let seen = await observe(observer, options, deleting);
   try {

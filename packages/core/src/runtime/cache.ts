@@ -40,6 +40,8 @@ export const isWatchedByNamespace = (store: Store, clusters: readonly ObjectRef[
 /** The informers of one store. Each starts when it is first needed. */
 export class Cache {
   readonly store: Store;
+  /** Another cache of the same store in this process. An object that both hold is then in memory once. */
+  peer: (() => Cache | undefined) | undefined;
   readonly #options: CacheOptions;
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** For each watch of a single object: whether it has had no reader since the last sweep. */
@@ -73,7 +75,8 @@ export class Cache {
     const { namespace, name } = scope;
     const shared = name !== undefined && this.#sharedWatch(type, namespace);
     const events = shared ? (signal: AbortSignal) => shared.follow({ namespace, name }, signal) : undefined;
-    const informer = new Informer({ store, clock, type, scope, exclusions }, onFailure, events);
+    const fromPeer = (ref: ObjectRef) => this.peer?.()?.running(type, ref)?.indexer.get(ref);
+    const informer = new Informer({ store, clock, type, scope, exclusions }, { onFailure, events, fromPeer });
     this.#informers.set(id, informer as unknown as Informer<KubeObject>);
     return informer;
   }

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { isDeleting, Label } from "../api/meta.ts";
-import type { KubeObject } from "../api/object.ts";
+import type { KubeObject, ObjectRef } from "../api/object.ts";
 import { type Feed, type FeedEvent, follow } from "./follow.ts";
 import { Indexer } from "./indexer.ts";
 
@@ -9,24 +9,26 @@ interface Waiter {
   reject(error: unknown): void;
 }
 
+interface InformerOptions<T> {
+  onFailure(error: unknown): void;
+  /** Replaces the list and watch of the feed. */
+  events?(signal: AbortSignal): AsyncIterable<FeedEvent<T>>;
+  /** Returns another cache's copy of an object, which is kept in place of an equal one from the watch. */
+  fromPeer(ref: ObjectRef): T | undefined;
+}
+
 /** Keeps an indexer up to date, and blocks its readers until it has synced. */
 export class Informer<T extends KubeObject> {
   readonly indexer = new Indexer<T>();
   readonly #feed: Feed<T>;
-  readonly #onFailure: (error: unknown) => void;
-  readonly #events: (signal: AbortSignal) => AsyncIterable<FeedEvent<T>>;
+  readonly #options: InformerOptions<T>;
   #running = new AbortController();
   #state: "listing" | "synced" | { failure: unknown } = "listing";
   #waiters: Waiter[] = [];
 
-  constructor(
-    feed: Feed<T>,
-    onFailure: (error: unknown) => void,
-    events = (signal: AbortSignal): AsyncIterable<FeedEvent<T>> => follow(feed, signal),
-  ) {
-    this.#events = events;
+  constructor(feed: Feed<T>, options: InformerOptions<T>) {
     this.#feed = feed;
-    this.#onFailure = onFailure;
+    this.#options = options;
     void this.#run(this.#running.signal);
   }
 
@@ -62,7 +64,7 @@ export class Informer<T extends KubeObject> {
 
   async #run(signal: AbortSignal): Promise<void> {
     setMaxListeners(0, signal);
-    for await (const event of this.#events(signal)) {
+    for await (const event of this.#options.events?.(signal) ?? follow(this.#feed, signal)) {
       if (signal.aborted) return;
       const relabelled =
         event.type === "deleted" && this.hasExclusions && (await this.#relabelled(event.object, signal));
@@ -90,15 +92,20 @@ export class Informer<T extends KubeObject> {
         this.indexer.replace(event.items, event.resourceVersion);
         return this.#settle("synced");
       case "applied":
-        return this.indexer.applied(event.object);
+        return this.indexer.applied(this.#shared(event.object));
       case "deleted":
         return this.indexer.deleted(event.object);
       case "bookmark":
         return this.indexer.advance(event.resourceVersion);
       case "failed":
         if (this.#state !== "synced") this.#settle({ failure: event.error });
-        return this.#onFailure(event.error);
+        return this.#options.onFailure(event.error);
     }
+  }
+
+  #shared(object: T): T {
+    const held = this.#options.fromPeer(object.metadata);
+    return held?.metadata.resourceVersion === object.metadata.resourceVersion ? held : object;
   }
 
   #settle(state: "synced" | { failure: unknown }): void {

@@ -9,7 +9,9 @@ export class Subscriber {
   /** The most objects that one of its reads has returned. @internal */
   breadth = 0;
   #cancels: (() => void)[] | undefined;
-  #subscriptions: [Subscribers, topic: string][] = [];
+  /** Each topic, and at the same index the subscribers that it is in. A list of pairs would take twice the memory. */
+  #topics: string[] = [];
+  #joined: Subscribers[] = [];
 
   constructor(wake: () => void) {
     this.wake = wake;
@@ -25,19 +27,22 @@ export class Subscriber {
     const present = subscribers.get(topic);
     if (present === this || (present instanceof Set && present.has(this))) return;
     subscribers.set(topic, present instanceof Set ? present.add(this) : present ? new Set([present, this]) : this);
-    this.#subscriptions.push([subscribers, topic]);
+    this.#topics.push(topic);
+    this.#joined.push(subscribers);
   }
 
   /** @internal */
   clear(): void {
     for (const cancel of this.#cancels ?? []) cancel();
-    for (const [subscribers, topic] of this.#subscriptions) {
+    for (const [index, topic] of this.#topics.entries()) {
+      const subscribers = this.#joined[index]!;
       const present = subscribers.get(topic);
       if (present instanceof Set && present.size > 1) present.delete(this);
       else subscribers.delete(topic);
     }
     this.#cancels = undefined;
-    this.#subscriptions = [];
+    this.#topics = [];
+    this.#joined = [];
     this.breadth = 0;
   }
 }

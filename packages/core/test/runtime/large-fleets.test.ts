@@ -7,6 +7,7 @@ import { runInNewContext } from "node:vm";
 import * as core from "@ironherd/core";
 import { needs, startKubernetes } from "@ironherd/tools";
 import { expect, onTestFinished, test } from "vitest";
+import { memoized } from "../../src/api/collections.ts";
 import { readStore } from "../../src/ops/read.ts";
 import { byCluster } from "../../src/reconciler/indexes.ts";
 import { Cache } from "../../src/runtime/cache.ts";
@@ -186,4 +187,31 @@ test("a controller keeps no outdated version of an object in memory", async () =
   await fleet.quiet();
   collectGarbage();
   expect([seen[0].deref(), seen.at(-1).deref()?.metadata.annotations]).toEqual([undefined, { step: "3" }]);
+});
+
+test("a cache keeps its peer's copy of an object, but only of the same version", async () => {
+  const fleet = await newFleet();
+  const [peer, cache] = [deafTo(fleet.store, "Machine"), fleet.store].map(
+    (store) => new Cache({ store, clock: fleet.clock, log: silentLogger }),
+  );
+  onTestFinished(() => (peer.stop(), cache.stop()));
+  cache.peer = () => peer;
+  const [writer, reader] = [new Client(peer), new Client(cache)];
+  await Promise.all([writer, reader].map((client) => client.get(core.Machine, at("a"))));
+  const written = await writer.create(core.Machine, { metadata: at("a"), spec: { clusterName: "demo" } });
+  await expect.poll(() => reader.get(core.Machine, at("a"))).toBe(written);
+  const patched = await fleet.patch(core.Machine, "a", { spec: { version: "v1.34.0" } });
+  await expect.poll(() => reader.get(core.Machine, at("a"))).toEqual(patched);
+});
+
+test("a memoized result leaves no trace on its object or on a copy, and a failure is not kept", () => {
+  let calls = 0;
+  const sizeOf = memoized(({ size }) => {
+    if (++calls === 1) throw new Error("first");
+    return size;
+  });
+  const object = { size: 1 };
+  expect(() => sizeOf(object)).toThrow("first");
+  expect([sizeOf(object), sizeOf(object), calls, Reflect.ownKeys(object)]).toEqual([1, 1, 2, ["size"]]);
+  expect([sizeOf({ ...object, size: 2 }), sizeOf(Object.freeze({ size: 3 }))]).toEqual([2, 3]);
 });
