@@ -15,6 +15,7 @@ import {
 import { IPAddressClaim, Label } from "@ironherd/core/provider";
 import { replaceObjects, stripObjects } from "./careless.ts";
 import type { Cast } from "./cast.ts";
+import { isAlive } from "./cloud.ts";
 import { runCommand } from "./command.ts";
 import { hasEverBeenSick, unrest, until } from "./expectations.ts";
 import { CLUSTER, POOL } from "./manifests.ts";
@@ -45,8 +46,8 @@ export async function restoreByTool(cast: Cast): Promise<void> {
   const objects = lost.everything().filter(({ kind }) => kind !== "Lease" && kind !== "Event");
   // Velero saves nothing that is being deleted.
   const shuffled = random.shuffled(objects.filter((object) => !isDeleting(object)));
-  // Before the first launch a manager makes the keys that it misses, and that takes real time.
-  const isKey = ({ kind }: KubeObject) => kind === Secret.kind && cast.cloud.servers.length === 0;
+  // Before a cluster's first launch a manager makes the keys that it misses, and that takes real time.
+  const isKey = ({ kind }: KubeObject) => kind === Secret.kind && !cast.cloud.servers.some(isAlive);
   const saved = [...shuffled.filter(isKey), ...shuffled.filter((object) => !isKey(object))];
   const home = (user.home = sites.replace(lost));
   invariants.restoring(objects, straggler !== undefined);

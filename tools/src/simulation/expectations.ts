@@ -89,11 +89,7 @@ async function tidyUp(cast: Cast): Promise<void> {
   const { home } = user;
   await deleteStrays(cast);
   for (const name of machines) {
-    // The claim that its first InfraMachine has left keeps a second one from launching.
-    const isBlocked = invariants.losses.identities.has(
-      home.get(IPAddressClaim, `${name}-lan`)?.metadata.labels?.[Label.claimant] ?? "",
-    );
-    if (!home.get(SimulatedMachine, name) || isBlocked) await user.delete(Machine, name);
+    if (!home.get(SimulatedMachine, name) || invariants.losses.blocks(home, name)) await user.delete(Machine, name);
     if (!home.get(Machine, name)) await user.delete(KubeadmConfig, name);
   }
   for (const name of unowned) await user.delete(Machine, name);

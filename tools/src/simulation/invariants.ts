@@ -164,6 +164,7 @@ export class Invariants {
 
   #deservesRepair({ metadata }: Machine): boolean {
     const { kubelets, servers } = this.#cloud;
+    if (this.#sites.some((site) => this.losses.blocks(site, metadata.name))) return true;
     // A Node's clock says since when it has been failing, so a manager's that is ahead shortens the timeout.
     const leastMs = this.#world.weather.faults.has("clockSkew") ? 0 : UNREADY_SECONDS * 1_000;
     return servers.some(

@@ -2,9 +2,10 @@
 // loses is a broken promise.
 
 import { Annotation, Cluster, isDeleting, type KubeObject, Label, Machine, MachineSet } from "@ironherd/core";
+import { IPAddressClaim } from "@ironherd/core/provider";
 import { SimulatedCluster, SimulatedMachine } from "@ironherd/core/testing";
 import { isOfControlPlane } from "./manifests.ts";
-import { type Edit, USER } from "./site.ts";
+import { type Edit, Site, USER } from "./site.ts";
 import type { World } from "./world.ts";
 
 export const isInfrastructure = ({ kind }: KubeObject) =>
@@ -92,6 +93,11 @@ export class Losses {
     if (object.kind === MachineSet.kind) this.sets.add(name);
     if (object.kind === SimulatedCluster.kind) this.ruined = true;
     if (object.kind === Cluster.kind) this.ruined = this.cluster = true;
+  }
+
+  /** Whether this Machine's address is claimed for an InfraMachine that was lost, which keeps another from launching. */
+  blocks(site: Site, machine: string): boolean {
+    return this.identities.has(site.get(IPAddressClaim, `${machine}-lan`)?.metadata.labels?.[Label.claimant] ?? "");
   }
 
   disown({ metadata: { name } }: KubeObject): void {

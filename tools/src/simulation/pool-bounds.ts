@@ -60,6 +60,8 @@ export class PoolBounds {
   readonly #name: string;
   readonly #deservesRepair: (machine: Machine) => boolean;
   #most = 0;
+  /** Machines that the pool cannot count, and so makes up for, whatever its size. */
+  #uncounted = 0;
   #leastAvailable = 0;
   /** Nothing has been asked of it since it was at rest. */
   #untouched = false;
@@ -82,7 +84,7 @@ export class PoolBounds {
 
     if (object.kind !== style.pool.kind || !isAtRest(site, style, this.#name) || !this.#isSteady(site)) return;
     if (this.#awaitsStraggler) return;
-    this.#most = 0;
+    this.#most = this.#uncounted = 0;
     this.#leastAvailable = Infinity;
     this.#allow(object);
     this.#untouched = true;
@@ -91,7 +93,7 @@ export class PoolBounds {
   /** A restore brings no status, and so no availability. A Machine that comes very late will have been made up for. */
   restoring(late: boolean, unowned = 0): void {
     // The pool does not count the Machines that it cannot take back, and so makes others.
-    this.#most += unowned;
+    this.#uncounted += unowned;
     if (unowned > 0) this.#untouched = false;
     this.#leastAvailable = 0;
     this.#awaitsStraggler = late;
@@ -104,8 +106,8 @@ export class PoolBounds {
     const { style } = this.#world;
     // A set that is being deleted adopts nothing, so the pool does not count the Machines that have lost their owner.
     if (site.all(MachineSet).some(isDeleting) && (isMember || kind === MachineSet.kind))
-      this.#most += machinesOf(site, this.#name).filter((one) => !one.metadata.ownerReferences).length;
-    if (isMember && before && after && !isUncounted(before) && isUncounted(after)) this.#most++;
+      this.#uncounted += machinesOf(site, this.#name).filter((one) => !one.metadata.ownerReferences).length;
+    if (isMember && before && after && !isUncounted(before) && isUncounted(after)) this.#uncounted++;
     if (after && isDeleting(after)) return this.#excuse();
     if (after && kind === style.pool.kind) {
       const desired = JSON.stringify(style.desiredOf(after));
@@ -120,7 +122,7 @@ export class PoolBounds {
     if (after || !/^(Machine|MachineSet|MachineDeployment|NodePool|SimulatedMachine|Cluster)$/.test(kind)) return;
     this.#excuse();
     // An owner that was removed by force no longer counts the Machines that are leaving after it.
-    if (!isMember && kind !== "SimulatedMachine") this.#most += machinesOf(site, this.#name).length;
+    if (!isMember && kind !== "SimulatedMachine") this.#uncounted += machinesOf(site, this.#name).length;
   }
 
   /** Neither on its way out, nor a copy that a move may yet discard. */
@@ -156,8 +158,9 @@ export class PoolBounds {
     if (deleted && this.#deservesRepair(after)) return this.#excuse();
     if ((created || deleted) && this.#untouched)
       violate(`${created ? "created" : "deleted"} ${name} although nobody had asked for a change`);
-    if (created && machines.length > this.#most)
-      violate(`created ${name}, which makes ${machines.length} Machines where ${this.#most} are allowed`);
+    const most = this.#most + this.#uncounted;
+    if (created && machines.length > most)
+      violate(`created ${name}, which makes ${machines.length} Machines where ${most} are allowed`);
     if (!before || !isAvailable(before) || isAvailable(after)) return;
     const available = machines.filter(isAvailable).length;
     if (!deleted) this.#excuse();

@@ -175,6 +175,17 @@ test("it moves with its target namespace, and GitOps at the source cannot bring 
   expect(await target.settled()).toHaveLength(3);
 });
 
+test("it moves with a Cluster that has lost both its annotations and its status", async () => {
+  const { source, target, options, ids, before } = await movable();
+  await source.quiet();
+  await source.stop();
+  const [{ metadata }] = await source.listTarget(Cluster);
+  await source.store.patch(Cluster, metadata, { metadata: { annotations: null } });
+  await source.store.patch(Cluster, metadata, { status: null }, { subresource: "status" });
+  await core.move(options);
+  expect([await source.list(Cluster), await source.machines(), await ids(target)]).toEqual([[], [], before]);
+});
+
 test("a source whose watches lag behind the move does not make the Cluster again", async () => {
   const { source, options } = await movable();
   await source.stop();

@@ -40,3 +40,17 @@ test("a HostedCluster deletes a Cluster that has lost both its annotations and i
   await expect.poll(() => fleet.get(HostedCluster, "demo")).toBeUndefined();
   expect([await fleet.instances(), await fleet.listTarget(Cluster)]).toEqual([[], []]);
 });
+
+test("a HostedCluster takes back a Cluster that has lost both its labels and its status", async () => {
+  const fleet = await runningHosted();
+  await fleet.quiet();
+  await fleet.stop();
+  const [{ metadata }] = await fleet.listTarget(Cluster);
+  await fleet.store.patch(Cluster, metadata, { metadata: { labels: null } });
+  await fleet.store.patch(Cluster, metadata, { status: null }, { subresource: "status" });
+
+  fleet.manage();
+  await fleet.quiet();
+  expect((await fleet.inTarget(Cluster, "demo")).metadata.labels).toEqual(metadata.labels);
+  expect((await fleet.condition(HostedCluster, "demo", "ValidConfiguration")).message).toBe("");
+});

@@ -11,9 +11,10 @@ import { deleteInOrder } from "../../reconciler/ownership.ts";
 import { conditionsOf, standardConditions } from "../../reconciler/status.ts";
 import { type Result, waiting, WaitingError, type WaitingResult } from "../../reconciler/waiting.ts";
 import { done } from "../../runtime/work-queue.ts";
+import { applyDerived } from "../../sdk/derived.ts";
 import type { KindRegistry } from "../../sdk/provider.ts";
 import { cloudFlags } from "./cloud-config/flags.ts";
-import { confirmOwnCluster, expandCluster, hostedDefinition, readOwnCluster } from "./cluster.ts";
+import { confirmOwnCluster, expandCluster, hostedDefinition, ifOwn, readOwnCluster } from "./cluster.ts";
 import { applyCopies } from "./copies.ts";
 import { applyOwn, assertDerived, deleteLabelled, derivedMeta, invalid, isOwnNamespace } from "./derived.ts";
 import { ExternalInfraCluster, HostedCluster, targetOf } from "./kinds/hosted-cluster.ts";
@@ -41,7 +42,11 @@ async function applyCluster(ctx: Context, hosted: HostedCluster): Promise<void> 
   const [cluster, infra] = expandCluster(hosted);
   const existing = await ctx.objects.get(ExternalInfraCluster, infra.object.metadata);
   if (existing) assertDerived(existing, infra.object);
-  const applied = await applyOwn(ctx, cluster);
+  const applied = await applyDerived<Cluster>(
+    ctx,
+    cluster,
+    (present) => ifOwn(present) ?? assertDerived(present, cluster.object),
+  );
   if (applied && !isDeleting(applied)) await applyOwn(ctx, infra);
 }
 

@@ -46,21 +46,15 @@ export function expandCluster({ metadata, spec }: HostedCluster): [cluster: Desi
   return [{ object: cluster, owns: ["spec.infrastructureRef", "spec.controlPlaneEndpoint"] }, { object: infra }];
 }
 
-/** Returns the Cluster only if this HostedCluster created it. */
-function ifOwn(cluster: Cluster | undefined, hosted: ObjectRef): Cluster | undefined {
-  if (!cluster) return undefined;
-  const maker = hostedClusterOf(recovered(cluster));
-  // The label is what is left where both the annotation and its recovery copy were lost.
-  const own = maker ? keyOf(maker) === keyOf(hosted) : labelOf(cluster, HostedLabel.hostedCluster) === hosted.name;
-  return own ? cluster : undefined;
-}
+/** Returns a Cluster in a HostedCluster's target namespace only if that HostedCluster created it. */
+export const ifOwn = (cluster: Cluster | undefined) =>
+  cluster && hostedClusterOf(recovered(cluster)) ? cluster : undefined;
 
-export const readOwnCluster = async (read: Read, hosted: ObjectRef) =>
-  ifOwn(await read.get(Cluster, targetOf(hosted)), hosted);
+export const readOwnCluster = async (read: Read, hosted: ObjectRef) => ifOwn(await read.get(Cluster, targetOf(hosted)));
 
 /** For a deletion, which would leave machines behind if a lagging watch showed no Cluster. */
 export const confirmOwnCluster = async (objects: Client, hosted: ObjectRef) =>
-  ifOwn(await objects.getConfirmed(Cluster, targetOf(hosted)), hosted);
+  ifOwn(await objects.getConfirmed(Cluster, targetOf(hosted)));
 
 /** The `pausedBy` hook of a HostedCluster and its NodePools: a hold on the HostedCluster, or on its Cluster. */
 export async function pausedWithCluster(object: HostedCluster | NodePool, read: Read): Promise<Hold | undefined> {

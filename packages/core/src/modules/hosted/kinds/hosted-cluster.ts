@@ -2,10 +2,10 @@ import * as z from "zod";
 import { baseStatus, conditions } from "../../../api/conditions.ts";
 import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
 import { versionProblems } from "../../../api/kinds/machine.ts";
-import { annotationOf, IRONHERD_API, keyOf, refOf } from "../../../api/meta.ts";
+import { annotationOf, IRONHERD_API, keyOf, labelOf, refOf } from "../../../api/meta.ts";
 import type { DraftMeta, ObjectRef } from "../../../api/object.ts";
 import { failureDomain, namespaceName, objectName, port, stringMap, text } from "../../../api/schema.ts";
-import { HostedAnnotation } from "../names.ts";
+import { HostedAnnotation, HostedLabel } from "../names.ts";
 import { localName, platform } from "./platform.ts";
 
 const infrastructure = {
@@ -37,11 +37,16 @@ export type ExternalInfraCluster = ObjectOf<typeof ExternalInfraCluster>;
 export const targetOf = ({ namespace, name }: ObjectRef) => ({ namespace: `${namespace}-${name}`, name });
 
 /**
- * Returns the HostedCluster that created this Cluster. Anyone can write the annotation, so the namespace must match.
+ * Returns the HostedCluster that created this Cluster. Its annotation or its label is enough, since either can be lost.
+ * Anyone can write them, so the namespace must match.
  */
 export function hostedClusterOf(cluster: { metadata: DraftMeta }): ObjectRef | undefined {
-  const claim = annotationOf(cluster, HostedAnnotation.hostedCluster);
-  return claim && keyOf(targetOf(refOf(claim))) === keyOf(cluster.metadata) ? refOf(claim) : undefined;
+  const { namespace = "", name } = cluster.metadata;
+  const source = { namespace: namespace.slice(0, -name.length - 1), name };
+  const isMarked =
+    annotationOf(cluster, HostedAnnotation.hostedCluster) === keyOf(source) ||
+    labelOf(cluster, HostedLabel.hostedCluster) === name;
+  return isMarked && targetOf(source).namespace === namespace ? source : undefined;
 }
 
 export const HostedCluster = defineKind({
