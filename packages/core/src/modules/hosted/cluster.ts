@@ -3,7 +3,7 @@
 import { type Hold, readHolds } from "../../api/hold.ts";
 import { ConfigMap } from "../../api/kinds/builtin.ts";
 import { Cluster } from "../../api/kinds/cluster.ts";
-import { Annotation, beside, Finalizer, keyOf, Label, labelOf } from "../../api/meta.ts";
+import { Annotation, beside, Finalizer, keyOf, Label } from "../../api/meta.ts";
 import type { DraftMeta, ObjectRef } from "../../api/object.ts";
 import { picking } from "../../controllers/shared/propagation.ts";
 import { clusterFacts, holdOf } from "../../reconciler/pause.ts";
@@ -16,7 +16,7 @@ import { cloudConfigCopyName, credentialsCopyName } from "./copies.ts";
 import { derivedMeta } from "./derived.ts";
 import { ExternalInfraCluster, HostedCluster, hostedClusterOf, targetOf } from "./kinds/hosted-cluster.ts";
 import type { NodePool } from "./kinds/node-pool.ts";
-import { HOSTED_FINALIZER, HostedAnnotation, HostedLabel } from "./names.ts";
+import { HOSTED_FINALIZER, HostedAnnotation } from "./names.ts";
 
 /** Derived objects inherit the watch-filter label, so that the same manager reconciles them. */
 const inherited = ({ labels = {} }: DraftMeta) => picking(labels, (key) => key === Label.watchFilter);

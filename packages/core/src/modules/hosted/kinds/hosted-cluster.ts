@@ -2,7 +2,7 @@ import * as z from "zod";
 import { baseStatus, conditions } from "../../../api/conditions.ts";
 import { ageColumn, conditionColumn, defineKind, type ObjectOf } from "../../../api/kind.ts";
 import { versionProblems } from "../../../api/kinds/machine.ts";
-import { annotationOf, IRONHERD_API, keyOf, labelOf, refOf } from "../../../api/meta.ts";
+import { annotationOf, IRONHERD_API, keyOf, labelOf } from "../../../api/meta.ts";
 import type { DraftMeta, ObjectRef } from "../../../api/object.ts";
 import { failureDomain, namespaceName, objectName, port, stringMap, text } from "../../../api/schema.ts";
 import { HostedAnnotation, HostedLabel } from "../names.ts";
