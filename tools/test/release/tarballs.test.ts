@@ -138,7 +138,7 @@ test("the tutorial's provider, as it was first released, builds against this cor
 test("generate provider writes a package that builds and passes at once", async () => {
   const printed = await ironherdIn(project, ["generate", "provider", "big-sky"], {}, scratch);
   const folder = join(scratch, "ironherd-provider-big-sky");
-  expect(await shell(scratch, ["sh", "-ec", printed.match(/^ {2}.*/gm).join("\n")])).toMatch(/pass 6\n.*fail 0/);
+  expect(await shell(scratch, ["sh", "-ec", printed.match(/^ {2}.*/gm).join("\n")])).toMatch(/pass 7\n.*fail 0/);
   expect(await ironherdIn(project, ["providers", "--provider", folder, "--state=state"])).toMatch(
     /big-sky +BigSkyCluster, BigSkyMachine, BigSkyMachineTemplate/,
   );
