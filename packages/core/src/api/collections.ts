@@ -30,7 +30,7 @@ class Existing {
 
 /**
  * Computes once for each object. Objects from a store never change in place, so the result stays true. It is kept in a
- * private field, since a WeakMap with a large fleet's objects stops the process for seconds when it is rehashed.
+ * private field, since a WeakMap would give the garbage collector an entry to trace for every object of a fleet.
  */
 export function memoized<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   class Memo extends Existing {
